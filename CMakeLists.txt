@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.25)
+project(frit VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O1")
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+
+find_package(fmt REQUIRED)
+find_package(Threads REQUIRED)
+
+file(GLOB_RECURSE frit_sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(frit STATIC ${frit_sources})
+target_include_directories(frit PUBLIC include src)
+target_link_libraries(frit PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+# The interpreter's inner loops pack the weights of every model.
+file(GLOB frit_hot_sources CONFIGURE_DEPENDS src/interpret/*.cpp)
+set_source_files_properties(${frit_hot_sources} PROPERTIES COMPILE_OPTIONS -O3)

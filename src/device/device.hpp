@@ -1,0 +1,94 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "support/target.hpp"
+
+/// What a back end offers: memory, code and recorded launches. It knows nothing of tensors.
+namespace frit::device {
+
+/// Device memory; get() is the address that kernels see. It is released with the last copy, once
+/// the work submitted until then has completed.
+using Memory = std::shared_ptr<std::byte>;
+
+/// A number that a submission may change: slots[slot] + offset, or just `offset` without a slot.
+struct Word {
+  int slot = -1;
+  std::int64_t offset = 0;
+
+  [[nodiscard]] std::int64_t resolve(std::span<const std::int64_t> slots) const {
+    return slot < 0 ? offset : slots[slot] + offset;
+  }
+};
+
+/// Loaded machine code.
+class Module {
+ public:
+  virtual ~Module() = default;
+};
+
+struct Launch {
+  int module = 0;  ///< among those given to `record`
+  std::string function;
+  std::vector<Word> arguments;  ///< addresses, then sizes; 64 bits each
+  std::array<Word, 3> grid;     ///< may resolve to 0, for no work
+  std::array<int, 3> block{1, 1, 1};
+  std::int64_t shared_bytes = 0;
+  /// The earlier launches that must have completed, for their results or for memory reuse, leaving
+  /// out some that the others imply. Running in list order always satisfies it.
+  std::vector<int> after;
+};
+
+/// Launches made ready for replay. One thread uses a recording at a time.
+class Recording {
+ public:
+  virtual ~Recording() = default;
+  /// Queues the launches behind earlier work on the device. Allocates nothing.
+  virtual void submit(std::span<const std::int64_t> slots) = 0;
+  /// Runs the launches, waits, and returns the seconds that each took.
+  virtual std::vector<double> profile(std::span<const std::int64_t> slots) = 0;
+};
+
+/// All calls are safe from several threads. Work runs in the order in which it was queued.
+class Device {
+ public:
+  virtual ~Device() = default;
+  [[nodiscard]] virtual std::string name() const = 0;         ///< "cpu", "cuda:0"
+  [[nodiscard]] virtual std::string description() const = 0;  ///< the hardware
+  [[nodiscard]] virtual const Target& target() const = 0;
+  /// Whether device addresses are host addresses.
+  [[nodiscard]] virtual bool is_host() const = 0;
+
+  /// Uninitialised and aligned to at least 64 bytes. Throws OutOfMemory.
+  virtual Memory allocate(std::int64_t bytes) = 0;
+  /// The host memory may be reused on return.
+  virtual void upload(std::byte* to, const void* from, std::int64_t bytes) = 0;
+  /// Waits for the work queued before it.
+  virtual void download(void* to, const std::byte* from, std::int64_t bytes) = 0;
+  virtual void copy(std::byte* to, const std::byte* from, std::int64_t bytes) = 0;
+
+  virtual std::shared_ptr<Module> load(std::string_view binary) = 0;
+  virtual std::unique_ptr<Recording> record(std::vector<std::shared_ptr<Module>> modules,
+                                            std::vector<Launch> launches) = 0;
+  virtual void wait() = 0;
+};
+
+struct Status {
+  std::string name;
+  bool available = false;
+  std::string reason;  ///< the hardware, or why it is not available
+};
+
+std::vector<Status> list_devices();
+
+/// Opens "NAME" or "NAME:INDEX", or with an empty name FRIT_DEVICE or else the best device. Equal
+/// requests share one device. `threads` is for the CPU; 0 means FRIT_THREADS or all that are
+/// allowed.
+std::shared_ptr<Device> open(std::string_view name, int threads = 0);
+
+}  // namespace frit::device

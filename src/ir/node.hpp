@@ -1,0 +1,117 @@
+#pragma once
+
+#include "ir/array.hpp"
+#include "ir/expr.hpp"
+
+/// The Tensor level: an immutable graph of a few primitives. Nothing here broadcasts or promotes;
+/// src/tensor/ composes the operators and checks what users pass.
+namespace frit::ir {
+
+enum class Primitive : std::uint8_t {
+  input,
+  constant,
+  formula,
+  pointwise,
+  view,
+  concat,
+  reduce,
+  contract,
+  scan,
+  gather,
+  scatter,
+};
+
+using Shape = Exprs;
+struct Node;
+using Value = std::shared_ptr<const Node>;
+using Values = std::vector<Value>;
+
+/// Element `c` of a view is source[indices(c)] where valid(c), and `fill` elsewhere. The
+/// expressions are over axes_of(the view's shape).
+struct ViewMap {
+  Exprs indices;
+  Expr valid = truth(true);
+  Expr fill;
+  /// For a view that only rearranges: its coordinates, over axes_of(the source's shape).
+  std::optional<Exprs> inverse;
+};
+
+struct Node {
+  Primitive primitive = Primitive::input;
+  DType dtype = f32;
+  Shape shape;
+  Values inputs;
+  Op op = Op::constant;   ///< of pointwise, reduce, scan and scatter; `constant` means overwrite
+  std::vector<int> axes;  ///< of reduce and contract (ascending), concat and scan
+  ViewMap view;
+  Expr formula;
+  Array data;                     ///< of a constant
+  bool unique = false;            ///< a scatter whose indices never repeat
+  std::shared_ptr<void> binding;  ///< of an input: whatever its maker attaches, such as memory
+  mutable std::shared_ptr<const std::string> origin;  ///< the source operator, for reports
+
+  Node() = default;
+  Node(const Node&) = default;
+  Node& operator=(const Node&) = delete;
+  ~Node();  ///< iterative, so that a long chain does not overflow the stack
+  [[nodiscard]] int rank() const { return count(shape); }
+};
+
+Value input(DType dtype, Shape shape, std::shared_ptr<void> binding = nullptr);
+Value constant(Array data);
+/// Elements computed from axes_of(shape) and symbols: a fill, a range, a size.
+Value formula(Shape shape, const Expr& element);
+/// Operands have one shape. See Op for dtypes.
+Value pointwise(Op op, Values operands);
+Value cast(const Value& source, DType dtype);
+Value bitcast(const Value& source, DType dtype);
+
+/// Any view: a slice, a pad, a sliding window. Indices must be in range wherever `valid` holds.
+Value view(const Value& source, Shape shape, ViewMap map);
+Value reshape(const Value& source, const Shape& shape);
+/// Dimension d of the result is dimension order[d] of the source.
+Value permute(const Value& source, const std::vector<int>& order);
+/// NumPy's broadcast_to.
+Value broadcast(const Value& source, const Shape& shape);
+Value concat(Values parts, int axis);
+
+/// Combines along `axes`, which the result lacks. `op` is one that `identity` knows.
+Value reduce(Op op, const Value& source, std::vector<int> axes);
+/// The sum of a * b along `axes`. Both have the joint shape, being broadcast or window views: a
+/// matrix product has [m, n, k], a convolution [n, out, y, x, in, ky, kx].
+Value contract(const Value& a, const Value& b, std::vector<int> axes);
+/// The inclusive running form of `reduce` along one axis.
+Value scan(Op op, const Value& source, int axis);
+
+/// result[c] = source[indices[0][c], indices[1][c], ...], with one i64 tensor per dimension of the
+/// source, all of one shape; use a formula for a dimension that passes through. A negative index
+/// counts from the end, and one out of range reads zero.
+Value gather(const Value& source, Values indices);
+/// `base` with updates[c] combined into base[indices[0][c], ...] in row-major order of c. Indices
+/// are as for gather and have the shape of `updates`; one out of range is dropped.
+Value scatter(const Value& base, const Value& updates, Values indices, Op combine = Op::constant,
+              bool unique = false);
+
+/// The same operation on other inputs of the same shapes and dtypes.
+Value with_inputs(const Value& node, Values inputs);
+/// Every node that `roots` depend on, inputs before users. It does not recurse.
+Values topological_order(const Values& roots);
+/// Gives `origin` to the nodes under `roots` that have none, stopping at those that have one.
+void label(const Values& roots, const std::string& origin);
+/// The sizes of a shape without symbols.
+std::optional<std::vector<int64_t>> known_shape(const Shape& shape);
+Shape to_shape(const std::vector<int64_t>& sizes);
+
+/// A whole program. Every input node that the outputs depend on is listed.
+struct Graph {
+  Values inputs;
+  Values outputs;
+};
+
+std::string to_string(const Graph& graph);
+/// Throws if a node breaks the rules above.
+void verify(const Graph& graph);
+/// Equal for graphs that compute the same function with the same constants.
+Digest digest_of(const Graph& graph);
+
+}  // namespace frit::ir

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "device/device.hpp"
+#include "ir/kernel.hpp"
+
+namespace frit::plan {
+
+/// What reports say about one launch.
+struct KernelInfo {
+  std::string name;
+  std::vector<std::string> origins;  ///< source operators
+  int64_t flops = 0;                 ///< with every symbol at its upper bound
+  int64_t bytes = 0;                 ///< read and written, each element once
+  std::vector<int> producers;        ///< the launches whose results it reads
+};
+
+/// A compiled program, not yet tied to a device. Its slots are, in order: the arena, the weights,
+/// the inputs, the outputs, and `sizes`.
+struct Plan {
+  Target target;
+  int inputs = 0;
+  int outputs = 0;
+  ir::Exprs sizes;  ///< expressions of symbols that launches need
+  int64_t arena_bytes = 0;
+  ir::Array weights;                 ///< bytes
+  std::vector<std::string> sources;  ///< one per binary
+  std::vector<std::string> binaries;
+  std::vector<device::Launch> launches;
+  std::vector<KernelInfo> kernels;  ///< one per launch
+};
+
+constexpr int arena_slot = 0;
+constexpr int weights_slot = 1;
+constexpr int first_argument_slot = 2;
+
+/// A program ready to run on a device. Calls from several threads take turns.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+  /// Queues one run. `addresses` are the inputs, then the outputs: dense, row-major device memory,
+  /// aligned as compiled for, with no output overlapping another argument.
+  virtual void run(std::span<std::byte* const> addresses, const ir::SymbolValues& symbols) = 0;
+  /// Runs once, waits, and returns the seconds that each of kernels() took.
+  virtual std::vector<double> profile(std::span<std::byte* const> addresses,
+                                      const ir::SymbolValues& symbols) = 0;
+  [[nodiscard]] virtual const std::vector<KernelInfo>& kernels() const = 0;
+};
+
+std::shared_ptr<Executable> instantiate(const Plan& plan, std::shared_ptr<device::Device> device);
+
+}  // namespace frit::plan

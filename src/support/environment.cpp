@@ -1,0 +1,51 @@
+#include "support/environment.hpp"
+
+#include <charconv>
+#include <cstdio>
+#include <cstdlib>
+
+#include "support/error.hpp"
+
+namespace frit {
+namespace {
+
+std::string text(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+int number(const char* name, int most) {
+  const std::string value = text(name);
+  if (value.empty()) return 0;
+  int result = 0;
+  const char* end = value.data() + value.size();
+  const auto parsed = std::from_chars(value.data(), end, result);
+  if (parsed.ec != std::errc() || parsed.ptr != end || result < 0 || result > most) {
+    refuse("{} is '{}'; it must be a whole number from 0 to {}", name, value, most);
+  }
+  return result;
+}
+
+std::string cache_dir() {
+  if (std::string dir = text("FRIT_CACHE_DIR"); !dir.empty()) return dir;
+  if (const std::string dir = text("XDG_CACHE_HOME"); !dir.empty()) return dir + "/frit";
+  if (const std::string dir = text("HOME"); !dir.empty()) return dir + "/.cache/frit";
+  return "";
+}
+
+}  // namespace
+
+Environment read_environment() {
+  const std::string temporary = text("TMPDIR");
+  return {.device = text("FRIT_DEVICE"),
+          .threads = number("FRIT_THREADS", 1024),
+          .cache_dir = cache_dir(),
+          .compiler = text("FRIT_CC"),
+          .debug = number("FRIT_DEBUG", 9),
+          .path = text("PATH"),
+          .temporary_dir = temporary.empty() ? "/tmp" : temporary};
+}
+
+void debug_print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+}  // namespace frit

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace frit {
+
+/// Every environment variable that frit reads.
+struct Environment {
+  std::string device;     ///< FRIT_DEVICE, or empty
+  int threads = 0;        ///< FRIT_THREADS, or 0
+  std::string cache_dir;  ///< FRIT_CACHE_DIR, else the user's cache folder; empty if there is none
+  std::string compiler;   ///< FRIT_CC, or empty
+  int debug = 0;          ///< FRIT_DEBUG
+  std::string path;       ///< PATH
+  std::string temporary_dir;
+};
+
+/// Reads the variables afresh, and refuses a malformed one.
+Environment read_environment();
+
+/// The levels of FRIT_DEBUG. Each includes those before it.
+constexpr int debug_kernels = 1;
+constexpr int debug_source = 2;
+constexpr int debug_stages = 3;
+
+/// Writes to standard error. Only FRIT_DEBUG makes the library print.
+void debug_print(std::string_view text);
+
+}  // namespace frit

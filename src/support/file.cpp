@@ -1,0 +1,128 @@
+#include "support/file.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+
+#include "support/environment.hpp"
+#include "support/error.hpp"
+
+namespace frit {
+namespace {
+
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  ~Descriptor() {
+    if (number_ >= 0) close(number_);
+  }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  [[nodiscard]] int get() const { return number_; }
+
+ private:
+  int number_;
+};
+
+bool write_all(int file, std::span<const std::string_view> parts) {
+  for (std::string_view part : parts) {
+    while (!part.empty()) {
+      const ssize_t written = write(file, part.data(), part.size());
+      if (written < 0 && errno != EINTR) return false;
+      if (written > 0) part.remove_prefix(written);
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+MappedFile::MappedFile(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status {};
+  if (file.get() < 0 || fstat(file.get(), &status) != 0) {
+    refuse("cannot open '{}': {}", path, std::strerror(errno));
+  }
+  if (!S_ISREG(status.st_mode)) {
+    refuse("cannot open '{}': it is {}", path,
+           S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
+  }
+  if (status.st_size == 0) return;
+  void* data = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (data == MAP_FAILED) refuse("cannot map '{}': {}", path, std::strerror(errno));
+  bytes_ = {static_cast<const char*>(data), static_cast<std::size_t>(status.st_size)};
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+}
+
+void MappedFile::evict(std::string_view part) const {
+  if (part.empty()) return;
+  const std::size_t slack = (part.data() - bytes_.data()) % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<char*>(part.data() - slack), part.size() + slack, MADV_DONTNEED);
+}
+
+std::optional<std::string> try_read_file(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (file.get() < 0) return std::nullopt;
+  std::string result;
+  std::array<char, 16384> block{};
+  for (;;) {
+    const ssize_t got = read(file.get(), block.data(), block.size());
+    if (got == 0) return result;
+    if (got < 0 && errno != EINTR) return std::nullopt;
+    if (got > 0) result.append(block.data(), got);
+  }
+}
+
+void write_file(const std::string& path, std::span<const std::string_view> parts) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+    // A pipe or a device, such as /dev/null, must not be replaced by a file.
+    const Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+    if (file.get() >= 0 && write_all(file.get(), parts)) return;
+    refuse("cannot write '{}': {}", path, std::strerror(errno));
+  }
+  static std::atomic<unsigned> serial{0};
+  std::string temporary;
+  int number = -1;
+  do {
+    temporary = fmt::format("{}.{}-{}.part", path, getpid(), serial++);
+    number = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  } while (number < 0 && errno == EEXIST);
+  const Descriptor file(number);
+  if (number < 0) refuse("cannot write '{}': {}", path, std::strerror(errno));
+  if (!write_all(number, parts) || rename(temporary.c_str(), path.c_str()) != 0) {
+    const int cause = errno;
+    unlink(temporary.c_str());
+    fail("cannot write '{}': {}", path, std::strerror(cause));
+  }
+}
+
+void write_file(const std::string& path, std::string_view bytes) {
+  write_file(path, std::span(&bytes, 1));
+}
+
+TemporaryFolder::TemporaryFolder() {
+  const std::string parent = read_environment().temporary_dir;
+  path_ = parent + "/frit-XXXXXX";
+  if (mkdtemp(path_.data()) == nullptr) {
+    refuse("cannot make a folder in '{}': {}; set TMPDIR to a writable folder", parent,
+           std::strerror(errno));
+  }
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+}  // namespace frit

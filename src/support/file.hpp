@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace frit {
+
+/// A file mapped read-only.
+class MappedFile {
+ public:
+  /// Refuses a path that is missing, unreadable or not a regular file.
+  explicit MappedFile(const std::string& path);
+  ~MappedFile();
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+
+  [[nodiscard]] std::string_view bytes() const { return bytes_; }
+  /// Drops a part of bytes() from resident memory. It is read from the file again on next use.
+  void evict(std::string_view part) const;
+
+ private:
+  std::string_view bytes_;
+};
+
+/// The whole of a small file, or nothing if it cannot be read.
+std::optional<std::string> try_read_file(const std::string& path);
+
+/// Writes the parts in order. The file appears by rename, so a failure leaves the old one whole.
+void write_file(const std::string& path, std::span<const std::string_view> parts);
+void write_file(const std::string& path, std::string_view bytes);
+
+/// A private folder that is removed with its contents.
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  ~TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+}  // namespace frit

@@ -1,0 +1,34 @@
+#include "support/target.hpp"
+
+#include <vector>
+
+#include "support/error.hpp"
+
+namespace frit {
+
+Target target_named(std::string_view name) {
+  constexpr std::int64_t kib = 1024;
+  constexpr std::int64_t mib = kib * kib;
+  static const std::vector<Target> targets{
+      {Family::cpu, "portable", 4, 16, 16, 0, 0, 256 * kib},
+      {Family::cpu, "x86-64-v3", 4, 32, 16, 0, 0, 512 * kib},
+      {Family::cpu, "x86-64-v4", 4, 64, 32, 0, 0, mib},
+      {Family::cpu, "aarch64", 4, 16, 32, 0, 0, 512 * kib},
+      {Family::cuda, "sm_75", 40, 16, 255, 75, 64 * kib, 4 * mib},
+      {Family::cuda, "sm_80", 108, 16, 255, 80, 163 * kib, 40 * mib},
+      {Family::cuda, "sm_86", 82, 16, 255, 86, 99 * kib, 6 * mib},
+      {Family::cuda, "sm_87", 16, 16, 255, 87, 163 * kib, 4 * mib},
+      {Family::cuda, "sm_89", 128, 16, 255, 89, 99 * kib, 72 * mib},
+      {Family::cuda, "sm_90", 132, 16, 255, 90, 227 * kib, 50 * mib},
+      {Family::cuda, "sm_100", 148, 16, 255, 100, 227 * kib, 126 * mib},
+      {Family::cuda, "sm_120", 170, 16, 255, 120, 99 * kib, 96 * mib},
+  };
+  std::string known;
+  for (const Target& target : targets) {
+    if (target.name == name) return target;
+    known += (known.empty() ? "" : ", ") + target.name;
+  }
+  refuse("unknown target '{}'; the targets are {}", name, known);
+}
+
+}  // namespace frit
