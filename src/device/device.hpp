@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "support/target.hpp"
+#include "support/tensor_map.hpp"
 
 /// What a back end offers: memory, code and recorded launches. It knows nothing of tensors.
 namespace frit::device {
@@ -42,6 +43,9 @@ struct Launch {
   /// The earlier launches that must have completed, for their results or for memory reuse, leaving
   /// out some that the others imply. Running in list order always satisfies it.
   std::vector<int> after;
+  std::vector<TensorMap<Word>> tensor_maps;  ///< passed by value after `arguments`
+  /// Whether the kernel waits for `after` by itself, so that it may be started before they end.
+  bool starts_early = false;
 };
 
 /// Launches made ready for replay. One thread uses a recording at a time.

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "ir/expr.hpp"
+#include "support/tensor_map.hpp"
 
 /// The Loop level: structured SSA. Every operand is a constant, a symbol or a value, and effects
 /// happen in statement order. A load has one index, the offset in elements: a scalar for adjacent
@@ -28,6 +29,46 @@ struct Memory {
 enum class Intrinsic : std::uint8_t {
   block_index,  ///< attributes: dimension. On a CPU, dimension 0 numbers the tasks
   prefetch,  ///< memories: source; args: offset, which may be out of range; attributes: cache level
+
+  // Every GPU.
+  thread_index,
+  barrier,      ///< of the block; or attributes: a barrier's number, how many threads use it
+  shuffle_xor,  ///< args[0] of the thread whose index differs in the bits of attributes[0] (< 32)
+  fast_exp2,    ///< of f32, two ulps off, with subnormal results flushed
+
+  // NVIDIA from sm_80. Offsets count elements of the memory that they go with.
+  warp_index,      ///< known to the compiler to be the same throughout a warp
+  async_copy,      ///< 16 bytes, or zeros. memories: to, from; args: both offsets, valid
+  async_commit,    ///< closes a group of copies
+  async_wait,      ///< until at most attributes[0] groups are in flight
+  load_fragments,  ///< four 8x8 matrices (ldmatrix); args: the offset of this thread's row
+  /// A 16x16x16 product. args: accumulator, left and right fragments; attributes: first lane
+  warp_multiply,
+
+  // NVIDIA from sm_90. A signal is an mbarrier: args[0] indexes a u64 shared memory.
+  await_launches,  ///< until earlier launches are complete; only constants may be read before it
+  allow_launches,  ///< lets later launches start, up to their own `await_launches`
+  elect,           ///< true in one thread of the warp
+  set_registers,   ///< of a warpgroup; attributes: count, whether that is an increase
+  signal_init,     ///< attributes: the arrivals that complete a phase
+  signal_publish,  ///< makes initialised signals visible to the copy engine and the cluster
+  signal_arrive,   ///< an optional args[1] names another block of the cluster
+  signal_expect,   ///< arrives, and makes the phase wait for attributes[0] copied bytes too
+  signal_wait,     ///< for the end of the phase with parity args[1]
+  tensor_map_prefetch,  ///< attributes: the map
+  /// memories: tiles, signals; args: offset, signal, coordinates, then taps if the map has windows;
+  /// attributes: the map, a mask of the cluster's blocks that receive it (0 for this one alone)
+  tensor_copy,
+  /// A 64xNx16 product (wgmma) on swizzled tiles in memories[0]. args: accumulator, whether to add
+  /// to it, the left offset or fragment, the right offset; attributes: left and right transposed,
+  /// the bytes between a transposed tile's panels of 64
+  warpgroup_multiply,
+  warpgroup_fence,   ///< before products; args: the variables that they use
+  warpgroup_commit,  ///< closes a group of products
+  warpgroup_wait,    ///< until at most attributes[0] groups are in flight; args: the results
+  cluster_arrive,    ///< attributes: whether it also publishes this thread's stores
+  cluster_wait,
+  cluster_store,  ///< to another block's shared memory; args: offset, f32 pair, block
 };
 
 enum class Action : std::uint8_t {
@@ -60,6 +101,14 @@ struct Function {
   std::array<int, 3> block{1, 1, 1};
   int64_t shared_bytes = 0;
   std::vector<Statement> body;
+
+  // For GPUs.
+  std::vector<TensorMap<Expr>> tensor_maps;  ///< the last arguments
+  int cluster = 1;            ///< adjacent blocks that run together and reach each other's memory
+  int resident_blocks = 0;    ///< how many must fit a multiprocessor's registers; 0 for any number
+  bool starts_early = false;  ///< it has an `await_launches`
+  /// Every result is rounded to 16 bits, so exp and division may be a few f32 ulps off.
+  bool narrow_results = false;
 };
 
 std::string to_string(const Function& function);
