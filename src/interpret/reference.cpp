@@ -1,0 +1,227 @@
+#include "interpret/reference.hpp"
+
+#include <algorithm>
+
+#include "interpret/machine.hpp"
+#include "ir/arithmetic.hpp"
+#include "ir/element.hpp"
+#include "support/error.hpp"
+
+namespace frit::interpret {
+namespace {
+
+using ir::Array;
+using ir::Expr;
+using ir::Exprs;
+using ir::Node;
+using ir::Primitive;
+
+/// An array in memory, or views of arrays: the joint shape of a contraction is never stored.
+struct Result {
+  Expr element;                  ///< over axes_of(the node's shape)
+  std::map<int, Array> sources;  ///< by the buffer numbers in `element`
+  int depth = 0;                 ///< views since the last array
+};
+
+DType wide_type(DType dtype) { return is_float(dtype) ? f64 : dtype; }
+
+class Interpreter {
+ public:
+  Interpreter(const ir::SymbolValues& symbols, Warnings* warnings)
+      : symbols_(symbols), warnings_(warnings) {}
+
+  void define(const Node& node, const Array& array) {
+    FRIT_ASSERT(array.dtype == node.dtype && array.shape == sizes(node.shape));
+    const int id = next_buffer_++;
+    results_[&node] = {ir::load(id, wide_type(node.dtype), ir::axes_of(node.shape)), {{id, array}}};
+  }
+
+  void compute(const Node& node) {
+    constexpr int deepest_view = 32;
+    switch (node.primitive) {
+      case Primitive::input: return;
+      case Primitive::constant: return define(node, node.data);
+      case Primitive::reduce:
+      case Primitive::contract: return define(node, reduce(node));
+      case Primitive::scan: return define(node, scan(node));
+      case Primitive::scatter: return define(node, scatter(node));
+      case Primitive::gather: report_indices(node, 1); break;
+      default: break;
+    }
+    Result result{ir::element_of(node, wide_type(node.dtype), reader(node)), sources(node)};
+    const bool is_view = node.primitive == Primitive::view;
+    if (is_view) result.depth = results_.at(node.inputs[0].get()).depth + 1;
+    results_[&node] = result;
+    if (node.primitive != Primitive::formula && (!is_view || result.depth > deepest_view))
+      define(node, array_of(node));
+  }
+
+  Array array_of(const Node& node) {
+    const Result& result = results_.at(&node);
+    if (result.depth == 0 && !result.sources.empty() && node.primitive <= Primitive::constant)
+      return result.sources.begin()->second;
+    return fill(node.dtype, node.shape, result.element, result.sources);
+  }
+
+  void forget(const Node& node) { results_.erase(&node); }
+
+ private:
+  [[nodiscard]] std::vector<int64_t> sizes(const ir::Shape& shape) const {
+    std::vector<int64_t> result;
+    for (const Expr& size : shape) result.push_back(ir::evaluate_size(size, symbols_));
+    return result;
+  }
+
+  ir::Reader reader(const Node& node) {
+    return [this, &node](int input, const Exprs& indices) {
+      const Node& source = *node.inputs[input];
+      return ir::substitute(results_.at(&source).element,
+                            ir::bind(ir::axes_of(source.shape), indices));
+    };
+  }
+
+  std::map<int, Array> sources(const Node& node) {
+    std::map<int, Array> all;
+    for (const ir::Value& input : node.inputs) {
+      const auto& some = results_.at(input.get()).sources;
+      all.insert(some.begin(), some.end());
+    }
+    return all;
+  }
+
+  /// Runs `store` into `target` at every point of `shape`, with the symbols at their values.
+  void run(const ir::Shape& shape, const ir::Store& store, const Array& target,
+           const std::map<int, Array>& arrays, bool in_order = false) {
+    const std::vector<int64_t> extents = sizes(shape);
+    if (target.size() == 0 || std::count(extents.begin(), extents.end(), 0) > 0) return;
+    const Exprs axes = ir::axes_of(ir::to_shape(extents));
+    ir::Program program;
+    std::vector<std::byte*> addresses;
+    std::map<int, int> numbers;
+    const auto add = [&](const Array& array) {
+      addresses.push_back(array.writable());
+      return program.add_buffer(array.dtype, ir::to_shape(array.shape));
+    };
+    ir::Kernel kernel{.stores = {store}};
+    kernel.stores[0].buffer = add(target);
+    for (const auto& [id, array] : arrays) numbers[id] = add(array);
+    const ir::Rule concrete = [&](const Expr& expr) -> Expr {
+      if (expr->op == ir::Op::symbol) return ir::evaluate_size(expr, symbols_);
+      if (expr->op == ir::Op::axis) return axes.at(expr->id);
+      if (expr->op != ir::Op::load) return expr;
+      return ir::load(numbers.at(expr->id), expr->dtype, {expr->args.begin() + 1, expr->args.end()},
+                      expr->args[0]);
+    };
+    kernel = kernel.transformed([&](const Expr& expr) { return ir::rewrite(expr, concrete); });
+    std::copy_if(axes.begin(), axes.end(), std::back_inserter(kernel.outer),
+                 [](const Expr& axis) { return !axis.known(); });
+    run_map(kernel, program.buffers, addresses, in_order);
+  }
+
+  Array fill(DType dtype, const ir::Shape& shape, const Expr& element,
+             const std::map<int, Array>& arrays = {}) {
+    Array array = Array::allocate(dtype, sizes(shape));
+    run(shape, {0, ir::axes_of(shape), element}, array, arrays);
+    return array;
+  }
+
+  Array narrowed(const Node& node, const Array& wide) {
+    if (wide.dtype == node.dtype) return wide;
+    return fill(node.dtype, node.shape, ir::load(0, wide.dtype, ir::axes_of(node.shape)),
+                {{0, wide}});
+  }
+
+  Array reduce(const Node& node) {
+    const ir::Shape& joint = node.inputs[0]->shape;
+    const Exprs axes = ir::axes_of(joint);
+    ir::Store store{.value = reader(node)(0, axes), .combine = node.op};
+    if (node.primitive == Primitive::contract) store.value = store.value * reader(node)(1, axes);
+    for (int d = 0; d < count(axes); ++d) {
+      if (!std::binary_search(node.axes.begin(), node.axes.end(), d))
+        store.indices.push_back(axes[d]);
+    }
+    const DType wide = wide_type(node.dtype);
+    const Array totals = fill(wide, node.shape, ir::identity(node.op, wide));
+    run(joint, store, totals, sources(node));
+    return narrowed(node, totals);
+  }
+
+  Array scan(const Node& node) {
+    const Array running = fill(wide_type(node.dtype), node.shape,
+                               reader(node)(0, ir::axes_of(node.shape)), sources(node));
+    int64_t stride = 1;
+    for (int d = node.axes[0] + 1; d < node.rank(); ++d) stride *= running.shape[d];
+    const int64_t total = running.size();
+    for (int64_t i = 0; i < total; ++i) {
+      if (i / stride % running.shape[node.axes[0]] == 0) continue;
+      running.set(i, ir::compute(node.op, running.dtype, running.get(i - stride), running.get(i)));
+    }
+    return narrowed(node, running);
+  }
+
+  Array scatter(const Node& node) {
+    report_indices(node, 2);
+    const ir::Reader read = reader(node);
+    const Array result =
+        fill(wide_type(node.dtype), node.shape, read(0, ir::axes_of(node.shape)), sources(node));
+    const Exprs axes = ir::axes_of(node.inputs[1]->shape);
+    ir::Store store{.value = read(1, axes), .combine = node.op};
+    for (int d = 0; d < node.rank(); ++d) {
+      const ir::CheckedIndex checked = ir::check_index(read(2 + d, axes), node.shape[d]);
+      store.indices.push_back(checked.index);
+      store.valid = store.valid & checked.valid;
+    }
+    run(node.inputs[1]->shape, store, result, sources(node), true);
+    return narrowed(node, result);
+  }
+
+  void report_indices(const Node& node, int first) {
+    for (int i = first; warnings_ != nullptr && i < count(node.inputs); ++i) {
+      const int64_t extent = ir::evaluate_size(node.inputs[0]->shape[i - first], symbols_);
+      const Array indices = array_of(*node.inputs[i]);
+      for (int64_t position = 0, total = indices.size(); position < total; ++position) {
+        const int64_t index = indices.integer(position);
+        if (index >= -extent && index < extent) continue;
+        warnings_->push_back(fmt::format("{}: index {} is out of range for dimension {} of size {}",
+                                         node.origin  ? *node.origin
+                                         : first == 1 ? "gather"
+                                                      : "scatter",
+                                         index, i - first, extent));
+        return;
+      }
+    }
+  }
+
+  const ir::SymbolValues& symbols_;
+  Warnings* warnings_;
+  std::unordered_map<const Node*, Result> results_;
+  int next_buffer_ = 0;
+};
+
+}  // namespace
+
+std::vector<Array> evaluate(const ir::Graph& graph, const std::vector<Array>& inputs,
+                            const ir::SymbolValues& symbols, Warnings* warnings) {
+  FRIT_ASSERT(inputs.size() == graph.inputs.size());
+  Interpreter interpreter(symbols, warnings);
+  for (int i = 0; i < count(inputs); ++i) interpreter.define(*graph.inputs[i], inputs[i]);
+  const ir::Values order = ir::topological_order(graph.outputs);
+  std::unordered_map<const Node*, int> uses;
+  for (const ir::Value& output : graph.outputs) ++uses[output.get()];
+  for (const ir::Value& node : order) {
+    for (const ir::Value& input : node->inputs) ++uses[input.get()];
+  }
+  for (const ir::Value& node : order) {
+    interpreter.compute(*node);
+    for (const ir::Value& input : node->inputs) {
+      if (--uses[input.get()] == 0) interpreter.forget(*input);
+    }
+  }
+  std::vector<Array> outputs;
+  for (const ir::Value& output : graph.outputs) outputs.push_back(interpreter.array_of(*output));
+  return outputs;
+}
+
+Array evaluate(const ir::Value& value) { return evaluate({.outputs = {value}}, {}).at(0); }
+
+}  // namespace frit::interpret

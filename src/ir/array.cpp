@@ -1,0 +1,50 @@
+#include "ir/array.hpp"
+
+#include <cstring>
+
+#include "ir/arithmetic.hpp"
+#include "support/error.hpp"
+#include "support/file.hpp"
+#include "support/memory.hpp"
+
+namespace frit::ir {
+
+Array Array::allocate(DType dtype, std::vector<int64_t> shape) {
+  auto bytes = static_cast<int64_t>(size_of(dtype));
+  for (const int64_t size : shape) {
+    if (__builtin_mul_overflow(bytes, size, &bytes)) {
+      throw OutOfMemory("out of host memory: the size of an array overflows 64 bits");
+    }
+  }
+  return {dtype, std::move(shape), allocate_host(bytes)};
+}
+
+Array Array::copy_of(DType dtype, std::vector<int64_t> shape, const void* elements) {
+  Array array = allocate(dtype, std::move(shape));
+  if (array.size() > 0) std::memcpy(array.writable(), elements, array.bytes());
+  return array;
+}
+
+int64_t Array::size() const {
+  int64_t result = 1;
+  for (const int64_t extent : shape) result *= extent;
+  return result;
+}
+
+Scalar Array::get(int64_t position) const {
+  return read_element(data.get() + position * size_of(dtype), dtype);
+}
+double Array::real(int64_t position) const { return convert(get(position), dtype, f64).real; }
+int64_t Array::integer(int64_t position) const {
+  return convert(get(position), dtype, i64).integer;
+}
+void Array::set(int64_t position, Scalar scalar) const {
+  write_element(writable() + position * size_of(dtype), dtype, scalar);
+}
+
+void Array::evict() const {
+  if (file != nullptr)
+    file->evict({reinterpret_cast<const char*>(data.get()), static_cast<std::size_t>(bytes())});
+}
+
+}  // namespace frit::ir

@@ -1,0 +1,126 @@
+// Walks over a whole Tensor-level graph.
+#include <algorithm>
+#include <unordered_set>
+
+#include "ir/element.hpp"
+#include "ir/node.hpp"
+#include "ir/traverse.hpp"
+#include "support/error.hpp"
+
+namespace frit::ir {
+namespace {
+
+void verify_indices(const Node& node, int first, const Shape& shape) {
+  FRIT_ASSERT(count(node.inputs) == first + node.inputs[0]->rank());
+  for (int i = first; i < count(node.inputs); ++i) {
+    FRIT_ASSERT(node.inputs[i]->dtype == i64 && node.inputs[i]->shape == shape);
+  }
+}
+
+void verify_axes(const Exprs& exprs, const Shape& shape) {
+  for (const Expr& axis : collect(exprs, Op::axis)) {
+    FRIT_ASSERT(axis->id < count(shape) && axis->extent == shape[axis->id]);
+  }
+}
+
+void verify(const Node& node) {
+  for (const Expr& size : node.shape)
+    FRIT_ASSERT(size->dtype == i64 && (size->uses & ~uses_symbol) == 0);
+  switch (node.primitive) {
+    case Primitive::formula: return verify_axes({node.formula}, node.shape);
+    case Primitive::view:
+      verify_axes(node.view.indices, node.shape);
+      return verify_axes({node.view.valid}, node.shape);
+    case Primitive::pointwise:
+      for (int i = node.op == Op::select ? 1 : 0; i < count(node.inputs); ++i) {
+        FRIT_ASSERT(node.inputs[i]->dtype == node.inputs.back()->dtype);
+      }
+      return;
+    case Primitive::concat:
+      for (const Value& part : node.inputs) {
+        Shape shape = part->shape;
+        shape.at(node.axes[0]) = node.shape[node.axes[0]];
+        FRIT_ASSERT(part->dtype == node.dtype && shape == node.shape);
+      }
+      return;
+    case Primitive::gather: return verify_indices(node, 1, node.shape);
+    case Primitive::scatter: return verify_indices(node, 2, node.inputs[1]->shape);
+    default: return;
+  }
+}
+
+}  // namespace
+
+Values topological_order(const Values& roots) {
+  Values order;
+  std::unordered_set<const Node*> seen;
+  std::vector<std::pair<const Value*, std::size_t>> stack;
+  for (const Value& root : roots) {
+    if (seen.insert(root.get()).second) stack.emplace_back(&root, 0);
+    while (!stack.empty()) {
+      const Value& node = *stack.back().first;
+      const std::size_t next = stack.back().second++;
+      if (next == node->inputs.size()) {
+        order.push_back(node);
+        stack.pop_back();
+      } else if (seen.insert(node->inputs[next].get()).second) {
+        stack.emplace_back(&node->inputs[next], 0);
+      }
+    }
+  }
+  return order;
+}
+
+void label(const Values& roots, const std::string& origin) {
+  const auto shared = std::make_shared<const std::string>(origin);
+  Values pending = roots;
+  while (!pending.empty()) {
+    const Value node = std::move(pending.back());
+    pending.pop_back();
+    if (node->origin || node->primitive == Primitive::input) continue;
+    node->origin = shared;
+    pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
+  }
+}
+
+void verify(const Graph& graph) {
+  const std::unordered_set<Value> inputs(graph.inputs.begin(), graph.inputs.end());
+  for (const Value& node : topological_order(graph.outputs)) {
+    FRIT_ASSERT(node->primitive != Primitive::input || inputs.contains(node));
+    verify(*node);
+  }
+}
+
+Digest signature_of(const Node& node) {
+  Digest digest;
+  digest.add(
+      static_cast<std::uint64_t>(node.primitive) | static_cast<std::uint64_t>(node.dtype) << 8 |
+      static_cast<std::uint64_t>(node.op) << 16 | static_cast<std::uint64_t>(node.unique) << 24 |
+      node.shape.size() << 32 | node.inputs.size() << 40);
+  for (const Expr& size : node.shape) digest.add(size->digest);
+  for (const int axis : node.axes) digest.add(axis);
+  if (node.primitive == Primitive::formula) digest.add(node.formula->digest);
+  if (node.primitive == Primitive::view) {
+    for (const Expr& index : node.view.indices) digest.add(index->digest);
+    digest.add(node.view.valid->digest).add(node.view.fill->digest);
+  }
+  return digest;
+}
+
+Digest digest_of(const Graph& graph) {
+  Digest digest;
+  std::unordered_map<const Node*, std::uint64_t> numbers;
+  Values roots = graph.inputs;
+  roots.insert(roots.end(), graph.outputs.begin(), graph.outputs.end());
+  for (const Value& node : topological_order(roots)) {
+    numbers.emplace(node.get(), numbers.size());
+    digest.add(signature_of(*node));
+    for (const Value& input : node->inputs) digest.add(numbers.at(input.get()));
+    if (node->primitive == Primitive::constant)
+      digest.add(frit::digest_of(node->data.data.get(), node->data.bytes()));
+  }
+  for (const Value& root : roots) digest.add(numbers.at(root.get()));
+  return digest.add(graph.inputs.size());
+}
+
+}  // namespace frit::ir

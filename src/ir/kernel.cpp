@@ -1,0 +1,228 @@
+#include "ir/kernel.hpp"
+
+#include <algorithm>
+
+#include "ir/construct.hpp"
+#include "support/error.hpp"
+
+namespace frit::ir {
+namespace {
+
+/// Calls `action` on a reference to each expression of a kernel, which may be const.
+template <class AnyKernel, class Action>
+void for_each_expression(AnyKernel& kernel, const Action& action) {
+  for (auto& reduction : kernel.reductions) action(reduction.body);
+  if (kernel.attention) {
+    action(kernel.attention->query);
+    action(kernel.attention->key);
+    action(kernel.attention->score);
+    action(kernel.attention->value);
+  }
+  for (auto& store : kernel.stores) {
+    action(store.value);
+    for (auto& index : store.indices) action(index);
+    action(store.valid);
+  }
+}
+
+void add_once(std::vector<int>& list, int item) {
+  if (std::find(list.begin(), list.end(), item) == list.end()) list.push_back(item);
+}
+
+void add_all(Digest& digest, const Exprs& exprs) {
+  digest.add(exprs.size());
+  for (const Expr& expr : exprs) digest.add(expr->digest);
+}
+
+Digest digest_of(const Kernel& kernel, const Buffers& buffers) {
+  Digest digest;
+  digest.add(static_cast<std::uint64_t>(kernel.pattern))
+      .add(static_cast<std::uint64_t>(kernel.operand_type));
+  add_all(digest, kernel.outer);
+  add_all(digest, kernel.inner);
+  add_all(digest, kernel.expressions());
+  for (const Reduction& reduction : kernel.reductions)
+    digest.add(static_cast<std::uint64_t>(reduction.op)).add(reduction.result->digest);
+  for (const Store& store : kernel.stores)
+    digest.add(store.buffer).add(static_cast<std::uint64_t>(store.combine));
+  if (kernel.attention) {
+    add_all(digest, kernel.attention->depth);
+    digest.add(kernel.attention->zero_undefined ? 1 : 0);
+  }
+  for (const auto& [name, choice] : kernel.config) digest.add(name).add(choice);
+  for (const Buffer& buffer : buffers) {
+    digest.add(static_cast<std::uint64_t>(buffer.dtype))
+        .add(buffer.alignment)
+        .add(buffer.constant ? 1 : 0);
+    add_all(digest, buffer.shape);
+    add_all(digest, buffer.strides);
+  }
+  return digest;
+}
+
+}  // namespace
+
+Expr Buffer::offset(const Exprs& indices) const {
+  FRIT_ASSERT(indices.size() == strides.size());
+  Expr result = 0;
+  for (int d = 0; d < count(indices); ++d) result = result + indices[d] * strides[d];
+  return result;
+}
+
+int64_t Buffer::max_bytes() const {
+  constexpr int64_t beyond_any_memory = int64_t{1} << 56;
+  int64_t last = 0;
+  for (int d = 0; d < count(shape); ++d) {
+    if (shape[d]->high == 0) return 0;
+    int64_t span = 0;
+    if (__builtin_mul_overflow(shape[d]->high - 1, strides[d]->high, &span) ||
+        span >= beyond_any_memory - last) {
+      throw OutOfMemory(
+          fmt::format("out of memory: a tensor of shape {} is too large", to_string(shape)));
+    }
+    last += span;
+  }
+  return (last + 1) * static_cast<int64_t>(size_of(dtype));
+}
+
+Exprs dense_strides(const Shape& shape, const std::vector<int>& order) {
+  Exprs strides(shape.size());
+  Expr stride = 1;
+  for (int i = count(shape) - 1; i >= 0; --i) {
+    const int d = order.empty() ? i : order[i];
+    strides[d] = stride;
+    stride = stride * shape[d];
+  }
+  return strides;
+}
+
+Exprs Kernel::expressions() const {
+  Exprs result;
+  for_each_expression(*this, [&](const Expr& expr) { result.push_back(expr); });
+  return result;
+}
+
+Kernel Kernel::transformed(const Rule& change) const {
+  Kernel result = *this;
+  for_each_expression(result, [&](Expr& expr) { expr = change(expr); });
+  if (pattern == Pattern::contraction && result.reductions[0].body->op != Op::multiply)
+    result.pattern = Pattern::reduce;
+  return result;
+}
+
+std::vector<int> Kernel::reads() const {
+  std::vector<int> buffers;
+  for (const Expr& load : collect(expressions(), Op::load)) add_once(buffers, load->id);
+  return buffers;
+}
+
+std::vector<int> Kernel::writes() const {
+  std::vector<int> buffers;
+  for (const Store& store : stores) add_once(buffers, store.buffer);
+  return buffers;
+}
+
+int Kernel::free_axis() const {
+  const std::uint64_t used =
+      axis_mask(outer) | axis_mask(inner) | (attention ? axis_mask(attention->depth) : 0);
+  int id = 0;
+  while ((used >> id) != 0) ++id;
+  return id;
+}
+
+int Program::add_buffer(DType dtype, const Shape& shape, bool constant) {
+  buffers.push_back(
+      {.dtype = dtype, .shape = shape, .strides = dense_strides(shape), .constant = constant});
+  return count(buffers) - 1;
+}
+
+ContractionAxes contraction_axes(const Kernel& kernel) {
+  ContractionAxes axes;
+  for (const Expr& axis : kernel.outer) {
+    const bool left = depends_on(kernel.left(), axis);
+    const bool right = depends_on(kernel.right(), axis);
+    (left == right ? axes.batch : left ? axes.rows : axes.columns).push_back(axis);
+  }
+  return axes;
+}
+
+bool is_constant(const Expr& expr, const Buffers& buffers) {
+  if ((expr->uses & (uses_symbol | uses_value)) != 0) return false;
+  bool constant = true;
+  ir::visit({expr}, [&](const Expr& node) {
+    if (node->op == Op::load) constant = constant && buffers[node->id].constant;
+    if (node->op == Op::axis) constant = constant && node->extent.known();
+  });
+  return constant;
+}
+
+int materialize(Program& program, std::vector<Kernel>& kernels, const Exprs& axes,
+                const Expr& element, DType dtype) {
+  const Shape shape = extents_of(axes);
+  const int buffer =
+      program.add_buffer(dtype, shape, is_constant(element, program.buffers) && known_shape(shape));
+  Kernel kernel;
+  std::copy_if(axes.begin(), axes.end(), std::back_inserter(kernel.outer),
+               [](const Expr& axis) { return axis->op == Op::axis; });
+  kernel.stores.push_back({buffer, axes, element});
+  kernels.push_back(std::move(kernel));
+  return buffer;
+}
+
+LocalKernel localize(const Kernel& kernel, const Buffers& buffers) {
+  LocalKernel local;
+  local.global = kernel.reads();
+  for (const int buffer : kernel.writes()) add_once(local.global, buffer);
+  const auto number_of = [&](int buffer) {
+    return static_cast<int>(std::find(local.global.begin(), local.global.end(), buffer) -
+                            local.global.begin());
+  };
+  // One table for all expressions, since renumbering is not idempotent.
+  Bindings renumbered;
+  ir::visit(kernel.expressions(), [&](const Expr& expr) {
+    ExprNode node = *expr;
+    for (Expr& arg : node.args) arg = renumbered.at(arg);
+    if (node.op == Op::load) node.id = number_of(node.id);
+    if ((node.uses & uses_load) == 0) {
+      renumbered[expr] = expr;
+    } else {
+      renumbered[expr] =
+          node.op == Op::load ? make_node(std::move(node)) : rebuild(expr, std::move(node.args));
+    }
+  });
+  local.kernel = kernel.transformed([&](const Expr& expr) { return renumbered.at(expr); });
+  for (Store& store : local.kernel.stores) store.buffer = number_of(store.buffer);
+  for (const int buffer : local.global) local.buffers.push_back(buffers[buffer]);
+  local.digest = digest_of(local.kernel, local.buffers);
+  return local;
+}
+
+void verify(const Program& program) {
+  std::vector<bool> written(program.buffers.size());
+  for (const Kernel& kernel : program.kernels) {
+    Exprs axes = kernel.outer;
+    axes.insert(axes.end(), kernel.inner.begin(), kernel.inner.end());
+    if (kernel.attention)
+      axes.insert(axes.end(), kernel.attention->depth.begin(), kernel.attention->depth.end());
+    for (const Expr& axis : axes) FRIT_ASSERT(axis->op == Op::axis);
+    ir::visit(kernel.expressions(), [&](const Expr& expr) {
+      if (expr->op == Op::axis)
+        FRIT_ASSERT(std::find(axes.begin(), axes.end(), expr) != axes.end());
+      if (expr->op != Op::load) return;
+      const Buffer& buffer = program.buffers.at(expr->id);
+      FRIT_ASSERT(expr->args.size() == buffer.shape.size() + 1);
+      FRIT_ASSERT(written[expr->id] || buffer.role == Role::input || buffer.constant);
+    });
+    FRIT_ASSERT(kernel.pattern != Pattern::map ||
+                (kernel.inner.empty() && kernel.reductions.empty()));
+    FRIT_ASSERT(kernel.pattern != Pattern::contraction ||
+                kernel.reductions.at(0).body->op == Op::multiply);
+    FRIT_ASSERT((kernel.pattern == Pattern::attention) == kernel.attention.has_value());
+    for (const Store& store : kernel.stores) {
+      FRIT_ASSERT(store.indices.size() == program.buffers.at(store.buffer).shape.size());
+      written[store.buffer] = true;
+    }
+  }
+}
+
+}  // namespace frit::ir

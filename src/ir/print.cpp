@@ -1,0 +1,191 @@
+// Text forms of expressions and of the Tensor and Kernel levels.
+#include <fmt/core.h>
+
+#include <array>
+#include <utility>
+
+#include "ir/kernel.hpp"
+
+namespace frit::ir {
+namespace {
+
+std::string_view infix(Op op) {
+  switch (op) {
+    case Op::add: return "+";
+    case Op::subtract: return "-";
+    case Op::multiply: return "*";
+    case Op::divide: return "/";
+    case Op::floor_divide: return "//";
+    case Op::remainder: return "%";
+    case Op::bit_and: return "&";
+    case Op::bit_or: return "|";
+    case Op::less: return "<";
+    case Op::less_equal: return "<=";
+    case Op::equal: return "==";
+    case Op::not_equal: return "!=";
+    default: return "";
+  }
+}
+
+/// Prints a set of expressions, naming the subexpressions that they share.
+class Printer {
+ public:
+  explicit Printer(const Exprs& roots) {
+    ir::visit(roots, [&](const Expr& expr) {
+      for (const Expr& arg : expr->args) ++uses_[arg];
+    });
+  }
+
+  std::string operator()(const Expr& expr) {
+    if (const auto named = names_.find(expr); named != names_.end()) return named->second;
+    std::string text = spell(expr);
+    constexpr std::size_t short_enough = 48;
+    if (uses_[expr] < 2 || text.size() < short_enough) return text;
+    std::string name = fmt::format("t{}", names_.size());
+    definitions_ += fmt::format("\n      where {} = {}", name, text);
+    return names_[expr] = std::move(name);
+  }
+
+  std::string list(const Exprs& exprs, std::size_t first = 0) {
+    std::string text;
+    for (std::size_t i = first; i < exprs.size(); ++i)
+      text += (i == first ? "" : ", ") + (*this)(exprs[i]);
+    return text;
+  }
+
+  std::string take_definitions() { return std::exchange(definitions_, ""); }
+
+ private:
+  std::string nested(const Expr& expr, Op parent) {
+    const bool sum = parent == Op::add && (expr->op == Op::add || expr->op == Op::multiply) &&
+                     !is_float(expr->dtype);
+    const std::string text = (*this)(expr);
+    return infix(expr->op).empty() || sum || names_.contains(expr) ? text : "(" + text + ")";
+  }
+
+  std::string spell(const Expr& expr) {
+    const Exprs& args = expr->args;
+    switch (expr->op) {
+      case Op::constant:
+        if (expr->dtype == boolean) return expr.is_true() ? "true" : "false";
+        return is_float(expr->dtype) ? fmt::format("{:#.9g}", expr->scalar.real)
+                                     : std::to_string(expr->scalar.integer);
+      case Op::symbol: return expr->name;
+      case Op::axis: return fmt::format("a{}", expr->id);
+      case Op::lane: return "lane";
+      case Op::value: return fmt::format("v{}", expr->id);
+      case Op::variable: return fmt::format("r{}", expr->id);
+      case Op::cast: return fmt::format("{}({})", name_of(expr->dtype), list(args));
+      case Op::extract: return fmt::format("{}.{}", list(args), expr->id);
+      case Op::load:
+        return fmt::format("b{}[{}{}]", expr->id, list(args, 1),
+                           args[0].is_true() ? "" : " if " + (*this)(args[0]));
+      default: break;
+    }
+    if (infix(expr->op).empty()) return fmt::format("{}({})", name_of(expr->op), list(args));
+    const std::string left = nested(args[0], expr->op);
+    return fmt::format("{} {} {}", left, infix(expr->op), nested(args[1], expr->op));
+  }
+
+  std::unordered_map<Expr, int, ExprHash> uses_;
+  std::unordered_map<Expr, std::string, ExprHash> names_;
+  std::string definitions_;
+};
+
+std::string ranges(const Exprs& axes) {
+  std::string text;
+  for (const Expr& axis : axes) text += fmt::format(" a{}<{}", axis->id, to_string(axis->extent));
+  return text;
+}
+
+}  // namespace
+
+std::string to_string(const Expr& expr) {
+  Printer print({expr});
+  const std::string text = print(expr);
+  return text + print.take_definitions();
+}
+
+std::string to_string(const Exprs& exprs) {
+  Printer print(exprs);
+  const std::string text = "[" + print.list(exprs) + "]";
+  return text + print.take_definitions();
+}
+
+std::string to_string(const Graph& graph) {
+  static constexpr std::array primitives{"input", "constant", "formula", "pointwise",
+                                         "view",  "concat",   "reduce",  "contract",
+                                         "scan",  "gather",   "scatter"};
+  std::unordered_map<const Node*, std::size_t> numbers;
+  Values roots = graph.inputs;
+  roots.insert(roots.end(), graph.outputs.begin(), graph.outputs.end());
+  std::string text;
+  for (const Value& node : topological_order(roots)) {
+    text +=
+        fmt::format("%{}: {}{} = {}", numbers.size(), name_of(node->dtype), to_string(node->shape),
+                    primitives.at(static_cast<std::size_t>(node->primitive)));
+    numbers.emplace(node.get(), numbers.size());
+    if (node->op != Op::constant) text += fmt::format(" {}", name_of(node->op));
+    for (const Value& input : node->inputs) text += fmt::format(" %{}", numbers.at(input.get()));
+    if (!node->axes.empty())
+      text += " along " + to_string(Exprs(node->axes.begin(), node->axes.end()));
+    if (node->primitive == Primitive::formula) text += " " + to_string(node->formula);
+    if (node->primitive == Primitive::view) text += to_string(node->view.indices);
+    if (!node->view.valid.is_true())
+      text +=
+          fmt::format(" if {} else {}", to_string(node->view.valid), to_string(node->view.fill));
+    text += '\n';
+  }
+  text += "return";
+  for (const Value& output : graph.outputs) text += fmt::format(" %{}", numbers.at(output.get()));
+  return text + '\n';
+}
+
+std::string to_string(const Kernel& kernel) {
+  static constexpr std::array patterns{"map", "reduce", "contraction", "attention", "ordered"};
+  std::string text = patterns.at(static_cast<std::size_t>(kernel.pattern)) + ranges(kernel.outer);
+  if (!kernel.inner.empty()) text += " |" + ranges(kernel.inner);
+  for (const auto& [name, choice] : kernel.config) text += fmt::format(" {}={}", name, choice);
+  Printer print(kernel.expressions());
+  const auto line = [&](const std::string& body) {
+    text += "\n  " + body + print.take_definitions();
+  };
+  for (const Reduction& reduction : kernel.reductions) {
+    line(fmt::format("{} = {} of {}", print(reduction.result), name_of(reduction.op),
+                     print(reduction.body)));
+  }
+  if (const auto& attention = kernel.attention) {
+    line(fmt::format("{} = add over{} of {} * {}", print(attention->product),
+                     ranges(attention->depth), print(attention->query), print(attention->key)));
+    line(fmt::format("{} = add of softmax({}) * {}", print(attention->result),
+                     print(attention->score), print(attention->value)));
+  }
+  for (const Store& store : kernel.stores) {
+    line(fmt::format("b{}[{}] {}= {}{}", store.buffer, print.list(store.indices),
+                     store.combine == Op::constant ? "" : name_of(store.combine),
+                     print(store.value), store.valid.is_true() ? "" : " if " + print(store.valid)));
+  }
+  return text + '\n';
+}
+
+std::string to_string(const Program& program) {
+  static constexpr std::array roles{"input", "output", "constant", "temporary"};
+  std::string text;
+  std::vector<bool> shown(program.buffers.size());
+  for (const Kernel& kernel : program.kernels) {
+    for (const auto& list : {kernel.reads(), kernel.writes()}) {
+      for (const int id : list) {
+        if (shown[id]) continue;
+        shown[id] = true;
+        const Buffer& buffer = program.buffers[id];
+        text += fmt::format("b{}: {} {}{} strides {}\n", id,
+                            roles.at(static_cast<std::size_t>(buffer.role)), name_of(buffer.dtype),
+                            to_string(buffer.shape), to_string(buffer.strides));
+      }
+    }
+    text += to_string(kernel);
+  }
+  return text;
+}
+
+}  // namespace frit::ir

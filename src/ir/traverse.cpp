@@ -1,0 +1,202 @@
+#include "ir/traverse.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "ir/arithmetic.hpp"
+#include "ir/polynomial.hpp"
+#include "support/error.hpp"
+
+namespace frit::ir {
+namespace {
+
+class Substitution {
+ public:
+  explicit Substitution(const Bindings& bindings) : bindings_(bindings) {
+    for (const auto& binding : bindings) {
+      const std::uint64_t uses = binding.first->uses;
+      touched_ |= uses;
+      everywhere_ = everywhere_ || uses == 0;
+    }
+  }
+
+  Expr operator()(const Expr& expr) {
+    if (!everywhere_ && (expr->uses & touched_) == 0) return expr;
+    if (const auto bound = bindings_.find(expr); bound != bindings_.end()) return bound->second;
+    if (expr->args.empty()) return expr;
+    if (const auto seen = done_.find(expr); seen != done_.end()) return seen->second;
+    Exprs args;
+    args.reserve(expr->args.size());
+    for (const Expr& arg : expr->args) args.push_back((*this)(arg));
+    return done_[expr] = rebuild(expr, std::move(args));
+  }
+
+ private:
+  const Bindings& bindings_;
+  Bindings done_;
+  std::uint64_t touched_ = 0;
+  bool everywhere_ = false;
+};
+
+Expr rewrite(const Expr& expr, const Rule& rule, Bindings& done) {
+  if (const auto seen = done.find(expr); seen != done.end()) return seen->second;
+  Exprs args;
+  args.reserve(expr->args.size());
+  for (const Expr& arg : expr->args) args.push_back(rewrite(arg, rule, done));
+  return done[expr] = rule(rebuild(expr, std::move(args)));
+}
+
+void visit(const Expr& expr, const std::function<void(const Expr&)>& visitor,
+           std::unordered_set<Digest, DigestHash>& seen) {
+  if (!seen.insert(expr->digest).second) return;
+  for (const Expr& arg : expr->args) visit(arg, visitor, seen);
+  visitor(expr);
+}
+
+Scalar evaluate(const Expr& expr, const SymbolValues& symbols) {
+  const Exprs& args = expr->args;
+  switch (expr->op) {
+    case Op::constant: return expr->scalar;
+    case Op::symbol: {
+      const auto found = symbols.find(expr->name);
+      if (found == symbols.end()) refuse("the size '{}' has no value", expr->name);
+      const int64_t size = found->second;
+      if (size < expr->low || size > expr->high || size % expr->divisor != 0) {
+        refuse("the size '{}' is {}, but the program was compiled for {}..{} in steps of {}",
+               expr->name, size, expr->low, expr->high, expr->divisor);
+      }
+      return {size};
+    }
+    case Op::select:
+      return evaluate(args[evaluate(args[0], symbols).integer != 0 ? 1 : 2], symbols);
+    case Op::cast: return convert(evaluate(args[0], symbols), args[0]->dtype, expr->dtype);
+    default:
+      FRIT_ASSERT(is_unary(expr->op) || is_binary(expr->op));
+      return compute(expr->op, args[0]->dtype, evaluate(args[0], symbols),
+                     args.size() > 1 ? evaluate(args[1], symbols) : Scalar{0});
+  }
+}
+
+}  // namespace
+
+Expr substitute(const Expr& expr, const Bindings& bindings) { return Substitution(bindings)(expr); }
+
+Exprs substitute(const Exprs& exprs, const Bindings& bindings) {
+  Substitution substitution(bindings);
+  Exprs result;
+  result.reserve(exprs.size());
+  for (const Expr& expr : exprs) result.push_back(substitution(expr));
+  return result;
+}
+
+Bindings bind(const Exprs& from, const Exprs& to) {
+  FRIT_ASSERT(from.size() == to.size());
+  Bindings bindings;
+  for (int i = 0; i < count(from); ++i) {
+    if (from[i]->op != Op::constant) bindings[from[i]] = to[i];
+  }
+  return bindings;
+}
+
+Expr rewrite(const Expr& expr, const Rule& rule) {
+  Bindings done;
+  return rewrite(expr, rule, done);
+}
+
+void visit(const Exprs& roots, const std::function<void(const Expr&)>& visitor) {
+  std::unordered_set<Digest, DigestHash> seen;
+  for (const Expr& root : roots) visit(root, visitor, seen);
+}
+
+Exprs collect(const Exprs& roots, Op op) {
+  Exprs found;
+  ir::visit(roots, [&](const Expr& expr) {
+    if (expr->op == op) found.push_back(expr);
+  });
+  return found;
+}
+
+bool depends_on(const Expr& expr, const Expr& leaf) {
+  if ((expr->uses & leaf->uses) == 0) return false;
+  if (leaf->op == Op::axis || leaf->op == Op::lane) return true;
+  const Exprs leaves = collect({expr}, leaf->op);
+  return std::find(leaves.begin(), leaves.end(), leaf) != leaves.end();
+}
+
+std::uint64_t axis_mask(const Exprs& axes) {
+  std::uint64_t mask = 0;
+  for (const Expr& axis : axes) mask |= axis->uses & uses_axes;
+  return mask;
+}
+
+Expr guard_loads(const Expr& expr, const Expr& valid) {
+  if (valid.is_true() || (expr->uses & uses_load) == 0) return expr;
+  return rewrite(expr, [&](const Expr& node) {
+    if (node->op != Op::load) return node;
+    Exprs args = node->args;
+    args[0] = args[0] & valid;
+    return rebuild(node, std::move(args));
+  });
+}
+
+Exprs conjuncts(const Expr& condition) {
+  if (condition.is_true()) return {};
+  if (condition->op != Op::bit_and) return {condition};
+  Exprs result = conjuncts(condition->args[0]);
+  for (const Expr& test : conjuncts(condition->args[1])) result.push_back(test);
+  return result;
+}
+
+std::optional<Expr> stride_of(const Expr& index, const Expr& leaf) {
+  if (!depends_on(index, leaf)) return 0;
+  Polynomial stride;
+  for (const auto& [monomial, coefficient] : Polynomial(index).terms) {
+    if (!depends_on(monomial, leaf)) continue;
+    Exprs factors = factors_of(monomial);
+    const auto place = std::find(factors.begin(), factors.end(), leaf);
+    if (place == factors.end()) return std::nullopt;
+    factors.erase(place);
+    const Expr rest = product(factors);
+    if (depends_on(rest, leaf)) return std::nullopt;
+    stride.add(rest, coefficient);
+  }
+  return stride.expr();
+}
+
+int64_t evaluate_size(const Expr& expr, const SymbolValues& symbols) {
+  return evaluate(expr, symbols).integer;
+}
+
+Exprs axes_of(const Exprs& shape, int first_id) {
+  Exprs axes;
+  axes.reserve(shape.size());
+  for (const Expr& extent : shape) axes.push_back(axis(first_id++, extent));
+  return axes;
+}
+
+Exprs extents_of(const Exprs& axes) {
+  Exprs extents;
+  extents.reserve(axes.size());
+  for (const Expr& axis : axes) extents.push_back(axis->op == Op::axis ? axis->extent : 1);
+  return extents;
+}
+
+Exprs unflatten(const Expr& position, const Exprs& shape) {
+  Exprs indices(shape.size(), 0);
+  int first = 0;
+  while (first < count(shape) && shape[first].known() == 1) ++first;
+  Expr rest = position;
+  for (int d = count(shape) - 1; d >= first; --d) {
+    indices[d] = d == first ? rest : rest % shape[d];
+    if (d > first) rest = rest / shape[d];
+  }
+  return indices;
+}
+
+Expr flatten(const Exprs& indices, const Exprs& shape) {
+  Expr position = 0;
+  for (int d = 0; d < count(shape); ++d) position = position * shape[d] + indices[d];
+  return position;
+}
+
+}  // namespace frit::ir
