@@ -1,0 +1,98 @@
+#include "arguments.hpp"
+
+#include <CLI/CLI.hpp>
+#include <frit/error.hpp>
+
+namespace frit::program {
+namespace {
+
+/// Makes an option repeatable with one value each time, so that it swallows no operand.
+CLI::Option* repeatable(CLI::Option* option) { return option->allow_extra_args(false); }
+
+CLI::App* add_model_command(CLI::App& app, Arguments& to, const std::string& name,
+                            const std::string& purpose, const std::string& operands) {
+  CLI::App* command = app.add_subcommand(name, purpose);
+  command->add_option("MODEL", to.operands, operands)->required()->type_name("");
+  command->add_option("--device", to.device, "A name from `frit devices`; default: the best")
+      ->type_name("NAME");
+  command->add_option("--threads", to.threads, "CPU threads; default: every allowed core")
+      ->type_name("N");
+  repeatable(command->add_option("--dim", to.dims, "The size or sizes of a named dimension"))
+      ->type_name("NAME=N|NAME=LO..HI");
+  command->add_option("--precision", to.precision, "Float type inside; default: the model's own")
+      ->type_name("f64|f32|f16|bf16");
+  command->add_flag("--fast-math", to.fast_math, "Disregard NaN, infinities and signed zeros");
+  repeatable(command->add_option("-i,--input", to.inputs,
+                                 "A .npy, .npz, .pb, PNG or JPEG file; default: random values"))
+      ->type_name("[NAME=]FILE");
+  repeatable(command->add_option("--mean", to.mean, "Subtracted from a picture's values in [0, 1]"))
+      ->delimiter(',')
+      ->type_name("R,G,B");
+  repeatable(command->add_option("--std", to.deviation, "Then divides them"))
+      ->delimiter(',')
+      ->type_name("R,G,B");
+  command->add_flag("--json", to.json, "Print the results as JSON");
+  return command;
+}
+
+void add_tolerance(CLI::App& command, Arguments& to) {
+  command
+      .add_option_function<double>(
+          "--tolerance", [&to](double value) { to.tolerance = value; },
+          "The relative L2 error that passes; default: by the precision")
+      ->type_name("ERROR");
+}
+
+void add_commands(CLI::App& app, Arguments& to) {
+  const std::string model = "An ONNX file, `demo` or `gemm MxNxK`";
+  app.add_subcommand("devices", "List the devices")
+      ->add_flag("--json", to.json, "Print the list as JSON");
+  app.add_subcommand("operators", "List the supported ONNX operators");
+
+  CLI::App* run = add_model_command(app, to, "run", "Run a model once", model);
+  run->add_option("-o,--output", to.output, "Save the outputs")->type_name("FILE.npz");
+  run->add_option("--expect", to.expected, "Compare the outputs with these")->type_name("FILE.npz");
+  add_tolerance(*run, to);
+
+  add_tolerance(*add_model_command(app, to, "check",
+                                   "Compare a model with the reference, or run ONNX test folders",
+                                   model + "; or ONNX test folders"),
+                to);
+
+  CLI::App* inspect = add_model_command(app, to, "inspect", "Show a model's kernels", model);
+  inspect->add_option("--target", to.target, "Compile for x86-64-v4, aarch64, sm_90 or the like")
+      ->type_name("TARGET");
+  CLI::Option* source = inspect->add_flag("--source", to.source, "Print the generated source");
+  CLI::Option* assembly = inspect->add_flag("--asm", to.assembly, "Print the machine code");
+  inspect->add_flag("--dot", to.dot, "Print the kernel graph for Graphviz")
+      ->excludes(source, assembly);
+  source->excludes(assembly);
+
+  CLI::App* bench = add_model_command(app, to, "bench", "Time a model and its kernels", model);
+  bench->add_option("--seconds", to.seconds, "How long to measure; default: 1")->type_name("S");
+  bench->add_option("--runs", to.runs, "Take this many samples instead")->type_name("N");
+  bench->add_option("--trace", to.trace, "Save a trace for Perfetto")->type_name("FILE");
+}
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(int count, const char* const* words) {
+  Arguments arguments;
+  CLI::App app("frit compiles ONNX models to fused kernels and runs them on a CPU or GPU.", "frit");
+  app.set_version_flag("--version", "frit " FRIT_VERSION);
+  app.require_subcommand(0, 1);
+  add_commands(app, arguments);
+  try {
+    app.parse(count, words);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    throw InputError(std::string(error.what()) + "; see frit --help");
+  }
+  if (app.get_subcommands().empty()) throw InputError("name a command; see frit --help");
+  arguments.command = app.get_subcommands().front()->get_name();
+  return arguments;
+}
+
+}  // namespace frit::program

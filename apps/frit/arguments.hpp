@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace frit::program {
+
+/// Exit statuses.
+constexpr int success = 0;
+constexpr int failure = 1;
+constexpr int bad_input = 2;
+
+/// The command line as it was typed.
+struct Arguments {
+  std::string command;
+  std::vector<std::string> operands;  ///< the model, or what stands for one
+
+  std::string device;
+  int threads = 0;
+  std::vector<std::string> dims;
+  std::string precision;
+  bool fast_math = false;
+  bool json = false;
+
+  std::vector<std::string> inputs;
+  std::vector<double> mean, deviation;
+  std::string output;
+  std::string expected;
+  std::optional<double> tolerance;
+
+  std::string target;
+  bool source = false, assembly = false, dot = false;
+
+  int runs = 0;
+  double seconds = 1;
+  std::string trace;
+};
+
+/// Gives nothing once it has printed the help or the version. Bad usage is an InputError.
+std::optional<Arguments> parse_arguments(int count, const char* const* words);
+
+}  // namespace frit::program

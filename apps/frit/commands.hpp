@@ -1,0 +1,13 @@
+#pragma once
+
+#include "arguments.hpp"
+
+/// Each returns the exit status.
+namespace frit::program {
+
+int run(const Arguments& arguments);
+int check(const Arguments& arguments);
+int inspect(const Arguments& arguments);
+int bench(const Arguments& arguments);
+
+}  // namespace frit::program

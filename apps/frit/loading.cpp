@@ -1,0 +1,136 @@
+#include "loading.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "picture.hpp"
+#include "text.hpp"
+
+namespace frit::program {
+namespace {
+
+/// The numbers between separators; none if the text is anything else.
+Shape parse_numbers(std::string_view text, std::string_view separator) {
+  Shape numbers;
+  for (;;) {
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), numbers.emplace_back());
+    if (error != std::errc() || numbers.back() < 0) return {};
+    text.remove_prefix(end - text.begin());
+    if (text.empty()) return numbers;
+    if (!text.starts_with(separator)) return {};
+    text.remove_prefix(separator.size());
+  }
+}
+
+std::optional<DType> parse_precision(const std::string& name) {
+  for (const DType dtype : {f64, f32, f16, bf16}) {
+    if (name == name_of(dtype)) return dtype;
+  }
+  if (!name.empty()) reject("--precision must be f64, f32, f16 or bf16, not '{}'", name);
+  return std::nullopt;
+}
+
+const Port* find_port(const std::vector<Port>& ports, std::string_view name) {
+  const auto found = std::ranges::find_if(ports, [&](const Port& port) {
+    return port.sequence ? name.starts_with(port.name + "[") : name == port.name;
+  });
+  return found == ports.end() ? nullptr : &*found;
+}
+
+/// Converts among float types, and among integer types where no value changes.
+Tensor fit_type(const std::string& name, const Tensor& given, const Port* port) {
+  if (port == nullptr || !port->dtype || *port->dtype == given.dtype()) return given;
+  const DType wanted = *port->dtype;
+  if ((wanted >= f16) != (given.dtype() >= f16)) return given;
+  Tensor result = tools::converted(given, wanted);
+  if (wanted < f16 && result.to_vector<double>() != given.to_vector<double>()) {
+    reject("the input '{}' is {} with values that do not fit the model's {}", name, describe(given),
+           name_of(wanted));
+  }
+  note(fmt::format("converting the input '{}' from {} to {}", name, name_of(given.dtype()),
+                   name_of(wanted)));
+  return result;
+}
+
+/// The tensors that one -i gives.
+NamedTensors load_input(const Arguments& arguments, const std::string& given, const Model& model) {
+  const std::vector<Port> ports = model.inputs();
+  // Both a name and a path may contain '='.
+  std::size_t split = given.find('=');
+  while (split != given.npos && find_port(ports, given.substr(0, split)) == nullptr) {
+    split = given.find('=', split + 1);
+  }
+  if (split == given.npos && access(given.c_str(), F_OK) != 0) split = given.find('=');
+  const bool named = split != given.npos;
+  const std::string path = named ? given.substr(split + 1) : given;
+  const auto sole_name = [&] {
+    if (named) return given.substr(0, split);
+    if (ports.size() != 1) {
+      reject("the model has {} inputs; say which one with -i NAME={}", ports.size(), path);
+    }
+    return ports[0].name;
+  };
+  const Device& device = model.options().device;
+  if (is_picture(path)) {
+    const Port* port = find_port(ports, sole_name());
+    if (port == nullptr) reject("the model has no input '{}'", sole_name());
+    return {{port->name, load_picture(path, *port, arguments.mean, arguments.deviation, device)}};
+  }
+  NamedTensors arrays = load_arrays(path, device);
+  if (named && arrays.contains(sole_name())) return {{sole_name(), arrays.at(sole_name())}};
+  if (named && arrays.size() != 1) {
+    reject("'{}' has {} arrays and none is named '{}'", path, arrays.size(), sole_name());
+  }
+  if (named || arrays.contains("")) return {{sole_name(), arrays.begin()->second}};
+  return arrays;
+}
+
+}  // namespace
+
+ModelOptions model_options(const Arguments& arguments) {
+  std::map<std::string, Range> dims;
+  for (const std::string& dim : arguments.dims) {
+    const std::size_t split = dim.rfind('=');
+    const Shape bounds = split == dim.npos ? Shape() : parse_numbers(dim.substr(split + 1), "..");
+    if (bounds.empty() || bounds.size() > 2) {
+      reject("--dim must be NAME=N or NAME=LO..HI, not '{}'", dim);
+    }
+    dims[dim.substr(0, split)] = {bounds.front(), bounds.back()};
+  }
+  const std::optional<DType> precision = parse_precision(arguments.precision);
+  return {Device(arguments.device, arguments.threads), precision, arguments.fast_math, dims};
+}
+
+Model load_model(const Arguments& arguments, const ModelOptions& options) {
+  const std::vector<std::string>& operands = arguments.operands;
+  if (operands[0] == "gemm") {
+    const Shape sizes = operands.size() == 2 ? parse_numbers(operands[1], "x") : Shape();
+    if (sizes.size() != 3) reject("gemm needs its sizes as MxNxK, such as 1024x1024x1024");
+    return tools::gemm_model(sizes[0], sizes[1], sizes[2], options.precision.value_or(f32),
+                             options);
+  }
+  if (operands.size() > 1) reject("'{}' is one operand too many; give inputs with -i", operands[1]);
+  return operands[0] == "demo" ? tools::demo_model(options) : load(operands[0], options);
+}
+
+NamedTensors load_inputs(const Arguments& arguments, const Model& model, bool quiet) {
+  if (arguments.inputs.empty()) {
+    NamedTensors inputs = tools::random_inputs(model);
+    if (!quiet && !inputs.empty()) note("no -i was given, so the inputs are seeded random values");
+    return inputs;
+  }
+  const std::vector<Port> ports = model.inputs();
+  NamedTensors inputs;
+  for (const std::string& given : arguments.inputs) {
+    for (const auto& [name, tensor] : load_input(arguments, given, model)) {
+      if (!inputs.emplace(name, fit_type(name, tensor, find_port(ports, name))).second) {
+        reject("the input '{}' is given twice", name);
+      }
+    }
+  }
+  return inputs;
+}
+
+}  // namespace frit::program

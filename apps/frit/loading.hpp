@@ -1,0 +1,14 @@
+#pragma once
+
+#include "arguments.hpp"
+#include "tools/tools.hpp"
+
+/// From the command line to a model and its inputs.
+namespace frit::program {
+
+ModelOptions model_options(const Arguments& arguments);
+Model load_model(const Arguments& arguments, const ModelOptions& options);
+/// The files given with -i, or else random values. `quiet` leaves out the note about those.
+NamedTensors load_inputs(const Arguments& arguments, const Model& model, bool quiet = false);
+
+}  // namespace frit::program

@@ -1,0 +1,53 @@
+#include <cerrno>
+#include <cstring>
+
+#include "commands.hpp"
+#include "json.hpp"
+#include "text.hpp"
+
+namespace frit::program {
+namespace {
+
+int list_devices(const Arguments& arguments) {
+  const std::vector<DeviceStatus> all = devices();
+  if (arguments.json) {
+    fmt::print("{}", to_json(all));
+    return success;
+  }
+  for (const DeviceStatus& device : all) {
+    fmt::print("{:<10} {:<12} {}\n", device.name, device.available ? "available" : "unavailable",
+               device.reason);
+  }
+  return success;
+}
+
+int dispatch(const Arguments& arguments) {
+  if (arguments.command == "run") return run(arguments);
+  if (arguments.command == "check") return check(arguments);
+  if (arguments.command == "inspect") return inspect(arguments);
+  if (arguments.command == "bench") return bench(arguments);
+  if (arguments.command == "devices") return list_devices(arguments);
+  for (const std::string& name : tools::supported_operators()) fmt::print("{}\n", name);
+  return success;
+}
+
+}  // namespace
+}  // namespace frit::program
+
+int main(int argc, char** argv) {
+  using namespace frit::program;
+  try {
+    const std::optional<Arguments> arguments = parse_arguments(argc, argv);
+    const int status = arguments ? dispatch(*arguments) : success;
+    if (std::fflush(stdout) == 0) return status;
+    note(fmt::format("cannot write the results: {}", std::strerror(errno)));
+  } catch (const frit::InputError& error) {
+    note(error.what());
+    return bad_input;
+  } catch (const std::bad_alloc&) {
+    note("out of memory");
+  } catch (const std::exception& error) {
+    note(error.what());
+  }
+  return failure;
+}

@@ -1,0 +1,148 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "commands.hpp"
+#include "json.hpp"
+#include "loading.hpp"
+#include "text.hpp"
+
+// The commands that compute results and judge them: run and check.
+namespace frit::program {
+namespace {
+
+constexpr std::size_t values_shown = 8;
+constexpr std::size_t classes_shown = 5;
+
+/// The highest scores of what looks like a classifier's output, or else the first values.
+std::string preview(const Tensor& tensor) {
+  const std::vector<double> values = tensor.to_vector<double>();
+  std::string text;
+  if (tensor.dtype() >= f16 && tensor.rank() == 2 && tensor.shape()[0] == 1 &&
+      values.size() > values_shown &&
+      std::ranges::none_of(values, [](double value) { return std::isnan(value); })) {
+    std::vector<std::size_t> order(values.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::partial_sort(order, order.begin() + classes_shown, std::greater(),
+                              [&](std::size_t index) { return values[index]; });
+    order.resize(classes_shown);
+    for (const std::size_t index : order)
+      text += fmt::format("  [{}] {:.4g}", index, values[index]);
+    return "  highest:" + text;
+  }
+  for (std::size_t index = 0; index < std::min(values.size(), values_shown); ++index) {
+    text += tensor.dtype() >= f16 ? fmt::format(" {:.6g}", values[index])
+                                  : fmt::format(" {}", values[index]);
+  }
+  return " " + text + (values.size() > values_shown ? " ..." : "");
+}
+
+double tolerance_for(const Arguments& arguments, const Model& model) {
+  if (arguments.tolerance) return *arguments.tolerance;
+  std::vector<std::optional<DType>> types{model.options().precision};
+  for (const Port& port : model.outputs()) types.push_back(port.dtype);
+  if (std::ranges::count(types, bf16) != 0) return 1e-1;
+  return std::ranges::count(types, f16) != 0 ? 2e-2 : 5e-4;
+}
+
+/// Whether all are within the tolerance. Says so for each, unless the output is JSON.
+bool judge(const Arguments& arguments, const Model& model,
+           const std::vector<tools::Difference>& differences) {
+  const double tolerance = tolerance_for(arguments, model);
+  bool passed = true;
+  for (const tools::Difference& difference : differences) {
+    const bool close = difference.mismatch.empty() && difference.relative_l2 <= tolerance;
+    passed = passed && close;
+    if (arguments.json) continue;
+    fmt::print("{} {} {}\n", close ? "ok    " : "FAILED", printable(difference.name),
+               !difference.mismatch.empty()
+                   ? difference.mismatch
+                   : fmt::format("has a relative L2 error of {:.2e} (tolerance {:g})",
+                                 difference.relative_l2, tolerance));
+  }
+  return passed;
+}
+
+std::vector<tools::Difference> compare_with(const NamedTensors& outputs,
+                                            const NamedTensors& expected) {
+  std::vector<tools::Difference> differences;
+  for (const auto& [name, wanted] : expected) {
+    const auto output = name.empty() && outputs.size() == 1 ? outputs.begin() : outputs.find(name);
+    if (output == outputs.end()) reject("--expect has '{}', which is not an output", name);
+    differences.push_back(tools::compare(output->second, wanted));
+    differences.back().name = output->first;
+  }
+  if (differences.empty()) reject("--expect has no arrays");
+  return differences;
+}
+
+int check_folders(const Arguments& arguments) {
+  std::vector<std::string> folders;
+  for (const std::string& operand : arguments.operands) {
+    const std::vector<std::string> found = tools::find_onnx_tests(operand);
+    if (found.empty()) reject("'{}' is not an ONNX test folder or a folder of them", operand);
+    folders.insert(folders.end(), found.begin(), found.end());
+  }
+  const ModelOptions options = model_options(arguments);
+  std::vector<tools::TestResult> results;
+  std::array<int, 3> counts{};
+  for (const std::string& folder : folders) {
+    show_progress(fmt::format("{} of {}", results.size() + 1, folders.size()));
+    const tools::TestResult& result = results.emplace_back(tools::run_onnx_test(folder, options));
+    show_progress("");
+    ++counts.at(static_cast<int>(result.verdict));
+    if (arguments.json || result.verdict == tools::Verdict::passed) continue;
+    fmt::print("{} {}: {}\n", result.verdict == tools::Verdict::failed ? "FAILED " : "refused",
+               printable(result.name), printable(result.reason));
+  }
+  const auto [passed, failed, refused] = counts;
+  fmt::print("{}", arguments.json ? to_json(results)
+                                  : fmt::format("{} passed, {} failed, {} refused\n", passed,
+                                                failed, refused));
+  return failed > 0 ? failure : refused > 0 ? bad_input : success;
+}
+
+}  // namespace
+
+int run(const Arguments& arguments) {
+  const Model model = load_model(arguments, model_options(arguments));
+  const NamedTensors inputs = load_inputs(arguments, model);
+  const bool compares = !arguments.expected.empty();
+  const NamedTensors expected =
+      compares ? load_arrays(arguments.expected, model.options().device) : NamedTensors();
+  show_progress("compiling");
+  const NamedTensors outputs = model(inputs);
+  model.options().device.wait();
+  show_progress("");
+  if (!arguments.output.empty()) save_arrays(arguments.output, outputs);
+  const auto differences =
+      compares ? compare_with(outputs, expected) : std::vector<tools::Difference>();
+  if (arguments.json) {
+    fmt::print("{}", to_json(outputs, differences));
+  } else {
+    for (const auto& [name, tensor] : outputs) {
+      fmt::print("{} {}{}\n", printable(name), describe(tensor), preview(tensor));
+    }
+  }
+  return judge(arguments, model, differences) ? success : failure;
+}
+
+int check(const Arguments& arguments) {
+  if (!tools::find_onnx_tests(arguments.operands[0]).empty()) return check_folders(arguments);
+  const Model model = load_model(arguments, model_options(arguments));
+  const NamedTensors inputs = load_inputs(arguments, model);
+  show_progress("compiling, and running the reference");
+  const tools::Check result = tools::check_model(model, inputs);
+  show_progress("");
+  const bool passed = judge(arguments, model, result.outputs) && result.warnings.empty();
+  if (arguments.json) {
+    fmt::print("{}", to_json(result, passed));
+  } else {
+    for (const std::string& warning : result.warnings)
+      fmt::print("FAILED {}\n", printable(warning));
+  }
+  return passed ? success : failure;
+}
+
+}  // namespace frit::program

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <frit/device.hpp>
+#include <frit/dtype.hpp>
+#include <frit/error.hpp>
+#include <frit/model.hpp>
+#include <frit/nn.hpp>
+#include <frit/ops.hpp>
+#include <frit/tensor.hpp>

@@ -1,0 +1,161 @@
+#pragma once
+
+#include <frit/tensor.hpp>
+#include <optional>
+#include <variant>
+
+/// Operations with NumPy's names and broadcasting. A negative axis or index counts from the end.
+namespace frit {
+
+/// A tensor or a scalar. A scalar is weak: it takes the type of the tensor beside it.
+struct Operand {
+  Operand(Tensor tensor) : value(std::move(tensor)) {}
+  template <class Number>
+  requires std::is_arithmetic_v<Number> Operand(Number number) {
+    if constexpr (std::is_same_v<Number, bool>) {
+      value = number;
+    } else if constexpr (std::is_floating_point_v<Number>) {
+      value = static_cast<double>(number);
+    } else {
+      value = std::conditional_t<std::is_signed_v<Number>, std::int64_t, std::uint64_t>{number};
+    }
+  }
+
+  std::variant<Tensor, bool, std::int64_t, std::uint64_t, double> value;
+};
+
+using Axes = std::vector<std::int64_t>;
+
+// Creation.
+Tensor zeros(const Shape& shape, DType dtype = f32, const Device& device = {});
+Tensor ones(const Shape& shape, DType dtype = f32, const Device& device = {});
+Tensor full(const Shape& shape, const Operand& element, DType dtype = f32,
+            const Device& device = {});
+/// 0, 1, ... count - 1.
+Tensor arange(std::int64_t count, DType dtype = i64, const Device& device = {});
+
+// Random numbers. A seed gives the same bits on every device and in every release.
+Tensor random_bits(const Shape& shape, std::uint64_t seed, const Device& device = {});  ///< u32
+/// In [0, 1).
+Tensor random_uniform(const Shape& shape, std::uint64_t seed, DType dtype = f32,
+                      const Device& device = {});
+Tensor random_normal(const Shape& shape, std::uint64_t seed, DType dtype = f32,
+                     const Device& device = {});
+
+// Elementwise.
+/// Float to integer truncates and saturates, and NaN gives 0.
+Tensor astype(const Tensor& x, DType dtype);
+/// The same bits as another type of the same size.
+Tensor bitcast(const Tensor& x, DType dtype);
+
+Tensor operator-(const Tensor& x);
+Tensor operator~(const Tensor& x);  ///< logical on bool, as are &, | and ^
+Tensor operator+(const Operand& a, const Operand& b);
+Tensor operator-(const Operand& a, const Operand& b);
+Tensor operator*(const Operand& a, const Operand& b);
+Tensor operator/(const Operand& a, const Operand& b);  ///< true division: integers give f32
+Tensor operator&(const Operand& a, const Operand& b);
+Tensor operator|(const Operand& a, const Operand& b);
+Tensor operator^(const Operand& a, const Operand& b);
+Tensor operator<<(const Operand& a, const Operand& b);
+Tensor operator>>(const Operand& a, const Operand& b);
+Tensor operator==(const Operand& a, const Operand& b);
+Tensor operator!=(const Operand& a, const Operand& b);
+Tensor operator<(const Operand& a, const Operand& b);
+Tensor operator<=(const Operand& a, const Operand& b);
+Tensor operator>(const Operand& a, const Operand& b);
+Tensor operator>=(const Operand& a, const Operand& b);
+
+Tensor floor_divide(const Operand& a, const Operand& b);  ///< an integer divisor of 0 gives 0
+Tensor remainder(const Operand& a, const Operand& b);     ///< likewise
+Tensor pow(const Operand& base, const Operand& exponent);
+Tensor atan2(const Operand& y, const Operand& x);
+Tensor minimum(const Operand& a, const Operand& b);
+Tensor maximum(const Operand& a, const Operand& b);
+Tensor clip(const Tensor& x, const Operand& low, const Operand& high);
+Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false);
+
+Tensor abs(const Tensor& x);
+Tensor sign(const Tensor& x);
+Tensor floor(const Tensor& x);
+Tensor ceil(const Tensor& x);
+Tensor round(const Tensor& x);  ///< ties to even
+Tensor trunc(const Tensor& x);
+Tensor isnan(const Tensor& x);
+Tensor isinf(const Tensor& x);
+Tensor sqrt(const Tensor& x);
+Tensor exp(const Tensor& x);
+Tensor expm1(const Tensor& x);
+Tensor log(const Tensor& x);
+Tensor log1p(const Tensor& x);
+Tensor sin(const Tensor& x);
+Tensor cos(const Tensor& x);
+Tensor tan(const Tensor& x);
+Tensor asin(const Tensor& x);
+Tensor acos(const Tensor& x);
+Tensor atan(const Tensor& x);
+Tensor sinh(const Tensor& x);
+Tensor cosh(const Tensor& x);
+Tensor tanh(const Tensor& x);
+Tensor erf(const Tensor& x);
+
+// Views. They cost nothing by themselves, and are values: `assign` to one leaves its source alone.
+Tensor reshape(const Tensor& x, const Shape& shape);        ///< one size may be -1
+Tensor transpose(const Tensor& x, const Axes& order = {});  ///< by default, reverses the axes
+Tensor broadcast_to(const Tensor& x, const Shape& shape);
+Tensor expand_dims(const Tensor& x, int axis);
+Tensor squeeze(const Tensor& x, int axis);
+/// Python's x[start:stop:step] along one axis.
+Tensor slice(const Tensor& x, int axis, std::optional<std::int64_t> start,
+             std::optional<std::int64_t> stop = {}, std::int64_t step = 1);
+Tensor flip(const Tensor& x, int axis);
+Tensor roll(const Tensor& x, std::int64_t shift, int axis);
+Tensor tile(const Tensor& x, const Shape& repeats);
+Tensor concatenate(const std::vector<Tensor>& parts, int axis = 0);
+Tensor stack(const std::vector<Tensor>& parts, int axis = 0);
+
+enum class PadMode : std::uint8_t { constant, edge, reflect, wrap };
+/// One amount per axis on each side. A negative amount crops.
+Tensor pad(const Tensor& x, const Shape& before, const Shape& after,
+           PadMode mode = PadMode::constant, double fill = 0);
+
+// Reductions, over every axis if none is given. Sums and products of bools and integers have 64
+// bits.
+Tensor sum(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
+Tensor prod(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
+Tensor min(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
+Tensor max(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
+Tensor mean(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
+Tensor var(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
+Tensor any(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
+Tensor all(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
+/// With no axis, the position in the flattened tensor. The first NaN wins.
+Tensor argmin(const Tensor& x, std::optional<int> axis = {}, bool keepdims = false);
+Tensor argmax(const Tensor& x, std::optional<int> axis = {}, bool keepdims = false);
+
+Tensor cumsum(const Tensor& x, int axis);
+Tensor cumprod(const Tensor& x, int axis);
+Tensor cummin(const Tensor& x, int axis);
+Tensor cummax(const Tensor& x, int axis);
+
+// Sorting is stable, with NaN as the largest value.
+Tensor sort(const Tensor& x, int axis = -1, bool descending = false);
+Tensor argsort(const Tensor& x, int axis = -1, bool descending = false);
+struct TopK {
+  Tensor values, indices;
+};
+TopK topk(const Tensor& x, std::int64_t k, int axis = -1, bool largest = true);
+
+// Indexing. An index out of range reads zero or is dropped.
+Tensor take(const Tensor& x, const Tensor& indices, int axis = 0);
+Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis);
+enum class Combine : std::uint8_t { replace, add, multiply, minimum, maximum };
+/// A copy of `x` with the updates combined into it, in row-major order.
+Tensor put_along_axis(const Tensor& x, const Tensor& indices, const Tensor& updates, int axis,
+                      Combine combine = Combine::replace);
+
+// Products.
+Tensor matmul(const Tensor& a, const Tensor& b);
+Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands);
+
+}  // namespace frit

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <cstdint>
+#include <frit/device.hpp>
+#include <frit/dtype.hpp>
+#include <initializer_list>
+#include <map>
+#include <type_traits>
+
+namespace frit {
+
+using Shape = std::vector<std::int64_t>;
+
+/// The DType of an arithmetic type. The 16-bit floats have no C++ type.
+template <class Element>
+constexpr DType dtype_of() {
+  static_assert(std::is_arithmetic_v<Element> && sizeof(Element) <= 8);
+  if (std::is_same_v<Element, bool>) return boolean;
+  if (std::is_floating_point_v<Element>) return sizeof(Element) == 4 ? f32 : f64;
+  const int step = sizeof(Element) == 8 ? 3 : sizeof(Element) / 2;
+  return static_cast<DType>(static_cast<int>(std::is_signed_v<Element> ? i8 : u8) + step);
+}
+
+/// A handle to an array on a device. Operations are lazy: they are fused, compiled and run when a
+/// result is read or passed to `eval`. Copies of a handle refer to the same tensor.
+class Tensor {
+ public:
+  /// Refers to no tensor. Using it is an InputError.
+  Tensor() = default;
+
+  [[nodiscard]] DType dtype() const;
+  [[nodiscard]] Shape shape() const;
+  [[nodiscard]] int rank() const;
+  [[nodiscard]] std::int64_t size() const;
+  [[nodiscard]] Device device() const;
+
+  /// A copy on another device.
+  [[nodiscard]] Tensor to(const Device& device) const;
+
+  /// Replaces the elements for every copy of this handle. What was computed from the tensor
+  /// earlier keeps its value. `source` must have the same dtype, and is broadcast.
+  void assign(const Tensor& source) const;
+
+  /// Writes the elements in row-major order, converted to `dtype`.
+  void read(void* destination, DType dtype) const;
+
+  template <class Element>
+  [[nodiscard]] std::vector<Element> to_vector() const {
+    std::vector<std::conditional_t<std::is_same_v<Element, bool>, char, Element>> elements(size());
+    read(elements.data(), dtype_of<Element>());
+    if constexpr (std::is_same_v<Element, bool>) {
+      return {elements.begin(), elements.end()};
+    } else {
+      return elements;
+    }
+  }
+
+  /// The element of a tensor that has exactly one.
+  template <class Element>
+  [[nodiscard]] Element item() const {
+    Element element{};
+    read_item(&element, dtype_of<Element>());
+    return element;
+  }
+
+ private:
+  friend struct api::Access;
+  struct State;
+
+  void read_item(void* destination, DType dtype) const;
+
+  std::shared_ptr<State> state_;
+};
+
+using NamedTensors = std::map<std::string, Tensor>;
+
+/// Queues the work for several tensors as one program, so that they share what they have in common.
+void eval(const std::vector<Tensor>& tensors);
+
+/// Copies `count` row-major elements from host memory.
+Tensor tensor(const void* elements, std::size_t count, const Shape& shape, DType dtype,
+              const Device& device = {});
+
+template <class Element>
+Tensor tensor(const std::vector<Element>& elements, const Shape& shape, const Device& device = {}) {
+  if constexpr (std::is_same_v<Element, bool>) {
+    const std::vector<char> bytes(elements.begin(), elements.end());
+    return tensor(bytes.data(), bytes.size(), shape, boolean, device);
+  } else {
+    return tensor(elements.data(), elements.size(), shape, dtype_of<Element>(), device);
+  }
+}
+
+/// A vector.
+template <class Element>
+Tensor tensor(const std::vector<Element>& elements, const Device& device = {}) {
+  return tensor(elements, Shape{static_cast<std::int64_t>(elements.size())}, device);
+}
+
+/// Reads a NumPy .npz or .npy file or an ONNX tensor .pb file. The array of a .npy is named "".
+NamedTensors load_arrays(const std::string& path, const Device& device = {});
+/// Writes a NumPy .npz file. NumPy has no bf16, so that is written as f32.
+void save_arrays(const std::string& path, const NamedTensors& tensors);
+
+}  // namespace frit

@@ -1,0 +1,130 @@
+#include <algorithm>
+
+#include "api/operands.hpp"
+#include "support/error.hpp"
+
+// The public operations that make, view and index tensors.
+namespace frit {
+namespace {
+
+using api::axis_of;
+using api::like;
+using api::value_of;
+
+/// The seed is data, so that a new one needs no new kernel.
+ir::Value seed_on(const Device& device, std::uint64_t seed) {
+  return value_of(tensor(&seed, 1, {}, u64, device));
+}
+
+}  // namespace
+
+Tensor zeros(const Shape& shape, DType dtype, const Device& device) {
+  return full(shape, false, dtype, device);
+}
+
+Tensor ones(const Shape& shape, DType dtype, const Device& device) {
+  return full(shape, true, dtype, device);
+}
+
+Tensor arange(std::int64_t count, DType dtype, const Device& device) {
+  return api::Access::wrap(ops::astype(ops::iota(api::checked_shape("arange", {count})), dtype),
+                           device);
+}
+
+Tensor random_bits(const Shape& shape, std::uint64_t seed, const Device& device) {
+  return api::Access::wrap(
+      ops::random_bits(api::checked_shape("random_bits", shape), seed_on(device, seed)), device);
+}
+
+Tensor random_uniform(const Shape& shape, std::uint64_t seed, DType dtype, const Device& device) {
+  const ir::Shape sizes = api::checked_shape("random_uniform", shape);
+  return api::Access::wrap(ops::random_uniform(sizes, dtype, seed_on(device, seed)), device);
+}
+
+Tensor random_normal(const Shape& shape, std::uint64_t seed, DType dtype, const Device& device) {
+  const ir::Shape sizes = api::checked_shape("random_normal", shape);
+  return api::Access::wrap(ops::random_normal(sizes, dtype, seed_on(device, seed)), device);
+}
+
+Tensor reshape(const Tensor& x, const Shape& shape) {
+  return like(x, ops::reshape_to(value_of(x), ir::to_shape(shape)));
+}
+
+Tensor transpose(const Tensor& x, const Axes& order) {
+  ops::Axes reversed = ops::axis_range(0, x.rank());
+  std::ranges::reverse(reversed);
+  return like(x, ops::transpose(
+                     value_of(x),
+                     order.empty() ? reversed : ops::resolve_axes("transpose", order, x.rank())));
+}
+
+Tensor broadcast_to(const Tensor& x, const Shape& shape) {
+  return like(x, ops::broadcast_to(value_of(x), api::checked_shape("broadcast_to", shape)));
+}
+
+Tensor expand_dims(const Tensor& x, int axis) {
+  return like(
+      x, ops::expand_dims(value_of(x), {ops::resolve_axis("expand_dims", axis, x.rank() + 1)}));
+}
+
+Tensor squeeze(const Tensor& x, int axis) {
+  return like(x, ops::squeeze(value_of(x), {axis_of("squeeze", x, axis)}));
+}
+
+Tensor slice(const Tensor& x, int axis, std::optional<std::int64_t> start,
+             std::optional<std::int64_t> stop, std::int64_t step) {
+  const int64_t far = step > 0 ? ops::max_elements + 1 : -ops::max_elements - 1;
+  return like(x, ops::slice(value_of(x), axis_of("slice", x, axis), start.value_or(-far),
+                            stop.value_or(far), step));
+}
+
+Tensor flip(const Tensor& x, int axis) {
+  return like(x, ops::flip(value_of(x), axis_of("flip", x, axis)));
+}
+
+Tensor roll(const Tensor& x, std::int64_t shift, int axis) {
+  const int rolled = axis_of("roll", x, axis);
+  Shape before(x.rank(), 0), after(x.rank(), 0);
+  before[rolled] = x.size() == 0 ? 0 : floor_mod(shift, x.shape()[rolled]);
+  after[rolled] = -before[rolled];
+  return pad(x, before, after, PadMode::wrap);
+}
+
+Tensor tile(const Tensor& x, const Shape& repeats) {
+  return like(x, ops::tile(value_of(x), ir::to_shape(repeats)));
+}
+
+Tensor concatenate(const std::vector<Tensor>& parts, int axis) {
+  return api::among(parts, ops::concatenate(api::values_of(parts), axis));
+}
+
+Tensor stack(const std::vector<Tensor>& parts, int axis) {
+  return api::among(parts, ops::stack(api::values_of(parts), axis));
+}
+
+Tensor pad(const Tensor& x, const Shape& before, const Shape& after, PadMode mode, double fill) {
+  return like(x, ops::pad(value_of(x), ir::to_shape(before), ir::to_shape(after),
+                          static_cast<ops::Border>(mode), ir::number(x.dtype(), fill)));
+}
+
+Tensor take(const Tensor& x, const Tensor& indices, int axis) {
+  return api::among({x, indices},
+                    ops::take(value_of(x), value_of(indices), axis_of("take", x, axis)));
+}
+
+Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis) {
+  return api::among({x, indices}, ops::take_along_axis(value_of(x), value_of(indices),
+                                                       axis_of("take_along_axis", x, axis)));
+}
+
+Tensor put_along_axis(const Tensor& x, const Tensor& indices, const Tensor& updates, int axis,
+                      Combine combine) {
+  using ir::Op;
+  constexpr std::array combines{Op::constant, Op::add, Op::multiply, Op::minimum, Op::maximum};
+  return api::among({x, indices, updates},
+                    ops::put_along_axis(value_of(x), value_of(indices), value_of(updates),
+                                        axis_of("put_along_axis", x, axis),
+                                        combines.at(static_cast<int>(combine))));
+}
+
+}  // namespace frit

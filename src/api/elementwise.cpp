@@ -1,0 +1,129 @@
+#include <frit/nn.hpp>
+
+#include "api/operands.hpp"
+#include "support/error.hpp"
+
+namespace frit {
+namespace {
+
+using api::value_of;
+using ir::Op;
+using ops::Term;
+
+Term term_of(const Operand& operand) {
+  if (const auto* tensor = std::get_if<Tensor>(&operand.value)) return value_of(*tensor);
+  if (const auto* truth = std::get_if<bool>(&operand.value)) return *truth;
+  if (const auto* number = std::get_if<std::int64_t>(&operand.value)) return *number;
+  if (const auto* number = std::get_if<std::uint64_t>(&operand.value)) return *number;
+  return std::get<double>(operand.value);
+}
+
+Tensor among_operands(std::initializer_list<const Operand*> operands, ir::Value value) {
+  std::vector<Tensor> tensors;
+  for (const Operand* operand : operands) {
+    if (const auto* tensor = std::get_if<Tensor>(&operand->value)) tensors.push_back(*tensor);
+  }
+  return api::among(tensors, std::move(value));
+}
+
+Tensor apply(Op op, const Tensor& x) { return api::like(x, ops::unary(op, value_of(x))); }
+
+Tensor apply(ir::Value (*function)(const ir::Value&), const Tensor& x) {
+  return api::like(x, function(value_of(x)));
+}
+
+Tensor apply(Op op, const Operand& a, const Operand& b) {
+  return among_operands({&a, &b}, ops::binary(op, term_of(a), term_of(b)));
+}
+
+Tensor apply(ir::Value (*function)(const Term&, const Term&), const Operand& a, const Operand& b) {
+  return among_operands({&a, &b}, function(term_of(a), term_of(b)));
+}
+
+}  // namespace
+
+Tensor full(const Shape& shape, const Operand& element, DType dtype, const Device& device) {
+  const ir::Shape sizes = api::checked_shape("full", shape);
+  if (const auto* tensor = std::get_if<Tensor>(&element.value)) {
+    return broadcast_to(astype(*tensor, dtype).to(device), shape);
+  }
+  return api::Access::wrap(ir::formula(sizes, ops::constant_of("full", term_of(element), dtype)),
+                           device);
+}
+
+Tensor astype(const Tensor& x, DType dtype) {
+  return api::like(x, ops::astype(value_of(x), dtype));
+}
+
+Tensor bitcast(const Tensor& x, DType dtype) {
+  if (size_of(dtype) != size_of(x.dtype()) || dtype == boolean || x.dtype() == boolean) {
+    refuse("bitcast: cannot read {} as {}", name_of(x.dtype()), name_of(dtype));
+  }
+  return api::like(x, dtype == x.dtype() ? value_of(x) : ir::bitcast(value_of(x), dtype));
+}
+
+Tensor clip(const Tensor& x, const Operand& low, const Operand& high) {
+  return minimum(maximum(x, low), high);
+}
+
+Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false) {
+  const Operand test = condition;
+  return among_operands({&test, &if_true, &if_false},
+                        ops::where(value_of(condition), term_of(if_true), term_of(if_false)));
+}
+
+Tensor operator-(const Tensor& x) { return apply(Op::negate, x); }
+Tensor operator~(const Tensor& x) { return apply(Op::bit_not, x); }
+Tensor operator+(const Operand& a, const Operand& b) { return apply(Op::add, a, b); }
+Tensor operator-(const Operand& a, const Operand& b) { return apply(Op::subtract, a, b); }
+Tensor operator*(const Operand& a, const Operand& b) { return apply(Op::multiply, a, b); }
+Tensor operator/(const Operand& a, const Operand& b) { return apply(ops::operator/, a, b); }
+Tensor operator&(const Operand& a, const Operand& b) { return apply(Op::bit_and, a, b); }
+Tensor operator|(const Operand& a, const Operand& b) { return apply(Op::bit_or, a, b); }
+Tensor operator^(const Operand& a, const Operand& b) { return apply(Op::bit_xor, a, b); }
+Tensor operator<<(const Operand& a, const Operand& b) { return apply(Op::shift_left, a, b); }
+Tensor operator>>(const Operand& a, const Operand& b) { return apply(Op::shift_right, a, b); }
+Tensor operator==(const Operand& a, const Operand& b) { return apply(Op::equal, a, b); }
+Tensor operator!=(const Operand& a, const Operand& b) { return apply(Op::not_equal, a, b); }
+Tensor operator<(const Operand& a, const Operand& b) { return apply(Op::less, a, b); }
+Tensor operator<=(const Operand& a, const Operand& b) { return apply(Op::less_equal, a, b); }
+Tensor operator>(const Operand& a, const Operand& b) { return apply(Op::less, b, a); }
+Tensor operator>=(const Operand& a, const Operand& b) { return apply(Op::less_equal, b, a); }
+
+Tensor floor_divide(const Operand& a, const Operand& b) { return apply(ops::floor_divide, a, b); }
+Tensor remainder(const Operand& a, const Operand& b) { return apply(ops::remainder, a, b); }
+Tensor pow(const Operand& base, const Operand& exponent) {
+  return apply(ops::power, base, exponent);
+}
+Tensor atan2(const Operand& y, const Operand& x) { return apply(Op::atan2, y, x); }
+Tensor minimum(const Operand& a, const Operand& b) { return apply(Op::minimum, a, b); }
+Tensor maximum(const Operand& a, const Operand& b) { return apply(Op::maximum, a, b); }
+
+Tensor abs(const Tensor& x) { return apply(Op::absolute, x); }
+Tensor sign(const Tensor& x) { return apply(ops::sign, x); }
+Tensor floor(const Tensor& x) { return apply(Op::floor, x); }
+Tensor ceil(const Tensor& x) { return apply(Op::ceil, x); }
+Tensor round(const Tensor& x) { return apply(Op::round, x); }
+Tensor trunc(const Tensor& x) { return apply(Op::trunc, x); }
+Tensor isnan(const Tensor& x) { return apply(ops::isnan, x); }
+Tensor isinf(const Tensor& x) { return apply(ops::isinf, x); }
+Tensor sqrt(const Tensor& x) { return apply(Op::sqrt, x); }
+Tensor exp(const Tensor& x) { return apply(Op::exp, x); }
+Tensor expm1(const Tensor& x) { return apply(Op::expm1, x); }
+Tensor log(const Tensor& x) { return apply(Op::log, x); }
+Tensor log1p(const Tensor& x) { return apply(Op::log1p, x); }
+Tensor sin(const Tensor& x) { return apply(Op::sin, x); }
+Tensor cos(const Tensor& x) { return apply(Op::cos, x); }
+Tensor tan(const Tensor& x) { return apply(ops::tan, x); }
+Tensor asin(const Tensor& x) { return apply(ops::asin, x); }
+Tensor acos(const Tensor& x) { return apply(ops::acos, x); }
+Tensor atan(const Tensor& x) { return apply(ops::atan, x); }
+Tensor sinh(const Tensor& x) { return apply(ops::sinh, x); }
+Tensor cosh(const Tensor& x) { return apply(ops::cosh, x); }
+Tensor tanh(const Tensor& x) { return apply(Op::tanh, x); }
+Tensor erf(const Tensor& x) { return apply(Op::erf, x); }
+Tensor relu(const Tensor& x) { return apply(ops::relu, x); }
+Tensor sigmoid(const Tensor& x) { return apply(ops::sigmoid, x); }
+Tensor gelu(const Tensor& x) { return apply(ops::gelu, x); }
+
+}  // namespace frit

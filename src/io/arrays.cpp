@@ -1,0 +1,55 @@
+#include "io/arrays.hpp"
+
+#include "interpret/reference.hpp"
+#include "io/npy.hpp"
+#include "io/zip.hpp"
+#include "onnx/tensor_reader.hpp"
+#include "support/error.hpp"
+#include "support/file.hpp"
+
+namespace frit::io {
+
+NamedArrays read_arrays(const std::string& path) {
+  const auto file = std::make_shared<const MappedFile>(path);
+  const Bytes bytes{file, file->bytes()};
+  if (!is_npy(bytes.view) && !is_zip(bytes.view)) {
+    if (path.ends_with(".pb")) return {onnx::read_tensor(path)};
+    refuse("cannot read '{}': it is not a .npy, .npz or .pb file", path);
+  }
+  std::string member;
+  try {
+    if (is_npy(bytes.view)) return {{"", parse_npy(bytes)}};
+    NamedArrays arrays;
+    for (auto& [name, contents] : parse_zip(bytes)) {
+      member = fmt::format(" (member '{}')", name);
+      arrays[name.ends_with(".npy") ? name.substr(0, name.size() - 4) : name] = parse_npy(contents);
+    }
+    return arrays;
+  } catch (const InputError& error) {
+    refuse("cannot read '{}'{}: {}", path, member, error.what());
+  }
+}
+
+void write_arrays(const std::string& path, const NamedArrays& arrays) {
+  std::vector<ir::Array> stored;
+  std::vector<ZipMember> members;
+  for (const auto& [name, array] : arrays) {
+    const ir::Array& kept = stored.emplace_back(array.dtype == bf16 ? convert(array, f32) : array);
+    members.push_back(
+        {name + ".npy",
+         npy_header(kept),
+         {reinterpret_cast<const char*>(kept.data.get()), static_cast<std::size_t>(kept.bytes())}});
+  }
+  write_zip(path, members);
+}
+
+ir::Array convert(const ir::Array& array, DType dtype) {
+  return array.dtype == dtype ? array : interpret::evaluate(ir::cast(ir::constant(array), dtype));
+}
+
+ir::Array normalized_bools(ir::Array array) {
+  array.dtype = u8;
+  return convert(array, boolean);
+}
+
+}  // namespace frit::io

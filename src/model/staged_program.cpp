@@ -1,0 +1,133 @@
+#include "model/staged_program.hpp"
+
+#include "ir/traverse.hpp"
+#include "support/error.hpp"
+
+namespace frit::model {
+namespace {
+
+/// Every path keeps compiled code and packed weights, so the tree starts afresh beyond this many.
+constexpr int most_paths = 16;
+
+std::string key_of(const ir::Array& answer) {
+  std::string key = ir::to_string(ir::to_shape(answer.shape));
+  return key.append(reinterpret_cast<const char*>(answer.data.get()), answer.bytes());
+}
+
+}  // namespace
+
+StagedProgram::StagedProgram(ir::Values inputs, Tracer tracer,
+                             std::shared_ptr<device::Device> device, CompileOptions options)
+    : inputs_(std::move(inputs)),
+      tracer_(std::move(tracer)),
+      device_(std::move(device)),
+      options_(options) {}
+
+NamedResidents StagedProgram::run(const Residents& inputs, const ir::SymbolValues& symbols,
+                                  Log* log) {
+  Call call{inputs, symbols, log};
+  if (auto outputs = replay(call)) return std::move(*outputs);
+  call.registers = inputs;
+  if (log != nullptr) log->steps.clear();
+  return trace(call);
+}
+
+std::optional<NamedResidents> StagedProgram::replay(Call& call) {
+  for (int position = 0; position < count(stages_);) {
+    Stage& stage = stages_[position];
+    if (stage.question < 0) return conclude(stage, call);
+    execute(stage, call);
+    const auto next = stage.next.find(key_of(download(*device_, call.registers[stage.question])));
+    if (next == stage.next.end()) break;
+    position = next->second;
+  }
+  return std::nullopt;
+}
+
+NamedResidents StagedProgram::trace(Call& call) {
+  std::vector<Stage> retired;  // Lives to the end of the trace, which may reuse its executables.
+  if (++paths_ > most_paths) {
+    retired.swap(stages_);
+    paths_ = 1;
+  }
+  std::erase_if(executables_, [](const auto& entry) { return entry.second.expired(); });
+  Cutter cutter(inputs_);
+  int previous = -1;
+  std::string answer;
+  // The trace passes through the known stages first, and then extends the tree.
+  const auto advance = [&](Stage fresh) -> Stage& {
+    int position = previous < 0 ? 0 : count(stages_);
+    if (previous >= 0) position = stages_[previous].next.emplace(answer, position).first->second;
+    if (position == count(stages_)) {
+      stages_.push_back(std::move(fresh));
+    } else {
+      FRIT_ASSERT(stages_[position].question == fresh.question);
+    }
+    return stages_[previous = position];
+  };
+  const Oracle oracle = [&](const ir::Value& value) {
+    Stage fresh;
+    if (cutter.register_of(value) < 0) fresh.piece = cutter.cut(value);
+    fresh.question = cutter.register_of(value);
+    Stage& stage = advance(std::move(fresh));
+    execute(stage, call);
+    ir::Array array = download(*device_, call.registers.at(stage.question));
+    answer = key_of(array);
+    return array;
+  };
+  Stage last;
+  ir::Values outputs;
+  for (const auto& [name, value] : tracer_(inputs_, oracle)) {
+    last.names.push_back(name);
+    outputs.push_back(value);
+  }
+  if (!outputs.empty()) last.piece = cutter.finish(outputs);
+  return conclude(advance(std::move(last)), call);
+}
+
+void StagedProgram::execute(Stage& stage, Call& call) {
+  if (!stage.piece) return;
+  const ir::Graph& graph = stage.piece->graph;
+  if (!stage.executable) stage.executable = prepare_shared(graph);
+  Residents arguments;
+  for (const int source : stage.piece->reads) arguments.push_back(call.registers.at(source));
+  for (const ir::Value& output : graph.outputs) {
+    std::vector<int64_t> shape;
+    for (const ir::Expr& size : output->shape) {
+      shape.push_back(ir::evaluate_size(size, call.symbols));
+      if (shape.back() < 0)
+        refuse("the inputs are too small: the size {} is negative", ir::to_string(size));
+    }
+    arguments.push_back(allocate(*device_, output->dtype, std::move(shape)));
+    call.registers.push_back(arguments.back());
+  }
+  std::vector<std::byte*> addresses;
+  for (const Resident& argument : arguments) addresses.push_back(argument.memory.get());
+  stage.executable->run(addresses, call.symbols);
+  if (call.log != nullptr) {
+    call.log->steps.push_back({graph, stage.executable, std::move(arguments), call.symbols});
+  }
+}
+
+NamedResidents StagedProgram::conclude(Stage& stage, Call& call) {
+  NamedResidents outputs;
+  if (call.log != nullptr && !call.log->run_last) {
+    if (stage.piece) call.log->steps.push_back({stage.piece->graph});
+    return outputs;
+  }
+  std::size_t next = call.registers.size();
+  execute(stage, call);
+  for (const std::string& name : stage.names) outputs[name] = call.registers.at(next++);
+  return outputs;
+}
+
+std::shared_ptr<plan::Executable> StagedProgram::prepare_shared(const ir::Graph& graph) {
+  // A digest reads every weight, which a program of one stage has no need for.
+  if (stages_.front().question < 0) return prepare(graph, device_, options_);
+  std::weak_ptr<plan::Executable>& entry = executables_[ir::digest_of(graph)];
+  std::shared_ptr<plan::Executable> executable = entry.lock();
+  if (!executable) entry = executable = prepare(graph, device_, options_);
+  return executable;
+}
+
+}  // namespace frit::model

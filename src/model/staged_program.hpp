@@ -1,0 +1,70 @@
+#pragma once
+
+#include "compile.hpp"
+#include "model/cutter.hpp"
+#include "model/resident.hpp"
+
+namespace frit::model {
+
+using NamedResidents = std::map<std::string, Resident>;
+
+/// Asks for the contents of a value in the call that is being traced.
+using Oracle = std::function<ir::Array(const ir::Value&)>;
+/// Builds the outputs from the inputs. It must build the same graph for the same answers.
+using Tracer = std::function<std::map<std::string, ir::Value>(const ir::Values&, const Oracle&)>;
+
+/// One compiled graph as a call ran it.
+struct Step {
+  ir::Graph graph;
+  std::shared_ptr<plan::Executable> executable;
+  Residents arguments;  ///< the inputs, then the outputs
+  ir::SymbolValues symbols;
+};
+
+/// Records a call for the tools.
+struct Log {
+  bool run_last = true;  ///< without, the last step has only its graph and the call no outputs
+  std::vector<Step> steps;
+};
+
+/// A program whose graph may depend on values that it computes, as shapes, branches and loops do.
+/// Each such question ends a stage, and each answer leads to its own next stage. Most programs ask
+/// nothing and are one stage. One thread uses it at a time.
+class StagedProgram {
+ public:
+  StagedProgram(ir::Values inputs, Tracer tracer, std::shared_ptr<device::Device> device,
+                CompileOptions options);
+
+  NamedResidents run(const Residents& inputs, const ir::SymbolValues& symbols, Log* log);
+
+ private:
+  struct Stage {
+    std::optional<Piece> piece;  ///< none if the question is about a register
+    std::shared_ptr<plan::Executable> executable;
+    int question = -1;                ///< a register, or -1 in a last stage
+    std::map<std::string, int> next;  ///< by the answer's shape and bytes
+    std::vector<std::string> names;   ///< of a last stage's outputs
+  };
+
+  struct Call {
+    Residents registers;
+    const ir::SymbolValues& symbols;
+    Log* log;
+  };
+
+  std::optional<NamedResidents> replay(Call& call);
+  NamedResidents trace(Call& call);
+  void execute(Stage& stage, Call& call);
+  NamedResidents conclude(Stage& stage, Call& call);
+  std::shared_ptr<plan::Executable> prepare_shared(const ir::Graph& graph);
+
+  ir::Values inputs_;
+  Tracer tracer_;
+  std::shared_ptr<device::Device> device_;
+  CompileOptions options_;
+  std::vector<Stage> stages_;  ///< a tree, with its root first
+  std::map<Digest, std::weak_ptr<plan::Executable>> executables_;
+  int paths_ = 0;
+};
+
+}  // namespace frit::model

@@ -1,0 +1,149 @@
+#include "onnx/importer.hpp"
+
+#include "onnx/operators/operators.hpp"
+
+namespace frit::onnx {
+namespace {
+
+/// An error that already names its node.
+class NodeError : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// Every name that a node reads, those in its subgraphs included.
+void collect_uses(const Node& node, Names& uses) {
+  uses.insert(uses.end(), node.inputs.begin(), node.inputs.end());
+  for (const Attribute& attribute : node.attributes) {
+    if (!attribute.graph) continue;
+    for (const Node& inner : attribute.graph->nodes) collect_uses(inner, uses);
+    for (const Port& port : attribute.graph->outputs) uses.push_back(port.name);
+  }
+}
+
+/// For each node, the names that no later node or output reads.
+std::vector<Names> last_uses(const Graph& graph) {
+  std::map<Name, int> last;
+  for (int position = 0; position < count(graph.nodes); ++position) {
+    Names uses = graph.nodes[position].outputs;
+    collect_uses(graph.nodes[position], uses);
+    for (const Name name : uses) last[name] = position;
+  }
+  for (const Port& port : graph.outputs) last.erase(port.name);
+  std::vector<Names> result(graph.nodes.size());
+  for (const auto& [name, position] : last) result[position].push_back(name);
+  return result;
+}
+
+Importer::Attributes resolve_attributes(const Node& node, const Importer::Attributes* caller) {
+  Importer::Attributes attributes;
+  for (const Attribute& attribute : node.attributes) {
+    if (attribute.reference.empty()) {
+      attributes[attribute.name] = &attribute;
+    } else if (caller != nullptr && caller->contains(attribute.reference)) {
+      attributes[attribute.name] = caller->at(attribute.reference);
+    }
+  }
+  return attributes;
+}
+
+std::string title_of(const Node& node) {
+  return std::string(node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name);
+}
+
+}  // namespace
+
+Items Importer::run(Items inputs) {
+  return run_scope({.opsets = &model_.opsets, .graph = &model_.graph}, std::move(inputs));
+}
+
+Items Importer::run(const Graph& graph, Items inputs, const Scope& outer) {
+  if (inputs.size() != graph.inputs.size()) {
+    refuse("its subgraph takes {} inputs, but gets {}", graph.inputs.size(), inputs.size());
+  }
+  return run_scope({&outer, outer.opsets, outer.caller, &graph}, std::move(inputs));
+}
+
+Items Importer::run_scope(Scope scope, Items inputs) {
+  const Graph& graph = *scope.graph;
+  nodes_ += std::max(count(graph.nodes), 1);
+  if (nodes_ > max_nodes) refuse("its loops unroll past the limit of {} nodes", max_nodes);
+  inputs.resize(graph.inputs.size());
+  for (int position = 0; position < count(inputs); ++position) {
+    scope.items[graph.inputs[position].name] = std::move(inputs[position]);
+  }
+  // Dead values are dropped, so that a stage does not keep them for later stages.
+  const std::vector<Names> dead = last_uses(graph);
+  for (int position = 0; position < count(graph.nodes); ++position) {
+    const Node& node = graph.nodes[position];
+    try {
+      Items outputs = run_node(node, scope);
+      for (int index = 0; index < count(node.outputs); ++index) {
+        if (node.outputs[index].empty()) continue;
+        if (index >= count(outputs)) refuse("its output {} is not supported", index);
+        finish(outputs[index], title_of(node));
+        scope.items[node.outputs[index]] = std::move(outputs[index]);
+      }
+    } catch (const NodeError&) {
+      throw;
+    } catch (const InputError& error) {
+      throw NodeError(fmt::format("node '{}' ({}): {}", title_of(node), node.op, error.what()));
+    }
+    for (const Name name : dead[position]) scope.items.erase(name);
+  }
+  Items outputs;
+  for (const Port& port : graph.outputs) outputs.push_back(look_up(port.name, scope));
+  return outputs;
+}
+
+Items Importer::run_node(const Node& node, const Scope& scope) {
+  Items inputs;
+  for (const Name name : node.inputs) inputs.push_back(look_up(name, scope));
+  Attributes attributes = resolve_attributes(node, scope.caller);
+  if (const auto called = model_.functions.find(node.op); called != model_.functions.end()) {
+    const Function& function = called->second;
+    for (const Attribute& fallback : function.defaults)
+      attributes.emplace(fallback.name, &fallback);
+    return run_scope({nullptr, &function.opsets, &attributes, &function.body}, std::move(inputs));
+  }
+  const Operator* found = find_operator(node.op);
+  if (found == nullptr) refuse("the operator is not supported");
+  const Opsets& opsets = scope.opsets->contains(node.domain) ? *scope.opsets : model_.opsets;
+  Call call{*this,
+            scope,
+            node,
+            opsets.contains(node.domain) ? opsets.at(node.domain) : 1,
+            std::move(attributes),
+            std::move(inputs)};
+  return apply(*found, call);
+}
+
+Item Importer::look_up(Name name, const Scope& scope) {
+  if (name.empty()) return {};
+  for (const Scope* level = &scope; level != nullptr; level = level->parent) {
+    for (const auto* items : {&level->items, &level->graph->initializers}) {
+      const auto found = items->find(name);
+      if (found == items->end()) continue;
+      const Item& item = found->second;
+      // The oracle may have revealed the value since it was made.
+      return item.value ? Item(knowledge_.fold(item.value), item.narrow) : item;
+    }
+  }
+  refuse("'{}' is used before anything defines it", name);
+}
+
+void Importer::finish(Item& output, const std::string& origin) {
+  if (!output.value) return;
+  ops::check_shape("its result", output.value->shape);
+  const int64_t bytes =
+      ir::product(output.value->shape)->high * static_cast<int64_t>(size_of(output.value->dtype));
+  if (bytes > max_constant_bytes && output.value->primitive != ir::Primitive::constant &&
+      knowledge_.is_constant(output.value)) {
+    refuse("the constant {} is past the limit of {} GiB", ops::describe(output.value),
+           max_constant_bytes >> 30);
+  }
+  output.value = knowledge_.fold(output.value);
+  ir::label({output.value}, origin);
+}
+
+}  // namespace frit::onnx

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "onnx/knowledge.hpp"
+#include "onnx/model.hpp"
+
+namespace frit::onnx {
+
+/// Turns a model's nodes into tensor graphs, for inputs of given types and shapes. Functions are
+/// inlined, branches chosen and loops unrolled.
+class Importer {
+ public:
+  using Attributes = std::map<Name, const Attribute*>;
+
+  /// The names that the nodes of one graph see.
+  struct Scope {
+    const Scope* parent = nullptr;
+    const Opsets* opsets = nullptr;
+    const Attributes* caller = nullptr;  ///< those of the node that called the enclosing function
+    const Graph* graph = nullptr;
+    std::map<Name, Item> items;
+  };
+
+  Importer(const Model& model, Oracle oracle) : model_(model), knowledge_(std::move(oracle)) {}
+
+  /// One item per input of the model gives one per output.
+  Items run(Items inputs);
+  /// Runs a subgraph of a node that is in `outer`.
+  Items run(const Graph& graph, Items inputs, const Scope& outer);
+
+  Knowledge& knowledge() { return knowledge_; }
+  /// A different number each time, for random operators that have no seed.
+  std::uint64_t next_seed() { return seeds_++; }
+
+ private:
+  Items run_scope(Scope scope, Items inputs);
+  Items run_node(const Node& node, const Scope& scope);
+  Item look_up(Name name, const Scope& scope);
+  void finish(Item& output, const std::string& origin);
+
+  const Model& model_;
+  Knowledge knowledge_;
+  int64_t nodes_ = 0;
+  std::uint64_t seeds_ = 0;
+};
+
+}  // namespace frit::onnx

@@ -1,0 +1,230 @@
+#include "onnx/knowledge.hpp"
+
+#include <algorithm>
+
+#include "interpret/reference.hpp"
+#include "ir/traverse.hpp"
+#include "support/error.hpp"
+
+namespace frit::onnx {
+namespace {
+
+using ir::Expr;
+using ir::Exprs;
+using ir::Primitive;
+using ir::Value;
+
+/// Enough for a pair of pads on every axis of the highest rank.
+constexpr int64_t most_folded = 64;
+/// Beyond this many elements, the compiled code is quicker than the interpreter.
+constexpr int64_t most_interpreted = 1 << 16;
+constexpr int most_steps = 512;
+
+/// Writes single elements of a graph without inputs as expressions of symbols.
+class ElementReader {
+ public:
+  /// Null if the element has no short expression.
+  Expr read(const Value& node, const Exprs& at) {
+    if (--steps_ < 0) return {};
+    const auto here = [&](const Expr& expr) {
+      return ir::substitute(expr, ir::bind(ir::axes_of(node->shape), at));
+    };
+    switch (node->primitive) {
+      case Primitive::constant: {
+        const auto position = ir::flatten(at, node->shape).known();
+        if (!position || *position < 0 || *position >= node->data.size()) return {};
+        return ir::constant(node->dtype, node->data.get(*position));
+      }
+      case Primitive::formula: return here(node->formula);
+      case Primitive::pointwise: {
+        const Exprs operands = read_all(node->inputs, at);
+        if (operands.empty()) return {};
+        if (node->op == ir::Op::cast) return ir::cast(operands[0], node->dtype);
+        if (node->op == ir::Op::bitcast) return ir::bitcast(operands[0], node->dtype);
+        // On sizes, rounding down is the same and has a simpler algebra.
+        if (node->op == ir::Op::divide && node->dtype == i64 && operands[0]->low >= 0 &&
+            operands[1]->low > 0) {
+          return operands[0] / operands[1];
+        }
+        return ir::apply(node->op, operands);
+      }
+      case Primitive::view: {
+        const Expr valid = here(node->view.valid);
+        if (!valid.is_true()) return valid.is_false() ? node->view.fill : Expr();
+        Exprs indices;
+        for (const Expr& index : node->view.indices) indices.push_back(here(index));
+        return read(node->inputs[0], indices);
+      }
+      case Primitive::concat: return read_concat(*node, at);
+      case Primitive::reduce: return read_reduce(*node, at);
+      case Primitive::gather: {
+        const Value& source = node->inputs[0];
+        Exprs indices = read_all({node->inputs.begin() + 1, node->inputs.end()}, at);
+        if (count(indices) != source->rank()) return {};
+        for (int axis = 0; axis < source->rank(); ++axis) {
+          if (indices[axis]->high < 0) indices[axis] = indices[axis] + source->shape[axis];
+          if (!ir::in_range(indices[axis], source->shape[axis]).is_true()) return {};
+        }
+        return read(source, indices);
+      }
+      default: return {};
+    }
+  }
+
+ private:
+  Exprs read_all(const ir::Values& nodes, const Exprs& at) {
+    Exprs elements;
+    for (const Value& node : nodes) {
+      elements.push_back(read(node, at));
+      if (!elements.back()) return {};
+    }
+    return elements;
+  }
+
+  Expr read_concat(const ir::Node& node, Exprs at) {
+    Expr& position = at[node.axes[0]];
+    for (const Value& part : node.inputs) {
+      const Expr inside = ir::less(position, part->shape[node.axes[0]]);
+      if (!inside.is_false()) return inside.is_true() ? read(part, at) : Expr();
+      position = position - part->shape[node.axes[0]];
+    }
+    return {};
+  }
+
+  Expr read_reduce(const ir::Node& node, Exprs at) {
+    const auto length = node.inputs[0]->shape[node.axes[0]].known();
+    if (node.axes.size() != 1 || !length) return {};
+    Expr& position = *at.insert(at.begin() + node.axes[0], 0);
+    Expr total = ir::identity(node.op, node.dtype);
+    for (int64_t next = 0; next < *length; ++next) {
+      position = next;
+      const Expr element = read(node.inputs[0], at);
+      if (!element) return {};
+      total = ir::apply(node.op, {total, element});
+    }
+    return total;
+  }
+
+  int steps_ = most_steps;
+};
+
+bool mentions_symbol(const ir::Node& node) {
+  const auto has = [](const Expr& expr) { return expr && (expr->uses & ir::uses_symbol) != 0; };
+  return has(node.formula) || has(node.view.valid) || has(node.view.fill) ||
+         std::ranges::any_of(node.shape, has) || std::ranges::any_of(node.view.indices, has);
+}
+
+Value from_array(const ir::Array& array) {
+  if (array.size() != 1) return ir::constant(array);
+  return ir::formula(ir::to_shape(array.shape), ir::constant(array.dtype, array.get(0)));
+}
+
+}  // namespace
+
+Value from_elements(const ir::Shape& shape, DType dtype, const Exprs& elements) {
+  const auto is_constant = [](const Expr& element) { return element->op == ir::Op::constant; };
+  if (std::ranges::all_of(elements, is_constant)) {
+    const ir::Array array = ir::Array::allocate(dtype, ir::known_shape(shape).value());
+    for (int position = 0; position < count(elements); ++position) {
+      array.set(position, elements[position]->scalar);
+    }
+    return from_array(array);
+  }
+  const Expr position = ir::flatten(ir::axes_of(shape), shape);
+  Expr element = elements.back();
+  for (int earlier = count(elements) - 2; earlier >= 0; --earlier) {
+    element = ir::select(ir::equal(position, earlier), elements[earlier], element);
+  }
+  return ir::formula(shape, element);
+}
+
+Knowledge::Facts& Knowledge::facts_of(const Value& value) {
+  const auto is_known = [&](const Value& node) {
+    const auto found = facts_.find(node.get());
+    return found != facts_.end() && !found->second.node.expired();
+  };
+  for (std::vector pending{&value}; !pending.empty();) {
+    const Value& node = *pending.back();
+    const std::size_t before = pending.size();
+    if (is_known(node)) {
+      pending.pop_back();
+      continue;
+    }
+    for (const Value& input : node->inputs) {
+      if (!is_known(input)) pending.push_back(&input);
+    }
+    if (pending.size() != before) continue;
+    Facts facts{node, node->primitive == Primitive::input, mentions_symbol(*node)};
+    if (node->primitive != Primitive::constant) facts.largest = ir::product(node->shape)->high;
+    for (const Value& input : node->inputs) {
+      const Facts& below = facts_.at(input.get());
+      facts.uses_input |= below.uses_input;
+      facts.uses_symbol |= below.uses_symbol;
+      facts.largest = std::max(facts.largest, below.largest);
+    }
+    facts_[node.get()] = facts;
+  }
+  return facts_.at(value.get());
+}
+
+bool Knowledge::is_constant(const Value& value) {
+  const Facts& facts = facts_of(value);
+  return !facts.uses_input && !facts.uses_symbol;
+}
+
+std::optional<Exprs> Knowledge::symbolic_elements(const Value& value) {
+  if (facts_of(value).uses_input || !ir::known_shape(value->shape)) return std::nullopt;
+  const int64_t size = ir::product(value->shape)->high;
+  if (size > most_folded) return std::nullopt;
+  Exprs elements;
+  for (int64_t position = 0; position < size; ++position) {
+    elements.push_back(ElementReader().read(value, ir::unflatten(position, value->shape)));
+    if (!elements.back()) return std::nullopt;
+  }
+  return elements;
+}
+
+Value Knowledge::fold(const Value& value) {
+  const Facts& facts = facts_of(value);
+  if (facts.answer) return facts.answer;
+  const int64_t size = ir::product(value->shape)->high;
+  if (size == 0 && ir::known_shape(value->shape) && facts.uses_input) {
+    return ir::formula(value->shape, ir::number(value->dtype, 0));
+  }
+  if (facts.uses_input || value->inputs.empty() || size > most_folded) return value;
+  if (facts.uses_symbol) {
+    const auto elements = symbolic_elements(value);
+    return elements ? from_elements(value->shape, value->dtype, *elements) : value;
+  }
+  return facts.largest <= most_interpreted ? from_array(interpret::evaluate(value)) : value;
+}
+
+ir::Array Knowledge::contents(const Value& value) {
+  if (value->primitive == Primitive::constant) return value->data;
+  Facts& facts = facts_of(value);
+  if (facts.answer) return contents(facts.answer);
+  if (ir::product(value->shape)->high > most_interpreted) {
+    refuse("a list of {} numbers is too long to steer an operator", ir::to_string(value->shape));
+  }
+  if (is_constant(value) && facts.largest <= most_interpreted) return interpret::evaluate(value);
+  ir::Array array = oracle_(value);
+  if (ir::known_shape(value->shape)) facts.answer = from_array(array);
+  return array;
+}
+
+Exprs Knowledge::sizes(const Value& value) {
+  if (facts_of(value).uses_symbol) {
+    if (auto elements = symbolic_elements(value)) {
+      for (Expr& element : *elements) element = ir::cast(element, i64);
+      return *elements;
+    }
+  }
+  const ir::Array array = contents(value);
+  Exprs elements;
+  for (int64_t position = 0; position < array.size(); ++position) {
+    elements.emplace_back(array.integer(position));
+  }
+  return elements;
+}
+
+}  // namespace frit::onnx

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "ir/node.hpp"
+
+namespace frit::onnx {
+
+/// Computes a value from the inputs of the call in progress. The graph being built is then valid
+/// only for calls in which the value is the same.
+using Oracle = std::function<ir::Array(const ir::Value&)>;
+
+/// What is known about values while a graph is imported. It folds shape arithmetic, and turns to
+/// the oracle for what depends on the contents of the inputs.
+class Knowledge {
+ public:
+  explicit Knowledge(Oracle oracle) : oracle_(std::move(oracle)) {}
+
+  /// A constant or a formula of symbols if the value is small and known; otherwise itself.
+  ir::Value fold(const ir::Value& value);
+  /// Whether the value depends on no input and no symbol.
+  bool is_constant(const ir::Value& value);
+  ir::Array contents(const ir::Value& value);
+  /// The elements of an integer tensor as sizes, symbolic where they come from shapes.
+  ir::Exprs sizes(const ir::Value& value);
+
+ private:
+  /// Nodes are held weakly, since whoever cuts the graph into stages counts their users.
+  struct Facts {
+    std::weak_ptr<const ir::Node> node;
+    bool uses_input = false;
+    bool uses_symbol = false;
+    int64_t largest = 0;  ///< elements of the largest tensor computed on the way
+    ir::Value answer;     ///< the oracle's
+  };
+
+  Facts& facts_of(const ir::Value& value);
+  std::optional<ir::Exprs> symbolic_elements(const ir::Value& value);
+
+  Oracle oracle_;
+  std::unordered_map<const ir::Node*, Facts> facts_;
+};
+
+/// A tensor with these elements, which are constants or depend on symbols.
+ir::Value from_elements(const ir::Shape& shape, DType dtype, const ir::Exprs& elements);
+
+}  // namespace frit::onnx

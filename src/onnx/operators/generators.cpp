@@ -1,0 +1,138 @@
+#include <bit>
+#include <cmath>
+
+#include "onnx/operators/operators.hpp"
+
+namespace frit::onnx {
+namespace {
+
+Results constant(const Call& call) {
+  if (call.has("value") && call.attribute("value").tensor.value) {
+    return call.attribute("value").tensor;
+  }
+  if (call.has("value_int")) return from_size(call.integer("value_int"));
+  if (call.has("value_ints")) return vector_of(ir::to_shape(call.integers("value_ints")));
+  if (call.has("value_float")) return full({}, f32, call.real("value_float", 0));
+  if (call.has("value_floats")) return vector_of(f32, call.reals("value_floats"));
+  refuse("string and sparse constants are not supported");
+}
+
+Results constant_of_shape(const Call& call) {
+  const Shape shape = call.sizes(0);
+  check_shape("the shape", shape);
+  const Item fill = call.has("value") ? call.attribute("value").tensor : full({}, f32, 0);
+  require(fill.value != nullptr, call, "a tensor as its value");
+  return Item(broadcast_to(scalar(fill.value), shape), fill.narrow);
+}
+
+Results range(const Call& call) {
+  const DType dtype = call[0]->dtype;
+  Expr length;
+  if (is_float(dtype)) {
+    const double steps = std::ceil((call.known_real(1) - call.known_real(0)) / call.known_real(2));
+    require(steps <= static_cast<double>(max_elements), call, "a finite number of steps");
+    length = static_cast<int64_t>(std::max(steps, 0.0));
+  } else {
+    const int64_t step = bounded("the step", call.known_integer(2), -max_elements, max_elements);
+    require(step != 0, call, "a step other than 0");
+    const Expr distance = call.size(1) - call.size(0);
+    length = ir::maximum(ir::ceil_div(step > 0 ? distance : -distance, std::abs(step)), 0);
+  }
+  check_shape("the range", {length});
+  const DType wide = compute_type(dtype);
+  const auto operand = [&](int input) {
+    return astype(scalar(call.importer.knowledge().fold(call[input])), wide);
+  };
+  return astype(operand(0) + astype(iota({length}), wide) * operand(2), dtype);
+}
+
+DType result_type(const Call& call, DType fallback) {
+  const Element element = call.element("dtype", element_of(fallback));
+  require(!is_narrow(element), call, "a dtype of at least 8 bits that is not float8");
+  return storage_type(element);
+}
+
+Results eye_like(const Call& call) {
+  const Shape& shape = call(0, 2)->shape;
+  return astype(equal(iota(shape, 1) - iota(shape, 0), call.integer("k", 0)),
+                result_type(call, call[0]->dtype));
+}
+
+Results one_hot(const Call& call) {
+  const int rank = call[0]->rank() + 1;
+  const int axis = resolve_axis("its result", call.integer("axis", -1), rank);
+  const Expr depth = call.size(1);
+  check_shape("the depth", {depth});
+  Value indices = expand_dims(astype(call[0], i64), {axis});
+  if (call.opset >= 11) indices = where(less(indices, 0), indices + from_size(depth), indices);
+  const Value values = reshape_to(call[2], {2});
+  return where(equal(indices, along(iota({depth}), axis, rank)), pick(values, 0, 1),
+               pick(values, 0, 0));
+}
+
+/// A model is a function of its inputs, so a random operator repeats its numbers on every call.
+Value seed_of(const Call& call) {
+  std::uint64_t seed = call.importer.next_seed() << 32;
+  if (call.has("seed")) {
+    const Attribute& given = call.attribute("seed");
+    seed += given.reals.empty() ? call.integer("seed")
+                                : std::bit_cast<std::uint32_t>(static_cast<float>(given.reals[0]));
+  }
+  return ir::formula({}, ir::constant(u64, {static_cast<int64_t>(seed)}));
+}
+
+template <bool normal>
+Results random(const Call& call) {
+  const Shape shape = call.has(0) ? call[0]->shape : ir::to_shape(call.integers("shape"));
+  check_shape("the shape", shape);
+  const DType dtype = result_type(call, call.has(0) ? call[0]->dtype : f32);
+  if (normal) {
+    return random_normal(shape, dtype, seed_of(call)) * call.real("scale", 1) +
+           call.real("mean", 0);
+  }
+  const double low = call.real("low", 0);
+  return random_uniform(shape, dtype, seed_of(call)) * (call.real("high", 1) - low) + low;
+}
+
+Results bernoulli(const Call& call) {
+  return astype(less(random_uniform(call[0]->shape, f32, seed_of(call)), call[0]),
+                result_type(call, call[0]->dtype));
+}
+
+Results multinomial(const Call& call) {
+  const Value bounds = cumulative(Op::add, softmax(widen(call(0, 2)), {1}), 1);
+  const Shape shape{call[0]->shape[0], bounded("sample_size", call.integer("sample_size", 1), 0),
+                    1};
+  const Value passed = less_equal(expand_dims(slice(bounds, 1, 0, -1), {1}),
+                                  random_uniform(shape, f32, seed_of(call)));
+  return astype(sum(astype(passed, i64), {2}), result_type(call, i32));
+}
+
+Results dropout(const Call& call) {
+  const bool training = call.has(2) && call.known_integer(2) != 0;
+  if (training && (!call.has(1) || call.known_real(1) != 0)) {
+    refuse("dropout in training mode is not supported; export the model in evaluation mode");
+  }
+  return Values{call[0], full(call[0]->shape, call.opset < 10 ? call[0]->dtype : boolean, 1)};
+}
+
+constexpr Operator operators[] = {
+    {"Constant", constant},
+    {"ConstantOfShape", constant_of_shape},
+    {"Range", range},
+    {"EyeLike", eye_like},
+    {"OneHot", one_hot},
+    {"RandomNormal", random<true>},
+    {"RandomNormalLike", random<true>},
+    {"RandomUniform", random<false>},
+    {"RandomUniformLike", random<false>},
+    {"Bernoulli", bernoulli},
+    {"Multinomial", multinomial},
+    {"Dropout", dropout},
+};
+
+}  // namespace
+
+Operators generator_operators() { return operators; }
+
+}  // namespace frit::onnx

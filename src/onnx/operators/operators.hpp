@@ -1,0 +1,41 @@
+#pragma once
+
+#include <span>
+
+#include "onnx/operators/call.hpp"
+
+namespace frit::onnx {
+
+constexpr int64_t newest_opset = 27;
+
+/// What an operator does with the types that have no DType.
+enum class Narrow : std::uint8_t {
+  refused,
+  moved,    ///< the outputs have the first input's type
+  handled,  ///< the operator reads and sets Item::narrow itself
+};
+
+struct Operator {
+  const char* name;  ///< as in Node::op
+  Results (*import)(const Call&);
+  Narrow narrow = Narrow::refused;
+};
+using Operators = std::span<const Operator>;
+
+const Operator* find_operator(std::string_view name);
+std::vector<std::string> operator_names();
+Items apply(const Operator& op, const Call& call);
+
+// Each family has its own file.
+Operators elementwise_operators();
+Operators activation_operators();
+Operators shape_operators();
+Operators generator_operators();
+Operators indexing_operators();
+Operators reduction_operators();
+Operators normalization_operators();
+Operators linear_operators();
+Operators window_operators();
+Operators cast_operators();
+
+}  // namespace frit::onnx

@@ -1,0 +1,200 @@
+#include <algorithm>
+
+#include "ir/traverse.hpp"
+#include "onnx/operators/operators.hpp"
+
+namespace frit::onnx {
+namespace {
+
+Axes axes_or_all(const Integers& axes, int rank) {
+  return axes.empty() ? axis_range(0, rank) : resolve_axes("input 0", axes, rank);
+}
+
+Results shape_of(const Call& call) {
+  const int rank = call[0]->rank();
+  const auto position = [&](int64_t bound) {
+    return static_cast<int>(std::clamp<int64_t>(bound < 0 ? bound + rank : bound, 0, rank));
+  };
+  const int start = position(call.integer("start", 0));
+  return vector_of(
+      part_of(call[0]->shape, start, std::max(start, position(call.integer("end", rank)))));
+}
+
+Results reshape(const Call& call) {
+  Shape shape = call.sizes(1, "shape");
+  for (int axis = 0; axis < count(shape); ++axis) {
+    if (shape[axis].known() != 0 || call.flag("allowzero")) continue;
+    require(axis < call[0]->rank(), call, "a dimension to copy for each size of 0");
+    shape[axis] = call[0]->shape[axis];
+  }
+  return reshape_to(call[0], shape);
+}
+
+Results flatten(const Call& call) {
+  const Shape& shape = call[0]->shape;
+  const int axis = call.integer("axis", 1) == count(shape) ? count(shape) : call.axis(1);
+  return reshape_to(call[0], {ir::product(part_of(shape, 0, axis)),
+                              ir::product(part_of(shape, axis, count(shape)))});
+}
+
+Results squeeze_axes(const Call& call) {
+  Axes axes = resolve_axes("input 0", call.known_integers(1, "axes"), call[0]->rank());
+  if (axes.empty()) {
+    axes = axis_range(0, call[0]->rank());
+    std::erase_if(axes, [&](int axis) {
+      const Expr& size = call[0]->shape[axis];
+      return size->low > 1 || fixed_size("squeeze", size) != 1;
+    });
+  }
+  return squeeze(call[0], axes);
+}
+
+Results unsqueeze(const Call& call) {
+  const Integers axes = call.known_integers(1, "axes");
+  return expand_dims(call[0], resolve_axes("its result", axes, call[0]->rank() + count(axes)));
+}
+
+Results permute(const Call& call) {
+  Axes order = axes_or_all(call.integers("perm"), call[0]->rank());
+  if (!call.has("perm")) std::ranges::reverse(order);
+  return transpose(call[0], order);
+}
+
+Results expand(const Call& call) {
+  const Shape shape = call.sizes(1);
+  check_shape("the shape", shape);
+  return broadcast_to(call[0], broadcast_shapes("expand", call[0]->shape, shape));
+}
+
+Results join(const Call& call) {
+  // Exporters join a 1-D empty tensor to one of any rank.
+  Values parts = call.tensors();
+  std::erase_if(parts, [](const Value& part) { return part->shape == Shape{0}; });
+  return concatenate(parts.empty() ? call.tensors() : parts, call.integer("axis", 1));
+}
+
+Results split_parts(const Call& call) {
+  const int axis = call.axis(0);
+  Exprs lengths = call.sizes(1, "split");
+  if (lengths.empty()) {
+    const int parts = count(call.node.outputs);
+    const Expr& size = call[0]->shape[axis];
+    for (int part = 0; part < parts; ++part) {
+      const Expr length = ir::ceil_div(size, parts);
+      lengths.push_back(ir::maximum(ir::minimum(length, size - length * part), 0));
+    }
+  }
+  return split(call[0], axis, lengths);
+}
+
+Results slice_axes(const Call& call) {
+  const Exprs starts = call.sizes(1, "starts");
+  const Exprs ends = call.sizes(2, "ends");
+  Axes axes = resolve_axes("input 0", call.known_integers(3, "axes"), call[0]->rank());
+  if (axes.empty()) axes = axis_range(0, std::min(count(starts), call[0]->rank()));
+  const Integers steps = call.has(4) ? call.known_integers(4) : Integers(axes.size(), 1);
+  require(starts.size() == axes.size() && ends.size() == axes.size() && steps.size() == axes.size(),
+          call, "one start, end and step per axis");
+  Value result = call[0];
+  for (int position = 0; position < count(axes); ++position) {
+    // Unlike in Python, a backward slice that starts before the front takes the first element.
+    const Expr start = ir::maximum(starts[position], -result->shape[axes[position]]);
+    result = slice(result, axes[position], start, ends[position], steps[position]);
+  }
+  return result;
+}
+
+Results pad_axes(const Call& call) {
+  const Value& source = call[0];
+  const Exprs pads = call.sizes(1, "pads");
+  const Axes axes = axes_or_all(call.known_integers(3), source->rank());
+  require(pads.size() == 2 * axes.size(), call, "two pads per axis");
+  Exprs before(source->rank(), 0), after(source->rank(), 0);
+  for (int position = 0; position < count(axes); ++position) {
+    before[axes[position]] = pads[position];
+    after[axes[position]] = pads[position + axes.size()];
+  }
+  const auto border = Border(call.choice("mode", {"constant", "edge", "reflect", "wrap"}));
+  const bool has_fill = call.has(2) && ir::product(call[2]->shape).known() != 0;
+  const Value fill =
+      astype(has_fill ? scalar(call[2]) : full({}, f64, call.real("value", 0)), source->dtype);
+  const std::optional<Expr> fixed = uniform_element(fill);
+  const Value padded = pad(source, before, after, border, fixed.value_or(Expr()));
+  if (fixed || border != Border::constant) return padded;
+  return where(pad(full(source->shape, boolean, 1), before, after), padded, fill);
+}
+
+Results center_crop_pad(const Call& call) {
+  const Exprs shape = call.sizes(1);
+  const Axes axes = axes_or_all(call.integers("axes"), call[0]->rank());
+  require(shape.size() == axes.size(), call, "one size per axis");
+  check_shape("the shape", shape);
+  Value result = call[0];
+  for (int position = 0; position < count(axes); ++position) {
+    const Expr change = shape[position] - result->shape[axes[position]];
+    const Expr before = ir::maximum(change, 0) / 2 - ir::maximum(-change, 0) / 2;
+    result = pad_axis(result, axes[position], before, change - before);
+  }
+  return result;
+}
+
+Results depth_to_space(const Call& call) {
+  const Shape& from = call(0, 4)->shape;
+  const int64_t block = bounded("blocksize", call.integer("blocksize"), 1, 1 << 15);
+  const Expr depth = from[1] / (block * block);
+  const Value moved =
+      call.choice("mode", {"DCR", "CRD"}) == 0
+          ? transpose(reshape_to(call[0], {from[0], block, block, depth, from[2], from[3]}),
+                      {0, 3, 4, 1, 5, 2})
+          : transpose(reshape_to(call[0], {from[0], depth, block, block, from[2], from[3]}),
+                      {0, 1, 4, 2, 5, 3});
+  return reshape_to(moved, {from[0], depth, from[2] * block, from[3] * block});
+}
+
+Results space_to_depth(const Call& call) {
+  const Shape& from = call(0, 4)->shape;
+  const int64_t block = bounded("blocksize", call.integer("blocksize"), 1, 1 << 15);
+  const Expr height = from[2] / block;
+  const Expr width = from[3] / block;
+  const Value blocks = reshape_to(call[0], {from[0], from[1], height, block, width, block});
+  return reshape_to(transpose(blocks, {0, 3, 5, 1, 2, 4}),
+                    {from[0], from[1] * (block * block), height, width});
+}
+
+Results triangle(const Call& call) {
+  check_rank("input 0", call[0], 2, max_rank);
+  const Shape matrix = part_of(call[0]->shape, call[0]->rank() - 2, call[0]->rank());
+  const Value diagonal = iota(matrix, 1) - iota(matrix, 0);
+  const Value chosen = call.has(1) ? scalar(call[1]) : from_size(0);
+  const Value kept =
+      call.flag("upper", true) ? less_equal(chosen, diagonal) : less_equal(diagonal, chosen);
+  return where(kept, call[0], false);
+}
+
+constexpr Operator operators[] = {
+    {"Identity", [](const Call& call) -> Results { return call.inputs; }, Narrow::handled},
+    {"Shape", shape_of, Narrow::handled},
+    {"Size", [](const Call& call) -> Results { return from_size(ir::product(call[0]->shape)); },
+     Narrow::handled},
+    {"Reshape", reshape, Narrow::moved},
+    {"Flatten", flatten, Narrow::moved},
+    {"Squeeze", squeeze_axes, Narrow::moved},
+    {"Unsqueeze", unsqueeze, Narrow::moved},
+    {"Transpose", permute, Narrow::moved},
+    {"Expand", expand, Narrow::moved},
+    {"Tile", [](const Call& call) -> Results { return tile(call[0], call.sizes(1)); }},
+    {"Concat", join},
+    {"Split", split_parts, Narrow::moved},
+    {"Slice", slice_axes, Narrow::moved},
+    {"Pad", pad_axes, Narrow::moved},
+    {"CenterCropPad", center_crop_pad},
+    {"DepthToSpace", depth_to_space},
+    {"SpaceToDepth", space_to_depth},
+    {"Trilu", triangle},
+};
+
+}  // namespace
+
+Operators shape_operators() { return operators; }
+
+}  // namespace frit::onnx

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "onnx/model.hpp"
+
+namespace frit::onnx {
+
+struct NamedTensor {
+  std::string_view name;
+  ir::Array array;
+  Element element = Element::undefined;
+};
+
+/// Reads TensorProto messages, leaving their elements in place where it can.
+class TensorReader {
+ public:
+  /// Maps a file. External data may lie beside it.
+  explicit TensorReader(const std::string& path);
+  /// Takes over bytes in memory, which can have no external data.
+  explicit TensorReader(std::shared_ptr<const std::string> bytes);
+
+  [[nodiscard]] std::string_view bytes() const { return bytes_; }
+  [[nodiscard]] const std::shared_ptr<const void>& owner() const { return owner_; }
+  /// `message` is a part of bytes().
+  NamedTensor read(std::string_view message);
+
+ private:
+  struct Message;
+  ir::Array locate(const Message& message, int64_t bytes);
+  std::shared_ptr<const MappedFile> open_external(std::string_view location);
+
+  std::string path_;
+  std::shared_ptr<const void> owner_;
+  const MappedFile* file_ = nullptr;
+  std::string_view bytes_;
+  std::map<std::string_view, std::shared_ptr<const MappedFile>> external_;
+};
+
+/// The tensors in a .pb file that holds a value of the port's kind: one, a sequence's, or an
+/// optional's. An empty optional gives no list.
+std::optional<std::vector<ir::Array>> read_value(const std::string& path, const Port& port);
+
+/// A .pb file with one tensor, and the tensor's name.
+std::pair<std::string, ir::Array> read_tensor(const std::string& path);
+
+}  // namespace frit::onnx
