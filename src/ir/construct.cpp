@@ -52,6 +52,7 @@ std::optional<Interval> binary_bounds(Op op, const ExprNode& a, const ExprNode& 
 
 std::optional<Interval> infer_bounds(const ExprNode& node) {
   const Exprs& args = node.args;
+  if (node.op == Op::splat) return bounds_of(args[0]);
   if (node.dtype == u64 || node.dtype == boolean) return std::nullopt;
   if (is_binary(node.op)) return binary_bounds(node.op, *args[0], *args[1]);
   switch (node.op) {
@@ -59,7 +60,6 @@ std::optional<Interval> infer_bounds(const ExprNode& node) {
       if (is_float(args[0]->dtype) || args[0]->dtype == u64) return std::nullopt;
       return bounds_of(args[0]);
     case Op::select: return hull(bounds_of(args[1]), bounds_of(args[2]));
-    case Op::splat:
     case Op::extract: return bounds_of(args[0]);
     case Op::ramp: return Interval{0, node.lanes - 1};
     default: return std::nullopt;

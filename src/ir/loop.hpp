@@ -8,6 +8,8 @@
 /// The Loop level: structured SSA. Every operand is a constant, a symbol or a value, and effects
 /// happen in statement order. A load has one index, the offset in elements: a scalar for adjacent
 /// lanes, or a vector to gather. Its `valid` is a scalar or a vector. It has its memory's dtype.
+/// Integer division and shifts are as in C and always defined: there is no floor_divide or
+/// remainder.
 namespace frit::ir {
 
 enum class Space : std::uint8_t {

@@ -61,6 +61,7 @@ class Builder {
   ir::Expr operation(const ir::Expr& expr, ir::Bindings& seen);
   ir::Expr convert(const ir::Expr& leaf, DType dtype);
   ir::Expr define(const ir::Expr& operation, const ir::Expr& bounds = {});
+  ir::Expr define_all(const ir::Expr& expr);
   ir::Expr concrete(const ir::Expr& result);
   [[nodiscard]] DType index_type(const ir::Expr& expr) const;
   std::vector<ir::Statement> nested(const std::function<void()>& body);

@@ -1,0 +1,131 @@
+#include "compile.hpp"
+
+#include <algorithm>
+
+#include "backend.hpp"
+#include "interpret/executable.hpp"
+#include "passes/passes.hpp"
+#include "plan/assemble.hpp"
+#include "support/environment.hpp"
+#include "support/error.hpp"
+#include "support/parallel.hpp"
+
+namespace frit {
+namespace {
+
+/// Verifies the result of a stage, and shows it when FRIT_DEBUG asks for that.
+template <class Level>
+void check(std::string_view stage, const Level& level, int debug) {
+  if (debug >= debug_stages)
+    debug_print(fmt::format("=== after {} ===\n{}", stage, ir::to_string(level)));
+  ir::verify(level);
+}
+
+struct Code {
+  std::vector<ir::Function> functions;  ///< one for each distinct kernel
+  std::vector<plan::Call> calls;
+  std::vector<std::vector<const ir::Function*>> units;
+};
+
+int64_t statement_count(const std::vector<ir::Statement>& block) {
+  int64_t total = count(block);
+  for (const ir::Statement& statement : block)
+    total += statement_count(statement.body) + statement_count(statement.otherwise);
+  return total;
+}
+
+/// Deals the functions into one translation unit per core, or fewer if they are small, or more if
+/// they are so large that the compiler would need much memory. Returns the unit of each.
+std::vector<int> deal_units(Code& code) {
+  constexpr int64_t smallest_unit = 1000;
+  constexpr int64_t largest_unit = 40000;
+  std::vector<int64_t> sizes;
+  int64_t total = 0;
+  for (const ir::Function& function : code.functions)
+    total += sizes.emplace_back(1 + statement_count(function.body));
+  const int64_t units =
+      std::max(std::min<int64_t>(ceil_div(total, smallest_unit), available_cores()),
+               ceil_div(total, largest_unit));
+  std::vector<int64_t> loads(std::min<int64_t>(units, count(sizes)));
+  code.units.resize(loads.size());
+  std::vector<int> unit_of;
+  for (int f = 0; f < count(sizes); ++f) {
+    const auto unit = unit_of.emplace_back(
+        static_cast<int>(std::min_element(loads.begin(), loads.end()) - loads.begin()));
+    loads[unit] += sizes[f];
+    code.units[unit].push_back(&code.functions[f]);
+  }
+  return unit_of;
+}
+
+Code generate(const ir::Program& program, const Target& target) {
+  Code code;
+  std::vector<ir::LocalKernel> distinct;
+  std::vector<int> function_of;
+  std::unordered_map<Digest, int, DigestHash> numbers;
+  for (const ir::Kernel& kernel : program.kernels) {
+    ir::LocalKernel local = ir::localize(kernel, program.buffers);
+    code.calls.push_back({.buffers = local.global});
+    function_of.push_back(numbers.emplace(local.digest, count(distinct)).first->second);
+    if (function_of.back() == count(distinct)) distinct.push_back(std::move(local));
+  }
+  code.functions.resize(distinct.size());
+  parallel_for(count(distinct), [&](int f) {
+    code.functions[f] = backend_for(target).lower(distinct[f], target);
+    code.functions[f].name = fmt::format("{}_{}", plan::kernel_name(distinct[f].kernel), f);
+  });
+  const std::vector<int> unit_of = deal_units(code);
+  for (int k = 0; k < count(code.calls); ++k) {
+    code.calls[k].function = &code.functions[function_of[k]];
+    code.calls[k].module = unit_of[function_of[k]];
+  }
+  return code;
+}
+
+}  // namespace
+
+plan::Plan compile(const ir::Graph& graph, const Target& target, const CompileOptions& options) {
+  const Backend& backend = backend_for(target);
+  const int debug = read_environment().debug;
+  check("import", graph, debug);
+  const ir::Graph simplified = passes::simplify(graph);
+  check("simplify", simplified, debug);
+
+  ir::Program program = passes::fuse(simplified, options.precision, options.argument_alignment);
+  check("fuse", program, debug);
+  passes::fold_scales(program);
+  passes::choose_layouts(program);
+  check("layout", program, debug);
+  backend.prepare(program, target);
+  passes::remove_dead_code(program);
+  check("prepare", program, debug);
+
+  const plan::Weights weights = plan::split_off_weights(program);
+  const Code code = generate(program, target);
+  for (const ir::Function& function : code.functions) check("lower", function, debug);
+
+  plan::Plan plan{.target = target, .inputs = count(graph.inputs), .outputs = count(graph.outputs)};
+  plan::assemble(plan, program, code.calls, weights);
+  for (const auto& unit : code.units) {
+    plan.sources.push_back(backend.print(unit, target, options.fast_math));
+    if (debug >= debug_source) debug_print(plan.sources.back());
+  }
+  plan.weights = {u8, {weights.bytes}};
+  if (!options.build) return plan;
+
+  plan.binaries.resize(plan.sources.size());
+  parallel_for(count(plan.sources), [&](int unit) {
+    plan.binaries[unit] = backend.build(plan.sources[unit], target, options.fast_math);
+  });
+  plan.weights = plan::compute_weights(weights, program.buffers);
+  return plan;
+}
+
+std::shared_ptr<plan::Executable> prepare(const ir::Graph& graph,
+                                          const std::shared_ptr<device::Device>& device,
+                                          const CompileOptions& options) {
+  if (device->target().family == Family::reference) return interpret::make_executable(graph);
+  return plan::instantiate(compile(graph, device->target(), options), device);
+}
+
+}  // namespace frit

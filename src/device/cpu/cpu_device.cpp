@@ -1,0 +1,96 @@
+#include "device/cpu/cpu_device.hpp"
+
+#include <unistd.h>
+
+#include <cstring>
+#include <fstream>
+
+#include "device/cpu/shared_object.hpp"
+#include "device/cpu/task_list.hpp"
+#include "support/error.hpp"
+#include "support/memory.hpp"
+
+namespace frit::device::cpu {
+namespace {
+
+std::string processor_name() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    const std::size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "CPU";
+}
+
+class HostDevice final : public Device {
+ public:
+  explicit HostDevice(Target target) : target_(std::move(target)) {
+    workers_->threads = target_.cores;
+  }
+
+  [[nodiscard]] std::string name() const override {
+    return target_.family == Family::cpu ? "cpu" : "reference";
+  }
+  [[nodiscard]] std::string description() const override {
+    if (target_.family == Family::reference) return "a slow interpreter to check results against";
+    return fmt::format("{}, {}, {} thread{}", processor_name(), target_.name, target_.cores,
+                       target_.cores == 1 ? "" : "s");
+  }
+  [[nodiscard]] const Target& target() const override { return target_; }
+  [[nodiscard]] bool is_host() const override { return true; }
+
+  Memory allocate(std::int64_t bytes) override { return allocate_host(bytes); }
+  void upload(std::byte* to, const void* from, std::int64_t bytes) override {
+    download(to, static_cast<const std::byte*>(from), bytes);
+  }
+  void download(void* to, const std::byte* from, std::int64_t bytes) override {
+    if (bytes > 0) std::memmove(to, from, bytes);
+  }
+  void copy(std::byte* to, const std::byte* from, std::int64_t bytes) override {
+    download(to, from, bytes);
+  }
+
+  std::shared_ptr<Module> load(std::string_view binary) override {
+    return std::make_shared<SharedObject>(binary);
+  }
+  std::unique_ptr<Recording> record(std::vector<std::shared_ptr<Module>> modules,
+                                    std::vector<Launch> launches) override {
+    return record_tasks(workers_, std::move(modules), std::move(launches));
+  }
+  void wait() override {}
+
+ private:
+  Target target_;
+  std::shared_ptr<Workers> workers_ = std::make_shared<Workers>();
+};
+
+const char* host_target_name() {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+    return "x86-64-v4";
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+      __builtin_cpu_supports("bmi2"))
+    return "x86-64-v3";
+#elif defined(__aarch64__)
+  return "aarch64";
+#endif
+  return "portable";
+}
+
+}  // namespace
+
+Target host_target(int threads) {
+  Target target = target_named(host_target_name());
+  target.cores = threads;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  if (const long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) target.cache_bytes = bytes;
+#endif
+  return target;
+}
+
+std::shared_ptr<Device> open_host(Target target) {
+  return std::make_shared<HostDevice>(std::move(target));
+}
+
+}  // namespace frit::device::cpu

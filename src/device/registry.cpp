@@ -1,0 +1,115 @@
+#include <algorithm>
+#include <charconv>
+#include <map>
+#include <mutex>
+
+#include "device/cpu/cpu_device.hpp"
+#include "device/cuda/cuda_device.hpp"
+#include "support/environment.hpp"
+#include "support/error.hpp"
+#include "support/parallel.hpp"
+
+namespace frit::device {
+namespace {
+
+struct Kind {
+  std::string_view name;
+  bool indexed;
+  /// Describes each device. Refuses, with the reason, if there is none.
+  std::vector<std::string> (*list)();
+  std::shared_ptr<Device> (*open)(int index, int threads);
+};
+
+int default_threads() {
+  const int threads = read_environment().threads;
+  return threads > 0 ? threads : available_cores();
+}
+
+std::shared_ptr<Device> open_cpu(int /*index*/, int threads) {
+  return cpu::open_host(cpu::host_target(threads));
+}
+std::shared_ptr<Device> open_reference(int /*index*/, int /*threads*/) {
+  return cpu::open_host({.name = "reference"});
+}
+
+/// The default device is the first of these that exists.
+const std::vector<Kind>& kinds() {
+  static const std::vector<Kind> all{
+      {"cuda", true, cuda::list_gpus, [](int index, int) { return cuda::open_gpu(index); }},
+      {"cpu", false, [] { return std::vector{open_cpu(0, default_threads())->description()}; },
+       open_cpu},
+      {"reference", false, [] { return std::vector{open_reference(0, 0)->description()}; },
+       open_reference},
+  };
+  return all;
+}
+
+std::vector<Status> statuses(const Kind& kind) {
+  std::vector<Status> result;
+  try {
+    for (const std::string& description : kind.list()) {
+      result.push_back(
+          {result.empty() ? std::string(kind.name) : fmt::format("{}:{}", kind.name, result.size()),
+           true, description});
+    }
+  } catch (const Error& error) {
+    result.push_back({std::string(kind.name), false, error.what()});
+  }
+  return result;
+}
+
+std::string default_name() {
+  if (std::string name = read_environment().device; !name.empty()) return name;
+  static const auto best = std::find_if(kinds().begin(), kinds().end(), [](const Kind& kind) {
+    return statuses(kind).at(0).available;
+  });
+  return std::string(best->name);
+}
+
+const Kind& kind_named(std::string_view name) {
+  std::string known;
+  for (const Kind& kind : kinds()) {
+    if (kind.name == name) return kind;
+    known += fmt::format("{}{}", known.empty() ? "" : ", ", kind.name);
+  }
+  refuse("there is no device '{}'; the devices are {}", name, known);
+}
+
+}  // namespace
+
+std::vector<Status> list_devices() {
+  std::vector<Status> result;
+  for (const Kind& kind : kinds()) {
+    for (Status& status : statuses(kind)) result.push_back(std::move(status));
+  }
+  return result;
+}
+
+std::shared_ptr<Device> open(std::string_view name, int threads) {
+  constexpr int most_threads = 1024;
+  if (threads < 0 || threads > most_threads)
+    refuse("cannot use {} threads; give 1 to {}, or 0 for all cores", threads, most_threads);
+  const std::string full = name.empty() ? default_name() : std::string(name);
+  const std::size_t colon = full.find(':');
+  const Kind& kind = kind_named(std::string_view(full).substr(0, colon));
+  int index = 0;
+  if (colon != std::string::npos) {
+    const char* end = full.data() + full.size();
+    const auto parsed = std::from_chars(full.data() + colon + 1, end, index);
+    if (parsed.ec != std::errc() || parsed.ptr != end || index < 0 ||
+        (index > 0 && !kind.indexed)) {
+      refuse("there is no device '{}'; `frit devices` lists them", full);
+    }
+  }
+  threads = kind.name != "cpu" ? 0 : threads > 0 ? threads : default_threads();
+
+  // Devices live as long as the process: tensors in static storage may outlast any destructor here.
+  static std::mutex mutex;
+  static auto& opened = *new std::map<std::string, std::shared_ptr<Device>>();
+  const std::lock_guard lock(mutex);
+  std::shared_ptr<Device>& device = opened[fmt::format("{}:{}/{}", kind.name, index, threads)];
+  if (!device) device = kind.open(index, threads);
+  return device;
+}
+
+}  // namespace frit::device

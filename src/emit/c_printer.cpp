@@ -1,0 +1,90 @@
+#include "emit/c_printer.hpp"
+
+#include <algorithm>
+
+#include "support/error.hpp"
+
+namespace frit::emit {
+
+using ir::Action;
+using ir::Op;
+
+std::string CPrinter::print(const std::vector<const ir::Function*>& functions) {
+  for (const ir::Function* function : functions) {
+    function_ = function;
+    line("");
+    begin_function();
+    block(function->body);
+    line("}");
+  }
+  return prelude_ + text_;
+}
+
+std::string CPrinter::operand(const ir::Expr& leaf) {
+  if (leaf->op == Op::constant) return literal(leaf);
+  if (leaf->op != Op::symbol)
+    return fmt::format("{}{}", leaf->op == Op::variable ? 'r' : 'v', leaf->id);
+  const ir::Exprs& symbols = function_->symbols;
+  return fmt::format("s{}", std::find(symbols.begin(), symbols.end(), leaf) - symbols.begin());
+}
+
+std::string CPrinter::memory(int id) { return fmt::format("b{}", id); }
+
+void CPrinter::line(const std::string& text) {
+  text_.append(std::size_t{2} * depth_, ' ');
+  text_ += text;
+  text_ += '\n';
+}
+
+void CPrinter::block(const std::vector<ir::Statement>& statements) {
+  ++depth_;
+  for (const ir::Statement& each : statements) statement(each);
+  --depth_;
+}
+
+void CPrinter::statement(const ir::Statement& statement) {
+  const ir::Exprs& args = statement.args;
+  const ir::Expr& result = statement.result;
+  switch (statement.action) {
+    case Action::let:
+      return line(fmt::format("const {} {} = {};", type_of(result), operand(result),
+                              is_leaf(args[0]->op) ? operand(args[0]) : operation(args[0])));
+    case Action::declare:
+      return line(fmt::format("{} {} = {};", type_of(result), operand(result), operand(args[0])));
+    case Action::assign: return line(fmt::format("{} = {};", operand(result), operand(args[0])));
+    case Action::store: return store(statement);
+    case Action::intrinsic: return intrinsic(statement);
+    case Action::loop:
+      if (statement.attributes.at(0) != 0) line(unroll_pragma(statement.attributes[0]));
+      line(fmt::format("for ({0} {1} = {2}; {1} < {3}; {1} += {4}) {{", type_of(result),
+                       operand(result), operand(args[0]), operand(args[1]), operand(args[2])));
+      break;
+    case Action::branch: line(fmt::format("if ({}) {{", operand(args[0]))); break;
+  }
+  block(statement.body);
+  if (!statement.otherwise.empty()) line("} else {");
+  block(statement.otherwise);
+  line("}");
+}
+
+const char* c_operator(Op op) {
+  switch (op) {
+    case Op::add: return "+";
+    case Op::subtract: return "-";
+    case Op::multiply: return "*";
+    case Op::divide: return "/";
+    case Op::fmod: return "%";
+    case Op::bit_and: return "&";
+    case Op::bit_or: return "|";
+    case Op::bit_xor: return "^";
+    case Op::shift_left: return "<<";
+    case Op::shift_right: return ">>";
+    case Op::less: return "<";
+    case Op::less_equal: return "<=";
+    case Op::equal: return "==";
+    case Op::not_equal: return "!=";
+    default: return nullptr;
+  }
+}
+
+}  // namespace frit::emit

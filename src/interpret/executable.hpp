@@ -1,0 +1,10 @@
+#pragma once
+
+#include "plan/plan.hpp"
+
+namespace frit::interpret {
+
+/// The interpreter behind the interface of a compiled plan, for the device `reference`.
+std::shared_ptr<plan::Executable> make_executable(const ir::Graph& graph);
+
+}  // namespace frit::interpret

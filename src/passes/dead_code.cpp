@@ -1,0 +1,34 @@
+#include <algorithm>
+
+#include "passes/passes.hpp"
+
+namespace frit::passes {
+namespace {
+
+void remove_dead_reductions(ir::Kernel& kernel) {
+  for (int i = count(kernel.reductions) - 1; i >= 0; --i) {
+    const ir::Exprs results = ir::collect(kernel.expressions(), ir::Op::value);
+    if (std::find(results.begin(), results.end(), kernel.reductions[i].result) == results.end()) {
+      kernel.reductions.erase(kernel.reductions.begin() + i);
+    }
+  }
+  if (kernel.reductions.empty() && kernel.pattern == ir::Pattern::contraction)
+    kernel.pattern = ir::Pattern::reduce;
+}
+
+}  // namespace
+
+void remove_dead_code(ir::Program& program) {
+  std::vector<bool> needed(program.buffers.size());
+  for (auto kernel = program.kernels.rbegin(); kernel != program.kernels.rend(); ++kernel) {
+    std::erase_if(kernel->stores, [&](const ir::Store& store) {
+      return !needed[store.buffer] && program.buffers[store.buffer].role != ir::Role::output;
+    });
+    if (kernel->stores.empty()) continue;
+    remove_dead_reductions(*kernel);
+    for (const int buffer : kernel->reads()) needed[buffer] = true;
+  }
+  std::erase_if(program.kernels, [](const ir::Kernel& kernel) { return kernel.stores.empty(); });
+}
+
+}  // namespace frit::passes

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <deque>
+
+#include "ir/kernel.hpp"
+
+/// The bookkeeping of fusion: which kernel computes each node, and how others obtain it.
+namespace frit::passes {
+
+/// A kernel's place in the order of execution. An anchor, such as a contraction, takes the next
+/// step. A map goes right after the last kernel that it reads, where it blocks no epilogue.
+struct Place {
+  int step = 0;
+  int serial = 0;
+  friend auto operator<=>(const Place&, const Place&) = default;
+};
+constexpr Place at_compile_time{-1, 0};
+
+struct Group {
+  ir::Kernel kernel;
+  Place place;
+  int size = 0;      ///< operations so far
+  ir::Shape source;  ///< of a reduce kernel: the shape and axes that it reduces
+  std::vector<int> axes;
+};
+
+/// A node that a kernel computes once per point.
+struct Membership {
+  Group* group = nullptr;
+  ir::Expr value;         ///< over the kernel's axes
+  ir::Exprs coordinates;  ///< the node's coordinates, over the kernel's axes
+  ir::Exprs outer;        ///< the kernel's outer axes, over the node's coordinates
+};
+
+struct Lowered {
+  ir::Expr element;               ///< how any later kernel obtains it, over axes_of(shape)
+  Place ready = at_compile_time;  ///< the last kernel that `element` reads
+  std::optional<Membership> member;
+  int work = 0;  ///< arithmetic in `element`; an overestimate where subexpressions are shared
+  int uses = 0;
+  bool stored = false;   ///< it has a temporary of its own
+  bool operand = false;  ///< it leads, through views at most, to one contraction and nothing else
+  bool narrow = false;   ///< it feeds or follows a contraction, so it is stored in the precision
+  std::vector<std::shared_ptr<const std::string>> origins;  ///< of the nodes inlined in `element`
+};
+
+/// The most operations in one kernel, which bounds compile time and the depth of recursion.
+constexpr int largest_kernel = 400;
+
+class FusionState {
+ public:
+  explicit FusionState(std::optional<DType> precision) : precision_(precision) {}
+
+  Lowered& operator[](const ir::Value& node) { return nodes_[node.get()]; }
+  [[nodiscard]] DType compute(DType dtype) const;
+  [[nodiscard]] DType operand_type(DType dtype) const;
+  /// The node's element at `indices`, for a kernel that does not compute it.
+  ir::Expr read(const ir::Value& node, const ir::Exprs& indices);
+
+  /// Makes a buffer that exists before any kernel runs the source of a node.
+  void add_source(const ir::Value& node, ir::Buffer buffer);
+  /// A temporary for the node, which later kernels then load.
+  int add_temporary(const ir::Value& node, Place ready);
+  Group& add_anchor(ir::Pattern pattern, const ir::Exprs& outer, const ir::Exprs& inner);
+  Group* last_anchor() { return last_anchor_; }
+  /// Records that a kernel computes the node. If `stored`, others load it; else `element` stands.
+  void join(const ir::Value& node, Membership member, bool stored = true);
+  /// Gives the node a buffer, and a kernel of its own if it has none.
+  void materialize(const ir::Value& node);
+  void add_output(const ir::Value& node, ir::Buffer buffer);
+
+  /// The kernels in order. They store every member; what nobody loads is for the caller to drop.
+  ir::Program finish();
+
+ private:
+  Membership add_map(const ir::Value& node, Place after);
+
+  std::optional<DType> precision_;
+  std::unordered_map<const ir::Node*, Lowered> nodes_;
+  std::deque<Group> groups_;
+  Group* last_anchor_ = nullptr;
+  ir::Program program_;
+};
+
+/// Makes `kernel`, which sums weights * values at `joint`, an attention kernel if the weights are a
+/// softmax of another contraction along the summed axis.
+bool match_attention(FusionState& state, const ir::Value& weights, const ir::Value& values,
+                     const ir::Exprs& joint, ir::Kernel& kernel);
+
+/// The items whose positions are, or are not, among the sorted `positions`.
+ir::Exprs pick(const ir::Exprs& items, const std::vector<int>& positions, bool among);
+/// Without the constants that stand for dimensions of size 1.
+ir::Exprs real_axes(const ir::Exprs& axes);
+int operation_count(const ir::Expr& expr);
+
+}  // namespace frit::passes

@@ -1,0 +1,181 @@
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+
+#include "passes/passes.hpp"
+
+namespace frit::passes {
+namespace {
+
+using ir::Expr;
+using ir::Exprs;
+using ir::Kernel;
+using ir::Op;
+
+Expr offset_of(const Expr& load, const ir::Buffers& buffers) {
+  return buffers[load->id].offset({load->args.begin() + 1, load->args.end()});
+}
+
+/// How far `offset` moves with the first step along `axis`.
+int64_t step_along(const Expr& offset, const Expr& axis) {
+  const Expr step = ir::substitute(offset, {{axis, 1}}) - ir::substitute(offset, {{axis, 0}});
+  return std::max<int64_t>(1, std::abs(step->high));
+}
+
+/// The offset of the run-time load that spans the most of the kernel, if there is one.
+Expr main_access(const Exprs& roots, const ir::Buffers& buffers) {
+  Expr best;
+  int64_t best_size = 0;
+  for (const Expr& load : ir::collect(roots, Op::load)) {
+    const Expr offset = offset_of(load, buffers);
+    const int64_t size = ir::product(ir::extents_of(ir::collect({offset}, Op::axis)))->high;
+    if (buffers[load->id].constant || (offset->uses & ir::uses_load) != 0 || size <= best_size)
+      continue;
+    best = offset;
+    best_size = size;
+  }
+  return best;
+}
+
+/// Sorts the axes that `offset` depends on by falling step. The others keep their places.
+void follow(Exprs& axes, const Expr& offset) {
+  if (!offset) return;
+  std::vector<int> places;
+  std::vector<std::pair<int64_t, Expr>> moving;
+  for (int i = 0; i < count(axes); ++i) {
+    if (!ir::depends_on(offset, axes[i])) continue;
+    places.push_back(i);
+    moving.emplace_back(step_along(offset, axes[i]), axes[i]);
+  }
+  std::stable_sort(moving.begin(), moving.end(),
+                   [](const auto& a, const auto& b) { return a.first > b.first; });
+  for (int i = 0; i < count(places); ++i) axes[places[i]] = moving[i].second;
+}
+
+/// A product without columns, such as a depthwise convolution, gains nothing from tiles; nor does
+/// one row whose columns would have to be packed at run time.
+bool has_reuse(const Kernel& kernel, const ir::Buffers& buffers) {
+  const ir::ContractionAxes axes = ir::contraction_axes(kernel);
+  return !axes.columns.empty() && (!axes.rows.empty() || ir::is_constant(kernel.right(), buffers));
+}
+
+void order_axes(Kernel& kernel, const ir::Buffers& buffers) {
+  if (kernel.pattern == ir::Pattern::contraction && !has_reuse(kernel, buffers))
+    kernel.pattern = ir::Pattern::reduce;
+  if (kernel.pattern == ir::Pattern::attention) return;
+  if (kernel.pattern == ir::Pattern::contraction) {
+    // Columns go innermost. With weights, so do their groups: the result is channels-last.
+    const Expr left = kernel.left();
+    const Expr right = kernel.right();
+    const bool weights = ir::is_constant(right, buffers);
+    std::stable_partition(kernel.outer.begin(), kernel.outer.end(), [&](const Expr& axis) {
+      return !weights || !ir::depends_on(right, axis);
+    });
+    std::stable_partition(kernel.outer.begin(), kernel.outer.end(), [&](const Expr& axis) {
+      return ir::depends_on(left, axis) || !ir::depends_on(right, axis);
+    });
+    return follow(kernel.inner, main_access({left}, buffers));
+  }
+  const Expr offset = main_access(kernel.expressions(), buffers);
+  follow(kernel.outer, offset);
+  if (kernel.pattern != ir::Pattern::ordered) follow(kernel.inner, offset);
+}
+
+/// The kernel's axes from the slowest to the fastest in the memory that it reads.
+Exprs walk_order(const Kernel& kernel, const ir::Buffers& buffers) {
+  if (kernel.pattern == ir::Pattern::contraction || kernel.pattern == ir::Pattern::attention)
+    return kernel.outer;
+  Exprs axes = kernel.outer;
+  axes.insert(axes.end(), kernel.inner.begin(), kernel.inner.end());
+  if (!kernel.inner.empty()) follow(axes, main_access(kernel.expressions(), buffers));
+  return axes;
+}
+
+void lay_out(ir::Buffer& buffer, const Exprs& indices, const Exprs& walk) {
+  std::vector<int> speeds;
+  for (const Expr& index : indices) {
+    int fastest = count(walk) - 1;
+    while (fastest >= 0 && !ir::depends_on(index, walk[fastest])) --fastest;
+    speeds.push_back(fastest);
+  }
+  std::vector<int> order(indices.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return speeds[a] < speeds[b]; });
+  buffer.strides = ir::dense_strides(buffer.shape, order);
+}
+
+/// Replaces the largest constant parts of an expression that compute, or that stride along the
+/// fastest axis, by loads from buffers in the order of `walk`.
+class ConstantPacker {
+ public:
+  ConstantPacker(ir::Program& program, std::vector<Kernel>& kernels, Exprs walk)
+      : program_(program), kernels_(kernels), walk_(std::move(walk)) {}
+
+  Expr operator()(const Expr& expr) {
+    if ((expr->uses & ir::uses_load) == 0) return expr;
+    if (const auto found = done_.find(expr); found != done_.end()) return found->second;
+    Expr result = pack(expr);
+    if (!result) {
+      Exprs args;
+      for (const Expr& arg : expr->args) args.push_back((*this)(arg));
+      result = ir::rebuild(expr, std::move(args));
+    }
+    return done_[expr] = result;
+  }
+
+ private:
+  Expr pack(const Expr& expr) {
+    if (!is_float(expr->dtype) || is_half(expr->dtype) || !ir::is_constant(expr, program_.buffers))
+      return {};
+    if (expr->op == Op::load) {
+      const Expr offset = offset_of(expr, program_.buffers);
+      if (walk_.empty() || !ir::depends_on(offset, walk_.back()) ||
+          step_along(offset, walk_.back()) == 1)
+        return {};
+    }
+    int64_t largest = 0;
+    for (const Expr& load : ir::collect({expr}, Op::load))
+      largest = std::max(largest, ir::product(program_.buffers[load->id].shape)->high);
+    Exprs axes = walk_;
+    std::erase_if(axes, [&](const Expr& axis) { return !ir::depends_on(expr, axis); });
+    if (ir::product(ir::extents_of(axes))->high > largest) return {};
+    const DType dtype = expr->op == Op::load ? program_.buffers[expr->id].dtype : expr->dtype;
+    return ir::load(ir::materialize(program_, kernels_, axes, expr, dtype), expr->dtype, axes);
+  }
+
+  ir::Program& program_;
+  std::vector<Kernel>& kernels_;
+  Exprs walk_;
+  ir::Bindings done_;
+};
+
+}  // namespace
+
+void choose_layouts(ir::Program& program) {
+  std::vector<bool> placed(program.buffers.size());
+  std::vector<Kernel> kernels;
+  for (Kernel& kernel : program.kernels) {
+    if (program.buffers[kernel.stores[0].buffer].constant) {
+      kernels.push_back(std::move(kernel));
+      continue;
+    }
+    order_axes(kernel, program.buffers);
+    const Exprs walk = walk_order(kernel, program.buffers);
+    for (const ir::Store& store : kernel.stores) {
+      if (program.buffers[store.buffer].role != ir::Role::temporary || placed[store.buffer])
+        continue;
+      lay_out(program.buffers[store.buffer], store.indices, walk);
+      placed[store.buffer] = true;
+    }
+    ConstantPacker pack(program, kernels, walk);
+    if (kernel.pattern == ir::Pattern::contraction || kernel.pattern == ir::Pattern::attention) {
+      for (ir::Store& store : kernel.stores) store.value = pack(store.value);
+    } else {
+      kernel = kernel.transformed(std::ref(pack));
+    }
+    kernels.push_back(std::move(kernel));
+  }
+  program.kernels = std::move(kernels);
+}
+
+}  // namespace frit::passes

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "ir/kernel.hpp"
+
+namespace frit::passes {
+
+// On the Tensor level.
+
+/// Merges equal nodes, turns uniform constants into literals, computes the reductions of
+/// constants, and recognises a sum of products as a contraction.
+ir::Graph simplify(const ir::Graph& graph);
+
+// From the Tensor level to the Kernel level.
+
+/// Groups the nodes into kernels. `alignment` is that of the inputs and outputs.
+ir::Program fuse(const ir::Graph& graph, std::optional<DType> precision, int alignment);
+
+// On the Kernel level.
+
+/// Moves a constant factor per output channel, as batch norm leaves, into the weights.
+void fold_scales(ir::Program& program);
+
+/// Orders each kernel's axes and gives every temporary the layout in which it is written.
+void choose_layouts(ir::Program& program);
+
+/// Makes one contraction of those that share their left operand and have constant right ones. Its
+/// stores are valid for ranges of the column axis that start at multiples of `multiple`.
+void merge_siblings(ir::Program& program, int64_t multiple);
+
+/// Splits a reduction in two kernels where it is longer than `longest`, or longer than `shortest`
+/// with fewer than `parallelism` results.
+void split_long_reductions(ir::Program& program, int64_t parallelism, int64_t shortest,
+                           int64_t longest);
+
+/// Appends to `kernels` a contraction, a softmax and a contraction that do what `attention` does.
+void expand_attention(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                      const ir::Kernel& attention);
+
+/// Drops the stores that nothing reads, and the kernels that are left without any.
+void remove_dead_code(ir::Program& program);
+
+}  // namespace frit::passes

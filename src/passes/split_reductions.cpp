@@ -1,0 +1,89 @@
+#include <algorithm>
+
+#include "passes/passes.hpp"
+
+namespace frit::passes {
+namespace {
+
+using ir::Expr;
+using ir::Exprs;
+using ir::Kernel;
+
+struct Limits {
+  int64_t parallelism, shortest, longest;
+};
+
+/// How many parts to cut the kernel's reductions into; 1 to leave them.
+int64_t part_count(const Kernel& kernel, const Limits& limits) {
+  if (kernel.pattern != ir::Pattern::reduce || kernel.reductions.empty()) return 1;
+  const int64_t length = ir::product(ir::extents_of(kernel.inner))->high;
+  const int64_t results =
+      std::clamp<int64_t>(ir::product(ir::extents_of(kernel.outer))->high, 1, limits.parallelism);
+  if (length <= limits.shortest) return 1;
+  return std::max((length - 1) / limits.longest + 1,
+                  std::min(ceil_div(limits.parallelism, results), length / limits.shortest));
+}
+
+bool revisits_row(const Kernel& kernel) {
+  const std::uint64_t inner = ir::axis_mask(kernel.inner);
+  return std::any_of(
+             kernel.stores.begin(), kernel.stores.end(),
+             [&](const ir::Store& store) { return (ir::axis_mask(store.indices) & inner) != 0; }) ||
+         std::any_of(kernel.reductions.begin(), kernel.reductions.end(),
+                     [](const ir::Reduction& reduction) {
+                       return (reduction.body->uses & ir::uses_value) != 0;
+                     });
+}
+
+void split(ir::Program& program, std::vector<Kernel>& kernels, Kernel kernel,
+           const Limits& limits) {
+  int64_t parts = part_count(kernel, limits);
+  if (parts <= 1 || revisits_row(kernel)) return kernels.push_back(std::move(kernel));
+  // Whole axes become parts from the outermost on; the axis that would give too many is cut.
+  Kernel first = kernel;
+  Exprs added;
+  while (first.inner.size() > 1 && first.inner[0]->extent->high <= parts) {
+    parts = ceil_div(parts, first.inner[0]->extent->high);
+    added.push_back(first.inner[0]);
+    first.inner.erase(first.inner.begin());
+  }
+  if (parts > 1) {
+    constexpr int64_t widest_vectors = 64;
+    const Expr whole = first.inner[0];
+    const int64_t chunk = round_up(ceil_div(whole->extent->high, parts),
+                                   first.inner.size() == 1 ? widest_vectors : 1);
+    const Expr part = ir::axis(kernel.free_axis(), ir::ceil_div(whole->extent, chunk));
+    const Expr within = ir::axis(kernel.free_axis() + 1, chunk);
+    const Expr inside = less(part * chunk + within, whole->extent);
+    for (ir::Reduction& reduction : first.reductions) {
+      const Expr body =
+          ir::guard_loads(ir::substitute(reduction.body, {{whole, part * chunk + within}}), inside);
+      reduction.body = select(inside, body, ir::identity(reduction.op, body->dtype));
+    }
+    if (!part.known()) added.push_back(part);
+    first.inner[0] = within;
+  }
+  if (added.empty()) return kernels.push_back(std::move(kernel));
+  first.outer.insert(first.outer.begin(), added.begin(), added.end());
+  first.stores.clear();
+  for (ir::Reduction& reduction : kernel.reductions) {
+    const int partial = program.add_buffer(reduction.result->dtype, ir::extents_of(first.outer));
+    first.stores.push_back({partial, first.outer, reduction.result});
+    reduction.body = ir::load(partial, reduction.result->dtype, first.outer);
+  }
+  kernel.inner = added;
+  kernels.push_back(std::move(first));
+  split(program, kernels, std::move(kernel), {1, limits.shortest, limits.longest});
+}
+
+}  // namespace
+
+void split_long_reductions(ir::Program& program, int64_t parallelism, int64_t shortest,
+                           int64_t longest) {
+  std::vector<Kernel> kernels;
+  for (Kernel& kernel : program.kernels)
+    split(program, kernels, std::move(kernel), {parallelism, shortest, longest});
+  program.kernels = std::move(kernels);
+}
+
+}  // namespace frit::passes

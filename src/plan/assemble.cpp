@@ -1,0 +1,121 @@
+#include "plan/assemble.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+namespace frit::plan {
+namespace {
+
+using device::Word;
+
+int64_t volume(const ir::Exprs& axes) { return ir::product(ir::extents_of(axes))->high; }
+
+int64_t count_flops(const ir::Kernel& kernel) {
+  constexpr double most = 0x1p62;
+  ir::Exprs roots;
+  for (const ir::Store& store : kernel.stores) roots.push_back(store.value);
+  for (const ir::Reduction& reduction : kernel.reductions) roots.push_back(reduction.body);
+  const auto outer = static_cast<double>(volume(kernel.outer));
+  const auto inner = static_cast<double>(volume(kernel.inner));
+  double flops = outer * inner * count(kernel.reductions);
+  ir::visit(roots, [&](const ir::Expr& expr) {
+    if (!is_float(expr->dtype) || expr->op <= ir::Op::bitcast || expr->op == ir::Op::load) return;
+    flops += outer * ((expr->uses & ir::axis_mask(kernel.inner)) != 0 ? inner : 1);
+  });
+  if (const auto& attention = kernel.attention) {
+    const ir::Exprs scores = ir::collect({attention->query, attention->key}, ir::Op::axis);
+    flops += 2 * outer * inner + 2 * static_cast<double>(volume(scores));
+  }
+  return static_cast<int64_t>(std::min(flops, most));
+}
+
+int64_t count_bytes(const ir::Kernel& kernel, const ir::Buffers& buffers) {
+  std::map<int, int64_t> touched;
+  const auto touch = [&](int buffer, const ir::Exprs& indices) {
+    const int64_t elements = std::min(volume(ir::collect(indices, ir::Op::axis)),
+                                      ir::product(buffers[buffer].shape)->high);
+    touched[buffer] =
+        std::min(buffers[buffer].max_bytes(),
+                 touched[buffer] + elements * static_cast<int64_t>(size_of(buffers[buffer].dtype)));
+  };
+  for (const ir::Expr& load : ir::collect(kernel.expressions(), ir::Op::load))
+    touch(load->id, load->args);
+  for (const ir::Store& store : kernel.stores) touch(store.buffer, store.indices);
+  int64_t bytes = 0;
+  for (const auto& entry : touched) bytes += entry.second;
+  return bytes;
+}
+
+class Assembler {
+ public:
+  Assembler(Plan& plan, const ir::Buffers& buffers, const Arena& arena, const Weights& weights)
+      : plan_(plan), buffers_(buffers), arena_(arena), weights_(weights) {}
+
+  device::Launch launch(const Call& call) {
+    const ir::Function& function = *call.function;
+    device::Launch launch{.module = call.module,
+                          .function = function.name,
+                          .block = function.block,
+                          .shared_bytes = function.shared_bytes};
+    for (const int buffer : call.buffers) launch.arguments.push_back(address(buffer));
+    for (const ir::Expr& symbol : function.symbols) launch.arguments.push_back(size(symbol));
+    for (int d = 0; d < count(launch.grid); ++d) launch.grid[d] = size(function.grid[d]);
+    return launch;
+  }
+
+ private:
+  [[nodiscard]] Word address(int id) const {
+    const ir::Buffer& buffer = buffers_[id];
+    if (buffer.constant) return {weights_slot, weights_.offsets[id]};
+    if (buffer.role == ir::Role::temporary) return {arena_slot, arena_.offsets[id]};
+    return {first_argument_slot + (buffer.role == ir::Role::output ? plan_.inputs : 0) +
+                buffer.position,
+            0};
+  }
+
+  Word size(const ir::Expr& expr) {
+    if (expr.known()) return {-1, expr->low};
+    const auto position =
+        std::find(plan_.sizes.begin(), plan_.sizes.end(), expr) - plan_.sizes.begin();
+    if (position == count(plan_.sizes)) plan_.sizes.push_back(expr);
+    return {first_argument_slot + plan_.inputs + plan_.outputs + static_cast<int>(position), 0};
+  }
+
+  Plan& plan_;
+  const ir::Buffers& buffers_;
+  const Arena& arena_;
+  const Weights& weights_;
+};
+
+}  // namespace
+
+std::string kernel_name(const ir::Kernel& kernel) {
+  if (kernel.pattern == ir::Pattern::contraction) {
+    const ir::ContractionAxes axes = ir::contraction_axes(kernel);
+    return fmt::format("contraction_{}{}x{}x{}",
+                       axes.batch.empty() ? "" : fmt::format("{}x", volume(axes.batch)),
+                       volume(axes.rows), volume(axes.columns), volume(kernel.inner));
+  }
+  static constexpr std::array patterns{"map", "reduce", "contraction", "attention", "ordered"};
+  const std::string name = fmt::format(
+      "{}_{}", patterns.at(static_cast<std::size_t>(kernel.pattern)), volume(kernel.outer));
+  return kernel.inner.empty() ? name : fmt::format("{}x{}", name, volume(kernel.inner));
+}
+
+void assemble(Plan& plan, const ir::Program& program, const std::vector<Call>& calls,
+              const Weights& weights) {
+  const Arena arena = plan_arena(program.kernels, program.buffers);
+  plan.arena_bytes = arena.bytes;
+  Assembler assembler(plan, program.buffers, arena, weights);
+  for (int k = 0; k < count(calls); ++k) {
+    const ir::Kernel& kernel = program.kernels[k];
+    plan.launches.push_back(assembler.launch(calls[k]));
+    plan.launches.back().after = arena.after[k];
+    plan.kernels.push_back({calls[k].function->name, kernel.origins, count_flops(kernel),
+                            count_bytes(kernel, program.buffers), arena.producers[k]});
+  }
+}
+
+}  // namespace frit::plan

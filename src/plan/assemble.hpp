@@ -1,0 +1,24 @@
+#pragma once
+
+#include "ir/loop.hpp"
+#include "plan/arena.hpp"
+#include "plan/plan.hpp"
+#include "plan/weights.hpp"
+
+namespace frit::plan {
+
+/// The code of one kernel of a program.
+struct Call {
+  const ir::Function* function = nullptr;
+  int module = 0;
+  std::vector<int> buffers;  ///< the program's buffer for each argument
+};
+
+/// Adds the arena, the launches and their descriptions to a plan that has its inputs and outputs.
+void assemble(Plan& plan, const ir::Program& program, const std::vector<Call>& calls,
+              const Weights& weights);
+
+/// A name that says what a kernel does, such as contraction_3136x64x576.
+std::string kernel_name(const ir::Kernel& kernel);
+
+}  // namespace frit::plan
