@@ -1,11 +1,16 @@
 #include "backend.hpp"
 
+#include "emit/cpu_source.hpp"
+#include "kernel/cpu/cpu.hpp"
 #include "support/error.hpp"
 
 namespace frit {
 
 const Backend& backend_for(const Target& target) {
+  static constexpr Backend cpu{kernel::cpu::prepare, kernel::cpu::lower, emit::print_cpu,
+                               emit::build_cpu};
   switch (target.family) {
+    case Family::cpu: return cpu;
     default: refuse("'{}' has no kernels: it interprets the graph", target.name);
   }
 }

@@ -122,6 +122,11 @@ std::vector<int> Kernel::writes() const {
   return buffers;
 }
 
+bool Kernel::spans_inner(const Store& store) const {
+  return ((axis_mask(store.indices) | store.value->uses | store.valid->uses) & axis_mask(inner)) !=
+         0;
+}
+
 int Kernel::free_axis() const {
   const std::uint64_t used =
       axis_mask(outer) | axis_mask(inner) | (attention ? axis_mask(attention->depth) : 0);

@@ -89,6 +89,8 @@ struct Kernel {
   [[nodiscard]] Kernel transformed(const Rule& change) const;
   [[nodiscard]] std::vector<int> reads() const;
   [[nodiscard]] std::vector<int> writes() const;
+  /// Whether a store runs at every point of the inner axes.
+  [[nodiscard]] bool spans_inner(const Store& store) const;
   /// An axis id that the kernel does not use.
   [[nodiscard]] int free_axis() const;
 };

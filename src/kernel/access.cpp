@@ -152,10 +152,19 @@ Expr Access::value(const Expr& expr, const Point& point) const {
 }
 
 void Access::store(const ir::Store& store, const Point& point) const {
-  FRIT_ASSERT(store.indices.size() == 1);
+  this->store(std::vector{store}, point);
+}
+
+void Access::store(const std::vector<ir::Store>& stores, const Point& point) const {
   Lowering lowering(builder_, expand_, point.lanes, point.valid);
-  const Exprs parts = bound({store.indices[0], store.value, store.valid}, point, lowering);
-  lowering.store(store, parts[0], parts[1], parts[2]);
+  Exprs parts;
+  for (const ir::Store& store : stores) {
+    FRIT_ASSERT(store.indices.size() == 1);
+    parts.insert(parts.end(), {store.indices[0], store.value, store.valid});
+  }
+  parts = bound(parts, point, lowering);
+  for (std::size_t i = 0; i < stores.size(); ++i)
+    lowering.store(stores[i], parts[3 * i], parts[3 * i + 1], parts[3 * i + 2]);
 }
 
 Expr Access::vectorize(const Expr& bound, int lanes) const {

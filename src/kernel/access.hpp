@@ -13,6 +13,9 @@ ir::Expr flatten_accesses(const ir::Expr& expr, const ir::Buffers& buffers);
 /// remainder, and merges neighbours that every access walks as one.
 ir::Kernel simplify_axes(const ir::Kernel& kernel);
 
+/// The same for the inner axes alone. Their row-major order stays as it is.
+ir::Kernel simplify_inner_axes(const ir::Kernel& kernel);
+
 /// Where in a kernel's axes a skeleton stands. One axis may be bound to `start + ir::lane(lanes)`.
 struct Point {
   ir::Bindings bindings;  ///< for axes, and for the results of reductions
@@ -31,6 +34,8 @@ class Access {
   /// The value at `point`, with point.lanes lanes.
   [[nodiscard]] ir::Expr value(const ir::Expr& expr, const Point& point) const;
   void store(const ir::Store& store, const Point& point) const;
+  /// The stores share the work of lowering what they have in common.
+  void store(const std::vector<ir::Store>& stores, const Point& point) const;
   /// Vectorises an expression whose axes are already bound. It stays scalar if all lanes agree.
   [[nodiscard]] ir::Expr vectorize(const ir::Expr& bound, int lanes) const;
 

@@ -71,6 +71,14 @@ void merge_neighbours(Kernel& kernel, Exprs Kernel::*list) {
   }
 }
 
+Kernel simplified(Kernel kernel, Exprs Kernel::*list) {
+  constexpr std::size_t most_axes = 40;
+  while (kernel.outer.size() + kernel.inner.size() < most_axes && split_one(kernel, list)) {
+  }
+  merge_neighbours(kernel, list);
+  return kernel;
+}
+
 }  // namespace
 
 Expr flatten_accesses(const Expr& expr, const ir::Buffers& buffers) {
@@ -91,14 +99,9 @@ Kernel flatten_accesses(const Kernel& kernel, const ir::Buffers& buffers) {
 }
 
 Kernel simplify_axes(const Kernel& kernel) {
-  constexpr std::size_t most_axes = 40;
-  Kernel result = kernel;
-  for (const auto list : {&Kernel::outer, &Kernel::inner}) {
-    while (result.outer.size() + result.inner.size() < most_axes && split_one(result, list)) {
-    }
-    merge_neighbours(result, list);
-  }
-  return result;
+  return simplified(simplified(kernel, &Kernel::outer), &Kernel::inner);
 }
+
+Kernel simplify_inner_axes(const Kernel& kernel) { return simplified(kernel, &Kernel::inner); }
 
 }  // namespace frit::kernel

@@ -1,0 +1,90 @@
+#include <sys/stat.h>
+
+#include "emit/cpu_source.hpp"
+#include "support/cache.hpp"
+#include "support/environment.hpp"
+#include "support/error.hpp"
+#include "support/file.hpp"
+#include "support/process.hpp"
+
+namespace frit::emit {
+namespace {
+
+#if defined(__x86_64__)
+constexpr std::string_view host_architecture = "x86_64";
+#elif defined(__aarch64__)
+constexpr std::string_view host_architecture = "aarch64";
+#else
+constexpr std::string_view host_architecture = "other";
+#endif
+
+std::string_view architecture(const Target& target) {
+  return target.name.starts_with("x86") ? "x86_64"
+         : target.name == "aarch64"     ? "aarch64"
+                                        : host_architecture;
+}
+
+std::string find_compiler(const Target& target) {
+  if (const std::string chosen = read_environment().compiler; !chosen.empty()) {
+    if (const auto path = find_program(chosen)) return *path;
+    refuse("the C compiler '{}' that FRIT_CC names does not exist", chosen);
+  }
+  const bool native = architecture(target) == host_architecture;
+  const std::string gcc = native ? "gcc" : fmt::format("{}-linux-gnu-gcc", architecture(target));
+  for (const std::string& name : {gcc, std::string("clang"), native ? "cc" : gcc}) {
+    if (const auto path = find_program(name)) return *path;
+  }
+  refuse(
+      "no C compiler for {} is in PATH; install {} (12 or later) or clang (14 or later), or set "
+      "FRIT_CC",
+      target.name, gcc);
+}
+
+}  // namespace
+
+std::vector<std::string> cpu_compiler_command(const Target& target, bool fast_math) {
+  std::vector<std::string> command{find_compiler(target),
+                                   "-O2",
+                                   "-w",
+                                   "-fPIC",
+                                   "-fwrapv",
+                                   "-fno-strict-aliasing",
+                                   "-fno-math-errno",
+                                   "-fno-trapping-math",
+                                   "-fno-stack-protector",
+                                   "-ffp-contract=off"};
+  if (fast_math) command.insert(command.end(), {"-freciprocal-math", "-fno-signed-zeros"});
+  if (target.name.starts_with("x86")) command.push_back("-march=" + target.name);
+  if (target.name == "x86-64-v4") command.emplace_back("-mprefer-vector-width=512");
+  if (architecture(target) != host_architecture && command[0].find("clang") != std::string::npos) {
+    command.push_back(fmt::format("--target={}-linux-gnu", architecture(target)));
+  }
+  return command;
+}
+
+std::string build_cpu(const std::string& source, const Target& target, bool fast_math) {
+  std::vector<std::string> command = cpu_compiler_command(target, fast_math);
+  struct stat compiler {};
+  stat(command[0].c_str(), &compiler);
+  Digest key;
+  key.add(compiler.st_size).add(compiler.st_mtime).add(target.name).add(source);
+  for (const std::string& argument : command) key.add(argument);
+  return cached(key, [&] {
+    const TemporaryFolder folder;
+    const std::string input = folder.path() + "/kernels.c";
+    const std::string output = folder.path() + "/kernels.so";
+    const std::string log = folder.path() + "/log";
+    write_file(input, source);
+    command.insert(command.end(),
+                   {"-pipe", "-shared", "-nostartfiles", input, "-o", output, "-lm"});
+    const bool succeeded = run_program(command, log).value_or(true);
+    const std::optional<std::string> binary = try_read_file(output);
+    constexpr std::size_t longest_report = 2000;
+    if (!succeeded || !binary)
+      fail("{} failed to compile the kernels:\n{}", command[0],
+           try_read_file(log).value_or("").substr(0, longest_report));
+    return *binary;
+  });
+}
+
+}  // namespace frit::emit

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "kernel/access.hpp"
+#include "support/target.hpp"
+
+/// What the CPU skeletons share.
+namespace frit::kernel::cpu {
+
+struct Context {
+  Context(const ir::LocalKernel& local, const Target& target);
+
+  /// Covers [0, extent) with vectors. The body gets the first position and which lanes are valid.
+  void for_vectors(const ir::Expr& begin, const ir::Expr& end,
+                   const std::function<void(const ir::Expr&, const ir::Expr&)>& body);
+  /// Makes tasks of runs of `items`, each of which costs about `cycles`, and loops over this
+  /// task's.
+  void for_share(const ir::Expr& items, int64_t cycles, const Builder::Body& body);
+  /// Binds `axes` to the digits of `position`.
+  ir::Bindings bind_position(const ir::Exprs& axes, const ir::Expr& position);
+  /// Combines the lanes of a vector.
+  ir::Expr across_lanes(ir::Op op, ir::Expr vector);
+  [[nodiscard]] ir::Expr lane() const { return ir::lane(lanes); }
+
+  const Target& target;
+  const ir::Buffers& buffers;
+  ir::Kernel kernel;  ///< with flat accesses
+  Builder builder;
+  Access access;
+  int lanes;
+};
+
+/// The vector of the widest type that a kernel computes with fills one register.
+int lane_count(const ir::Kernel& kernel, const Target& target);
+/// Roughly the cycles that one vector of these expressions takes.
+int64_t cycle_estimate(const ir::Exprs& exprs);
+/// Whether some load in `expr` steps by one element along `axis` and none steps further.
+bool is_contiguous(const ir::Exprs& exprs, const ir::Expr& axis);
+/// total = combine(total, term), as one multiply-add where it is a sum of products.
+ir::Expr accumulate(ir::Op op, const ir::Expr& total, const ir::Expr& term);
+/// Replaces some outer or inner axes by one, in the place of the last; gives 0 for none.
+ir::Expr merge_axes(ir::Kernel& kernel, const ir::Exprs& axes);
+
+/// Vectorises along an outer axis: maps, stencils, reductions of columns, scans and scatters.
+void map_skeleton(Context& context);
+/// Vectorises along an inner axis.
+void row_skeleton(Context& context);
+void contraction_skeleton(Context& context);
+void attention_skeleton(Context& context);
+
+/// Each appends to `kernels` what replaces `kernel`, ready for the skeletons.
+void prepare_contraction(ir::Program& program, std::vector<ir::Kernel>& kernels, ir::Kernel kernel,
+                         const Target& target);
+/// These two return false, and append nothing, for a kernel that they do not suit.
+bool prepare_attention(std::vector<ir::Kernel>& kernels, ir::Kernel kernel);
+bool prepare_winograd(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                      const ir::Kernel& kernel, const Target& target);
+
+}  // namespace frit::kernel::cpu

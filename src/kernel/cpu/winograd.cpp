@@ -1,0 +1,228 @@
+// A 3x3 convolution of stride 1 as F(m x m, 3 x 3): a transform of each input tile, (m + 2)^2
+// independent matrix products, and a transform back that takes over the epilogue.
+#include <algorithm>
+
+#include "kernel/cpu/context.hpp"
+
+namespace frit::kernel::cpu {
+namespace {
+
+using ir::Expr;
+using ir::Exprs;
+using ir::Kernel;
+
+using Transform = Exprs (*)(const Exprs&);
+
+Expr times(double factor, const Expr& x) { return x * ir::number(x->dtype, factor); }
+
+// The interpolation points are 0, 1, -1 and infinity, and for m = 4 also 2 and -2.
+Exprs input_transform(const Exprs& d) {
+  if (d.size() == 4) return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]};
+  const Expr even = d[4] + times(-4, d[2]);
+  const Expr odd = d[3] + times(-4, d[1]);
+  return {d[4] + times(-5, d[2]) + times(4, d[0]),
+          even + odd,
+          even - odd,
+          (d[4] - d[2]) + times(2, d[3] - d[1]),
+          (d[4] - d[2]) + times(-2, d[3] - d[1]),
+          d[5] + times(-5, d[3]) + times(4, d[1])};
+}
+
+Exprs small_filter_transform(const Exprs& g) {
+  return {g[0], times(0.5, g[0] + g[2] + g[1]), times(0.5, g[0] + g[2] - g[1]), g[2]};
+}
+
+Exprs large_filter_transform(const Exprs& g) {
+  const Expr even = g[0] + times(4, g[2]);
+  return {times(0.25, g[0]),
+          times(-1.0 / 6, g[0] + g[2] + g[1]),
+          times(-1.0 / 6, g[0] + g[2] - g[1]),
+          times(1.0 / 24, even + times(2, g[1])),
+          times(1.0 / 24, even - times(2, g[1])),
+          g[2]};
+}
+
+Exprs output_transform(const Exprs& p) {
+  if (p.size() == 4) return {p[0] + p[1] + p[2], p[1] - p[2] - p[3]};
+  const Expr even = p[1] + p[2];
+  const Expr odd = p[1] - p[2];
+  return {p[0] + even + (p[3] + p[4]), odd + times(2, p[3] - p[4]), even + times(4, p[3] + p[4]),
+          odd + times(8, p[3] - p[4]) + p[5]};
+}
+
+/// Applies a transform to the rows and then the columns of a square of elements, in row-major
+/// order.
+Exprs transform_square(Transform transform, int size,
+                       const std::function<Expr(int, int)>& element) {
+  std::vector<Exprs> rows;
+  for (int i = 0; i < size; ++i) {
+    Exprs row;
+    for (int j = 0; j < size; ++j) row.push_back(element(i, j));
+    rows.push_back(transform(row));
+  }
+  const int result_size = count(rows[0]);
+  Exprs result(static_cast<std::size_t>(result_size) * result_size);
+  for (int j = 0; j < result_size; ++j) {
+    Exprs column;
+    for (const Exprs& row : rows) column.push_back(row[j]);
+    column = transform(column);
+    for (int i = 0; i < result_size; ++i) result[i * result_size + j] = column[i];
+  }
+  return result;
+}
+
+struct Convolution {
+  Exprs images;  ///< the other row axes
+  Expr y, x, tap_y, tap_x, channel, column;
+};
+
+/// Whether `left` depends on a position and a tap only through their sum.
+bool slides(const Expr& left, const Expr& position, const Expr& tap) {
+  const Expr a = ir::index_value(-1, 0, position->high);
+  const Expr b = ir::index_value(-2, 0, tap->high);
+  return position->extent.known() && ir::substitute(left, {{position, a}, {tap, b}}) ==
+                                         ir::substitute(left, {{position, a + b}, {tap, 0}});
+}
+
+std::optional<Convolution> match(const Kernel& kernel, const ir::Buffers& buffers) {
+  const ir::ContractionAxes axes = ir::contraction_axes(kernel);
+  Exprs taps = kernel.inner;
+  const auto channel = std::find_if(taps.begin(), taps.end(),
+                                    [](const Expr& axis) { return axis->extent != Expr(3); });
+  if (taps.size() != 3 || channel == taps.end() || !axes.batch.empty() ||
+      axes.columns.size() != 1 || axes.rows.size() < 2 ||
+      kernel.operand_type != kernel.left()->dtype || kernel.left()->op != ir::Op::load ||
+      !ir::is_constant(kernel.right(), buffers)) {
+    return std::nullopt;
+  }
+  Convolution found{{axes.rows.begin(), axes.rows.end() - 2},
+                    axes.rows.end()[-2],
+                    axes.rows.back(),
+                    {},
+                    {},
+                    *channel,
+                    axes.columns[0]};
+  taps.erase(channel);
+  found.tap_y = taps[0];
+  found.tap_x = taps[1];
+  if (taps[0]->extent != Expr(3) || taps[1]->extent != Expr(3) ||
+      !slides(kernel.left(), found.y, taps[0]) || !slides(kernel.left(), found.x, taps[1]))
+    return std::nullopt;
+  return found;
+}
+
+/// Cycles on all cores together. Transformed weights are larger, and come from main memory.
+double estimate(const Convolution& conv, int m, int lanes, const Target& target) {
+  constexpr double bytes_per_cycle = 4;
+  constexpr double cycles_per_transformed_vector = 8;
+  const auto real = [](const Expr& size) { return static_cast<double>(size->high); };
+  const double tiles = real(ir::product(ir::extents_of(conv.images)) *
+                            ir::ceil_div(conv.y->extent, m) * ir::ceil_div(conv.x->extent, m));
+  const double points = (m + 2) * (m + 2);
+  const double weights = points * real(conv.channel->extent) * real(conv.column->extent);
+  const double transforms = m == 1 ? 0
+                                   : tiles * points *
+                                         real(conv.channel->extent + conv.column->extent) / lanes *
+                                         cycles_per_transformed_vector;
+  return std::max(tiles * weights / lanes,
+                  weights * target.vector_bytes / lanes / bytes_per_cycle) +
+         transforms;
+}
+
+Exprs without_constants(Exprs axes) {
+  std::erase_if(axes, [](const Expr& axis) { return axis.known(); });
+  return axes;
+}
+
+Exprs joined(Exprs first, const Exprs& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+}  // namespace
+
+bool prepare_winograd(ir::Program& program, std::vector<Kernel>& kernels, const Kernel& kernel,
+                      const Target& target) {
+  const std::optional<Convolution> found = match(kernel, program.buffers);
+  const int lanes = lane_count(kernel, target);
+  if (!found || found->channel->extent->low < lanes) return false;
+  const Convolution& conv = *found;
+  const int m = estimate(conv, 4, lanes, target) < estimate(conv, 2, lanes, target) ? 4 : 2;
+  constexpr double worthwhile = 0.85;
+  if (estimate(conv, m, lanes, target) > worthwhile * estimate(conv, 1, lanes, target))
+    return false;
+
+  const int size = m + 2;
+  const DType dtype = kernel.left()->dtype;
+  const Expr tile_y = ir::axis(conv.y->id, ir::ceil_div(conv.y->extent, m));
+  const Expr tile_x = ir::axis(conv.x->id, ir::ceil_div(conv.x->extent, m));
+  const Expr point = ir::axis(conv.tap_y->id, size * size);
+  const Exprs tiles = joined(conv.images, {tile_y, tile_x});
+  const auto add_tiles = [&](const Expr& last) {
+    // One vector of padding keeps the points of a tile out of each other's cache sets.
+    return program.add_buffer(dtype,
+                              joined(ir::extents_of(tiles), {size * size, last->extent + lanes}));
+  };
+  const int inputs = add_tiles(conv.channel);
+  const int products = add_tiles(conv.column);
+  const int filters =
+      program.add_buffer(dtype, {size * size, conv.channel->extent, conv.column->extent}, true);
+
+  Kernel forward{.outer = without_constants(joined(tiles, {conv.channel})),
+                 .origins = kernel.origins};
+  const Exprs patch = transform_square(input_transform, size, [&](int i, int j) {
+    const Expr y = tile_y * m + i;
+    const Expr x = tile_x * m + j;
+    const Expr element =
+        ir::substitute(kernel.left(), {{conv.y, y}, {conv.x, x}, {conv.tap_y, 0}, {conv.tap_x, 0}});
+    return ir::guard_loads(element, less(y, conv.y->extent + 2) & less(x, conv.x->extent + 2));
+  });
+  Kernel weights{.outer = {conv.channel, conv.column}};
+  const Exprs filter = transform_square(
+      m == 2 ? small_filter_transform : large_filter_transform, 3, [&](int i, int j) {
+        return ir::substitute(kernel.right(), {{conv.tap_y, i}, {conv.tap_x, j}});
+      });
+  for (int p = 0; p < size * size; ++p) {
+    forward.stores.push_back({inputs, joined(tiles, {p, conv.channel}), patch[p]});
+    weights.stores.push_back({filters, {p, conv.channel, conv.column}, filter[p]});
+  }
+  kernels.push_back(std::move(weights));
+  kernels.push_back(std::move(forward));
+
+  const Expr sum = kernel.reductions[0].result;
+  const Expr body = ir::load(inputs, dtype, joined(tiles, {point, conv.channel})) *
+                    ir::load(filters, dtype, {point, conv.channel, conv.column});
+  prepare_contraction(program, kernels,
+                      {.pattern = ir::Pattern::contraction,
+                       .outer = without_constants(joined({point}, joined(tiles, {conv.column}))),
+                       .inner = {conv.channel},
+                       .reductions = {{ir::Op::add, body, sum}},
+                       .stores = {{products, joined(tiles, {point, conv.column}), sum}},
+                       .operand_type = dtype,
+                       .origins = kernel.origins},
+                      target);
+
+  Kernel backward{.outer = without_constants(joined(tiles, {conv.column})),
+                  .origins = kernel.origins};
+  const Exprs results = transform_square(output_transform, size, [&](int i, int j) {
+    return ir::load(products, dtype, joined(tiles, {i * size + j, conv.column}));
+  });
+  for (int p = 0; p < m * m; ++p) {
+    const Expr y = tile_y * m + p / m;
+    const Expr x = tile_x * m + p % m;
+    const Expr inside = less(y, conv.y->extent) & less(x, conv.x->extent);
+    const Kernel epilogue = kernel.transformed([&](const Expr& expr) {
+      return ir::substitute(
+          ir::guard_loads(ir::substitute(expr, {{conv.y, y}, {conv.x, x}}), inside),
+          {{sum, results[p]}});
+    });
+    for (ir::Store store : epilogue.stores) {
+      store.valid = store.valid & inside;
+      backward.stores.push_back(std::move(store));
+    }
+  }
+  kernels.push_back(std::move(backward));
+  return true;
+}
+
+}  // namespace frit::kernel::cpu
