@@ -74,7 +74,7 @@ Tracer tracer_for(const onnx::Model& model, const std::vector<int>& counts) {
                       : port.sequence   ? onnx::Item::sequence(parts)
                                         : parts[0]);
     }
-    items = onnx::Importer(model, oracle).run(std::move(items));
+    items = onnx::Importer(model, oracle, model.random ? *next : nullptr).run(std::move(items));
     std::map<std::string, ir::Value> named;
     for (int index = 0; index < count(items); ++index) {
       flatten(std::string(model.graph.outputs[index].name), items[index], named);
@@ -129,6 +129,11 @@ NamedResidents Runner::run(const NamedResidents& inputs, Log* log) {
   if (missing != nullptr)
     refuse("the input '{}' ({}) is missing", missing->name, describe(*missing));
   const std::scoped_lock lock(mutex_);
+  if (model_->random) {
+    signature.shapes.emplace_back();
+    ordered.push_back(upload(*device_, ir::Array::copy_of(u64, {}, &calls_)));
+    ++calls_;
+  }
   return program_for(signature, ordered).run(ordered, symbols, log);
 }
 

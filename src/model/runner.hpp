@@ -37,6 +37,7 @@ class Runner {
   CompileOptions options_;
   std::map<std::string, Range> dims_;
   std::mutex mutex_;
+  std::uint64_t calls_ = 0;  ///< seeds the random operators
   std::list<std::pair<Signature, StagedProgram>> programs_;  ///< the most recently used first
 };
 

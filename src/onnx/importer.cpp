@@ -64,6 +64,12 @@ Items Importer::run(const Graph& graph, Items inputs, const Scope& outer) {
   return run_scope({&outer, outer.opsets, outer.caller, &graph}, std::move(inputs));
 }
 
+ir::Value Importer::next_seed() {
+  FRIT_ASSERT(serial_);
+  constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;  // Its multiples stay far apart.
+  return serial_ + golden_ratio * seeds_++;
+}
+
 Items Importer::run_scope(Scope scope, Items inputs) {
   const Graph& graph = *scope.graph;
   nodes_ += std::max(count(graph.nodes), 1);

@@ -20,7 +20,9 @@ class Importer {
     std::map<Name, Item> items;
   };
 
-  Importer(const Model& model, Oracle oracle) : model_(model), knowledge_(std::move(oracle)) {}
+  /// `serial` is a u64 scalar that numbers the calls. Only a model that is `random` needs it.
+  Importer(const Model& model, Oracle oracle, ir::Value serial)
+      : model_(model), knowledge_(std::move(oracle)), serial_(std::move(serial)) {}
 
   /// One item per input of the model gives one per output.
   Items run(Items inputs);
@@ -28,8 +30,8 @@ class Importer {
   Items run(const Graph& graph, Items inputs, const Scope& outer);
 
   Knowledge& knowledge() { return knowledge_; }
-  /// A different number each time, for random operators that have no seed.
-  std::uint64_t next_seed() { return seeds_++; }
+  /// A u64 scalar that differs for each use and from call to call.
+  ir::Value next_seed();
 
  private:
   Items run_scope(Scope scope, Items inputs);
@@ -39,6 +41,7 @@ class Importer {
 
   const Model& model_;
   Knowledge knowledge_;
+  ir::Value serial_;
   int64_t nodes_ = 0;
   std::uint64_t seeds_ = 0;
 };

@@ -100,6 +100,7 @@ struct Model {
   Opsets opsets;
   std::map<std::string, Function> functions;  ///< by Node::op
   std::map<std::string, std::string> metadata;
+  bool random = false;  ///< whether any node draws random numbers
 };
 
 /// These refuse a damaged file, one past a limit, and one with operators that frit lacks.

@@ -101,6 +101,7 @@ class Parser {
         default: break;
       }
     }
+    model.random = random_;
     return model;
   }
 
@@ -177,6 +178,7 @@ class Parser {
       }
     }
     node.op = qualified(node.domain, op, variant);
+    random_ = random_ || op.starts_with("Random") || op == "Multinomial";
     return node;
   }
 
@@ -232,6 +234,7 @@ class Parser {
 
   TensorReader& tensors_;
   int64_t nodes_ = 0;
+  bool random_ = false;
 };
 
 /// Names the kinds of file that people mistake for a model.

@@ -212,6 +212,16 @@ Value tile(const Value& source, const Exprs& repeats) {
   return reshape_to(broadcast_to(ir::reshape(source, spaced), repeated), shape);
 }
 
+Value repeat(const Value& source, int axis, const Expr& times) {
+  if (times.known() == 1) return source;
+  Shape shape = source->shape;
+  shape.at(axis) = shape[axis] * times;
+  check_shape("repeat", shape);
+  Exprs indices = ir::axes_of(shape);
+  indices[axis] = indices[axis] / times;
+  return remap(source, shape, indices);
+}
+
 Values split(const Value& source, int axis, const Exprs& lengths) {
   Exprs starts{0};
   for (const Expr& length : lengths) {

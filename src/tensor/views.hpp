@@ -32,6 +32,8 @@ Value slice(const Value& source, int axis, const Expr& start, const Expr& stop, 
 Value pick(const Value& source, int axis, const Expr& index);
 Value flip(const Value& source, int axis);
 Value tile(const Value& source, const Exprs& repeats);
+/// Each element `times` times in a row along an axis.
+Value repeat(const Value& source, int axis, const Expr& times);
 Values split(const Value& source, int axis, const Exprs& lengths);
 
 enum class Border : std::uint8_t { constant, edge, reflect, wrap };

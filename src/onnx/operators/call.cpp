@@ -129,6 +129,12 @@ int64_t Call::reveal(const Value& value) const {
   return array.integer(0);
 }
 
+int64_t Call::reveal_bound(const Value& number) const {
+  constexpr int most_bits = 47;
+  const Value powers = binary(Op::shift_left, 1, iota({most_bits}));
+  return int64_t{1} << reveal(sum(astype(less(powers, number), i64), {0}));
+}
+
 Items Call::run(Name subgraph, Items arguments) const {
   if (!attribute(subgraph).graph) refuse("the attribute '{}' is not a graph", subgraph);
   return importer.run(*attribute(subgraph).graph, std::move(arguments), scope);
@@ -142,6 +148,18 @@ void require(bool condition, const Call& call, std::string_view needs) {
     got += input.value ? describe(input.value) : input.parts ? "a sequence" : "nothing";
   }
   refuse("it needs {}; its inputs are {}", needs, got);
+}
+
+Values values_of(const Items& items) {
+  Values values;
+  for (const Item& item : items) values.push_back(item.value);
+  return values;
+}
+
+Value combine_all(Op op, const Values& operands) {
+  Value result = operands.at(0);
+  for (int next = 1; next < count(operands); ++next) result = binary(op, result, operands[next]);
+  return result;
 }
 
 Value scalar(const Value& value) { return reshape_to(value, {}); }

@@ -52,6 +52,8 @@ struct Call {
   [[nodiscard]] double known_real(int input) const;
   /// The single element of any value.
   [[nodiscard]] int64_t reveal(const Value& value) const;
+  /// A power of two that is at least this count. Calls that agree on it share their kernels.
+  [[nodiscard]] int64_t reveal_bound(const Value& number) const;
 
   [[nodiscard]] Items run(Name subgraph, Items arguments) const;
 };
@@ -68,6 +70,9 @@ struct Results {
 
 /// Refuses the node unless `condition` holds. `needs` completes "it needs ...".
 void require(bool condition, const Call& call, std::string_view needs);
+/// The tensors of a sequence.
+Values values_of(const Items& items);
+Value combine_all(Op op, const Values& operands);
 /// A value with one element, as a scalar.
 Value scalar(const Value& value);
 /// A vector with the given elements.

@@ -18,23 +18,24 @@ struct Format {
   int sign;     ///< the sign bit
   int largest;  ///< the code of the largest finite number
   int overflow;
-  int nan;  ///< equal to `sign` where NaN takes the place of negative zero
+  int nan;
+  bool unsigned_zero = false;  ///< NaN takes the place of negative zero
 };
 
 Format format_of(Element element) {
   switch (element) {
     case Element::float8_e4m3fn: return {3, 7, 0x80, 0x7E, 0x7F, 0x7F};
-    case Element::float8_e4m3fnuz: return {3, 8, 0x80, 0x7F, 0x80, 0x80};
+    case Element::float8_e4m3fnuz: return {3, 8, 0x80, 0x7F, 0x80, 0x80, true};
     case Element::float8_e5m2: return {2, 15, 0x80, 0x7B, 0x7C, 0x7E};
-    case Element::float8_e5m2fnuz: return {2, 16, 0x80, 0x7F, 0x80, 0x80};
-    default: return {1, 1, 0x8, 0x7, 0x7, 0x0};
+    case Element::float8_e5m2fnuz: return {2, 16, 0x80, 0x7F, 0x80, 0x80, true};
+    default: return {1, 1, 0x8, 0x7, 0x7, 0x8};
   }
 }
 
 double value_of(Element element, int code) {
   if (element == Element::float8_e8m0) return code == 0xFF ? NAN : std::ldexp(1.0, code - f32_bias);
   const Format format = format_of(element);
-  if (code == format.sign && format.nan == format.sign) return NAN;
+  if (code == format.sign && format.unsigned_zero) return NAN;
   const int size = code & (format.sign - 1);
   const double sign = (code & format.sign) != 0 ? -1 : 1;
   if (size > format.largest) {
@@ -58,7 +59,7 @@ Value encode_float(const Value& x, const Format& format, bool saturate) {
   code = where(less(format.largest, code), saturate ? format.largest : format.overflow, code);
   code = where(isnan(x), format.nan, code);
   Value negative = less(bits, 0);
-  if (format.nan == format.sign) negative = negative & not_equal(code, 0);
+  if (format.unsigned_zero) negative = negative & not_equal(code, 0);
   return astype(where(negative, code | format.sign, code), u8);
 }
 

@@ -25,12 +25,6 @@ Results swapped(const Call& call) {
   return binary(op, second_operand(call), call[0]);
 }
 
-Value combine_all(Op op, const Values& operands) {
-  Value result = operands[0];
-  for (int next = 1; next < count(operands); ++next) result = binary(op, result, operands[next]);
-  return result;
-}
-
 template <Op op>
 Results combined(const Call& call) {
   return combine_all(op, call.tensors());

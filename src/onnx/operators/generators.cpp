@@ -70,15 +70,9 @@ Results one_hot(const Call& call) {
                pick(values, 0, 0));
 }
 
-/// A model is a function of its inputs, so a random operator repeats its numbers on every call.
 Value seed_of(const Call& call) {
-  std::uint64_t seed = call.importer.next_seed() << 32;
-  if (call.has("seed")) {
-    const Attribute& given = call.attribute("seed");
-    seed += given.reals.empty() ? call.integer("seed")
-                                : std::bit_cast<std::uint32_t>(static_cast<float>(given.reals[0]));
-  }
-  return ir::formula({}, ir::constant(u64, {static_cast<int64_t>(seed)}));
+  const auto given = std::bit_cast<std::uint32_t>(static_cast<float>(call.real("seed", 0)));
+  return call.importer.next_seed() ^ (std::uint64_t{given} << 32);
 }
 
 template <bool normal>
@@ -92,11 +86,6 @@ Results random(const Call& call) {
   }
   const double low = call.real("low", 0);
   return random_uniform(shape, dtype, seed_of(call)) * (call.real("high", 1) - low) + low;
-}
-
-Results bernoulli(const Call& call) {
-  return astype(less(random_uniform(call[0]->shape, f32, seed_of(call)), call[0]),
-                result_type(call, call[0]->dtype));
 }
 
 Results multinomial(const Call& call) {
@@ -126,7 +115,6 @@ constexpr Operator operators[] = {
     {"RandomNormalLike", random<true>},
     {"RandomUniform", random<false>},
     {"RandomUniformLike", random<false>},
-    {"Bernoulli", bernoulli},
     {"Multinomial", multinomial},
     {"Dropout", dropout},
 };

@@ -17,6 +17,16 @@ const std::map<std::string_view, const Operator*>& table() {
              linear_operators(),
              window_operators(),
              cast_operators(),
+control_operators(),
+sequence_operators(),
+recurrent_operators(),
+resize_operators(),
+sampling_operators(),
+selection_operators(),
+quantization_operators(),
+attention_operators(),
+signal_operators(),
+fused_attention_operators(),
          }) {
       for (const Operator& op : family) result[op.name] = &op;
     }

@@ -37,5 +37,15 @@ Operators normalization_operators();
 Operators linear_operators();
 Operators window_operators();
 Operators cast_operators();
+Operators control_operators();
+Operators sequence_operators();
+Operators recurrent_operators();
+Operators resize_operators();
+Operators sampling_operators();
+Operators selection_operators();
+Operators quantization_operators();
+Operators attention_operators();
+Operators signal_operators();
+Operators fused_attention_operators();
 
 }  // namespace frit::onnx

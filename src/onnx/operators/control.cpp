@@ -1,0 +1,186 @@
+#include <algorithm>
+
+#include "onnx/operators/operators.hpp"
+
+// Branches are chosen and loops unrolled while the graph is built.
+namespace frit::onnx {
+namespace {
+
+const Graph& body_of(const Call& call) {
+  if (!call.attribute("body").graph) refuse("the attribute 'body' is not a graph");
+  return *call.attribute("body").graph;
+}
+
+/// The values that one output of a body took, stacked along a new first axis.
+class Collector {
+ public:
+  explicit Collector(const Port& port) : port_(&port) {}
+
+  void add(const Item& item) {
+    if (!item.value) refuse("the scan output '{}' is not a tensor", port_->name);
+    steps_.push_back(item.value);
+    narrow_ = item.narrow;
+  }
+
+  [[nodiscard]] Item stacked() const {
+    if (!steps_.empty()) return {stack(steps_, 0), narrow_};
+    Shape shape{0};
+    for (const Dimension& dimension : port_->shape.value_or(std::vector<Dimension>())) {
+      shape.emplace_back(std::max<int64_t>(dimension.size, 0));
+    }
+    check_shape("a scan output", shape);
+    const Element element = element_numbered(port_->element);
+    return {full(shape, storage_type(element), 0), element};
+  }
+
+ private:
+  const Port* port_;
+  Values steps_;
+  Element narrow_ = Element::undefined;
+};
+
+/// What a loop carries from one step to the next, and what it gathers from the other outputs.
+class Iteration {
+ public:
+  Iteration(const Call& call, Items first) : carried(std::move(first)), call_(call) {
+    const std::vector<Port>& outputs = body_of(call).outputs;
+    require(outputs.size() >= carried.size(), call, "a body with an output per carried value");
+    collectors_ = {outputs.begin() + count(carried), outputs.end()};
+  }
+
+  void step(Items arguments) {
+    Items outputs = call_.run("body", std::move(arguments));
+    for (int index = 0; index < count(collectors_); ++index) {
+      collectors_[index].add(outputs[carried.size() + index]);
+    }
+    outputs.resize(carried.size());
+    carried = std::move(outputs);
+  }
+
+  [[nodiscard]] Items results() const {
+    Items all = carried;
+    for (const Collector& collector : collectors_) all.push_back(collector.stacked());
+    return all;
+  }
+
+  Items carried;
+
+ private:
+  const Call& call_;
+  std::vector<Collector> collectors_;
+};
+
+Results branch(const Call& call) {
+  return call.run(call.reveal(call[0]) != 0 ? "then_branch" : "else_branch", {});
+}
+
+Results loop(const Call& call) {
+  require(call.has(0) || call.has(1), call, "a trip count or a condition");
+  const int64_t trips = call.has(0) ? call.reveal(call[0]) : max_elements;
+  Items first{call.has(1) ? call[1] : full({}, boolean, 1)};
+  for (int input = 2; input < count(call.inputs); ++input) first.push_back(call.inputs[input]);
+  Iteration iteration(call, std::move(first));
+  for (int64_t trip = 0; trip < trips; ++trip) {
+    if (call.has(1) && call.reveal(iteration.carried[0].value) == 0) break;
+    Items arguments = iteration.carried;
+    arguments.insert(arguments.begin(), from_size(trip));
+    iteration.step(std::move(arguments));
+  }
+  Items outputs = iteration.results();
+  outputs.erase(outputs.begin());
+  return outputs;
+}
+
+/// Entry `index` of a list attribute whose entries default to 0.
+int64_t entry(const Call& call, Name name, int index) {
+  const Integers list = call.integers(name);
+  return index < count(list) ? list[index] : 0;
+}
+
+Items scan_once(const Call& call, const Values& inputs) {
+  const auto states = static_cast<int>(
+      count(inputs) - bounded("num_scan_inputs", call.integer("num_scan_inputs"), 1, count(inputs)));
+  Values scanned(inputs.begin() + states, inputs.end());
+  for (int index = 0; index < count(scanned); ++index) {
+    Value& input = scanned[index];
+    input = move_axis(input, resolve_axis("a scan input", entry(call, "scan_input_axes", index), input->rank()), 0);
+    const Name directions = call.opset < 9 ? "directions" : "scan_input_directions";
+    if (entry(call, directions, index) != 0) input = flip(input, 0);
+    require(same_size(input->shape[0], scanned[0]->shape[0]), call, "scan inputs of one length");
+  }
+  Iteration iteration(call, {inputs.begin(), inputs.begin() + states});
+  const int64_t length = fixed_size("scan", scanned[0]->shape[0]);
+  for (int64_t step = 0; step < length; ++step) {
+    Items arguments = iteration.carried;
+    for (const Value& input : scanned) arguments.emplace_back(pick(input, 0, step));
+    iteration.step(std::move(arguments));
+  }
+  Items outputs = iteration.results();
+  for (int index = 0; states + index < count(outputs); ++index) {
+    Value& output = outputs[states + index].value;
+    if (entry(call, "scan_output_directions", index) != 0) output = flip(output, 0);
+    output = move_axis(output, 0, resolve_axis("a scan output", entry(call, "scan_output_axes", index), output->rank()));
+  }
+  return outputs;
+}
+
+/// Runs `each` for every position below `total`, and regroups the results by output.
+std::vector<Items> map_outputs(const Call& call, int64_t total,
+                               const std::function<Items(int64_t)>& each) {
+  std::vector<Items> lists(body_of(call).outputs.size());
+  for (int64_t position = 0; position < total; ++position) {
+    const Items outputs = each(position);
+    for (int index = 0; index < count(lists); ++index) {
+      require(outputs[index].value != nullptr, call, "a body that gives tensors");
+      lists[index].push_back(outputs[index]);
+    }
+  }
+  return lists;
+}
+
+Results scan_inputs(const Call& call) {
+  if (call.opset >= 9) return scan_once(call, call.tensors());
+  // Opset 8 has a leading batch axis.
+  require(!call.has(0) && call[1]->rank() > 0, call, "a batch axis and no sequence lengths");
+  Values outputs;
+  for (const Items& list : map_outputs(call, fixed_size("scan", call[1]->shape[0]), [&](int64_t batch) {
+         Values inputs;
+         for (int input = 1; input < count(call.inputs); ++input) {
+           check_rank("a scan input", call[input], 1, max_rank);
+           inputs.push_back(pick(call[input], 0, batch));
+         }
+         return scan_once(call, inputs);
+       })) {
+    outputs.push_back(stack(values_of(list), 0));
+  }
+  return outputs;
+}
+
+Results map_sequence(const Call& call) {
+  const std::size_t length = call.sequence(0).size();
+  Items outputs;
+  for (const Items& list : map_outputs(call, count(call.sequence(0)), [&](int64_t position) {
+         Items arguments;
+         for (const Item& input : call.inputs) {
+           require(!input.parts || input.parts->size() == length, call, "sequences of one length");
+           arguments.push_back(input.parts ? (*input.parts)[position] : input);
+         }
+         return call.run("body", arguments);
+       })) {
+    outputs.push_back(Item::sequence(list));
+  }
+  return outputs;
+}
+
+constexpr Operator operators[] = {
+    {"If", branch},
+    {"Loop", loop, Narrow::handled},
+    {"Scan", scan_inputs},
+    {"SequenceMap", map_sequence},
+};
+
+}  // namespace
+
+Operators control_operators() { return operators; }
+
+}  // namespace frit::onnx

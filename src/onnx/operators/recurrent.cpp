@@ -1,0 +1,185 @@
+#include <algorithm>
+#include <cctype>
+
+#include "onnx/operators/operators.hpp"
+
+// RNN, GRU and LSTM, unrolled over time. The input's part of every gate is one matrix product.
+namespace frit::onnx {
+namespace {
+
+constexpr int64_t most_steps = 1 << 14;
+
+enum Input : std::uint8_t { x, w, r, bias, lengths, initial_h, initial_c, peepholes };
+
+struct Activation {
+  std::string name;
+  double alpha = 0, beta = 0;
+
+  Value operator()(const Value& v) const {
+    if (name == "sigmoid") return sigmoid(v);
+    if (name == "tanh") return tanh(v);
+    if (name == "relu") return relu(v);
+    if (name == "softsign") return v / (1 + abs(v));
+    if (name == "softplus") return softplus(v);
+    if (name == "affine") return v * alpha + beta;
+    if (name == "scaledtanh") return tanh(v * beta) * alpha;
+    if (name == "hardsigmoid") return clip(v * alpha + beta, 0, 1);
+    if (name == "leakyrelu") return where(less(v, 0), v * alpha, v);
+    if (name == "thresholdedrelu") return where(less(alpha, v), v, 0);
+    if (name == "elu") return where(less(v, 0), expm1(v) * alpha, v);
+    refuse("the activation '{}' is not supported", name);
+  }
+};
+
+/// Those of all directions. Each that has parameters takes the next ones from the lists.
+std::vector<Activation> activations_of(const Call& call, const Names& defaults, int directions) {
+  const std::map<Name, Reals> parameters{{"affine", {1, 0}},         {"scaledtanh", {1, 1}},
+                                         {"hardsigmoid", {0.2, 0.5}}, {"leakyrelu", {0.01}},
+                                         {"thresholdedrelu", {1}},    {"elu", {1}}};
+  Names names = call.has("activations") ? call.attribute("activations").texts : Names();
+  while (!call.has("activations") && count(names) < count(defaults) * directions) {
+    names.insert(names.end(), defaults.begin(), defaults.end());
+  }
+  require(count(names) >= count(defaults) * directions, call, "activations for every direction");
+  Reals given[] = {call.reals("activation_alpha"), call.reals("activation_beta")};
+  std::vector<Activation> all;
+  for (const Name name : names) {
+    std::string lower(name);
+    for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    Reals values = parameters.contains(lower) ? parameters.at(lower) : Reals();
+    for (int index = 0; index < count(values); ++index) {
+      if (given[index].empty()) continue;
+      values[index] = given[index].front();
+      given[index].erase(given[index].begin());
+    }
+    values.resize(2);
+    all.push_back({lower, values[0], values[1]});
+  }
+  return all;
+}
+
+/// What one direction's steps share.
+struct Cell {
+  const Call& call;
+  Expr hidden;
+  Value weights;    ///< of the state: [hidden, gates * hidden]
+  Value bias;       ///< of the state
+  Value peepholes;  ///< or null
+  const Activation* activations;
+
+  [[nodiscard]] Value gate(const Value& all, int first, int gates = 1) const {
+    return narrow(all, all->rank() - 1, hidden * first, hidden * gates);
+  }
+  [[nodiscard]] Value recur(const Value& state, int first, int gates) const {
+    return matmul(state, gate(weights, first, gates)) + gate(bias, first, gates);
+  }
+  [[nodiscard]] Value activate(int which, const Value& sum) const {
+    const double limit = call.real("clip", 0);
+    return activations[which](call.has("clip") ? clip(sum, -limit, limit) : sum);
+  }
+};
+
+/// The next state, hidden values first, from the input's part of the gates.
+using Step = Values (*)(const Cell& cell, const Value& gates, const Values& state);
+
+Values simple_step(const Cell& cell, const Value& gates, const Values& state) {
+  return {cell.activate(0, gates + cell.recur(state[0], 0, 1))};
+}
+
+Values gated_step(const Cell& cell, const Value& gates, const Values& state) {
+  const Value& h = state[0];
+  const Value both = cell.activate(0, cell.gate(gates, 0, 2) + cell.recur(h, 0, 2));
+  const Value update = cell.gate(both, 0);
+  const Value reset = cell.gate(both, 1);
+  const Value memory = cell.call.flag("linear_before_reset") ? reset * cell.recur(h, 2, 1)
+                                                             : cell.recur(reset * h, 2, 1);
+  return {(1 - update) * cell.activate(1, cell.gate(gates, 2) + memory) + update * h};
+}
+
+Values memory_step(const Cell& cell, const Value& gates, const Values& state) {
+  enum : std::uint8_t { input, output, forget, candidate };
+  const Value all = gates + cell.recur(state[0], 0, 4);
+  const auto opening = [&](int gate, const Value& memory) {
+    const Value sum = cell.gate(all, gate);
+    return cell.activate(0, cell.peepholes ? sum + cell.gate(cell.peepholes, gate) * memory : sum);
+  };
+  const Value admitted = opening(input, state[1]);
+  const Value kept = cell.call.flag("input_forget") ? 1 - admitted : opening(forget, state[1]);
+  const Value memory = kept * state[1] + admitted * cell.activate(1, cell.gate(all, candidate));
+  return {opening(output, memory) * cell.activations[2](memory), memory};
+}
+
+/// The hidden values of every step, and then the last state. `ends` may be null.
+Values unroll(const Cell& cell, Step step, const Value& gates, Values state, const Value& ends,
+              bool backward) {
+  // A symbolic length is unrolled to its bound, with `ends` masking the spare steps.
+  const Expr& length = gates->shape[0];
+  const int64_t steps = bounded("the sequence length", length->high, 1, most_steps);
+  const Value padded = pad_axis(gates, 0, 0, steps - length);
+  Values history(steps);
+  for (int64_t turn = 0; turn < steps; ++turn) {
+    const int64_t time = backward ? steps - 1 - turn : turn;
+    Values next = step(cell, pick(padded, 0, time), state);
+    history[time] = ends ? where(less(time, ends), next[0], 0) : next[0];
+    for (int part = 0; ends && part < count(next); ++part) {
+      next[part] = where(less(time, ends), next[part], state[part]);
+    }
+    state = next;
+  }
+  state.insert(state.begin(), narrow(stack(history, 0), 0, 0, length));
+  return state;
+}
+
+Results recur(const Call& call, Step step, int gates, const Names& default_activations) {
+  const bool batch_first = call.flag("layout");
+  const auto by_time = [&](const Value& v) { return batch_first ? move_axis(v, 0, 1) : v; };
+  const Value input = by_time(call(x, 3));
+  const int mode = call.choice("direction", {"forward", "reverse", "bidirectional"});
+  const int directions = mode == 2 ? 2 : 1;
+  const Expr& hidden = call(r, 3)->shape[2];
+  const Expr& batch = input->shape[1];
+  const Expr width = hidden * gates;
+  require(same_shape(call[r]->shape, {directions, width, hidden}) &&
+              same_shape(call[w]->shape, {directions, width, input->shape[2]}),
+          call, "weights that fit the input and the directions");
+  const auto or_zeros = [&](int index, const Shape& shape, bool is_state) {
+    if (!call.has(index)) return full(shape, input->dtype, 0);
+    return broadcast_to(is_state ? by_time(call(index, 3)) : call[index], shape);
+  };
+  Value ends = input->shape[0].known() ? nullptr : from_size(input->shape[0]);
+  if (call.has(lengths)) ends = reshape_to(call[lengths], {batch, 1});
+  const auto activations = activations_of(call, default_activations, directions);
+
+  std::vector<Values> outputs(gates == 4 ? 3 : 2);
+  for (int direction = 0; direction < directions; ++direction) {
+    const auto own = [&](const Value& both) { return pick(both, 0, direction); };
+    const Values biases = split(own(or_zeros(bias, {directions, width * 2}, false)), 0, {width, width});
+    const Cell cell{call, hidden, transpose(own(call[r]), {1, 0}), biases[1],
+                    call.has(peepholes) ? own(or_zeros(peepholes, {directions, hidden * 3}, false)) : nullptr,
+                    &activations[direction * default_activations.size()]};
+    Values state;
+    for (int part = 1; part < count(outputs); ++part) {
+      state.push_back(own(or_zeros(initial_h + part - 1, {directions, batch, hidden}, true)));
+    }
+    const Values results =
+        unroll(cell, step, matmul(input, transpose(own(call[w]), {1, 0})) + biases[0], state, ends,
+               mode == 1 || direction == 1);
+    for (int part = 0; part < count(outputs); ++part) outputs[part].push_back(results[part]);
+  }
+  const Value all = stack(outputs[0], 1);
+  Values results{batch_first ? move_axis(all, 2, 0) : all};
+  for (int part = 1; part < count(outputs); ++part) results.push_back(by_time(stack(outputs[part], 0)));
+  return results;
+}
+
+constexpr Operator operators[] = {
+    {"RNN", [](const Call& call) { return recur(call, simple_step, 1, {"tanh"}); }},
+    {"GRU", [](const Call& call) { return recur(call, gated_step, 3, {"sigmoid", "tanh"}); }},
+    {"LSTM", [](const Call& call) { return recur(call, memory_step, 4, {"sigmoid", "tanh", "tanh"}); }},
+};
+
+}  // namespace
+
+Operators recurrent_operators() { return operators; }
+
+}  // namespace frit::onnx
