@@ -52,7 +52,7 @@ target_include_directories(frit_tools PUBLIC src)
 target_link_libraries(frit_tools PUBLIC frit fmt::fmt)
 
 include(cmake/install.cmake)
-if(FRIT_BUILD_PROGRAM AND EXISTS ${PROJECT_SOURCE_DIR}/src/compile.cpp)
+if(FRIT_BUILD_PROGRAM)
   add_subdirectory(apps)
 endif()
 if(FRIT_BUILD_TESTS)
