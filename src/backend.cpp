@@ -2,6 +2,7 @@
 
 #include "emit/cpu_source.hpp"
 #include "kernel/cpu/cpu.hpp"
+#include "cuda_backend.hpp"
 #include "support/error.hpp"
 
 namespace frit {
@@ -11,6 +12,7 @@ const Backend& backend_for(const Target& target) {
                                emit::build_cpu};
   switch (target.family) {
     case Family::cpu: return cpu;
+    case Family::cuda: return cuda_backend();
     default: refuse("'{}' has no kernels: it interprets the graph", target.name);
   }
 }

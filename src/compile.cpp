@@ -96,6 +96,9 @@ plan::Plan compile(const ir::Graph& graph, const Target& target, const CompileOp
   passes::fold_scales(program);
   passes::choose_layouts(program);
   check("layout", program, debug);
+  for (ir::Kernel& kernel : program.kernels) {
+    if (options.variant != 0) kernel.config["variant"] = options.variant;
+  }
   backend.prepare(program, target);
   passes::remove_dead_code(program);
   check("prepare", program, debug);

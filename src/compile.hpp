@@ -12,6 +12,8 @@ struct CompileOptions {
   int argument_alignment = 64;
   /// Whether to run the compiler and pack the weights. Without, a plan can only be inspected.
   bool build = true;
+  /// Which of a contraction's candidate tilings to take, counted from the best by the formula.
+  int variant = 0;
 };
 
 /// Runs every stage. It needs no device.

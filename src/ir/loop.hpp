@@ -34,7 +34,7 @@ enum class Intrinsic : std::uint8_t {
 
   // Every GPU.
   thread_index,
-  barrier,      ///< of the block; or attributes: a barrier's number, how many threads use it
+  barrier,      ///< of the block
   shuffle_xor,  ///< args[0] of the thread whose index differs in the bits of attributes[0] (< 32)
   fast_exp2,    ///< of f32, two ulps off, with subnormal results flushed
 

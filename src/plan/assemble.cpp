@@ -62,6 +62,10 @@ class Assembler {
     for (const int buffer : call.buffers) launch.arguments.push_back(address(buffer));
     for (const ir::Expr& symbol : function.symbols) launch.arguments.push_back(size(symbol));
     for (int d = 0; d < count(launch.grid); ++d) launch.grid[d] = size(function.grid[d]);
+    for (const TensorMap<ir::Expr>& map : function.tensor_maps) {
+      launch.tensor_maps.push_back(tensor_map(map));
+    }
+    launch.starts_early = function.starts_early;
     return launch;
   }
 
@@ -73,6 +77,13 @@ class Assembler {
     return {first_argument_slot + (buffer.role == ir::Role::output ? plan_.inputs : 0) +
                 buffer.position,
             0};
+  }
+
+  TensorMap<Word> tensor_map(const TensorMap<ir::Expr>& map) {
+    TensorMap<Word> result{map.argument, size(map.offset), {}, {}, map.box, map.windows};
+    for (const ir::Expr& extent : map.sizes) result.sizes.push_back(size(extent));
+    for (const ir::Expr& stride : map.strides) result.strides.push_back(size(stride));
+    return result;
   }
 
   Word size(const ir::Expr& expr) {

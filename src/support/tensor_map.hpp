@@ -5,6 +5,13 @@
 
 namespace frit {
 
+/// The positions that a sliding window takes along one dimension.
+struct WindowRange {
+  int stride = 1;
+  int first = 0;
+  int last = 0;  ///< counted from the last element
+};
+
 /// Describes an array of 16-bit elements to Hopper's copy engine (TMA), which moves boxes of it to
 /// shared memory in 128-byte swizzled rows and fills what lies outside with zeros. Dimensions run
 /// from the innermost. `Number` is an expression in the compiler and a Word on a device.
@@ -18,12 +25,7 @@ struct TensorMap {
 
   /// One per spatial dimension of a convolution's input, whose dimensions are channels, space and
   /// images. A box then walks the positions of the window, across rows and images.
-  struct Window {
-    int stride = 1;
-    int first = 0;  ///< the first position
-    int last = 0;   ///< the last position, counted from the last element
-  };
-  std::vector<Window> windows;
+  std::vector<WindowRange> windows;
 };
 
 }  // namespace frit

@@ -146,7 +146,7 @@ class GraphRecording final : public Recording {
 
   /// The median of a few runs, queued back to back so that the host's share is hidden.
   [[nodiscard]] double time(const Graph& graph) const {
-    constexpr int runs = 7;
+    constexpr int runs = 5;
     std::vector<Owned<EventHandle>> events;
     for (int run = 0; run <= runs; ++run) {
       graph.launch(context_->stream());

@@ -1,0 +1,169 @@
+"""Times frit beside cuBLAS, PyTorch attention and torch.compile on an NVIDIA GPU.
+
+Each work is prepared and checked in a process of its own, all at once. Then they take turns on
+the idle GPU, frit and its peer alternating. Both are timed the same way: calls queued back to
+back with the inputs on the device, the peer as a CUDA graph.
+"""
+
+import argparse
+import json
+import multiprocessing
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from gpu_works import Prepared, Work, all_works
+
+GROUPS = ("batch1", "batch32", "gemm", "attention", "stream", "accuracy")
+F32_LIMIT = 5e-4  # for networks with calibrated random weights
+F32_OPERATOR_LIMIT = 1e-5
+WARM_UP_SECONDS = 0.1
+BATCH_SECONDS = 2e-3
+
+
+def relative_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
+    wanted = expected.double().flatten()
+    return float((actual.double().flatten() - wanted).norm() / wanted.norm())
+
+
+def call_frit(program: Path, verb: str, work: Prepared, *flags: str) -> str:
+    command = [str(program), verb, str(work.model), "-i", str(work.inputs), "--device", "cuda"]
+    return subprocess.run([*command, *flags], check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def frit_error(program: Path, work: Prepared, *flags: str) -> float:
+    path = work.model.with_name("outputs.npz")
+    call_frit(program, "run", work, "-o", str(path), *flags)
+    with np.load(path) as outputs:
+        actual = torch.from_numpy(outputs[outputs.files[0]]).cuda()
+    path.unlink()
+    return relative_error(actual, work.expected)
+
+
+def capture(function: Callable[[], torch.Tensor]) -> torch.cuda.CUDAGraph:
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(3):
+            function()
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        function()
+    return graph
+
+
+def time_graph(graph: torch.cuda.CUDAGraph, seconds: float) -> float:
+    """The median microseconds of one replay."""
+
+    def sample(calls: int) -> float:
+        start = time.perf_counter()
+        for _ in range(calls):
+            graph.replay()
+        torch.cuda.synchronize()
+        return (time.perf_counter() - start) / calls
+
+    calls, end = 1, time.perf_counter() + WARM_UP_SECONDS
+    while time.perf_counter() < end:
+        calls = max(1, int(BATCH_SECONDS / sample(calls)))
+    samples, end = [], time.perf_counter() + seconds
+    while time.perf_counter() < end:
+        samples.append(sample(calls))
+    return statistics.median(samples) * 1e6
+
+
+def serve(work: Work, options: argparse.Namespace, pipe: Connection) -> None:
+    """Sends the errors, waits for its turn, and sends the times."""
+    torch.manual_seed(0)
+    torch.set_num_threads(2)
+    with tempfile.TemporaryDirectory() as folder, torch.no_grad():
+        prepared = work.prepare(Path(folder))
+        result = {"error": frit_error(options.frit, prepared, *prepared.flags)}
+        result["limit"] = F32_OPERATOR_LIMIT
+        if prepared.rival is not None:
+            result["limit"] = 2 * relative_error(prepared.rival, prepared.expected)
+        if work.group == "accuracy":
+            pipe.send(result | {"f32_error": frit_error(options.frit, prepared)})
+            return
+        graph = capture(prepared.peer)
+        pipe.send(result)
+        pipe.recv()
+        ours, theirs = [], []
+        for _ in range(options.rounds):
+            theirs.append(time_graph(graph, options.seconds) / prepared.peer_share)
+            flags = [*prepared.flags, "--json", "--seconds", str(options.seconds)]
+            ours.append(json.loads(call_frit(options.frit, "bench", prepared, *flags))["median_us"])
+        pipe.send({"frit_us": statistics.median(ours), "peer_us": statistics.median(theirs)})
+
+
+def is_right(result: dict[str, float]) -> bool:
+    return result["error"] <= result["limit"] and result.get("f32_error", 0) <= F32_LIMIT
+
+
+def measure(works: list[Work], options: argparse.Namespace) -> list[dict[str, float]]:
+    context = multiprocessing.get_context("spawn")
+    pipes, processes = [], []
+    for work in works:
+        near, far = context.Pipe()
+        processes.append(context.Process(target=serve, args=(work, options, far)))
+        processes[-1].start()
+        far.close()
+        pipes.append(near)
+    try:
+        results = [pipe.recv() for pipe in pipes]
+        for work, pipe, result in zip(works, pipes, results, strict=True):
+            if work.group != "accuracy":
+                pipe.send(None)
+                result.update(pipe.recv())
+                print(f"{work.name}: {result}", file=sys.stderr)
+        for process in processes:
+            process.join()
+        return results
+    finally:
+        for process in processes:
+            process.terminate()
+
+
+def report(works: list[Work], results: list[dict[str, float]]) -> None:
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
+    print("| Work | Peer | frit, us | Peer, us | Speed | Error | Limit |\n" + "|---" * 7 + "|")
+    speeds: dict[str, list[float]] = {}
+    for work, result in zip(works, results, strict=True):
+        errors = f"{result['error']:.1e} | {result['limit']:.1e}"
+        if work.group == "accuracy":
+            cells = f"f32 error {result['f32_error']:.1e} | | | "
+        else:
+            speed = result["peer_us"] / result["frit_us"]
+            speeds.setdefault(work.group, []).append(speed)
+            cells = f"{work.peer} | {result['frit_us']:.1f} | {result['peer_us']:.1f} | {speed:.2f}x"
+        print(f"| {work.name} | {cells} | {errors}{'' if is_right(result) else ' WRONG'} |")
+    print()
+    for group, values in speeds.items():
+        print(f"{group}: geometric mean {statistics.geometric_mean(values):.2f}x")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)}")
+    parser.add_argument("--frit", type=Path, default=Path("build/bin/frit"))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=0.5, help="of timing, in each round")
+    options = parser.parse_args()
+    if unknown := set(options.groups) - set(GROUPS):
+        parser.error(f"unknown group {', '.join(sorted(unknown))}")
+    if not torch.cuda.is_available():
+        parser.error("PyTorch finds no NVIDIA GPU")
+    works = [work for work in all_works() if work.group in (options.groups or GROUPS)]
+    results = measure(works, options)
+    report(works, results)
+    return 0 if all(map(is_right, results)) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,145 @@
+"""What the GPU benchmark runs: each work as an ONNX file for frit and as a PyTorch callable."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+import torch._inductor.config
+from onnx import TensorProto, helper
+
+import export_models
+
+MODELS = ("resnet50", "efficientnet_b2", "bert_base", "vit_b_16")
+GEMMS = ((128, 352, 2112), (1024, 1024, 1024), (4096, 4096, 4096), (8192, 8192, 8192))
+ATTENTION = (4, 32, 4096, 128)
+STREAM = (65536, 4096)  # 1 GiB of f32
+
+
+@dataclass
+class Prepared:
+    """A work that is ready to be checked and timed."""
+
+    model: Path
+    inputs: Path
+    expected: torch.Tensor
+    peer: Callable[[], torch.Tensor]
+    flags: list[str] = field(default_factory=list)
+    # What PyTorch computes at the same precision. frit's error may be at most twice its error.
+    rival: torch.Tensor | None = None
+    # The bytes that the peer moves for each that frit does, where they do different work.
+    peer_share: float = 1.0
+
+
+@dataclass(frozen=True)
+class Work:
+    name: str
+    group: str
+    peer: str
+    prepare: Callable[[Path], Prepared]
+
+
+def write_model(
+    folder: Path, nodes: list[onnx.NodeProto], inputs: dict[str, torch.Tensor]
+) -> tuple[Path, Path]:
+    """Saves a graph whose output is "y", and its inputs."""
+    arrays = {name: value.cpu().numpy() for name, value in inputs.items()}
+    ports = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
+        for name, a in arrays.items()
+    ]
+    graph = helper.make_graph(nodes, "work", ports, [helper.make_empty_tensor_value_info("y")])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)])
+    onnx.save(model, folder / "work.onnx")
+    np.savez(folder / "inputs.npz", **arrays)
+    return folder / "work.onnx", folder / "inputs.npz"
+
+
+def prepare_model(name: str, batch: int, folder: Path, compile_peer: bool = True) -> Prepared:
+    path = export_models.export(name, folder, batch)
+    with np.load(folder / f"{name}.expected.npz") as outputs:
+        expected = torch.from_numpy(outputs[outputs.files[0]]).cuda()
+    module, inputs = export_models.build(name, batch)
+    module = module.cuda().half().to(memory_format=torch.channels_last)
+    arguments = [
+        value.cuda().half().contiguous(memory_format=torch.channels_last)
+        if value.is_floating_point()
+        else value.cuda()
+        for value in inputs.values()
+    ]
+    rival = module(*arguments)
+    torch._inductor.config.freezing = True
+    peer = torch.compile(module) if compile_peer else module
+    inputs_path = folder / f"{name}.inputs.npz"
+    return Prepared(
+        path, inputs_path, expected, lambda: peer(*arguments), ["--precision", "f16"], rival
+    )
+
+
+def prepare_gemm(m: int, n: int, k: int, folder: Path) -> Prepared:
+    a = torch.randn(m, k, device="cuda").half()
+    b = torch.randn(k, n, device="cuda").half()
+    files = write_model(folder, [helper.make_node("MatMul", ["a", "b"], ["y"])], {"a": a, "b": b})
+    return Prepared(*files, a.float() @ b.float(), lambda: a @ b, rival=a @ b)
+
+
+def prepare_attention(folder: Path) -> Prepared:
+    q, k, v = (torch.randn(ATTENTION, device="cuda").half() for _ in range(3))
+    scale = helper.make_tensor("scale", TensorProto.FLOAT16, [], [ATTENTION[-1] ** -0.5])
+    nodes = [
+        helper.make_node("Constant", [], ["scale"], value=scale),
+        helper.make_node("Transpose", ["k"], ["transposed"], perm=[0, 1, 3, 2]),
+        helper.make_node("MatMul", ["q", "transposed"], ["products"]),
+        helper.make_node("Mul", ["products", "scale"], ["scores"]),
+        helper.make_node("Softmax", ["scores"], ["weights"]),
+        helper.make_node("MatMul", ["weights", "v"], ["y"]),
+    ]
+    attend = partial(
+        torch.nn.functional.scaled_dot_product_attention,
+        scale=float(np.float16(ATTENTION[-1] ** -0.5)),
+    )
+    files = write_model(folder, nodes, {"q": q, "k": k, "v": v})
+    expected = attend(q.float(), k.float(), v.float())
+    return Prepared(*files, expected, lambda: attend(q, k, v), rival=attend(q, k, v))
+
+
+def prepare_stream(
+    op: str, function: Callable[[torch.Tensor], torch.Tensor], folder: Path
+) -> Prepared:
+    x = torch.randn(STREAM, device="cuda")
+    copy = torch.empty_like(x)
+    files = write_model(folder, [helper.make_node(op, ["x"], ["y"])], {"x": x})
+    expected = function(x)
+    share = 2 * x.numel() / (x.numel() + expected.numel())
+    return Prepared(*files, expected, lambda: copy.copy_(x), peer_share=share)
+
+
+def all_works() -> list[Work]:
+    works = [
+        Work(f"{name}, batch {n}", f"batch{n}", "torch.compile", partial(prepare_model, name, n))
+        for n in (1, 32)
+        for name in MODELS
+    ]
+    works += [
+        Work(f"GEMM {m}x{n}x{k}", "gemm", "cuBLAS", partial(prepare_gemm, m, n, k))
+        for m, n, k in GEMMS
+    ]
+    shape = "x".join(map(str, ATTENTION))
+    works.append(Work(f"attention {shape}", "attention", "PyTorch", prepare_attention))
+    streams: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
+        "Sigmoid": torch.sigmoid,
+        "Softmax": partial(torch.softmax, dim=-1),
+        "ReduceMin": torch.min,
+    }
+    works += [
+        Work(f"{op}, 1 GiB", "stream", "device copy", partial(prepare_stream, op, function))
+        for op, function in streams.items()
+    ]
+    works += [
+        Work(f"{name}, batch 1", "accuracy", "", partial(prepare_model, name, 1, compile_peer=False))
+        for name in (*MODELS, "mobilenet_v2")
+    ]
+    return works

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "ir/loop.hpp"
+#include "support/target.hpp"
+
+/// CUDA C with inline PTX and no headers, and its compilation by NVRTC.
+namespace frit::emit::cuda {
+
+/// What comes once before the functions of a unit.
+std::string prelude(const Target& target);
+/// With `fast_math`, exp and division in f32 may be a few ulps off.
+std::string print(const ir::Function& function, const Target& target, bool fast_math);
+
+/// Names the compiler and its options, for the key of a cached binary.
+std::string compiler_identity(const Target& target);
+/// Compiles a unit to a cubin. It needs no GPU, and several threads may call it at once.
+std::string compile(const std::string& source, const Target& target);
+
+}  // namespace frit::emit::cuda

@@ -1,0 +1,60 @@
+#include "emit/cuda/cuda.hpp"
+
+namespace frit::emit::cuda {
+namespace {
+
+// The 16-bit floats are held as their bits, two to a u32 where they form a vector.
+constexpr std::string_view common = R"cuda(typedef signed char i8;
+typedef short i16;
+typedef int i32;
+typedef long long i64;
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned u32;
+typedef unsigned long long u64;
+typedef u16 f16;
+typedef u16 bf16;
+typedef float f32;
+typedef double f64;
+struct __align__(64) TensorMap { u64 words[16]; };
+extern __shared__ __align__(1024) u8 shared[];
+#define INLINE static __device__ __forceinline__
+INLINE f32 from_f16(f16 a) { f32 r; asm("cvt.f32.f16 %0, %1;" : "=f"(r) : "h"(a)); return r; }
+INLINE f32 from_bf16(bf16 a) { return __uint_as_float((u32)a << 16); }
+INLINE f16 to_f16(f32 a) { f16 r; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(r) : "f"(a)); return r; }
+INLINE f32 near_divide(f32 a, f32 b) { asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+INLINE f32 fast_exp2(f32 a) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(a)); return a; }
+INLINE f64 maximum(f64 a, f64 b) { return a != a || b != b ? a + b : fmax(a, b); }
+INLINE f64 minimum(f64 a, f64 b) { return a != a || b != b ? a + b : fmin(a, b); }
+)cuda";
+
+constexpr std::string_view before_sm_80 = R"cuda(
+INLINE bf16 to_bf16(f32 a) {
+  const u32 bits = __float_as_uint(a);
+  return a != a ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+INLINE u32 pack_f16(f32 a, f32 b) { return to_f16(a) | (u32)to_f16(b) << 16; }
+INLINE u32 pack_bf16(f32 a, f32 b) { return to_bf16(a) | (u32)to_bf16(b) << 16; }
+INLINE f32 maximum(f32 a, f32 b) { return a != a || b != b ? a + b : fmaxf(a, b); }
+INLINE f32 minimum(f32 a, f32 b) { return a != a || b != b ? a + b : fminf(a, b); }
+)cuda";
+
+constexpr std::string_view from_sm_80 = R"cuda(
+INLINE bf16 to_bf16(f32 a) { bf16 r; asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(r) : "f"(a)); return r; }
+INLINE u32 pack_f16(f32 a, f32 b) {
+  u32 r; asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(r) : "f"(a), "f"(b)); return r;
+}
+INLINE u32 pack_bf16(f32 a, f32 b) {
+  u32 r; asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(r) : "f"(a), "f"(b)); return r;
+}
+INLINE f32 maximum(f32 a, f32 b) { asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+INLINE f32 minimum(f32 a, f32 b) { asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+)cuda";
+
+}  // namespace
+
+std::string prelude(const Target& target) {
+  return std::string(common).append(target.capability < 80 ? before_sm_80 : from_sm_80);
+}
+
+}  // namespace frit::emit::cuda

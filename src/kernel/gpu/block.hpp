@@ -1,0 +1,43 @@
+#pragma once
+
+#include "kernel/access.hpp"
+#include "support/target.hpp"
+
+namespace frit::kernel::gpu {
+
+constexpr int warp_size = 32;
+constexpr int vector_bytes = 16;  ///< the widest access of one thread
+
+enum class Loads : std::uint8_t { constant, all };
+
+/// A Builder for one block of GPU threads.
+class Block : public Builder {
+ public:
+  Block(const ir::LocalKernel& local, const Target& target, int threads);
+
+  [[nodiscard]] const ir::Expr& thread() const { return thread_; }
+  [[nodiscard]] const Access& access() const { return access_; }
+
+  /// Every kernel calls this before it touches anything but constants. Where launches overlap, it
+  /// waits for the earlier ones and then lets the next one start.
+  void await_launches();
+  void barrier();
+  /// Combines `value` across the threads of a warp whose indices differ only in the bits from
+  /// `first` up to but not including `last`. All of them get the result.
+  ir::Expr combine_in_warp(ir::Op op, ir::Expr value, int first, int last);
+  ir::Expr shuffle_xor(const ir::Expr& value, int mask);
+
+  /// Issues the loads that flattened `exprs` will need at `point`, so that they are in flight
+  /// together. The GPU's compiler moves no load above a store or a wait.
+  void preload(const ir::Exprs& exprs, const Point& point, Loads which = Loads::all);
+
+ private:
+  const ir::Buffers& buffers_;
+  Access access_;
+  ir::Expr thread_;
+};
+
+/// The expressions of `stores`.
+ir::Exprs expressions_of(const std::vector<ir::Store>& stores);
+
+}  // namespace frit::kernel::gpu

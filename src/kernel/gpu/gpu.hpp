@@ -1,0 +1,20 @@
+#pragma once
+
+#include "ir/kernel.hpp"
+#include "ir/loop.hpp"
+#include "support/target.hpp"
+
+/// Kernels for GPUs.
+namespace frit::kernel::gpu {
+
+/// Whether an attention kernel can stay whole. One that cannot must be expanded before `prepare`.
+bool takes_attention(const ir::Kernel& kernel, const Target& target);
+
+/// Chooses each kernel's skeleton and tiles, and adds the kernels that put operands in the form
+/// that the skeleton needs.
+void prepare(ir::Program& program, const Target& target);
+
+/// Runs the skeleton of a prepared kernel.
+ir::Function lower(const ir::LocalKernel& local, const Target& target);
+
+}  // namespace frit::kernel::gpu

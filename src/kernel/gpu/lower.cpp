@@ -1,0 +1,25 @@
+#include "kernel/gpu/skeletons.hpp"
+
+namespace frit::kernel::gpu {
+
+Engine best_engine(DType operand_type, const Target& target) {
+  if (!is_half(operand_type) || target.capability < 80) return Engine::threads;
+  return target.capability == 90 ? Engine::warpgroups : Engine::warps;
+}
+
+ir::Function lower(const ir::LocalKernel& local, const Target& target) {
+  const ir::Kernel& kernel = local.kernel;
+  if (kernel.pattern == ir::Pattern::map) return lower_map(local, target);
+  if (kernel.pattern == ir::Pattern::reduce) return lower_reduce(local, target);
+  if (kernel.pattern == ir::Pattern::ordered) return lower_ordered(local, target);
+  const auto engine = static_cast<Engine>(kernel.config.at("engine"));
+  if (kernel.pattern == ir::Pattern::attention) {
+    return engine == Engine::warpgroups ? lower_warpgroup_attention(local, target)
+                                        : lower_thread_attention(local, target);
+  }
+  if (engine == Engine::warpgroups) return lower_warpgroup_contraction(local, target);
+  return engine == Engine::warps ? lower_warp_contraction(local, target)
+                                 : lower_thread_contraction(local, target);
+}
+
+}  // namespace frit::kernel::gpu

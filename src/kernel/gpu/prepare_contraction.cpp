@@ -1,0 +1,229 @@
+#include <algorithm>
+
+#include "kernel/gpu/axes.hpp"
+#include "kernel/gpu/experiment.hpp"
+#include "kernel/gpu/operand.hpp"
+#include "kernel/gpu/prepare.hpp"
+#include "kernel/gpu/tiling.hpp"
+
+namespace frit::kernel::gpu {
+namespace {
+
+using ir::Expr;
+using ir::Exprs;
+using ir::Op;
+
+/// Roughly the instructions that one result's stores take.
+int count_operations(const Exprs& exprs) {
+  constexpr int transcendental_cost = 14;
+  constexpr int division_cost = 6;
+  int operations = 0;
+  ir::visit(exprs, [&](const Expr& expr) {
+    if (!is_float(expr->dtype) || is_leaf(expr->op)) return;
+    operations += is_transcendental(expr->op) ? transcendental_cost
+                  : expr->op == Op::divide    ? division_cost
+                                              : 1;
+  });
+  return operations;
+}
+
+class Preparation {
+ public:
+  Preparation(ir::Kernel& kernel, ir::Program& program, std::vector<ir::Kernel>& before,
+              const Target& target)
+      : kernel_(kernel),
+        program_(program),
+        before_(before),
+        target_(target),
+        axes_(ir::contraction_axes(kernel)),
+        left_(kernel.left()),
+        right_(kernel.right()),
+        engine_(left_->dtype == f32 && size_of(kernel.inner)->low > 0
+                    ? best_engine(kernel.operand_type, target)
+                    : Engine::threads) {}
+
+  void run() {
+    sort_axes();
+    if (is_thin()) {
+      prepare_reduction();
+    } else if (engine_ == Engine::threads) {
+      if (is_weight(right_))
+        right_ = pack(program_, before_, right_, right_axes(0), storage_type());
+    } else {
+      prepare_tensor_cores();
+    }
+    kernel_.config["engine"] = static_cast<int64_t>(engine_);
+    kernel_.outer = joined(joined(axes_.batch, axes_.rows), axes_.columns);
+    kernel_.reductions[0].body = left_ * right_;
+  }
+
+ private:
+  [[nodiscard]] Expr offset_of(const Expr& operand) const {
+    return main_offset({operand}, program_.buffers);
+  }
+  [[nodiscard]] bool is_weight(const Expr& operand) const {
+    return (operand->uses & ir::uses_load) != 0 && ir::is_constant(operand, program_.buffers) &&
+           size_of(kernel_.inner).known() && size_of(kernel_.inner)->low > 0;
+  }
+  [[nodiscard]] DType storage_type() const {
+    return right_->dtype == f32 && is_half(kernel_.operand_type) ? kernel_.operand_type
+                                                                 : right_->dtype;
+  }
+  [[nodiscard]] MatrixAxes left_axes(int taps) const {
+    const auto split = kernel_.inner.begin() + taps;
+    return {axes_.batch, axes_.rows, {kernel_.inner.begin(), split}, {split, kernel_.inner.end()}};
+  }
+  [[nodiscard]] MatrixAxes right_axes(int taps) const {
+    MatrixAxes axes = left_axes(taps);
+    axes.rows = axes_.columns;
+    return axes;
+  }
+
+  void sort_axes() {
+    const ir::Store& store = kernel_.stores.at(0);
+    const Expr stored = program_.buffers[store.buffer].offset(store.indices);
+    kernel_.inner = sorted_by_stride(kernel_.inner, offset_of(left_));
+    axes_.batch = sorted_by_stride(axes_.batch, stored);
+    axes_.rows = sorted_by_stride(axes_.rows, offset_of(left_));
+    axes_.columns = sorted_by_stride(axes_.columns, is_weight(right_) ? stored : offset_of(right_));
+  }
+
+  /// Whether tiles would be mostly padding, or cost a launch for a copy that outweighs the work.
+  [[nodiscard]] bool is_thin() const {
+    constexpr int64_t fewest_rows = 4;
+    constexpr int64_t fewest_columns = 8;
+    constexpr double least_worth_a_copy = 4e6;
+    const int64_t rows = size_of(axes_.rows)->high;
+    const int64_t columns = size_of(axes_.columns)->high;
+    const int64_t depth = size_of(kernel_.inner)->high;
+    if (rows < fewest_rows || columns < fewest_columns || depth < 2) return true;
+    const double work =
+        static_cast<double>(size_of(kernel_.outer)->high) * static_cast<double>(depth);
+    return engine_ != Engine::threads && depth < panel * 2 && depth % chunk != 0 &&
+           work < least_worth_a_copy && kernel_.inner.size() == 1;
+  }
+
+  /// Lays the weights out along the axis on which the reduce skeleton will read the other operand.
+  void prepare_reduction() {
+    kernel_.pattern = ir::Pattern::reduce;
+    if (!is_weight(right_)) return;
+    const Expr offset = offset_of(left_);
+    Exprs axes = used_by(right_, joined(kernel_.outer, kernel_.inner));
+    std::ranges::stable_partition(axes,
+                                  [&](const Expr& axis) { return !is_contiguous(offset, axis); });
+    right_ = ir::load(ir::materialize(program_, before_, axes, right_, storage_type()),
+                      right_->dtype, axes);
+  }
+
+  [[nodiscard]] bool is_usable(const Expr& element, const MatrixAxes& axes) const {
+    const auto operand = describe(element, axes, kernel_.operand_type, program_.buffers);
+    if (!operand || engine_ == Engine::warpgroups) return operand.has_value();
+    return !operand->transposed && lanes_along(axes.channels, chunk) == chunk;
+  }
+
+  /// How many inner axes are taps, if tensor cores can read the left operand where it is.
+  [[nodiscard]] std::optional<int> find_taps() const {
+    for (int taps = 0; taps < count(kernel_.inner); ++taps) {
+      if (is_usable(left_, left_axes(taps))) return taps;
+    }
+    return std::nullopt;
+  }
+
+  /// Gives a convolution a copy of its input with the channels last, which is several times smaller
+  /// than a copy of its windows. Does nothing unless that makes the operand usable.
+  void copy_channels_last() {
+    if (left_->op != Op::load || kernel_.inner.size() < 2) return;
+    Exprs indices(left_->args.begin() + 1, left_->args.end());
+    const auto channel = std::ranges::find_if(indices, [&](const Expr& index) {
+      return index->high >= instruction_depth - 1 && std::ranges::count(kernel_.inner, index) > 0;
+    });
+    if (channel == indices.end()) return;
+    const Expr original = left_;
+    const Exprs inner = kernel_.inner;
+    const ir::Shape shape = program_.buffers[left_->id].shape;
+    const auto dimension = channel - indices.begin();
+    ir::Shape padded = shape;
+    padded[dimension] = ir::ceil_div(shape[dimension], chunk) * chunk;
+    Exprs axes = ir::axes_of(padded);
+    const Expr element =
+        ir::load(left_->id, left_->dtype, axes, ir::less(axes[dimension], shape[dimension]));
+    for (Exprs* list : {&axes, &indices}) {
+      std::rotate(list->begin() + dimension, list->begin() + dimension + 1, list->end());
+    }
+    const int copy = ir::materialize(program_, before_, axes, element, kernel_.operand_type);
+    left_ = ir::load(copy, left_->dtype, indices, left_->args[0]);
+    kernel_.inner = sorted_by_stride(inner, offset_of(left_));
+    if (find_taps()) return;
+    before_.pop_back();
+    left_ = original;
+    kernel_.inner = inner;
+  }
+
+  void prepare_tensor_cores() {
+    const Expr result = kernel_.reductions[0].result;
+    const Expr scaled = move_scale(left_, is_weight(right_) ? result : move_scale(right_, result));
+    for (ir::Store& store : kernel_.stores) {
+      for (Expr* expr : {&store.value, &store.valid})
+        *expr = ir::substitute(*expr, {{result, scaled}});
+      store.indices = ir::substitute(store.indices, {{result, scaled}});
+    }
+    if (!find_taps()) copy_channels_last();
+    if (!find_taps()) left_ = pack(program_, before_, left_, left_axes(0), kernel_.operand_type);
+    const int taps = find_taps().value_or(0);
+    const bool packs =
+        is_weight(right_) || taps > 0 ||
+        !describe_matrix(right_, right_axes(0), kernel_.operand_type, program_.buffers) ||
+        !is_usable(right_, right_axes(0));
+    if (packs) {
+      constexpr int run_rows = 32;  // see can_make_runs
+      right_ = pack(program_, before_, right_, right_axes(taps), kernel_.operand_type,
+                    {run_rows, taps > 0 || size_of(kernel_.inner)->high > panel ? panel : 16});
+    }
+    kernel_.config["taps"] = taps;
+    kernel_.config["packed"] = packs ? 1 : 0;
+    if (engine_ != Engine::warpgroups) return;
+    const std::vector<Tiling> tilings = experiment(problem(taps, packs), target_);
+    tilings.at(kernel_.config["variant"] % count(tilings)).save(kernel_);
+  }
+
+  [[nodiscard]] Problem problem(int taps, bool packed) const {
+    const MatrixAxes axes = right_axes(taps);
+    const Expr steps = size_of(axes.taps) * ir::ceil_div(size_of(axes.channels), panel);
+    Problem problem{size_of(axes_.batch)->high,   size_of(axes_.rows)->high,
+                    size_of(axes_.columns)->high, steps->high,
+                    steps.known().has_value(),    size_of(axes.channels)->high};
+    problem.right_transposed =
+        !packed &&
+        describe(right_, axes, kernel_.operand_type, program_.buffers).value().transposed;
+    const auto bytes_of = [&](int buffer) {
+      return static_cast<int>(size_of(program_.buffers[buffer].dtype));
+    };
+    Exprs values;
+    for (const ir::Store& store : kernel_.stores) {
+      values.push_back(store.value);
+      problem.epilogue_bytes += bytes_of(store.buffer);
+    }
+    for (const Expr& load : ir::collect(values, Op::load)) {
+      if (!used_by(load, axes_.rows).empty()) problem.epilogue_bytes += bytes_of(load->id);
+    }
+    problem.epilogue_operations = count_operations(values);
+    return problem;
+  }
+
+  ir::Kernel& kernel_;
+  ir::Program& program_;
+  std::vector<ir::Kernel>& before_;
+  const Target& target_;
+  ir::ContractionAxes axes_;
+  Expr left_, right_;
+  Engine engine_;
+};
+
+}  // namespace
+
+void prepare_contraction(ir::Kernel& kernel, ir::Program& program, std::vector<ir::Kernel>& before,
+                         const Target& target) {
+  Preparation(kernel, program, before, target).run();
+}
+
+}  // namespace frit::kernel::gpu

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "kernel/gpu/gpu.hpp"
+
+namespace frit::kernel::gpu {
+
+/// What runs a contraction or attention; `prepare` leaves it in config["engine"].
+enum class Engine : std::uint8_t {
+  threads,     ///< plain arithmetic, for any GPU and dtype
+  warps,       ///< cp.async and mma.sync
+  warpgroups,  ///< TMA and wgmma
+};
+
+/// The fastest engine that the target has for these operands.
+Engine best_engine(DType operand_type, const Target& target);
+
+ir::Function lower_map(const ir::LocalKernel& local, const Target& target);
+ir::Function lower_reduce(const ir::LocalKernel& local, const Target& target);
+ir::Function lower_ordered(const ir::LocalKernel& local, const Target& target);
+ir::Function lower_thread_contraction(const ir::LocalKernel& local, const Target& target);
+ir::Function lower_warp_contraction(const ir::LocalKernel& local, const Target& target);
+ir::Function lower_warpgroup_contraction(const ir::LocalKernel& local, const Target& target);
+ir::Function lower_thread_attention(const ir::LocalKernel& local, const Target& target);
+/// The shared memory that lower_thread_attention needs.
+int64_t thread_attention_bytes(const ir::Kernel& kernel);
+ir::Function lower_warpgroup_attention(const ir::LocalKernel& local, const Target& target);
+
+}  // namespace frit::kernel::gpu
