@@ -168,7 +168,7 @@ std::vector<GpuCase> attention_cases() {
       make("attention_long", "wgmma", 1, attention_of({2, 260, 128}, {2, 640, 128}, {2, 640, 128})),
       make("attention_narrow", "wgmma", 1, attention_of({3, 50, 40}, {3, 33, 40}, {3, 33, 24})),
       make("attention_wide", "wgmma", 1, attention_of({70, 200}, {150, 200}, {150, 256})),
-      make("attention_odd", "wgmma", 4, attention_of({2, 35, 13}, {2, 47, 13}, {2, 47, 9})),
+      make("attention_odd", "wgmma", 4, attention_of({16, 135, 21}, {16, 147, 21}, {16, 147, 9})),
       make("attention_symbolic", "wgmma", 1, attention_of({2, n, 32}, {2, n, 32}, {2, n, 32}),
            {{{"n", 200}}, {{"n", 3}}, {{"n", 113}}}),
       make(
@@ -183,7 +183,8 @@ std::vector<GpuCase> attention_cases() {
       make("attention_layer", "wgmma", 3,
            [](Maker& m) {
              const Value x = m.input({2, 96, 128});
-             const Value bias = m.input({2, 1, 1, 96});
+             const Value bias =
+                 m.inputs.emplace_back(ir::input(compute_type(m.dtype), {2, 1, 1, 96}));
              Values heads;
              while (heads.size() < 3) {
                heads.push_back(

@@ -24,7 +24,38 @@ Digest sibling_key(const Kernel& kernel) {
   return key;
 }
 
-Kernel merge(const std::vector<Kernel>& siblings) {
+/// The loads in a sibling's stored values of constants that have one element per column.
+ir::Exprs column_constants(const Kernel& kernel, const Expr& column, const ir::Buffers& buffers) {
+  ir::Exprs values;
+  for (const ir::Store& store : kernel.stores) values.push_back(store.value);
+  ir::Exprs loads = ir::collect(values, ir::Op::load);
+  std::erase_if(loads, [&](const Expr& load) {
+    return load->dtype != f32 || (load->uses & ir::uses_axes) != ir::axis_mask({column}) ||
+           !ir::is_constant(load, buffers);
+  });
+  return loads;
+}
+
+/// Joins the siblings' first such constants, usually their biases, so that a column loads one.
+void join_biases(std::vector<Kernel>& moved, const ir::Exprs& ranges, const Expr& column,
+                 ir::Program& program) {
+  ir::Exprs biases;
+  Expr joined = ir::number(f32, 0);
+  for (int i = 0; i < count(moved); ++i) {
+    const ir::Exprs loads = column_constants(moved[i], column, program.buffers);
+    if (loads.empty()) return;
+    joined = select(ranges[i], biases.emplace_back(loads[0]), joined);
+  }
+  const Expr bias =
+      ir::load(ir::materialize(program, program.kernels, {column}, joined, f32), f32, {column});
+  for (int i = 0; i < count(moved); ++i) {
+    for (ir::Store& store : moved[i].stores) {
+      store.value = ir::substitute(store.value, {{biases[i], bias}});
+    }
+  }
+}
+
+Kernel merge(const std::vector<Kernel>& siblings, ir::Program& program) {
   Kernel merged = siblings[0];
   Expr end = 0;
   for (const Kernel& sibling : siblings) end = end + sibling.outer.back()->extent;
@@ -32,6 +63,8 @@ Kernel merge(const std::vector<Kernel>& siblings) {
   merged.stores.clear();
   merged.origins.clear();
   Expr weights;
+  std::vector<Kernel> parts;
+  ir::Exprs ranges;
   for (auto sibling = siblings.rbegin(); sibling != siblings.rend(); ++sibling) {
     const Expr begin = end - sibling->outer.back()->extent;
     const Expr inside = less_equal(begin, column) & less(column, end);
@@ -40,9 +73,14 @@ Kernel merge(const std::vector<Kernel>& siblings) {
         [&](const Expr& expr) { return ir::guard_loads(ir::substitute(expr, shift), inside); });
     weights = weights ? select(less(column, end), moved.right(), weights) : moved.right();
     for (ir::Store& store : moved.stores) store.valid = store.valid & inside;
-    merged.stores.insert(merged.stores.begin(), moved.stores.begin(), moved.stores.end());
-    merged.origins.insert(merged.origins.begin(), moved.origins.begin(), moved.origins.end());
+    parts.push_back(std::move(moved));
+    ranges.push_back(inside);
     end = begin;
+  }
+  join_biases(parts, ranges, column, program);
+  for (const Kernel& part : parts) {
+    merged.stores.insert(merged.stores.begin(), part.stores.begin(), part.stores.end());
+    merged.origins.insert(merged.origins.begin(), part.origins.begin(), part.origins.end());
   }
   merged.reductions[0].body = siblings[0].left() * weights;
   return merged;
@@ -72,7 +110,7 @@ void merge_siblings(ir::Program& program, int64_t multiple) {
   for (const bool constants : {true, false}) {
     for (const std::vector<Kernel>& family : families) {
       if (program.buffers[family[0].stores[0].buffer].constant == constants)
-        program.kernels.push_back(family.size() == 1 ? family[0] : merge(family));
+        program.kernels.push_back(family.size() == 1 ? family[0] : merge(family, program));
     }
   }
 }

@@ -82,8 +82,10 @@ Timing time_model(const Model& model, const NamedTensors& inputs, int runs, doub
     timing.samples.push_back(sample());
   }
   std::ranges::sort(timing.samples);
-  timing.kernels = profile(
-      log.steps, static_cast<int>(std::clamp<double>(seconds / 2 / estimate, 1, most_profiles)));
+  // A GPU's profile is already the median of several runs.
+  const int most = device.is_host() ? most_profiles : 1;
+  timing.kernels =
+      profile(log.steps, static_cast<int>(std::clamp<double>(seconds / 2 / estimate, 1, most)));
   return timing;
 }
 

@@ -1,19 +1,49 @@
 #include "kernel/gpu/block.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace frit::kernel::gpu {
 
 using ir::Expr;
 using ir::Intrinsic;
 
+namespace {
+
+/// Whether the smallest error in an operand can make a large one in the result.
+bool is_discontinuous(const Expr& expr) {
+  if (expr->args.empty() || !is_float(expr->args[0]->dtype)) return false;
+  return !is_float(expr->dtype) || (expr->op >= ir::Op::floor && expr->op <= ir::Op::trunc) ||
+         expr->op == ir::Op::fmod || expr->op == ir::Op::power;
+}
+
+bool has_narrow_results(const ir::LocalKernel& local) {
+  bool is_smooth = true;
+  ir::visit(local.kernel.expressions(),
+            [&](const Expr& expr) { is_smooth = is_smooth && !is_discontinuous(expr); });
+  return is_smooth && std::ranges::all_of(local.kernel.stores, [&](const ir::Store& store) {
+           return is_half(local.buffers[store.buffer].dtype);
+         });
+}
+
+/// An ulp of f32 off, which rounding to 16 bits hides.
+Expr multiply_by_inverse(const Expr& expr) {
+  if (expr->op != ir::Op::divide || expr->dtype != f32) return expr;
+  const Expr& divisor = expr->args[1]->op == ir::Op::splat ? expr->args[1]->args[0] : expr->args[1];
+  if (divisor->op != ir::Op::constant) return expr;
+  const Expr inverse = ir::number(f32, 1 / divisor->scalar.real);
+  return std::isnormal(static_cast<float>(inverse->scalar.real)) ? expr->args[0] * inverse : expr;
+}
+
+}  // namespace
+
 Block::Block(const ir::LocalKernel& local, const Target& target, int threads)
-    : Builder(local.buffers, local.kernel.writes(), true), buffers_(local.buffers), access_(*this) {
+    : Builder(local.buffers, local.kernel.writes(), true),
+      buffers_(local.buffers),
+      access_(*this, has_narrow_results(local) ? multiply_by_inverse : ir::Rule()) {
   function().block[0] = threads;
   function().starts_early = target.capability >= 90;
-  function().narrow_results = std::ranges::all_of(local.kernel.stores, [&](const ir::Store& store) {
-    return is_half(buffers_[store.buffer].dtype);
-  });
+  function().narrow_results = has_narrow_results(local);
   thread_ = intrinsic(Intrinsic::thread_index, {}, {}, {}, fresh_index(0, threads - 1));
 }
 
