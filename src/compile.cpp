@@ -9,6 +9,7 @@
 #include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/parallel.hpp"
+#include "tune.hpp"
 
 namespace frit {
 namespace {
@@ -21,10 +22,21 @@ void check(std::string_view stage, const Level& level, int debug) {
   ir::verify(level);
 }
 
+void choose_variants(ir::Program& program, const CompileOptions& options) {
+  for (ir::Kernel& kernel : program.kernels) {
+    if (kernel.foreign || program.buffers[kernel.stores[0].buffer].constant) continue;
+    if (options.tune) kernel.tuning_key = ir::localize(kernel, program.buffers).digest;
+    const auto chosen = options.variants.find(kernel.tuning_key);
+    const int variant = chosen == options.variants.end() ? options.variant : chosen->second;
+    if (variant != 0) kernel.config["variant"] = variant;
+  }
+}
+
 struct Code {
   std::vector<ir::Function> functions;  ///< one for each distinct kernel
   std::vector<plan::Call> calls;
   std::vector<std::vector<const ir::Function*>> units;
+  std::vector<std::string> foreign;  ///< the binaries of users' kernels; they follow the units
 };
 
 int64_t statement_count(const std::vector<ir::Statement>& block) {
@@ -64,6 +76,11 @@ Code generate(const ir::Program& program, const Target& target) {
   std::vector<int> function_of;
   std::unordered_map<Digest, int, DigestHash> numbers;
   for (const ir::Kernel& kernel : program.kernels) {
+    if (kernel.foreign) {
+      code.calls.push_back({.buffers = kernel.foreign_buffers});
+      function_of.push_back(-1);
+      continue;
+    }
     ir::LocalKernel local = ir::localize(kernel, program.buffers);
     code.calls.push_back({.buffers = local.global});
     function_of.push_back(numbers.emplace(local.digest, count(distinct)).first->second);
@@ -76,6 +93,16 @@ Code generate(const ir::Program& program, const Target& target) {
   });
   const std::vector<int> unit_of = deal_units(code);
   for (int k = 0; k < count(code.calls); ++k) {
+    if (const auto& call = program.kernels[k].foreign) {
+      if (!can_run(target, call->target))
+        refuse("the kernel '{}' was compiled for {}, which {} cannot run", call->name, call->target,
+               target.name);
+      const auto position =
+          std::find(code.foreign.begin(), code.foreign.end(), call->binary) - code.foreign.begin();
+      if (position == count(code.foreign)) code.foreign.push_back(call->binary);
+      code.calls[k].module = count(code.units) + static_cast<int>(position);
+      continue;
+    }
     code.calls[k].function = &code.functions[function_of[k]];
     code.calls[k].module = unit_of[function_of[k]];
   }
@@ -91,14 +118,13 @@ plan::Plan compile(const ir::Graph& graph, const Target& target, const CompileOp
   const ir::Graph simplified = passes::simplify(graph);
   check("simplify", simplified, debug);
 
-  ir::Program program = passes::fuse(simplified, options.precision, options.argument_alignment);
+  ir::Program program = passes::fuse(simplified, options.precision, options.layouts);
+  passes::update_in_place(program, options.layouts);
   check("fuse", program, debug);
-  passes::fold_scales(program);
+  if (!options.reversible) passes::fold_scales(program);
   passes::choose_layouts(program);
   check("layout", program, debug);
-  for (ir::Kernel& kernel : program.kernels) {
-    if (options.variant != 0) kernel.config["variant"] = options.variant;
-  }
+  choose_variants(program, options);
   backend.prepare(program, target);
   passes::remove_dead_code(program);
   check("prepare", program, debug);
@@ -108,7 +134,7 @@ plan::Plan compile(const ir::Graph& graph, const Target& target, const CompileOp
   for (const ir::Function& function : code.functions) check("lower", function, debug);
 
   plan::Plan plan{.target = target, .inputs = count(graph.inputs), .outputs = count(graph.outputs)};
-  plan::assemble(plan, program, code.calls, weights);
+  plan::assemble(plan, program, code.calls, weights, options.keep_intermediates);
   for (const auto& unit : code.units) {
     plan.sources.push_back(backend.print(unit, target, options.fast_math));
     if (debug >= debug_source) debug_print(plan.sources.back());
@@ -120,15 +146,20 @@ plan::Plan compile(const ir::Graph& graph, const Target& target, const CompileOp
   parallel_for(count(plan.sources), [&](int unit) {
     plan.binaries[unit] = backend.build(plan.sources[unit], target, options.fast_math);
   });
+  plan.binaries.insert(plan.binaries.end(), code.foreign.begin(), code.foreign.end());
   plan.weights = plan::compute_weights(weights, program.buffers);
+  if (options.reversible) plan.unpacking = plan::invert_packing(weights, program.buffers);
   return plan;
 }
 
 std::shared_ptr<plan::Executable> prepare(const ir::Graph& graph,
                                           const std::shared_ptr<device::Device>& device,
                                           const CompileOptions& options) {
-  if (device->target().family == Family::reference) return interpret::make_executable(graph);
-  return plan::instantiate(compile(graph, device->target(), options), device);
+  if (device->target().family == Family::reference)
+    return interpret::make_executable(graph, options.layouts);
+  CompileOptions chosen = options;
+  if (options.tune) chosen.variants = tune(graph, device, options);
+  return plan::instantiate(compile(graph, device->target(), chosen), device);
 }
 
 }  // namespace frit

@@ -2,7 +2,9 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -31,6 +33,21 @@ struct Word {
 class Module {
  public:
   virtual ~Module() = default;
+  /// The bytes of each parameter of a function, where the code tells.
+  [[nodiscard]] virtual std::optional<std::vector<int>> parameter_sizes(
+      const std::string& /*function*/) const {
+    return std::nullopt;
+  }
+};
+
+/// A point in a device's queue.
+class Event {
+ public:
+  virtual ~Event() = default;
+  virtual void wait() = 0;
+  /// Waits for both events.
+  virtual double seconds_since(Event& start) = 0;
+  [[nodiscard]] virtual void* native() const = 0;
 };
 
 struct Launch {
@@ -70,6 +87,10 @@ class Device {
 
   /// Uninitialised and aligned to at least 64 bytes. Throws OutOfMemory.
   virtual Memory allocate(std::int64_t bytes) = 0;
+  /// Maps the caller's bytes [address + begin, address + end) with no copy, or refuses. `release`
+  /// may be empty; it is called once the memory is dropped and the work until then has completed.
+  virtual Memory import(void* address, std::int64_t begin, std::int64_t end,
+                        std::function<void()> release) = 0;
   /// The host memory may be reused on return.
   virtual void upload(std::byte* to, const void* from, std::int64_t bytes) = 0;
   /// Waits for the work queued before it.
@@ -80,6 +101,14 @@ class Device {
   virtual std::unique_ptr<Recording> record(std::vector<std::shared_ptr<Module>> modules,
                                             std::vector<Launch> launches) = 0;
   virtual void wait() = 0;
+
+  /// Marks the work queued so far or, given the driver's handle, refers to the caller's event.
+  virtual std::shared_ptr<Event> event(void* native) = 0;
+  /// Puts later work behind an event of any device.
+  virtual void wait_for(Event& event) = 0;
+  /// The same processor with another queue: the caller's, or else a new one.
+  virtual std::shared_ptr<Device> on_stream(std::optional<void*> native) = 0;
+  [[nodiscard]] virtual void* stream() const = 0;
 };
 
 struct Status {

@@ -1,39 +1,41 @@
 #include "interpret/executable.hpp"
 
-#include <cstring>
-
 #include "interpret/reference.hpp"
+#include "interpret/strided.hpp"
 
 namespace frit::interpret {
 namespace {
 
 class Interpreted final : public plan::Executable {
  public:
-  explicit Interpreted(const ir::Graph& graph) {
-    // The inputs are copied without their bindings, so that the graph keeps no caller's memory.
-    std::unordered_map<const ir::Node*, ir::Value> copies;
-    for (const ir::Value& input : graph.inputs)
-      graph_.inputs.push_back(copies[input.get()] = ir::input(input->dtype, input->shape));
-    for (const ir::Value& node : ir::topological_order(graph.outputs)) {
-      ir::Values inputs;
-      for (const ir::Value& input : node->inputs) inputs.push_back(copies.at(input.get()));
-      copies.emplace(node.get(), ir::with_inputs(node, std::move(inputs)));
-    }
-    for (const ir::Value& output : graph.outputs) graph_.outputs.push_back(copies.at(output.get()));
+  // The inputs are copied without their bindings, so that the graph keeps no caller's memory.
+  Interpreted(const ir::Graph& graph, ir::Layouts layouts)
+      : graph_(ir::replaced(graph,
+                            [](const ir::Value& node) {
+                              return node->binding ? ir::input(node->dtype, node->shape) : nullptr;
+                            })),
+        layouts_(std::move(layouts)) {
+    layouts_.resize(graph.inputs.size() + graph.outputs.size());
   }
 
   void run(std::span<std::byte* const> addresses, const ir::SymbolValues& symbols) override {
-    auto address = addresses.begin();
+    std::size_t next = 0;
     std::vector<ir::Array> inputs;
     for (const ir::Value& input : graph_.inputs) {
-      ir::Array array{input->dtype, {}, {std::shared_ptr<void>(), *address++}};
-      for (const ir::Expr& size : input->shape)
-        array.shape.push_back(ir::evaluate_size(size, symbols));
-      inputs.push_back(std::move(array));
+      inputs.push_back(read_strided(addresses[next], input->dtype,
+                                    ir::evaluate_shape(input->shape, symbols),
+                                    layouts_[next].strides));
+      ++next;
     }
-    for (const ir::Array& output : evaluate(graph_, inputs, symbols)) {
-      if (output.size() > 0) std::memmove(*address, output.data.get(), output.bytes());
-      ++address;
+    // An output may be an input as it is, which an earlier output may overwrite.
+    std::vector<ir::Array> outputs = evaluate(graph_, inputs, symbols);
+    for (ir::Array& output : outputs) {
+      if (output.data.use_count() == 0)
+        output = ir::Array::copy_of(output.dtype, output.shape, output.data.get());
+    }
+    for (const ir::Array& output : outputs) {
+      write_strided(addresses[next], layouts_[next].strides, output);
+      ++next;
     }
   }
 
@@ -47,14 +49,16 @@ class Interpreted final : public plan::Executable {
 
  private:
   ir::Graph graph_;
+  ir::Layouts layouts_;
   std::vector<plan::KernelInfo> kernels_;
 };
 
 }  // namespace
 
-std::shared_ptr<plan::Executable> make_executable(const ir::Graph& graph) {
+std::shared_ptr<plan::Executable> make_executable(const ir::Graph& graph,
+                                                  const ir::Layouts& layouts) {
   ir::verify(graph);
-  return std::make_shared<Interpreted>(graph);
+  return std::make_shared<Interpreted>(graph, layouts);
 }
 
 }  // namespace frit::interpret

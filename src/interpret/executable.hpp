@@ -1,10 +1,12 @@
 #pragma once
 
+#include "ir/layout.hpp"
 #include "plan/plan.hpp"
 
 namespace frit::interpret {
 
 /// The interpreter behind the interface of a compiled plan, for the device `reference`.
-std::shared_ptr<plan::Executable> make_executable(const ir::Graph& graph);
+std::shared_ptr<plan::Executable> make_executable(const ir::Graph& graph,
+                                                  const ir::Layouts& layouts);
 
 }  // namespace frit::interpret

@@ -45,6 +45,8 @@ class Interpreter {
       case Primitive::contract: return define(node, reduce(node));
       case Primitive::scan: return define(node, scan(node));
       case Primitive::scatter: return define(node, scatter(node));
+      case Primitive::foreign:
+        refuse("the reference interpreter cannot run the kernel '{}'", node.foreign->name);
       case Primitive::gather: report_indices(node, 1); break;
       default: break;
     }
@@ -67,9 +69,7 @@ class Interpreter {
 
  private:
   [[nodiscard]] std::vector<int64_t> sizes(const ir::Shape& shape) const {
-    std::vector<int64_t> result;
-    for (const Expr& size : shape) result.push_back(ir::evaluate_size(size, symbols_));
-    return result;
+    return ir::evaluate_shape(shape, symbols_);
   }
 
   ir::Reader reader(const Node& node) {

@@ -1,6 +1,7 @@
 #include "ir/array.hpp"
 
 #include <cstring>
+#include <random>
 
 #include "ir/arithmetic.hpp"
 #include "support/error.hpp"
@@ -45,6 +46,17 @@ void Array::set(int64_t position, Scalar scalar) const {
 void Array::evict() const {
   if (file != nullptr)
     file->evict({reinterpret_cast<const char*>(data.get()), static_cast<std::size_t>(bytes())});
+}
+
+Array random_array(DType dtype, std::vector<int64_t> shape, double scale, std::uint32_t seed) {
+  Array array = Array::allocate(dtype, std::move(shape));
+  std::mt19937 engine(seed);
+  for (int64_t position = 0, size = array.size(); position < size; ++position) {
+    const auto bits = static_cast<std::int32_t>(engine());
+    array.set(position,
+              is_float(dtype) ? Scalar{.real = bits * 0x1p-31 * scale} : Scalar{bits & 1});
+  }
+  return array;
 }
 
 }  // namespace frit::ir

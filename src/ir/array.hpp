@@ -34,4 +34,7 @@ struct Array {
   void evict() const;
 };
 
+/// Seeded floats in [-scale, scale); integers and bools are 0 or 1.
+Array random_array(DType dtype, std::vector<int64_t> shape, double scale, std::uint32_t seed);
+
 }  // namespace frit::ir

@@ -83,6 +83,36 @@ void label(const Values& roots, const std::string& origin) {
   }
 }
 
+Graph replaced(const Graph& graph, const std::function<Value(const Value&)>& replacement_or_null) {
+  Values roots = graph.inputs;
+  roots.insert(roots.end(), graph.outputs.begin(), graph.outputs.end());
+  std::unordered_map<const Node*, Value> copies;
+  const auto copies_of = [&](Values nodes) {
+    for (Value& node : nodes) node = copies.at(node.get());
+    return nodes;
+  };
+  for (const Value& node : topological_order(roots)) {
+    const Value replacement = replacement_or_null(node);
+    copies[node.get()] = replacement ? replacement : with_inputs(node, copies_of(node->inputs));
+  }
+  return {copies_of(graph.inputs), copies_of(graph.outputs)};
+}
+
+Exprs symbols_of(const Graph& graph) {
+  Values roots = graph.inputs;
+  roots.insert(roots.end(), graph.outputs.begin(), graph.outputs.end());
+  Exprs exprs;
+  for (const Value& node : topological_order(roots)) {
+    exprs.insert(exprs.end(), node->shape.begin(), node->shape.end());
+    exprs.insert(exprs.end(), node->view.indices.begin(), node->view.indices.end());
+    exprs.push_back(node->formula ? node->formula : node->view.valid);
+    if (!node->foreign) continue;
+    for (const ForeignCall::Argument& argument : node->foreign->arguments)
+      exprs.push_back(argument.bits);
+  }
+  return collect(exprs, Op::symbol);
+}
+
 void verify(const Graph& graph) {
   const std::unordered_set<Value> inputs(graph.inputs.begin(), graph.inputs.end());
   for (const Value& node : topological_order(graph.outputs)) {
@@ -100,6 +130,14 @@ Digest signature_of(const Node& node) {
   for (const Expr& size : node.shape) digest.add(size->digest);
   for (const int axis : node.axes) digest.add(axis);
   if (node.primitive == Primitive::formula) digest.add(node.formula->digest);
+  if (const auto& call = node.foreign) {
+    digest.add(call->binary).add(call->entry).add(call->shared_bytes);
+    for (int d = 0; d < count(call->grid); ++d) digest.add(call->grid[d]).add(call->block[d]);
+    for (const ForeignCall::Argument& argument : call->arguments)
+      digest.add(argument.tensor).add(argument.bits->digest);
+    for (const ForeignCall::Operand& tensor : call->tensors)
+      digest.add(tensor.written ? 1 : 0).add(to_string(to_shape(tensor.strides)));
+  }
   if (node.primitive == Primitive::view) {
     for (const Expr& index : node.view.indices) digest.add(index->digest);
     digest.add(node.view.valid->digest).add(node.view.fill->digest);

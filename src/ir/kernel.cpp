@@ -75,7 +75,8 @@ int64_t Buffer::max_bytes() const {
   for (int d = 0; d < count(shape); ++d) {
     if (shape[d]->high == 0) return 0;
     int64_t span = 0;
-    if (__builtin_mul_overflow(shape[d]->high - 1, strides[d]->high, &span) ||
+    if (__builtin_mul_overflow(shape[d]->high - 1, std::max(strides[d]->high, -strides[d]->low),
+                               &span) ||
         span >= beyond_any_memory - last) {
       throw OutOfMemory(
           fmt::format("out of memory: a tensor of shape {} is too large", to_string(shape)));
@@ -111,7 +112,7 @@ Kernel Kernel::transformed(const Rule& change) const {
 }
 
 std::vector<int> Kernel::reads() const {
-  std::vector<int> buffers;
+  std::vector<int> buffers = foreign_buffers;
   for (const Expr& load : collect(expressions(), Op::load)) add_once(buffers, load->id);
   return buffers;
 }
@@ -216,7 +217,8 @@ void verify(const Program& program) {
       if (expr->op != Op::load) return;
       const Buffer& buffer = program.buffers.at(expr->id);
       FRIT_ASSERT(expr->args.size() == buffer.shape.size() + 1);
-      FRIT_ASSERT(written[expr->id] || buffer.role == Role::input || buffer.constant);
+      FRIT_ASSERT(written[expr->id] || buffer.role == Role::input || buffer.constant ||
+                  buffer.aliased);
     });
     FRIT_ASSERT(kernel.pattern != Pattern::map ||
                 (kernel.inner.empty() && kernel.reductions.empty()));

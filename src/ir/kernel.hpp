@@ -23,6 +23,9 @@ struct Buffer {
   int alignment = 64;     ///< bytes that the address is known to be a multiple of
   bool constant = false;  ///< known at compile time: has `data` or is computed from such buffers
   Array data;
+  bool fixed = false;    ///< a user's kernel relies on these strides
+  bool aliased = false;  ///< an output in the memory of an input: written after all earlier reads
+  Value node;            ///< what a temporary holds, if that is a node of the graph
 
   [[nodiscard]] Expr offset(const Exprs& indices) const;
   [[nodiscard]] int64_t max_bytes() const;
@@ -66,7 +69,9 @@ enum class Pattern : std::uint8_t {
   contraction,  ///< one sum whose body is a multiply of two operands; it is a valid `reduce` too
   attention,
   ordered,  ///< a scan or scatter: the stores run in the inner loop, in order, on running results
+  foreign,  ///< a user's kernel; its stores only name the buffers that it writes
 };
+std::string_view name_of(Pattern pattern);
 
 struct Kernel {
   Pattern pattern = Pattern::map;
@@ -79,6 +84,11 @@ struct Kernel {
   /// Choices made for a skeleton when the kernel was prepared, such as the width of packed panels.
   std::map<std::string, int64_t> config;
   std::vector<std::string> origins;
+  Digest tuning_key;  ///< shared by the kernels that one choice of config["variant"] affects
+  /// For a map of constants that mixes elements: each original, and how to get it from the stores.
+  std::vector<std::pair<Expr, Expr>> inverse;
+  std::shared_ptr<const ForeignCall> foreign;
+  std::vector<int> foreign_buffers;  ///< one per tensor of the call
 
   /// The operands of a contraction. A constant one is on the right.
   [[nodiscard]] const Expr& left() const { return reductions.at(0).body->args.at(0); }

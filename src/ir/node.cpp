@@ -241,6 +241,20 @@ Value scatter(const Value& base, const Value& updates, Values indices, Op combin
   return node;
 }
 
+Values call_foreign(std::shared_ptr<const ForeignCall> call, const Values& tensors) {
+  FRIT_ASSERT(call->tensors.size() == tensors.size());
+  const auto launch = make(Primitive::foreign, u8, {}, tensors);
+  launch->foreign = std::move(call);
+  Values results = tensors;
+  for (int i = 0; i < count(tensors); ++i) {
+    if (!launch->foreign->tensors[i].written) continue;
+    auto result = make(Primitive::foreign_result, tensors[i]->dtype, tensors[i]->shape, {launch});
+    result->axes = {i};
+    results[i] = result;
+  }
+  return results;
+}
+
 Value with_inputs(const Value& node, Values inputs) {
   if (inputs == node->inputs) return node;
   auto copy = std::make_shared<Node>(*node);

@@ -2,6 +2,7 @@
 
 #include "ir/array.hpp"
 #include "ir/expr.hpp"
+#include "ir/foreign.hpp"
 
 /// The Tensor level: an immutable graph of a few primitives. Nothing here broadcasts or promotes;
 /// src/tensor/ composes the operators and checks what users pass.
@@ -19,6 +20,8 @@ enum class Primitive : std::uint8_t {
   scan,
   gather,
   scatter,
+  foreign,         ///< a launch of a user's kernel; it has no elements of its own
+  foreign_result,  ///< what such a launch leaves in its tensor number axes[0]
 };
 
 using Shape = Exprs;
@@ -48,6 +51,7 @@ struct Node {
   Array data;                     ///< of a constant
   bool unique = false;            ///< a scatter whose indices never repeat
   std::shared_ptr<void> binding;  ///< of an input: whatever its maker attaches, such as memory
+  std::shared_ptr<const ForeignCall> foreign;
   mutable std::shared_ptr<const std::string> origin;  ///< the source operator, for reports
 
   Node() = default;
@@ -92,6 +96,9 @@ Value gather(const Value& source, Values indices);
 Value scatter(const Value& base, const Value& updates, Values indices, Op combine = Op::constant,
               bool unique = false);
 
+/// The tensors after a user's kernel has run on them. Those that it only reads stay as they are.
+Values call_foreign(std::shared_ptr<const ForeignCall> call, const Values& tensors);
+
 /// The same operation on other inputs of the same shapes and dtypes.
 Value with_inputs(const Value& node, Values inputs);
 /// Every node that `roots` depend on, inputs before users. It does not recurse.
@@ -108,6 +115,11 @@ struct Graph {
   Values outputs;
 };
 
+/// The graph with other nodes in the place of some, and all that depends on them rebuilt.
+Graph replaced(const Graph& graph, const std::function<Value(const Value&)>& replacement_or_null);
+Exprs symbols_of(const Graph& graph);
+
+std::string_view name_of(Primitive primitive);
 std::string to_string(const Graph& graph);
 /// Throws if a node breaks the rules above.
 void verify(const Graph& graph);

@@ -112,18 +112,27 @@ std::string to_string(const Exprs& exprs) {
   return text + print.take_definitions();
 }
 
+std::string_view name_of(Primitive primitive) {
+  static constexpr std::array names{"input",   "constant", "formula",       "pointwise", "view",
+                                    "concat",  "reduce",   "contract",      "scan",      "gather",
+                                    "scatter", "foreign",  "foreign_result"};
+  return names.at(static_cast<std::size_t>(primitive));
+}
+
+std::string_view name_of(Pattern pattern) {
+  static constexpr std::array names{"map",       "reduce",  "contraction",
+                                    "attention", "ordered", "foreign"};
+  return names.at(static_cast<std::size_t>(pattern));
+}
+
 std::string to_string(const Graph& graph) {
-  static constexpr std::array primitives{"input", "constant", "formula", "pointwise",
-                                         "view",  "concat",   "reduce",  "contract",
-                                         "scan",  "gather",   "scatter"};
   std::unordered_map<const Node*, std::size_t> numbers;
   Values roots = graph.inputs;
   roots.insert(roots.end(), graph.outputs.begin(), graph.outputs.end());
   std::string text;
   for (const Value& node : topological_order(roots)) {
-    text +=
-        fmt::format("%{}: {}{} = {}", numbers.size(), name_of(node->dtype), to_string(node->shape),
-                    primitives.at(static_cast<std::size_t>(node->primitive)));
+    text += fmt::format("%{}: {}{} = {}", numbers.size(), name_of(node->dtype),
+                        to_string(node->shape), name_of(node->primitive));
     numbers.emplace(node.get(), numbers.size());
     if (node->op != Op::constant) text += fmt::format(" {}", name_of(node->op));
     for (const Value& input : node->inputs) text += fmt::format(" %{}", numbers.at(input.get()));
@@ -142,8 +151,7 @@ std::string to_string(const Graph& graph) {
 }
 
 std::string to_string(const Kernel& kernel) {
-  static constexpr std::array patterns{"map", "reduce", "contraction", "attention", "ordered"};
-  std::string text = patterns.at(static_cast<std::size_t>(kernel.pattern)) + ranges(kernel.outer);
+  std::string text = std::string(name_of(kernel.pattern)) + ranges(kernel.outer);
   if (!kernel.inner.empty()) text += " |" + ranges(kernel.inner);
   for (const auto& [name, choice] : kernel.config) text += fmt::format(" {}={}", name, choice);
   Printer print(kernel.expressions());

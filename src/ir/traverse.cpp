@@ -69,6 +69,7 @@ Scalar evaluate(const Expr& expr, const SymbolValues& symbols) {
     }
     case Op::select:
       return evaluate(args[evaluate(args[0], symbols).integer != 0 ? 1 : 2], symbols);
+    case Op::bitcast: return reinterpret(evaluate(args[0], symbols), args[0]->dtype, expr->dtype);
     case Op::cast: return convert(evaluate(args[0], symbols), args[0]->dtype, expr->dtype);
     default:
       FRIT_ASSERT(is_unary(expr->op) || is_binary(expr->op));
@@ -165,6 +166,15 @@ std::optional<Expr> stride_of(const Expr& index, const Expr& leaf) {
 
 int64_t evaluate_size(const Expr& expr, const SymbolValues& symbols) {
   return evaluate(expr, symbols).integer;
+}
+
+std::vector<int64_t> evaluate_shape(const Exprs& shape, const SymbolValues& symbols) {
+  std::vector<int64_t> sizes;
+  for (const Expr& size : shape) {
+    if (sizes.emplace_back(evaluate_size(size, symbols)) < 0)
+      refuse("the inputs are too small: the size {} is negative", to_string(size));
+  }
+  return sizes;
 }
 
 Exprs axes_of(const Exprs& shape, int first_id) {

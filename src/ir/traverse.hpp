@@ -39,6 +39,9 @@ using SymbolValues = std::map<std::string, int64_t>;
 /// The value of an expression that depends on symbols alone.
 int64_t evaluate_size(const Expr& expr, const SymbolValues& symbols);
 
+/// Refuses a size that is negative.
+std::vector<int64_t> evaluate_shape(const Exprs& shape, const SymbolValues& symbols);
+
 /// The axes 0, 1, ... of a shape, and the extents of axes (1 for a constant).
 Exprs axes_of(const Exprs& shape, int first_id = 0);
 Exprs extents_of(const Exprs& axes);

@@ -92,13 +92,8 @@ void StagedProgram::execute(Stage& stage, Call& call) {
   Residents arguments;
   for (const int source : stage.piece->reads) arguments.push_back(call.registers.at(source));
   for (const ir::Value& output : graph.outputs) {
-    std::vector<int64_t> shape;
-    for (const ir::Expr& size : output->shape) {
-      shape.push_back(ir::evaluate_size(size, call.symbols));
-      if (shape.back() < 0)
-        refuse("the inputs are too small: the size {} is negative", ir::to_string(size));
-    }
-    arguments.push_back(allocate(*device_, output->dtype, std::move(shape)));
+    arguments.push_back(
+        allocate(*device_, output->dtype, ir::evaluate_shape(output->shape, call.symbols)));
     call.registers.push_back(arguments.back());
   }
   std::vector<std::byte*> addresses;

@@ -21,9 +21,11 @@ void remove_dead_reductions(ir::Kernel& kernel) {
 void remove_dead_code(ir::Program& program) {
   std::vector<bool> needed(program.buffers.size());
   for (auto kernel = program.kernels.rbegin(); kernel != program.kernels.rend(); ++kernel) {
-    std::erase_if(kernel->stores, [&](const ir::Store& store) {
+    const auto is_dead = [&](const ir::Store& store) {
       return !needed[store.buffer] && program.buffers[store.buffer].role != ir::Role::output;
-    });
+    };
+    if (!kernel->foreign || std::all_of(kernel->stores.begin(), kernel->stores.end(), is_dead))
+      std::erase_if(kernel->stores, is_dead);
     if (kernel->stores.empty()) continue;
     remove_dead_reductions(*kernel);
     for (const int buffer : kernel->reads()) needed[buffer] = true;

@@ -76,11 +76,15 @@ bool broadcast_over_row(const ir::Node& view, Membership& member) {
 
 class Fuser {
  public:
-  Fuser(const ir::Graph& graph, std::optional<DType> precision, int alignment) : state_(precision) {
+  Fuser(const ir::Graph& graph, std::optional<DType> precision, const ir::Layouts& layouts)
+      : state_(precision) {
     const auto external = [&](ir::Role role, const Value& node, int position) {
-      return ir::Buffer{role,        node->dtype,
-                        node->shape, ir::dense_strides(node->shape),
-                        position,    std::max(alignment, static_cast<int>(size_of(node->dtype)))};
+      const ir::Layout layout =
+          layouts.empty()
+              ? ir::Layout()
+              : layouts.at(position + (role == ir::Role::output ? graph.inputs.size() : 0));
+      return ir::Buffer{role,     node->dtype,     node->shape, strides_for(node, layout.strides),
+                        position, layout.alignment};
     };
     const ir::Values order = ir::topological_order(graph.outputs);
     for (const Value& output : graph.outputs) ++state_[output].uses;
@@ -111,6 +115,8 @@ class Fuser {
   void lower(const Value& node) {
     Lowered& lowered = state_[node];
     if (node->primitive == Primitive::input) return;
+    if (node->primitive == Primitive::foreign) return state_.add_foreign(node);
+    if (node->primitive == Primitive::foreign_result) return state_.add_foreign_result(node);
     if (node->primitive == Primitive::constant) {
       return state_.add_source(node, {.role = ir::Role::constant,
                                       .dtype = node->dtype,
@@ -326,8 +332,9 @@ class Fuser {
 
 }  // namespace
 
-ir::Program fuse(const ir::Graph& graph, std::optional<DType> precision, int alignment) {
-  ir::Program program = Fuser(graph, precision, alignment).finish();
+ir::Program fuse(const ir::Graph& graph, std::optional<DType> precision,
+                 const ir::Layouts& layouts) {
+  ir::Program program = Fuser(graph, precision, layouts).finish();
   remove_dead_code(program);
   return program;
 }

@@ -47,6 +47,10 @@ Exprs real_axes(const Exprs& axes) {
   return result;
 }
 
+Exprs strides_for(const Value& node, const std::vector<int64_t>& strides) {
+  return strides.empty() ? ir::dense_strides(node->shape) : ir::to_shape(strides);
+}
+
 int operation_count(const Expr& expr) {
   int operations = 0;
   ir::visit({expr}, [&](const Expr& node) { operations += node->args.empty() ? 0 : 1; });
@@ -83,6 +87,7 @@ int FusionState::add_temporary(const Value& node, Place ready) {
   lowered.ready = ready;
   lowered.work = 0;
   lowered.stored = true;
+  program_.buffers[buffer].node = node;
   return buffer;
 }
 
@@ -117,6 +122,47 @@ void FusionState::materialize(const Value& node) {
   const bool folds =
       lowered.ready.step < 0 && is_affordable(node->shape, lowered.element, program_.buffers);
   join(node, add_map(node, folds ? at_compile_time : std::max(lowered.ready, Place{})));
+}
+
+void FusionState::add_foreign(const Value& node) {
+  ir::Kernel kernel{
+      .pattern = ir::Pattern::foreign, .origins = {node->foreign->name}, .foreign = node->foreign};
+  for (int i = 0; i < count(node->inputs); ++i) {
+    const Value& tensor = node->inputs[i];
+    const ir::ForeignCall::Operand& use = node->foreign->tensors[i];
+    const Expr element = (*this)[tensor].element;
+    const Exprs axes = ir::axes_of(tensor->shape);
+    const Exprs strides = strides_for(tensor, use.strides);
+    const bool is_whole =
+        element->op == ir::Op::load && element == ir::load(element->id, element->dtype, axes);
+    const ir::Buffer* source = is_whole ? &program_.buffers[element->id] : nullptr;
+    if (!use.written && source != nullptr && source->dtype == tensor->dtype &&
+        source->shape == tensor->shape && source->strides == strides) {
+      kernel.foreign_buffers.push_back(element->id);
+    } else {
+      kernel.foreign_buffers.push_back(program_.add_buffer(tensor->dtype, tensor->shape));
+      program_.buffers.back().strides = strides;
+      if (ir::product(tensor->shape) != Expr(0))
+        add_anchor(ir::Pattern::map, axes, {}).kernel.stores = {
+            {kernel.foreign_buffers.back(), axes, element}};
+    }
+    program_.buffers[kernel.foreign_buffers.back()].fixed = true;
+    if (use.written)
+      kernel.stores.push_back({kernel.foreign_buffers.back(), Exprs(axes.size(), 0),
+                               ir::number(compute(tensor->dtype), 0)});
+  }
+  Group& group = add_anchor(kernel.pattern, {}, {});
+  group.kernel = std::move(kernel);
+  (*this)[node].member = Membership{&group};
+}
+
+void FusionState::add_foreign_result(const Value& node) {
+  const Group& group = *(*this)[node->inputs[0]].member.value_or(Membership()).group;
+  Lowered& lowered = (*this)[node];
+  lowered.element = ir::load(group.kernel.foreign_buffers.at(node->axes.at(0)),
+                             compute(node->dtype), ir::axes_of(node->shape));
+  lowered.ready = group.place;
+  lowered.stored = true;
 }
 
 void FusionState::add_output(const Value& node, ir::Buffer buffer) {

@@ -67,6 +67,9 @@ class FusionState {
   void join(const ir::Value& node, Membership member, bool stored = true);
   /// Gives the node a buffer, and a kernel of its own if it has none.
   void materialize(const ir::Value& node);
+  /// A user's kernel works on copies of the tensors that it changes.
+  void add_foreign(const ir::Value& node);
+  void add_foreign_result(const ir::Value& node);
   void add_output(const ir::Value& node, ir::Buffer buffer);
 
   /// The kernels in order. They store every member; what nobody loads is for the caller to drop.
@@ -91,6 +94,8 @@ bool match_attention(FusionState& state, const ir::Value& weights, const ir::Val
 ir::Exprs pick(const ir::Exprs& items, const std::vector<int>& positions, bool among);
 /// Without the constants that stand for dimensions of size 1.
 ir::Exprs real_axes(const ir::Exprs& axes);
+/// `strides`, or without any the row-major ones.
+ir::Exprs strides_for(const ir::Value& node, const std::vector<int64_t>& strides);
 int operation_count(const ir::Expr& expr);
 
 }  // namespace frit::passes

@@ -155,15 +155,15 @@ void choose_layouts(ir::Program& program) {
   std::vector<bool> placed(program.buffers.size());
   std::vector<Kernel> kernels;
   for (Kernel& kernel : program.kernels) {
-    if (program.buffers[kernel.stores[0].buffer].constant) {
+    if (kernel.foreign || program.buffers[kernel.stores[0].buffer].constant) {
       kernels.push_back(std::move(kernel));
       continue;
     }
     order_axes(kernel, program.buffers);
     const Exprs walk = walk_order(kernel, program.buffers);
     for (const ir::Store& store : kernel.stores) {
-      if (program.buffers[store.buffer].role != ir::Role::temporary || placed[store.buffer])
-        continue;
+      const ir::Buffer& buffer = program.buffers[store.buffer];
+      if (buffer.role != ir::Role::temporary || buffer.fixed || placed[store.buffer]) continue;
       lay_out(program.buffers[store.buffer], store.indices, walk);
       placed[store.buffer] = true;
     }

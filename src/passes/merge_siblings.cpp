@@ -100,6 +100,8 @@ void merge_siblings(ir::Program& program, int64_t multiple) {
       bool movable = first < family && families[first].size() < most_siblings;
       for (const int buffer : kernel.reads())
         movable = movable && (program.buffers[buffer].constant || written_by[buffer] < first);
+      for (const int buffer : kernel.writes())
+        movable = movable && !program.buffers[buffer].aliased;
       family = first = movable ? first : family;
     }
     if (family == count(families)) families.emplace_back();

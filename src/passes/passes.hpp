@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ir/kernel.hpp"
+#include "ir/layout.hpp"
 
 namespace frit::passes {
 
@@ -12,10 +13,15 @@ ir::Graph simplify(const ir::Graph& graph);
 
 // From the Tensor level to the Kernel level.
 
-/// Groups the nodes into kernels. `alignment` is that of the inputs and outputs.
-ir::Program fuse(const ir::Graph& graph, std::optional<DType> precision, int alignment);
+/// Groups the nodes into kernels.
+ir::Program fuse(const ir::Graph& graph, std::optional<DType> precision,
+                 const ir::Layouts& layouts);
 
 // On the Kernel level.
+
+/// Lets scatters and users' kernels change a buffer where it is, if nothing needs the old contents,
+/// and keeps an output that shares memory with an input from overwriting what is still to be read.
+void update_in_place(ir::Program& program, const ir::Layouts& layouts);
 
 /// Moves a constant factor per output channel, as batch norm leaves, into the weights.
 void fold_scales(ir::Program& program);

@@ -51,7 +51,7 @@ class Simplifier {
     if (is_foldable(node)) node = ir::constant(interpret::evaluate(node));
     if (node->primitive == Primitive::constant) node = as_literal(node);
     if (node != original && !node->origin) node->origin = original->origin;
-    if (node->primitive > Primitive::constant) node = shared(node);
+    if (node->primitive > Primitive::constant && !node->foreign) node = shared(node);
     if (is_known(node)) depth_[node.get()] = 1 + deepest_input(node);
     replaced_[original.get()] = node;
   }
@@ -77,7 +77,7 @@ class Simplifier {
     ir::Exprs exprs = node->view.indices;
     exprs.insert(exprs.end(), node->shape.begin(), node->shape.end());
     exprs.push_back(node->primitive == Primitive::formula ? node->formula : node->view.valid);
-    return node->primitive != Primitive::input &&
+    return node->primitive != Primitive::input && !node->foreign &&
            std::none_of(exprs.begin(), exprs.end(),
                         [](const ir::Expr& expr) { return (expr->uses & ir::uses_symbol) != 0; }) &&
            std::all_of(node->inputs.begin(), node->inputs.end(),

@@ -96,7 +96,7 @@ void drop_implied(std::vector<std::vector<int>>& after) {
 
 }  // namespace
 
-Arena plan_arena(const std::vector<ir::Kernel>& kernels, const ir::Buffers& buffers) {
+Arena plan_arena(const std::vector<ir::Kernel>& kernels, const ir::Buffers& buffers, bool reuse) {
   Arena arena{0, std::vector<int64_t>(buffers.size(), -1), {}, {}};
   std::vector<std::vector<int>> users(buffers.size());
   std::vector<std::vector<int>> touched;
@@ -124,12 +124,15 @@ Arena plan_arena(const std::vector<ir::Kernel>& kernels, const ir::Buffers& buff
     arena.producers.push_back(producers);
     arena.after.push_back(producers);
     for (const int buffer : kernels[k].writes()) {
+      for (int earlier = 0; buffers[buffer].aliased && earlier < k; ++earlier)
+        arena.after.back().push_back(earlier);
+      for (int u = 0; users[buffer][u] < k; ++u) arena.after.back().push_back(users[buffer][u]);
       writer[buffer] = k;
       if (in_arena(buffer) && arena.offsets[buffer] < 0)
         arena.offsets[buffer] = allocator.take(bytes_of(buffer), arena.after.back());
     }
     for (const int buffer : touched[k]) {
-      if (in_arena(buffer) && users[buffer].back() == k)
+      if (reuse && in_arena(buffer) && users[buffer].back() == k)
         allocator.release(arena.offsets[buffer], bytes_of(buffer), users[buffer]);
     }
   }

@@ -13,6 +13,6 @@ struct Arena {
 };
 
 /// `kernels` are those that run on the device.
-Arena plan_arena(const std::vector<ir::Kernel>& kernels, const ir::Buffers& buffers);
+Arena plan_arena(const std::vector<ir::Kernel>& kernels, const ir::Buffers& buffers, bool reuse);
 
 }  // namespace frit::plan

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
 namespace frit::plan {
 namespace {
@@ -69,6 +68,17 @@ class Assembler {
     return launch;
   }
 
+  device::Launch launch(const ir::ForeignCall& foreign, const Call& call) {
+    device::Launch launch{.module = call.module,
+                          .function = foreign.entry,
+                          .block = foreign.block,
+                          .shared_bytes = foreign.shared_bytes};
+    for (const auto& [tensor, bits] : foreign.arguments)
+      launch.arguments.push_back(tensor < 0 ? size(bits) : address(call.buffers.at(tensor)));
+    for (int d = 0; d < count(launch.grid); ++d) launch.grid[d].offset = foreign.grid[d];
+    return launch;
+  }
+
  private:
   [[nodiscard]] Word address(int id) const {
     const ir::Buffer& buffer = buffers_[id];
@@ -109,23 +119,30 @@ std::string kernel_name(const ir::Kernel& kernel) {
                        axes.batch.empty() ? "" : fmt::format("{}x", volume(axes.batch)),
                        volume(axes.rows), volume(axes.columns), volume(kernel.inner));
   }
-  static constexpr std::array patterns{"map", "reduce", "contraction", "attention", "ordered"};
-  const std::string name = fmt::format(
-      "{}_{}", patterns.at(static_cast<std::size_t>(kernel.pattern)), volume(kernel.outer));
+  const std::string name = fmt::format("{}_{}", name_of(kernel.pattern), volume(kernel.outer));
   return kernel.inner.empty() ? name : fmt::format("{}x{}", name, volume(kernel.inner));
 }
 
 void assemble(Plan& plan, const ir::Program& program, const std::vector<Call>& calls,
-              const Weights& weights) {
-  const Arena arena = plan_arena(program.kernels, program.buffers);
+              const Weights& weights, bool keep_intermediates) {
+  const Arena arena = plan_arena(program.kernels, program.buffers, !keep_intermediates);
   plan.arena_bytes = arena.bytes;
   Assembler assembler(plan, program.buffers, arena, weights);
   for (int k = 0; k < count(calls); ++k) {
     const ir::Kernel& kernel = program.kernels[k];
-    plan.launches.push_back(assembler.launch(calls[k]));
+    plan.launches.push_back(kernel.foreign ? assembler.launch(*kernel.foreign, calls[k])
+                                           : assembler.launch(calls[k]));
     plan.launches.back().after = arena.after[k];
-    plan.kernels.push_back({calls[k].function->name, kernel.origins, count_flops(kernel),
-                            count_bytes(kernel, program.buffers), arena.producers[k]});
+    plan.kernels.push_back({kernel.foreign ? kernel.foreign->name : calls[k].function->name,
+                            kernel.origins, count_flops(kernel),
+                            count_bytes(kernel, program.buffers), arena.producers[k],
+                            kernel.tuning_key});
+    for (const int id : keep_intermediates ? kernel.writes() : std::vector<int>()) {
+      std::erase_if(plan.probes,
+                    [&](const Probe& probe) { return probe.offset == arena.offsets[id]; });
+      if (program.buffers[id].node)
+        plan.probes.push_back({k, program.buffers[id], arena.offsets[id]});
+    }
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "device/device.hpp"
 #include "ir/kernel.hpp"
+#include "plan/unpacking.hpp"
 
 namespace frit::plan {
 
@@ -12,6 +13,14 @@ struct KernelInfo {
   int64_t flops = 0;                 ///< with every symbol at its upper bound
   int64_t bytes = 0;                 ///< read and written, each element once
   std::vector<int> producers;        ///< the launches whose results it reads
+  Digest tuning_key;
+};
+
+/// A node's value in the arena of a plan that keeps its intermediates.
+struct Probe {
+  int launch = 0;  ///< the last that writes it
+  ir::Buffer buffer;
+  int64_t offset = 0;
 };
 
 /// A compiled program, not yet tied to a device. Its slots are, in order: the arena, the weights,
@@ -27,6 +36,8 @@ struct Plan {
   std::vector<std::string> binaries;
   std::vector<device::Launch> launches;
   std::vector<KernelInfo> kernels;  ///< one per launch
+  std::vector<Probe> probes;
+  Unpacking unpacking;
 };
 
 constexpr int arena_slot = 0;
@@ -37,13 +48,13 @@ constexpr int first_argument_slot = 2;
 class Executable {
  public:
   virtual ~Executable() = default;
-  /// Queues one run. `addresses` are the inputs, then the outputs: dense, row-major device memory,
-  /// aligned as compiled for, with no output overlapping another argument.
+  /// Queues one run. `addresses` are the inputs, then the outputs, laid out as compiled for.
   virtual void run(std::span<std::byte* const> addresses, const ir::SymbolValues& symbols) = 0;
   /// Runs once, waits, and returns the seconds that each of kernels() took.
   virtual std::vector<double> profile(std::span<std::byte* const> addresses,
                                       const ir::SymbolValues& symbols) = 0;
   [[nodiscard]] virtual const std::vector<KernelInfo>& kernels() const = 0;
+  [[nodiscard]] virtual const std::byte* arena() const { return nullptr; }
 };
 
 std::shared_ptr<Executable> instantiate(const Plan& plan, std::shared_ptr<device::Device> device);

@@ -49,6 +49,7 @@ class Replay final : public Executable {
   }
 
   [[nodiscard]] const std::vector<KernelInfo>& kernels() const override { return kernels_; }
+  [[nodiscard]] const std::byte* arena() const override { return arena_.get(); }
 
  private:
   void bind(std::span<std::byte* const> addresses, const ir::SymbolValues& symbols) {

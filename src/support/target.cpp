@@ -31,4 +31,14 @@ Target target_named(std::string_view name) {
   refuse("unknown target '{}'; the targets are {}", name, known);
 }
 
+bool can_run(const Target& processor, std::string_view compiled) {
+  const std::string_view own = processor.name;
+  if (own == compiled) return true;
+  if (processor.family == Family::cpu)
+    return compiled == "portable" || (own == "x86-64-v4" && compiled == "x86-64-v3");
+  // A GPU runs the code of an earlier one of its generation, which the last digit tells apart.
+  return processor.family == Family::cuda && own.size() == compiled.size() &&
+         own.starts_with(compiled.substr(0, own.size() - 1)) && compiled < own;
+}
+
 }  // namespace frit

@@ -23,4 +23,7 @@ struct Target {
 /// A typical processor of the named kind, for compiling without the device.
 Target target_named(std::string_view name);
 
+/// Whether a processor runs machine code that was compiled for the target named `compiled`.
+bool can_run(const Target& processor, std::string_view compiled);
+
 }  // namespace frit

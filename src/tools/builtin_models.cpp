@@ -4,7 +4,6 @@
 #include "api/access.hpp"
 #include "onnx/model.hpp"
 #include "support/error.hpp"
-#include "tools/random_array.hpp"
 #include "tools/tools.hpp"
 
 namespace frit::tools {
@@ -25,7 +24,8 @@ class Builder {
 
   Name weights(const Shape& shape, double scale) {
     const Name name = fresh_name("weights");
-    model_.graph.initializers[name] = ir::constant(random_array(f32, shape, scale, count(*names_)));
+    model_.graph.initializers[name] =
+        ir::constant(ir::random_array(f32, shape, scale, count(*names_)));
     return name;
   }
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <chrono>
 #include <cstring>
 #include <fstream>
 
@@ -22,6 +23,21 @@ std::string processor_name() {
   return "CPU";
 }
 
+/// Work on the host is done when it is queued, so an event is a moment.
+class HostEvent final : public Event {
+ public:
+  void wait() override {}
+  double seconds_since(Event& start) override {
+    const auto* first = dynamic_cast<HostEvent*>(&start);
+    if (first == nullptr) refuse("the two events are from different kinds of device");
+    return std::chrono::duration<double>(moment_ - first->moment_).count();
+  }
+  [[nodiscard]] void* native() const override { return nullptr; }
+
+ private:
+  std::chrono::steady_clock::time_point moment_ = std::chrono::steady_clock::now();
+};
+
 class HostDevice final : public Device {
  public:
   explicit HostDevice(Target target) : target_(std::move(target)) {
@@ -40,6 +56,12 @@ class HostDevice final : public Device {
   [[nodiscard]] bool is_host() const override { return true; }
 
   Memory allocate(std::int64_t bytes) override { return allocate_host(bytes); }
+  Memory import(void* address, std::int64_t /*begin*/, std::int64_t /*end*/,
+                std::function<void()> release) override {
+    return {static_cast<std::byte*>(address), [release = std::move(release)](std::byte*) {
+              if (release) release();
+            }};
+  }
   void upload(std::byte* to, const void* from, std::int64_t bytes) override {
     download(to, static_cast<const std::byte*>(from), bytes);
   }
@@ -58,6 +80,18 @@ class HostDevice final : public Device {
     return record_tasks(workers_, std::move(modules), std::move(launches));
   }
   void wait() override {}
+
+  std::shared_ptr<Event> event(void* native) override {
+    if (native != nullptr)
+      refuse("{} has no driver events; wrap the event on the device that made it", name());
+    return std::make_shared<HostEvent>();
+  }
+  void wait_for(Event& event) override { event.wait(); }
+  std::shared_ptr<Device> on_stream(std::optional<void*> native) override {
+    if (native) refuse("{} has no driver streams", name());
+    return open_host(target_);
+  }
+  [[nodiscard]] void* stream() const override { return nullptr; }
 
  private:
   Target target_;

@@ -5,7 +5,7 @@
 
 namespace frit::device::cpu {
 
-/// What generated code exports for each kernel.
+/// What code exports for each kernel. The sizes of the grid and of a block follow the arguments.
 using Entry = void(const std::int64_t* arguments, std::int64_t task, std::byte* scratch);
 
 /// A shared object loaded from memory.

@@ -27,10 +27,13 @@ class TaskList final : public Recording, ThreadPool::Job {
     int64_t scratch_bytes = 0;
     for (const Launch& launch : launches_) {
       const auto& module = dynamic_cast<const SharedObject&>(*modules_.at(launch.module));
-      steps_.push_back(
-          {module.entry(launch.function), std::vector<int64_t>(launch.arguments.size())});
+      steps_.push_back({module.entry(launch.function),
+                        std::vector<int64_t>(launch.arguments.size() + launch.grid.size())});
+      steps_.back().arguments.insert(steps_.back().arguments.end(), launch.block.begin(),
+                                     launch.block.end());
       scratch_bytes = std::max(scratch_bytes, launch.shared_bytes);
-      if (launch.grid[0].slot >= 0 || launch.grid[0].offset > 1) threads_ = workers_->threads;
+      for (const Word& size : launch.grid)
+        threads_ = size.slot >= 0 || size.offset > 1 ? workers_->threads : threads_;
     }
     if (threads_ == 1) {
       own_scratch_ = allocate_host(scratch_bytes);
@@ -50,9 +53,10 @@ class TaskList final : public Recording, ThreadPool::Job {
   void submit(std::span<const int64_t> slots) override {
     for (int s = 0; s < count(steps_); ++s) {
       const Launch& launch = launches_[s];
-      steps_[s].tasks = launch.grid[0].resolve(slots);
-      for (int a = 0; a < count(launch.arguments); ++a)
-        steps_[s].arguments[a] = launch.arguments[a].resolve(slots);
+      auto argument = steps_[s].arguments.begin();
+      for (const Word& word : launch.arguments) *argument++ = word.resolve(slots);
+      steps_[s].tasks = 1;
+      for (const Word& size : launch.grid) steps_[s].tasks *= * argument++ = size.resolve(slots);
     }
     if (threads_ == 1) return run_alone();
     for (Counter& counter : counters_) counter.value.store(0, std::memory_order_relaxed);

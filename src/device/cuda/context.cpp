@@ -14,15 +14,17 @@ std::shared_ptr<OpaqueContext> retain(int device) {
 
 }  // namespace
 
-Context::Context(int device)
+Context::Context(int device, std::optional<StreamHandle> stream)
     : handle_(retain(device)),
-      stream_(nullptr, driver().stream_destroy),
+      stream_(stream.value_or(nullptr),
+              stream ? +[](StreamHandle) { return success; } : driver().stream_destroy),
       pool_(nullptr, driver().pool_destroy) {
   const Driver& api = driver();
   const Scope scope(*this);
-  StreamHandle stream = nullptr;
-  api.check(api.stream_create(&stream, stream_non_blocking), "create a stream");
-  stream_.reset(stream);
+  if (!stream) {
+    api.check(api.stream_create(&stream.emplace(), stream_non_blocking), "create a stream");
+    stream_.reset(*stream);
+  }
   PoolHandle pool = nullptr;
   const PoolProperties properties{.location = device};
   api.check(api.pool_create(&pool, &properties), "create a memory pool");

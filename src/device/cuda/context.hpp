@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "device/cuda/driver.hpp"
 
 namespace frit::device::cuda {
@@ -8,7 +10,8 @@ namespace frit::device::cuda {
 /// memory pool. Memory, modules and recordings keep it alive.
 class Context {
  public:
-  explicit Context(int device);
+  /// Without the caller's stream, it makes its own.
+  Context(int device, std::optional<StreamHandle> stream);
   ~Context();
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;

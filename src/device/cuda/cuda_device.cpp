@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "device/cuda/event.hpp"
 #include "device/cuda/recording.hpp"
+#include "device/cuda/releases.hpp"
 #include "support/error.hpp"
 #include "support/integer.hpp"
 
@@ -55,6 +57,21 @@ class LoadedModule final : public Module {
   LoadedModule(const LoadedModule&) = delete;
   LoadedModule& operator=(const LoadedModule&) = delete;
 
+  [[nodiscard]] std::optional<std::vector<int>> parameter_sizes(
+      const std::string& name) const override {
+    const Driver& api = driver();
+    const Context::Scope scope(*context_);
+    FunctionHandle function = nullptr;
+    if (api.module_function(&function, handle_, name.c_str()) != success)
+      refuse("the code has no kernel named '{}'", name);
+    if (api.parameter_info == nullptr) return std::nullopt;
+    std::vector<int> sizes;
+    for (std::size_t offset = 0, size = 0;
+         api.parameter_info(function, sizes.size(), &offset, &size) == success;)
+      sizes.push_back(static_cast<int>(size));
+    return sizes;
+  }
+
   [[nodiscard]] FunctionHandle function_for(const Launch& launch) const {
     const Driver& api = driver();
     FunctionHandle function = nullptr;
@@ -73,11 +90,11 @@ class LoadedModule final : public Module {
 
 class Gpu final : public Device {
  public:
-  Gpu(int index, std::string description)
+  Gpu(int index, std::string description, std::optional<StreamHandle> stream = {})
       : index_(index),
         description_(std::move(description)),
         target_(target_of(device_at(index))),
-        context_(std::make_shared<Context>(device_at(index))) {}
+        context_(std::make_shared<Context>(device_at(index), stream)) {}
 
   [[nodiscard]] std::string name() const override { return fmt::format("cuda:{}", index_); }
   [[nodiscard]] std::string description() const override { return description_; }
@@ -109,6 +126,27 @@ class Gpu final : public Device {
             }};
   }
 
+  Memory import(void* address, std::int64_t begin, std::int64_t end,
+                std::function<void()> release) override {
+    auto* mapped = static_cast<std::byte*>(address);
+    if (begin < end) {
+      const std::byte* last = map(mapped + end - 1);
+      mapped = map(mapped + begin) - begin;
+      if (last != mapped + end - 1)
+        refuse("{} cannot use the memory at {}: it is not one allocation", name(), address);
+    }
+    if (!release) return {mapped, [](std::byte*) {}};
+    return {mapped,
+            [context = context_, releases = releases_, release = std::move(release)](std::byte*) {
+              try {
+                releases->add(std::make_shared<GpuEvent>(context), release);
+              } catch (const std::exception&) {
+                driver().stream_wait(context->stream());
+                release();
+              }
+            }};
+  }
+
   void upload(std::byte* to, const void* from, std::int64_t bytes) override {
     if (bytes == 0) return;
     const Context::Scope scope(*context_);
@@ -124,7 +162,7 @@ class Gpu final : public Device {
       driver().check(driver().download(to, address_of(from), bytes, context_->stream()),
                      "copy from the GPU");
     }
-    context_->wait();
+    wait();
   }
 
   void copy(std::byte* to, const std::byte* from, std::int64_t bytes) override {
@@ -151,13 +189,59 @@ class Gpu final : public Device {
     return make_recording(context_, std::move(modules), std::move(bound));
   }
 
-  void wait() override { context_->wait(); }
+  void wait() override {
+    context_->wait();
+    releases_->flush();
+  }
+
+  std::shared_ptr<Event> event(void* native) override {
+    if (native == nullptr) return std::make_shared<GpuEvent>(context_);
+    return std::make_shared<GpuEvent>(context_, static_cast<EventHandle>(native));
+  }
+
+  void wait_for(Event& event) override {
+    if (dynamic_cast<GpuEvent*>(&event) == nullptr) return event.wait();
+    const Context::Scope scope(*context_);
+    driver().check(
+        driver().stream_wait_event(context_->stream(), static_cast<EventHandle>(event.native()), 0),
+        "wait for an event");
+  }
+
+  std::shared_ptr<Device> on_stream(std::optional<void*> native) override {
+    return std::make_shared<Gpu>(
+        index_, description_,
+        native ? std::optional(static_cast<StreamHandle>(*native)) : std::nullopt);
+  }
+
+  [[nodiscard]] void* stream() const override { return context_->stream(); }
 
  private:
+  /// The address at which kernels on this GPU see a byte.
+  [[nodiscard]] std::byte* map(const std::byte* byte) const {
+    const Driver& api = driver();
+    const Context::Scope scope(*context_);
+    std::byte* mapped = nullptr;
+    unsigned type = 0;
+    int owner = index_;
+    const bool known =
+        api.pointer_attribute(&mapped, pointer_device_address, address_of(byte)) == success &&
+        api.pointer_attribute(&type, pointer_memory_type, address_of(byte)) == success;
+    if (known && type == memory_type_device)
+      api.pointer_attribute(&owner, pointer_device_ordinal, address_of(byte));
+    if (!known || mapped == nullptr || owner != index_) {
+      refuse(
+          "{} cannot reach the memory at {}: it must be that GPU's, or page-locked (cudaHostAlloc, "
+          "cudaHostRegister); or copy it with frit::tensor",
+          name(), static_cast<const void*>(byte));
+    }
+    return mapped;
+  }
+
   int index_;
   std::string description_;
   Target target_;
   std::shared_ptr<const Context> context_;
+  std::shared_ptr<Releases> releases_ = std::make_shared<Releases>();
 };
 
 }  // namespace

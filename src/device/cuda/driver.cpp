@@ -39,6 +39,11 @@ Driver::Driver() : library({"libcuda.so.1"}, "the NVIDIA driver") {
   library.bind(event_create, "cuEventCreate");
   library.bind(event_destroy, "cuEventDestroy_v2");
   library.bind(event_record, "cuEventRecord");
+  library.bind(event_wait, "cuEventSynchronize");
+  library.bind(stream_wait_event, "cuStreamWaitEvent");
+  library.bind(pointer_attribute, "cuPointerGetAttribute");
+  if (library.find("cuFuncGetParamInfo") != nullptr)
+    library.bind(parameter_info, "cuFuncGetParamInfo");
   library.bind(event_milliseconds, "cuEventElapsedTime");
   library.bind(pool_create, "cuMemPoolCreate");
   library.bind(pool_destroy, "cuMemPoolDestroy");

@@ -36,6 +36,11 @@ enum class Attribute : int {  // NOLINT(performance-enum-size): the driver's ABI
 constexpr int function_max_shared_bytes = 8;
 constexpr int pool_release_threshold = 4;
 constexpr unsigned stream_non_blocking = 1;
+constexpr unsigned event_sleeps_to_wait = 1;
+constexpr int pointer_memory_type = 2;
+constexpr int pointer_device_address = 3;
+constexpr int pointer_device_ordinal = 9;
+constexpr unsigned memory_type_device = 2;
 
 struct PoolProperties {
   int allocation_type = 1;  ///< pinned
@@ -90,6 +95,11 @@ struct Driver {
   Result (*event_create)(EventHandle*, unsigned) = nullptr;
   Result (*event_destroy)(EventHandle) = nullptr;
   Result (*event_record)(EventHandle, StreamHandle) = nullptr;
+  Result (*event_wait)(EventHandle) = nullptr;
+  Result (*stream_wait_event)(StreamHandle, EventHandle, unsigned) = nullptr;
+  Result (*pointer_attribute)(void*, int, Address) = nullptr;
+  /// Null before CUDA 12.4.
+  Result (*parameter_info)(FunctionHandle, std::size_t, std::size_t*, std::size_t*) = nullptr;
   Result (*event_milliseconds)(float*, EventHandle, EventHandle) = nullptr;
   Result (*pool_create)(PoolHandle*, const PoolProperties*) = nullptr;
   Result (*pool_destroy)(PoolHandle) = nullptr;

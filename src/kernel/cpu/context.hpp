@@ -29,6 +29,10 @@ struct Context {
   int lanes;
 };
 
+/// A variant for tuning is a choice among tiles, plus tile_variants times a choice of blocking.
+constexpr int tile_variants = 4;
+int variant_of(const ir::Kernel& kernel);
+
 /// The vector of the widest type that a kernel computes with fills one register.
 int lane_count(const ir::Kernel& kernel, const Target& target);
 /// Roughly the cycles that one vector of these expressions takes.

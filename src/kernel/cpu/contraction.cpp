@@ -2,6 +2,7 @@
 // panels. The left one is read in place if it is a plain matrix; otherwise the task first gathers
 // its rows into scratch memory, which is where padding, windows and fused prologues are applied.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -110,7 +111,8 @@ class ContractionSkeleton {
 
   void choose_blocks() {
     // A block of the right operand stays in the L2 cache, or in L1 if the tile is narrow.
-    const int64_t deepest = width_ * bytes_ <= cache_line ? 320 : 512;
+    const std::array<int64_t, 3> depths{width_ * bytes_ <= cache_line ? 320 : 512, 128, 1024};
+    const int64_t deepest = depths.at(variant_of(kernel_) / tile_variants % depths.size());
     const int64_t depth = std::max<int64_t>(depth_->high, 1);
     block_depth_ = ceil_div(depth, ceil_div(depth, deepest));
     constexpr int64_t most_tiles = 96;
@@ -277,7 +279,8 @@ void prepare_contraction(ir::Program& program, std::vector<ir::Kernel>& kernels,
 
   const DType dtype = kernel.left()->dtype;
   const int lanes = lane_count(kernel, target);
-  const TileShape tile = choose_tile(ir::extents_of({row})[0], column->extent->high, lanes, target);
+  const TileShape tile = choose_tile(ir::extents_of({row})[0], column->extent->high, lanes, target,
+                                     variant_of(kernel) % tile_variants);
   const int64_t width = int64_t{tile.vectors} * lanes;
   const Expr panel = ir::axis(kernel.free_axis(), ir::ceil_div(column->extent, width));
   const Expr within = ir::axis(kernel.free_axis() + 1, width);
@@ -296,8 +299,9 @@ void prepare_contraction(ir::Program& program, std::vector<ir::Kernel>& kernels,
   layout[layout.size() - kernel.inner.size() - 2] = column / width;
   layout.back() = column % width;
   kernel.reductions[0].body = kernel.left() * ir::load(packed, dtype, layout);
-  kernel.config = {
-      {"has_rows", row.known() ? 0 : 1}, {"tile_rows", tile.rows}, {"tile_vectors", tile.vectors}};
+  kernel.config.insert({{"has_rows", row.known() ? 0 : 1},
+                        {"tile_rows", tile.rows},
+                        {"tile_vectors", tile.vectors}});
   kernels.push_back(std::move(kernel));
 }
 

@@ -48,25 +48,26 @@ Expr masked_value(Context& context, const Expr& element, const Point& point) {
 
 }  // namespace
 
-TileShape choose_tile(const Expr& rows, int64_t columns, int lanes, const Target& target) {
+TileShape choose_tile(const Expr& rows, int64_t columns, int lanes, const Target& target,
+                      int rank) {
   constexpr int most_rows = 12;  // each may need an address register
   constexpr int most_vectors = 6;
-  TileShape best;
-  double least = std::numeric_limits<double>::max();
+  std::vector<std::pair<double, TileShape>> ranked;
   for (int vectors = 1; vectors <= most_vectors; ++vectors) {
     const int fitting = std::min(most_rows, (target.vector_registers - 1 - vectors) / vectors);
+    auto& best = ranked.emplace_back(std::numeric_limits<double>::max(), TileShape());
     for (int height = 1; height <= std::min<int64_t>(fitting, std::max<int64_t>(rows->high, 1));
          ++height) {
       const int64_t whole = rows.known() ? rows->low / height : ceil_div(rows->high, height);
       const double panel = static_cast<double>(whole) * step_cost(height, vectors) +
                            (rows.known() ? step_cost(rows->low % height, vectors) : 0);
       const double cost = panel * static_cast<double>(ceil_div(columns, int64_t{vectors} * lanes));
-      if (cost >= least) continue;
-      least = cost;
-      best = {height, vectors};
+      if (cost < best.first) best = {cost, {height, vectors}};
     }
   }
-  return best;
+  std::stable_sort(ranked.begin(), ranked.end(),
+                   [](const auto& a, const auto& b) { return a.first < b.first; });
+  return ranked.at(rank).second;
 }
 
 Panel allocate_panel(Context& context, DType dtype, int64_t rows, int64_t columns) {

@@ -10,8 +10,10 @@ struct TileShape {
   int vectors = 1;
 };
 
-/// The tile that covers a rows x columns result in the fewest cycles.
-TileShape choose_tile(const ir::Expr& rows, int64_t columns, int lanes, const Target& target);
+/// The tile that covers a rows x columns result in the fewest cycles, or the best of the width that
+/// ranks as given.
+TileShape choose_tile(const ir::Expr& rows, int64_t columns, int lanes, const Target& target,
+                      int rank);
 
 /// A matrix in scratch memory.
 struct Panel {

@@ -1,6 +1,7 @@
 // A 3x3 convolution of stride 1 as F(m x m, 3 x 3): a transform of each input tile, (m + 2)^2
 // independent matrix products, and a transform back that takes over the epilogue.
 #include <algorithm>
+#include <array>
 
 #include "kernel/cpu/context.hpp"
 
@@ -40,6 +41,11 @@ Exprs large_filter_transform(const Exprs& g) {
           times(1.0 / 24, even + times(2, g[1])),
           times(1.0 / 24, even - times(2, g[1])),
           g[2]};
+}
+
+Exprs filter_from_transformed(const Exprs& u) {
+  if (u.size() == 4) return {u[0], u[1] - u[2], u[3]};
+  return {times(4, u[0]), times(3, u[2] - u[1]), u[5]};
 }
 
 Exprs output_transform(const Exprs& p) {
@@ -147,10 +153,13 @@ bool prepare_winograd(ir::Program& program, std::vector<Kernel>& kernels, const 
   const int lanes = lane_count(kernel, target);
   if (!found || found->channel->extent->low < lanes) return false;
   const Convolution& conv = *found;
-  const int m = estimate(conv, 4, lanes, target) < estimate(conv, 2, lanes, target) ? 4 : 2;
   constexpr double worthwhile = 0.85;
-  if (estimate(conv, m, lanes, target) > worthwhile * estimate(conv, 1, lanes, target))
-    return false;
+  std::array ranked{std::pair(worthwhile * estimate(conv, 1, lanes, target), 1),
+                    std::pair(estimate(conv, 2, lanes, target), 2),
+                    std::pair(estimate(conv, 4, lanes, target), 4)};
+  std::sort(ranked.begin(), ranked.end());
+  const int m = ranked.at(variant_of(kernel) / tile_variants % count(ranked)).second;
+  if (m == 1) return false;
 
   const int size = m + 2;
   const DType dtype = kernel.left()->dtype;
@@ -178,10 +187,15 @@ bool prepare_winograd(ir::Program& program, std::vector<Kernel>& kernels, const 
     return ir::guard_loads(element, less(y, conv.y->extent + 2) & less(x, conv.x->extent + 2));
   });
   Kernel weights{.outer = {conv.channel, conv.column}};
-  const Exprs filter = transform_square(
-      m == 2 ? small_filter_transform : large_filter_transform, 3, [&](int i, int j) {
-        return ir::substitute(kernel.right(), {{conv.tap_y, i}, {conv.tap_x, j}});
-      });
+  const auto tap = [&](int i, int j) {
+    return ir::substitute(kernel.right(), {{conv.tap_y, i}, {conv.tap_x, j}});
+  };
+  const Exprs filter =
+      transform_square(m == 2 ? small_filter_transform : large_filter_transform, 3, tap);
+  const Exprs taps = transform_square(filter_from_transformed, size, [&](int i, int j) {
+    return ir::load(filters, dtype, {i * size + j, conv.channel, conv.column});
+  });
+  for (int t = 0; t < count(taps); ++t) weights.inverse.emplace_back(tap(t / 3, t % 3), taps[t]);
   for (int p = 0; p < size * size; ++p) {
     forward.stores.push_back({inputs, joined(tiles, {p, conv.channel}), patch[p]});
     weights.stores.push_back({filters, {p, conv.channel, conv.column}, filter[p]});
@@ -199,11 +213,14 @@ bool prepare_winograd(ir::Program& program, std::vector<Kernel>& kernels, const 
                        .reductions = {{ir::Op::add, body, sum}},
                        .stores = {{products, joined(tiles, {point, conv.column}), sum}},
                        .operand_type = dtype,
-                       .origins = kernel.origins},
+                       .config = kernel.config,
+                       .origins = kernel.origins,
+                       .tuning_key = kernel.tuning_key},
                       target);
 
   Kernel backward{.outer = without_constants(joined(tiles, {conv.column})),
-                  .origins = kernel.origins};
+                  .origins = kernel.origins,
+                  .tuning_key = kernel.tuning_key};
   const Exprs results = transform_square(output_transform, size, [&](int i, int j) {
     return ir::load(products, dtype, joined(tiles, {i * size + j, conv.column}));
   });

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+
+#include "device/device.hpp"
+
+namespace frit::device::cuda {
+
+/// Calls functions once events have passed, on a thread that exists while there are some to call.
+/// The driver's own host callbacks would forbid them to call CUDA, as freeing a buffer does.
+class Releases : public std::enable_shared_from_this<Releases> {
+ public:
+  void add(std::shared_ptr<Event> event, std::function<void()> release);
+  /// Returns when the functions added so far have been called, unless one of them calls it.
+  void flush();
+
+ private:
+  void serve();
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<std::pair<std::shared_ptr<Event>, std::function<void()>>> queue_;
+  std::int64_t added_ = 0, called_ = 0;
+  bool serving_ = false;
+};
+
+}  // namespace frit::device::cuda

@@ -1,0 +1,134 @@
+#include <algorithm>
+
+#include "passes/passes.hpp"
+
+namespace frit::passes {
+namespace {
+
+using ir::Expr;
+using ir::Kernel;
+using ir::Role;
+
+/// Which kernels read and write each buffer, in order.
+struct Uses {
+  explicit Uses(const ir::Program& program)
+      : readers(program.buffers.size()), writers(program.buffers.size()) {
+    for (int k = 0; k < count(program.kernels); ++k) {
+      for (const int buffer : program.kernels[k].reads()) readers[buffer].push_back(k);
+      for (const int buffer : program.kernels[k].writes()) writers[buffer].push_back(k);
+    }
+  }
+  [[nodiscard]] int last_reader(int buffer) const {
+    return readers[buffer].empty() ? -1 : readers[buffer].back();
+  }
+
+  std::vector<std::vector<int>> readers, writers;
+};
+
+/// The buffer that a kernel does nothing but copy whole, or -1.
+int copied_buffer(const Kernel& kernel, const ir::Buffers& buffers) {
+  if (kernel.pattern != ir::Pattern::map || kernel.stores.size() != 1) return -1;
+  const ir::Store& store = kernel.stores[0];
+  if (store.value->op != ir::Op::load || store.combine != ir::Op::constant ||
+      !store.valid.is_true())
+    return -1;
+  const ir::Buffer& from = buffers[store.value->id];
+  const ir::Buffer& to = buffers[store.buffer];
+  const bool same = from.dtype == to.dtype && from.shape == to.shape &&
+                    store.indices == ir::axes_of(to.shape) &&
+                    store.value == ir::load(store.value->id, store.value->dtype, store.indices);
+  return same && !from.constant && !to.constant ? store.value->id : -1;
+}
+
+void rename(ir::Program& program, const Uses& uses, int from, int to) {
+  for (const int k : uses.readers[from]) {
+    program.kernels[k] = program.kernels[k].transformed([&](const Expr& root) {
+      return ir::rewrite(root, [&](const Expr& expr) {
+        return expr->op == ir::Op::load && expr->id == from
+                   ? ir::load(to, expr->dtype, {expr->args.begin() + 1, expr->args.end()},
+                              expr->args[0])
+                   : expr;
+      });
+    });
+    std::replace(program.kernels[k].foreign_buffers.begin(),
+                 program.kernels[k].foreign_buffers.end(), from, to);
+  }
+  for (const int k : uses.writers[from]) {
+    for (ir::Store& store : program.kernels[k].stores)
+      store.buffer = store.buffer == from ? to : store.buffer;
+    std::replace(program.kernels[k].foreign_buffers.begin(),
+                 program.kernels[k].foreign_buffers.end(), from, to);
+  }
+}
+
+/// Makes a temporary that is copied and then never read again one buffer with its copy.
+void elide_copies(ir::Program& program, Uses& uses, const std::vector<int>& replaced) {
+  for (int k = 0; k < count(program.kernels); ++k) {
+    const int from = copied_buffer(program.kernels[k], program.buffers);
+    if (from < 0) continue;
+    const int to = program.kernels[k].stores[0].buffer;
+    const ir::Buffer& source = program.buffers[from];
+    ir::Buffer& target = program.buffers[to];
+    const bool target_is_bound = target.fixed || target.role == Role::output;
+    if (source.role != Role::temporary || uses.last_reader(from) != k ||
+        uses.writers[from].back() > k || uses.writers[to].front() != k ||
+        (target.aliased && replaced[to] < 0) ||
+        (source.fixed && target_is_bound && source.strides != target.strides)) {
+      continue;
+    }
+    if (source.fixed) target.strides = source.strides;
+    target.fixed = target.fixed || source.fixed;
+    rename(program, uses, from, to);
+    program.kernels[k].stores.clear();
+    uses.readers[from].pop_back();
+    uses.writers[to].erase(uses.writers[to].begin());
+    uses.readers[to].insert(uses.readers[to].begin(), uses.readers[from].begin(),
+                            uses.readers[from].end());
+    uses.writers[to].insert(uses.writers[to].begin(), uses.writers[from].begin(),
+                            uses.writers[from].end());
+  }
+}
+
+/// Computes an output in a temporary, and copies it to its place after all else.
+void stage_output(ir::Program& program, const Uses& uses, int output) {
+  const ir::Buffer place = program.buffers[output];
+  const int temporary = program.add_buffer(place.dtype, place.shape);
+  program.buffers[temporary].fixed = place.fixed;
+  if (place.fixed) program.buffers[temporary].strides = place.strides;
+  rename(program, uses, output, temporary);
+  const ir::Exprs axes = ir::axes_of(place.shape);
+  ir::materialize(program, program.kernels, axes,
+                  ir::load(temporary, compute_type(place.dtype), axes), place.dtype);
+  program.kernels.back().stores[0].buffer = output;
+}
+
+}  // namespace
+
+void update_in_place(ir::Program& program, const ir::Layouts& layouts) {
+  std::vector<int> inputs;
+  std::vector<int> replaced(program.buffers.size(), -1);
+  for (int b = 0; b < count(program.buffers); ++b) {
+    ir::Buffer& buffer = program.buffers[b];
+    if (buffer.role == Role::input) inputs.push_back(b);
+    if (buffer.role != Role::output || layouts.empty()) continue;
+    const ir::Layout& layout = layouts.at(inputs.size() + buffer.position);
+    buffer.aliased = layout.overlaps || layout.replaces >= 0;
+    if (buffer.aliased && !layout.overlaps) replaced[b] = inputs.at(layout.replaces);
+  }
+  Uses uses(program);
+  elide_copies(program, uses, replaced);
+  for (int b = 0; b < count(replaced); ++b) {
+    if (!program.buffers[b].aliased || uses.writers[b].empty()) continue;
+    const int first = uses.writers[b].front();
+    const bool starts_as_input =
+        replaced[b] >= 0 && copied_buffer(program.kernels[first], program.buffers) == replaced[b];
+    if (starts_as_input && uses.last_reader(replaced[b]) == first) {
+      program.kernels[first].stores.clear();
+    } else if (replaced[b] < 0 || uses.last_reader(replaced[b]) >= first) {
+      stage_output(program, uses, b);
+    }
+  }
+  std::erase_if(program.kernels, [](const Kernel& kernel) { return kernel.stores.empty(); });
+}
+
+}  // namespace frit::passes

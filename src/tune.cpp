@@ -1,0 +1,162 @@
+#include "tune.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+
+#include "plan/trial.hpp"
+#include "support/cache.hpp"
+
+namespace frit {
+namespace {
+
+constexpr int variant_count = 12;
+constexpr int timings = 7;
+/// No further variant is started after this long.
+constexpr std::chrono::seconds time_limit{120};
+/// A variant must win by more than the noise of a timing.
+constexpr double clear_gain = 0.98;
+
+using Times = std::map<Digest, double>;
+
+class Tuner {
+ public:
+  Tuner(const ir::Graph& graph, const std::shared_ptr<device::Device>& device,
+        CompileOptions options)
+      : graph_(graph),
+        device_(device),
+        options_(std::move(options)),
+        symbols_(plan::typical_symbols(graph, true)),
+        inputs_(plan::typical_inputs(graph, symbols_)) {}
+
+  Variants run() {
+    const auto deadline = std::chrono::steady_clock::now() + time_limit;
+    const std::shared_ptr<plan::Executable> usual = build(0, {});
+    expected_ = results_of(*usual);
+    Times best = times_of(*usual);
+    Variants chosen;
+    for (int variant = 1; variant < variant_count && std::chrono::steady_clock::now() < deadline;
+         ++variant) {
+      report(static_cast<double>(variant) / (variant_count + 1));
+      const std::shared_ptr<plan::Executable> candidate = build(variant, {});
+      if (!agrees(*candidate)) continue;
+      for (const auto& [key, seconds] : times_of(*candidate)) {
+        if (!best.contains(key) || seconds >= clear_gain * best[key]) continue;
+        best[key] = seconds;
+        chosen[key] = variant;
+      }
+    }
+    if (!chosen.empty() && !confirm(*build(0, chosen), *usual)) chosen.clear();
+    report(1);
+    return chosen;
+  }
+
+ private:
+  void report(double fraction) const {
+    if (options_.progress) options_.progress(fraction);
+  }
+
+  std::shared_ptr<plan::Executable> build(int variant, const Variants& variants) {
+    options_.variant = variant;
+    options_.variants = variants;
+    return plan::instantiate(compile(graph_, device_->target(), options_), device_);
+  }
+
+  [[nodiscard]] plan::Trial trial() const {
+    return {graph_, options_.layouts, device_, symbols_, inputs_};
+  }
+
+  std::vector<ir::Array> results_of(plan::Executable& executable) const {
+    plan::Trial memory = trial();
+    memory.run(executable);
+    return memory.outputs();
+  }
+
+  bool agrees(plan::Executable& executable) const {
+    const double tolerance = plan::tolerance_for(graph_, options_.precision);
+    const std::vector<ir::Array> results = results_of(executable);
+    return std::equal(results.begin(), results.end(), expected_.begin(),
+                      [&](const ir::Array& actual, const ir::Array& wanted) {
+                        return plan::relative_error(actual, wanted) <= tolerance;
+                      });
+  }
+
+  /// The least time of each fused kernel, with the launches that prepare its operands.
+  Times times_of(plan::Executable& executable) const {
+    plan::Trial memory = trial();
+    Times least;
+    // A GPU's profile is already the median of several runs.
+    for (int timing = 0; timing < (device_->is_host() ? timings : 1); ++timing) {
+      const std::vector<double> seconds = memory.profile(executable);
+      Times sums;
+      Digest key;
+      for (int k = count(seconds) - 1; k >= 0; --k) {
+        if (executable.kernels()[k].tuning_key != Digest())
+          key = executable.kernels()[k].tuning_key;
+        sums[key] += seconds[k];
+      }
+      for (const auto& [kernel, sum] : sums)
+        least[kernel] = std::min(least.emplace(kernel, sum).first->second, sum);
+    }
+    return least;
+  }
+
+  /// Whether the winners are right and faster together too, timed in turns with the usual plan.
+  bool confirm(plan::Executable& tuned, plan::Executable& usual) const {
+    if (!agrees(tuned)) return false;
+    plan::Trial memory = trial();
+    const auto time = [&](plan::Executable& executable) {
+      const auto start = std::chrono::steady_clock::now();
+      for (int call = 0; call < (device_->is_host() ? 2 : timings); ++call) memory.run(executable);
+      device_->wait();
+      return std::chrono::steady_clock::now() - start;
+    };
+    int wins = 0;
+    for (int timing = 0; timing < timings; ++timing) wins += time(tuned) < time(usual) ? 1 : 0;
+    return 2 * wins > timings;
+  }
+
+  const ir::Graph& graph_;
+  const std::shared_ptr<device::Device>& device_;
+  CompileOptions options_;
+  ir::SymbolValues symbols_;
+  std::vector<ir::Array> inputs_, expected_;
+};
+
+}  // namespace
+
+Variants tune(const ir::Graph& graph, const std::shared_ptr<device::Device>& device,
+              const CompileOptions& options) {
+  // A user's kernel may not survive made-up inputs.
+  const ir::Values nodes = ir::topological_order(graph.outputs);
+  if (std::any_of(nodes.begin(), nodes.end(),
+                  [](const ir::Value& node) { return node->foreign != nullptr; }))
+    return {};
+  CompileOptions outline = options;
+  outline.build = false;
+  Digest key = Digest().add("variants").add(device->description());
+  for (const std::string& source : compile(graph, device->target(), outline).sources)
+    key.add(source);
+
+  struct Entry {
+    Digest kernel;
+    int64_t variant;
+  };
+  const std::string bytes = cached(key, [&] {
+    std::string text;
+    for (const auto& [kernel, variant] : Tuner(graph, device, options).run()) {
+      const Entry entry{kernel, variant};
+      text.append(reinterpret_cast<const char*>(&entry), sizeof(entry));
+    }
+    return text;
+  });
+  Variants variants;
+  for (std::size_t place = 0; place + sizeof(Entry) <= bytes.size(); place += sizeof(Entry)) {
+    Entry entry{};
+    std::memcpy(&entry, bytes.data() + place, sizeof(entry));
+    variants[entry.kernel] = static_cast<int>(entry.variant);
+  }
+  return variants;
+}
+
+}  // namespace frit
