@@ -18,13 +18,14 @@ using namespace ops;
 
 /// Collects the inputs of a program as they are made.
 struct Maker {
-  DType dtype;
+  DType dtype, rounding;
   Values inputs;
   unsigned seed = 100;
 
   Value input(const Shape& shape) { return inputs.emplace_back(ir::input(dtype, shape)); }
   Value weights(const Integers& shape, int64_t depth = 1) {
-    return ir::constant(random_array(dtype, shape, ++seed, 1 / std::sqrt(depth)));
+    return ir::constant(
+        converted(random_array(rounding, shape, ++seed, 1 / std::sqrt(depth)), dtype));
   }
   /// An input whose channels are innermost in memory.
   Value image(const Shape& channels_last) {
@@ -45,8 +46,8 @@ using Body = std::function<Value(Maker&)>;
 
 GpuCase make(std::string name, std::string marker, int launches, const Body& body,
              std::vector<ir::SymbolValues> sizes = {{}}) {
-  const auto build = [body](DType dtype) {
-    Maker maker{dtype};
+  const auto build = [body](DType dtype, DType rounding) {
+    Maker maker{dtype, rounding};
     const Value output = body(maker);
     return ir::Graph{maker.inputs, {output}};
   };
@@ -150,7 +151,7 @@ std::vector<GpuCase> window_cases() {
            [](Maker& m) {
              return m.convolve(m.input({2, 20, 11, 9}), {24, 20, 3, 3}, window({}, {1, 1}));
            }),
-      make("conv_few_channels", "wgmma", 2,
+      make("conv_few_channels", "im2col", 2,
            [](Maker& m) {
              return m.convolve(m.input({2, 3, 30, 28}), {32, 3, 7, 7}, window({2, 2}, {3, 3}));
            }),
@@ -226,6 +227,12 @@ std::vector<GpuCase> row_cases() {
 }
 
 }  // namespace
+
+ir::Array converted(const ir::Array& array, DType dtype) {
+  ir::Array result = ir::Array::allocate(dtype, array.shape);
+  for (int64_t i = 0; i < array.size(); ++i) result.set(i, {.real = array.real(i)});
+  return result;
+}
 
 ir::Array random_array(DType dtype, const std::vector<int64_t>& shape, unsigned seed,
                        double scale) {

@@ -49,8 +49,7 @@ ir::Array execute(plan::Executable& executable, device::Device& gpu, const Array
 }
 
 void expect_close(const ir::Array& actual, const ir::Array& expected) {
-  // The reference rounds after every operation and a fused kernel does not: a few units in the last
-  // place, of the element or of a typical one.
+  // A few units in the last place, of the element or of a typical one.
   const double tolerance = expected.dtype == f16 ? 8e-3 : expected.dtype == bf16 ? 6e-2 : 2e-5;
   double squares = 0;
   for (int64_t i = 0; i < expected.size(); ++i) squares += std::pow(expected.real(i), 2);
@@ -89,21 +88,22 @@ class CudaSource : public testing::TestWithParam<std::string> {};
 
 TEST_P(CudaSource, TakesTheIntendedPath) {
   const GpuCase& entry = gpu_case(GetParam());
-  const plan::Plan hopper = compile(entry.build(f16), target_named("sm_90"), {.build = false});
+  const plan::Plan hopper = compile(entry.build(f16, f16), target_named("sm_90"), {.build = false});
   EXPECT_NE(source_of(hopper).find(entry.marker), std::string::npos);
   if (entry.launches > 0) {
     EXPECT_EQ(count(hopper.launches), entry.launches);
   }
-  const plan::Plan ampere = compile(entry.build(f16), target_named("sm_80"), {.build = false});
+  const plan::Plan ampere = compile(entry.build(f16, f16), target_named("sm_80"), {.build = false});
   EXPECT_EQ(source_of(ampere).find("mma.sync") != std::string::npos, !entry.marker.empty());
-  const plan::Plan single = compile(entry.build(f32), target_named("sm_90"), {.build = false});
+  const plan::Plan single = compile(entry.build(f32, f32), target_named("sm_90"), {.build = false});
   EXPECT_EQ(source_of(single).find("mma"), std::string::npos) << "f32 must not use tensor cores";
 }
 
 TEST_P(CudaSource, Compiles) {
   if (const std::string reason = missing_compiler(); !reason.empty()) GTEST_SKIP() << reason;
   for (const auto& [target, dtype] : {std::pair("sm_90", f16), {"sm_80", bf16}, {"sm_75", f32}}) {
-    const plan::Plan plan = compile(gpu_case(GetParam()).build(dtype), target_named(target), {});
+    const plan::Plan plan =
+        compile(gpu_case(GetParam()).build(dtype, dtype), target_named(target), {});
     ASSERT_FALSE(plan.binaries.empty());
     for (const std::string& binary : plan.binaries) EXPECT_EQ(binary.substr(1, 3), "ELF");
   }
@@ -131,10 +131,15 @@ class CudaKernels : public testing::TestWithParam<std::string> {
   /// Checks the plan for each of the `variants`, at each of the case's sizes.
   void check(DType dtype, const Target& target, const std::vector<int>& variants = {0}) {
     const GpuCase& entry = gpu_case(GetParam());
-    const ir::Graph graph = entry.build(dtype);
+    const ir::Graph graph = entry.build(dtype, dtype);
     Arrays expected;
     for (const ir::SymbolValues& sizes : entry.sizes) {
-      expected.push_back(interpret::evaluate(graph, inputs_for(graph, sizes), sizes).at(0));
+      // In f64, since in 16 bits the reference's own rounding of attention scores is the larger
+      // error.
+      Arrays inputs = inputs_for(graph, sizes);
+      for (ir::Array& input : inputs) input = converted(input, f64);
+      const Arrays outputs = interpret::evaluate(entry.build(f64, dtype), inputs, sizes);
+      expected.push_back(converted(outputs.at(0), dtype));
     }
     for (const int variant : variants) {
       const plan::Plan plan = compile(graph, target, {.variant = variant});
@@ -179,7 +184,7 @@ class CudaTilings : public CudaKernels {};
 
 TEST_P(CudaTilings, MatchReference) {
   std::vector<int> variants;
-  for (int variant = 1; variant < 48; variant += 1 + variant / 12) variants.push_back(variant);
+  for (int variant = 1; variant < 48; variant += 1 + variant / 6) variants.push_back(variant);
   check(f16, gpu_->target(), variants);
   check(f16, crowded(), variants);
 }

@@ -34,6 +34,7 @@ enum class Attribute : int {  // NOLINT(performance-enum-size): the driver's ABI
 };
 
 constexpr int function_max_shared_bytes = 8;
+constexpr int function_shared_percent = 9;
 constexpr int pool_release_threshold = 4;
 constexpr unsigned stream_non_blocking = 1;
 constexpr unsigned event_sleeps_to_wait = 1;

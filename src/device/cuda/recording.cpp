@@ -139,7 +139,7 @@ class GraphRecording final : public Recording {
     }
     if (!graph_) {
       graph_.emplace(launches_,
-                     !getenv("X_BRANCH") || std::ranges::any_of(launches_, &BoundLaunch::is_empty));
+                     getenv("X_LINEAR") || std::ranges::any_of(launches_, &BoundLaunch::is_empty));
     }
     return *graph_;
   }

@@ -171,6 +171,12 @@ void write_map_prefetch(Writer& writer, const Statement& statement) {
   assembly.write(writer, "prefetch.tensormap [%0];");
 }
 
+void write_prefetch(Writer& writer, const Statement& statement) {
+  Assembly assembly;
+  assembly.input("l", Writer::pointer(statement.memories.at(0), writer.lane(statement.args.at(0))));
+  assembly.write(writer, "prefetch.global.L2 [%0];", false);
+}
+
 void write_exp2(Writer& writer, const Statement& statement) {
   Texts lanes = writer.lanes(statement.args.at(0));
   for (std::string& lane : lanes) lane = fmt::format("fast_exp2({})", lane);
@@ -187,6 +193,7 @@ void write_intrinsic(Writer& writer, const Statement& statement) {
     case Intrinsic::thread_index: return writer.define(statement.result, {"threadIdx.x"});
     case Intrinsic::warp_index:
       return writer.define(statement.result, {"__shfl_sync(~0u, threadIdx.x / 32, 0)"});
+    case Intrinsic::prefetch: return write_prefetch(writer, statement);
     case Intrinsic::barrier: return writer.line("__syncthreads();");
     case Intrinsic::shuffle_xor: return write_shuffle(writer, statement);
     case Intrinsic::fast_exp2: return write_exp2(writer, statement);

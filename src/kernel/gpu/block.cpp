@@ -84,6 +84,19 @@ void Block::preload(const ir::Exprs& exprs, const Point& point, Loads which) {
   }
 }
 
+void Block::prefetch(const ir::Exprs& exprs, const Point& point) {
+  constexpr int level = 2;
+  for (const Expr& load : ir::collect(exprs, ir::Op::load)) {
+    const bool is_indirect = ir::collect({load}, ir::Op::load).size() > 1;
+    if ((load->uses & ir::uses_value) != 0 || is_indirect || buffers_[load->id].constant) continue;
+    for (const Expr& part : ir::collect({access_.value(load, point)}, ir::Op::load)) {
+      if (part->lanes == 1 || part->args[0]->lanes > 1 || part->args[1]->lanes > 1) continue;
+      intrinsic(Intrinsic::prefetch, {ir::select(part->args[0], part->args[1], 0)}, {part->id},
+                {level});
+    }
+  }
+}
+
 ir::Exprs expressions_of(const std::vector<ir::Store>& stores) {
   ir::Kernel kernel;
   kernel.stores = stores;

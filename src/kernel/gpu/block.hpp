@@ -31,6 +31,9 @@ class Block : public Builder {
   /// together. The GPU's compiler moves no load above a store or a wait.
   void preload(const ir::Exprs& exprs, const Point& point, Loads which = Loads::all);
 
+  /// Asks for the same loads to be brought to L2, which takes no registers.
+  void prefetch(const ir::Exprs& exprs, const Point& point);
+
  private:
   const ir::Buffers& buffers_;
   Access access_;

@@ -34,6 +34,10 @@ void Epilogue::preload(const Place& place, Loads which) const {
   for (const Point& point : points_of(place)) block_.preload(expressions_, point, which);
 }
 
+void Epilogue::prefetch(const Place& place) const {
+  block_.prefetch(expressions_, points_of(place).at(0));
+}
+
 void Epilogue::store(const Place& place, const Expr& results) const {
   preload(place);
   const Expr pinned = block_.let(ir::cast(results, result_->dtype));

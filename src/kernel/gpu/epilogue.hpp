@@ -19,6 +19,7 @@ class Epilogue {
   };
 
   void preload(const Place& place, Loads which = Loads::all) const;
+  void prefetch(const Place& place) const;
   void store(const Place& place, const ir::Expr& results) const;
   /// The registers that the loads of one result hold, counting a load that all rows share by half.
   [[nodiscard]] double registers_per_result() const;

@@ -30,17 +30,24 @@ void transpose_quad(Block& block, Exprs& pairs) {
 
 FragmentStore::FragmentStore(Block& block, const Epilogue& epilogue, Fragments fragments,
                              int spare_registers)
-    : block_(block), epilogue_(epilogue), fragments_(std::move(fragments)) {
+    : block_(block),
+      epilogue_(epilogue),
+      fragments_(std::move(fragments)),
+      spare_registers_(spare_registers) {
   const int per_row = fragments_.sums.at(0)->lanes / 2;
-  lanes_ = per_row % widest == 0 && !getenv("X_NOSHUFFLE") ? widest : fragments_.runs;
+  lanes_ = per_row % widest == 0 ? widest : fragments_.runs;
   for (int group = 0; group < per_row / lanes_; ++group) {
     for (int fragment = 0; fragment < count(fragments_.sums); ++fragment) {
       pieces_.push_back({fragment, 0, group});
       pieces_.push_back({fragment, 1, group});
     }
   }
-  const double per_piece = std::max(epilogue.registers_per_result() * lanes_, 1.0);
-  ahead_ = std::clamp(static_cast<int>(spare_registers / per_piece), 1, count(pieces_));
+}
+
+int FragmentStore::loaded_after(int stored) const {
+  const double per_piece = std::max(epilogue_.registers_per_result() * lanes_, 1.0);
+  const int ahead = static_cast<int>((spare_registers_ + stored * lanes_) / per_piece);
+  return std::min(stored + std::max(ahead, 1), count(pieces_));
 }
 
 Epilogue::Place FragmentStore::place_of(const Piece& piece) const {
@@ -50,7 +57,12 @@ Epilogue::Place FragmentStore::place_of(const Piece& piece) const {
 }
 
 void FragmentStore::preload(Loads which) const {
-  for (int i = 0; i < ahead_; ++i) epilogue_.preload(place_of(pieces_[i]), which);
+  for (int i = 0; i < loaded_after(0); ++i) epilogue_.preload(place_of(pieces_[i]), which);
+}
+
+void FragmentStore::prefetch() const {
+  if (getenv("X_NOPREFETCH")) return;
+  for (int i = loaded_after(0); i < count(pieces_); ++i) epilogue_.prefetch(place_of(pieces_[i]));
 }
 
 Expr FragmentStore::gather(const Expr& sums, const Piece& piece) const {
@@ -76,7 +88,9 @@ void FragmentStore::store(const std::function<Expr(const Expr&, int)>& finish) c
     const Piece& piece = pieces_[i];
     const Expr results = gather(sums[piece.fragment], piece);
     epilogue_.store(place_of(piece), finish ? finish(results, piece.half) : results);
-    if (i + ahead_ < count(pieces_)) epilogue_.preload(place_of(pieces_[i + ahead_]));
+    for (int next = loaded_after(i); next < loaded_after(i + 1); ++next) {
+      epilogue_.preload(place_of(pieces_[next]));
+    }
   }
 }
 

@@ -26,6 +26,8 @@ class FragmentStore {
 
   /// Starts the first loads, which may be long before the sums are ready.
   void preload(Loads which) const;
+  /// Brings what the remaining loads will read to L2.
+  void prefetch() const;
   /// `finish` may change a vector of results, given which half of the 16 rows it lies in.
   void store(const std::function<ir::Expr(const ir::Expr&, int)>& finish = nullptr) const;
 
@@ -33,6 +35,8 @@ class FragmentStore {
   struct Piece {
     int fragment, half, group;
   };
+  /// How many pieces may have been loaded for once `stored` have given up their registers.
+  [[nodiscard]] int loaded_after(int stored) const;
   [[nodiscard]] Epilogue::Place place_of(const Piece& piece) const;
   [[nodiscard]] ir::Expr gather(const ir::Expr& sums, const Piece& piece) const;
 
@@ -40,7 +44,7 @@ class FragmentStore {
   const Epilogue& epilogue_;
   Fragments fragments_;
   int lanes_;
-  int ahead_;
+  int spare_registers_;
   std::vector<Piece> pieces_;
 };
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "kernel/gpu/axes.hpp"
+#include "kernel/gpu/convolution_input.hpp"
 #include "kernel/gpu/experiment.hpp"
 #include "kernel/gpu/operand.hpp"
 #include "kernel/gpu/prepare.hpp"
@@ -129,34 +130,19 @@ class Preparation {
     return std::nullopt;
   }
 
-  /// Gives a convolution a copy of its input with the channels last, which is several times smaller
-  /// than a copy of its windows. Does nothing unless that makes the operand usable.
-  void copy_channels_last() {
-    if (left_->op != Op::load || kernel_.inner.size() < 2) return;
-    Exprs indices(left_->args.begin() + 1, left_->args.end());
-    const auto channel = std::ranges::find_if(indices, [&](const Expr& index) {
-      return index->high >= instruction_depth - 1 && std::ranges::count(kernel_.inner, index) > 0;
-    });
-    if (channel == indices.end()) return;
-    const Expr original = left_;
-    const Exprs inner = kernel_.inner;
-    const ir::Shape shape = program_.buffers[left_->id].shape;
-    const auto dimension = channel - indices.begin();
-    ir::Shape padded = shape;
-    padded[dimension] = ir::ceil_div(shape[dimension], chunk) * chunk;
-    Exprs axes = ir::axes_of(padded);
-    const Expr element =
-        ir::load(left_->id, left_->dtype, axes, ir::less(axes[dimension], shape[dimension]));
-    for (Exprs* list : {&axes, &indices}) {
-      std::rotate(list->begin() + dimension, list->begin() + dimension + 1, list->end());
-    }
-    const int copy = ir::materialize(program_, before_, axes, element, kernel_.operand_type);
-    left_ = ir::load(copy, left_->dtype, indices, left_->args[0]);
-    kernel_.inner = sorted_by_stride(inner, offset_of(left_));
+  /// Takes a sum over a copy of the input, if that makes the left operand usable.
+  void try_copy(const std::optional<Sum>& sum) {
+    if (!sum) return;
+    const Sum original{left_, right_, kernel_.inner};
+    const auto adopt = [&](const Sum& chosen) {
+      left_ = chosen.left;
+      right_ = chosen.right;
+      kernel_.inner = chosen.inner;
+    };
+    adopt(*sum);
     if (find_taps()) return;
     before_.pop_back();
-    left_ = original;
-    kernel_.inner = inner;
+    adopt(original);
   }
 
   void prepare_tensor_cores() {
@@ -167,7 +153,11 @@ class Preparation {
         *expr = ir::substitute(*expr, {{result, scaled}});
       store.indices = ir::substitute(store.indices, {{result, scaled}});
     }
-    if (!find_taps()) copy_channels_last();
+    const Sum sum{left_, right_, kernel_.inner};
+    if (!find_taps()) try_copy(copy_channels_last(sum, kernel_.operand_type, program_, before_));
+    if (!find_taps() && engine_ == Engine::warpgroups && !getenv("X_NOROWS")) {
+      try_copy(copy_window_rows(sum, kernel_.operand_type, kernel_.free_axis(), program_, before_));
+    }
     if (!find_taps()) left_ = pack(program_, before_, left_, left_axes(0), kernel_.operand_type);
     const int taps = find_taps().value_or(0);
     const bool packs =

@@ -13,14 +13,6 @@ constexpr int quad = 4;  ///< threads that share a row of a fragment
 constexpr int producer_registers = 40;
 constexpr int fewest_producer_registers = 24;
 
-/// Each quarter of a multiprocessor has 512 registers per lane, given out in eights.
-int registers_at_launch(int threads, int resident_blocks) {
-  constexpr int per_lane = 512;
-  constexpr int most = 248;
-  const int64_t warps = ceil_div(int64_t{threads} / warp_size * resident_blocks, warpgroup_warps);
-  return std::min(static_cast<int>(per_lane / warps / 8 * 8), most);
-}
-
 }  // namespace
 
 Ring::Ring(Block& block, int stages, int releases)
@@ -126,8 +118,17 @@ int Roles::threads(int consumers, bool hungry) {
   return consumers * warpgroup_size + (hungry ? warpgroup_size : warp_size);
 }
 
+// Each quarter of a multiprocessor has 512 registers per lane, given out in eights.
+int Roles::launch_registers(int consumers, bool hungry, int resident_blocks) {
+  constexpr int per_lane = 512;
+  constexpr int most = 248;
+  const int64_t warps =
+      ceil_div(int64_t{threads(consumers, hungry)} / warp_size * resident_blocks, warpgroup_warps);
+  return std::min(static_cast<int>(per_lane / warps / 8 * 8), most);
+}
+
 int Roles::registers(int consumers, bool hungry, int resident_blocks) {
-  const int launched = registers_at_launch(threads(consumers, hungry), resident_blocks);
+  const int launched = launch_registers(consumers, hungry, resident_blocks);
   if (!hungry) return launched;
   const int total = launched * (consumers + 1);
   constexpr int plenty = 200;
@@ -152,7 +153,7 @@ void Roles::run(const std::function<void()>& producer,
                 const std::function<void()>& consumer) const {
   const int resident = block_.function().resident_blocks;
   const int taken = registers(consumers_, hungry_, resident);
-  const int launched = registers_at_launch(threads(consumers_, hungry_), resident);
+  const int launched = launch_registers(consumers_, hungry_, resident);
   const int left = launched * (consumers_ + 1) - taken * consumers_;
   block_.branch(
       ir::less(warp_, consumers_ * warpgroup_warps),

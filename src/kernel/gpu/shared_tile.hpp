@@ -74,6 +74,8 @@ class Roles {
  public:
   /// A `hungry` block has a whole warpgroup for the producer, which gives its registers away.
   static int threads(int consumers, bool hungry);
+  /// The registers of every thread at first. One instruction must fit in them.
+  static int launch_registers(int consumers, bool hungry, int resident_blocks);
   /// The registers that each consumer thread may use.
   static int registers(int consumers, bool hungry, int resident_blocks);
 

@@ -31,15 +31,20 @@ bool complete(Tiling& tiling, const Problem& problem, const Target& target) {
   const int64_t steps = ceil_div(problem.steps, tiling.split);
   const int64_t tiles = tiles_of(problem, tiling);
   const int64_t slots = int64_t{target.cores} * tiling.resident;
+  if (tiling.split > 1 && tiles >= target.cores) return false;
   if (tiling.split > 1 && (!problem.fixed_depth || steps * (tiling.split - 1) >= problem.steps ||
                            tiles * tiling.split > slots || tiling.sums_per_thread() > 64)) {
     return false;
   }
-  if (tiling.sharers > 1 && (tiling.split > 1 || tiles < target.cores / 2 || tiling.rows < 128 ||
-                             tiling.columns % 128 != 0 || problem.rows <= tiling.rows)) {
+  if (tiling.sharers > 1 && (tiling.split > 1 || tiles < target.cores / 2 || problem.steps < 4 ||
+                             tiling.columns % 64 != 0 || problem.rows <= tiling.rows)) {
     return false;
   }
-  if (problem.right_transposed && tiling.columns % panel != 0) return false;
+  if (problem.right_transposed && tiling.columns % (panel * tiling.sharers) != 0) return false;
+  if (tiling.columns / 2 + other_registers >
+      Roles::launch_registers(tiling.warpgroups, tiling.is_hungry(), tiling.resident)) {
+    return false;
+  }
   if (tiling.sums_per_thread() + other_registers >
       Roles::registers(tiling.warpgroups, tiling.is_hungry(), tiling.resident)) {
     return false;
@@ -70,7 +75,7 @@ double estimate(const Problem& problem, const Tiling& tiling, const Target& targ
   const double together = std::min<double>(waves, tiling.resident);
   const double area = tiling.rows * tiling.columns;
   const auto depth = static_cast<double>(std::min<int64_t>(round_up(problem.channels, 16), panel));
-  const double shared_columns = tiling.sharers > 1 ? 0.7 * tiling.columns : tiling.columns;
+  const double shared_columns = tiling.sharers > 1 ? 0.85 * tiling.columns : tiling.columns;
   const double step =
       std::max({tiling.rows * std::max(tiling.columns, 64) * depth / products_per_us,
                 (tiling.rows + shared_columns) * depth * element_bytes / bytes_per_us,
@@ -118,8 +123,9 @@ std::vector<Tiling> rank_tilings(const Problem& problem, const Target& target) {
       }
     }
   };
-  for (const auto& [rows, warpgroups] : {std::pair(64, 1), {128, 2}, {128, 1}, {256, 2}}) {
-    for (const int columns : {16, 32, 48, 64, 96, 128, 192, 256}) {
+  for (const auto& [rows, warpgroups] :
+       {std::pair(64, 1), {128, 2}, {128, 1}, {192, 3}, {256, 2}}) {
+    for (const int columns : {16, 32, 48, 64, 96, 128, 144, 160, 192, 256}) {
       Tiling tiling{.rows = rows, .columns = columns, .warpgroups = warpgroups};
       if (tiling.sums_per_thread() > most_sums) continue;
       if (rows > 64 && rows >= 2 * problem.rows) continue;

@@ -23,9 +23,11 @@ constexpr int quad = 4;
 struct Shape {
   int depth, width;  ///< features of a key and of a value, padded
   int keys;          ///< per step
-  int stages;
   int warpgroups;
   int resident;
+  bool is_hungry;  ///< see Roles
+  int stages, query_stages;
+  int64_t walkers;  ///< blocks, each of which takes tiles of queries in turn
 };
 
 Shape choose_shape(const ir::Kernel& kernel, const Target& target) {
@@ -38,12 +40,18 @@ Shape choose_shape(const ir::Kernel& kernel, const Target& target) {
   const int features = std::max(shape.depth, shape.width);
   const int64_t steps = ceil_div(keys, features > 128 ? 64 : 128);
   shape.keys = static_cast<int>(round_up(ceil_div(keys, steps), instruction_depth));
-  shape.stages = steps > 1 ? 2 : 1;
+
   // Two warpgroups halve the copies; two blocks of one instead hide each other's start and end.
   const int64_t tiles = size_of(axes.batch)->high * ceil_div(size_of(axes.rows)->high, 128);
-  const bool is_large = features > panel || steps > 4;
+  const bool is_large = features > panel || steps > 4 || getenv("X_ATT2");
   shape.warpgroups = is_large && tiles >= target.cores && size_of(axes.rows)->high > 64 ? 2 : 1;
-  shape.resident = shape.warpgroups == 1 && features <= panel ? (steps > 1 ? 2 : 3) : 1;
+  shape.resident = shape.warpgroups == 1 && features <= panel ? 2 : 1;
+  shape.walkers = int64_t{target.cores} * shape.resident;
+  const int64_t row_tiles = ceil_div(size_of(axes.rows)->high, shape.warpgroups * warpgroup_rows);
+  const bool walks = size_of(axes.batch)->high * row_tiles > shape.walkers;
+  shape.is_hungry = shape.warpgroups > 1 || (walks && shape.resident > 1);
+  shape.stages = steps > 1 || walks ? 2 : 1;
+  shape.query_stages = walks && features <= 2 * panel ? 2 : 1;
   return shape;
 }
 
@@ -71,27 +79,39 @@ class Attention {
         shape_(choose_shape(kernel_, target)),
         score_(flatten_accesses(attention_.score, local.buffers)),
         scale_(scale_of(score_, attention_.product)),
-        block_(local, target, Roles::threads(shape_.warpgroups, shape_.warpgroups > 1)),
-        roles_(block_, shape_.warpgroups, shape_.warpgroups > 1, shape_.resident),
+        block_(local, target, Roles::threads(shape_.warpgroups, shape_.is_hungry)),
+        roles_(block_, shape_.warpgroups, shape_.is_hungry, shape_.resident),
         query_(block_, operand(attention_.query, axes_.rows, attention_.depth), rows(),
                shape_.depth),
         key_(block_, operand(attention_.key, kernel_.inner, attention_.depth), shape_.keys,
              shape_.depth),
         value_(block_, operand(attention_.value, axes_.columns, kernel_.inner), shape_.width,
                shape_.keys),
-        tiles_(block_.allocate(ir::Space::shared, kernel_.operand_type,
-                               query_.size() + shape_.stages * (key_.size() + value_.size()),
-                               swizzle_bytes)),
-        queries_(block_, 1, 1),
+        tiles_(block_.allocate(
+            ir::Space::shared, kernel_.operand_type,
+            shape_.query_stages * query_.size() + shape_.stages * (key_.size() + value_.size()),
+            swizzle_bytes)),
+        queries_(block_, shape_.query_stages, shape_.warpgroups * warpgroup_warps),
         keys_(block_, shape_.stages, shape_.warpgroups * warpgroup_warps),
         values_(block_, shape_.stages, shape_.warpgroups * warpgroup_warps),
         steps_(ir::ceil_div(size_of(kernel_.inner), shape_.keys)) {}
 
   ir::Function build() {
     const Exprs grid{size_of(axes_.batch), ir::ceil_div(size_of(axes_.rows), rows())};
-    const Exprs where = ir::unflatten(block_.block_index(ir::product(grid)), grid);
-    batch_.bindings = advance({}, axes_.batch, block_.let(where[0])).bindings;
-    first_row_ = block_.let(where[1]) * rows();
+    const Expr tiles = ir::product(grid);
+    const Expr first = block_.block_index(ir::minimum(tiles, shape_.walkers));
+    const Expr rounds =
+        tiles->high <= shape_.walkers ? 1 : block_.let(ir::ceil_div(tiles - first, shape_.walkers));
+    const auto walk = [&](void (Attention::*role)()) {
+      const auto round_body = [&](const Expr& round) {
+        const Exprs where = ir::unflatten(block_.let(first + round * shape_.walkers), grid);
+        round_ = round;
+        batch_.bindings = advance({}, axes_.batch, block_.let(where[0])).bindings;
+        first_row_ = block_.let(where[1]) * rows();
+        (this->*role)();
+      };
+      block_.loop(0, rounds, round_body, 1, 1);
+    };
     roles_.as_producer([&] {
       for (const SharedTile* tile : {&query_, &key_, &value_}) tile->prefetch_map();
       for (const Ring* ring : {&queries_, &keys_, &values_}) ring->initialize();
@@ -99,7 +119,7 @@ class Attention {
     });
     block_.barrier();
     block_.await_launches();
-    roles_.run([&] { produce(); }, [&] { consume(); });
+    roles_.run([&] { walk(&Attention::produce); }, [&] { walk(&Attention::consume); });
     return block_.finish(fmt::format("attention_{}x{}", rows(), shape_.keys));
   }
 
@@ -110,8 +130,11 @@ class Attention {
                            local_.buffers)
         .value();
   }
+  [[nodiscard]] Expr position(const Expr& step) const { return round_ * steps_ + step; }
+  [[nodiscard]] Expr query_offset() const { return queries_.stage(round_) * query_.size(); }
   [[nodiscard]] Expr key_offset(const Expr& step) const {
-    return query_.size() + keys_.stage(step) * (key_.size() + value_.size());
+    return shape_.query_stages * query_.size() +
+           keys_.stage(position(step)) * (key_.size() + value_.size());
   }
   [[nodiscard]] Expr value_offset(const Expr& step) const { return key_offset(step) + key_.size(); }
   [[nodiscard]] Expr warp_row() const {
@@ -119,25 +142,25 @@ class Attention {
   }
 
   void produce() {
-    const auto copy = [&](const SharedTile& tile, const Ring& ring, const Expr& step,
+    const auto copy = [&](const SharedTile& tile, const Ring& ring, const Expr& place,
                           const Expr& offset, const Expr& row, const Expr& channel) {
-      ring.wait_until_free(step);
-      ring.expect(step, tile.size() * static_cast<int64_t>(size_of(kernel_.operand_type)));
-      tile.copy({batch_.bindings, row, channel}, tiles_, offset, ring, step);
+      ring.wait_until_free(place);
+      ring.expect(place, tile.size() * static_cast<int64_t>(size_of(kernel_.operand_type)));
+      tile.copy({batch_.bindings, row, channel}, tiles_, offset, ring, place);
     };
-    copy(query_, queries_, 0, 0, first_row_, 0);
+    copy(query_, queries_, round_, query_offset(), first_row_, 0);
     const auto step_body = [&](const Expr& step) {
-      copy(key_, keys_, step, key_offset(step), step * shape_.keys, 0);
-      copy(value_, values_, step, value_offset(step), 0, step * shape_.keys);
+      copy(key_, keys_, position(step), key_offset(step), step * shape_.keys, 0);
+      copy(value_, values_, position(step), value_offset(step), 0, step * shape_.keys);
     };
     block_.loop(0, steps_, step_body, 1, 1);
   }
 
   void start_products(const Expr& step) {
     const Expr group = roles_.warp() / warpgroup_warps % shape_.warpgroups;
-    const Expr query = block_.let(query_.offset(group, 0));
+    const Expr query = block_.let(query_offset() + query_.offset(group, 0));
     const Expr key = block_.let(key_offset(step));
-    keys_.wait_until_full(step);
+    keys_.wait_until_full(position(step));
     block_.intrinsic(Intrinsic::warpgroup_fence);
     for (int k = 0; k < shape_.depth; k += instruction_depth) {
       block_.intrinsic(
@@ -151,7 +174,7 @@ class Attention {
 
   void start_weighing(const Expr& step) {
     const Expr value = block_.let(value_offset(step));
-    values_.wait_until_full(step);
+    values_.wait_until_full(position(step));
     block_.intrinsic(Intrinsic::warpgroup_fence, joined(weights_, {sums_}));
     for (int i = 0; i < count(weights_); ++i) {
       block_.intrinsic(
@@ -259,10 +282,10 @@ class Attention {
     start_products(step);
     start_weighing(step - 1);
     block_.intrinsic(Intrinsic::warpgroup_wait, {products_}, {}, {1});
-    keys_.release(step);
+    keys_.release(position(step));
     const Softmax next = softmax(step);
     block_.intrinsic(Intrinsic::warpgroup_wait, joined(weights_, {sums_}), {}, {0});
-    values_.release(step - 1);
+    values_.release(position(step - 1));
     Exprs decays;
     for (int lane = 0; lane < sums_->lanes; ++lane) decays.push_back(next.decays.at(lane / 2 % 2));
     block_.assign(sums_, sums_ * ir::make_vector(decays));
@@ -275,6 +298,7 @@ class Attention {
     };
     products_ = zeros(f32, shape_.keys / 2);
     sums_ = zeros(f32, shape_.width / 2);
+    weights_ = peaks_ = totals_ = {};
     while (count(weights_) < shape_.keys / instruction_depth) {
       weights_.push_back(zeros(kernel_.operand_type, chunk));
     }
@@ -283,19 +307,22 @@ class Attention {
       totals_.push_back(zeros(f32, 1));
     }
     if (steps_.known() == 1) preload_scores(0);
-    queries_.wait_until_full(0);
+    queries_.wait_until_full(round_);
     start_products(0);
     block_.intrinsic(Intrinsic::warpgroup_wait, {products_}, {}, {0});
-    keys_.release(0);
+    keys_.release(position(0));
     keep_weights(softmax(0));
     block_.loop(
         1, steps_, [&](const Expr& step) { next_step(step); }, 1, 1);
+    queries_.release(round_);
     start_weighing(steps_ - 1);
     Exprs totals;
     for (const Expr& total : totals_) {
       totals.push_back(block_.combine_in_warp(Op::add, total, 1, quad));
     }
     block_.intrinsic(Intrinsic::warpgroup_wait, joined(weights_, {sums_}), {}, {0});
+
+    values_.release(position(steps_ - 1));
 
     constexpr int spare_registers = 32;
     const Epilogue epilogue(block_, local_, axes_, batch_);
@@ -317,6 +344,9 @@ class Attention {
   int tiles_;
   Ring queries_, keys_, values_;
   Expr steps_;
+
+  // The tile of queries that is being written for.
+  Expr round_;
   Point batch_;
   Expr first_row_;
 

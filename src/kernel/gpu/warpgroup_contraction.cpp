@@ -219,6 +219,7 @@ class Contraction {
         block_.await_launches();
       }
       output.preload(Loads::all);
+      output.prefetch();
       multiply(sums, round);
       output.store();
     };
