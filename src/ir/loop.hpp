@@ -109,7 +109,7 @@ struct Function {
   int cluster = 1;            ///< adjacent blocks that run together and reach each other's memory
   int resident_blocks = 0;    ///< how many must fit a multiprocessor's registers; 0 for any number
   bool starts_early = false;  ///< it has an `await_launches`
-  /// Every result is smooth and rounded to 16 bits, so exp and division may be a few f32 ulps off.
+  /// Every result is smooth and rounded to 16 bits, so exp, erf and division need only five digits.
   bool narrow_results = false;
 };
 

@@ -8,7 +8,7 @@ namespace frit::emit::cuda {
 
 /// What comes once before the functions of a unit.
 std::string prelude(const Target& target);
-/// With `fast_math`, exp and division in f32 may be a few ulps off.
+/// With `fast_math`, exp, erf and division in f32 keep about five digits.
 std::string print(const ir::Function& function, const Target& target, bool fast_math);
 
 /// Names the compiler and its options, for the key of a cached binary.

@@ -51,10 +51,22 @@ INLINE f32 maximum(f32 a, f32 b) { asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"
 INLINE f32 minimum(f32 a, f32 b) { asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
 )cuda";
 
+// 1 - 2^(t q(t)) with q fitted on [0, 4]: within 2e-5 relative and 3e-7 absolute in the tails, in
+// half the instructions of erff.
+constexpr std::string_view near_erf = R"cuda(INLINE f32 near_erf(f32 x) {
+  const f32 t = minimum(fabsf(x), 4.0f);
+  f32 q = fmaf(1.29446722e-4f, t, -3.5726903e-3f);
+  q = fmaf(fmaf(fmaf(fmaf(q, t, 0.0306589194f), t, -0.149432704f), t, -0.918287456f), t, -1.62791049f);
+  return t < 0x1p-7f ? x * 1.12837917f : copysignf(1 - fast_exp2(q * t), x);
+}
+)cuda";
+
 }  // namespace
 
 std::string prelude(const Target& target) {
-  return std::string(common).append(target.capability < 80 ? before_sm_80 : from_sm_80);
+  return std::string(common)
+      .append(target.capability < 80 ? before_sm_80 : from_sm_80)
+      .append(near_erf);
 }
 
 }  // namespace frit::emit::cuda

@@ -16,7 +16,7 @@ using ir::Op;
 
 /// Roughly the instructions that one result's stores take.
 int count_operations(const Exprs& exprs) {
-  constexpr int transcendental_cost = 14;
+  constexpr int transcendental_cost = 10;
   constexpr int division_cost = 6;
   int operations = 0;
   ir::visit(exprs, [&](const Expr& expr) {
