@@ -1,0 +1,92 @@
+#include <cmath>
+
+#include "compile.hpp"
+#include "interpret/reference.hpp"
+#include "model/resident.hpp"
+#include "random_graph.hpp"
+#include "support.hpp"
+#include "tools/random_array.hpp"
+
+namespace frit::test {
+namespace {
+
+/// FRIT_TEST_SEEDS=FIRST..LAST replaces the usual seeds.
+std::pair<unsigned, unsigned> seeds(unsigned usual) {
+  std::pair<unsigned, unsigned> range{1, usual};
+  if (const char* text = std::getenv("FRIT_TEST_SEEDS")) {
+    char* rest = nullptr;
+    range.first = std::strtoul(text, &rest, 10);
+    range.second = *rest == '\0' ? range.first : std::strtoul(rest + 2, nullptr, 10);
+  }
+  return range;
+}
+
+std::vector<int64_t> sizes_of(const ir::Value& value, const ir::SymbolValues& symbols) {
+  std::vector<int64_t> sizes;
+  for (const ir::Expr& size : value->shape) sizes.push_back(ir::evaluate_size(size, symbols));
+  return sizes;
+}
+
+/// The largest difference, relative to the larger of 1 and the largest expected element.
+double error_of(const ir::Array& actual, const ir::Array& expected) {
+  double error = 0, largest = 1;
+  for (int64_t position = 0; position < expected.size(); ++position) {
+    const double difference = std::abs(actual.real(position) - expected.real(position));
+    error = std::isnan(difference) ? INFINITY : std::max(error, difference);
+    largest = std::max(largest, std::abs(expected.real(position)));
+  }
+  return error / largest;
+}
+
+class RandomGraphs : public OnDevice {
+ protected:
+  void check(unsigned usual, bool symbolic, const CompileOptions& options, double tolerance) {
+    const auto backend = device::open(GetParam());
+    const auto [first, last] = seeds(usual);
+    for (unsigned seed = first; seed <= last; ++seed) {
+      SCOPED_TRACE("seed " + std::to_string(seed));
+      const ir::Graph graph = random_graph(seed, symbolic);
+      std::shared_ptr<plan::Executable> executable;
+      EXPECT_NO_THROW(executable = prepare(graph, backend, options));
+      for (const int64_t size : {largest_graph_symbol, int64_t{1}, int64_t{2 + seed % 18}}) {
+        if (executable) compare(graph, *executable, *backend, {{graph_symbol, size}}, tolerance);
+        if (!symbolic) break;
+      }
+    }
+  }
+
+ private:
+  static void compare(const ir::Graph& graph, plan::Executable& executable, device::Device& backend,
+                      const ir::SymbolValues& symbols, double tolerance) {
+    std::vector<ir::Array> inputs;
+    model::Residents arguments;
+    for (const ir::Value& input : graph.inputs) {
+      inputs.push_back(tools::random_array(f32, sizes_of(input, symbols), 1, count(inputs)));
+      arguments.push_back(model::upload(backend, inputs.back()));
+    }
+    const std::vector<ir::Array> expected = interpret::evaluate(graph, inputs, symbols);
+    // An element that is never written stays far from its right value.
+    for (const ir::Array& output : expected) {
+      arguments.push_back(model::upload(backend, tools::random_array(f32, output.shape, 1e9, 0)));
+    }
+    std::vector<std::byte*> addresses;
+    for (const model::Resident& argument : arguments) addresses.push_back(argument.memory.get());
+    executable.run(addresses, symbols);
+    for (int output = 0; output < count(expected); ++output) {
+      EXPECT_LE(error_of(download(backend, arguments[inputs.size() + output]), expected[output]),
+                tolerance)
+          << "output " << output << ", with n = " << symbols.at(graph_symbol);
+    }
+  }
+};
+
+TEST_P(RandomGraphs, MatchTheReference) { check(60, false, {}, 5e-5); }
+TEST_P(RandomGraphs, MatchTheReferenceAtEverySize) { check(30, true, {}, 5e-5); }
+TEST_P(RandomGraphs, MatchTheReferenceInHalfPrecision) {
+  check(20, false, {.precision = f16}, 2e-2);
+}
+
+FRIT_TEST_ON(RandomGraphs, compiled_device_names());
+
+}  // namespace
+}  // namespace frit::test

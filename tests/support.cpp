@@ -1,0 +1,87 @@
+#include "support.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "support/environment.hpp"
+#include "tools/tools.hpp"
+
+namespace frit::test {
+
+std::vector<std::string> device_names() {
+  if (const std::string chosen = read_environment().device; !chosen.empty()) return {chosen};
+  std::vector<std::string> names;
+  for (const DeviceStatus& status : devices()) names.push_back(status.name);
+  return names;
+}
+
+std::vector<std::string> compiled_device_names() {
+  std::vector<std::string> names = device_names();
+  if (names.size() > 1) std::erase(names, "reference");
+  return names;
+}
+
+std::string OnDevice::name_of_case(const testing::TestParamInfo<std::string>& info) {
+  std::string name = info.param;
+  std::ranges::replace(name, ':', '_');
+  return name;
+}
+
+void OnDevice::SetUp() {
+  for (const DeviceStatus& status : devices()) {
+    // A device that was asked for by name must be there.
+    if (status.name == GetParam() && !status.available && read_environment().device.empty()) {
+      GTEST_SKIP() << status.name << " is not available: " << status.reason;
+    }
+  }
+  device_.emplace(GetParam());
+}
+
+Tensor sample(const Shape& shape, DType dtype, const Device& device, unsigned seed, double low,
+              double high) {
+  std::int64_t size = 1;
+  for (const std::int64_t extent : shape) size *= extent;
+  std::mt19937 engine(seed);
+  std::vector<double> values(size);
+  for (double& value : values) {
+    value = low + (high - low) * std::ldexp(engine(), -32);
+    if (dtype < f16) value = std::floor(value);
+  }
+  return tools::converted(tensor(values, shape, device), dtype);
+}
+
+testing::AssertionResult close(const Tensor& actual, const Tensor& expected, double tolerance) {
+  double largest = 0;
+  for (const double value : expected.to_vector<double>()) {
+    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+  }
+  const tools::Difference difference =
+      tools::compare(actual, expected, tolerance, tolerance * largest);
+  if (!difference.mismatch.empty())
+    return testing::AssertionFailure() << "it " << difference.mismatch;
+  if (difference.beyond == 0) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << difference.beyond << " of " << actual.size()
+                                     << " elements differ: " << difference.first_beyond;
+}
+
+testing::AssertionResult holds(const Tensor& actual, const std::vector<double>& expected) {
+  const std::vector<double> values = actual.to_vector<double>();
+  const auto same = [](double a, double b) {
+    return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
+  };
+  if (std::ranges::equal(values, expected, same)) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << "it holds " << testing::PrintToString(values) << ", not "
+                                     << testing::PrintToString(expected);
+}
+
+std::string refusal_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const InputError& error) {
+    return error.what();
+  }
+  return "nothing was refused";
+}
+
+}  // namespace frit::test
