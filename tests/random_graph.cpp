@@ -6,7 +6,6 @@
 
 #include "support/error.hpp"
 #include "tensor/ops.hpp"
-#include "tools/random_array.hpp"
 
 namespace frit::test {
 namespace {
@@ -63,7 +62,7 @@ class Generator {
     const double scale = 1 / std::sqrt(terms->high);
     const auto known = ir::known_shape(shape);
     if (!known || below(3) == 0) return terms->high == 1 ? input(shape) : input(shape) * scale;
-    return ir::constant(tools::random_array(f32, *known, scale, engine_()));
+    return ir::constant(ir::random_array(f32, *known, scale, engine_()));
   }
 
   Value partner(const Value& x) {

@@ -5,7 +5,6 @@
 #include "model/resident.hpp"
 #include "random_graph.hpp"
 #include "support.hpp"
-#include "tools/random_array.hpp"
 
 namespace frit::test {
 namespace {
@@ -19,12 +18,6 @@ std::pair<unsigned, unsigned> seeds(unsigned usual) {
     range.second = *rest == '\0' ? range.first : std::strtoul(rest + 2, nullptr, 10);
   }
   return range;
-}
-
-std::vector<int64_t> sizes_of(const ir::Value& value, const ir::SymbolValues& symbols) {
-  std::vector<int64_t> sizes;
-  for (const ir::Expr& size : value->shape) sizes.push_back(ir::evaluate_size(size, symbols));
-  return sizes;
 }
 
 /// The largest difference, relative to the larger of 1 and the largest expected element.
@@ -61,13 +54,14 @@ class RandomGraphs : public OnDevice {
     std::vector<ir::Array> inputs;
     model::Residents arguments;
     for (const ir::Value& input : graph.inputs) {
-      inputs.push_back(tools::random_array(f32, sizes_of(input, symbols), 1, count(inputs)));
+      inputs.push_back(
+          ir::random_array(f32, ir::evaluate_shape(input->shape, symbols), 1, count(inputs)));
       arguments.push_back(model::upload(backend, inputs.back()));
     }
     const std::vector<ir::Array> expected = interpret::evaluate(graph, inputs, symbols);
     // An element that is never written stays far from its right value.
     for (const ir::Array& output : expected) {
-      arguments.push_back(model::upload(backend, tools::random_array(f32, output.shape, 1e9, 0)));
+      arguments.push_back(model::upload(backend, ir::random_array(f32, output.shape, 1e9, 0)));
     }
     std::vector<std::byte*> addresses;
     for (const model::Resident& argument : arguments) addresses.push_back(argument.memory.get());
