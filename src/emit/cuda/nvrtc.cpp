@@ -69,6 +69,8 @@ Texts options_for(const Target& target) {
   Texts options{"--gpu-architecture=" + target.name + (target.name == "sm_90" ? "a" : ""),
                 "--std=c++17", "--fmad=false", "--disable-warnings"};
   if (nvrtc().version >= std::pair(12, 4)) options.emplace_back("--minimal");
+  // It would otherwise start the driver and keep a second copy of what frit caches.
+  if (nvrtc().version >= std::pair(12, 9)) options.emplace_back("--no-cache");
   return options;
 }
 
