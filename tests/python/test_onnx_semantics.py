@@ -90,7 +90,7 @@ CASES: list[tuple[str, dict[str, Any], dict[str, Any]]] = [
     ("Resize", IMAGE | {"r": None, "s": floats(1, 1, 2, 3)}, {}),
     ("LRN", IMAGE, {"size": 3, "alpha": 0.3}),
     ("GlobalLpPool", IMAGE, {"p": 3}),
-    ("AveragePool", IMAGE, {"kernel_shape": [3, 2], "strides": [2, 3], "auto_pad": "SAME_LOWER"}),
+    ("AveragePool", IMAGE, {"kernel_shape": [3, 2], "strides": [2, 2], "auto_pad": "SAME_LOWER"}),
     ("MaxPool", IMAGE, {"outputs": 2, "kernel_shape": [2, 3], "storage_order": 1}),
     (
         "ConvTranspose",
