@@ -22,6 +22,9 @@ CLI::App* add_model_command(CLI::App& app, Arguments& to, const std::string& nam
   command->add_option("--precision", to.precision, "Float type inside; default: the model's own")
       ->type_name("f64|f32|f16|bf16");
   command->add_flag("--fast-math", to.fast_math, "Disregard NaN, infinities and signed zeros");
+  command->add_flag("--tune", to.tune,
+                    "Time several tilings of each kernel; the outcome is cached");
+  if (name == "compile") return command;
   repeatable(command->add_option("-i,--input", to.inputs,
                                  "A .npy, .npz, .pb, PNG or JPEG file; default: random values"))
       ->type_name("[NAME=]FILE");
@@ -44,7 +47,7 @@ void add_tolerance(CLI::App& command, Arguments& to) {
 }
 
 void add_commands(CLI::App& app, Arguments& to) {
-  const std::string model = "An ONNX file, `demo` or `gemm MxNxK`";
+  const std::string model = "An ONNX file, a plan, `demo` or `gemm MxNxK`";
   app.add_subcommand("devices", "List the devices")
       ->add_flag("--json", to.json, "Print the list as JSON");
   app.add_subcommand("operators", "List the supported ONNX operators");
@@ -53,6 +56,13 @@ void add_commands(CLI::App& app, Arguments& to) {
   run->add_option("-o,--output", to.output, "Save the outputs")->type_name("FILE.npz");
   run->add_option("--expect", to.expected, "Compare the outputs with these")->type_name("FILE.npz");
   add_tolerance(*run, to);
+
+  CLI::App* compile =
+      add_model_command(app, to, "compile", "Save a plan that runs with no compiler", model);
+  compile->add_option("-o,--output", to.output, "The plan")->required()->type_name("PLAN.frit");
+  compile->add_option("--target", to.target, "For an absent device, such as aarch64 or sm_87")
+      ->type_name("TARGET");
+  compile->add_flag("--self-test", to.self_test, "Store results that are checked at each load");
 
   add_tolerance(*add_model_command(app, to, "check",
                                    "Compare a model with the reference, or run ONNX test folders",

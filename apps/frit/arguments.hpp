@@ -21,6 +21,7 @@ struct Arguments {
   std::vector<std::string> dims;
   std::string precision;
   bool fast_math = false;
+  bool tune = false;
   bool json = false;
 
   std::vector<std::string> inputs;
@@ -30,6 +31,7 @@ struct Arguments {
   std::optional<double> tolerance;
 
   std::string target;
+  bool self_test = false;
   bool source = false, assembly = false, dot = false;
 
   int runs = 0;

@@ -6,6 +6,7 @@
 namespace frit::program {
 
 int run(const Arguments& arguments);
+int compile(const Arguments& arguments);
 int check(const Arguments& arguments);
 int inspect(const Arguments& arguments);
 int bench(const Arguments& arguments);

@@ -100,7 +100,17 @@ ModelOptions model_options(const Arguments& arguments) {
     dims[dim.substr(0, split)] = {bounds.front(), bounds.back()};
   }
   const std::optional<DType> precision = parse_precision(arguments.precision);
-  return {Device(arguments.device, arguments.threads), precision, arguments.fast_math, dims};
+  const auto progress = [](double fraction) {
+    constexpr int width = 30;
+    show_progress(fmt::format("tuning [{:<{}}]",
+                              std::string(static_cast<int>(fraction * width), '#'), width));
+  };
+  return {Device(arguments.device, arguments.threads),
+          precision,
+          arguments.fast_math,
+          dims,
+          arguments.tune,
+          progress};
 }
 
 Model load_model(const Arguments& arguments, const ModelOptions& options) {

@@ -23,6 +23,7 @@ int list_devices(const Arguments& arguments) {
 
 int dispatch(const Arguments& arguments) {
   if (arguments.command == "run") return run(arguments);
+  if (arguments.command == "compile") return compile(arguments);
   if (arguments.command == "check") return check(arguments);
   if (arguments.command == "inspect") return inspect(arguments);
   if (arguments.command == "bench") return bench(arguments);

@@ -133,7 +133,7 @@ int check(const Arguments& arguments) {
   const Model model = load_model(arguments, model_options(arguments));
   const NamedTensors inputs = load_inputs(arguments, model);
   show_progress("compiling, and running the reference");
-  const tools::Check result = tools::check_model(model, inputs);
+  const tools::Check result = tools::check_model(model, inputs, tolerance_for(arguments, model));
   show_progress("");
   const bool passed = judge(arguments, model, result.outputs) && result.warnings.empty();
   if (arguments.json) {

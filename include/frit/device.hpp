@@ -11,10 +11,13 @@ namespace api {
 struct Access;
 }
 namespace device {
-class Device;
-}
+class Event;
+}  // namespace device
 
-/// A processor and its memory. Copies refer to the same device, and any thread may use one.
+class Event;
+
+/// A processor, its memory and one queue of work: a stream. Copies refer to the same device, and
+/// any thread may use one.
 class Device {
  public:
   /// The device named by FRIT_DEVICE, or else the best one present.
@@ -28,11 +31,40 @@ class Device {
   /// Returns once all queued work has completed.
   void wait() const;
 
+  /// The same processor with a queue of its own, whose work may run beside this one's. Tensors
+  /// belong to one queue, and Tensor::to moves them.
+  [[nodiscard]] Device new_stream() const;
+  /// The same on the caller's stream (a cudaStream_t), which must outlive all that uses the result.
+  [[nodiscard]] Device on_stream(void* native) const;
+  [[nodiscard]] void* native_stream() const;
+  /// Puts later work behind an event of any device.
+  void wait_for(const Event& event) const;
+
   friend bool operator==(const Device&, const Device&) = default;
 
  private:
   friend struct api::Access;
-  std::shared_ptr<device::Device> backend_;
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+/// A point in a device's queue.
+class Event {
+ public:
+  /// Marks the work that has been queued so far.
+  explicit Event(const Device& device);
+  /// Refers to the caller's event (a cudaEvent_t), which stays the caller's.
+  Event(const Device& device, void* native);
+
+  void wait() const;
+  /// Waits for both events.
+  [[nodiscard]] double seconds_since(const Event& start) const;
+  [[nodiscard]] void* native() const;
+
+ private:
+  friend class Device;
+  [[nodiscard]] device::Event& get() const;
+  std::shared_ptr<device::Event> event_;
 };
 
 struct DeviceStatus {

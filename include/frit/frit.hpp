@@ -1,8 +1,11 @@
 #pragma once
 
+#include <frit/blob.hpp>
 #include <frit/device.hpp>
 #include <frit/dtype.hpp>
 #include <frit/error.hpp>
+#include <frit/jit.hpp>
+#include <frit/kernel.hpp>
 #include <frit/model.hpp>
 #include <frit/nn.hpp>
 #include <frit/ops.hpp>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <frit/tensor.hpp>
+#include <functional>
 #include <optional>
 
 namespace frit {
@@ -21,6 +22,17 @@ struct ModelOptions {
   /// One compilation serves every size in a dimension's range. An open dimension that is not listed
   /// is compiled for each size that occurs.
   std::map<std::string, Range> dims;
+  /// Times a dozen tilings of each kernel on the device when compiling. The outcome is cached.
+  bool tune = false;
+  std::function<void(double)> progress;  ///< told the fraction of the tuning that is done
+};
+
+struct PlanOptions {
+  std::string target;  ///< such as "aarch64" or "sm_87"; by default the device's
+  int threads = 0;     ///< the CPU threads to divide the work for; by default the device's, or 4
+  bool self_test = false;  ///< stores the reference's results for seeded inputs, to check at load
+  /// In order. By default a model's own, or input0, input1, ... and output0, ... for a function.
+  std::vector<std::string> input_names, output_names;
 };
 
 struct Dimension {
@@ -36,14 +48,23 @@ struct Port {
   std::optional<std::vector<Dimension>> shape;
   bool sequence = false;  ///< its tensors are named "NAME[0]", "NAME[1]", ...
   bool optional = false;  ///< it may be absent
+  bool on_host = false;   ///< run-time scalars of a saved function: best given as a `cpu` tensor
 };
 
-/// A loaded model. It is compiled by the first call, and again for inputs of a new shape. Copies
+/// An ONNX model, which is compiled by the first call and again for a new shape, or a plan. Copies
 /// refer to the same model, and calls from several threads take turns.
 class Model {
  public:
   /// Queues one run. The inputs must be on the model's device.
   NamedTensors operator()(const NamedTensors& inputs) const;
+
+  /// Likewise, and assigns the outputs to the given tensors; those left out are dropped. A plan
+  /// writes wrapped memory directly and allocates nothing.
+  void run(const NamedTensors& inputs, const NamedTensors& outputs) const;
+
+  /// Compiles a plan, which runs with no compiler. Every open dimension needs a size or a range.
+  void save(const std::string& path, const PlanOptions& options = {}) const;
+  [[nodiscard]] std::string to_bytes(const PlanOptions& options = {}) const;
 
   [[nodiscard]] std::vector<Port> inputs() const;
   [[nodiscard]] std::vector<Port> outputs() const;
@@ -59,9 +80,9 @@ class Model {
   std::shared_ptr<State> state_;
 };
 
-/// Loads an ONNX file. The file is mapped, and must not change while the model is in use.
+/// Loads an ONNX file or a plan. The file is mapped, and must not change while the model is in use.
 Model load(const std::string& path, const ModelOptions& options = {});
-/// Loads an ONNX model that has no external data from a copy of its bytes.
+/// Loads a plan, or an ONNX model that has no external data, from a copy of its bytes.
 Model load_from_memory(std::string_view bytes, const ModelOptions& options = {});
 
 }  // namespace frit

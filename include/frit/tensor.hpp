@@ -34,7 +34,12 @@ class Tensor {
   [[nodiscard]] std::int64_t size() const;
   [[nodiscard]] Device device() const;
 
-  /// A copy on another device.
+  /// Evaluates the tensor and gives its first element in device memory, for work that is queued
+  /// behind the device's. Unless the memory is wrapped, it is row-major, must not be written, and
+  /// lasts until the tensor is assigned to or dropped.
+  [[nodiscard]] const void* data() const;
+
+  /// A copy on another device or stream.
   [[nodiscard]] Tensor to(const Device& device) const;
 
   /// Replaces the elements for every copy of this handle. What was computed from the tensor

@@ -1,14 +1,16 @@
 #pragma once
 
+#include <frit/kernel.hpp>
 #include <frit/model.hpp>
 #include <frit/ops.hpp>
-#include <mutex>
+#include <list>
 
-#include "ir/node.hpp"
 #include "model/resident.hpp"
+#include "replay/storage.hpp"
 
 namespace frit {
 
+struct CompileOptions;
 namespace model {
 class Runner;
 struct Log;
@@ -16,42 +18,64 @@ struct Log;
 namespace onnx {
 struct Model;
 }
+namespace api {
+struct CachedRoutine;
+}
 
-/// An evaluated tensor's value is an input node whose binding is its device::Memory.
-struct Tensor::State {
-  State(ir::Value first, Device home) : device(std::move(home)), value(std::move(first)) {}
-
-  const Device device;
-  std::mutex mutex;  ///< guards `value`, which reading a lazy tensor replaces
-  ir::Value value;
+struct Device::State {
+  std::shared_ptr<device::Device> backend;
+  std::mutex mutex;
+  std::list<std::shared_ptr<api::CachedRoutine>> routines;  ///< of recent evaluations, last first
 };
 
 /// The way between the public classes and what they wrap.
 namespace api {
 
 struct Access {
+  using Handle = std::shared_ptr<Tensor::State>;
+
+  static Device::State& state(const Device& device);
   static const std::shared_ptr<device::Device>& backend(const Device& device) {
-    return device.backend_;
+    return state(device).backend;
   }
-  static Tensor::State& state(const Tensor& tensor);
+  static const Handle& handle(const Tensor& tensor);
+  static Handle make_handle(ir::Value value, const Device& device) {
+    return std::make_shared<Tensor::State>(std::move(value), device);
+  }
+  static Tensor wrap(Handle handle);
   static Tensor wrap(ir::Value value, const Device& device);
   static Model wrap(std::shared_ptr<const onnx::Model> source, const ModelOptions& options);
+  static Model wrap(std::shared_ptr<const std::byte> plan, std::size_t bytes,
+                    const std::string& what, const ModelOptions& options);
+  static Model::State& state(const Model& model);
+  /// Of a model that came from ONNX.
   static model::Runner& runner(const Model& model);
+  static auto parts(const KernelArgument& argument) {
+    return std::tie(argument.tensor_, argument.dtype_, argument.bits_);
+  }
 };
+using Handle = Access::Handle;
 
+/// Within a trace, the value that the tensor has there.
 ir::Value value_of(const Tensor& tensor);
 /// The device that the tensors share. Refuses tensors on different ones.
 Device common_device(const std::vector<Tensor>& tensors);
 
-/// An input node that stands for elements already in memory.
+/// The tensor's bound input node, evaluating it if need be. The memory may be wrapped and strided.
+ir::Value evaluated(const Handle& tensor);
+/// Moves everything that still reads a wrapper's memory to a copy, before that memory is written.
+void detach_readers(const Handle& wrapper);
+
 ir::Value bound_input(const model::Resident& resident);
-/// Evaluates the tensor if need be.
+/// Evaluates the tensor, into row-major and aligned memory if it is not there yet.
 model::Resident resident_of(const Tensor& tensor);
 Tensor upload(const ir::Array& array, const Device& device);
+ir::Array download(const replay::Storage& storage, const Device& device);
 ir::Array download(const Tensor& tensor);
 
 /// Model::operator(), with an optional record of the call.
 NamedTensors call(const Model& model, const NamedTensors& inputs, model::Log* log);
+const CompileOptions& compile_options(const Model& model);
 
 }  // namespace api
 }  // namespace frit

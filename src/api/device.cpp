@@ -1,27 +1,76 @@
-#include "device/device.hpp"
-
-#include <frit/device.hpp>
-
+#include "api/access.hpp"
+#include "replay/trace.hpp"
 #include "support/error.hpp"
 
 namespace frit {
+
+using api::Access;
+
+Device::State& Access::state(const Device& device) {
+  if (!device.state_) refuse("the Device was moved from");
+  return *device.state_;
+}
 
 Device::Device() : Device("") {}
 
 Device::Device(std::string_view name, int threads) {
   if (threads < 0) refuse("the number of threads must not be negative, but is {}", threads);
-  backend_ = device::open(name, threads);
+  const std::shared_ptr<device::Device> backend = device::open(name, threads);
+  // Never destroyed, since a GPU driver may be gone by the time that static destructors run.
+  static auto& states = *new std::map<const device::Device*, std::shared_ptr<State>>();
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  std::shared_ptr<State>& state = states[backend.get()];
+  if (!state) state = std::make_shared<State>(backend);
+  state_ = state;
 }
 
-std::string Device::name() const { return backend_->name(); }
-std::string Device::description() const { return backend_->description(); }
-void Device::wait() const { backend_->wait(); }
+std::string Device::name() const { return Access::backend(*this)->name(); }
+std::string Device::description() const { return Access::backend(*this)->description(); }
+void Device::wait() const { Access::backend(*this)->wait(); }
+
+Device Device::new_stream() const {
+  Device result = *this;
+  result.state_ = std::make_shared<State>(Access::backend(*this)->on_stream(std::nullopt));
+  return result;
+}
+
+Device Device::on_stream(void* native) const {
+  Device result = *this;
+  result.state_ = std::make_shared<State>(Access::backend(*this)->on_stream(native));
+  return result;
+}
+
+void* Device::native_stream() const { return Access::backend(*this)->stream(); }
+
+void Device::wait_for(const Event& event) const {
+  replay::Trace::forbid("wait for an event");
+  Access::backend(*this)->wait_for(event.get());
+}
+
+Event::Event(const Device& device) {
+  replay::Trace::forbid("record an event");
+  event_ = Access::backend(device)->event(nullptr);
+}
+
+Event::Event(const Device& device, void* native) {
+  if (native == nullptr) refuse("Event: the driver's event is a null pointer");
+  event_ = Access::backend(device)->event(native);
+}
+
+device::Event& Event::get() const {
+  if (!event_) refuse("the Event was moved from");
+  return *event_;
+}
+
+void Event::wait() const { get().wait(); }
+double Event::seconds_since(const Event& start) const { return get().seconds_since(start.get()); }
+void* Event::native() const { return get().native(); }
 
 std::vector<DeviceStatus> devices() {
   std::vector<DeviceStatus> result;
-  for (const device::Status& status : device::list_devices()) {
+  for (const device::Status& status : device::list_devices())
     result.push_back({status.name, status.available, status.reason});
-  }
   return result;
 }
 

@@ -1,126 +1,170 @@
+// Plain evaluation: each graph is compiled when it is first read, and kept for a while.
 #include <algorithm>
-#include <list>
 
-#include "api/access.hpp"
-#include "compile.hpp"
+#include "replay/routine.hpp"
+#include "replay/trace.hpp"
 #include "support/error.hpp"
 #include "tensor/views.hpp"
 
 namespace frit {
+
+struct api::CachedRoutine {
+  CachedRoutine(const Digest& key, ir::Graph graph)
+      : digest(key), routine(std::move(graph), {}, false) {}
+
+  const Digest digest;
+  std::mutex mutex;
+  replay::Routine routine;
+};
+
 namespace {
 
 using api::Access;
+using api::Handle;
+using replay::storage_of;
 
-/// The executables of recent evaluations, by what they compute and where.
-class ExecutableCache {
- public:
-  std::shared_ptr<plan::Executable> get(const ir::Graph& graph, const Device& device) {
-    const Digest digest = ir::digest_of(graph);
-    {
-      const std::scoped_lock lock(mutex_);
-      const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
-        return entry.digest == digest && entry.device == device;
-      });
-      if (found != entries_.end()) {
-        entries_.splice(entries_.begin(), entries_, found);
-        return found->executable;
-      }
-    }
-    auto executable = prepare(graph, Access::backend(device), {});
-    const std::scoped_lock lock(mutex_);
-    entries_.push_front({digest, device, executable});
-    if (entries_.size() > capacity) entries_.pop_back();
-    return executable;
+std::shared_ptr<api::CachedRoutine> routine_for(const ir::Graph& graph, const Device& device) {
+  constexpr std::size_t capacity = 64;  // each keeps its arena
+  const Digest digest = ir::digest_of(graph);
+  auto& state = Access::state(device);
+  std::shared_ptr<api::CachedRoutine> evicted;  // destroyed after the lock is released
+  const std::scoped_lock lock(state.mutex);
+  auto& routines = state.routines;
+  const auto found = std::ranges::find(routines, digest, &api::CachedRoutine::digest);
+  if (found != routines.end()) {
+    routines.splice(routines.begin(), routines, found);
+    return routines.front();
   }
-
- private:
-  struct Entry {
-    Digest digest;
-    Device device;
-    std::shared_ptr<plan::Executable> executable;
+  const auto unbound = [](const ir::Value& node) {
+    return node->binding ? ir::input(node->dtype, node->shape) : nullptr;
   };
-
-  static constexpr std::size_t capacity = 64;  // Each keeps its arena.
-  std::mutex mutex_;
-  std::list<Entry> entries_;  ///< the most recently used first
-};
-
-ExecutableCache& executables() {
-  // Never destroyed, since a GPU driver may be gone by the time that static destructors run.
-  static auto* cache = new ExecutableCache;
-  return *cache;
+  routines.push_front(std::make_shared<api::CachedRoutine>(digest, ir::replaced(graph, unbound)));
+  if (routines.size() > capacity) {
+    evicted = std::move(routines.back());
+    routines.pop_back();
+  }
+  return routines.front();
 }
 
-bool is_evaluated(const ir::Value& value) { return value->primitive == ir::Primitive::input; }
-
-/// Input nodes for the results of `outputs`.
-ir::Values compute(const ir::Values& outputs, const Device& device) {
+/// Bound input nodes for the results, or nothing if they go to `target`.
+ir::Values compute(const ir::Values& outputs, const Device& device,
+                   const Handle& target = nullptr) {
   ir::Graph graph{.outputs = outputs};
-  std::vector<std::byte*> addresses;
   for (const ir::Value& node : ir::topological_order(outputs)) {
-    if (!is_evaluated(node)) continue;
-    graph.inputs.push_back(node);
-    addresses.push_back(static_cast<std::byte*>(node->binding.get()));
+    if (node->primitive == ir::Primitive::input) graph.inputs.push_back(node);
+  }
+  if (std::ranges::count(graph.inputs, nullptr, storage_of) > 0) {
+    refuse("the tensor has no value: it was made while jit traced a function");
+  }
+  const std::shared_ptr<api::CachedRoutine> cached = routine_for(graph, device);
+  std::vector<Handle> handles(outputs.size());
+  {
+    const std::scoped_lock lock(cached->mutex);
+    cached->routine.run(device, graph.inputs, std::vector(outputs.size(), target), {}, handles);
   }
   ir::Values results;
-  for (const ir::Value& output : outputs) {
-    const model::Resident resident = model::allocate(*Access::backend(device), output->dtype,
-                                                     ir::known_shape(output->shape).value());
-    addresses.push_back(resident.memory.get());
-    results.push_back(api::bound_input(resident));
+  for (const Handle& handle : handles) {
+    if (handle) results.push_back(handle->get());
   }
-  executables().get(graph, device)->run(addresses, {});
   return results;
 }
 
-void evaluate_on(const Device& device, const std::vector<Tensor>& tensors) {
+/// A tensor that is merely computed from wrapped memory, even as an identity, still has to read it.
+bool is_evaluated(const Handle& tensor, const ir::Value& value) {
+  return value->binding && (tensor->wraps || !storage_of(value)->wrapped);
+}
+
+void evaluate_on(const Device& device, const std::vector<Handle>& tensors) {
   ir::Values lazy;
   std::map<ir::Value, std::size_t> positions;
-  for (const Tensor& tensor : tensors) {
-    const ir::Value value = api::value_of(tensor);
-    if (tensor.device() != device || is_evaluated(value)) continue;
+  for (const Handle& tensor : tensors) {
+    const ir::Value value = tensor->get();
+    if (tensor->device != device || is_evaluated(tensor, value)) continue;
     if (positions.emplace(value, lazy.size()).second) lazy.push_back(value);
   }
   if (lazy.empty()) return;
   const ir::Values results = compute(lazy, device);
-  for (const Tensor& tensor : tensors) {
-    auto& state = Access::state(tensor);
-    const std::scoped_lock lock(state.mutex);
-    const auto found = positions.find(state.value);
-    if (found != positions.end()) state.value = results[found->second];
+  for (const Handle& tensor : tensors) {
+    const std::scoped_lock lock(tensor->mutex);
+    const auto found = positions.find(tensor->value);
+    if (found != positions.end() && !tensor->wraps && tensor->device == device)
+      tensor->value = results[found->second];
   }
 }
 
 }  // namespace
 
 void eval(const std::vector<Tensor>& tensors) {
-  for (const Tensor& tensor : tensors) {
-    if (!is_evaluated(api::value_of(tensor))) evaluate_on(tensor.device(), tensors);
+  std::vector<Handle> handles;
+  handles.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) handles.push_back(Access::handle(tensor));
+  // In a trace everything is computed by the one plan, so there is nothing to queue.
+  if (replay::Trace::current() != nullptr) return;
+  for (const Handle& tensor : handles) {
+    if (!is_evaluated(tensor, tensor->get())) evaluate_on(tensor->device, handles);
   }
 }
 
 void Tensor::assign(const Tensor& source) const {
-  api::common_device({*this, source});
-  const ir::Value old = api::value_of(*this);
-  ir::Value value = api::value_of(source);
-  if (value->dtype != old->dtype) {
-    refuse("assign: cannot store {} in {}; convert it with astype", ops::describe(value),
-           ops::describe(old));
+  const Device device = api::common_device({*this, source});
+  if (source.dtype() != dtype()) {
+    refuse("assign: cannot store {} in {}; convert it with astype",
+           ops::describe(api::value_of(source)), ops::describe(api::value_of(*this)));
   }
-  value = ops::broadcast_to(value, old->shape);
-  const std::scoped_lock lock(state_->mutex);
-  state_->value = value;
+  const ir::Shape sizes = api::value_of(*this)->shape;
+  const auto broadcast = [&] { return ops::broadcast_to(api::value_of(source), sizes); };
+  if (replay::Trace* trace = replay::Trace::current()) return trace->assign(state_, broadcast());
+  if (state_ == source.state_) return;
+  // Evaluating now keeps a loop of assignments from growing one graph without end.
+  if (source.shape() == shape()) eval({source});
+  const ir::Value value = broadcast();
+  if (state_->wraps) {
+    compute({value}, device, state_);
+  } else {
+    state_->set(is_evaluated(state_, value) ? value : compute({value}, device).at(0));
+  }
+}
+
+ir::Value api::evaluated(const Handle& tensor) {
+  ir::Value value = tensor->get();
+  for (; !is_evaluated(tensor, value); value = tensor->get()) evaluate_on(tensor->device, {tensor});
+  return value;
+}
+
+void api::detach_readers(const Handle& wrapper) {
+  const ir::Value node = wrapper->get();
+  replay::Storage& storage = *storage_of(node);
+  device::Device& device = *Access::backend(wrapper->device);
+  replay::Storage copy;
+  if (storage.strides.empty()) {
+    copy = replay::allocate_storage(device, storage.dtype, storage.shape);
+    device.copy(copy.memory.get(), storage.memory.get(), storage.extent.end);
+  } else {
+    // Not through `compute`, whose routine for a plain copy may be the one that is calling.
+    const ir::Value input = ir::input(node->dtype, node->shape);
+    std::array<Handle, 1> results;
+    replay::Routine({{input}, {input}}, {}, false)
+        .run(wrapper->device, {&node, 1}, std::array<Handle, 1>(), {}, results);
+    copy = *storage_of(results[0]->get());
+  }
+  wrapper->set(replay::bound_input(storage));
+  storage = std::move(copy);
 }
 
 ir::Value api::bound_input(const model::Resident& resident) {
-  return ir::input(resident.dtype, ir::to_shape(resident.shape), resident.memory);
+  return replay::bound_input(
+      {resident.memory, resident.dtype, resident.shape, {}, {0, resident.bytes()}});
 }
 
 model::Resident api::resident_of(const Tensor& tensor) {
-  ir::Value value = value_of(tensor);
-  for (; !is_evaluated(value); value = value_of(tensor)) eval({tensor});
-  return {value->dtype, ir::known_shape(value->shape).value(),
-          std::static_pointer_cast<std::byte>(value->binding)};
+  replay::Trace::forbid("read a tensor's value");
+  ir::Value value = evaluated(Access::handle(tensor));
+  const bool aligned =
+      Access::backend(tensor.device())->is_host() ||
+      reinterpret_cast<std::uintptr_t>(storage_of(value)->memory.get()) % ir::full_alignment == 0;
+  if (!aligned || !storage_of(value)->strides.empty())
+    value = compute({value}, tensor.device()).at(0);
+  return {value->dtype, storage_of(value)->shape, storage_of(value)->memory};
 }
 
 }  // namespace frit

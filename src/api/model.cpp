@@ -1,18 +1,23 @@
-#include "api/access.hpp"
+#include <cstring>
+
+#include "api/plan_model.hpp"
 #include "model/runner.hpp"
+#include "replay/trace.hpp"
 #include "support/error.hpp"
+#include "support/file.hpp"
+#include "support/memory.hpp"
 
 namespace frit {
 
+/// It has one of `runner` and `plan`.
 struct Model::State {
-  State(std::shared_ptr<const onnx::Model> source, const ModelOptions& given)
-      : options(given),
-        runner(std::move(source), api::Access::backend(given.device),
-               {.precision = given.precision, .fast_math = given.fast_math}, given.dims) {}
-
-  const ModelOptions options;
-  model::Runner runner;
+  ModelOptions options;
+  std::unique_ptr<model::Runner> runner;
+  std::unique_ptr<api::PlanModel> plan;
+  Tensor serial;  ///< numbers the calls of a random model inside jit
 };
+
+using api::Access;
 
 namespace {
 
@@ -31,21 +36,105 @@ std::vector<Port> public_ports(const std::vector<onnx::Port>& ports) {
   return result;
 }
 
+NamedTensors trace_call(const Model& model, const NamedTensors& inputs,
+                        const replay::Trace& trace) {
+  const auto& [options, runner, plan, serial] = Access::state(model);
+  if (plan)
+    refuse(
+        "a plan is already compiled, and cannot be a part of a jit function; load the ONNX model "
+        "instead");
+  if (options.precision && options.precision != trace.precision()) {
+    refuse(
+        "inside jit a model is compiled with the function's options; give jit the precision {} too",
+        name_of(*options.precision));
+  }
+  std::map<std::string, ir::Value> values;
+  for (const auto& [name, tensor] : inputs) values[name] = api::value_of(tensor);
+  const bool random = runner->model().random;
+  NamedTensors outputs;
+  for (const auto& [name, value] : runner->import(values, random ? api::value_of(serial) : nullptr))
+    outputs[name] = Access::wrap(value, options.device);
+  if (random) serial.assign(serial + 1);
+  return outputs;
+}
+
+api::Saved describe(const Model& model) {
+  replay::Trace::forbid("save a plan");
+  const auto& [options, runner, plan, serial] = Access::state(model);
+  if (plan) return plan->describe();
+  api::Saved saved{options.device,
+                   {options.precision, options.fast_math, runner->model().metadata},
+                   options.tune,
+                   options.progress};
+  plan::Contents& contents = saved.contents;
+  const std::map<std::string, ir::Value> inputs = runner->declared_inputs();
+  for (const Port& port : model.inputs()) {
+    contents.inputs.push_back({port.name});
+    contents.graph.inputs.push_back(inputs.at(port.name));
+  }
+  const ir::Value calls = ir::input(u64, {});
+  std::map<std::string, ir::Value> outputs = runner->import(inputs, calls);
+  const auto add_output = [&](const auto& entry) {
+    contents.outputs.push_back(entry.key());
+    contents.graph.outputs.push_back(entry.mapped());
+  };
+  for (const Port& port : model.outputs()) {
+    if (outputs.contains(port.name)) add_output(outputs.extract(port.name));
+  }
+  while (!outputs.empty()) add_output(outputs.extract(outputs.begin()));
+  if (runner->model().random) {
+    contents.inputs.push_back({"", count(contents.graph.outputs), api::download(serial)});
+    contents.graph.inputs.push_back(calls);
+    contents.graph.outputs.push_back(
+        ir::pointwise(ir::Op::add, {calls, ir::formula({}, ir::number(u64, 1))}));
+  }
+  return saved;
+}
+
 }  // namespace
 
-Model api::Access::wrap(std::shared_ptr<const onnx::Model> source, const ModelOptions& options) {
+Model Access::wrap(std::shared_ptr<const onnx::Model> source, const ModelOptions& options) {
+  replay::Trace::forbid("load a model");
   Model model;
-  model.state_ = std::make_shared<Model::State>(std::move(source), options);
+  model.state_ = std::make_shared<Model::State>(options);
+  const CompileOptions compiling{options.precision, options.fast_math, options.tune,
+                                 options.progress};
+  model.state_->runner = std::make_unique<model::Runner>(std::move(source), backend(options.device),
+                                                         compiling, options.dims);
+  model.state_->serial = zeros({}, u64, options.device);
   return model;
 }
 
-model::Runner& api::Access::runner(const Model& model) {
+Model Access::wrap(std::shared_ptr<const std::byte> plan, std::size_t bytes,
+                   const std::string& what, const ModelOptions& options) {
+  replay::Trace::forbid("load a model");
+  Model model;
+  model.state_ = std::make_shared<Model::State>(options);
+  model.state_->plan = std::make_unique<PlanModel>(plan::decode(std::move(plan), bytes, what), what,
+                                                   model.state_->options);
+  return model;
+}
+
+Model::State& Access::state(const Model& model) {
   if (!model.state_) refuse("the Model was moved from");
-  return model.state_->runner;
+  return *model.state_;
+}
+
+model::Runner& Access::runner(const Model& model) {
+  if (!state(model).runner) refuse("this needs an ONNX model, not a plan");
+  return *state(model).runner;
+}
+
+const CompileOptions& api::compile_options(const Model& model) {
+  const auto& state = Access::state(model);
+  return state.plan ? state.plan->options() : state.runner->options();
 }
 
 NamedTensors api::call(const Model& model, const NamedTensors& inputs, model::Log* log) {
-  const Device& device = model.options().device;
+  const auto& state = Access::state(model);
+  const replay::Trace* trace = replay::Trace::current();
+  if (state.plan && trace == nullptr) return state.plan->call(inputs, log);
+  const Device& device = state.options.device;
   std::vector<Tensor> all;
   for (const auto& [name, tensor] : inputs) {
     if (tensor.device() != device) {
@@ -54,13 +143,13 @@ NamedTensors api::call(const Model& model, const NamedTensors& inputs, model::Lo
     }
     all.push_back(tensor);
   }
+  if (trace != nullptr) return trace_call(model, inputs, *trace);
   eval(all);
   model::NamedResidents residents;
   for (const auto& [name, tensor] : inputs) residents[name] = resident_of(tensor);
   NamedTensors outputs;
-  for (const auto& [name, resident] : Access::runner(model).run(residents, log)) {
+  for (const auto& [name, resident] : state.runner->run(residents, log))
     outputs[name] = Access::wrap(bound_input(resident), device);
-  }
   return outputs;
 }
 
@@ -68,29 +157,59 @@ NamedTensors Model::operator()(const NamedTensors& inputs) const {
   return api::call(*this, inputs, nullptr);
 }
 
+void Model::run(const NamedTensors& inputs, const NamedTensors& outputs) const {
+  if (Access::state(*this).plan && replay::Trace::current() == nullptr)
+    return state_->plan->run(inputs, outputs);
+  const NamedTensors results = (*this)(inputs);
+  for (const auto& [name, tensor] : outputs) {
+    if (!results.contains(name)) refuse("the model has no output '{}'", name);
+    if (tensor.shape() != results.at(name).shape()) {
+      refuse("the output '{}' has the shape {}, not {}", name,
+             ir::to_string(ir::to_shape(results.at(name).shape())),
+             ir::to_string(ir::to_shape(tensor.shape())));
+    }
+  }
+  for (const auto& [name, tensor] : outputs) tensor.assign(results.at(name));
+}
+
+void Model::save(const std::string& path, const PlanOptions& options) const {
+  api::encode(describe(*this), options).write(path);
+}
+
+std::string Model::to_bytes(const PlanOptions& options) const {
+  return api::encode(describe(*this), options).bytes();
+}
+
 std::vector<Port> Model::inputs() const {
-  return public_ports(api::Access::runner(*this).model().graph.inputs);
+  return Access::state(*this).plan ? state_->plan->inputs()
+                                   : public_ports(state_->runner->model().graph.inputs);
 }
 
 std::vector<Port> Model::outputs() const {
-  return public_ports(api::Access::runner(*this).model().graph.outputs);
+  return Access::state(*this).plan ? state_->plan->outputs()
+                                   : public_ports(state_->runner->model().graph.outputs);
 }
 
 std::map<std::string, std::string> Model::metadata() const {
-  return api::Access::runner(*this).model().metadata;
+  return Access::state(*this).plan ? state_->plan->contents().metadata
+                                   : state_->runner->model().metadata;
 }
 
-const ModelOptions& Model::options() const {
-  if (!state_) refuse("the Model was moved from");
-  return state_->options;
-}
+const ModelOptions& Model::options() const { return Access::state(*this).options; }
 
 Model load(const std::string& path, const ModelOptions& options) {
-  return api::Access::wrap(onnx::read_model(path), options);
+  const auto file = std::make_shared<const MappedFile>(path);
+  const std::string_view bytes = file->bytes();
+  if (!plan::is_plan(bytes)) return Access::wrap(onnx::read_model(path), options);
+  return Access::wrap({file, reinterpret_cast<const std::byte*>(bytes.data())}, bytes.size(),
+                      fmt::format("'{}'", path), options);
 }
 
 Model load_from_memory(std::string_view bytes, const ModelOptions& options) {
-  return api::Access::wrap(onnx::parse_model(std::string(bytes)), options);
+  if (!plan::is_plan(bytes)) return Access::wrap(onnx::parse_model(std::string(bytes)), options);
+  const std::shared_ptr<std::byte> copy = allocate_host(static_cast<int64_t>(bytes.size()));
+  std::memcpy(copy.get(), bytes.data(), bytes.size());
+  return Access::wrap(copy, bytes.size(), "in memory", options);
 }
 
 }  // namespace frit

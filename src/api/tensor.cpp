@@ -3,28 +3,35 @@
 
 #include "api/access.hpp"
 #include "io/arrays.hpp"
+#include "plan/trial.hpp"
+#include "replay/trace.hpp"
 #include "support/error.hpp"
 #include "tensor/views.hpp"
 
 namespace frit {
 namespace api {
 
-Tensor::State& Access::state(const Tensor& tensor) {
+const Handle& Access::handle(const Tensor& tensor) {
   if (!tensor.state_) refuse("the Tensor is empty: it was default-constructed or moved from");
-  return *tensor.state_;
+  return tensor.state_;
+}
+
+Tensor Access::wrap(Handle handle) {
+  Tensor tensor;
+  tensor.state_ = std::move(handle);
+  return tensor;
 }
 
 Tensor Access::wrap(ir::Value value, const Device& device) {
   ops::check_shape("a tensor", value->shape);
-  Tensor tensor;
-  tensor.state_ = std::make_shared<Tensor::State>(std::move(value), device);
-  return tensor;
+  Handle handle = make_handle(std::move(value), device);
+  if (replay::Trace* trace = replay::Trace::current()) trace->note_made(handle);
+  return wrap(std::move(handle));
 }
 
 ir::Value value_of(const Tensor& tensor) {
-  auto& state = Access::state(tensor);
-  const std::scoped_lock lock(state.mutex);
-  return state.value;
+  replay::Trace* trace = replay::Trace::current();
+  return trace == nullptr ? Access::handle(tensor)->get() : trace->read(Access::handle(tensor));
 }
 
 Device common_device(const std::vector<Tensor>& tensors) {
@@ -43,8 +50,14 @@ Tensor upload(const ir::Array& array, const Device& device) {
   return Access::wrap(bound_input(model::upload(*Access::backend(device), array)), device);
 }
 
+ir::Array download(const replay::Storage& storage, const Device& device) {
+  return plan::download_strided(*Access::backend(device), storage.memory.get(), storage.dtype,
+                                storage.shape, storage.strides);
+}
+
 ir::Array download(const Tensor& tensor) {
-  return model::download(*Access::backend(tensor.device()), resident_of(tensor));
+  replay::Trace::forbid("read a tensor's value");
+  return download(*replay::storage_of(evaluated(Access::handle(tensor))), tensor.device());
 }
 
 }  // namespace api
@@ -53,16 +66,31 @@ DType Tensor::dtype() const { return api::value_of(*this)->dtype; }
 Shape Tensor::shape() const { return ir::known_shape(api::value_of(*this)->shape).value(); }
 int Tensor::rank() const { return api::value_of(*this)->rank(); }
 std::int64_t Tensor::size() const { return ir::product(api::value_of(*this)->shape)->high; }
-Device Tensor::device() const { return api::Access::state(*this).device; }
+Device Tensor::device() const { return api::Access::handle(*this)->device; }
+
+const void* Tensor::data() const {
+  replay::Trace::forbid("take a tensor's address");
+  return replay::storage_of(api::evaluated(api::Access::handle(*this)))->memory.get();
+}
 
 Tensor Tensor::to(const Device& device) const {
-  if (device == this->device()) return api::Access::wrap(api::value_of(*this), device);
-  return api::upload(api::download(*this), device);
+  const Device home = this->device();
+  if (device == home) return api::Access::wrap(api::value_of(*this), device);
+  replay::Trace::forbid("copy a tensor to another device");
+  if (device.name() != home.name()) return api::upload(api::download(*this), device);
+  // Two streams of one processor: each waits for the other, and the host for neither.
+  const model::Resident source = api::resident_of(*this);
+  device::Device& backend = *api::Access::backend(device);
+  const model::Resident copy = model::allocate(backend, source.dtype, source.shape);
+  device.wait_for(Event(home));
+  backend.copy(copy.memory.get(), source.memory.get(), source.bytes());
+  home.wait_for(Event(device));
+  return api::Access::wrap(api::bound_input(copy), device);
 }
 
 void Tensor::read(void* destination, DType dtype) const {
   if (size() == 0) return;
-  if (dtype == this->dtype()) {
+  if (dtype == this->dtype() && !state_->wraps) {
     const model::Resident resident = api::resident_of(*this);
     api::Access::backend(device())->download(destination, resident.memory.get(), resident.bytes());
     return;

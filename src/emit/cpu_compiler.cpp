@@ -45,7 +45,7 @@ std::string find_compiler(const Target& target) {
 std::vector<std::string> cpu_compiler_command(const Target& target, bool fast_math) {
   std::vector<std::string> command{find_compiler(target),
                                    "-O2",
-                                   "-w",
+
                                    "-fPIC",
                                    "-fwrapv",
                                    "-fno-strict-aliasing",

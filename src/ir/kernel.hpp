@@ -25,7 +25,7 @@ struct Buffer {
   Array data;
   bool fixed = false;    ///< a user's kernel relies on these strides
   bool aliased = false;  ///< an output in the memory of an input: written after all earlier reads
-  Value node;            ///< what a temporary holds, if that is a node of the graph
+  Value node;            ///< what it holds, if that is a node of the graph
 
   [[nodiscard]] Expr offset(const Exprs& indices) const;
   [[nodiscard]] int64_t max_bytes() const;

@@ -93,7 +93,7 @@ Runner::Runner(std::shared_ptr<const onnx::Model> model, std::shared_ptr<device:
                CompileOptions options, std::map<std::string, Range> dims)
     : model_(std::move(model)),
       device_(std::move(device)),
-      options_(options),
+      options_(std::move(options)),
       dims_(std::move(dims)) {
   check_dims(model_->graph, dims_);
   if (options_.precision && !is_float(*options_.precision)) {
@@ -101,10 +101,9 @@ Runner::Runner(std::shared_ptr<const onnx::Model> model, std::shared_ptr<device:
   }
 }
 
-NamedResidents Runner::run(const NamedResidents& inputs, Log* log) {
-  Signature signature;
-  Residents ordered;
-  ir::SymbolValues symbols;
+std::vector<std::string> Runner::arrange(const NamedResidents& inputs, Signature& signature,
+                                         ir::SymbolValues& symbols) const {
+  std::vector<std::string> ordered;
   std::set<std::string> used;
   const onnx::Port* missing = nullptr;
   for (const onnx::Port& port : model_->graph.inputs) {
@@ -114,7 +113,7 @@ NamedResidents Runner::run(const NamedResidents& inputs, Log* log) {
           inputs.find(port.sequence ? member_name(port.name, found) : std::string(port.name));
       if (given == inputs.end()) break;
       signature.shapes.push_back(match(port, given->first, given->second, symbols));
-      ordered.push_back(given->second);
+      ordered.push_back(given->first);
       used.insert(given->first);
     }
     if (found == 0 && !port.optional && !port.sequence && missing == nullptr) missing = &port;
@@ -128,6 +127,58 @@ NamedResidents Runner::run(const NamedResidents& inputs, Log* log) {
   }
   if (missing != nullptr)
     refuse("the input '{}' ({}) is missing", missing->name, describe(*missing));
+  return ordered;
+}
+
+std::map<std::string, ir::Value> Runner::import(const std::map<std::string, ir::Value>& inputs,
+                                                const ir::Value& serial) const {
+  NamedResidents outlines;
+  for (const auto& [name, value] : inputs) {
+    Resident& outline = outlines[name] = {value->dtype};
+    for (const ir::Expr& size : value->shape) outline.shape.push_back(size->high);
+  }
+  Signature signature;
+  ir::SymbolValues symbols;
+  ir::Values ordered;
+  for (const std::string& name : arrange(outlines, signature, symbols))
+    ordered.push_back(inputs.at(name));
+  if (model_->random) ordered.push_back(serial);
+  return tracer_for(*model_, signature.counts)(ordered, [](const ir::Value&) -> ir::Array {
+    refuse(
+        "a shape, branch or loop of the model depends on the values of its inputs or on a size "
+        "that has a range, so it cannot be one plan or a part of a jit function");
+  });
+}
+
+std::map<std::string, ir::Value> Runner::declared_inputs() const {
+  std::map<std::string, ir::Value> inputs;
+  for (const onnx::Port& port : model_->graph.inputs) {
+    if (!port.shape || port.sequence)
+      refuse("a plan needs the shape of the input '{}', which the model does not give", port.name);
+    ir::Shape shape;
+    for (const onnx::Dimension& dimension : *port.shape) {
+      const auto range = dims_.find(std::string(dimension.name));
+      if (dimension.size < 0 && range == dims_.end()) {
+        refuse("a plan needs every size of the input '{}' ({}); give --dim NAME=N or NAME=LO..HI",
+               port.name, describe(port));
+      }
+      shape.push_back(dimension.size >= 0
+                          ? dimension.size
+                          : ir::symbol(range->first, range->second.low, range->second.high));
+    }
+    ops::check_shape("an input", shape);
+    inputs[std::string(port.name)] =
+        ir::input(onnx::storage_type(onnx::element_numbered(port.element)), shape);
+  }
+  return inputs;
+}
+
+NamedResidents Runner::run(const NamedResidents& inputs, Log* log) {
+  Signature signature;
+  ir::SymbolValues symbols;
+  Residents ordered;
+  for (const std::string& name : arrange(inputs, signature, symbols))
+    ordered.push_back(inputs.at(name));
   const std::scoped_lock lock(mutex_);
   if (model_->random) {
     signature.shapes.emplace_back();

@@ -17,6 +17,14 @@ class Runner {
 
   NamedResidents run(const NamedResidents& inputs, Log* log = nullptr);
 
+  /// The whole model as one graph on these inputs, which `run`'s checks apply to. `serial` numbers
+  /// the calls of a model that is random. Refuses a model whose graph depends on its inputs'
+  /// values.
+  [[nodiscard]] std::map<std::string, ir::Value> import(
+      const std::map<std::string, ir::Value>& inputs, const ir::Value& serial) const;
+  /// An input node for each port, with a symbol for each dimension that has a range.
+  [[nodiscard]] std::map<std::string, ir::Value> declared_inputs() const;
+
   [[nodiscard]] const onnx::Model& model() const { return *model_; }
   [[nodiscard]] const CompileOptions& options() const { return options_; }
 
@@ -28,6 +36,9 @@ class Runner {
     friend bool operator==(const Signature&, const Signature&) = default;
   };
 
+  /// Checks the inputs and gives their names in the model's order.
+  std::vector<std::string> arrange(const NamedResidents& inputs, Signature& signature,
+                                   ir::SymbolValues& symbols) const;
   ir::Shape match(const onnx::Port& port, const std::string& name, const Resident& given,
                   ir::SymbolValues& symbols) const;
   StagedProgram& program_for(const Signature& signature, const Residents& inputs);
@@ -37,7 +48,7 @@ class Runner {
   CompileOptions options_;
   std::map<std::string, Range> dims_;
   std::mutex mutex_;
-  std::uint64_t calls_ = 0;  ///< seeds the random operators
+  std::uint64_t calls_ = 0;                                  ///< seeds the random operators
   std::list<std::pair<Signature, StagedProgram>> programs_;  ///< the most recently used first
 };
 

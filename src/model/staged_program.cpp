@@ -21,7 +21,7 @@ StagedProgram::StagedProgram(ir::Values inputs, Tracer tracer,
     : inputs_(std::move(inputs)),
       tracer_(std::move(tracer)),
       device_(std::move(device)),
-      options_(options) {}
+      options_(std::move(options)) {}
 
 NamedResidents StagedProgram::run(const Residents& inputs, const ir::SymbolValues& symbols,
                                   Log* log) {

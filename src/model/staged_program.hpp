@@ -23,7 +23,8 @@ struct Step {
 
 /// Records a call for the tools.
 struct Log {
-  bool run_last = true;  ///< without, the last step has only its graph and the call no outputs
+  bool run_last = true;       ///< without, the last step has only its graph and the call no outputs
+  bool needs_weights = true;  ///< without, the constants in a graph may lack their data
   std::vector<Step> steps;
 };
 

@@ -167,6 +167,7 @@ void FusionState::add_foreign_result(const Value& node) {
 
 void FusionState::add_output(const Value& node, ir::Buffer buffer) {
   Lowered& lowered = (*this)[node];
+  buffer.node = node;
   program_.buffers.push_back(std::move(buffer));
   if (ir::product(node->shape).known() == 0) return;
   const bool computed = lowered.member && lowered.member->group->place.step >= 0;

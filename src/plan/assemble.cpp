@@ -138,8 +138,9 @@ void assemble(Plan& plan, const ir::Program& program, const std::vector<Call>& c
                             count_bytes(kernel, program.buffers), arena.producers[k],
                             kernel.tuning_key});
     for (const int id : keep_intermediates ? kernel.writes() : std::vector<int>()) {
-      std::erase_if(plan.probes,
-                    [&](const Probe& probe) { return probe.offset == arena.offsets[id]; });
+      std::erase_if(plan.probes, [&](const Probe& probe) {
+        return probe.buffer.node == program.buffers[id].node && probe.offset == arena.offsets[id];
+      });
       if (program.buffers[id].node)
         plan.probes.push_back({k, program.buffers[id], arena.offsets[id]});
     }

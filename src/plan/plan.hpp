@@ -16,7 +16,7 @@ struct KernelInfo {
   Digest tuning_key;
 };
 
-/// A node's value in the arena of a plan that keeps its intermediates.
+/// A node's value in an output, or in the arena of a plan that keeps its intermediates.
 struct Probe {
   int launch = 0;  ///< the last that writes it
   ir::Buffer buffer;

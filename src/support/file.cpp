@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstring>
+#include <ctime>
 #include <filesystem>
 
 #include "support/environment.hpp"
@@ -91,16 +92,22 @@ void write_file(const std::string& path, std::span<const std::string_view> parts
     if (file.get() >= 0 && write_all(file.get(), parts)) return;
     refuse("cannot write '{}': {}", path, std::strerror(errno));
   }
+  // A file with no name yet leaves nothing behind if the process is killed while writing it.
+  const std::string folder = std::filesystem::path(path).parent_path();
+  const Descriptor unnamed(
+      open(folder.empty() ? "." : folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
   static std::atomic<unsigned> serial{0};
-  std::string temporary;
-  int number = -1;
-  do {
-    temporary = fmt::format("{}.{}-{}.part", path, getpid(), serial++);
-    number = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  } while (number < 0 && errno == EEXIST);
-  const Descriptor file(number);
-  if (number < 0) refuse("cannot write '{}': {}", path, std::strerror(errno));
-  if (!write_all(number, parts) || rename(temporary.c_str(), path.c_str()) != 0) {
+  const std::string temporary =
+      fmt::format("{}.{}-{}-{}.part", path, getpid(), std::time(nullptr), serial++);
+  bool written = unnamed.get() >= 0 && write_all(unnamed.get(), parts) &&
+                 linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", unnamed.get()).c_str(), AT_FDCWD,
+                        temporary.c_str(), AT_SYMLINK_FOLLOW) == 0;
+  if (!written) {
+    const Descriptor named(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    if (named.get() < 0) refuse("cannot write '{}': {}", path, std::strerror(errno));
+    written = write_all(named.get(), parts);
+  }
+  if (!written || rename(temporary.c_str(), path.c_str()) != 0) {
     const int cause = errno;
     unlink(temporary.c_str());
     fail("cannot write '{}': {}", path, std::strerror(cause));

@@ -7,6 +7,7 @@
 #include "model/runner.hpp"
 #include "onnx/tensor_reader.hpp"
 #include "support/error.hpp"
+#include "tools/fault.hpp"
 #include "tools/tools.hpp"
 
 namespace frit::tools {
@@ -112,7 +113,7 @@ Difference compare(const Tensor& actual, const Tensor& expected, double relative
   return compare_arrays(api::download(actual), api::download(expected), relative, absolute);
 }
 
-Check check_model(const Model& model, const NamedTensors& inputs) {
+Check check_model(const Model& model, const NamedTensors& inputs, double tolerance) {
   model::Log log;
   const NamedTensors outputs = api::call(model, inputs, &log);
   device::Device& device = *api::Access::backend(model.options().device);
@@ -133,6 +134,13 @@ Check check_model(const Model& model, const NamedTensors& inputs) {
               ? (named++)->first
               : fmt::format("stage {} value {}", &step - log.steps.data(), index);
     }
+    const bool departs =
+        std::any_of(check.outputs.end() - count(expected), check.outputs.end(),
+                    [&](const Difference& output) { return output.relative_l2 > tolerance; });
+    if (!departs && model.options().precision != f16) continue;
+    arrays.resize(step.graph.inputs.size());
+    if (auto fault = find_fault(model, step, arrays, departs ? tolerance : INFINITY))
+      check.warnings.push_back(std::move(*fault));
   }
   return check;
 }

@@ -1,5 +1,8 @@
+#include <unistd.h>
+
 #include "api/access.hpp"
 #include "io/arrays.hpp"
+#include "plan/contents.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
 #include "tensor/shape.hpp"
@@ -31,6 +34,15 @@ NamedTensors random_inputs(const Model& model) {
 
 Tensor converted(const Tensor& tensor, DType dtype) {
   return api::upload(io::convert(api::download(tensor), dtype), tensor.device());
+}
+
+bool is_plan(const std::string& path) {
+  return access(path.c_str(), F_OK) == 0 && plan::is_plan(MappedFile(path).bytes());
+}
+
+std::pair<std::string, int> target_of(const Device& device) {
+  const Target& target = api::Access::backend(device)->target();
+  return {target.name, target.cores};
 }
 
 void save_text(const std::string& path, std::string_view text) { write_file(path, text); }

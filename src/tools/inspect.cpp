@@ -15,7 +15,7 @@ Inspection inspect(const Model& model, const NamedTensors& inputs, const std::st
   }
   model::Log log{.run_last = false};
   api::call(model, inputs, &log);
-  CompileOptions options = api::Access::runner(model).options();
+  CompileOptions options = api::compile_options(model);
   options.build = assembly;
   Inspection result{target.name, count(log.steps)};
   for (const model::Step& step : log.steps) {

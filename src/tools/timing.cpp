@@ -46,7 +46,7 @@ std::vector<Kernel> profile(const std::vector<model::Step>& steps, int runs) {
 Timing time_model(const Model& model, const NamedTensors& inputs, int runs, double seconds) {
   device::Device& device = *api::Access::backend(model.options().device);
   Timing timing;
-  model::Log log;
+  model::Log log{.needs_weights = false};
   const double started = now();
   api::call(model, inputs, &log);
   device.wait();

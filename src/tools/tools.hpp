@@ -14,6 +14,10 @@ Tensor converted(const Tensor& tensor, DType dtype);
 /// The file appears by rename, so a failure leaves the old one whole.
 void save_text(const std::string& path, std::string_view text);
 
+bool is_plan(const std::string& path);
+/// The name of a device's target, and its threads.
+std::pair<std::string, int> target_of(const Device& device);
+
 // Built-in models.
 
 /// The product of the inputs "a" [m, k] and "b" [k, n].
@@ -77,7 +81,9 @@ struct Check {
 };
 
 /// Runs the model on its device and on the reference interpreter.
-Check check_model(const Model& model, const NamedTensors& inputs);
+/// The warnings name the first kernel that overflows f16 or, if an output is off by more than
+/// `tolerance`, that departs from the reference.
+Check check_model(const Model& model, const NamedTensors& inputs, double tolerance);
 
 enum class Verdict : std::uint8_t { passed, failed, refused };
 

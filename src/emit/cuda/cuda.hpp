@@ -14,6 +14,7 @@ std::string print(const ir::Function& function, const Target& target, bool fast_
 /// Names the compiler and its options, for the key of a cached binary.
 std::string compiler_identity(const Target& target);
 /// Compiles a unit to a cubin. It needs no GPU, and several threads may call it at once.
-std::string compile(const std::string& source, const Target& target);
+/// A user's source gets the compiler's usual options, and the toolkit's headers if they are there.
+std::string compile(const std::string& source, const Target& target, bool is_users = false);
 
 }  // namespace frit::emit::cuda

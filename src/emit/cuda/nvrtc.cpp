@@ -81,7 +81,7 @@ std::string compiler_identity(const Target& target) {
   return fmt::format("NVRTC {}.{} {}", major, minor, join(options_for(target)));
 }
 
-std::string compile(const std::string& source, const Target& target) {
+std::string compile(const std::string& source, const Target& target, bool is_users) {
   const Nvrtc& api = nvrtc();
   ProgramHandle program = nullptr;
   api.check(api.create(&program, source.c_str(), "kernels.cu", 0, nullptr, nullptr));
@@ -93,7 +93,8 @@ std::string compile(const std::string& source, const Target& target) {
     api.check(read(program, bytes.data()));
     return bytes;
   };
-  const Texts options = options_for(target);
+  Texts options = options_for(target);
+  if (is_users) options = {options[0], "--std=c++17", "--include-path=/usr/local/cuda/include"};
   std::vector<const char*> pointers;
   for (const std::string& option : options) pointers.push_back(option.c_str());
   const Result result = api.compile(program, count(pointers), pointers.data());

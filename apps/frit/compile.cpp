@@ -1,0 +1,24 @@
+#include "commands.hpp"
+#include "loading.hpp"
+#include "text.hpp"
+
+namespace frit::program {
+
+int compile(const Arguments& arguments) {
+  ModelOptions options = model_options(arguments);
+  // A plan for any processor loads on the interpreter, and can be compiled again from there.
+  std::string target = arguments.target;
+  int threads = arguments.threads;
+  if (tools::is_plan(arguments.operands[0])) {
+    if (target.empty()) std::tie(target, threads) = tools::target_of(options.device);
+    options.device = Device("reference");
+  }
+  const Model model = load_model(arguments, options);
+  show_progress("compiling");
+  model.save(arguments.output,
+             {.target = target, .threads = threads, .self_test = arguments.self_test});
+  show_progress("");
+  return success;
+}
+
+}  // namespace frit::program

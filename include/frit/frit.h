@@ -1,0 +1,80 @@
+/* frit's C interface: load a plan or an ONNX model, bind memory to it, and run it. */
+#ifndef FRIT_FRIT_H
+#define FRIT_FRIT_H
+
+/* NOLINTBEGIN(modernize-*,readability-identifier-naming,performance-enum-size) */
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum frit_status {
+  FRIT_OK = 0,
+  FRIT_FAILED = 1,
+  FRIT_BAD_INPUT = 2,
+  FRIT_OUT_OF_MEMORY = 3
+} frit_status;
+
+typedef enum frit_dtype {
+  FRIT_UNKNOWN = -1,
+  FRIT_BOOL,
+  FRIT_I8,
+  FRIT_I16,
+  FRIT_I32,
+  FRIT_I64,
+  FRIT_U8,
+  FRIT_U16,
+  FRIT_U32,
+  FRIT_U64,
+  FRIT_F16,
+  FRIT_BF16,
+  FRIT_F32,
+  FRIT_F64
+} frit_dtype;
+
+/* One thread uses a model at a time. */
+typedef struct frit_model frit_model;
+
+/* Its pointers are valid as long as the model is. */
+typedef struct frit_port {
+  const char* name;
+  frit_dtype dtype;
+  int rank;             /* -1 if the model does not say */
+  const int64_t* shape; /* -1 for an open dimension */
+  int on_host;          /* run-time scalars: bound to host memory whatever the device */
+} frit_port;
+
+/* Why this thread's last failing call failed. Valid until its next one. */
+const char* frit_last_error(void);
+
+/* `device` is a name such as "cpu" or "cuda:1", or NULL for the default. */
+frit_status frit_load(const char* path, const char* device, frit_model** model);
+frit_status frit_load_from_memory(const void* bytes, size_t size, const char* device,
+                                  frit_model** model);
+/* Waits for queued runs. NULL is allowed. */
+void frit_free(frit_model* model);
+
+size_t frit_input_count(const frit_model* model);
+size_t frit_output_count(const frit_model* model);
+frit_status frit_input(const frit_model* model, size_t index, frit_port* port);
+frit_status frit_output(const frit_model* model, size_t index, frit_port* port);
+
+/* Binds memory that the device can reach, with no copy, until the name is bound again. `strides`
+ * are in elements, or NULL for row-major. Outputs that are not bound are dropped. */
+frit_status frit_bind_input(frit_model* model, const char* name, void* data, frit_dtype dtype,
+                            int rank, const int64_t* shape, const int64_t* strides);
+frit_status frit_bind_output(frit_model* model, const char* name, void* data, frit_dtype dtype,
+                             int rank, const int64_t* shape, const int64_t* strides);
+
+/* Queues one run. The bound memory is in use until frit_wait returns. */
+frit_status frit_run(frit_model* model);
+frit_status frit_wait(frit_model* model);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*,readability-identifier-naming,performance-enum-size) */
+
+#endif

@@ -1,0 +1,181 @@
+#pragma once
+
+#include <array>
+#include <frit/model.hpp>
+#include <functional>
+#include <tuple>
+
+namespace frit {
+
+struct JitOptions {
+  std::optional<DType> precision;  ///< of intermediate floats; by default their own
+  bool fast_math = false;
+  bool tune = false;
+};
+
+/// Nothing in here is part of the interface.
+namespace detail {
+
+class JitState;
+std::shared_ptr<JitState> make_jit_state(const JitOptions& options);
+void save_jit(JitState& state, const std::string& path, const PlanOptions& options);
+std::string jit_to_bytes(JitState& state, const PlanOptions& options);
+
+/// What a Tensor parameter accepts: a tensor, or numbers that reach the kernels as arguments.
+struct TensorArgument {
+  TensorArgument(const Tensor& given) : tensor(&given) {}
+  template <class Number>
+  requires std::is_arithmetic_v<Number> TensorArgument(const Number& number)
+      : numbers(&number), dtype(dtype_of<Number>()) {}
+  template <class Number, std::size_t size>
+  requires std::is_arithmetic_v<Number> TensorArgument(const std::array<Number, size>& array)
+      : numbers(array.data()), dtype(dtype_of<Number>()), length(size) {}
+
+  const Tensor* tensor = nullptr;
+  const void* numbers = nullptr;
+  DType dtype = f32;
+  std::int64_t length = -1;  ///< of a vector
+};
+
+/// One call, which has the function to itself while it lasts.
+class JitCall {
+ public:
+  explicit JitCall(JitState& state);
+  ~JitCall();
+  JitCall(const JitCall&) = delete;
+  JitCall& operator=(const JitCall&) = delete;
+
+  void add(const TensorArgument& argument);
+  void add_key(const void* bytes, std::size_t size);
+  /// Whether another function is being traced, which this one becomes a part of.
+  [[nodiscard]] bool is_nested() const { return nested_ != nullptr; }
+  /// Whether the function must run now: the signature is new, or the call is nested.
+  bool begin_trace();
+  Tensor next_parameter();
+  void add_result(const Tensor& result);
+  /// `skeleton` is the result without its tensors.
+  void end_trace(std::shared_ptr<const void> skeleton);
+  const void* run();
+  Tensor next_result();
+
+ private:
+  std::shared_ptr<JitState> nested_;
+  JitState& state_;
+};
+
+/// Calls `tensor` on each tensor in a value, and `key` on all else that tells it from other values.
+template <class Value, class OnTensor, class OnKey>
+void walk(Value& value, const OnTensor& tensor, const OnKey& key) {
+  using Plain = std::remove_const_t<Value>;
+  if constexpr (std::is_same_v<Plain, Tensor> || std::is_same_v<Plain, TensorArgument>) {
+    tensor(value);
+  } else if constexpr (std::is_arithmetic_v<Plain> || std::is_enum_v<Plain>) {
+    key(value);
+  } else if constexpr (requires { value.has_value(); }) {
+    key(value.has_value());
+    if (value) walk(*value, tensor, key);
+  } else if constexpr (requires { value.begin(); }) {
+    key(value.size());
+    for (auto& item : value) walk(item, tensor, key);
+  } else {
+    static_assert(
+        requires { std::tuple_size<Plain>::value; },
+        "jit takes and returns tensors, numbers, and standard containers of them");
+    std::apply([&](auto&... items) { (walk(items, tensor, key), ...); }, value);
+  }
+}
+
+template <class Value, class OnTensor>
+void walk(Value& value, const OnTensor& tensor) {
+  walk(value, tensor, [](const auto& /*key*/) {});
+}
+
+template <class Parameter>
+using ArgumentFor = std::conditional_t<std::is_same_v<std::decay_t<Parameter>, Tensor>,
+                                       TensorArgument, std::decay_t<Parameter>>;
+
+}  // namespace detail
+
+template <class Signature>
+class Jit;
+
+/// A function that is traced once per signature and then replayed with one submission per call.
+/// Copies share their traces, and calls from several threads take turns.
+template <class Result, class... Parameters>
+class Jit<Result(Parameters...)> {
+  static_assert(!std::is_reference_v<Result>, "a jit function must return by value");
+  static_assert(((!std::is_lvalue_reference_v<Parameters> ||
+                  std::is_const_v<std::remove_reference_t<Parameters>>)&&...),
+                "a jit function must take values or const references; change a tensor with assign");
+
+ public:
+  explicit Jit(std::function<Result(Parameters...)> function, const JitOptions& options = {})
+      : function_(std::move(function)), state_(detail::make_jit_state(options)) {}
+
+  Result operator()(const detail::ArgumentFor<Parameters>&... arguments) const {
+    detail::JitCall call(*state_);
+    (detail::walk(
+         arguments, [&](const detail::TensorArgument& argument) { call.add(argument); },
+         [&](const auto& key) { call.add_key(&key, sizeof(key)); }),
+     ...);
+    if (call.begin_trace()) {
+      if (call.is_nested()) return invoke(call, arguments...);
+      trace(call, arguments...);
+    }
+    [[maybe_unused]] const void* skeleton = call.run();
+    if constexpr (!std::is_void_v<Result>) {
+      Result result = *static_cast<const Result*>(skeleton);
+      detail::walk(result, [&](Tensor& tensor) { tensor = call.next_result(); });
+      return result;
+    }
+  }
+
+  /// Saves the function as it was last called, with its state as it is now. frit::load opens it.
+  void save(const std::string& path, const PlanOptions& options = {}) const {
+    detail::save_jit(*state_, path, options);
+  }
+  [[nodiscard]] std::string to_bytes(const PlanOptions& options = {}) const {
+    return detail::jit_to_bytes(*state_, options);
+  }
+
+ private:
+  static Tensor copy_of(const detail::TensorArgument& /*argument*/) { return {}; }
+  template <class Value>
+  static Value copy_of(const Value& value) {
+    return value;
+  }
+
+  Result invoke(detail::JitCall& call, const detail::ArgumentFor<Parameters>&... arguments) const {
+    std::tuple<std::decay_t<Parameters>...> parameters{copy_of(arguments)...};
+    detail::walk(parameters, [&](Tensor& tensor) { tensor = call.next_parameter(); });
+    return std::apply(function_, std::move(parameters));
+  }
+
+  void trace(detail::JitCall& call, const detail::ArgumentFor<Parameters>&... arguments) const {
+    if constexpr (std::is_void_v<Result>) {
+      invoke(call, arguments...);
+      call.end_trace(nullptr);
+    } else {
+      const auto result = std::make_shared<Result>(invoke(call, arguments...));
+      detail::walk(*result, [&](Tensor& tensor) {
+        call.add_result(tensor);
+        tensor = {};
+      });
+      call.end_trace(result);
+    }
+  }
+
+  std::function<Result(Parameters...)> function_;
+  std::shared_ptr<detail::JitState> state_;
+};
+
+template <class Signature>
+Jit(std::function<Signature>, const JitOptions&) -> Jit<Signature>;
+
+/// `function` must have declared parameter types, not `auto`.
+template <class Function>
+auto jit(Function function, const JitOptions& options = {}) {
+  return Jit(std::function(std::move(function)), options);
+}
+
+}  // namespace frit

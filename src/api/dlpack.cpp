@@ -1,0 +1,108 @@
+#include <dlpack/dlpack.h>
+
+#include <frit/blob.hpp>
+
+#include "api/access.hpp"
+#include "ir/kernel.hpp"
+#include "replay/trace.hpp"
+#include "support/error.hpp"
+
+namespace frit {
+namespace {
+
+constexpr std::uint8_t dlpack_bool = 6;  // newer than some packaged headers
+
+DLDataType dlpack_type(DType dtype) {
+  const int code = dtype == bf16      ? kDLBfloat
+                   : is_float(dtype)  ? kDLFloat
+                   : is_signed(dtype) ? kDLInt
+                                      : kDLUInt;
+  return {dtype == boolean ? dlpack_bool : static_cast<std::uint8_t>(code),
+          static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
+}
+
+DType dtype_from(DLDataType type) {
+  for (int number = 0; number <= static_cast<int>(f64); ++number) {
+    const DLDataType known = dlpack_type(static_cast<DType>(number));
+    if (known.code == type.code && known.bits == type.bits && type.lanes == 1)
+      return static_cast<DType>(number);
+  }
+  refuse("from_dlpack: no dtype has the code {} with {} bits and {} lanes", type.code, type.bits,
+         type.lanes);
+}
+
+DLDevice dlpack_device(const Device& device) {
+  const std::string name = device.name();
+  if (api::Access::backend(device)->is_host()) return {kDLCPU, 0};
+  return {kDLCUDA, std::stoi(name.substr(name.find(':') + 1))};
+}
+
+Device device_for(DLDevice place, const std::optional<Device>& chosen) {
+  const bool on_gpu = place.device_type == kDLCUDA;
+  if (!on_gpu && place.device_type != kDLCPU && place.device_type != kDLCUDAHost) {
+    refuse("from_dlpack: the device type {} is neither the CPU nor CUDA",
+           static_cast<int>(place.device_type));
+  }
+  if (!chosen) return Device(on_gpu ? fmt::format("cuda:{}", place.device_id) : "cpu");
+  if (on_gpu && chosen->name() != fmt::format("cuda:{}", place.device_id)) {
+    refuse("from_dlpack: the memory is on cuda:{}, not on {}", place.device_id, chosen->name());
+  }
+  return *chosen;
+}
+
+struct Export {
+  DLManagedTensor tensor{};
+  replay::Storage storage;
+};
+
+}  // namespace
+
+Tensor from_dlpack(DLManagedTensor* tensor, const std::optional<Device>& device) {
+  if (tensor == nullptr) refuse("from_dlpack: the tensor is a null pointer");
+  const DLTensor& view = tensor->dl_tensor;
+  if (view.ndim < 0 || (view.ndim > 0 && view.shape == nullptr))
+    refuse("from_dlpack: the tensor has no shape");
+  BlobOptions options{.release = [tensor] {
+    if (tensor->deleter != nullptr) tensor->deleter(tensor);
+  }};
+  if (view.strides != nullptr) options.strides.assign(view.strides, view.strides + view.ndim);
+  void* first = static_cast<std::byte*>(view.data) + view.byte_offset;
+  return from_blob(first, Shape(view.shape, view.shape + view.ndim), dtype_from(view.dtype),
+                   device_for(view.device, device), std::move(options));
+}
+
+DLManagedTensor* to_dlpack(const Tensor& tensor, const std::optional<Device>& consumer) {
+  replay::Trace::forbid("export a tensor");
+  auto exported = std::make_unique<Export>();
+  replay::Storage& storage = exported->storage =
+      *replay::storage_of(api::evaluated(api::Access::handle(tensor)));
+  const Device device = tensor.device();
+  if (!consumer) device.wait();
+  if (consumer && *consumer != device) consumer->wait_for(Event(device));
+  if (storage.strides.empty())
+    storage.strides = ir::evaluate_shape(ir::dense_strides(ir::to_shape(storage.shape)), {});
+  exported->tensor.dl_tensor = {storage.memory.get(),
+                                dlpack_device(device),
+                                tensor.rank(),
+                                dlpack_type(storage.dtype),
+                                storage.shape.data(),
+                                storage.strides.data(),
+                                0};
+  // The memory must not be reused while the consumer's queued work may still read it.
+  if (consumer && *consumer != device) {
+    storage.memory = {
+        storage.memory.get(), [memory = storage.memory, device, user = *consumer](std::byte*) {
+          try {
+            api::Access::backend(device)->wait_for(*api::Access::backend(user)->event(nullptr));
+          } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next call reports it
+          }
+        }};
+  }
+  exported->tensor.manager_ctx = exported.get();
+  exported->tensor.deleter = [](DLManagedTensor* self) {
+    delete static_cast<Export*>(self->manager_ctx);
+  };
+  return &exported.release()->tensor;
+}
+
+}  // namespace frit

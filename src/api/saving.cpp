@@ -1,0 +1,74 @@
+#include "api/saving.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "api/access.hpp"
+#include "interpret/reference.hpp"
+#include "plan/trial.hpp"
+#include "support/error.hpp"
+#include "tune.hpp"
+
+namespace frit::api {
+namespace {
+
+/// `names` are in the order of the function's arguments, or of the model's ports.
+void rename(std::vector<std::string*> names, const std::vector<std::string>& wanted,
+            std::string_view kind) {
+  if (wanted.empty()) return;
+  if (wanted.size() != names.size())
+    refuse("the plan has {} {}s, but {} names were given", names.size(), kind, wanted.size());
+  if (std::set(wanted.begin(), wanted.end()).size() != wanted.size())
+    refuse("two {}s were given the same name", kind);
+  for (std::size_t i = 0; i < names.size(); ++i) *names[i] = wanted[i];
+}
+
+void rename(plan::Contents& contents, const PlanOptions& options) {
+  std::vector<std::string*> inputs;
+  for (plan::Contents::Input& input : contents.inputs) {
+    if (!input.state) inputs.push_back(&input.name);
+  }
+  // Scalars go among the tensors by their generated names, which end in their positions.
+  for (replay::Scalars& scalars : contents.scalars) inputs.push_back(&scalars.name);
+  if (!contents.scalars.empty())
+    std::ranges::sort(inputs, {},
+                      [](const std::string* name) { return std::pair(name->size(), *name); });
+  rename(inputs, options.input_names, "input");
+  std::vector<std::string*> outputs;
+  for (std::string& name : contents.outputs) outputs.push_back(&name);
+  rename(outputs, options.output_names, "output");
+}
+
+}  // namespace
+
+plan::Encoded encode(Saved saved, const PlanOptions& options) {
+  plan::Contents& contents = saved.contents;
+  rename(contents, options);
+  const std::shared_ptr<device::Device>& device = Access::backend(saved.device);
+  Target target = device->target();
+  if (!options.target.empty() && options.target != target.name) {
+    if (saved.tune)
+      refuse("tuning needs the device itself, and {} is not {}", device->name(), options.target);
+    target = target_named(options.target);
+  }
+  if (options.threads < 0)
+    refuse("the number of threads must not be negative, but is {}", options.threads);
+  if (options.threads > 0 && target.family == Family::cpu) target.cores = options.threads;
+  contents.layouts.resize(contents.graph.inputs.size() + contents.graph.outputs.size());
+  CompileOptions compiling{contents.precision, contents.fast_math, saved.tune, saved.progress,
+                           contents.layouts};
+  compiling.reversible = true;
+  if (saved.tune) compiling.variants = tune(contents.graph, device, compiling);
+  contents.code = compile(contents.graph, target, compiling);
+  contents.target = target.name;
+  contents.test.reset();
+  if (options.self_test) {
+    plan::SelfTest& test =
+        contents.test.emplace(plan::SelfTest{plan::typical_symbols(contents.graph, false)});
+    test.inputs = plan::typical_inputs(contents.graph, test.symbols);
+    test.outputs = interpret::evaluate(contents.graph, test.inputs, test.symbols);
+  }
+  return plan::encode(contents);
+}
+
+}  // namespace frit::api

@@ -1,0 +1,156 @@
+#include "plan/contents.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "plan/records.hpp"
+#include "plan/sections.hpp"
+#include "support/error.hpp"
+
+namespace frit::plan {
+namespace {
+
+/// Where a constant of the graph is: in a buffer that unpacking yields, or else stored as it is.
+using Source = std::pair<int, std::optional<ir::Array>>;
+
+/// Whether an unpacked constant is the original, up to the rounding that packing did.
+bool restores(const ir::Array& unpacked, const ir::Array& original,
+              std::optional<DType> precision) {
+  if (!unpacked.data) return false;
+  if (view_of(unpacked) == view_of(original)) return true;
+  if (!is_float(original.dtype)) return false;
+  const DType narrowest = size_of(precision.value_or(f64)) < size_of(original.dtype)
+                              ? precision.value_or(f64)
+                              : original.dtype;
+  const double rounding = narrowest == bf16  ? 0x1p-8
+                          : narrowest == f16 ? 0x1p-11
+                          : narrowest == f32 ? 0x1p-21
+                                             : 0x1p-50;
+  double largest = 0;
+  double worst = 0;
+  for (int64_t position = 0, size = original.size(); position < size; ++position) {
+    const double wanted = original.get(position).real;
+    const double error = std::abs(unpacked.get(position).real - wanted);
+    if (!std::isfinite(error)) return false;
+    largest = std::max(largest, std::abs(wanted));
+    worst = std::max(worst, error);
+  }
+  return worst <= rounding * largest;
+}
+
+std::vector<Source> find_sources(const std::vector<ir::Array>& constants, const Plan& code,
+                                 std::optional<DType> precision) {
+  const ir::Buffers& buffers = code.unpacking.buffers;
+  const std::vector<ir::Array> unpacked = unpack(code.unpacking, code.weights);
+  std::multimap<const std::byte*, int> by_address;
+  for (int b = 0; b < count(buffers); ++b) by_address.emplace(buffers[b].data.data.get(), b);
+  std::vector<Source> sources;
+  for (const ir::Array& constant : constants) {
+    Source& source = sources.emplace_back(-1, constant);
+    for (auto [entry, end] = by_address.equal_range(constant.data.get());
+         entry != end && source.second; ++entry) {
+      const ir::Array& candidate = unpacked[entry->second];
+      if (candidate.dtype == constant.dtype && candidate.shape == constant.shape &&
+          restores(candidate, constant, precision))
+        source = {entry->second, std::nullopt};
+    }
+  }
+  return sources;
+}
+
+template <class Transfer>
+ir::Array written(const Transfer& fill) {
+  Archive archive;
+  fill(archive);
+  return bytes_of(archive.take_bytes());
+}
+
+const ir::Array& section(const Sections& sections, const std::string& name) {
+  const auto found = sections.find(name);
+  if (found == sections.end()) refuse("it lacks the section '{}'", name);
+  return found->second;
+}
+
+ir::Graph read_graph(const Sections& sections, std::vector<ir::Array> constants) {
+  ir::Graph graph;
+  Archive archive(section(sections, "graph"));
+  transfer_graph(archive, graph, constants);
+  return graph;
+}
+
+ir::Graph read_complete_graph(const Sections& sections) {
+  Unpacking unpacking;
+  std::vector<Source> sources;
+  Archive(section(sections, "packing"))(unpacking, sources);
+  const std::vector<ir::Array> unpacked = unpack(unpacking, section(sections, "weights"));
+  std::vector<ir::Array> constants;
+  for (const auto& [buffer, stored] : sources) {
+    Archive::require(stored || (buffer >= 0 && buffer < count(unpacked) && unpacked[buffer].data));
+    constants.push_back(stored ? *stored : unpacked[buffer]);
+  }
+  return read_graph(sections, std::move(constants));
+}
+
+void check_interface(const Contents& contents) {
+  const ir::Graph& graph = contents.graph;
+  Archive::require(contents.inputs.size() == graph.inputs.size() &&
+                   contents.outputs.size() <= graph.outputs.size() &&
+                   contents.layouts.size() == graph.inputs.size() + graph.outputs.size());
+  for (int i = 0; i < count(graph.inputs); ++i) {
+    const Contents::Input& input = contents.inputs[i];
+    Archive::require(input.updated_by < count(graph.outputs));
+    Archive::require(!input.state || (input.state->dtype == graph.inputs[i]->dtype &&
+                                      ir::to_shape(input.state->shape) == graph.inputs[i]->shape));
+  }
+}
+
+Contents read_contents(const ir::Array& file) {
+  const Sections sections = split_sections(file);
+  Contents contents;
+  Archive interface(section(sections, "interface"));
+  transfer_interface(interface, contents);
+  contents.graph = read_graph(sections, {});
+  check_interface(contents);
+  contents.complete_graph = [sections] { return read_complete_graph(sections); };
+  if (sections.contains("test")) Archive(section(sections, "test"))(contents.test.emplace());
+  Archive code(section(sections, "code"));
+  int revision = 0;
+  code(revision);
+  if (revision != code_revision) return contents;
+  code(contents.code.emplace());
+  contents.code->weights = section(sections, "weights");
+  return contents;
+}
+
+}  // namespace
+
+Encoded encode(const Contents& contents) {
+  Contents copy = contents;
+  Plan code = copy.code.value_or(Plan());
+  std::vector<ir::Array> constants;
+  Sections sections{{"weights", code.weights}};
+  sections["interface"] = written([&](Archive& archive) { transfer_interface(archive, copy); });
+  sections["graph"] =
+      written([&](Archive& archive) { transfer_graph(archive, copy.graph, constants); });
+  std::vector<Source> sources = find_sources(constants, code, copy.precision);
+  sections["packing"] = written([&](Archive& archive) { archive(code.unpacking, sources); });
+  int revision = code_revision;
+  sections["code"] = written([&](Archive& archive) { archive(revision, code); });
+  if (copy.test) sections["test"] = written([&](Archive& archive) { archive(*copy.test); });
+  return join_sections(sections);
+}
+
+Contents decode(const std::shared_ptr<const std::byte>& bytes, std::size_t size,
+                const std::string& what) {
+  try {
+    return read_contents({u8, {static_cast<int64_t>(size)}, bytes});
+  } catch (const OutOfMemory&) {
+    throw;
+  } catch (const InputError& error) {
+    refuse("cannot load the plan {}: {}", what, error.what());
+  } catch (const Error&) {
+    refuse("cannot load the plan {}: its contents are malformed", what);
+  }
+}
+
+}  // namespace frit::plan

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "ir/layout.hpp"
+#include "plan/plan.hpp"
+#include "replay/scalars.hpp"
+
+/// Plan files. docs/plans.md describes the format.
+namespace frit::plan {
+
+struct SelfTest {
+  ir::SymbolValues symbols;
+  std::vector<ir::Array> inputs, outputs;
+};
+
+struct Contents {
+  struct Input {
+    std::string name;
+    int updated_by = -1;             ///< the output that is assigned to it after each run
+    std::optional<ir::Array> state;  ///< the first value of an input that the plan keeps by itself
+  };
+
+  std::optional<DType> precision;
+  bool fast_math = false;
+  std::map<std::string, std::string> metadata;
+  ir::Graph graph;                   ///< once read, its constants have no data
+  std::vector<Input> inputs;         ///< one per input of the graph
+  std::vector<std::string> outputs;  ///< the names of its first outputs
+  std::vector<replay::Scalars> scalars;
+  ir::Layouts layouts;
+  std::string target;
+  std::optional<Plan> code;  ///< none if another release wrote it
+  std::optional<SelfTest> test;
+  std::function<ir::Graph()> complete_graph;  ///< once read: the graph with its constants
+};
+
+/// The bytes of a file, in pieces, so that the weights are never copied.
+class Encoded {
+ public:
+  void append(std::string bytes);
+  void append(const ir::Array& array);
+  void write(const std::string& path) const;
+  [[nodiscard]] std::string bytes() const;
+
+ private:
+  std::vector<std::shared_ptr<const void>> owners_;
+  std::vector<std::string_view> parts_;
+};
+
+/// `contents` has its code, compiled to be reversible.
+Encoded encode(const Contents& contents);
+
+/// Whether bytes begin as a plan does.
+bool is_plan(std::string_view bytes);
+/// The result refers to `bytes`, which must be aligned to 64 bytes. `what` names them in errors.
+Contents decode(const std::shared_ptr<const std::byte>& bytes, std::size_t size,
+                const std::string& what);
+
+}  // namespace frit::plan

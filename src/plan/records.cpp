@@ -1,0 +1,139 @@
+#include "plan/records.hpp"
+
+// Each record is taken apart by a structured binding, so that a new field cannot be forgotten.
+namespace frit::plan {
+
+static void transfer(Archive& archive, ir::ForeignCall::Argument& argument) {
+  archive(argument.tensor, argument.bits);
+}
+static void transfer(Archive& archive, ir::ForeignCall::Operand& operand) {
+  archive(operand.written, operand.strides);
+}
+
+static void transfer(Archive& archive, ir::Layout& layout) {
+  auto& [strides, alignment, replaces, overlaps] = layout;
+  archive(strides, alignment, replaces, overlaps);
+  Archive::require(alignment > 0);
+}
+
+static void transfer(Archive& archive, Contents::Input& input) {
+  auto& [name, updated_by, state] = input;
+  archive(name, updated_by, state);
+}
+
+static void transfer(Archive& archive, replay::Scalars& scalars) {
+  auto& [name, dtype, length, first] = scalars;
+  archive(name, dtype, length, first);
+  Archive::require(length <= replay::longest_scalar_vector);
+}
+
+static void transfer(Archive& archive, ir::Buffer& buffer) {
+  archive(buffer.dtype, buffer.shape, buffer.strides);
+}
+static void transfer(Archive& archive, ir::Store& store) {
+  archive(store.buffer, store.indices, store.value, store.valid);
+}
+static void transfer(Archive& archive, ir::Kernel& map) { archive(map.outer, map.stores); }
+
+static void transfer(Archive& archive, device::Word& word) { archive(word.slot, word.offset); }
+
+static void transfer(Archive& archive, WindowRange& window) {
+  auto& [stride, first, last] = window;
+  archive(stride, first, last);
+}
+
+static void transfer(Archive& archive, TensorMap<device::Word>& map) {
+  auto& [argument, offset, sizes, strides, box, windows] = map;
+  archive(argument, offset, sizes, strides, box, windows);
+}
+
+static void transfer(Archive& archive, device::Launch& launch) {
+  auto& [module, function, arguments, grid, block, shared_bytes, after, tensor_maps, starts_early] =
+      launch;
+  archive(module, function, arguments, grid, block, shared_bytes, after, tensor_maps, starts_early);
+}
+
+static void transfer(Archive& archive, KernelInfo& info) {
+  archive(info.name, info.origins, info.flops, info.bytes, info.producers);
+}
+
+namespace {
+
+void transfer_foreign(Archive& archive, ir::Node& node) {
+  ir::ForeignCall call = node.foreign ? *node.foreign : ir::ForeignCall();
+  auto& [name, target, binary, entry, grid, block, shared_bytes, arguments, tensors] = call;
+  archive(name, target, binary, entry, grid, block, shared_bytes, arguments, tensors);
+  node.foreign = std::make_shared<const ir::ForeignCall>(std::move(call));
+}
+
+void transfer_node(Archive& archive, ir::Node& node, std::vector<ir::Array>& constants) {
+  archive.named(node.primitive, ir::Primitive::foreign_result);
+  std::string origin = node.origin ? *node.origin : "";
+  archive(node.dtype, node.shape, node.op, node.axes, node.unique, origin);
+  if (archive.reading() && !origin.empty())
+    node.origin = std::make_shared<const std::string>(origin);
+  if (node.primitive == ir::Primitive::formula) archive(node.formula);
+  if (node.primitive == ir::Primitive::view)
+    archive(node.view.indices, node.view.valid, node.view.fill, node.view.inverse);
+  if (node.primitive == ir::Primitive::foreign) transfer_foreign(archive, node);
+  if (node.primitive != ir::Primitive::constant) return;
+  std::size_t position = constants.size();
+  if (!archive.reading()) constants.push_back(node.data);
+  archive(position);
+  if (!archive.reading() || constants.empty()) return;
+  Archive::require(position < constants.size() && constants[position].dtype == node.dtype &&
+                   ir::to_shape(constants[position].shape) == node.shape);
+  node.data = constants[position];
+}
+
+}  // namespace
+
+void transfer_graph(Archive& archive, ir::Graph& graph, std::vector<ir::Array>& constants) {
+  ir::Values nodes = graph.inputs;
+  nodes.insert(nodes.end(), graph.outputs.begin(), graph.outputs.end());
+  nodes = ir::topological_order(nodes);
+  std::unordered_map<ir::Value, std::size_t> numbers;
+  const auto transfer_references = [&](ir::Values& values) {
+    std::vector<std::size_t> positions;
+    for (const ir::Value& value : values) positions.push_back(numbers.at(value));
+    archive(positions);
+    values.clear();
+    for (const std::size_t position : positions) {
+      Archive::require(position < numbers.size());
+      values.push_back(nodes[position]);
+    }
+  };
+  const std::size_t size = archive.length(nodes.size());
+  for (std::size_t i = 0; i < size; ++i) {
+    const auto node =
+        archive.reading() ? std::make_shared<ir::Node>() : std::make_shared<ir::Node>(*nodes[i]);
+    transfer_node(archive, *node, constants);
+    transfer_references(node->inputs);
+    if (archive.reading()) nodes.push_back(node);
+    numbers.emplace(nodes[i], i);
+  }
+  transfer_references(graph.inputs);
+  transfer_references(graph.outputs);
+}
+
+void transfer_interface(Archive& archive, Contents& contents) {
+  archive(contents.precision, contents.fast_math, contents.metadata, contents.inputs,
+          contents.outputs, contents.scalars, contents.layouts, contents.target);
+}
+
+void transfer(Archive& archive, Unpacking& unpacking) {
+  auto& [buffers, offsets, kernels] = unpacking;
+  archive(buffers, offsets, kernels);
+}
+
+void transfer(Archive& archive, SelfTest& test) {
+  auto& [symbols, inputs, outputs] = test;
+  archive(symbols, inputs, outputs);
+}
+
+void transfer(Archive& archive, Plan& plan) {
+  archive(plan.inputs, plan.outputs, plan.sizes, plan.arena_bytes, plan.binaries, plan.launches,
+          plan.kernels);
+}
+
+}  // namespace frit::plan
