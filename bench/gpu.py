@@ -19,7 +19,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-
 from gpu_works import Prepared, Work, all_works
 
 GROUPS = ("batch1", "batch32", "gemm", "attention", "stream", "accuracy")
@@ -141,7 +140,9 @@ def report(works: list[Work], results: list[dict[str, float]]) -> None:
         else:
             speed = result["peer_us"] / result["frit_us"]
             speeds.setdefault(work.group, []).append(speed)
-            cells = f"{work.peer} | {result['frit_us']:.1f} | {result['peer_us']:.1f} | {speed:.2f}x"
+            cells = (
+                f"{work.peer} | {result['frit_us']:.1f} | {result['peer_us']:.1f} | {speed:.2f}x"
+            )
         print(f"| {work.name} | {cells} | {errors}{'' if is_right(result) else ' WRONG'} |")
     print()
     for group, values in speeds.items():

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+import export_models
 import numpy as np
-import onnx
 import torch
 import torch._inductor.config
-from onnx import TensorProto, helper
 
-import export_models
+import onnx
+from onnx import TensorProto, helper
 
 MODELS = ("resnet50", "efficientnet_b2", "bert_base", "vit_b_16")
 GEMMS = ((128, 352, 2112), (1024, 1024, 1024), (4096, 4096, 4096), (8192, 8192, 8192))
@@ -139,7 +139,9 @@ def all_works() -> list[Work]:
         for op, function in streams.items()
     ]
     works += [
-        Work(f"{name}, batch 1", "accuracy", "", partial(prepare_model, name, 1, compile_peer=False))
+        Work(
+            f"{name}, batch 1", "accuracy", "", partial(prepare_model, name, 1, compile_peer=False)
+        )
         for name in (*MODELS, "mobilenet_v2")
     ]
     return works

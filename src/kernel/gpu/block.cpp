@@ -51,9 +51,9 @@ void Block::await_launches() {
   if (!function().starts_early) return;
   // In this order at most two launches are resident. The other lets many pile up on whichever
   // multiprocessors are idle, and measured slower.
-  if (getenv("X_EARLY")) intrinsic(Intrinsic::allow_launches);
+
   intrinsic(Intrinsic::await_launches);
-  if (!getenv("X_LATE")) intrinsic(Intrinsic::allow_launches);
+  intrinsic(Intrinsic::allow_launches);
 }
 
 void Block::barrier() { intrinsic(Intrinsic::barrier); }

@@ -110,8 +110,8 @@ class Preparation {
     if (!is_weight(right_)) return;
     const Expr offset = offset_of(left_);
     Exprs axes = used_by(right_, joined(kernel_.outer, kernel_.inner));
-    std::ranges::stable_partition(axes,
-                                  [&](const Expr& axis) { return !is_contiguous(offset, axis); });
+    std::stable_partition(axes.begin(), axes.end(),
+                          [&](const Expr& axis) { return !is_contiguous(offset, axis); });
     right_ = ir::load(ir::materialize(program_, before_, axes, right_, storage_type()),
                       right_->dtype, axes);
   }
@@ -155,7 +155,7 @@ class Preparation {
     }
     const Sum sum{left_, right_, kernel_.inner};
     if (!find_taps()) try_copy(copy_channels_last(sum, kernel_.operand_type, program_, before_));
-    if (!find_taps() && engine_ == Engine::warpgroups && !getenv("X_NOROWS")) {
+    if (!find_taps() && engine_ == Engine::warpgroups) {
       try_copy(copy_window_rows(sum, kernel_.operand_type, kernel_.free_axis(), program_, before_));
     }
     if (!find_taps()) left_ = pack(program_, before_, left_, left_axes(0), kernel_.operand_type);

@@ -41,10 +41,10 @@ Shape choose_shape(const ir::Kernel& kernel, const Target& target) {
   const int64_t steps = ceil_div(keys, features > 128 ? 64 : 128);
   shape.keys = static_cast<int>(round_up(ceil_div(keys, steps), instruction_depth));
 
-  // Two warpgroups halve the copies; two blocks of one instead hide each other's start and end.
+  // Two warpgroups halve the copies, but also the number of blocks.
   const int64_t tiles = size_of(axes.batch)->high * ceil_div(size_of(axes.rows)->high, 128);
-  const bool is_large = features > panel || steps > 4 || getenv("X_ATT2");
-  shape.warpgroups = is_large && tiles >= target.cores && size_of(axes.rows)->high > 64 ? 2 : 1;
+
+  shape.warpgroups = tiles >= target.cores && size_of(axes.rows)->high > 64 ? 2 : 1;
   shape.resident = shape.warpgroups == 1 && features <= panel ? 2 : 1;
   shape.walkers = int64_t{target.cores} * shape.resident;
   const int64_t row_tiles = ceil_div(size_of(axes.rows)->high, shape.warpgroups * warpgroup_rows);

@@ -24,7 +24,7 @@ Operand right_operand(const ir::LocalKernel& local) {
 
 int choose_runs(const Operand& right, const Tiling& tiling) {
   const int runs = tiling.columns % 32 == 0 ? 8 : 4;
-  return tiling.split == 1 && can_make_runs(right, runs) && !getenv("X_NORUNS") ? runs : 2;
+  return tiling.split == 1 && can_make_runs(right, runs) ? runs : 2;
 }
 
 /// Row tiles that are walked together, so that the tiles in flight share operands in L2.
