@@ -107,12 +107,16 @@ class Interpreter {
     for (const auto& [id, array] : arrays) numbers[id] = add(array);
     const ir::Rule concrete = [&](const Expr& expr) -> Expr {
       if (expr->op == ir::Op::symbol) return ir::evaluate_size(expr, symbols_);
-      if (expr->op == ir::Op::axis) return axes.at(expr->id);
+      return expr->op == ir::Op::axis ? axes.at(expr->id) : expr;
+    };
+    // A pass of its own, since a select that folds to its load shows that load to a rule twice.
+    const ir::Rule renumber = [&](const Expr& expr) -> Expr {
       if (expr->op != ir::Op::load) return expr;
       return ir::load(numbers.at(expr->id), expr->dtype, {expr->args.begin() + 1, expr->args.end()},
                       expr->args[0]);
     };
-    kernel = kernel.transformed([&](const Expr& expr) { return ir::rewrite(expr, concrete); });
+    kernel = kernel.transformed(
+        [&](const Expr& expr) { return ir::rewrite(ir::rewrite(expr, concrete), renumber); });
     std::copy_if(axes.begin(), axes.end(), std::back_inserter(kernel.outer),
                  [](const Expr& axis) { return !axis.known(); });
     run_map(kernel, program.buffers, addresses, in_order);

@@ -37,7 +37,9 @@ def frit(
         if memory
         else None,
     )
-    assert status in (None, result.returncode), f"{result.returncode}\n{result.stdout}{result.stderr}"
+    assert status in (None, result.returncode), (
+        f"{result.returncode}\n{result.stdout}{result.stderr}"
+    )
     return result
 
 
@@ -68,11 +70,15 @@ def one_node(
     results = [f"out{index}" for index in range(outputs)]
     names = [key if value is not None else "" for key, value in inputs.items()]
     model = parse("main () => () {}", opset)
-    model.graph.node.append(onnx.helper.make_node(name, names, results, domain=domain, **attributes))
+    model.graph.node.append(
+        onnx.helper.make_node(name, names, results, domain=domain, **attributes)
+    )
     model.graph.output.extend(onnx.ValueInfoProto(name=result) for result in results)
     for key in filter(None, names):
         element = onnx.helper.np_dtype_to_tensor_dtype(inputs[key].dtype)
-        model.graph.input.append(onnx.helper.make_tensor_value_info(key, element, inputs[key].shape))
+        model.graph.input.append(
+            onnx.helper.make_tensor_value_info(key, element, inputs[key].shape)
+        )
     return model
 
 

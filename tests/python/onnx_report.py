@@ -29,7 +29,9 @@ def run_suite(suite: str, device: str) -> list[Result]:
     folders = sorted((ONNX_TESTS / suite).iterdir())
 
     def run_share(share: int) -> list[Result]:
-        result = frit("check", *folders[share::PROCESSES], "--device", device, "--json", status=None)
+        result = frit(
+            "check", *folders[share::PROCESSES], "--device", device, "--json", status=None
+        )
         assert result.returncode in (0, 1, 2), f"frit crashed: {result.stderr}"
         return json.loads(result.stdout)
 

@@ -73,7 +73,9 @@ def test_files_that_are_not_models(contents: bytes, cause: str, tmp_path: Path) 
     ],
 )
 def test_bad_nodes(body: str, cause: str, tmp_path: Path) -> None:
-    assert cause in refusal("run", save(parse(f"main (float[2, 3] x) => (y) {{ {body} }}"), tmp_path))
+    assert cause in refusal(
+        "run", save(parse(f"main (float[2, 3] x) => (y) {{ {body} }}"), tmp_path)
+    )
 
 
 def test_a_future_opset(tmp_path: Path) -> None:
@@ -174,7 +176,9 @@ def nested_branches(folder: Path, depth: int = 33) -> Path:
 
 def calls(folder: Path, depth: int, body: str) -> Path:
     header = '<domain: "local", opset_import: ["" : 18, "local" : 1]>'
-    functions = [f"{header} f{level + 1} (x) => (y) {{ {body.format(level)} }}" for level in range(depth - 1)]
+    functions = [
+        f"{header} f{level + 1} (x) => (y) {{ {body.format(level)} }}" for level in range(depth - 1)
+    ]
     functions.append(f"{header} f0 (x) => (y) {{ y = Neg(x) }}")
     main = f"main (float[1] x) => (y) {{ y = local.f{depth - 1}(x) }}"
     return save(parse(main, functions=" ".join(functions)), folder)
@@ -206,7 +210,9 @@ def filled(folder: Path, shape: list[int]) -> Path:
         (lambda folder: filled(folder, [2**40, 2**40]), "limit of 2^48"),
     ],
 )
-def test_limits_are_refused_at_once(make: Callable[[Path], Path], cause: str, tmp_path: Path) -> None:
+def test_limits_are_refused_at_once(
+    make: Callable[[Path], Path], cause: str, tmp_path: Path
+) -> None:
     model = make(tmp_path)
     start = time.monotonic()
     assert cause in refusal("run", model, "--device", "cpu", memory=2**30)
@@ -214,7 +220,9 @@ def test_limits_are_refused_at_once(make: Callable[[Path], Path], cause: str, tm
 
 
 def test_the_deepest_calls_run(tmp_path: Path) -> None:
-    assert run(calls(tmp_path, 100, "y = local.f{}(x)"), {"x": noise(1)}, tmp_path)["y"] == -noise(1)
+    assert run(calls(tmp_path, 100, "y = local.f{}(x)"), {"x": noise(1)}, tmp_path)["y"] == -noise(
+        1
+    )
 
 
 def test_a_failed_allocation_is_a_failed_run(tmp_path: Path) -> None:

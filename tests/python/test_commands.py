@@ -103,7 +103,11 @@ def test_arrays_as_people_save_them(form: str, tmp_path: Path) -> None:
     elif form == "pb":
         onnx.save_tensor(onnx.numpy_helper.from_array(x, "x"), path)
     else:
-        forms = {"fortran": np.asfortranarray(x), "big-endian": x.astype(">f4"), "f64": x.astype("f8")}
+        forms = {
+            "fortran": np.asfortranarray(x),
+            "big-endian": x.astype(">f4"),
+            "f64": x.astype("f8"),
+        }
         version = (int(form[-1]) if "version" in form else 1, 0)
         with path.open("wb") as file:
             np.lib.format.write_array(file, forms.get(form, x), version)
@@ -118,7 +122,9 @@ def test_narrow_integers_are_widened(tmp_path: Path) -> None:
     assert run(model, {"x": np.array([1, -2], np.int32)}, tmp_path)["y"].tolist() == [-1, 2]
 
 
-@pytest.mark.parametrize("mode, suffix", [("RGB", "png"), ("RGBA", "png"), ("L", "png"), ("RGB", "jpg")])
+@pytest.mark.parametrize(
+    "mode, suffix", [("RGB", "png"), ("RGBA", "png"), ("L", "png"), ("RGB", "jpg")]
+)
 def test_pictures_are_scaled_cropped_and_normalised(mode: str, suffix: str, tmp_path: Path) -> None:
     model = save(parse("main (float[n, 3, 16, 16] x) => (y) { y = Identity(x) }"), tmp_path)
     coarse = Image.fromarray(np.random.default_rng(0).integers(0, 256, (6, 9, 3), np.uint8))

@@ -66,10 +66,11 @@ def test_minilm_after_the_transformer_optimiser(device: str, tmp_path: Path) -> 
 
 
 def test_minilm_quantised(device: str, tmp_path: Path) -> None:
-    from onnxruntime.quantization import quantize_dynamic
+    from onnxruntime.quantization import QuantType, quantize_dynamic
 
     source, model = download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), tmp_path / "int8.onnx"
-    quantize_dynamic(source, model, reduce_range=True)
+    # Unsigned weights, since ONNX Runtime's products with signed ones saturate on AVX2.
+    quantize_dynamic(source, model, ["MatMul"], weight_type=QuantType.QUInt8)
     for size in SENTENCES:
         inputs = sentences(*size)
         (exact,), (expected,) = peer(source, inputs).values(), peer(model, inputs).values()
@@ -102,7 +103,9 @@ def pretrained(name: str) -> tuple[Any, dict[str, Any]]:
         model = transformers.ResNetForImageClassification.from_pretrained("microsoft/resnet-50")
         inputs, call = picture, lambda x: model(x).logits
     elif name == "vit":
-        model = transformers.ViTForImageClassification.from_pretrained("google/vit-base-patch16-224")
+        model = transformers.ViTForImageClassification.from_pretrained(
+            "google/vit-base-patch16-224"
+        )
         inputs, call = picture, lambda x: model(x).logits
     elif name == "detr":
         model = transformers.DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50")

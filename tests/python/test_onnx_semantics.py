@@ -100,7 +100,11 @@ CASES: list[tuple[str, dict[str, Any], dict[str, Any]]] = [
     ("GroupNormalization", IMAGE | {"s": noise(2), "b": noise(2)}, {"num_groups": 2}),
     ("RNN", recurrent(1), {"outputs": 2, "activations": ["Relu", "Tanh"], **BOTH_WAYS}),
     ("GRU", recurrent(3), {"outputs": 2, "linear_before_reset": 1, **BOTH_WAYS}),
-    ("LSTM", recurrent(4, c=noise(2, 3, 4), p=noise(2, 12)), {"outputs": 3, "clip": 2.0, **BOTH_WAYS}),
+    (
+        "LSTM",
+        recurrent(4, c=noise(2, 3, 4), p=noise(2, 12)),
+        {"outputs": 3, "clip": 2.0, **BOTH_WAYS},
+    ),
     (
         "RoiAlign",
         IMAGE | {"r": floats(0, 0, 8, 6, 2, 1, 3, 12).reshape(2, 4), "i": np.array([1, 0])},
@@ -122,7 +126,13 @@ CASES: list[tuple[str, dict[str, Any], dict[str, Any]]] = [
     (
         "com.microsoft.EmbedLayerNormalization",
         {"ids": whole(0, 9, np.int32, 2, 5), "segments": MASK, "words": noise(9, 32)}
-        | {"places": noise(7, 32), "kinds": noise(2, 32), "s": noise(32), "b": noise(32), "m": MASK},
+        | {
+            "places": noise(7, 32),
+            "kinds": noise(2, 32),
+            "s": noise(32),
+            "b": noise(32),
+            "m": MASK,
+        },
         {"outputs": 2},
     ),
     ("com.microsoft.Attention", PROJECTION | {"m": MASK}, {"num_heads": 4}),
@@ -204,22 +214,26 @@ def test_weights_that_are_listed_as_inputs(tmp_path: Path) -> None:
     assert run(save(model, tmp_path), {"x": floats(1, 2)}, tmp_path)["y"].tolist() == [2, 6]
 
 
+BRANCHES_AND_LOOPS = """main (float[3] x) => (float[3] y, float[n] totals, int64[1, m] found)
+    <float limit = {100}, bool go = {1}> {
+      start = Abs(x)
+      grown, totals = Loop("", go, start) <body = step (int64 i, bool c, float[3] v)
+          => (bool more, float[3] w, float total) {
+        w = Add(v, v) total = ReduceSum<keepdims = 0>(w) more = Less(total, limit) }>
+      lowest = ReduceMin<keepdims = 0>(x)
+      signed = Cast<to = 9>(lowest)
+      y = If(signed) <then_branch = a () => (float[3] t) { t = Add(grown, start) },
+                      else_branch = b () => (float[3] e) { e = Neg(grown) }>
+      found = NonZero(x) }"""
+
+
 def test_each_call_takes_its_own_branch_and_trip_count(device: str, tmp_path: Path) -> None:
-    graph = """main (float[3] x) => (float[3] y, float[n] totals, int64[1, m] found)
-        <float limit = {100}, bool go = {1}> {
-          start = Abs(x)
-          grown, totals = Loop("", go, start) <body = step (int64 i, bool c, float[3] v)
-              => (bool more, float[3] w, float total) {
-            w = Add(v, v) total = ReduceSum<keepdims = 0>(w) more = Less(total, limit) }>
-          lowest = ReduceMin<keepdims = 0>(x)
-          signed = Cast<to = 9>(lowest)
-          y = If(signed) <then_branch = a () => (float[3] t) { t = Add(grown, start) },
-                          else_branch = b () => (float[3] e) { e = Neg(grown) }>
-          found = NonZero(x) }"""
     calls = [floats(1, 2, 3), floats(0, 0, 90), floats(1, 2, 3.5), floats(0, 1, 0), floats(1, 2, 3)]
     # More paths than the model keeps.
     calls += [floats(0, 1, 1) / 2**power for power in range(20)]
-    assert_calls_match_peer(parse(graph), [{"x": x} for x in calls], tmp_path, "--device", device)
+    assert_calls_match_peer(
+        parse(BRANCHES_AND_LOOPS), [{"x": x} for x in calls], tmp_path, "--device", device
+    )
 
 
 @pytest.mark.parametrize("ranged", [True, False])
@@ -239,7 +253,9 @@ def test_open_sizes(ranged: bool, device: str, tmp_path: Path) -> None:
           y = Add(flat, ramp) }"""
     model = parse(graph)
     model.graph.initializer.append(onnx.numpy_helper.from_array(abs(noise(2, 2, 3, 3)), "w"))
-    calls = [{"x": abs(noise(batch, 2, side, 6))} for batch, side in ((1, 3), (4, 20), (2, 7), (1, 3))]
+    calls = [
+        {"x": abs(noise(batch, 2, side, 6))} for batch, side in ((1, 3), (4, 20), (2, 7), (1, 3))
+    ]
     ranges = ("--dim", "batch=1..4", "--dim", "side=3..20") if ranged else ()
     options = ("--device", device, *ranges)
     shown = assert_calls_match_peer(model, calls, tmp_path, *options, env={"FRIT_DEBUG": "3"})
@@ -256,7 +272,8 @@ def test_a_recurrence_over_a_range_of_lengths(tmp_path: Path) -> None:
 def test_a_long_chain(tmp_path: Path) -> None:
     model = parse("main (int32[1] v0) => (v100000) <int32 one = {1}> {}")
     model.graph.node.extend(
-        onnx.helper.make_node("Add", [f"v{step}", "one"], [f"v{step + 1}"]) for step in range(100000)
+        onnx.helper.make_node("Add", [f"v{step}", "one"], [f"v{step + 1}"])
+        for step in range(100000)
     )
     inputs = {"v0": np.array([5], np.int32)}
     assert run(save(model, tmp_path), inputs, tmp_path, "--device", "cpu")["v100000"] == [100005]

@@ -8,7 +8,9 @@ from onnx_report import DISAGREEMENTS, MARK, PAGE, generate, run_suite
 
 def test_node_tests_give_the_documented_results(device: str) -> None:
     results = run_suite("node", device)
-    failed = {result["name"]: result["reason"] for result in results if result["verdict"] == "failed"}
+    failed = {
+        result["name"]: result["reason"] for result in results if result["verdict"] == "failed"
+    }
     assert failed.keys() == DISAGREEMENTS.keys(), failed
     documented = PAGE.read_text().partition(MARK)[2]
     assert generate(results) == documented, "run tests/python/onnx_report.py if this is intended"

@@ -1,0 +1,38 @@
+"""Runs each libFuzzer target, seeded with the files that the other tests write."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import ROOT, noise, one_node, parse, save
+from test_onnx_semantics import BRANCHES_AND_LOOPS, CASES
+
+SECONDS = int(os.environ.get("FRIT_FUZZ_SECONDS", "60"))
+
+
+def seed_onnx(folder: Path) -> None:
+    save(parse(BRANCHES_AND_LOOPS), folder)
+    for number, (op, inputs, settings) in enumerate(CASES):
+        save(one_node(op, inputs, **settings), folder, f"{number}.onnx")
+
+
+def seed_arrays(folder: Path) -> None:
+    np.save(folder / "plain.npy", noise(2, 3) > 0)
+    np.save(folder / "fortran.npy", np.asfortranarray(noise(2, 3).astype(">f8")))
+    np.savez(folder / "stored.npz", a=noise(2), b=np.arange(3))
+    np.savez_compressed(folder / "deflated.npz", a=np.zeros((9, 9), np.int16))
+
+
+SEEDERS = {"onnx": seed_onnx, "arrays": seed_arrays}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("reader", SEEDERS)
+def test_reader_survives(reader: str, tmp_path: Path) -> None:
+    SEEDERS[reader](tmp_path)
+    program = ROOT / f"build-sanitize/bin/fuzz_{reader}"
+    options = [f"-max_total_time={SECONDS}", "-timeout=25", f"-artifact_prefix={program}-"]
+    result = subprocess.run([program, *options, tmp_path], capture_output=True, errors="replace")
+    assert result.returncode == 0, result.stderr[-4000:]
