@@ -61,7 +61,7 @@ void flatten(const std::string& name, const onnx::Item& item,
 }
 
 Tracer tracer_for(const onnx::Model& model, const std::vector<int>& counts) {
-  return [&model, counts](const ir::Values& inputs, const Oracle& oracle) {
+  return [&model, counts](const ir::Values& inputs, const ops::Oracle& oracle) {
     onnx::Items items;
     auto next = inputs.begin();
     for (int index = 0; index < count(counts); ++index) {
@@ -143,11 +143,11 @@ std::map<std::string, ir::Value> Runner::import(const std::map<std::string, ir::
   for (const std::string& name : arrange(outlines, signature, symbols))
     ordered.push_back(inputs.at(name));
   if (model_->random) ordered.push_back(serial);
-  return tracer_for(*model_, signature.counts)(ordered, [](const ir::Value&) -> ir::Array {
-    refuse(
-        "a shape, branch or loop of the model depends on the values of its inputs or on a size "
-        "that has a range, so it cannot be one plan or a part of a jit function");
-  });
+  return tracer_for(*model_, signature.counts)(
+      ordered,
+      ops::Oracle::refusing(
+          "a shape, branch or loop of the model depends on the values of its inputs or on a size "
+          "that has a range, so it cannot be one plan or a part of a jit function"));
 }
 
 std::map<std::string, ir::Value> Runner::declared_inputs() const {

@@ -3,15 +3,15 @@
 #include "compile.hpp"
 #include "model/cutter.hpp"
 #include "model/resident.hpp"
+#include "tensor/tracing.hpp"
 
 namespace frit::model {
 
 using NamedResidents = std::map<std::string, Resident>;
 
-/// Asks for the contents of a value in the call that is being traced.
-using Oracle = std::function<ir::Array(const ir::Value&)>;
 /// Builds the outputs from the inputs. It must build the same graph for the same answers.
-using Tracer = std::function<std::map<std::string, ir::Value>(const ir::Values&, const Oracle&)>;
+using Tracer =
+    std::function<std::map<std::string, ir::Value>(const ir::Values&, const ops::Oracle&)>;
 
 /// One compiled graph as a call ran it.
 struct Step {
@@ -40,26 +40,37 @@ class StagedProgram {
 
  private:
   struct Stage {
+    ir::Exprs assumptions;
     std::optional<Piece> piece;  ///< none if the question is about a register
     std::shared_ptr<plan::Executable> executable;
-    int question = -1;                ///< a register, or -1 in a last stage
-    std::map<std::string, int> next;  ///< by the answer's shape and bytes
+    int question = -1;  ///< a register, or -1 in a last stage
+    bool asks_size = false;
+    std::map<std::string, int> next;  ///< by Answer::key
     std::vector<std::string> names;   ///< of a last stage's outputs
   };
 
   struct Call {
     Residents registers;
-    const ir::SymbolValues& symbols;
+    ir::SymbolValues symbols;  ///< the caller's, and one for each size that became a symbol
     Log* log;
+    ir::Exprs sizes;  ///< those symbols
+  };
+
+  struct Answer {
+    std::string key;  ///< equal for answers that lead to the same graph
+    ir::Array contents;
+    ir::Expr size;
   };
 
   std::optional<NamedResidents> replay(Call& call);
   NamedResidents trace(Call& call);
+  Answer ask(Stage& stage, Call& call);
   void execute(Stage& stage, Call& call);
   NamedResidents conclude(Stage& stage, Call& call);
   std::shared_ptr<plan::Executable> prepare_shared(const ir::Graph& graph);
 
   ir::Values inputs_;
+  ir::Exprs input_symbols_;
   Tracer tracer_;
   std::shared_ptr<device::Device> device_;
   CompileOptions options_;

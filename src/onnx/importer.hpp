@@ -21,7 +21,7 @@ class Importer {
   };
 
   /// `serial` is a u64 scalar that numbers the calls. Only a model that is `random` needs it.
-  Importer(const Model& model, Oracle oracle, ir::Value serial)
+  Importer(const Model& model, ops::Oracle oracle, ir::Value serial)
       : model_(model), knowledge_(std::move(oracle)), serial_(std::move(serial)) {}
 
   /// One item per input of the model gives one per output.

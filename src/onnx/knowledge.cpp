@@ -207,9 +207,13 @@ ir::Array Knowledge::contents(const Value& value) {
     refuse("a list of {} numbers is too long to steer an operator", ir::to_string(value->shape));
   }
   if (is_constant(value) && facts.largest <= most_interpreted) return interpret::evaluate(value);
-  ir::Array array = oracle_(value);
+  ir::Array array = oracle_.contents(value);
   if (ir::known_shape(value->shape)) facts.answer = from_array(array);
   return array;
+}
+
+Expr Knowledge::length(const Value& value) {
+  return uses_input(value) ? oracle_.size(value) : sizes(value).at(0);
 }
 
 Exprs Knowledge::sizes(const Value& value) {

@@ -2,19 +2,15 @@
 
 #include <unordered_map>
 
-#include "ir/node.hpp"
+#include "tensor/tracing.hpp"
 
 namespace frit::onnx {
-
-/// Computes a value from the inputs of the call in progress. The graph being built is then valid
-/// only for calls in which the value is the same.
-using Oracle = std::function<ir::Array(const ir::Value&)>;
 
 /// What is known about values while a graph is imported. It folds shape arithmetic, and turns to
 /// the oracle for what depends on the contents of the inputs.
 class Knowledge {
  public:
-  explicit Knowledge(Oracle oracle) : oracle_(std::move(oracle)) {}
+  explicit Knowledge(ops::Oracle oracle) : oracle_(std::move(oracle)) {}
 
   /// A constant or a formula of symbols if the value is small and known; otherwise itself.
   ir::Value fold(const ir::Value& value);
@@ -23,6 +19,9 @@ class Knowledge {
   ir::Array contents(const ir::Value& value);
   /// The elements of an integer tensor as sizes, symbolic where they come from shapes.
   ir::Exprs sizes(const ir::Value& value);
+  /// An i64 scalar that counts something, as a size. One that depends on inputs may be a symbol.
+  ir::Expr length(const ir::Value& value);
+  bool uses_input(const ir::Value& value) { return facts_of(value).uses_input; }
 
  private:
   /// Nodes are held weakly, since whoever cuts the graph into stages counts their users.
@@ -37,7 +36,7 @@ class Knowledge {
   Facts& facts_of(const ir::Value& value);
   std::optional<ir::Exprs> symbolic_elements(const ir::Value& value);
 
-  Oracle oracle_;
+  ops::Oracle oracle_;
   std::unordered_map<const ir::Node*, Facts> facts_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "ir/traverse.hpp"
 #include "support/error.hpp"
+#include "tensor/tracing.hpp"
 
 namespace frit::ops {
 namespace {
@@ -58,7 +59,7 @@ void check_rank(std::string_view name, const Value& value, int low, int high) {
 }
 
 int64_t fixed_size(std::string_view name, const Expr& size) {
-  if (const auto known = size.known()) return *known;
+  if (const auto known = Assumptions::pin(size)) return *known;
   refuse("{}: needs a fixed size, but got {}; give that dimension no range", name,
          ir::to_string(size));
 }
@@ -88,7 +89,8 @@ Axes axis_range(int first, int last) {
 
 bool same_size(const Expr& a, const Expr& b) {
   if (a == b) return true;
-  return !(a.known() && b.known()) && always_zero(a - b);
+  if (a.known() && b.known()) return false;
+  return always_zero(a - b) || Assumptions::accept(ir::equal(a, b));
 }
 
 bool same_shape(const Shape& a, const Shape& b) { return std::ranges::equal(a, b, same_size); }
@@ -101,8 +103,11 @@ Shape broadcast_shapes(std::string_view name, const Shape& a, const Shape& b) {
     const Expr& other = shorter[shorter.size() - back];
     if (size.known() == 1) {
       size = other;
-    } else if (other.known() != 1 && !same_size(size, other)) {
-      refuse("{}: cannot broadcast {} with {}", name, ir::to_string(a), ir::to_string(b));
+    } else if (other.known() != 1 && !same_size(size, other) && !same_size(other, 1)) {
+      if (!same_size(size, 1)) {
+        refuse("{}: cannot broadcast {} with {}", name, ir::to_string(a), ir::to_string(b));
+      }
+      size = other;
     }
   }
   return result;

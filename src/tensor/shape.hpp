@@ -37,7 +37,7 @@ Axes resolve_axes(std::string_view name, const Integers& axes, int rank);
 /// first, first + 1, ... last - 1.
 Axes axis_range(int first, int last);
 
-/// Whether two sizes are equal for every value of their symbols.
+/// Whether two sizes are equal for every value of their symbols, or under the Assumptions.
 bool same_size(const Expr& a, const Expr& b);
 bool same_shape(const Shape& a, const Shape& b);
 Shape broadcast_shapes(std::string_view name, const Shape& a, const Shape& b);

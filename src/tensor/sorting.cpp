@@ -8,6 +8,7 @@
 #include "tensor/indexing.hpp"
 #include "tensor/math.hpp"
 #include "tensor/reductions.hpp"
+#include "tensor/tracing.hpp"
 #include "tensor/views.hpp"
 
 // A sort by ranks: every element counts those that precede it and moves there. Short runs count
@@ -107,7 +108,7 @@ Value argsort(const Value& source, int axis, bool descending) {
 }
 
 Selection top_k(const Value& source, const Expr& k, int axis, bool largest) {
-  if (k->low < 0 || ir::less(source->shape.at(axis), k)->high != 0) {
+  if (!Assumptions::accept(ir::in_range(k, source->shape.at(axis) + 1))) {
     refuse("top_k: cannot take {} elements from axis {} of {}", ir::to_string(k), axis,
            describe(source));
   }

@@ -103,8 +103,9 @@ Value broadcast_to(const Value& source, const Shape& shape) {
   for (int back = 1; fits && back <= count(own); ++back) {
     Expr& size = own[own.size() - back];
     if (size.known() == 1) continue;
-    fits = same_size(size, shape[shape.size() - back]);
-    size = shape[shape.size() - back];
+    const bool kept = same_size(size, shape[shape.size() - back]);
+    fits = kept || same_size(size, 1);
+    size = kept ? shape[shape.size() - back] : 1;
   }
   if (!fits) refuse("cannot broadcast {} to {}", describe(source), ir::to_string(shape));
   if (const auto element = uniform_element(source)) return ir::formula(shape, *element);
@@ -143,7 +144,7 @@ Value squeeze(const Value& source, const Axes& axes) {
   for (int axis = 0; axis < source->rank(); ++axis) {
     if (std::ranges::count(axes, axis) == 0) {
       shape.push_back(source->shape[axis]);
-    } else if (source->shape[axis].known() != 1) {
+    } else if (!same_size(source->shape[axis], 1)) {
       refuse("squeeze: axis {} of {} does not have size 1", axis, describe(source));
     }
   }

@@ -1,7 +1,6 @@
 #include <frit/error.hpp>
 
 #include "onnx/importer.hpp"
-#include "support/error.hpp"
 #include "tensor/shape.hpp"
 
 namespace frit {
@@ -21,8 +20,8 @@ void import(std::string bytes) {
     const onnx::Item item(ir::input(onnx::storage_type(element), shape), element);
     inputs.push_back(port.sequence ? onnx::Item::sequence({item}) : item);
   }
-  const onnx::Oracle oracle = [](const ir::Value&) -> ir::Array { refuse("there are no inputs"); };
-  onnx::Importer(*model, oracle, ir::input(u64, {})).run(inputs);
+  onnx::Importer(*model, ops::Oracle::refusing("there are no inputs"), ir::input(u64, {}))
+      .run(inputs);
 }
 
 }  // namespace

@@ -42,7 +42,9 @@ def run_suite(suite: str, device: str) -> list[Result]:
 def generate(results: list[Result]) -> str:
     verdicts = Counter(result["verdict"] for result in results)
     causes = Counter(
-        re.sub(r"^.*?: (?:(?:input|tensor) '.*?': )?| for the fractional .*|;.*", "", result["reason"])
+        re.sub(
+            r"^.*?: (?:(?:input|tensor) '.*?': )?| for the fractional .*|;.*", "", result["reason"]
+        )
         for result in results
         if result["verdict"] == "refused"
     )

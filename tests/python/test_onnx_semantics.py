@@ -6,7 +6,16 @@ from typing import Any
 import numpy as np
 import onnx
 import pytest
-from harness import assert_calls_match_peer, assert_matches_peer, noise, one_node, parse, run, save
+from harness import (
+    assert_calls_match_peer,
+    assert_matches_peer,
+    noise,
+    one_node,
+    parse,
+    refusal,
+    run,
+    save,
+)
 
 
 def floats(*values: float) -> Any:
@@ -260,6 +269,37 @@ def test_open_sizes(ranged: bool, device: str, tmp_path: Path) -> None:
     options = ("--device", device, *ranges)
     shown = assert_calls_match_peer(model, calls, tmp_path, *options, env={"FRIT_DEBUG": "3"})
     assert shown.count("=== after import") == (1 if ranged else 3)
+
+
+def test_related_ranges_compile_once(device: str, tmp_path: Path) -> None:
+    graph = """main (float[past] cache, float[new] x, float[total] mask) => (float[n] y)
+        { all = Concat<axis = 0>(cache, x) y = Mul(all, mask) }"""
+    sizes = [(0, 5, 5), (5, 1, 6), (300, 7, 307), (2, 2, 1), (4, 4, 8)]
+    calls = [{"cache": noise(a), "x": noise(b), "mask": noise(c)} for a, b, c in sizes]
+    ranges = ("--dim", "past=0..999", "--dim", "new=1..99", "--dim", "total=1..999")
+    options = ("--device", device, *ranges)
+    shown = assert_calls_match_peer(
+        parse(graph), calls, tmp_path, *options, env={"FRIT_DEBUG": "3"}
+    )
+    # The mask of one element broadcasts, which is another graph, and the last call changes back.
+    assert shown.count("=== after import") == 3
+    np.savez(tmp_path / "in.npz", cache=noise(2), x=noise(2), mask=noise(3))
+    assert "broadcast" in refusal(
+        "run", tmp_path / "model.onnx", "-i", tmp_path / "in.npz", *options
+    )
+
+
+def test_similar_counts_share_their_code(device: str, tmp_path: Path) -> None:
+    graph = """main (float[64] x) => (float[a] y, float[b] z) <float zero = {0}, float one = {1}> {
+          kept = Greater(x, zero) few = Compress(x, kept) same = Compress(x, kept) y = Mul(few, same)
+          end = ReduceMax<keepdims = 0>(x) z = Range(zero, end, one) }"""
+    calls = [{"x": np.arange(top - 63, top + 1, dtype=np.float32) * 3} for top in (17, 21, 19)]
+    options = ("--device", device)
+    shown = assert_calls_match_peer(
+        parse(graph), calls, tmp_path, *options, env={"FRIT_DEBUG": "3"}
+    )
+    # One stage for each of the three counts, and the last.
+    assert shown.count("=== after import") <= 4
 
 
 def test_a_recurrence_over_a_range_of_lengths(tmp_path: Path) -> None:

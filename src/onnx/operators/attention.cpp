@@ -21,7 +21,8 @@ Results standard_attention(const Call& call) {
     check_rank("the mask", call[3], 1, 4);
     const Expr excluded = ir::number(call[3]->dtype, is_float(call[3]->dtype) ? -INFINITY : 0);
     const Expr missing = keys - call[3]->shape.back();
-    require(missing->low >= 0, call, "a mask that is no longer than the keys");
+    require(Assumptions::accept(ir::less_equal(0, missing)), call,
+            "a mask that is no longer than the keys");
     scores = mask_scores(scores, pad_axis(call[3], call[3]->rank() - 1, 0, missing, excluded));
   }
   if (call.flag("is_causal")) {
@@ -31,28 +32,36 @@ Results standard_attention(const Call& call) {
   stages.push_back(scores);
   stages.push_back(attention_weights(scores, call.has(3) || call.has(6)));
   const DType dtype = query->dtype;
-  const Value result = astype(matmul(astype(stages[3], value->dtype), for_each_head(value, query)), dtype);
-  const int64_t shown = bounded("qk_matmul_output_mode", call.integer("qk_matmul_output_mode", 0), 0, 3);
-  return Values{call[0]->rank() == 3 ? merge_heads(result) : result, key, value, astype(stages[shown], dtype)};
+  const Value result =
+      astype(matmul(astype(stages[3], value->dtype), for_each_head(value, query)), dtype);
+  const int64_t shown =
+      bounded("qk_matmul_output_mode", call.integer("qk_matmul_output_mode", 0), 0, 3);
+  return Values{call[0]->rank() == 3 ? merge_heads(result) : result, key, value,
+                astype(stages[shown], dtype)};
 }
 
 Results flex_attention(const Call& call) {
   const auto modified = [&](Name graph, const Value& x) {
     if (!call.has(graph)) return x;
     const Items outputs = call.run(graph, {x});
-    require(outputs.size() == 1 && outputs[0].value && same_shape(outputs[0].value->shape, x->shape),
-            call, "subgraphs that keep the shape of the scores");
+    require(
+        outputs.size() == 1 && outputs[0].value && same_shape(outputs[0].value->shape, x->shape),
+        call, "subgraphs that keep the shape of the scores");
     return outputs[0].value;
   };
   Value scores = scores_of(call, call(0, 4), call(1, 4));
-  scores = astype(scores, storage_type(call.element("softmax_precision", element_of(scores->dtype))));
-  const Value weights = modified("prob_mod", attention_weights(modified("score_mod", scores), false));
+  scores =
+      astype(scores, storage_type(call.element("softmax_precision", element_of(scores->dtype))));
+  const Value weights =
+      modified("prob_mod", attention_weights(modified("score_mod", scores), false));
   return astype(matmul(weights, for_each_head(call(2, 4), call[0])), call[2]->dtype);
 }
 
 Results rotary_embedding(const Call& call) {
   const Value x = split_heads(call, call[0], "num_heads");
-  const auto angles = [&](int input) { return call.has(3) ? take(call(input, 2), call(3, 2), 0) : call[input]; };
+  const auto angles = [&](int input) {
+    return call.has(3) ? take(call(input, 2), call(3, 2), 0) : call[input];
+  };
   const int64_t rotated = call.integer("rotary_embedding_dim", 0);
   check_rank("input 1", call[1], 2, 3);
   require(same_size(call[1]->shape.back() * 2, rotated == 0 ? x->shape[3] : rotated), call,
@@ -65,14 +74,18 @@ Results rotary_embedding(const Call& call) {
 Results linear_attention(const Call& call) {
   const int rule = call.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
   const Value query = widen(split_heads(call, call(0, 3), "q_num_heads"));
-  const auto per_head = [&](int input) { return widen(split_heads(call, call(input, 3), "kv_num_heads")); };
+  const auto per_head = [&](int input) {
+    return widen(split_heads(call, call(input, 3), "kv_num_heads"));
+  };
   const Value key = per_head(1);
   const Value value = per_head(2);
   const Value decay = rule < 2 ? exp(per_head(4)) : nullptr;
-  const Value rate = rule % 2 == 0 ? expand_dims(transpose(widen(call(5, 3)), {0, 2, 1}), {3}) : nullptr;
+  const Value rate =
+      rule % 2 == 0 ? expand_dims(transpose(widen(call(5, 3)), {0, 2, 1}), {3}) : nullptr;
   const Shape shape{key->shape[0], key->shape[1], key->shape[3], value->shape[3]};
   Value state = call.has(3) ? broadcast_to(widen(call[3]), shape) : full(shape, key->dtype, 0);
-  const int64_t steps = bounded("the sequence length", fixed_size("LinearAttention", key->shape[2]), 1, most_steps);
+  const int64_t steps =
+      bounded("the sequence length", fixed_size("LinearAttention", key->shape[2]), 1, most_steps);
   Values outputs;
   for (int64_t step = 0; step < steps; ++step) {
     const auto row = [&](const Value& x) { return expand_dims(pick(x, 2, step), {2}); };
@@ -93,7 +106,8 @@ Results causal_convolution(const Call& call) {
   const Expr history = call(1, 3)->shape[2] - 1;
   const Shape state{x->shape[0], x->shape[1], history};
   check_shape("the state", state);
-  const Value all = concatenate({call.has(3) ? broadcast_to(call[3], state) : full(state, x->dtype, 0), x}, 2);
+  const Value all =
+      concatenate({call.has(3) ? broadcast_to(call[3], state) : full(state, x->dtype, 0), x}, 2);
   Value result = affine(conv(all, call[1], {}, fixed_size("conv", x->shape[1])), nullptr,
                         call.has(2) ? along(call[2], 1, 3) : nullptr);
   if (call.choice("activation", {"none", "silu", "swish"}) != 0) {
@@ -116,11 +130,13 @@ Value split_heads(const Call& call, const Value& x, Name heads) {
   check_rank("a query, key or value", x, 3, 4);
   if (x->rank() == 4) return x;
   const int64_t number = bounded(heads, call.integer(heads), 1);
-  return transpose(reshape_to(x, {x->shape[0], x->shape[1], number, x->shape[2] / number}), {0, 2, 1, 3});
+  return transpose(reshape_to(x, {x->shape[0], x->shape[1], number, x->shape[2] / number}),
+                   {0, 2, 1, 3});
 }
 
 Value merge_heads(const Value& x) {
-  return reshape_to(transpose(x, {0, 2, 1, 3}), {x->shape[0], x->shape[2], x->shape[1] * x->shape[3]});
+  return reshape_to(transpose(x, {0, 2, 1, 3}),
+                    {x->shape[0], x->shape[2], x->shape[1] * x->shape[3]});
 }
 
 Value for_each_head(const Value& x, const Value& query) {
@@ -134,7 +150,8 @@ Value extend(const Value& past, const Value& x) { return past ? concatenate({pas
 
 Value scores_of(const Call& call, const Value& query, const Value& key) {
   const double scale = call.real("scale", 0);
-  return attention_scores(query, for_each_head(key, query), scale == 0 ? nullptr : full({}, f64, scale));
+  return attention_scores(query, for_each_head(key, query),
+                          scale == 0 ? nullptr : full({}, f64, scale));
 }
 
 Value capped(const Call& call, const Value& scores) {
@@ -153,8 +170,9 @@ Value rotate(const Value& x, const Value& cosines, const Value& sines, bool inte
   shape[across] = 2;
   const Value paired = reshape_to(parts[0], shape);
   const Value signs = astype(iota(shape, across) * 2 - 1, paired->dtype);
-  const Value turned = affine(paired, expand_dims(cosines, {1, across}), nullptr) +
-                       affine(flip(paired, across) * signs, expand_dims(sines, {1, across}), nullptr);
+  const Value turned =
+      affine(paired, expand_dims(cosines, {1, across}), nullptr) +
+      affine(flip(paired, across) * signs, expand_dims(sines, {1, across}), nullptr);
   return astype(concatenate({reshape_to(turned, parts[0]->shape), parts[1]}, 3), x->dtype);
 }
 

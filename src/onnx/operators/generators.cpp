@@ -25,25 +25,27 @@ Results constant_of_shape(const Call& call) {
   return Item(broadcast_to(scalar(fill.value), shape), fill.narrow);
 }
 
-Results range(const Call& call) {
-  const DType dtype = call[0]->dtype;
-  Expr length;
-  if (is_float(dtype)) {
-    const double steps = std::ceil((call.known_real(1) - call.known_real(0)) / call.known_real(2));
-    require(steps <= static_cast<double>(max_elements), call, "a finite number of steps");
-    length = static_cast<int64_t>(std::max(steps, 0.0));
-  } else {
-    const int64_t step = bounded("the step", call.known_integer(2), -max_elements, max_elements);
-    require(step != 0, call, "a step other than 0");
-    const Expr distance = call.size(1) - call.size(0);
-    length = ir::maximum(ir::ceil_div(step > 0 ? distance : -distance, std::abs(step)), 0);
+/// The length of a Range. One that comes from shapes stays an expression of their symbols.
+Expr range_length(const Call& call, const Value& start, const Value& limit, const Value& step) {
+  Knowledge& knowledge = call.importer.knowledge();
+  if (is_float(step->dtype)) {
+    const Value steps = ceil((astype(limit, f64) - astype(start, f64)) / astype(step, f64));
+    const Value number = astype(relu(steps), i64);
+    if (knowledge.uses_input(number)) return knowledge.length(number);
+    return call.reveal(number);
   }
+  const int64_t stride = bounded("the step", call.reveal(step), -max_elements, max_elements);
+  require(stride != 0, call, "a step other than 0");
+  const Value distance = astype(limit, i64) - astype(start, i64);
+  return knowledge.length(relu(-floor_divide(stride > 0 ? -distance : distance, std::abs(stride))));
+}
+
+Results range(const Call& call) {
+  const DType wide = compute_type(call[0]->dtype);
+  const auto operand = [&](int input) { return astype(scalar(call[input]), wide); };
+  const Expr length = range_length(call, operand(0), operand(1), operand(2));
   check_shape("the range", {length});
-  const DType wide = compute_type(dtype);
-  const auto operand = [&](int input) {
-    return astype(scalar(call.importer.knowledge().fold(call[input])), wide);
-  };
-  return astype(operand(0) + astype(iota({length}), wide) * operand(2), dtype);
+  return astype(operand(0) + astype(iota({length}), wide) * operand(2), call[0]->dtype);
 }
 
 DType result_type(const Call& call, DType fallback) {

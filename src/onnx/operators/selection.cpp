@@ -13,7 +13,7 @@ Value count_true(const Value& mask, const Axes& axes) { return sum(astype(mask, 
 /// The row-major positions of the true elements.
 Value find_true(const Call& call, const Value& mask) {
   const Value flat = flattened(astype(mask, boolean));
-  return true_positions(flat, call.reveal(count_true(flat, {0})));
+  return true_positions(flat, call.importer.knowledge().length(count_true(flat, {0})));
 }
 
 /// One vector per axis.
@@ -42,9 +42,10 @@ Results unique(const Call& call) {
   const int axis = call.has("axis") ? call.axis(0) : 0;
   const Expr length = source->shape[axis];
   const Value moved = move_axis(source, axis, 0);
-  const int64_t width = bounded("the size of a slice",
-                                fixed_size("unique", ir::product(part_of(moved->shape, 1, moved->rank()))),
-                                0, widest_unique_slice);
+  const int64_t width =
+      bounded("the size of a slice",
+              fixed_size("unique", ir::product(part_of(moved->shape, 1, moved->rank()))), 0,
+              widest_unique_slice);
   const Value rows = reshape_to(moved, {length, width});
   Value order = iota({length});
   for (int64_t column = width - 1; column >= 0; --column) {
@@ -65,7 +66,8 @@ Results unique(const Call& call) {
     groups = take(argsort(appearance, 0), groups, 0);
   }
   return Values{take(source, firsts, axis), firsts,
-                put_along_axis(full({length}, i64, 0), order, groups, 0, Op::constant, true), counts};
+                put_along_axis(full({length}, i64, 0), order, groups, 0, Op::constant, true),
+                counts};
 }
 
 /// [..., boxes, 4] gives the intersection over union of every pair, [..., boxes, boxes].
@@ -95,8 +97,10 @@ Results suppress_boxes(const Call& call) {
           "four numbers for each box that has a score");
   if (!call.has(2) || ir::product(scores->shape).known() == 0) return full({0, 3}, i64, 0);
   const Value eligible = call.has(4) ? less(scalar(call[4]), scores) : ~isnan(scores);
-  const int64_t bound = call.reveal_bound(reduction(Op::maximum, count_true(eligible, {2}), {0, 1}));
-  const Value ranked = where(eligible, scores, ir::formula({}, ir::identity(Op::maximum, scores->dtype)));
+  const int64_t bound =
+      call.reveal_bound(reduction(Op::maximum, count_true(eligible, {2}), {0, 1}));
+  const Value ranked =
+      where(eligible, scores, ir::formula({}, ir::identity(Op::maximum, scores->dtype)));
   const Value order = narrow(argsort(ranked, 2, true), 2, 0, ir::minimum(scores->shape[2], bound));
   const Value candidates = take_along_axis(eligible, order, 2);
   const Value boxes = gather_nd(call[0], expand_dims(order, {3}), 1);
