@@ -34,7 +34,7 @@ def relative_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
 
 
 def call_frit(program: Path, verb: str, work: Prepared, *flags: str) -> str:
-    command = [str(program), verb, str(work.model), "-i", str(work.inputs), "--device", "cuda"]
+    command = [str(program.resolve()), verb, str(work.model), "-i", str(work.inputs), "--device", "cuda"]
     return subprocess.run([*command, *flags], check=True, stdout=subprocess.PIPE, text=True).stdout
 
 

@@ -139,6 +139,10 @@ std::vector<GpuCase> window_cases() {
            convolution({1, 18, 15, 32}, {64, 32, 3, 5}, window({2, 3}, {2, 1}, {2, 1}))),
       make("conv_pointwise_strided", "im2col", 1,
            convolution({2, 14, 14, 128}, {96, 128, 1, 1}, window({2, 2}, {}))),
+      // An odd number of tiles of 64 rows or of 128, so that a pair of blocks has one tile past the
+      // end.
+      make("conv_single_image", "im2col", 1,
+           convolution({1, 18, 17, 64}, {128, 64, 3, 3}, window({}, {1, 1}))),
       make("conv_1d", "im2col", 1, convolution({2, 99, 24}, {32, 24, 5}, window({2}, {2}))),
       make("conv_3d", "im2col", 1,
            convolution({2, 5, 6, 7, 16}, {24, 16, 3, 2, 3}, window({1, 2, 1}, {1, 0, 1}))),

@@ -190,8 +190,8 @@ TEST_P(CudaTilings, MatchReference) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Cases, CudaTilings,
-                         testing::Values("product", "linear_with_residual", "deep_product", "conv",
-                                         "symbolic_rows"),
+                         testing::Values("product", "linear_with_residual", "deep_product",
+                                         "conv_single_image", "symbolic_rows"),
                          name_of_test);
 
 }  // namespace

@@ -84,7 +84,9 @@ Exprs SharedTile::coordinates(const Source& source, int panel_index) const {
   if (windows.empty()) {
     result.push_back(transposed() ? source.channel : source.row);
   } else {
-    const Exprs position = ir::unflatten(source.row, operand_.positions);
+    // A box may run past the last window, but one that starts past it is an illegal instruction.
+    const Expr row = ir::minimum(source.row, ir::product(operand_.positions) - 1);
+    const Exprs position = ir::unflatten(row, operand_.positions);
     for (int d = 0; d < count(windows); ++d) {
       result.push_back(position[count(windows) - d] * windows[d].stride + windows[d].first);
     }
