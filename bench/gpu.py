@@ -19,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+
 from gpu_works import Prepared, Work, all_works
 
 GROUPS = ("batch1", "batch32", "gemm", "attention", "stream", "accuracy")

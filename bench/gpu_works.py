@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-import export_models
 import numpy as np
+import onnx
 import torch
 import torch._inductor.config
-
-import onnx
 from onnx import TensorProto, helper
+
+import export_models
 
 MODELS = ("resnet50", "efficientnet_b2", "bert_base", "vit_b_16")
 GEMMS = ((128, 352, 2112), (1024, 1024, 1024), (4096, 4096, 4096), (8192, 8192, 8192))

@@ -23,6 +23,8 @@ struct CachedRoutine;
 }
 
 struct Device::State {
+  explicit State(std::shared_ptr<device::Device> opened) : backend(std::move(opened)) {}
+
   std::shared_ptr<device::Device> backend;
   std::mutex mutex;
   std::list<std::shared_ptr<api::CachedRoutine>> routines;  ///< of recent evaluations, last first

@@ -96,7 +96,7 @@ api::Saved describe(const Model& model) {
 Model Access::wrap(std::shared_ptr<const onnx::Model> source, const ModelOptions& options) {
   replay::Trace::forbid("load a model");
   Model model;
-  model.state_ = std::make_shared<Model::State>(options);
+  model.state_ = std::make_shared<Model::State>(Model::State{options});
   const CompileOptions compiling{options.precision, options.fast_math, options.tune,
                                  options.progress};
   model.state_->runner = std::make_unique<model::Runner>(std::move(source), backend(options.device),
@@ -109,7 +109,7 @@ Model Access::wrap(std::shared_ptr<const std::byte> plan, std::size_t bytes,
                    const std::string& what, const ModelOptions& options) {
   replay::Trace::forbid("load a model");
   Model model;
-  model.state_ = std::make_shared<Model::State>(options);
+  model.state_ = std::make_shared<Model::State>(Model::State{options});
   model.state_->plan = std::make_unique<PlanModel>(plan::decode(std::move(plan), bytes, what), what,
                                                    model.state_->options);
   return model;

@@ -5,6 +5,7 @@
 #include "interpret/reference.hpp"
 #include "ir/traverse.hpp"
 #include "support/error.hpp"
+#include "tensor/shape.hpp"
 
 namespace frit::onnx {
 namespace {
@@ -219,7 +220,12 @@ Expr Knowledge::length(const Value& value) {
 Exprs Knowledge::sizes(const Value& value) {
   if (facts_of(value).uses_symbol) {
     if (auto elements = symbolic_elements(value)) {
-      for (Expr& element : *elements) element = ir::cast(element, i64);
+      for (Expr& element : *elements) {
+        element = ir::cast(element, i64);
+        // A size that went through a float has no bounds to plan memory by.
+        if (element->high <= ops::max_elements && element->low >= -ops::max_elements) continue;
+        if (const auto pinned = ops::Assumptions::pin(element)) element = *pinned;
+      }
       return *elements;
     }
   }

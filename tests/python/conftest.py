@@ -2,6 +2,7 @@ import json
 import os
 
 import pytest
+
 from harness import frit
 
 

@@ -52,8 +52,8 @@ def generate(results: list[Result]) -> str:
         "",
         "## ONNX's node tests",
         "",
-        f"Of the {len(results):,} node tests in onnx 1.22.0, {verdicts['passed']:,} pass on `cpu` at"
-        " the suite's tolerances,",
+        f"Of the {len(results):,} node tests in onnx 1.22.0, {verdicts['passed']:,} pass on `cpu`"
+        " at the suite's tolerances,",
         f"{verdicts['refused']} are refused and {verdicts['failed']} disagree.",
         "",
         "| Disagreement | Why |",

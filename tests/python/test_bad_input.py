@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+
 from harness import frit, noise, parse, refusal, run, save
 
 ADD = "main (float[2, n] a, float[2, n] b) => (y) { y = Add(a, b) }"
@@ -191,6 +192,13 @@ def many_nodes(folder: Path) -> Path:
     return save(model, folder)
 
 
+def endless(folder: Path) -> Path:
+    graph = """main (float[1] x) => (y) <int64 trips = {2000000}, bool go = {1}> {
+        y = Loop(trips, go, x) <body = step (int64 i, bool c, float[1] v) => (bool d, float[1] w)
+            { d = Identity(c) w = Neg(v) }> }"""
+    return save(parse(graph), folder)
+
+
 def filled(folder: Path, shape: list[int]) -> Path:
     body = f"s = Constant<value_ints = {shape}>() y = ConstantOfShape(s)"
     return save(parse(f"main () => (y) {{ {body} }}"), folder)
@@ -204,6 +212,7 @@ def filled(folder: Path, shape: list[int]) -> Path:
         (lambda folder: calls(folder, 101, "y = local.f{}(x)"), "limit of 100"),
         (lambda folder: calls(folder, 2, "y = local.f1(x)"), "recursive"),
         (lambda folder: calls(folder, 40, "t = local.f{0}(x) y = local.f{0}(t)"), "1000000 nodes"),
+        (endless, "limit of 1000000"),
         (many_nodes, "limit of 1000000"),
         (lambda folder: filled(folder, [1] * 17), "limit of 16"),
         (lambda folder: filled(folder, [2**20, 2**20]), "limit of 16 GiB"),

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from harness import frit, noise, parse, run, save
 from PIL import Image
+
+from harness import frit, noise, parse, run, save
 
 DOUBLE = "main (float[2, 3] x) => (float[2, 3] y) { y = Add(x, x) }"
 

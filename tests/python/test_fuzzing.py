@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import ROOT, noise, one_node, parse, save
+
+from harness import ROOT, frit, noise, one_node, parse, save
 from test_onnx_semantics import BRANCHES_AND_LOOPS, CASES
 
 SECONDS = int(os.environ.get("FRIT_FUZZ_SECONDS", "60"))
@@ -25,7 +26,13 @@ def seed_arrays(folder: Path) -> None:
     np.savez_compressed(folder / "deflated.npz", a=np.zeros((9, 9), np.int16))
 
 
-SEEDERS = {"onnx": seed_onnx, "arrays": seed_arrays}
+def seed_plan(folder: Path) -> None:
+    graph = "main (float[n, 2] x) => (y) <float[2, 2] w = {1, 2, 3, 4}> { y = MatMul(x, w) }"
+    model = save(parse(graph), folder)
+    frit("compile", model, "--device", "cpu", "--dim", "n=1..4", "-o", folder / "seed.frit")
+
+
+SEEDERS = {"onnx": seed_onnx, "arrays": seed_arrays, "plan": seed_plan}
 
 
 @pytest.mark.full

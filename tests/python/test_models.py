@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 import pytest
+
 from harness import ROOT, assert_matches_peer, noise, parse, peer, relative_error, run, save
 
 pytestmark = pytest.mark.full
@@ -99,6 +100,7 @@ def pretrained(name: str) -> tuple[Any, dict[str, Any]]:
     import transformers
 
     picture = {"pixel_values": noise(1, 3, 224, 224)}
+    call: Any
     if name == "resnet50":
         model = transformers.ResNetForImageClassification.from_pretrained("microsoft/resnet-50")
         inputs, call = picture, lambda x: model(x).logits
@@ -117,12 +119,14 @@ def pretrained(name: str) -> tuple[Any, dict[str, Any]]:
         model = transformers.GPT2LMHeadModel.from_pretrained("openai-community/gpt2")
         inputs = {"input_ids": tokens(1, 3), "past": noise(12, 2, 1, 12, 9, 64)}
 
-        def call(input_ids: Any, past: Any) -> Any:
+        def decode(input_ids: Any, past: Any) -> Any:
             cache = transformers.DynamicCache()
             for layer in range(12):
                 cache.update(past[layer, 0], past[layer, 1], layer)
             logits = model(input_ids, past_key_values=cache, use_cache=True).logits
             return logits, torch.stack([torch.stack([at.keys, at.values]) for at in cache.layers])
+
+        call = decode
 
     class Wrapper(torch.nn.Module):
         def __init__(self) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import onnx
 import pytest
+
 from harness import (
     assert_calls_match_peer,
     assert_matches_peer,
@@ -61,7 +62,7 @@ MASK = np.array([[1, 1, 1, 1, 1], [1, 1, 1, 0, 0]], np.int32)
 PROJECTION = {"x": TOKENS, "w": noise(32, 96) / 6, "b": noise(96)}
 BYTES = {"a": whole(0, 256, np.uint8, 5, 32), "b": whole(-60, 60, np.int8, 32, 8)}
 NORM = {"x": TOKENS, "skip": TOKENS[::-1], "scale": noise(32)}
-BOTH_WAYS = {"direction": "bidirectional", "hidden_size": 4}
+BOTH_WAYS: dict[str, Any] = {"direction": "bidirectional", "hidden_size": 4}
 
 
 def quantized(name: str, data: Any = None) -> dict[str, Any]:
@@ -291,8 +292,8 @@ def test_related_ranges_compile_once(device: str, tmp_path: Path) -> None:
 
 def test_similar_counts_share_their_code(device: str, tmp_path: Path) -> None:
     graph = """main (float[64] x) => (float[a] y, float[b] z) <float zero = {0}, float one = {1}> {
-          kept = Greater(x, zero) few = Compress(x, kept) same = Compress(x, kept) y = Mul(few, same)
-          end = ReduceMax<keepdims = 0>(x) z = Range(zero, end, one) }"""
+          kept = Greater(x, zero) few = Compress(x, kept) same = Compress(x, kept)
+          y = Mul(few, same) end = ReduceMax<keepdims = 0>(x) z = Range(zero, end, one) }"""
     calls = [{"x": np.arange(top - 63, top + 1, dtype=np.float32) * 3} for top in (17, 21, 19)]
     options = ("--device", device)
     shown = assert_calls_match_peer(

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+
 from onnx_report import DISAGREEMENTS, MARK, PAGE, generate, run_suite
 
 

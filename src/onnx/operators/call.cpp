@@ -1,6 +1,7 @@
 #include "onnx/operators/call.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace frit::onnx {
 namespace {
@@ -163,6 +164,14 @@ Value combine_all(Op op, const Values& operands) {
 }
 
 Value scalar(const Value& value) { return reshape_to(value, {}); }
+
+Value step_number(int64_t step) {
+  // A constant of one element would be folded into the code.
+  const std::array<int64_t, 2> table{step, -1};
+  return pick(ir::constant(ir::Array::copy_of(i64, {2}, table.data())), 0, 0);
+}
+
+Value step_of(const Value& source, int64_t step) { return take(source, step_number(step), 0); }
 
 Value vector_of(DType dtype, const Reals& elements) {
   Exprs constants;

@@ -75,6 +75,10 @@ Values values_of(const Items& items);
 Value combine_all(Op op, const Values& operands);
 /// A value with one element, as a scalar.
 Value scalar(const Value& value);
+/// source[step], for an unrolled loop. The step is data, so that all steps share their kernels.
+Value step_of(const Value& source, int64_t step);
+/// The step as an i64 scalar, likewise.
+Value step_number(int64_t step);
 /// A vector with the given elements.
 Value vector_of(DType dtype, const Reals& elements);
 Value vector_of(const Exprs& sizes);

@@ -74,6 +74,18 @@ Results branch(const Call& call) {
   return call.run(call.reveal(call[0]) != 0 ? "then_branch" : "else_branch", {});
 }
 
+/// Whether a body hands its condition on unchanged.
+bool keeps_condition(const Graph& body) {
+  if (body.inputs.size() < 2 || body.outputs.empty()) return false;
+  Name name = body.outputs[0].name;
+  for (auto node = body.nodes.rbegin(); node != body.nodes.rend(); ++node) {
+    if (node->op == "Identity" && node->outputs == Names{name} && !node->inputs.empty()) {
+      name = node->inputs[0];
+    }
+  }
+  return name == body.inputs[1].name;
+}
+
 Results loop(const Call& call) {
   require(call.has(0) || call.has(1), call, "a trip count or a condition");
   const int64_t trips = call.has(0) ? call.reveal(call[0]) : max_elements;
@@ -82,6 +94,10 @@ Results loop(const Call& call) {
   Iteration iteration(call, std::move(first));
   for (int64_t trip = 0; trip < trips; ++trip) {
     if (call.has(1) && call.reveal(iteration.carried[0].value) == 0) break;
+    if (trip == 0 && (!call.has(1) || keeps_condition(body_of(call))) &&
+        trips > max_nodes / std::max(count(body_of(call).nodes), 1)) {
+      refuse("it unrolls past the limit of {} nodes", max_nodes);
+    }
     Items arguments = iteration.carried;
     arguments.insert(arguments.begin(), from_size(trip));
     iteration.step(std::move(arguments));
@@ -98,12 +114,15 @@ int64_t entry(const Call& call, Name name, int index) {
 }
 
 Items scan_once(const Call& call, const Values& inputs) {
-  const auto states = static_cast<int>(
-      count(inputs) - bounded("num_scan_inputs", call.integer("num_scan_inputs"), 1, count(inputs)));
+  const auto states =
+      static_cast<int>(count(inputs) - bounded("num_scan_inputs", call.integer("num_scan_inputs"),
+                                               1, count(inputs)));
   Values scanned(inputs.begin() + states, inputs.end());
   for (int index = 0; index < count(scanned); ++index) {
     Value& input = scanned[index];
-    input = move_axis(input, resolve_axis("a scan input", entry(call, "scan_input_axes", index), input->rank()), 0);
+    input = move_axis(
+        input, resolve_axis("a scan input", entry(call, "scan_input_axes", index), input->rank()),
+        0);
     const Name directions = call.opset < 9 ? "directions" : "scan_input_directions";
     if (entry(call, directions, index) != 0) input = flip(input, 0);
     require(same_size(input->shape[0], scanned[0]->shape[0]), call, "scan inputs of one length");
@@ -112,14 +131,16 @@ Items scan_once(const Call& call, const Values& inputs) {
   const int64_t length = fixed_size("scan", scanned[0]->shape[0]);
   for (int64_t step = 0; step < length; ++step) {
     Items arguments = iteration.carried;
-    for (const Value& input : scanned) arguments.emplace_back(pick(input, 0, step));
+    for (const Value& input : scanned) arguments.emplace_back(step_of(input, step));
     iteration.step(std::move(arguments));
   }
   Items outputs = iteration.results();
   for (int index = 0; states + index < count(outputs); ++index) {
     Value& output = outputs[states + index].value;
     if (entry(call, "scan_output_directions", index) != 0) output = flip(output, 0);
-    output = move_axis(output, 0, resolve_axis("a scan output", entry(call, "scan_output_axes", index), output->rank()));
+    output = move_axis(
+        output, 0,
+        resolve_axis("a scan output", entry(call, "scan_output_axes", index), output->rank()));
   }
   return outputs;
 }
@@ -143,7 +164,8 @@ Results scan_inputs(const Call& call) {
   // Opset 8 has a leading batch axis.
   require(!call.has(0) && call[1]->rank() > 0, call, "a batch axis and no sequence lengths");
   Values outputs;
-  for (const Items& list : map_outputs(call, fixed_size("scan", call[1]->shape[0]), [&](int64_t batch) {
+  for (const Items& list :
+       map_outputs(call, fixed_size("scan", call[1]->shape[0]), [&](int64_t batch) {
          Values inputs;
          for (int input = 1; input < count(call.inputs); ++input) {
            check_rank("a scan input", call[input], 1, max_rank);

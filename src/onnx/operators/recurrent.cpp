@@ -33,7 +33,7 @@ struct Activation {
 
 /// Those of all directions. Each that has parameters takes the next ones from the lists.
 std::vector<Activation> activations_of(const Call& call, const Names& defaults, int directions) {
-  const std::map<Name, Reals> parameters{{"affine", {1, 0}},         {"scaledtanh", {1, 1}},
+  const std::map<Name, Reals> parameters{{"affine", {1, 0}},          {"scaledtanh", {1, 1}},
                                          {"hardsigmoid", {0.2, 0.5}}, {"leakyrelu", {0.01}},
                                          {"thresholdedrelu", {1}},    {"elu", {1}}};
   Names names = call.has("activations") ? call.attribute("activations").texts : Names();
@@ -45,7 +45,8 @@ std::vector<Activation> activations_of(const Call& call, const Names& defaults, 
   std::vector<Activation> all;
   for (const Name name : names) {
     std::string lower(name);
-    for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    for (char& letter : lower)
+      letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
     Reals values = parameters.contains(lower) ? parameters.at(lower) : Reals();
     for (int index = 0; index < count(values); ++index) {
       if (given[index].empty()) continue;
@@ -119,10 +120,10 @@ Values unroll(const Cell& cell, Step step, const Value& gates, Values state, con
   Values history(steps);
   for (int64_t turn = 0; turn < steps; ++turn) {
     const int64_t time = backward ? steps - 1 - turn : turn;
-    Values next = step(cell, pick(padded, 0, time), state);
-    history[time] = ends ? where(less(time, ends), next[0], 0) : next[0];
+    Values next = step(cell, step_of(padded, time), state);
+    history[time] = ends ? where(less(step_number(time), ends), next[0], 0) : next[0];
     for (int part = 0; ends && part < count(next); ++part) {
-      next[part] = where(less(time, ends), next[part], state[part]);
+      next[part] = where(less(step_number(time), ends), next[part], state[part]);
     }
     state = next;
   }
@@ -153,10 +154,15 @@ Results recur(const Call& call, Step step, int gates, const Names& default_activ
   std::vector<Values> outputs(gates == 4 ? 3 : 2);
   for (int direction = 0; direction < directions; ++direction) {
     const auto own = [&](const Value& both) { return pick(both, 0, direction); };
-    const Values biases = split(own(or_zeros(bias, {directions, width * 2}, false)), 0, {width, width});
-    const Cell cell{call, hidden, transpose(own(call[r]), {1, 0}), biases[1],
-                    call.has(peepholes) ? own(or_zeros(peepholes, {directions, hidden * 3}, false)) : nullptr,
-                    &activations[direction * default_activations.size()]};
+    const Values biases =
+        split(own(or_zeros(bias, {directions, width * 2}, false)), 0, {width, width});
+    const Cell cell{
+        call,
+        hidden,
+        transpose(own(call[r]), {1, 0}),
+        biases[1],
+        call.has(peepholes) ? own(or_zeros(peepholes, {directions, hidden * 3}, false)) : nullptr,
+        &activations[direction * default_activations.size()]};
     Values state;
     for (int part = 1; part < count(outputs); ++part) {
       state.push_back(own(or_zeros(initial_h + part - 1, {directions, batch, hidden}, true)));
@@ -168,14 +174,21 @@ Results recur(const Call& call, Step step, int gates, const Names& default_activ
   }
   const Value all = stack(outputs[0], 1);
   Values results{batch_first ? move_axis(all, 2, 0) : all};
-  for (int part = 1; part < count(outputs); ++part) results.push_back(by_time(stack(outputs[part], 0)));
+  for (int part = 1; part < count(outputs); ++part)
+    results.push_back(by_time(stack(outputs[part], 0)));
   return results;
 }
 
 constexpr Operator operators[] = {
     {"RNN", [](const Call& call) { return recur(call, simple_step, 1, {"tanh"}); }},
-    {"GRU", [](const Call& call) { return recur(call, gated_step, 3, {"sigmoid", "tanh"}); }},
-    {"LSTM", [](const Call& call) { return recur(call, memory_step, 4, {"sigmoid", "tanh", "tanh"}); }},
+    {"GRU",
+     [](const Call& call) {
+       return recur(call, gated_step, 3, {"sigmoid", "tanh"});
+     }},
+    {"LSTM",
+     [](const Call& call) {
+       return recur(call, memory_step, 4, {"sigmoid", "tanh", "tanh"});
+     }},
 };
 
 }  // namespace
