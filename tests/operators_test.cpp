@@ -230,7 +230,7 @@ TEST_P(Operators, Windows) { check(windows, {f32, f16, i32}); }
 TEST_P(Operators, Layers) { check(layers, {f32, f64, f16, bf16}); }
 TEST_P(Operators, RandomNumbers) { check(random_numbers, {f32, f64, f16}); }
 
-FRIT_TEST_ON(Operators, compiled_device_names());
+FRIT_TEST_ON(Operators, with_cpu_variants(compiled_device_names()));
 
 }  // namespace
 }  // namespace frit::test

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "api/access.hpp"
 #include "compile.hpp"
 #include "interpret/reference.hpp"
 #include "model/resident.hpp"
@@ -34,7 +35,7 @@ double error_of(const ir::Array& actual, const ir::Array& expected) {
 class RandomGraphs : public OnDevice {
  protected:
   void check(unsigned usual, bool symbolic, const CompileOptions& options, double tolerance) {
-    const auto backend = device::open(GetParam());
+    const auto backend = api::Access::backend(device());
     const auto [first, last] = seeds(usual);
     for (unsigned seed = first; seed <= last; ++seed) {
       SCOPED_TRACE("seed " + std::to_string(seed));
@@ -80,7 +81,7 @@ TEST_P(RandomGraphs, MatchTheReferenceInHalfPrecision) {
   check(20, false, {.precision = f16}, 2e-2);
 }
 
-FRIT_TEST_ON(RandomGraphs, compiled_device_names());
+FRIT_TEST_ON(RandomGraphs, with_cpu_variants(compiled_device_names()));
 
 }  // namespace
 }  // namespace frit::test

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <random>
 
+#include "cpu_variants.hpp"
 #include "support/environment.hpp"
 #include "tools/tools.hpp"
 
@@ -22,6 +23,18 @@ std::vector<std::string> compiled_device_names() {
   return names;
 }
 
+std::vector<std::string> cpu_device_names() {
+  std::vector<std::string> names = device_names();
+  std::erase_if(names, [](const std::string& name) { return !name.starts_with("cpu"); });
+  return with_cpu_variants(names);
+}
+
+std::vector<std::string> with_cpu_variants(std::vector<std::string> names) {
+  if (!read_environment().device.empty()) return names;
+  for (const std::string& name : cpu_variant_names()) names.push_back(name);
+  return names;
+}
+
 std::string OnDevice::name_of_case(const testing::TestParamInfo<std::string>& info) {
   std::string name = info.param;
   std::ranges::replace(name, ':', '_');
@@ -29,6 +42,13 @@ std::string OnDevice::name_of_case(const testing::TestParamInfo<std::string>& in
 }
 
 void OnDevice::SetUp() {
+  if (GetParam().starts_with("cpu_")) {
+    const std::string refusal = refusal_of([&] { device_ = open_cpu_variant(GetParam()); });
+    if (device_) return;
+    // CI installs the emulator and the cross compiler.
+    if (std::getenv("CI") != nullptr) FAIL() << refusal;
+    GTEST_SKIP() << refusal << "; run ./dev setup --all";
+  }
   for (const DeviceStatus& status : devices()) {
     // A device that was asked for by name must be there.
     if (status.name == GetParam() && !status.available && read_environment().device.empty()) {

@@ -11,6 +11,10 @@ namespace frit::test {
 std::vector<std::string> device_names();
 /// Likewise, without the interpreter.
 std::vector<std::string> compiled_device_names();
+/// `cpu`, and the CPU back end for other instruction sets; none if FRIT_DEVICE names another.
+std::vector<std::string> cpu_device_names();
+/// `names`, and those other instruction sets.
+std::vector<std::string> with_cpu_variants(std::vector<std::string> names);
 
 /// A test that runs once per device, and is skipped where that is absent.
 class OnDevice : public testing::TestWithParam<std::string> {

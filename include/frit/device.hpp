@@ -45,6 +45,7 @@ class Device {
  private:
   friend struct api::Access;
   struct State;
+  explicit Device(std::shared_ptr<State> state) : state_(std::move(state)) {}
   std::shared_ptr<State> state_;
 };
 

@@ -44,6 +44,7 @@ struct Access {
   static Handle make_handle(ir::Value value, const Device& device) {
     return std::make_shared<Tensor::State>(std::move(value), device);
   }
+  static Device wrap(std::shared_ptr<device::Device> backend);
   static Tensor wrap(Handle handle);
   static Tensor wrap(ir::Value value, const Device& device);
   static Model wrap(std::shared_ptr<const onnx::Model> source, const ModelOptions& options);

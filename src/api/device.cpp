@@ -11,6 +11,10 @@ Device::State& Access::state(const Device& device) {
   return *device.state_;
 }
 
+Device Access::wrap(std::shared_ptr<device::Device> backend) {
+  return Device(std::make_shared<Device::State>(std::move(backend)));
+}
+
 Device::Device() : Device("") {}
 
 Device::Device(std::string_view name, int threads) {
@@ -30,15 +34,11 @@ std::string Device::description() const { return Access::backend(*this)->descrip
 void Device::wait() const { Access::backend(*this)->wait(); }
 
 Device Device::new_stream() const {
-  Device result = *this;
-  result.state_ = std::make_shared<State>(Access::backend(*this)->on_stream(std::nullopt));
-  return result;
+  return Access::wrap(Access::backend(*this)->on_stream(std::nullopt));
 }
 
 Device Device::on_stream(void* native) const {
-  Device result = *this;
-  result.state_ = std::make_shared<State>(Access::backend(*this)->on_stream(native));
-  return result;
+  return Access::wrap(Access::backend(*this)->on_stream(native));
 }
 
 void* Device::native_stream() const { return Access::backend(*this)->stream(); }

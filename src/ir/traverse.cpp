@@ -38,13 +38,27 @@ class Substitution {
   bool everywhere_ = false;
 };
 
-Expr rewrite(const Expr& expr, const Rule& rule, Bindings& done) {
-  if (const auto seen = done.find(expr); seen != done.end()) return seen->second;
-  Exprs args;
-  args.reserve(expr->args.size());
-  for (const Expr& arg : expr->args) args.push_back(rewrite(arg, rule, done));
-  return done[expr] = rule(rebuild(expr, std::move(args)));
-}
+class Rewriting {
+ public:
+  explicit Rewriting(const Rule& rule) : rule_(rule) {}
+
+  Expr operator()(const Expr& expr) {
+    if (const auto seen = done_.find(expr); seen != done_.end()) return seen->second;
+    Exprs args;
+    args.reserve(expr->args.size());
+    for (const Expr& arg : expr->args) args.push_back((*this)(arg));
+    Expr result = rebuild(expr, std::move(args));
+    // Rebuilding may fold to an operand, which must not be rewritten a second time.
+    if (&*result == &*expr || !results_.contains(&*result)) result = rule_(result);
+    results_.insert(&*result);
+    return done_[expr] = result;
+  }
+
+ private:
+  const Rule& rule_;
+  Bindings done_;
+  std::unordered_set<const ExprNode*> results_;
+};
 
 void visit(const Expr& expr, const std::function<void(const Expr&)>& visitor,
            std::unordered_set<Digest, DigestHash>& seen) {
@@ -99,10 +113,7 @@ Bindings bind(const Exprs& from, const Exprs& to) {
   return bindings;
 }
 
-Expr rewrite(const Expr& expr, const Rule& rule) {
-  Bindings done;
-  return rewrite(expr, rule, done);
-}
+Expr rewrite(const Expr& expr, const Rule& rule) { return Rewriting(rule)(expr); }
 
 void visit(const Exprs& roots, const std::function<void(const Expr&)>& visitor) {
   std::unordered_set<Digest, DigestHash> seen;

@@ -28,7 +28,7 @@ Expr clamp(const Expr& x, double limit) { return minimum(maximum(x, real(-limit)
 Expr polynomial(const Expr& x, std::initializer_list<double> coefficients) {
   Expr result;
   for (auto c = std::rbegin(coefficients); c != std::rend(coefficients); ++c)
-    result = result ? fma(result, x, real(*c)) : real(*c);
+    result = result ? fma(result, x, ir::number(x->dtype, *c)) : ir::number(x->dtype, *c);
   return result;
 }
 
@@ -89,9 +89,9 @@ Expr sine(const Expr& x, double turns) {
   }
   const Expr halves = fraction(angle) * wide(2);
   const Expr nearest = ir::apply(Op::round, {halves});
-  const Expr r = cast(halves - nearest, f32);
-  const Expr value =
-      r * polynomial(r * r, {3.14159274, -5.16770983, 2.55006981, -0.598242164, 0.0775604621});
+  const Expr r = halves - nearest;
+  const Expr value = cast(
+      r * polynomial(r * r, {3.141592637, -5.16770968, 2.55006973, -0.59824212, 0.07756038}), f32);
   const Expr result = clamp(select(equal(cast(nearest, f32), real(0)), value, -value), 1);
   return select(less(ir::apply(Op::absolute, {x}), real(0x1p-12)), turns == 0 ? x : real(1),
                 result);

@@ -1,0 +1,114 @@
+// The CPU's tiled skeletons and vector math, at sizes that reach their blocks and tails.
+#include <bit>
+#include <cmath>
+
+#include "api/access.hpp"
+#include "compile.hpp"
+#include "interpret/reference.hpp"
+#include "plan/trial.hpp"
+#include "support.hpp"
+
+namespace frit::test {
+namespace {
+
+class CpuKernels : public OnDevice {
+ protected:
+  Tensor input(const ir::Shape& shape, DType dtype = f32) {
+    return api::Access::wrap(graph_.inputs.emplace_back(ir::input(dtype, shape)), device());
+  }
+  Tensor weights(const Shape& shape, DType dtype = f32) {
+    return api::Access::wrap(ir::constant(ir::random_array(dtype, shape, 1, ++seed_)), device());
+  }
+
+  /// Returns the names of the kernels.
+  std::string check(const std::vector<Tensor>& outputs, int variant = 0) {
+    graph_.outputs.clear();
+    for (const Tensor& output : outputs) graph_.outputs.push_back(api::value_of(output));
+    const auto& backend = api::Access::backend(device());
+    const std::vector<ir::Array> inputs = plan::typical_inputs(graph_, {});
+    const auto executable = prepare(graph_, backend, {.variant = variant});
+    plan::Trial trial(graph_, {}, backend, {}, inputs);
+    trial.run(*executable);
+    const std::vector<ir::Array> actual = trial.outputs();
+    const std::vector<ir::Array> expected = interpret::evaluate(graph_, inputs);
+    for (int o = 0; o < count(actual); ++o) {
+      EXPECT_LT(plan::relative_error(actual[o], expected[o]), actual[o].dtype == f64 ? 1e-13 : 1e-5)
+          << "output " << o << ", variant " << variant;
+    }
+    std::string names;
+    for (const plan::KernelInfo& kernel : executable->kernels()) names += kernel.name + " ";
+    return names;
+  }
+
+ private:
+  ir::Graph graph_;
+  unsigned seed_ = 100;
+};
+
+TEST_P(CpuKernels, ContractionsWithTailsAndSeveralDepthBlocks) {
+  const Tensor x = input({53, 1101});
+  check({gelu(matmul(x, weights({1101, 131})) * 0.1 + weights({131})),
+         matmul(x * input({1101}), input({1101, 19})),
+         matmul(input({3, 17, 40}, f64), transpose(input({3, 33, 40}, f64), {0, 2, 1})),
+         matmul(input({1, 700}), weights({700, 250}))});
+}
+
+TEST_P(CpuKernels, EveryWayToConvolve) {
+  const Tensor x = relu(
+      conv(input({2, 3, 27, 45}), weights({48, 3, 7, 7}), {.strides = {2, 2}, .padding = {3, 3}}));
+  const Tensor padded =
+      relu(conv(x, weights({40, 48, 3, 3}), {.padding = {1, 1}}) + weights({40, 1, 1}));
+  const std::string names = check({padded, conv(x, weights({32, 48, 3, 3}))});
+  EXPECT_NE(names.find("contraction_36x"), std::string::npos) << names;
+  EXPECT_NE(check({padded}, 5) + check({padded}, 10), names);
+  check({conv(x, weights({48, 1, 5, 5}), {.strides = {2, 2}, .padding = {2, 2}, .groups = 48}),
+         conv(x, weights({48, 1, 3, 3}), {.padding = {2, 2}, .dilations = {2, 2}, .groups = 48}),
+         conv(x, weights({24, 12, 3, 3}), {.padding = {1, 1}, .groups = 4}),
+         max_pool(x, {3, 3}, {{2, 2}, {1, 1}}), mean(x, {2, 3})});
+}
+
+TEST_P(CpuKernels, AttentionOverSeveralBlocksOfKeys) {
+  const Tensor mask = input({23, 531}) > 0.99;  // leaves some rows with no key
+  const std::string names = check(
+      {attention(input({2, 23, 32}) * 3, input({2, 531, 32}), input({2, 531, 21}), {.mask = mask}),
+       attention(input({70, 10}), input({70, 10}), input({70, 80}), {.causal = true})});
+  EXPECT_EQ(names.find("contraction"), std::string::npos) << names;
+}
+
+TEST_P(CpuKernels, MathIsWithinAFewUlps) {
+  struct Case {
+    Tensor (*ours)(const Tensor&);
+    double (*exact)(double);
+    double ulps;
+  };
+  const std::vector<Case> cases{{exp, std::exp, 2}, {log, std::log, 2},   {sin, std::sin, 3},
+                                {cos, std::cos, 3}, {tanh, std::tanh, 6}, {erf, std::erf, 6}};
+  std::vector<float> points{0.0F, -0.0F,  INFINITY, -INFINITY, NAN,
+                            1,    88.72F, 88.73F,   -87.5F,    -103.9F};
+  for (std::uint64_t bits = 0; bits >> 32 == 0; bits += 65521)
+    points.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
+  for (int i = -20000; i < 20000; ++i) points.push_back(static_cast<float>(i) / 1777);
+  const Tensor x = tensor(points, device());
+  for (const auto& [ours, exact, ulps] : cases) {
+    const std::vector<float> results = ours(x).to_vector<float>();
+    for (std::size_t i = 0; i < points.size(); ++i) {
+      const double wanted = exact(points[i]);
+      const auto rounded = static_cast<float>(wanted);
+      const double ulp = std::nextafter(std::abs(rounded), INFINITY) - std::abs(rounded);
+      const bool is_exact = !std::isfinite(points[i]) || points[i] == 0 || !std::isfinite(rounded);
+      if (std::isnan(wanted) ? std::isnan(results[i])
+          : is_exact ? results[i] == rounded && std::signbit(results[i]) == std::signbit(rounded)
+                     : std::abs(results[i] - wanted) <= ulps * ulp) {
+        continue;
+      }
+      FAIL() << "the function that is " << exact(1) << " at 1, at " << points[i] << " gives "
+             << results[i] << ", " << (results[i] - wanted) / ulp << " ulps off";
+    }
+  }
+}
+
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(CpuKernels);
+FRIT_TEST_ON(CpuKernels, cpu_device_names());
+
+}  // namespace
+}  // namespace frit::test

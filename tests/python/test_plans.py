@@ -1,0 +1,140 @@
+"""Plans, the kernel cache and fault finding, through the command."""
+
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+from harness import PROGRAM, ROOT, frit, noise, parse, refusal, run, save
+
+NO_COMPILER = {"PATH": "", "FRIT_CC": ""}
+LAYER = """main (float[n, 3] x) => (float[n, 2] y) <float[3, 2] w = {1, 2, 3, 4, 5, -6}> {
+    product = MatMul(x, w)
+    y = Softmax(product)
+}"""
+
+
+def demo_outputs(folder: Path, model: object, device: str, **env: str) -> bytes:
+    frit("run", model, "--device", device, "-o", folder / "out.npz", env=env)
+    return b"".join(array.tobytes() for array in np.load(folder / "out.npz").values())
+
+
+def test_a_plan_runs_with_no_compiler_and_no_cache(tmp_path: Path, device: str) -> None:
+    plan = tmp_path / "démo plan.frit"
+    frit("compile", "demo", "--device", device, "--self-test", "-o", plan)
+    cache = tmp_path / "cache"
+    alone = demo_outputs(tmp_path, plan, device, **NO_COMPILER, FRIT_CACHE_DIR=str(cache))
+    assert alone == demo_outputs(tmp_path, "demo", device)
+    assert not cache.exists()
+    assert "ok" in frit("check", plan, "--device", device).stdout
+    assert "contraction" in frit("inspect", plan, "--device", device).stdout
+    assert "median" in frit("bench", plan, "--device", device, "--runs", 3, env=NO_COMPILER).stdout
+
+
+def test_one_plan_serves_a_range_of_sizes(tmp_path: Path, device: str) -> None:
+    model, plan = save(parse(LAYER), tmp_path), tmp_path / "plan.frit"
+    assert "--dim" in refusal("compile", model, "-o", plan)
+    frit("compile", model, "--device", device, "--dim", "n=1..9", "-o", plan)
+    for rows in (1, 9):
+        inputs = {"x": noise(rows, 3)}
+        expected = run(model, inputs, tmp_path, "--device", "reference")["y"]
+        actual = run(plan, inputs, tmp_path, "--device", device)["y"]
+        np.testing.assert_allclose(actual, expected, atol=1e-6)
+    np.save(tmp_path / "x.npy", noise(10, 3))
+    assert "1..9" in refusal("run", plan, "--device", device, "-i", tmp_path / "x.npy")
+
+
+def test_a_plan_for_an_absent_device_is_refused_and_can_be_compiled_again(tmp_path: Path) -> None:
+    model, plan = save(parse(LAYER), tmp_path), tmp_path / "plan.frit"
+    other = "x86-64-v3" if os.uname().machine == "aarch64" else "aarch64"
+    built = frit("compile", model, "--dim", "n=2", "--target", other, "-o", plan, status=None)
+    if built.returncode != 0:
+        assert "no C compiler" in built.stderr and not os.environ.get("CI")
+        return
+    assert f"is for {other}" in refusal("run", plan, "--device", "cpu")
+    frit("compile", plan, "--device", "cpu", "-o", plan)
+    frit("check", plan, "--device", "cpu")
+
+
+def test_a_killed_compile_leaves_the_old_file_or_the_new_one(tmp_path: Path) -> None:
+    plan = tmp_path / "plan.frit"
+    command = [PROGRAM, "compile", "demo", "--device", "cpu", "-o", plan]
+    subprocess.run(command, check=True)
+    started = time.monotonic()
+    subprocess.run(command, check=True)
+    duration, new = time.monotonic() - started, plan.read_bytes()
+    for step in range(30):
+        plan.write_bytes(b"old")
+        with subprocess.Popen(command) as process:
+            time.sleep(duration * step / 24)
+            process.send_signal(signal.SIGKILL)
+        assert plan.read_bytes() in (b"old", new)
+
+
+def test_eight_processes_share_a_cold_cache(tmp_path: Path, device: str) -> None:
+    model = save(parse(LAYER), tmp_path)
+    command = [PROGRAM, "run", model, "--device", device]
+    env = {**os.environ, "FRIT_CACHE_DIR": str(tmp_path / "cache")}
+    processes = [subprocess.Popen(command, env=env, stdout=subprocess.PIPE) for _ in range(8)]
+    printed = {process.communicate()[0] for process in processes}
+    assert [process.returncode for process in processes] == [0] * 8
+    assert printed == {subprocess.run(command, env=env, capture_output=True, check=True).stdout}
+    assert not list((tmp_path / "cache").rglob("*.part"))
+
+
+def test_a_damaged_or_unusable_cache_changes_nothing(tmp_path: Path, device: str) -> None:
+    model, cache = save(parse(LAYER), tmp_path), tmp_path / "cache"
+    expected = demo_outputs(tmp_path, model, device, FRIT_CACHE_DIR=str(cache))
+    entries = [entry for entry in cache.rglob("*") if entry.is_file()]
+    assert entries
+    for entry in entries:
+        entry.write_bytes(entry.read_bytes()[: entry.stat().st_size // 2])
+    assert demo_outputs(tmp_path, model, device, FRIT_CACHE_DIR=str(cache)) == expected
+    # Nobody can write to /proc, not even root.
+    assert demo_outputs(tmp_path, model, device, FRIT_CACHE_DIR="/proc/sys") == expected
+
+
+def test_check_names_the_first_kernel_that_overflows_f16(tmp_path: Path, device: str) -> None:
+    text = """main (float[2, 2] x) => (float[2, 2] y) <float[2, 2] w = {900, 1, 1, 800}> {
+        [small] a = MatMul(x, w)
+        [large] b = MatMul(a, w)
+        [last] c = MatMul(b, w)
+        y = Tanh(c)
+    }"""
+    options = [save(parse(text), tmp_path), "--device", device, "--precision", "f16"]
+    report = frit("check", *options, status=1).stdout
+    assert "from large) is the first that overflows f16" in report
+
+
+def test_check_names_the_first_kernel_that_departs(tmp_path: Path, device: str) -> None:
+    text = """main (float[8, 8] x) => (float[8, 8] y) <float big = {30000}> {
+        [exact] a = MatMul(x, x)
+        [shifted] b = MatMul(a, x)
+        c = Add(b, big)
+        [later] d = Transpose(c)
+        e = Sub(c, d)
+        y = MatMul(e, x)
+    }"""
+    options = [save(parse(text), tmp_path), "--device", device, "--precision", "bf16"]
+    report = frit("check", *options, status=1).stdout
+    assert "later" in report and "is the first that departs from the reference" in report
+
+
+def test_tuning_is_checked_and_cached(tmp_path: Path, device: str) -> None:
+    options = ["gemm", "70x90x300", "--device", device, "--tune"]
+    env = {"FRIT_CACHE_DIR": str(tmp_path), "FRIT_DEBUG": "2"}
+    first, second = (frit("check", *options, env=env).stderr for _ in range(2))
+    assert len(second) * 3 < len(first)
+
+
+def test_the_camera_example_agrees_with_plain_evaluation(device: str) -> None:
+    subprocess.run(
+        [PROGRAM.parent / "camera"], env={**os.environ, "FRIT_DEVICE": device}, check=True
+    )
+
+
+def test_the_c_header_is_c() -> None:
+    flags = ["-std=c99", "-pedantic", "-Wall", "-Werror", "-fsyntax-only", "-x", "c"]
+    subprocess.run(["gcc", *flags, ROOT / "include/frit/frit.h"], check=True)
