@@ -191,7 +191,9 @@ class Preparation {
     Exprs values;
     for (const ir::Store& store : kernel_.stores) {
       values.push_back(store.value);
-      problem.epilogue_bytes += bytes_of(store.buffer);
+      // The guarded stores of merged contractions take turns.
+      if (store.valid.is_true() || values.size() == 1)
+        problem.epilogue_bytes += bytes_of(store.buffer);
     }
     for (const Expr& load : ir::collect(values, Op::load)) {
       if (!used_by(load, axes_.rows).empty()) problem.epilogue_bytes += bytes_of(load->id);

@@ -1,6 +1,7 @@
 #include "kernel/gpu/tiling.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernel/gpu/shared_tile.hpp"
 
@@ -59,37 +60,74 @@ bool complete(Tiling& tiling, const Problem& problem, const Target& target) {
          (problem.fixed_depth || tiling.stages > 1 || useful == 1);
 }
 
-/// Microseconds, from rates measured on an H200.
-double estimate(const Problem& problem, const Tiling& tiling, const Target& target) {
-  constexpr double products_per_us = 3.0e6;  // multiply-adds of one multiprocessor
-  constexpr double bytes_per_us = 70e3;      // from L2 to one multiprocessor
-  constexpr double instructions_per_us = 150e3;
-  constexpr double round_trip = 0.75;
-  constexpr double cluster_cost = 0.4;
-  constexpr double exposed_launch = 0.7;
+// The cost formula. Its constants were fitted to the times of about 30 tilings each of 60 products
+// and convolutions on Hopper. Times are in microseconds, and rates are of one multiprocessor.
+constexpr double products_per_us = 4.24e6;
+constexpr double left_read_columns = 21;  // reading the left tile takes as long as these do
+constexpr double operand_bytes_per_us = 1.27e5;
+constexpr double multicast_share = 0.73;  // of the cost of copying the right tile alone
+constexpr double copy_latency = 1;
+constexpr double step_cost = 0.0088;
+constexpr double operations_per_us = 2.06e5;
+constexpr double fixed_operations = 1.6;
+constexpr double lone_warp_stalls = 2.2;  // per operation, with no other warp to hide them
+constexpr double result_bytes_per_us = 7.65e4;
+constexpr double tile_cost = 0.27;
+constexpr double unhidden_share = 0.81;  // of the shorter phase, when blocks overlap
+constexpr double split_cost = 0.25;
+constexpr double partial_bytes_per_us = 1.63e4;
+constexpr double multicast_cost = 0.41;
+constexpr double exposed_launch = 0.22;  // where the next kernel has no room to start early
+constexpr double crowding = 0.19;        // small clusters may land on one multiprocessor
 
-  const auto steps = static_cast<double>(ceil_div(problem.steps, tiling.split));
+/// A maximum that counts the runners-up a little, as limits that are close get in each other's way.
+double soft_maximum(std::initializer_list<double> times) {
+  double sum = 0;
+  for (const double time : times) sum += time * time * time * time;
+  return std::sqrt(std::sqrt(sum));
+}
+
+/// One panel of depth of one tile. Its copies are awaited only if the ring is too short for all.
+double step_time(const Problem& problem, const Tiling& tiling, bool awaits, double together) {
+  const auto depth = std::min<int64_t>(round_up(problem.channels, instruction_depth), panel);
+  const double copied = tiling.rows + tiling.columns * (tiling.sharers > 1 ? multicast_share : 1);
+  return step_cost +
+         soft_maximum({static_cast<double>(tiling.rows * depth) *
+                           (tiling.columns + left_read_columns) / products_per_us,
+                       copied * panel * element_bytes / operand_bytes_per_us,
+                       awaits ? copy_latency / std::max(tiling.stages - 1, 1) / together : 0});
+}
+
+double epilogue_time(const Problem& problem, const Tiling& tiling, double together) {
+  const double stalls = lone_warp_stalls / (tiling.warpgroups * together);
+  const double per_result =
+      (problem.epilogue_operations + fixed_operations) * (1 + stalls) / operations_per_us +
+      problem.epilogue_bytes / result_bytes_per_us;
+  return per_result * tiling.rows * tiling.columns / tiling.split + tile_cost / together;
+}
+
+double estimate(const Problem& problem, const Tiling& tiling, const Target& target) {
+  const int64_t steps = ceil_div(problem.steps, tiling.split);
   const int64_t blocks = tiles_of(problem, tiling) * tiling.split;
-  const int64_t cores = tiling.split > 2 ? target.cores * 9 / 10 : target.cores;
-  const auto waves = static_cast<double>(ceil_div(blocks, cores));
-  const double together = std::min<double>(waves, tiling.resident);
-  const double area = tiling.rows * tiling.columns;
-  const auto depth = static_cast<double>(std::min<int64_t>(round_up(problem.channels, 16), panel));
-  const double shared_columns = tiling.sharers > 1 ? 0.85 * tiling.columns : tiling.columns;
-  const double step =
-      std::max({tiling.rows * std::max(tiling.columns, 64) * depth / products_per_us,
-                (tiling.rows + shared_columns) * depth * element_bytes / bytes_per_us,
-                steps > tiling.stages ? round_trip / (tiling.stages - 1) / together : 0.0});
-  const double results = area / tiling.split;
-  const double epilogue =
-      std::max(results * (problem.epilogue_operations + 4) / instructions_per_us,
-               results * problem.epilogue_bytes / (bytes_per_us / 2)) +
-      0.3 / together;
-  const double main = steps * step;
-  double total = together > 1 ? waves * std::max(main, epilogue) + std::min(main, epilogue) +
-                                    0.2 * waves * std::min(main, epilogue)
-                              : waves * (main + epilogue);
-  if (tiling.split > 1) total += cluster_cost + area * 4 / bytes_per_us * waves;
+  // A cluster stays within one group of multiprocessors, so large ones leave some idle.
+  const int64_t cores = tiling.split > 2 ? std::max(target.cores * 9 / 10, 1) : target.cores;
+  const int64_t turns = ceil_div(std::max<int64_t>(blocks, 1), cores);
+  const auto together = static_cast<double>(std::min<int64_t>(turns, tiling.resident));
+  auto waves = static_cast<double>(turns);
+  if (tiling.resident > 1 && tiling.split * tiling.sharers > 1 && turns == 1) {
+    waves += crowding * static_cast<double>(blocks) / static_cast<double>(cores);
+  }
+  const bool awaits = steps * ceil_div(turns, tiling.resident) > tiling.stages;
+  const double products = static_cast<double>(steps) * step_time(problem, tiling, awaits, together);
+  const double epilogue = epilogue_time(problem, tiling, together);
+  const double shorter = std::min(products, epilogue);
+  double total = waves * (products + epilogue);
+  if (together > 1) total -= (1 - unhidden_share) * (waves - 1) * shorter;
+  if (tiling.split > 1) {
+    total +=
+        split_cost + waves * tiling.rows * tiling.columns * sizeof(float) / partial_bytes_per_us;
+  }
+  if (tiling.sharers > 1) total += multicast_cost;
   if (tiling.resident == 1 && blocks > target.cores / 2) total += exposed_launch;
   return total;
 }
