@@ -135,7 +135,9 @@ class Fuser {
       if (source.ready.step < 0 || lowered.origins.size() > most_origins) continue;
       lowered.origins.insert(lowered.origins.end(), source.origins.begin(), source.origins.end());
     }
-    if (node->origin && (lowered.origins.empty() || lowered.origins.back() != node->origin))
+    // One view may serve several operators, and does no work for any.
+    if (node->origin && node->primitive != Primitive::view &&
+        (lowered.origins.empty() || lowered.origins.back() != node->origin))
       lowered.origins.push_back(node->origin);
     switch (node->primitive) {
       case Primitive::reduce: return lower_reduce(node);

@@ -109,7 +109,8 @@ void FusionState::join(const Value& node, Membership member, bool stored) {
 
 Membership FusionState::add_map(const Value& node, Place after) {
   const Exprs axes = ir::axes_of(node->shape);
-  const Lowered& lowered = (*this)[node];
+  Lowered& lowered = (*this)[node];
+  if (lowered.origins.empty() && node->origin) lowered.origins = {node->origin};
   Group& group = groups_.emplace_back(
       Group{{.outer = real_axes(axes)}, {after.step, count(groups_) + 1}, lowered.work});
   return {&group, lowered.element, axes, group.kernel.outer};

@@ -21,7 +21,10 @@ int64_t count_flops(const ir::Kernel& kernel) {
   double flops = outer * inner * count(kernel.reductions);
   ir::visit(roots, [&](const ir::Expr& expr) {
     if (!is_float(expr->dtype) || expr->op <= ir::Op::bitcast || expr->op == ir::Op::load) return;
-    flops += outer * ((expr->uses & ir::axis_mask(kernel.inner)) != 0 ? inner : 1);
+    const bool in_epilogue = (expr->uses & ir::uses_value) != 0;
+    flops += !in_epilogue ? static_cast<double>(volume(ir::collect({expr}, ir::Op::axis)))
+             : (expr->uses & ir::axis_mask(kernel.inner)) != 0 ? outer * inner
+                                                               : outer;
   });
   if (const auto& attention = kernel.attention) {
     const ir::Exprs scores = ir::collect({attention->query, attention->key}, ir::Op::axis);

@@ -113,13 +113,14 @@ def test_check_names_the_first_kernel_that_departs(tmp_path: Path, device: str) 
         [exact] a = MatMul(x, x)
         [shifted] b = MatMul(a, x)
         c = Add(b, big)
-        [later] d = Transpose(c)
-        e = Sub(c, d)
-        y = MatMul(e, x)
+        d = Transpose(c)
+        [cancels] e = Sub(c, d)
+        [after] y = MatMul(e, x)
     }"""
     options = [save(parse(text), tmp_path), "--device", device, "--precision", "bf16"]
     report = frit("check", *options, status=1).stdout
-    assert "later" in report and "is the first that departs from the reference" in report
+    assert "cancels" in report and "exact" not in report
+    assert "is the first that departs from the reference" in report
 
 
 def test_tuning_is_checked_and_cached(tmp_path: Path, device: str) -> None:
