@@ -79,7 +79,8 @@ Panel allocate_panel(Context& context, DType dtype, int64_t rows, int64_t column
 
 void multiply_tile(Context& context, const TileProduct& product) {
   Builder& builder = context.builder;
-  const auto [rows, vectors] = product.shape;
+  const int rows = product.shape.rows;
+  const int vectors = product.shape.vectors;
   const int lanes = context.lanes;
   const Panel& result = product.result;
   const DType dtype = builder.function().memories[result.memory].dtype;
