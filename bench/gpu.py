@@ -7,6 +7,7 @@ back with the inputs on the device, the peer as a CUDA graph.
 
 import argparse
 import json
+import math
 import multiprocessing
 import statistics
 import subprocess
@@ -26,7 +27,8 @@ GROUPS = ("batch1", "batch32", "gemm", "attention", "stream", "accuracy")
 F32_LIMIT = 5e-4  # for networks with calibrated random weights
 F32_OPERATOR_LIMIT = 1e-5
 WARM_UP_SECONDS = 0.1
-BATCH_SECONDS = 2e-3
+BATCH_SECONDS = 4e-3
+EXIT_SECONDS = 2
 
 
 def relative_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
@@ -35,7 +37,15 @@ def relative_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
 
 
 def call_frit(program: Path, verb: str, work: Prepared, *flags: str) -> str:
-    command = [str(program.resolve()), verb, str(work.model), "-i", str(work.inputs), "--device", "cuda"]
+    command = [
+        str(program.resolve()),
+        verb,
+        str(work.model),
+        "-i",
+        str(work.inputs),
+        "--device",
+        "cuda",
+    ]
     return subprocess.run([*command, *flags], check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
@@ -106,6 +116,16 @@ def is_right(result: dict[str, float]) -> bool:
     return result["error"] <= result["limit"] and result.get("f32_error", 0) <= F32_LIMIT
 
 
+def receive(work: Work, pipe: Connection) -> dict[str, float]:
+    """The next results of a work, or a wrong one if its process died, which has then said why."""
+    try:
+        result = pipe.recv()
+    except EOFError:
+        result = {"error": math.nan, "limit": 0.0}
+    print(f"{work.name}: {result}", file=sys.stderr)
+    return dict(result)
+
+
 def measure(works: list[Work], options: argparse.Namespace) -> list[dict[str, float]]:
     context = multiprocessing.get_context("spawn")
     pipes, processes = [], []
@@ -116,17 +136,15 @@ def measure(works: list[Work], options: argparse.Namespace) -> list[dict[str, fl
         far.close()
         pipes.append(near)
     try:
-        results = [pipe.recv() for pipe in pipes]
+        results = [receive(work, pipe) for work, pipe in zip(works, pipes, strict=True)]
         for work, pipe, result in zip(works, pipes, results, strict=True):
-            if work.group != "accuracy":
+            if work.group != "accuracy" and is_right(result):
                 pipe.send(None)
-                result.update(pipe.recv())
-                print(f"{work.name}: {result}", file=sys.stderr)
-        for process in processes:
-            process.join()
+                result.update(receive(work, pipe))
         return results
     finally:
         for process in processes:
+            process.join(EXIT_SECONDS)
             process.terminate()
 
 
@@ -136,8 +154,8 @@ def report(works: list[Work], results: list[dict[str, float]]) -> None:
     speeds: dict[str, list[float]] = {}
     for work, result in zip(works, results, strict=True):
         errors = f"{result['error']:.1e} | {result['limit']:.1e}"
-        if work.group == "accuracy":
-            cells = f"f32 error {result['f32_error']:.1e} | | | "
+        if "frit_us" not in result:
+            cells = f"f32 error {result.get('f32_error', math.nan):.1e} | | | "
         else:
             speed = result["peer_us"] / result["frit_us"]
             speeds.setdefault(work.group, []).append(speed)
