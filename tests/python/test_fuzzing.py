@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx.numpy_helper import from_array
 
 from harness import ROOT, frit, noise, one_node, parse, save
 from test_onnx_semantics import BRANCHES_AND_LOOPS, CASES
@@ -17,6 +18,14 @@ def seed_onnx(folder: Path) -> None:
     save(parse(BRANCHES_AND_LOOPS), folder)
     for number, (op, inputs, settings) in enumerate(CASES):
         save(one_node(op, inputs, **settings), folder, f"{number}.onnx")
+    # Every operator, with constant lists of the kind that steer many of them.
+    lists = {"a": np.array([1, 2]), "b": np.array([2, 3]), "c": np.array(1)}
+    for op in frit("operators").stdout.split():
+        for name, others in (("lists", lists), ("images", {"y": noise(2, 2, 3, 3), "z": noise(2)})):
+            model = one_node(op, {"x": noise(2, 2, 3, 3)} | others, axis=1, kernel_shape=[2, 2])
+            if others is lists:
+                model.graph.initializer.extend(map(from_array, lists.values(), lists))
+            save(model, folder, f"{op}-{name}.onnx")
 
 
 def seed_arrays(folder: Path) -> None:

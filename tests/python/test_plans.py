@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+
 from harness import PROGRAM, ROOT, frit, noise, parse, refusal, run, save
 
 NO_COMPILER = {"PATH": "", "FRIT_CC": ""}
