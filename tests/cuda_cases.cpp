@@ -174,6 +174,10 @@ std::vector<GpuCase> attention_cases() {
       make("attention_narrow", "wgmma", 1, attention_of({3, 50, 40}, {3, 33, 40}, {3, 33, 24})),
       make("attention_wide", "wgmma", 1, attention_of({70, 200}, {150, 200}, {150, 256})),
       make("attention_odd", "wgmma", 4, attention_of({16, 135, 21}, {16, 147, 21}, {16, 147, 9})),
+      make("attention_one_query", "", 0, attention_of({4, 1, 64}, {4, 300, 64}, {4, 300, 64})),
+      make("attention_one_feature", "", 0, attention_of({2, 9, 1}, {2, 20, 1}, {2, 20, 1})),
+      make("attention_shared_keys", "wgmma", 1,
+           attention_of({2, 4, 40, 64}, {2, 1, 72, 64}, {2, 1, 72, 64})),
       make("attention_symbolic", "wgmma", 1, attention_of({2, n, 32}, {2, n, 32}, {2, n, 32}),
            {{{"n", 200}}, {{"n", 3}}, {{"n", 113}}}),
       make(

@@ -81,7 +81,7 @@ class LoadedModule final : public Module {
               "give a kernel its shared memory");
     // A multiprocessor must be idle to change its split between L1 and shared memory, which would
     // keep a short kernel from overlapping its neighbours. A long one gains more from a large L1.
-    const int64_t short_blocks = getenv("X_CARVE") ? atol(getenv("X_CARVE")) : 1024;
+    constexpr std::int64_t short_blocks = 1024;
     if (launch.starts_early && launch.grid[0].offset <= short_blocks) {
       api.check(api.function_set(function, function_shared_percent, 100), "divide the L1 cache");
     }

@@ -1,7 +1,7 @@
 #include "device/cuda/recording.hpp"
 
 #include <algorithm>
-#include <cstdlib>
+
 #include <optional>
 
 #include "support/integer.hpp"
@@ -138,8 +138,8 @@ class GraphRecording final : public Recording {
       throw;
     }
     if (!graph_) {
-      graph_.emplace(launches_,
-                     getenv("X_LINEAR") || std::ranges::any_of(launches_, &BoundLaunch::is_empty));
+      // `after` leaves out what it implies, so it does not order the launches around an empty one.
+      graph_.emplace(launches_, std::ranges::any_of(launches_, &BoundLaunch::is_empty));
     }
     return *graph_;
   }

@@ -61,7 +61,6 @@ void FragmentStore::preload(Loads which) const {
 }
 
 void FragmentStore::prefetch() const {
-  if (getenv("X_NOPREFETCH")) return;
   for (int i = loaded_after(0); i < count(pieces_); ++i) epilogue_.prefetch(place_of(pieces_[i]));
 }
 

@@ -177,6 +177,11 @@ std::optional<Operand> describe(const Expr& element, const MatrixAxes& axes, DTy
   return matrix ? matrix : describe_windows(element, axes, dtype, buffers);
 }
 
+bool fits_coordinates(std::initializer_list<Exprs> dimensions) {
+  return std::ranges::all_of(
+      dimensions, [](const Exprs& axes) { return size_of(axes)->high <= max_size - panel; });
+}
+
 Expr pack(ir::Program& program, std::vector<ir::Kernel>& kernels, const Expr& element,
           const MatrixAxes& axes, DType dtype, Padding padding) {
   const Exprs batch = used_by(element, axes.batch);

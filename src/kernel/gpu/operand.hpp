@@ -33,6 +33,9 @@ std::optional<Operand> describe_windows(const ir::Expr& element, const MatrixAxe
 std::optional<Operand> describe(const ir::Expr& element, const MatrixAxes& axes, DType dtype,
                                 const ir::Buffers& buffers);
 
+/// Whether each list of axes, taken as one, is short enough for a tensor map.
+bool fits_coordinates(std::initializer_list<ir::Exprs> dimensions);
+
 struct Padding {
   int rows = 1;
   int channels = instruction_depth;

@@ -8,8 +8,13 @@ namespace {
 constexpr int64_t most_features = 256;
 
 bool suits_warpgroups(const ir::Kernel& kernel, const Target& target) {
+  const ir::Attention& attention = kernel.attention.value();
+  const ir::ContractionAxes axes = attention_axes(kernel);
+  // A tensor map needs a contiguous dimension, which a single feature is not.
   return best_engine(kernel.operand_type, target) == Engine::warpgroups &&
-         kernel.attention.value().result->dtype == f32 && size_of(kernel.inner)->low > 0;
+         attention.result->dtype == f32 && size_of(kernel.inner)->low > 0 &&
+         !attention.depth.empty() && !axes.columns.empty() &&
+         fits_coordinates({axes.batch, axes.rows, kernel.inner});
 }
 
 }  // namespace

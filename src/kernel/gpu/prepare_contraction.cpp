@@ -2,7 +2,7 @@
 
 #include "kernel/gpu/axes.hpp"
 #include "kernel/gpu/convolution_input.hpp"
-#include "kernel/gpu/experiment.hpp"
+
 #include "kernel/gpu/operand.hpp"
 #include "kernel/gpu/prepare.hpp"
 #include "kernel/gpu/tiling.hpp"
@@ -39,7 +39,8 @@ class Preparation {
         axes_(ir::contraction_axes(kernel)),
         left_(kernel.left()),
         right_(kernel.right()),
-        engine_(left_->dtype == f32 && size_of(kernel.inner)->low > 0
+        engine_(left_->dtype == f32 && size_of(kernel.inner)->low > 0 &&
+                        fits_coordinates({axes_.batch, axes_.rows, axes_.columns, kernel.inner})
                     ? best_engine(kernel.operand_type, target)
                     : Engine::threads) {}
 
@@ -172,7 +173,7 @@ class Preparation {
     kernel_.config["taps"] = taps;
     kernel_.config["packed"] = packs ? 1 : 0;
     if (engine_ != Engine::warpgroups) return;
-    const std::vector<Tiling> tilings = experiment(problem(taps, packs), target_);
+    const std::vector<Tiling> tilings = rank_tilings(problem(taps, packs), target_);
     tilings.at(kernel_.config["variant"] % count(tilings)).save(kernel_);
   }
 
