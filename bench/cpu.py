@@ -44,7 +44,7 @@ def serve(peer: str, model: Path, threads: int, pipe: Connection) -> None:
 
 def frit(program: Path, threads: int, *arguments: object) -> Any:
     command = [
-        program,
+        str(program),
         *map(str, arguments),
         "--device",
         "cpu",

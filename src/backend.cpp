@@ -1,8 +1,8 @@
 #include "backend.hpp"
 
+#include "cuda_backend.hpp"
 #include "emit/cpu_source.hpp"
 #include "kernel/cpu/cpu.hpp"
-#include "cuda_backend.hpp"
 #include "support/error.hpp"
 
 namespace frit {

@@ -61,7 +61,7 @@ def test_a_plan_for_an_absent_device_is_refused_and_can_be_compiled_again(tmp_pa
 
 def test_a_killed_compile_leaves_the_old_file_or_the_new_one(tmp_path: Path) -> None:
     plan = tmp_path / "plan.frit"
-    command = [PROGRAM, "compile", "demo", "--device", "cpu", "-o", plan]
+    command = [str(PROGRAM), "compile", "demo", "--device", "cpu", "-o", str(plan)]
     subprocess.run(command, check=True)
     started = time.monotonic()
     subprocess.run(command, check=True)
@@ -76,7 +76,7 @@ def test_a_killed_compile_leaves_the_old_file_or_the_new_one(tmp_path: Path) -> 
 
 def test_eight_processes_share_a_cold_cache(tmp_path: Path, device: str) -> None:
     model = save(parse(LAYER), tmp_path)
-    command = [PROGRAM, "run", model, "--device", device]
+    command = [str(PROGRAM), "run", str(model), "--device", device]
     env = {**os.environ, "FRIT_CACHE_DIR": str(tmp_path / "cache")}
     processes = [subprocess.Popen(command, env=env, stdout=subprocess.PIPE) for _ in range(8)]
     printed = {process.communicate()[0] for process in processes}

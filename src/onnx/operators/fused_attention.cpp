@@ -85,8 +85,8 @@ Results multi_head_attention(const Call& call) {
     parts[part] = extend(part > 0 ? call.optional(5 + part) : nullptr,
                          split_heads(call, parts[part], "num_heads"));
   }
-  const Value result = attend(call, parts[0], parts[1], parts[2], call.optional(4), call.optional(5),
-                              call.has(6) ? call[6]->shape[2] : 0);
+  const Value result = attend(call, parts[0], parts[1], parts[2], call.optional(4),
+                              call.optional(5), call.has(6) ? call[6]->shape[2] : 0);
   return Values{result, parts[1], parts[2]};
 }
 
@@ -101,14 +101,24 @@ Value write_cache(const Value& past, const Value& fresh, const Value& lengths, c
 }
 
 Results group_query_attention(const Call& call) {
-  enum : std::uint8_t { past_key = 3, past_value, last_key, total_keys, cosines, sines, positions, bias };
+  enum : std::uint8_t {
+    past_key = 3,
+    past_value,
+    last_key,
+    total_keys,
+    cosines,
+    sines,
+    positions,
+    bias
+  };
   refuse_extras(call, {"qk_output"}, bias + 1);
   require(call.integer("smooth_softmax", 0) != 1, call, "a plain softmax");
   const int64_t heads = bounded("num_heads", call.integer("num_heads"), 1);
   const int64_t shared = bounded("kv_num_heads", call.integer("kv_num_heads"), 1);
   const Expr depth = call(0, 3)->shape[2] / (heads + 2 * shared);
-  const Values parts = call.has(1) ? Values{call[0], call[1], call[2]}
-                                   : split(call[0], 2, {depth * heads, depth * shared, depth * shared});
+  const Values parts = call.has(1)
+                           ? Values{call[0], call[1], call[2]}
+                           : split(call[0], 2, {depth * heads, depth * shared, depth * shared});
   Value query = split_heads(call, parts[0], "num_heads");
   Value key = split_heads(call, parts[1], "kv_num_heads");
   const Expr tokens = query->shape[2];
@@ -126,16 +136,18 @@ Results group_query_attention(const Call& call) {
     }
   }
   key = write_cache(call.optional(past_key), key, starts, total);
-  const Value value =
-      write_cache(call.optional(past_value), split_heads(call, parts[2], "kv_num_heads"), starts, total);
+  const Value value = write_cache(call.optional(past_value),
+                                  split_heads(call, parts[2], "kv_num_heads"), starts, total);
 
   Value scores = capped(call, scores_of(call, query, key));
   if (call.has(bias)) {
-    scores = affine(scores, nullptr, pad_axis(call(bias, 4), 3, 0, key->shape[2] - call[bias]->shape[3]));
+    scores = affine(scores, nullptr,
+                    pad_axis(call(bias, 4), 3, 0, key->shape[2] - call[bias]->shape[3]));
   }
   const Value age = expand_dims(places, {1, 3}) - iota({key->shape[2]});
   const int64_t window = call.integer("local_window_size", -1);
-  scores = mask_scores(scores, window < 0 ? less_equal(0, age) : less_equal(0, age) & less(age, window));
+  scores =
+      mask_scores(scores, window < 0 ? less_equal(0, age) : less_equal(0, age) & less(age, window));
   const Value weights = astype(attention_weights(scores, false), value->dtype);
   return Values{merge_heads(matmul(weights, for_each_head(value, query))), key, value};
 }
@@ -144,7 +156,8 @@ Results rotary_embedding(const Call& call) {
   refuse_extras(call, {"is_packed_batching"}, 4);
   require(call.real("scale", 1) == 1, call, "a scale of 1");
   check_rank("input 0", call[0], 3, 4);
-  const int64_t rotated = bounded("rotary_embedding_dim", call.integer("rotary_embedding_dim", 0), 0);
+  const int64_t rotated =
+      bounded("rotary_embedding_dim", call.integer("rotary_embedding_dim", 0), 0);
   const Expr pairs = rotated == 0 ? call(2, 2)->shape[1] : rotated / 2;
   Value x = call[0];
   if (x->rank() == 3 && !call.flag("num_heads")) {

@@ -7,26 +7,13 @@ const std::map<std::string_view, const Operator*>& table() {
   static const auto all = [] {
     std::map<std::string_view, const Operator*> result;
     for (const Operators family : {
-             elementwise_operators(),
-             activation_operators(),
-             shape_operators(),
-             generator_operators(),
-             indexing_operators(),
-             reduction_operators(),
-             normalization_operators(),
-             linear_operators(),
-             window_operators(),
-             cast_operators(),
-control_operators(),
-sequence_operators(),
-recurrent_operators(),
-resize_operators(),
-sampling_operators(),
-selection_operators(),
-quantization_operators(),
-attention_operators(),
-signal_operators(),
-fused_attention_operators(),
+             elementwise_operators(),   activation_operators(),      shape_operators(),
+             generator_operators(),     indexing_operators(),        reduction_operators(),
+             normalization_operators(), linear_operators(),          window_operators(),
+             cast_operators(),          control_operators(),         sequence_operators(),
+             recurrent_operators(),     resize_operators(),          sampling_operators(),
+             selection_operators(),     quantization_operators(),    attention_operators(),
+             signal_operators(),        fused_attention_operators(),
          }) {
       for (const Operator& op : family) result[op.name] = &op;
     }

@@ -38,8 +38,10 @@ Results quantize(const Call& call) {
   const Element element = call.has(2) ? Item(call[2], call.item(2).narrow).element()
                                       : call.element("output_dtype", Element::uint8);
   const Value scale = parameter(call, 1);
-  const DType precision = storage_type(call.element("precision", element_of(float_type(scale->dtype))));
-  const Value quotient = widen(astype(widen(astype(call[0], precision)) / widen(astype(scale, precision)), precision));
+  const DType precision =
+      storage_type(call.element("precision", element_of(float_type(scale->dtype))));
+  const Value quotient =
+      widen(astype(widen(astype(call[0], precision)) / widen(astype(scale, precision)), precision));
   const Value zero = call.has(2) ? parameter(call, 2) : nullptr;
   if (is_narrow_float(element)) return encode(call, affine(quotient, nullptr, zero), element);
   return Item(to_integer(quotient, zero, element), element);
@@ -49,7 +51,8 @@ Results dequantize(const Call& call) {
   const Value scale = parameter(call, 1);
   const Value zero = call.has(2) ? parameter(call, 2) : nullptr;
   const Value x = decode({call[0], call.item(0).narrow});
-  const Value level = is_float(x->dtype) ? affine(x, nullptr, zero ? -zero : nullptr) : centred(x, zero);
+  const Value level =
+      is_float(x->dtype) ? affine(x, nullptr, zero ? -zero : nullptr) : centred(x, zero);
   return astype(affine(widen(level), scale, nullptr),
                 storage_type(call.element("output_dtype", element_of(scale->dtype))));
 }
@@ -74,8 +77,8 @@ Value integer_product(const Value& a, const Value& a_zero, const Value& b, const
   return matmul(centred(a, per_row(compact(a_zero))), centred(b, compact(b_zero)));
 }
 
-Value integer_convolution(const Call& call, const Value& x_zero, const Value& w, const Value& w_zero,
-                          const Value& bias) {
+Value integer_convolution(const Call& call, const Value& x_zero, const Value& w,
+                          const Value& w_zero, const Value& bias) {
   return convolve(call, centred(call[0], compact(x_zero)),
                   centred(w, w_zero ? along(w_zero, 0, w->rank()) : nullptr), bias);
 }
@@ -83,7 +86,8 @@ Value integer_convolution(const Call& call, const Value& x_zero, const Value& w,
 /// Quantises a real result by the scale and optional zero point in the inputs from `first` on.
 Value requantize(const Call& call, const Value& x, int first) {
   const Value zero = call.has(first + 1) ? scalar(call[first + 1]) : nullptr;
-  return to_integer(x / widen(scalar(call[first])), zero, element_of((zero ? zero : call[0])->dtype));
+  return to_integer(x / widen(scalar(call[first])), zero,
+                    element_of((zero ? zero : call[0])->dtype));
 }
 
 /// The real values of the tensor, scale and optional zero point in the inputs from `first` on.
@@ -92,7 +96,8 @@ Value real_operand(const Call& call, int first) {
 }
 
 Results quantized_matmul(const Call& call) {
-  return requantize(call, quantized_product(call[0], call[1], call[2], call[3], call[4], call[5]), 6);
+  return requantize(call, quantized_product(call[0], call[1], call[2], call[3], call[4], call[5]),
+                    6);
 }
 
 Results quantized_convolution(const Call& call) {
@@ -117,8 +122,9 @@ Results quantized_gemm(const Call& call) {
   const auto operand = [&](int input, Name flag) {
     return call.flag(flag) ? transpose(call(input, 2), {1, 0}) : call(input, 2);
   };
-  const Value total = affine(integer_product(operand(0, "transA"), call[2], operand(3, "transB"), call[5]),
-                             nullptr, call.optional(6));
+  const Value total =
+      affine(integer_product(operand(0, "transA"), call[2], operand(3, "transB"), call[5]), nullptr,
+             call.optional(6));
   const Value result = affine(widen(total), call[1] * call[4] * call.real("alpha", 1), nullptr);
   return call.has(7) ? requantize(call, result, 7) : result;
 }
@@ -130,7 +136,8 @@ Results quantized_pair(const Call& call) {
 
 Results quantized_global_pool(const Call& call) {
   const int first = call.flag("channels_last") ? 1 : 2;
-  return requantize(call, mean(real_operand(call, 0), axis_range(first, call[0]->rank() + first - 2), true), 3);
+  return requantize(
+      call, mean(real_operand(call, 0), axis_range(first, call[0]->rank() + first - 2), true), 3);
 }
 
 /// The fields of `bits` bits in the bytes of each row, low ones first.
@@ -152,7 +159,8 @@ Results block_quantized_matmul(const Call& call) {
     return slice(repeat(reshape_to(per_block, {columns, -1}), 1, block), 1, 0, depth);
   };
   Value zero = full({}, f32, 1 << (bits - 1));
-  if (call.has(3)) zero = spread(call[3]->dtype == u8 ? unpack_fields(call[3], columns, bits) : call[3]);
+  if (call.has(3))
+    zero = spread(call[3]->dtype == u8 ? unpack_fields(call[3], columns, bits) : call[3]);
   const Value levels = widen(slice(unpack_fields(call[1], columns, bits), 1, 0, depth)) - zero;
   const Value weights = astype(levels * spread(call[2]), call[0]->dtype);
   return affine(matmul(call[0], transpose(weights, {1, 0})), nullptr, call.optional(5));
@@ -161,7 +169,8 @@ Results block_quantized_matmul(const Call& call) {
 constexpr Operator operators[] = {
     {"QuantizeLinear", quantize, Narrow::handled},
     {"DequantizeLinear", dequantize, Narrow::handled},
-    {"DynamicQuantizeLinear", [](const Call& call) -> Results { return quantize_dynamically(call[0]); }},
+    {"DynamicQuantizeLinear",
+     [](const Call& call) -> Results { return quantize_dynamically(call[0]); }},
     {"MatMulInteger",
      [](const Call& call) -> Results {
        return integer_product(call[0], call.optional(2), call[1], call.optional(3));
@@ -181,7 +190,9 @@ constexpr Operator operators[] = {
     {"com.microsoft.QLinearAdd", quantized_pair<Op::add>},
     {"com.microsoft.QLinearMul", quantized_pair<Op::multiply>},
     {"com.microsoft.QLinearSigmoid",
-     [](const Call& call) -> Results { return requantize(call, sigmoid(real_operand(call, 0)), 3); }},
+     [](const Call& call) -> Results {
+       return requantize(call, sigmoid(real_operand(call, 0)), 3);
+     }},
     {"com.microsoft.QLinearGlobalAveragePool", quantized_global_pool},
 };
 

@@ -35,15 +35,18 @@ struct Scaling {
 Value real(const Expr& size) { return ir::formula({}, ir::cast(size, f64)); }
 
 Expr scaled_size(const Expr& size, double scale) {
-  if (!(scale > 0 && scale * static_cast<double>(size->high) <= static_cast<double>(max_elements))) {
+  if (!(scale > 0 &&
+        scale * static_cast<double>(size->high) <= static_cast<double>(max_elements))) {
     refuse("the scale {} is out of range", scale);
   }
   constexpr int64_t denominator = 1 << 10;
-  if (const double numerator = scale * denominator; numerator == std::floor(numerator) && scale < denominator) {
+  if (const double numerator = scale * denominator;
+      numerator == std::floor(numerator) && scale < denominator) {
     return size * static_cast<int64_t>(numerator) / denominator;
   }
   // The product is rounded to f32, so that 10 times 0.7f gives 7.
-  return static_cast<int64_t>(static_cast<float>(static_cast<double>(fixed_size("resize", size)) * scale));
+  return static_cast<int64_t>(
+      static_cast<float>(static_cast<double>(fixed_size("resize", size)) * scale));
 }
 
 void keep_aspect_ratio(std::vector<Scaling>& scalings, bool larger) {
@@ -61,22 +64,25 @@ void keep_aspect_ratio(std::vector<Scaling>& scalings, bool larger) {
 std::vector<Scaling> scalings_of(const Call& call, bool crops) {
   const bool is_old = call.opset < 11;
   const int rank = call[0]->rank();
-  const Axes axes = call.has("axes") ? resolve_axes("input 0", call.integers("axes"), rank)
-                                     : axis_range(0, rank);
+  const Axes axes =
+      call.has("axes") ? resolve_axes("input 0", call.integers("axes"), rank) : axis_range(0, rank);
   const Reals scales = call.known_reals(is_old ? 1 : 2, "scales");
   const Exprs sizes = scales.empty() ? call.sizes(3) : Exprs();
   check_shape("the sizes", sizes);
   const Reals region = crops ? call.known_reals(1) : Reals();
-  require(scales.size() + sizes.size() == axes.size() && (!crops || region.size() == 2 * axes.size()),
-          call, "a scale or size for each axis, and a region if it crops");
+  require(
+      scales.size() + sizes.size() == axes.size() && (!crops || region.size() == 2 * axes.size()),
+      call, "a scale or size for each axis, and a region if it crops");
   std::vector<Scaling> scalings;
   for (int index = 0; index < count(axes); ++index) {
     Scaling& scaling = scalings.emplace_back(Scaling{axes[index], call[0]->shape[axes[index]]});
     if (!scales.empty()) scaling.scale = scales[index];
     scaling.to = scales.empty() ? sizes[index] : scaled_size(scaling.from, scales[index]);
-    if (crops) std::tie(scaling.start, scaling.end) = std::pair(region[index], region[index + axes.size()]);
+    if (crops)
+      std::tie(scaling.start, scaling.end) = std::pair(region[index], region[index + axes.size()]);
   }
-  const int policy = call.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  const int policy =
+      call.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (scales.empty() && policy != 0) keep_aspect_ratio(scalings, policy == 2);
   return scalings;
 }
@@ -86,8 +92,10 @@ void check_corners(const Scaling& scaling) {
   if (!scaling.scale || !scaling.from.known()) return;
   const double length = *scaling.scale * static_cast<double>(scaling.from->high);
   if (static_cast<float>(length) == static_cast<float>(scaling.to->high)) return;
-  refuse("runtimes disagree on align_corners for the fractional length {:g}; export the model "
-         "with output sizes instead of scales", length);
+  refuse(
+      "runtimes disagree on align_corners for the fractional length {:g}; export the model "
+      "with output sizes instead of scales",
+      length);
 }
 
 /// Where each result pixel lies in the source.
@@ -96,11 +104,14 @@ Value source_positions(const Scaling& scaling, Mapping mapping) {
   const Value from = real(scaling.from);
   const Value to = real(scaling.to);
   // Multiplying first keeps a position that is a whole number exact.
-  const auto unscaled = [&](const Value& x) { return scaling.scale ? x / *scaling.scale : x * from / to; };
+  const auto unscaled = [&](const Value& x) {
+    return scaling.scale ? x / *scaling.scale : x * from / to;
+  };
   const Value single = equal(to, 1);
   switch (mapping) {
     case Mapping::half_pixel: return unscaled(pixel + 0.5) - 0.5;
-    case Mapping::half_pixel_symmetric: return (from - unscaled(to)) / 2 + unscaled(pixel + 0.5) - 0.5;
+    case Mapping::half_pixel_symmetric:
+      return (from - unscaled(to)) / 2 + unscaled(pixel + 0.5) - 0.5;
     case Mapping::pytorch_half_pixel: return where(single, 0, unscaled(pixel + 0.5) - 0.5);
     case Mapping::align_corners: return where(single, 0, pixel * (from - 1) / (to - 1));
     case Mapping::asymmetric: return unscaled(pixel);
@@ -118,13 +129,16 @@ Value clamped(const Value& positions, const Scaling& scaling) {
 
 Value resize_nearest(const Call& call, const Value& x, const Scaling& scaling, Mapping mapping,
                      const Value& positions) {
-  auto rounding = Rounding(call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}));
+  auto rounding = Rounding(
+      call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}));
   if (call.opset < 11) rounding = scaling.scale < 1 ? Rounding::ceil : Rounding::floor;
   // Doubling, the usual case, is a view that the next kernel reads through.
-  const int64_t factor = (scaling.to / ir::maximum(scaling.from, 1)).known().value_or(
-      static_cast<int64_t>(scaling.scale.value_or(0)));
-  const bool repeats = mapping == Mapping::asymmetric ? rounding == Rounding::floor
-                                                      : mapping <= Mapping::pytorch_half_pixel && rounding < Rounding::floor;
+  const int64_t factor = (scaling.to / ir::maximum(scaling.from, 1))
+                             .known()
+                             .value_or(static_cast<int64_t>(scaling.scale.value_or(0)));
+  const bool repeats = mapping == Mapping::asymmetric
+                           ? rounding == Rounding::floor
+                           : mapping <= Mapping::pytorch_half_pixel && rounding < Rounding::floor;
   if (repeats && scaling.to == scaling.from * factor && scaling.scale.value_or(factor) == factor) {
     return repeat(x, scaling.axis, factor);
   }
@@ -139,16 +153,18 @@ Value resize_smooth(const Call& call, const Value& x, const Scaling& scaling, Fi
                     const Value& positions) {
   double narrowing = 1;
   if (call.flag("antialias")) {
-    narrowing = std::min(1.0, scaling.scale ? *scaling.scale
-                                            : static_cast<double>(fixed_size("resize", scaling.to)) /
-                                                  static_cast<double>(fixed_size("resize", scaling.from)));
+    narrowing =
+        std::min(1.0, scaling.scale ? *scaling.scale
+                                    : static_cast<double>(fixed_size("resize", scaling.to)) /
+                                          static_cast<double>(fixed_size("resize", scaling.from)));
   }
   const auto reach = static_cast<int64_t>(std::ceil((filter == Filter::cubic ? 2 : 1) / narrowing));
   const Value centres = expand_dims(positions, {1});
   const Value taps = floor(centres) + (astype(iota({2 * reach}), f64) - (reach - 1));
   const Value distances = abs(taps - centres) * narrowing;
-  Value weights = filter == Filter::cubic ? cubic_weight(distances, call.real("cubic_coeff_a", -0.75))
-                                          : maximum(1 - distances, 0);
+  Value weights = filter == Filter::cubic
+                      ? cubic_weight(distances, call.real("cubic_coeff_a", -0.75))
+                      : maximum(1 - distances, 0);
   if (call.flag("exclude_outside")) {
     weights = where(less(taps, 0) | less_equal(real(scaling.from), taps), 0, weights);
   }
@@ -172,9 +188,9 @@ Results resize(const Call& call) {
   const Mapping mapping =
       call.opset < 11 ? Mapping::asymmetric
                       : Mapping(call.choice("coordinate_transformation_mode",
-                                            {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
-                                             "align_corners", "asymmetric", "tf_crop_and_resize",
-                                             "tf_half_pixel_for_nn"}));
+                                            {"half_pixel", "half_pixel_symmetric",
+                                             "pytorch_half_pixel", "align_corners", "asymmetric",
+                                             "tf_crop_and_resize", "tf_half_pixel_for_nn"}));
   const DType dtype = call[0]->dtype;
   Value x = filter == Filter::nearest ? call[0] : widen(call[0]);
   for (const Scaling& scaling : scalings_of(call, mapping == Mapping::crop)) {
@@ -192,7 +208,8 @@ Results resize(const Call& call) {
                                   : resize_smooth(call, x, scaling, filter, positions);
     if (mapping != Mapping::crop) continue;
     const Value outside = less(positions, 0) | less(real(scaling.from - 1), positions);
-    x = where(along(outside, scaling.axis, x->rank()), full({}, x->dtype, call.real("extrapolation_value", 0)), x);
+    x = where(along(outside, scaling.axis, x->rank()),
+              full({}, x->dtype, call.real("extrapolation_value", 0)), x);
   }
   return astype(is_float(dtype) ? x : round(x), dtype);
 }

@@ -31,7 +31,8 @@ Values corners(const Value& image, const Shape& shape, const Value& batch, const
     Value weight, inside;
   };
   std::vector<Corner> all{{{broadcast_to(astype(batch, i64), shape), broadcast_to(channel, shape)},
-                           full({}, image->dtype, 1), full({}, boolean, 1)}};
+                           full({}, image->dtype, 1),
+                           full({}, boolean, 1)}};
   for (int axis = 0; axis < count(axes); ++axis) {
     const Value last = from_size(image->shape[2 + axis] - 1);
     std::vector<Corner> longer;
@@ -40,7 +41,8 @@ Values corners(const Value& image, const Shape& shape, const Value& batch, const
       const Value index = clip(wanted, 0, last);
       for (Corner corner : all) {
         corner.indices.push_back(broadcast_to(index, shape));
-        longer.push_back({corner.indices, corner.weight * tap.weight, corner.inside & equal(index, wanted)});
+        longer.push_back(
+            {corner.indices, corner.weight * tap.weight, corner.inside & equal(index, wanted)});
       }
     }
     all = longer;
@@ -64,9 +66,11 @@ Taps grid_taps(const Call& call, const Value& coordinate, const Value& size) {
   const auto padded = [&](const Value& position) {
     const Value margin = full({}, size->dtype, aligned ? 0 : 0.5);
     if (padding == 0) return position;
-    return clip(padding == 1 ? position : reflect(position, -margin, size - 1 + margin), 0, size - 1);
+    return clip(padding == 1 ? position : reflect(position, -margin, size - 1 + margin), 0,
+                size - 1);
   };
-  const Value position = aligned ? (coordinate + 1) / 2 * (size - 1) : ((coordinate + 1) * size - 1) / 2;
+  const Value position =
+      aligned ? (coordinate + 1) / 2 * (size - 1) : ((coordinate + 1) * size - 1) / 2;
   const int mode = call.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
   if (mode < 2) return linear_taps(padded(position));
   if (mode == 2) return {{round(padded(position)), full({}, size->dtype, 1)}};
@@ -86,7 +90,8 @@ Results grid_sample(const Call& call) {
   require(grid->shape.back().known() == rank - 2, call, "a coordinate per spatial axis");
   std::vector<Taps> axes;
   for (int axis = 2; axis < rank; ++axis) {
-    axes.push_back(grid_taps(call, pick(grid, rank, rank - 1 - axis), size_as(image->shape[axis], image->dtype)));
+    axes.push_back(grid_taps(call, pick(grid, rank, rank - 1 - axis),
+                             size_as(image->shape[axis], image->dtype)));
   }
   const Shape shape = joined(part_of(image->shape, 0, 2), part_of(grid->shape, 2, rank));
   return astype(combine_all(Op::add, corners(image, shape, iota(shape, 0), iota(shape, 1), axes)),
@@ -122,9 +127,11 @@ struct RegionAxis {
 RegionAxis region_axis(const Call& call, int axis, int64_t bins, DType dtype) {
   constexpr int rank = 6;
   const Name mode = "coordinate_transformation_mode";
-  const bool centred = call.opset >= 16 && call.choice(mode, {"half_pixel", "output_half_pixel"}) == 0;
+  const bool centred =
+      call.opset >= 16 && call.choice(mode, {"half_pixel", "output_half_pixel"}) == 0;
   const auto edge = [&](int column) {
-    return along(astype(pick(call(1, 2), 1, column), dtype), 0, rank) * call.real("spatial_scale", 1) -
+    return along(astype(pick(call(1, 2), 1, column), dtype), 0, rank) *
+               call.real("spatial_scale", 1) -
            (centred ? 0.5 : 0);
   };
   const Value start = edge(1 - axis);
@@ -154,13 +161,15 @@ Results roi_align(const Call& call) {
   const RegionAxis x = region_axis(call, 1, width, image->dtype);
   const Shape shape{call[1]->shape[0], image->shape[1], height, width, y.most, x.most};
   check_shape("the samples", shape);
-  const Values terms = corners(image, shape, along(call[2], 0, count(shape)), iota(shape, 1), {y.taps, x.taps});
+  const Values terms =
+      corners(image, shape, along(call[2], 0, count(shape)), iota(shape, 1), {y.taps, x.taps});
   const Value inside = y.inside & x.inside;
   const Value sampled = y.sampled & x.sampled;
   const Value samples = relu(y.samples) * relu(x.samples);
   Value result;
   if (call.choice("mode", {"avg", "max"}) == 0) {
-    result = sum(where(inside & sampled, combine_all(Op::add, terms), 0), {4, 5}, true) / maximum(samples, 1);
+    result = sum(where(inside & sampled, combine_all(Op::add, terms), 0), {4, 5}, true) /
+             maximum(samples, 1);
   } else {
     const Value peaks = where(sampled, where(inside, combine_all(Op::maximum, terms), 0),
                               -std::numeric_limits<double>::infinity());
@@ -182,11 +191,13 @@ Results deformable_convolution(const Call& call) {
   const Expr depth = image->shape[1] / sets;
   const Shape shape = joined(joined({batch, sets, depth}, window.kernel), places);
   const Shape leading = joined({batch, sets, 1}, window.kernel);
-  const Value offsets = reshape_to(astype(call[2], image->dtype), joined(joined(leading, {rank}), places));
+  const Value offsets =
+      reshape_to(astype(call[2], image->dtype), joined(joined(leading, {rank}), places));
   std::vector<Taps> axes;
   for (int axis = 0; axis < rank; ++axis) {
     const Value base = iota(shape, 3 + rank + axis) * window.strides[axis] +
-                       iota(shape, 3 + axis) * window.dilations[axis] - from_size(window.before[axis]);
+                       iota(shape, 3 + axis) * window.dilations[axis] -
+                       from_size(window.before[axis]);
     axes.push_back(linear_taps(pick(offsets, count(leading), axis) + base));
   }
   const Value channel = iota(shape, 1) * from_size(depth) + iota(shape, 2);
@@ -196,7 +207,8 @@ Results deformable_convolution(const Call& call) {
   const Value product = matmul(reshape_to(call[1], {groups, outputs / groups, -1}),
                                reshape_to(columns, {batch, groups, -1, ir::product(places)}));
   const Value result = reshape_to(product, joined({batch, outputs}, places));
-  return astype(affine(result, nullptr, call.has(3) ? along(call[3], 1, rank + 2) : nullptr), call[0]->dtype);
+  return astype(affine(result, nullptr, call.has(3) ? along(call[3], 1, rank + 2) : nullptr),
+                call[0]->dtype);
 }
 
 constexpr Operator operators[] = {

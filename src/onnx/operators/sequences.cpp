@@ -43,7 +43,8 @@ Results split_to_sequence(const Call& call) {
     const int64_t length = call.has(1) ? bounded("split", call.known_integer(1), 1) : 1;
     bounded("the number of parts", ceil_div(size, length), 0, max_nodes);
     lengths.clear();
-    for (int64_t left = size; left > 0; left -= length) lengths.emplace_back(std::min(left, length));
+    for (int64_t left = size; left > 0; left -= length)
+      lengths.emplace_back(std::min(left, length));
   }
   Items parts;
   for (const Value& part : split(call[0], axis, lengths)) {
@@ -53,7 +54,8 @@ Results split_to_sequence(const Call& call) {
 }
 
 Results join(const Call& call) {
-  return (call.flag("new_axis") ? stack : concatenate)(values_of(call.sequence(0)), call.integer("axis"));
+  return (call.flag("new_axis") ? stack : concatenate)(values_of(call.sequence(0)),
+                                                       call.integer("axis"));
 }
 
 constexpr Operator operators[] = {
@@ -62,11 +64,13 @@ constexpr Operator operators[] = {
     {"SequenceInsert", insert},
     {"SequenceErase", erase},
     {"SequenceAt", element_at},
-    {"SequenceLength", [](const Call& call) -> Results { return from_size(count(call.sequence(0))); }},
+    {"SequenceLength",
+     [](const Call& call) -> Results { return from_size(count(call.sequence(0))); }},
     {"SplitToSequence", split_to_sequence},
     {"ConcatFromSequence", join},
     {"Optional", [](const Call& call) -> Results { return call.has(0) ? call.item(0) : Item(); }},
-    {"OptionalHasElement", [](const Call& call) -> Results { return full({}, boolean, call.has(0) ? 1 : 0); }},
+    {"OptionalHasElement",
+     [](const Call& call) -> Results { return full({}, boolean, call.has(0) ? 1 : 0); }},
     {"OptionalGetElement", [](const Call& call) -> Results { return call.item(0); }},
 };
 

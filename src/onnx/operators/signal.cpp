@@ -22,7 +22,8 @@ Value cosine_window(const Call& call, double constant, double first, double seco
   return astype(constant - cos(angle) * first + cos(angle * 2) * second, output_type(call));
 }
 
-/// Transforms [..., samples, 1 or 2] to [..., outputs, 2] in f64, as if there were `length` samples.
+/// Transforms [..., samples, 1 or 2] to [..., outputs, 2] in f64, as if there were `length`
+/// samples.
 Value fourier(const Value& signal, int64_t length, int64_t outputs, bool inverse) {
   const Expr& parts = signal->shape.back();
   if (parts.known() != 1 && parts.known() != 2) {
@@ -34,21 +35,26 @@ Value fourier(const Value& signal, int64_t length, int64_t outputs, bool inverse
   // Each of the four real factors in a complex product is a cosine, a quarter turn apart.
   const Value turns = astype(remainder(iota(shape, 0) * iota(shape, 2), length), f64) / length;
   const Value quarters = astype(iota(shape, 1) - iota(shape, 3), f64) / 4;
-  const Value matrix = cos((inverse ? quarters + turns : quarters - turns) * (2 * std::numbers::pi));
+  const Value matrix =
+      cos((inverse ? quarters + turns : quarters - turns) * (2 * std::numbers::pi));
   return einsum("...ap,apbq->...bq", {kept, inverse ? matrix / length : matrix});
 }
 
 Results transform(const Call& call) {
   check_rank("input 0", call[0], 2, max_rank);
   const int rank = call[0]->rank();
-  const int axis = resolve_axis("input 0", call.has(2) ? call.known_integer(2)
-                                                      : call.integer("axis", call.opset < 20 ? 1 : -2), rank);
+  const int axis = resolve_axis(
+      "input 0",
+      call.has(2) ? call.known_integer(2) : call.integer("axis", call.opset < 20 ? 1 : -2), rank);
   require(axis < rank - 1, call, "an axis other than the last");
   const bool inverse = call.flag("inverse");
   const bool one_sided = call.flag("onesided");
   const bool to_real = inverse && one_sided;
   const int64_t samples = fixed_size("DFT", call[0]->shape[axis]);
-  const int64_t length = bounded("the length", call.has(1) ? call.known_integer(1) : to_real ? 2 * (samples - 1) : samples,
+  const int64_t length = bounded("the length",
+                                 call.has(1) ? call.known_integer(1)
+                                 : to_real   ? 2 * (samples - 1)
+                                             : samples,
                                  1, longest_transform);
   Value signal = move_axis(call[0], axis, -2);
   if (to_real) {
@@ -65,15 +71,17 @@ Results transform(const Call& call) {
 Results short_time_transform(const Call& call) {
   check_rank("input 0", call[0], 2, 3);
   const Value signal = call[0]->rank() == 2 ? expand_dims(call[0], {2}) : call[0];
-  const int64_t length = bounded("the frame length",
-                                 call.has(3) ? call.known_integer(3) : fixed_size("STFT", call(2, 1)->shape[0]),
-                                 1, longest_transform);
+  const int64_t length =
+      bounded("the frame length",
+              call.has(3) ? call.known_integer(3) : fixed_size("STFT", call(2, 1)->shape[0]), 1,
+              longest_transform);
   const Value rows = transpose(signal, {0, 2, 1});
   const Window window = complete("STFT", rows, {{length}, {call.known_integer(1)}});
   Value frames = transpose(sliding_windows(rows, window, ir::number(rows->dtype, 0)), {0, 2, 3, 1});
   if (call.has(2)) frames = affine(frames, along(call[2], 2, 4), nullptr);
-  return astype(fourier(frames, length, call.flag("onesided", true) ? length / 2 + 1 : length, false),
-                signal->dtype);
+  return astype(
+      fourier(frames, length, call.flag("onesided", true) ? length / 2 + 1 : length, false),
+      signal->dtype);
 }
 
 Results mel_weights(const Call& call) {
@@ -89,14 +97,17 @@ Results mel_weights(const Call& call) {
   const Value centre = narrow(edges, 0, 1, bands);
   const Value right = narrow(edges, 0, 2, bands);
   const Value bin = astype(iota({length / 2 + 1, 1}), f64);
-  const Value slope = where(less(bin, centre), (bin - left) / (centre - left), (right - bin) / (right - centre));
+  const Value slope =
+      where(less(bin, centre), (bin - left) / (centre - left), (right - bin) / (right - centre));
   return astype(where(equal(bin, centre), 1, relu(slope)), output_type(call));
 }
 
 constexpr Operator operators[] = {
     {"HannWindow", [](const Call& call) -> Results { return cosine_window(call, 0.5, 0.5, 0); }},
-    {"HammingWindow", [](const Call& call) -> Results { return cosine_window(call, 25.0 / 46, 21.0 / 46, 0); }},
-    {"BlackmanWindow", [](const Call& call) -> Results { return cosine_window(call, 0.42, 0.5, 0.08); }},
+    {"HammingWindow",
+     [](const Call& call) -> Results { return cosine_window(call, 25.0 / 46, 21.0 / 46, 0); }},
+    {"BlackmanWindow",
+     [](const Call& call) -> Results { return cosine_window(call, 0.42, 0.5, 0.08); }},
     {"DFT", transform},
     {"STFT", short_time_transform},
     {"MelWeightMatrix", mel_weights},
