@@ -28,6 +28,7 @@ void choose_variants(ir::Program& program, const CompileOptions& options) {
     if (options.tune) kernel.tuning_key = ir::localize(kernel, program.buffers).digest;
     const auto chosen = options.variants.find(kernel.tuning_key);
     const int variant = chosen == options.variants.end() ? options.variant : chosen->second;
+    if (!options.winograd) kernel.config["direct"] = 1;
     if (variant != 0) kernel.config["variant"] = variant;
   }
 }

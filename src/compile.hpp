@@ -16,6 +16,7 @@ struct CompileOptions {
   bool tune = false;
   std::function<void(double)> progress;
   ir::Layouts layouts;
+  bool winograd = true;
   /// Whether to run the compiler and pack the weights. Without, a plan can only be inspected.
   bool build = true;
   /// Whether to pack the weights in ways that Plan::unpacking undoes.

@@ -105,6 +105,12 @@ TEST_P(Blobs, DlpackSharesMemoryBothWays) {
   EXPECT_TRUE(holds(imported, {2, 4, 6, 8, 10, 12}));
 }
 
+TEST_P(Blobs, WritingToAnExportSparesEarlierResults) {
+  const Tensor x = tensor<float>({1}, device()), earlier = x + 1;
+  from_dlpack(to_dlpack(x), device()).assign(full({1}, 50, f32, device()));
+  EXPECT_TRUE(holds(concatenate({x, earlier}), {50, 2}));
+}
+
 TEST_P(Blobs, TensorsMoveBetweenStreamsAndDevices) {
   const Device stream = device().new_stream();
   const Event start(stream);

@@ -67,6 +67,17 @@ TEST_P(CpuKernels, EveryWayToConvolve) {
          max_pool(x, {3, 3}, {{2, 2}, {1, 1}}), mean(x, {2, 3})});
 }
 
+TEST_P(CpuKernels, WithoutWinogradAnInfinityStaysInItsWindow) {
+  const auto infinities = jit(
+      [&](const Tensor& x) {
+        return sum(isinf(conv(x, weights({64, 64, 3, 3}))));
+      },
+      {.winograd = false});
+  std::vector<float> pixels(64 * 26 * 26);
+  pixels[10 * 26 + 10] = INFINITY;
+  EXPECT_TRUE(holds(infinities(tensor(pixels, {1, 64, 26, 26}, device())), {64 * 9}));
+}
+
 TEST_P(CpuKernels, AttentionOverSeveralBlocksOfKeys) {
   const Tensor mask = input({23, 531}) > 0.99;  // leaves some rows with no key
   const std::string names = check(

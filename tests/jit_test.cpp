@@ -140,6 +140,81 @@ TEST_P(Replay, ACapturedVariableThatIsReboundIsTracedAgain) {
   }
 }
 
+TEST_P(Replay, RebindingIsSeenWhileTheOldTensorLives) {
+  Tensor a = floats({0}), b = floats({100});
+  const auto next = jit([&](const Tensor& x) { return a + x; });
+  std::vector<Tensor> history;
+  for (int i = 0; i < 4; ++i) {
+    history.push_back(a);
+    a = next(floats({1}));
+  }
+  EXPECT_TRUE(holds(next(floats({0})), {4}));
+  std::swap(a, b);
+  EXPECT_TRUE(holds(next(floats({0})), {100}));
+}
+
+TEST_P(Replay, AResultOfAFunctionThatIsGoneIsCapturedOnce) {
+  const Tensor weight = jit([](const Tensor& x) { return x * 2; })(floats({1}));
+  int traces = 0;
+  const auto scale = jit([&](const Tensor& x) { return ++traces, x * weight; });
+  for (int i = 0; i < 3; ++i) EXPECT_TRUE(holds(scale(floats({2})) + weight, {6}));
+  EXPECT_EQ(traces, 1);
+}
+
+TEST_P(Replay, AViewOfWrappedMemoryStaysLive) {
+  const ForeignMemory<float> memory(device(), {1, 2, 3});
+  const Tensor plane = slice(memory.wrap(), 0, 0, 2), copy = floats({0, 0});
+  const auto next = jit([](const Tensor& x) { return x + 1; });
+  for (const float first : {1.0F, 7.0F}) {
+    memory.write({first, 2, 3});
+    copy.assign(plane);
+    EXPECT_TRUE(holds(concatenate({next(plane), copy}), {first + 1, 3, first, 2}));
+  }
+}
+
+TEST_P(Replay, ACacheIsUpdatedInPlaceUnlessItsOldValueIsNeeded) {
+  const Device stream = device().new_stream();
+  const Tensor cache = zeros({4}, f32, stream);
+  const auto put = jit([&](const Tensor& place, const Tensor& value) {
+    cache.assign(put_along_axis(cache, reshape(place, {1}), reshape(value * 2, {1}), 0));
+  });
+  put(0, 1.0F);
+  const void* address = cache.data();
+  put(1, 2.0F);
+  EXPECT_EQ(cache.data(), address);
+  const Tensor before = cache + 0;
+  put(3, 3.0F);
+  EXPECT_TRUE(holds(cache, {2, 4, 0, 6}));
+  EXPECT_TRUE(holds(before, {2, 4, 0, 0}));
+}
+
+TEST_P(Replay, WrappersThatCollideAreRefusedWhereOrderWouldMatter) {
+  const ForeignMemory<float> memory(device(), Floats(8));
+  const auto every_other = [&](int offset) {
+    return memory.wrap({3}, {.strides = {2}, .offset = offset});
+  };
+  const auto fill = jit([](const Tensor& a, const Tensor& b) {
+    a.assign(a + 1);
+    b.assign(b + 2);
+  });
+  fill(every_other(0), every_other(1));
+  EXPECT_PRED_FORMAT2(IsSubstring, "same memory",
+                      refusal_of([&] { fill(every_other(0), every_other(2)); }));
+  EXPECT_EQ(memory.read(), (Floats{1, 2, 1, 2, 1, 2, 0, 0}));
+  const Tensor both = floats({0, 0, 0});
+  fill(both, both);
+  EXPECT_PRED_FORMAT2(IsSubstring, "two roles", refusal_of([&] { (void)fill.to_bytes(); }));
+}
+
+TEST_P(Replay, AScalarDivisorMayBeZero) {
+  const auto digits = jit([&](const Tensor& m) {
+    const Tensor i = arange(3, i64, device());
+    return remainder(i, m) + m * floor_divide(i, m) + floor_divide(i * m, m);
+  });
+  EXPECT_TRUE(holds(digits(2U), {0, 2, 4}));
+  EXPECT_TRUE(holds(digits(0U), {0, 0, 0}));
+}
+
 TEST_P(Replay, WhatAReplayCannotRepeatIsRefused) {
   const Tensor x = floats({1});
   Tensor state = floats({0});

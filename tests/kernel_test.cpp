@@ -107,6 +107,13 @@ TEST_P(Kernels, TheTunerLeavesTensorsAlone) {
   EXPECT_TRUE(holds(stack({min(out), max(out)}), {1, 1}));
 }
 
+TEST_P(Kernels, MayShareANameWithTheCLibrary) {
+  const Tensor out = zeros({1}, f32, device()), earlier = out + 1;
+  Kernel("typedef float* Pointer; __global__ void advance(const Pointer x) { *x += 3; }", "advance",
+         device())({{1}, {1}}, {out});
+  EXPECT_TRUE(holds(concatenate({out, earlier}), {3, 1}));
+}
+
 TEST_P(Kernels, NothingIsNarrowedSilently) {
   const Kernel kernel = add();
   const Tensor out = zeros({2, 3}, f32, device());
@@ -118,6 +125,7 @@ TEST_P(Kernels, NothingIsNarrowedSilently) {
                       refusal({out, out, 3, 2, 3, 0.1}));
   EXPECT_PRED_FORMAT2(IsSubstring, "argument 3",
                       refusal({out, out, std::int64_t{1} << 32, 2, 3, 1}));
+  EXPECT_PRED_FORMAT2(IsSubstring, "argument 6", refusal({out, out, 3, 2, 3, 2147483647}));
   EXPECT_PRED_FORMAT2(IsSubstring, "argument 4", refusal({out, out, 3, 2.0, 3, 1}));
   EXPECT_PRED_FORMAT2(IsSubstring, "points to f32, but the tensor is i32",
                       refusal({astype(out, i32), out, 3, 2, 3, 1}));

@@ -152,6 +152,21 @@ TEST_P(KnownValues, DivisionRoundsDown) {
   EXPECT_TRUE(holds(integers({7, -1}) / 2, {3.5, -0.5}));
 }
 
+TEST_P(KnownValues, CastsToHalfRoundOnce) {
+  EXPECT_TRUE(holds(
+      astype(tensor<double>({1 + 0x1p-11 + 0x1p-30, 1 + 0x1p-11, -1e300, -0.0}, device()), f16),
+      {1 + 0x1p-10, 1, -INFINITY, -0.0}));
+  EXPECT_TRUE(
+      holds(astype(tensor<int>({(1 << 30) + (1 << 22) + 1}, device()), bf16), {0x1p30 + 0x1p23}));
+}
+
+TEST_P(KnownValues, AMaskHidesNoNaN) {
+  const Tensor query = tensor<float>({NAN, 0, 1, 0, 1, 0}, {3, 2}, device()),
+               key = ones({2, 2}, f32, device());
+  const Tensor mask = tensor<bool>({true, true, false, false, true, false}, {3, 2}, device());
+  EXPECT_TRUE(holds(attention(query, key, key, {.mask = mask}), {NAN, NAN, 0, 0, 1, 1}));
+}
+
 TEST_P(KnownValues, EmptyTensors) {
   EXPECT_TRUE(holds(sum(tensor<float>({}, {2, 0}, device()), {1}), {0, 0}));
   EXPECT_TRUE(holds(concatenate({floats({}), floats({5, 6})}), {5, 6}));

@@ -24,6 +24,7 @@ CLI::App* add_model_command(CLI::App& app, Arguments& to, const std::string& nam
   command->add_flag("--fast-math", to.fast_math, "Disregard NaN, infinities and signed zeros");
   command->add_flag("--tune", to.tune,
                     "Time several tilings of each kernel; the outcome is cached");
+  command->add_flag("--no-winograd", to.direct, "Compute every convolution as its plain sum");
   if (name == "compile") return command;
   repeatable(command->add_option("-i,--input", to.inputs,
                                  "A .npy, .npz, .pb, PNG or JPEG file; default: random values"))

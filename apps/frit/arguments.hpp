@@ -22,6 +22,7 @@ struct Arguments {
   std::string precision;
   bool fast_math = false;
   bool tune = false;
+  bool direct = false;
   bool json = false;
 
   std::vector<std::string> inputs;

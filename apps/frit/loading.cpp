@@ -110,7 +110,8 @@ ModelOptions model_options(const Arguments& arguments) {
           arguments.fast_math,
           dims,
           arguments.tune,
-          progress};
+          progress,
+          !arguments.direct};
 }
 
 Model load_model(const Arguments& arguments, const ModelOptions& options) {

@@ -28,7 +28,7 @@ Tensor from_blob(const void* pointer, const Shape& shape, DType dtype, const Dev
 
 /// Wraps a DLPack tensor and takes it over, unless this throws. Give `device` to choose the stream.
 Tensor from_dlpack(DLManagedTensor* tensor, const std::optional<Device>& device = {});
-/// Shares a tensor's memory until the result's deleter is called. The tensor is evaluated first:
+/// Shares a tensor's memory, which from then on counts as wrapped. The tensor is evaluated first:
 /// later work on `consumer` waits for that or, with no consumer, this call does.
 DLManagedTensor* to_dlpack(const Tensor& tensor, const std::optional<Device>& consumer = {});
 

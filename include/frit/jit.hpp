@@ -11,6 +11,7 @@ struct JitOptions {
   std::optional<DType> precision;  ///< of intermediate floats; by default their own
   bool fast_math = false;
   bool tune = false;
+  bool winograd = true;  ///< as in ModelOptions; it applies to weights that are constants
 };
 
 /// Nothing in here is part of the interface.
@@ -75,6 +76,9 @@ void walk(Value& value, const OnTensor& tensor, const OnKey& key) {
     key(value.has_value());
     if (value) walk(*value, tensor, key);
   } else if constexpr (requires { value.begin(); }) {
+    static_assert(
+        !requires { typename Plain::element_type; },
+        "jit takes containers that own their elements, not spans");
     key(value.size());
     for (auto& item : value) walk(item, tensor, key);
   } else {

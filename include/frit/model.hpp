@@ -25,6 +25,9 @@ struct ModelOptions {
   /// Times a dozen tilings of each kernel on the device when compiling. The outcome is cached.
   bool tune = false;
   std::function<void(double)> progress;  ///< told the fraction of the tuning that is done
+  /// Lets a CPU compute 3x3 convolutions by tiles, which is faster. The rounding error of a huge
+  /// input, or a NaN for an infinite one, then reaches outputs up to four places further away.
+  bool winograd = true;
 };
 
 struct PlanOptions {

@@ -27,6 +27,12 @@ class Tensor {
  public:
   /// Refers to no tensor. Using it is an InputError.
   Tensor() = default;
+  ~Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+  /// Makes this handle refer to another tensor. To change the elements, use `assign`.
+  Tensor& operator=(const Tensor& other);
+  Tensor& operator=(Tensor&& other) noexcept;
 
   [[nodiscard]] DType dtype() const;
   [[nodiscard]] Shape shape() const;

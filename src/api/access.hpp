@@ -61,11 +61,19 @@ using Handle = Access::Handle;
 
 /// Within a trace, the value that the tensor has there.
 ir::Value value_of(const Tensor& tensor);
+/// Refuses `what`, which is on `actual`, unless that is the device of `owner`.
+void require_on(const Device& wanted, const Device& actual, std::string_view what,
+                std::string_view owner);
 /// The device that the tensors share. Refuses tensors on different ones.
 Device common_device(const std::vector<Tensor>& tensors);
 
 /// The tensor's bound input node, evaluating it if need be. The memory may be wrapped and strided.
 ir::Value evaluated(const Handle& tensor);
+/// Likewise for a use of the tensor. One that is computed from wrapped memory stays lazy, so that
+/// each use reads that memory afresh.
+ir::Value operand(const Handle& tensor);
+/// Evaluates those of the tensors that `operand` would, as one program.
+void eval_operands(std::vector<Tensor> tensors);
 /// Moves everything that still reads a wrapper's memory to a copy, before that memory is written.
 void detach_readers(const Handle& wrapper);
 

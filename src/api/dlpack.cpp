@@ -73,6 +73,16 @@ Tensor from_dlpack(DLManagedTensor* tensor, const std::optional<Device>& device)
 
 DLManagedTensor* to_dlpack(const Tensor& tensor, const std::optional<Device>& consumer) {
   replay::Trace::forbid("export a tensor");
+  const api::Handle& handle = api::Access::handle(tensor);
+  if (replay::storage_of(api::evaluated(handle))->read_only)
+    refuse("to_dlpack: the tensor wraps memory that must not be written, which DLPack cannot say");
+  // The consumer may write, so the tensor becomes a wrapper and its earlier results move to a copy.
+  const int own_references = handle->pooled ? 3 : 2;
+  if (handle->get().use_count() > own_references) api::detach_readers(handle);
+  replay::Storage shared = *replay::storage_of(handle->get());
+  shared.wrapped = true;
+  handle->set(replay::bound_input(std::move(shared)));
+  handle->wraps = true;
   auto exported = std::make_unique<Export>();
   replay::Storage& storage = exported->storage =
       *replay::storage_of(api::evaluated(api::Access::handle(tensor)));

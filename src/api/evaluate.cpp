@@ -74,6 +74,12 @@ bool is_evaluated(const Handle& tensor, const ir::Value& value) {
   return value->binding && (tensor->wraps || !storage_of(value)->wrapped);
 }
 
+bool reads_wrapped_memory(const ir::Value& value) {
+  return std::ranges::any_of(ir::topological_order({value}), [](const ir::Value& node) {
+    return node->binding && storage_of(node)->wrapped;
+  });
+}
+
 void evaluate_on(const Device& device, const std::vector<Handle>& tensors) {
   ir::Values lazy;
   std::map<ir::Value, std::size_t> positions;
@@ -116,7 +122,7 @@ void Tensor::assign(const Tensor& source) const {
   if (replay::Trace* trace = replay::Trace::current()) return trace->assign(state_, broadcast());
   if (state_ == source.state_) return;
   // Evaluating now keeps a loop of assignments from growing one graph without end.
-  if (source.shape() == shape()) eval({source});
+  if (source.shape() == shape()) api::eval_operands({source});
   const ir::Value value = broadcast();
   if (state_->wraps) {
     compute({value}, device, state_);
@@ -129,6 +135,18 @@ ir::Value api::evaluated(const Handle& tensor) {
   ir::Value value = tensor->get();
   for (; !is_evaluated(tensor, value); value = tensor->get()) evaluate_on(tensor->device, {tensor});
   return value;
+}
+
+ir::Value api::operand(const Handle& tensor) {
+  ir::Value value = tensor->get();
+  if (value->binding) return value;
+  return reads_wrapped_memory(value) ? compute({value}, tensor->device).at(0) : evaluated(tensor);
+}
+
+void api::eval_operands(std::vector<Tensor> tensors) {
+  std::erase_if(tensors,
+                [](const Tensor& tensor) { return reads_wrapped_memory(value_of(tensor)); });
+  eval(tensors);
 }
 
 void api::detach_readers(const Handle& wrapper) {
@@ -158,7 +176,7 @@ ir::Value api::bound_input(const model::Resident& resident) {
 
 model::Resident api::resident_of(const Tensor& tensor) {
   replay::Trace::forbid("read a tensor's value");
-  ir::Value value = evaluated(Access::handle(tensor));
+  ir::Value value = operand(Access::handle(tensor));
   const bool aligned =
       Access::backend(tensor.device())->is_host() ||
       reinterpret_cast<std::uintptr_t>(storage_of(value)->memory.get()) % ir::full_alignment == 0;

@@ -14,8 +14,10 @@ using api::Handle;
 class JitState {
  public:
   explicit JitState(const JitOptions& options)
-      : options_{
-            .precision = options.precision, .fast_math = options.fast_math, .tune = options.tune} {
+      : options_{.precision = options.precision,
+                 .fast_math = options.fast_math,
+                 .tune = options.tune,
+                 .winograd = options.winograd} {
     if (options.precision && !is_float(*options.precision))
       refuse("the precision must be a float type, not {}", name_of(*options.precision));
   }
@@ -69,7 +71,7 @@ class JitState {
       variants_.splice(variants_.begin(), variants_, found);
       return false;
     }
-    trace_ = std::make_unique<replay::Trace>(options_.precision);
+    trace_ = std::make_unique<replay::Trace>(options_);
     return true;
   }
 
@@ -80,12 +82,7 @@ class JitState {
     if (argument.tensor != nullptr)
       return trace_ ? trace_->parameter(Access::handle(*argument.tensor), position)
                     : *argument.tensor;
-    const auto with_tensor =
-        std::find_if(given_.begin(), given_.end(),
-                     [](const TensorArgument& other) { return other.tensor != nullptr; });
-    const Device device = with_tensor != given_.end()
-                              ? Access::handle(*with_tensor->tensor)->device
-                              : replay::Trace::current()->device().value_or(Device());
+    const Device device = replay::Trace::current()->device().value_or(replay::Trace::any_device());
     const replay::Scalars scalars = scalars_at(position);
     if (trace_) return Access::wrap(scalars.value(), device);
     return Access::wrap(
@@ -98,14 +95,25 @@ class JitState {
 
   void end_trace(std::shared_ptr<const void> skeleton) {
     constexpr std::size_t most_variants = 32;
+    const ir::Graph graph = trace_->finish(traced_results_);
+    const Digest digest = ir::digest_of(graph);
+    // Tracing again often gives the same graph on other tensors, which needs no new code.
+    const auto twin = std::ranges::find_if(variants_, [&](const Variant& old) {
+      return old.digest == digest && old.device == trace_->device();
+    });
     Variant variant{key_,
-                    {trace_->finish(traced_results_), options_, true},
+                    twin != variants_.end()
+                        ? twin->routine
+                        : std::make_shared<replay::Routine>(graph, options_, true),
                     trace_->device(),
                     count(traced_results_),
-                    std::move(skeleton)};
+                    std::move(skeleton),
+                    digest,
+                    trace_->reads_after_writes()};
     for (const replay::Trace::Slot& slot : trace_->slots()) {
       variant.slots.push_back({slot.argument, slot.captured, slot.captured ? slot.tensor : nullptr,
-                               slot.current != slot.input});
+                               slot.current != slot.input, slot.tensor->rebindings,
+                               slot.repeated || (slot.captured && slot.argument >= 0)});
     }
     for (int position = 0; position < count(given_); ++position) {
       if (given_[position].tensor == nullptr)
@@ -116,8 +124,10 @@ class JitState {
     for (const replay::Trace::Slot& slot : trace_->slots()) slots_.push_back(slot.tensor);
     trace_.reset();
     variants_.remove_if([](const Variant& old) {
-      return std::any_of(old.slots.begin(), old.slots.end(),
-                         [](const Slot& slot) { return slot.captured && slot.capture.expired(); });
+      return std::any_of(old.slots.begin(), old.slots.end(), [](const Slot& slot) {
+        const Handle capture = slot.capture.lock();
+        return slot.captured && (!capture || capture->rebindings != slot.rebindings);
+      });
     });
     variants_.push_front(std::move(variant));
     if (variants_.size() > most_variants) variants_.pop_back();
@@ -129,14 +139,22 @@ class JitState {
     targets_.resize(variant.results);
     for (int s = 0; s < count(slots_); ++s) {
       if (variant.slots[s].assigned) targets_.push_back(slots_[s]);
-      const ir::Value value = variant.routine.reads(s) ? slots_[s]->get() : nullptr;
-      inputs_.push_back(!value || value->binding ? value : api::evaluated(slots_[s]));
+      inputs_.push_back(variant.routine->reads(s) ? api::operand(slots_[s]) : nullptr);
+    }
+    for (const auto& [read, written] : variant.reads_after_writes) {
+      if (!inputs_[read] || !slots_[written]->wraps ||
+          !replay::may_collide(*replay::storage_of(inputs_[read]),
+                               *replay::storage_of(slots_[written]->get())))
+        continue;
+      refuse(
+          "the jit function reads a tensor after it assigns to another one in the same memory; "
+          "pass one Tensor for both");
     }
     for (const auto& [position, scalars] : variant.scalars)
       scalars.bind(given_[position].numbers, variant.symbols);
     results_.resize(targets_.size());
     if (variant.device && !targets_.empty())
-      variant.routine.run(*variant.device, inputs_, targets_, variant.symbols, results_);
+      variant.routine->run(*variant.device, inputs_, targets_, variant.symbols, results_);
     return variant.skeleton.get();
   }
 
@@ -149,10 +167,12 @@ class JitState {
     if (variants_.empty() || !variants_.front().device)
       refuse("a jit function can be saved only after a call, which fixes its shapes");
     const Variant& variant = variants_.front();
-    const ir::Graph& graph = variant.routine.graph();
-    const ir::Layouts& used = variant.routine.layouts();
+    const ir::Graph& graph = variant.routine->graph();
+    const ir::Layouts& used = variant.routine->layouts();
     api::Saved saved{*variant.device,
-                     {.precision = options_.precision, .fast_math = options_.fast_math},
+                     {.precision = options_.precision,
+                      .fast_math = options_.fast_math,
+                      .winograd = options_.winograd},
                      options_.tune};
     plan::Contents& contents = saved.contents;
     ir::Graph kept{{}, {graph.outputs.begin(), graph.outputs.begin() + variant.results}};
@@ -167,9 +187,17 @@ class JitState {
         refuse(
             "a tensor that the jit function captured is gone; call the function again before "
             "saving it");
+      if (slot.shared)
+        refuse(
+            "the last call of the jit function had one tensor in two roles, which a plan would "
+            "keep; call it with distinct tensors before saving it");
+      if (slot.argument < 0 && capture->wraps && slot.assigned)
+        refuse(
+            "a plan cannot refer to wrapped memory that the jit function captured and writes; pass "
+            "it as an argument");
       if (slot.argument < 0 && !slot.assigned) {
         weights[graph.inputs[s]] = ir::constant(api::download(Access::wrap(capture)));
-      } else if (slot.argument >= 0 && slot.assigned && !variant.routine.reads(s)) {
+      } else if (slot.argument >= 0 && slot.assigned && !variant.routine->reads(s)) {
         kept.outputs.push_back(graph.outputs[output]);
         output_layouts.push_back({used[graph.inputs.size() + output].strides,
                                   used[graph.inputs.size() + output].alignment});
@@ -188,6 +216,8 @@ class JitState {
       kept.outputs.push_back(graph.outputs[output]);
       output_layouts.push_back(contents.layouts[input]);
       output_layouts.back().overlaps = !contents.inputs[input].state;
+      if (contents.inputs[input].state && variant.routine->updates(output) == kept.inputs[input])
+        output_layouts.back().replaces = input;
     }
     contents.layouts.insert(contents.layouts.end(), output_layouts.begin(), output_layouts.end());
     for (const auto& entry : variant.scalars) contents.scalars.push_back(entry.second);
@@ -203,14 +233,18 @@ class JitState {
     bool captured;
     std::weak_ptr<Handle::element_type> capture;
     bool assigned;
+    std::uint32_t rebindings;
+    bool shared;  ///< an argument that is also another one, or captured
   };
 
   struct Variant {
     std::string key;
-    replay::Routine routine;
+    std::shared_ptr<replay::Routine> routine;
     std::optional<Device> device;
     int results = 0;
     std::shared_ptr<const void> skeleton;
+    Digest digest;
+    std::vector<std::pair<int, int>> reads_after_writes;
     std::vector<Slot> slots;
     std::vector<std::pair<int, replay::Scalars>> scalars;  ///< by argument
     ir::SymbolValues symbols;
@@ -234,15 +268,15 @@ class JitState {
             position * static_cast<int>(replay::longest_scalar_vector)};
   }
 
-  /// Fills slots_. A trace is stale once its function can no longer reach a tensor that it
-  /// captured, and does not apply if other arguments are captured tensors too than when it was
-  /// made.
+  /// Fills slots_. A trace is stale once a variable that held a captured tensor is rebound or gone,
+  /// and does not apply if other arguments are captured tensors too than when it was made.
   bool find_slots(const Variant& variant) {
     slots_.clear();
     return std::all_of(variant.slots.begin(), variant.slots.end(), [&](const Slot& slot) {
       const Handle& tensor = slots_.emplace_back(
           slot.captured ? slot.capture.lock() : Access::handle(*given_[slot.argument].tensor));
-      return !slot.captured || (tensor && tensor.use_count() > (tensor->pooled ? 2 : 1) &&
+      return !slot.captured || (tensor && tensor->rebindings == slot.rebindings &&
+                                tensor.use_count() > (tensor->pooled ? 2 : 1) &&
                                 position_of(tensor) == slot.argument);
     });
   }

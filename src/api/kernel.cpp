@@ -37,6 +37,11 @@ replay::Storage copy_of(const replay::Storage& storage, device::Device& device) 
   return copy;
 }
 
+/// A wrapper's memory as it is, and any other tensor's in row-major order.
+ir::Value readable(const Handle& tensor) {
+  return tensor->wraps ? tensor->get() : api::bound_input(api::resident_of(Access::wrap(tensor)));
+}
+
 /// The tensor's memory, once nothing else can see a change to it.
 ir::Value made_writable(const Handle& tensor) {
   ir::Value node = api::evaluated(tensor);
@@ -195,13 +200,14 @@ void Kernel::operator()(const Launch& launch, const std::vector<KernelArgument>&
   ir::ForeignCall call = state_->describe(launch, bound);
   if (replay::Trace* trace = replay::Trace::current())
     return state_->record(*trace, std::move(call), bound);
-  // Tensors that are only read are evaluated first, so that they stop referring to written ones.
-  for (const Handle& tensor : bound.tensors) api::evaluated(tensor);
+  // Tensors that are only read come first, so that they stop referring to written ones.
   ir::Values nodes(bound.tensors.size());
+  for (int t = 0; t < count(nodes); ++t) {
+    if (!bound.written[t]) nodes[t] = readable(bound.tensors[t]);
+  }
   std::vector<std::byte*> addresses;
   for (int t = 0; t < count(nodes); ++t) {
-    nodes[t] =
-        bound.written[t] ? made_writable(bound.tensors[t]) : api::evaluated(bound.tensors[t]);
+    if (bound.written[t]) nodes[t] = made_writable(bound.tensors[t]);
     addresses.push_back(storage_of(nodes[t])->memory.get());
   }
   if (stream != device) stream.wait_for(Event(device));
@@ -224,7 +230,7 @@ Launch Kernel::tune(const Shape& threads, const std::vector<KernelArgument>& arg
     std::vector<replay::Storage> tensors;
     std::vector<std::byte*> addresses;
     for (int t = 0; t < count(bound.tensors); ++t) {
-      const ir::Value node = api::evaluated(bound.tensors[t]);
+      const ir::Value node = readable(bound.tensors[t]);
       addresses.push_back(tensors
                               .emplace_back(bound.written[t] ? copy_of(*storage_of(node), backend)
                                                              : *storage_of(node))

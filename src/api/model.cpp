@@ -43,7 +43,11 @@ NamedTensors trace_call(const Model& model, const NamedTensors& inputs,
     refuse(
         "a plan is already compiled, and cannot be a part of a jit function; load the ONNX model "
         "instead");
-  if (options.precision && options.precision != trace.precision()) {
+  if (!options.winograd && trace.options().winograd)
+    refuse(
+        "inside jit a model is compiled with the function's options; turn winograd off for jit "
+        "too");
+  if (options.precision && options.precision != trace.options().precision) {
     refuse(
         "inside jit a model is compiled with the function's options; give jit the precision {} too",
         name_of(*options.precision));
@@ -62,10 +66,11 @@ api::Saved describe(const Model& model) {
   replay::Trace::forbid("save a plan");
   const auto& [options, runner, plan, serial] = Access::state(model);
   if (plan) return plan->describe();
-  api::Saved saved{options.device,
-                   {options.precision, options.fast_math, runner->model().metadata},
-                   options.tune,
-                   options.progress};
+  api::Saved saved{
+      options.device,
+      {options.precision, options.fast_math, runner->model().metadata, options.winograd},
+      options.tune,
+      options.progress};
   plan::Contents& contents = saved.contents;
   const std::map<std::string, ir::Value> inputs = runner->declared_inputs();
   for (const Port& port : model.inputs()) {
@@ -97,8 +102,8 @@ Model Access::wrap(std::shared_ptr<const onnx::Model> source, const ModelOptions
   replay::Trace::forbid("load a model");
   Model model;
   model.state_ = std::make_shared<Model::State>(Model::State{options});
-  const CompileOptions compiling{options.precision, options.fast_math, options.tune,
-                                 options.progress};
+  const CompileOptions compiling{
+      options.precision, options.fast_math, options.tune, options.progress, {}, options.winograd};
   model.state_->runner = std::make_unique<model::Runner>(std::move(source), backend(options.device),
                                                          compiling, options.dims);
   model.state_->serial = zeros({}, u64, options.device);
@@ -110,8 +115,8 @@ Model Access::wrap(std::shared_ptr<const std::byte> plan, std::size_t bytes,
   replay::Trace::forbid("load a model");
   Model model;
   model.state_ = std::make_shared<Model::State>(Model::State{options});
-  model.state_->plan = std::make_unique<PlanModel>(plan::decode(std::move(plan), bytes, what), what,
-                                                   model.state_->options);
+  model.state_->plan =
+      std::make_unique<PlanModel>(plan::decode(plan, bytes, what), what, model.state_->options);
   return model;
 }
 
@@ -137,14 +142,11 @@ NamedTensors api::call(const Model& model, const NamedTensors& inputs, model::Lo
   const Device& device = state.options.device;
   std::vector<Tensor> all;
   for (const auto& [name, tensor] : inputs) {
-    if (tensor.device() != device) {
-      refuse("the input '{}' is on {}, not on the model's device ({}); move it with Tensor::to",
-             name, tensor.device().name(), device.name());
-    }
+    require_on(device, tensor.device(), fmt::format("the input '{}'", name), "the model");
     all.push_back(tensor);
   }
   if (trace != nullptr) return trace_call(model, inputs, *trace);
-  eval(all);
+  eval_operands(all);
   model::NamedResidents residents;
   for (const auto& [name, tensor] : inputs) residents[name] = resident_of(tensor);
   NamedTensors outputs;

@@ -39,15 +39,21 @@ std::string listed(const std::vector<Port>& ports) {
 PlanModel::PlanModel(plan::Contents contents, const std::string& what, ModelOptions& options)
     : contents_(std::move(contents)),
       device_(options.device),
-      routine_(contents_.graph, {contents_.precision, contents_.fast_math}, true,
-               contents_.complete_graph),
+      routine_(contents_.graph,
+               {.precision = contents_.precision,
+                .fast_math = contents_.fast_math,
+                .winograd = contents_.winograd},
+               true, contents_.complete_graph),
       inputs_(contents_.inputs.size()),
       targets_(contents_.graph.outputs.size()),
       results_(targets_.size()) {
   if ((options.precision && options.precision != contents_.precision) ||
-      (options.fast_math && !contents_.fast_math) || options.tune) {
-    refuse("the plan {} is already compiled: its precision, fast math and tuning cannot change",
-           what);
+      (options.fast_math && !contents_.fast_math) || options.tune ||
+      (!options.winograd && contents_.winograd)) {
+    refuse(
+        "the plan {} is already compiled: its precision and the other options of compiling cannot "
+        "change",
+        what);
   }
   options.precision = contents_.precision;
   options.fast_math = contents_.fast_math;
@@ -96,9 +102,7 @@ void PlanModel::load_code(const std::string& what) {
 const Handle& PlanModel::fitting(const Tensor& tensor, const ir::Value& node,
                                  const std::string& name, bool defines) {
   const Handle& handle = Access::handle(tensor);
-  if (handle->device != device_)
-    refuse("'{}' is on {}, not on the plan's device ({}); move it with Tensor::to", name,
-           handle->device.name(), device_.name());
+  require_on(device_, handle->device, name, "the plan");
   const ir::Value given = handle->get();
   bool fits = given->dtype == node->dtype && given->rank() == node->rank();
   for (int d = 0; fits && d < node->rank(); ++d) {
@@ -126,12 +130,12 @@ void PlanModel::bind_inputs(const NamedTensors& inputs) {
     const Handle& tensor =
         state_[i] ? state_[i]
                   : fitting(find(input.name), contents_.graph.inputs[i], input.name, true);
-    inputs_[i] = evaluated(tensor);
+    inputs_[i] = operand(tensor);
     if (input.updated_by >= 0) targets_[input.updated_by] = tensor;
   }
   for (const replay::Scalars& scalars : contents_.scalars) {
     const Tensor& tensor = find(scalars.name);
-    const ir::Value value = evaluated(Access::handle(tensor));
+    const ir::Value value = operand(Access::handle(tensor));
     const replay::Storage& storage = *replay::storage_of(value);
     if (storage.dtype != scalars.dtype || count(storage.shape) != (scalars.length < 0 ? 0 : 1) ||
         (scalars.length >= 0 && storage.shape[0] != scalars.length)) {
@@ -140,7 +144,8 @@ void PlanModel::bind_inputs(const NamedTensors& inputs) {
     }
     const bool at_hand =
         Access::backend(Access::handle(tensor)->device)->is_host() && storage.strides.empty();
-    scalars.bind(at_hand ? storage.memory.get() : download(tensor).data.get(), symbols_);
+    scalars.bind(at_hand ? storage.memory.get() : download(storage, tensor.device()).data.get(),
+                 symbols_);
   }
   if (used != inputs.size()) refuse_names(inputs, this->inputs(), "input");
 }

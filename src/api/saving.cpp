@@ -57,6 +57,7 @@ plan::Encoded encode(Saved saved, const PlanOptions& options) {
   contents.layouts.resize(contents.graph.inputs.size() + contents.graph.outputs.size());
   CompileOptions compiling{contents.precision, contents.fast_math, saved.tune, saved.progress,
                            contents.layouts};
+  compiling.winograd = contents.winograd;
   compiling.reversible = true;
   if (saved.tune) compiling.variants = tune(contents.graph, device, compiling);
   contents.code = compile(contents.graph, target, compiling);

@@ -34,14 +34,23 @@ ir::Value value_of(const Tensor& tensor) {
   return trace == nullptr ? Access::handle(tensor)->get() : trace->read(Access::handle(tensor));
 }
 
+void require_on(const Device& wanted, const Device& actual, std::string_view what,
+                std::string_view owner) {
+  if (wanted == actual ||
+      (replay::Trace::current() != nullptr && actual == replay::Trace::any_device()))
+    return;
+  refuse("{} and {} are on different devices, {} and {}{}; move one with Tensor::to", what, owner,
+         actual.name(), wanted.name(),
+         actual.name() == wanted.name() ? " with another stream or number of threads" : "");
+}
+
 Device common_device(const std::vector<Tensor>& tensors) {
   if (tensors.empty()) refuse("an operation needs at least one tensor");
   Device device = tensors[0].device();
   for (const Tensor& tensor : tensors) {
-    if (tensor.device() == device) continue;
-    refuse("the tensors are on different devices, {} ({}) and {} ({}); move one with Tensor::to",
-           device.name(), device.description(), tensor.device().name(),
-           tensor.device().description());
+    if (replay::Trace::current() != nullptr && device == replay::Trace::any_device())
+      device = tensor.device();
+    require_on(device, tensor.device(), "one operand", "another");
   }
   return device;
 }
@@ -61,6 +70,22 @@ ir::Array download(const Tensor& tensor) {
 }
 
 }  // namespace api
+
+Tensor& Tensor::operator=(const Tensor& other) {
+  if (state_ == other.state_) return *this;
+  if (state_ && state_->captured) ++state_->rebindings;
+  state_ = other.state_;
+  return *this;
+}
+
+Tensor& Tensor::operator=(Tensor&& other) noexcept {
+  if (state_ == other.state_) return *this;
+  for (State* state : {state_.get(), other.state_.get()}) {
+    if (state != nullptr && state->captured) ++state->rebindings;
+  }
+  state_ = std::move(other.state_);
+  return *this;
+}
 
 DType Tensor::dtype() const { return api::value_of(*this)->dtype; }
 Shape Tensor::shape() const { return ir::known_shape(api::value_of(*this)->shape).value(); }
@@ -90,6 +115,7 @@ Tensor Tensor::to(const Device& device) const {
 
 void Tensor::read(void* destination, DType dtype) const {
   if (size() == 0) return;
+  eval({*this});
   if (dtype == this->dtype() && !state_->wraps) {
     const model::Resident resident = api::resident_of(*this);
     api::Access::backend(device())->download(destination, resident.memory.get(), resident.bytes());

@@ -64,6 +64,8 @@ std::vector<std::string> cpu_compiler_command(const Target& target, bool fast_ma
 
 std::string build_cpu(const std::string& source, const Target& target, bool fast_math) {
   std::vector<std::string> command = cpu_compiler_command(target, fast_math);
+  // A user's function must not lose to one of the same name in the C library.
+  command.insert(command.end(), {"-pipe", "-shared", "-nostartfiles", "-Wl,-Bsymbolic"});
   struct stat compiler {};
   stat(command[0].c_str(), &compiler);
   Digest key;
@@ -75,8 +77,7 @@ std::string build_cpu(const std::string& source, const Target& target, bool fast
     const std::string output = folder.path() + "/kernels.so";
     const std::string log = folder.path() + "/log";
     write_file(input, source);
-    command.insert(command.end(),
-                   {"-pipe", "-shared", "-nostartfiles", input, "-o", output, "-lm"});
+    command.insert(command.end(), {input, "-o", output, "-lm"});
     const bool succeeded = run_program(command, log).value_or(true);
     const std::optional<std::string> binary = try_read_file(output);
     constexpr std::size_t longest_report = 2000;

@@ -28,10 +28,12 @@ bool survives(const Expr& number, DType to) {
   if (number->op != ir::Op::constant)
     return is_float(from) == is_float(to) && size_of(to) > size_of(from) &&
            (is_signed(to) || !is_signed(from));
-  const Expr converted = cast(number, to);
-  if (is_float(from) && std::isnan(number->scalar.real)) return true;
-  return cast(converted, from) == number &&
-         (cast(converted, f64)->scalar.real < 0) == (cast(number, f64)->scalar.real < 0);
+  const auto exactly = [](const Expr& constant) -> long double {
+    if (is_float(constant->dtype)) return constant->scalar.real;
+    if (constant->dtype == u64) return static_cast<std::uint64_t>(constant->scalar.integer);
+    return constant->scalar.integer;
+  };
+  return std::isnan(exactly(number)) || exactly(cast(number, to)) == exactly(number);
 }
 
 /// The element of a tensor that is given for a number.
@@ -71,9 +73,7 @@ void add_number(BoundArguments& bound, Expr number, const Parameter& parameter,
 void add_tensor(BoundArguments& bound, const Tensor& tensor, const Parameter& parameter,
                 const std::string& place, const Device& device) {
   const api::Handle& handle = api::Access::handle(tensor);
-  if (handle->device != device)
-    refuse("{} is on {}, not on the kernel's device ({})", place, handle->device.name(),
-           device.name());
+  api::require_on(device, handle->device, place, "the kernel");
   if (!matches(tensor.dtype(), parameter))
     refuse("{} points to {}, but the tensor is {}", place, name_of(parameter.dtype.value_or(f32)),
            name_of(tensor.dtype()));

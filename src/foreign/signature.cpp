@@ -99,12 +99,15 @@ Parameter parse_parameter(const Tokens& declared, const Aliases& aliases) {
   static const std::set<std::string> qualifiers{
       "const",        "volatile",          "restrict", "__restrict",
       "__restrict__", "__grid_constant__", "std",      ":"};
+  const bool spells_pointer =
+      std::ranges::count(declared, "*") + std::ranges::count(declared, "[") > 0;
   Parameter parameter;
   Tokens tokens;
   for (const std::string& token : declared) {
     parameter.declaration +=
         (parameter.declaration.empty() || !is_word(token[0]) ? "" : " ") + token;
-    expand(token, aliases, 0, tokens);
+    // Beside an alias of a pointer, `const` is about the pointer and not its elements.
+    if (token != "const" || spells_pointer) expand(token, aliases, 0, tokens);
   }
   const auto star = std::ranges::find_if(
       tokens, [](const std::string& token) { return token == "*" || token == "["; });

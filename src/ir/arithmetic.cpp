@@ -1,6 +1,7 @@
 #include "ir/arithmetic.hpp"
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -105,6 +106,15 @@ Scalar saturate(double value, DType dtype) {
   return {static_cast<int64_t>(value)};
 }
 
+/// Rounds to odd, so that rounding the result again to fewer bits gives what rounding once would.
+float to_odd_float(double value) {
+  const auto nearest = static_cast<float>(value);
+  if (nearest == value || std::isnan(value)) return nearest;
+  return std::bit_cast<float>(
+      (std::bit_cast<std::uint32_t>(nearest) - (std::abs(nearest) > std::abs(value) ? 1U : 0U)) |
+      1U);
+}
+
 template <class Element>
 Element read_as(const std::byte* address) {
   Element element;
@@ -136,8 +146,8 @@ Scalar normalize(Scalar scalar, DType dtype) {
     case u8: return {static_cast<std::uint8_t>(scalar.integer)};
     case u16: return {static_cast<std::uint16_t>(scalar.integer)};
     case u32: return {static_cast<std::uint32_t>(scalar.integer)};
-    case f16: return real(f16_to_float(float_to_f16(static_cast<float>(scalar.real))));
-    case bf16: return real(bf16_to_float(float_to_bf16(static_cast<float>(scalar.real))));
+    case f16: return real(f16_to_float(float_to_f16(to_odd_float(scalar.real))));
+    case bf16: return real(bf16_to_float(float_to_bf16(to_odd_float(scalar.real))));
     case f32: return real(static_cast<float>(scalar.real));
     default: return scalar;
   }
@@ -148,8 +158,9 @@ Scalar convert(Scalar scalar, DType from, DType to) {
   if (to == boolean) return {scalar.real != 0 ? 1 : 0};
   if (is_float(from)) return saturate(scalar.real, to);
   const auto bits = static_cast<uint64_t>(scalar.integer);
-  if (to == f64)
-    return real(from == u64 ? static_cast<double>(bits) : static_cast<double>(scalar.integer));
+  if (to != f32)
+    return normalize(
+        real(from == u64 ? static_cast<double>(bits) : static_cast<double>(scalar.integer)), to);
   return normalize(
       real(from == u64 ? static_cast<float>(bits) : static_cast<float>(scalar.integer)), to);
 }
@@ -190,8 +201,8 @@ void write_element(std::byte* address, DType dtype, Scalar scalar) {
     case u16: return write_as(address, static_cast<std::uint16_t>(scalar.integer));
     case i32:
     case u32: return write_as(address, static_cast<std::uint32_t>(scalar.integer));
-    case f16: return write_as(address, float_to_f16(static_cast<float>(scalar.real)));
-    case bf16: return write_as(address, float_to_bf16(static_cast<float>(scalar.real)));
+    case f16: return write_as(address, float_to_f16(to_odd_float(scalar.real)));
+    case bf16: return write_as(address, float_to_bf16(to_odd_float(scalar.real)));
     case f32: return write_as(address, static_cast<float>(scalar.real));
     default: return write_as(address, scalar);
   }

@@ -6,6 +6,7 @@
 
 #include "ir/construct.hpp"
 #include "ir/polynomial.hpp"
+#include "ir/traverse.hpp"
 
 namespace frit::ir {
 namespace {
@@ -18,6 +19,15 @@ int64_t constant_divisor(const Expr& expr, Op op) {
   if (expr->op != op || !is_bounded(expr->args[0])) return 0;
   const int64_t divisor = expr->args[1].known().value_or(0);
   return divisor > 0 && divisor < largest_factor ? divisor : 0;
+}
+
+/// Whether a division can be taken as exact. A size of zero leaves nothing to index, so then it
+/// does not matter; a number from the host, which has no bounds, is no size.
+bool is_safe_divisor(const Expr& x, const Expr& divisor) {
+  if (divisor->low != 0) return divisor->low > 0;
+  const Exprs symbols = collect({divisor}, Op::symbol);
+  return (x->uses & ~uses_symbol) != 0 && (x->uses & uses_load) == 0 &&
+         divisor->uses == uses_symbol && std::all_of(symbols.begin(), symbols.end(), is_bounded);
 }
 
 Polynomial expand_product(const Expr& a, const Expr& b) {
@@ -78,10 +88,7 @@ bool join_any_digits(Polynomial& sum) {
       const Expr& rest = factors[f];
       if (rest->op != Op::remainder || !is_bounded(rest->args[0]) || !is_bounded(rest->args[1]))
         continue;
-      // With axes in it, a divisor of zero means that there is nothing to index.
-      if (rest->args[1]->low <
-          ((rest->uses & ~uses_symbol) != 0 && (rest->uses & uses_load) == 0 ? 0 : 1))
-        continue;
+      if (!is_safe_divisor(rest->args[0], rest->args[1])) continue;
       Exprs others = factors;
       others.erase(others.begin() + f);
       Polynomial scale;
@@ -234,8 +241,7 @@ Expr reduce_rest(const Polynomial& rest, int64_t modulus) {
 
 /// One step of long division by a symbolic size.
 Expr divide_symbolic(Op op, const Expr& x, const Expr& size) {
-  const bool indexes = (x->uses & ~uses_symbol) != 0 && (x->uses & uses_load) == 0;
-  if (size->uses != uses_symbol || size->low < (indexes ? 0 : 1)) return {};
+  if (size->uses != uses_symbol || !is_safe_divisor(x, size)) return {};
   const Polynomial divisor(size);
   if (divisor.terms.empty()) return {};
   const auto lead = *std::max_element(

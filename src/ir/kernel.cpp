@@ -47,7 +47,7 @@ Digest digest_of(const Kernel& kernel, const Buffers& buffers) {
     digest.add(store.buffer).add(static_cast<std::uint64_t>(store.combine));
   if (kernel.attention) {
     add_all(digest, kernel.attention->depth);
-    digest.add(kernel.attention->zero_undefined ? 1 : 0);
+    digest.add(static_cast<std::uint64_t>(kernel.attention->zeroed));
   }
   for (const auto& [name, choice] : kernel.config) digest.add(name).add(choice);
   for (const Buffer& buffer : buffers) {
@@ -95,6 +95,12 @@ Exprs dense_strides(const Shape& shape, const std::vector<int>& order) {
     stride = stride * shape[d];
   }
   return strides;
+}
+
+Expr Attention::counts(const Expr& total) const {
+  const Expr zero = number(total->dtype, 0);
+  if (zeroed == Zeroed::none) return truth(true);
+  return zeroed == Zeroed::masked ? apply(Op::not_equal, {total, zero}) : less(zero, total);
 }
 
 Exprs Kernel::expressions() const {

@@ -59,8 +59,11 @@ struct Attention {
   Expr score;
   Expr value;
   Expr result;  ///< an Op::value
-  bool zero_undefined =
-      false;  ///< probabilities that are NaN, as in a fully masked row, count as 0
+  /// The rows whose probabilities count as 0: those with no finite score, or all that are NaN.
+  enum class Zeroed : std::uint8_t { none, masked, undefined } zeroed = Zeroed::none;
+
+  /// Whether a row counts, given the sum of its exponentials, which is 0 for a masked row.
+  [[nodiscard]] Expr counts(const Expr& total) const;
 };
 
 enum class Pattern : std::uint8_t {

@@ -25,6 +25,22 @@ Expr in_any_lane(const Expr& test, int lanes) {
   return result;
 }
 
+/// A cast in which a 16-bit float comes from and goes to f32 alone. On the way there a wider number
+/// is rounded to odd, so that the second rounding gives what one rounding would.
+Expr converted(const Expr& x, DType to) {
+  if (x->dtype == to || (!is_half(to) && !is_half(x->dtype))) return cast(x, to);
+  const bool is_wide =
+      x->dtype == f64 || (is_integer(x->dtype) && size_of(x->dtype) >= 4 && to == bf16);
+  if (!is_wide) return cast(cast(x, f32), to);
+  const Expr exact = cast(x, f64);
+  const Expr nearest = cast(exact, f32);
+  const Expr error =
+      ir::apply(Op::absolute, {cast(nearest, f64)}) - ir::apply(Op::absolute, {exact});
+  const Expr zero = ir::number(f64, 0);
+  const Expr bits = bitcast(nearest, u32) - cast(less(zero, error), u32);
+  return cast(bitcast(bits | cast(less(zero, ir::apply(Op::absolute, {error})), u32), f32), to);
+}
+
 /// Lowers the expressions of one point.
 class Lowering {
  public:
@@ -51,7 +67,7 @@ class Lowering {
     if (store.combine != Op::constant)
       value =
           ir::apply(store.combine, {load(store.buffer, value->dtype, offset, condition), value});
-    value = cast(value, builder_.function().memories[store.buffer].dtype);
+    value = converted(value, builder_.function().memories[store.buffer].dtype);
     const Expr first = at_lane(offset, 0);
     if (lanes_ == 1 || (ir::stride_of(offset, lane_) == Expr(1) && first->lanes == 1)) {
       return builder_.store(store.buffer, first, value, (*this)(valid));
@@ -76,20 +92,20 @@ class Lowering {
     if (stride == Expr(0)) {
       const Expr any = lanes_ == 1 ? valid : in_any_lane(valid, lanes_);
       if (any && (*this)(any)->lanes == 1) {
-        const Expr element = cast(read(first, 1, (*this)(any)), dtype);
+        const Expr element = converted(read(first, 1, (*this)(any)), dtype);
         return select(test->lanes == 1 ? ir::truth(true) : (*this)(condition), element,
                       ir::number(dtype, 0));
       }
     }
-    if (stride == Expr(1)) return cast(read(first, lanes_, test), dtype);
+    if (stride == Expr(1)) return converted(read(first, lanes_, test), dtype);
     if (stride && (valid->uses & ir::uses_load) == 0 &&
         (test->lanes == 1 || valid->uses == ir::uses_lane)) {
       Exprs elements;
       for (int lane = 0; lane < lanes_; ++lane)
         elements.push_back(read(at_lane(offset, lane), 1, at_lane(valid, lane)));
-      return cast(ir::make_vector(std::move(elements)), dtype);
+      return converted(ir::make_vector(std::move(elements)), dtype);
     }
-    return cast(read(ir::splat((*this)(offset), lanes_), lanes_, test), dtype);
+    return converted(read(ir::splat((*this)(offset), lanes_), lanes_, test), dtype);
   }
 
   Expr arithmetic(const Expr& expr, Exprs args) {
@@ -116,9 +132,7 @@ class Lowering {
     if (expr->op == Op::load) return load(expr->id, expr->dtype, expr->args.at(1), expr->args[0]);
     Exprs args;
     for (const Expr& arg : expr->args) args.push_back((*this)(arg));
-    if (expr->op == Op::cast)
-      return cast(is_half(expr->dtype) || is_half(args[0]->dtype) ? cast(args[0], f32) : args[0],
-                  expr->dtype);
+    if (expr->op == Op::cast) return converted(args[0], expr->dtype);
     if (expr->op == Op::bitcast || expr->op > Op::load) return ir::rebuild(expr, std::move(args));
     return arithmetic(expr, std::move(args));
   }

@@ -45,9 +45,10 @@ void expand_attention(ir::Program& program, std::vector<ir::Kernel>& kernels,
   const Expr largest = ir::value(0, dtype);
   const Expr total = ir::value(1, dtype);
   const Expr weight = ir::apply(Op::exp, {score - largest});
-  Expr probability = weight / total;
-  if (parts.zero_undefined)
-    probability = select(equal(probability, probability), probability, ir::number(dtype, 0));
+  const Expr zero = ir::number(dtype, 0);
+  const Expr counts =
+      parts.counts(select(equal(largest, ir::identity(Op::maximum, dtype)), zero, total));
+  const Expr probability = select(counts, weight / total, zero);
   kernels.push_back({.pattern = ir::Pattern::reduce,
                      .outer = rows,
                      .inner = attention.inner,

@@ -1,10 +1,25 @@
 #include <algorithm>
+#include <cmath>
 
+#include "interpret/reference.hpp"
 #include "passes/passes.hpp"
 
 namespace frit::passes {
 
 using ir::Expr;
+
+namespace {
+
+/// An infinite factor makes infinities of a sum, but NaNs of its terms.
+bool is_finite(const ir::Buffer& buffer) {
+  const ir::Array factors = buffer.node ? interpret::evaluate(buffer.node) : buffer.data;
+  for (int64_t position = 0, size = factors.size(); position < size; ++position) {
+    if (!std::isfinite(factors.real(position))) return false;
+  }
+  return true;
+}
+
+}  // namespace
 
 void fold_scales(ir::Program& program) {
   for (ir::Kernel& kernel : program.kernels) {
@@ -24,7 +39,7 @@ void fold_scales(ir::Program& program) {
       continue;
     const Expr scale = users[0]->args[users[0]->args[0] == sum ? 1 : 0];
     if (scale->op != ir::Op::load || !ir::is_constant(scale, program.buffers) ||
-        (scale->uses & ~kernel.right()->uses) != 0)
+        (scale->uses & ~kernel.right()->uses) != 0 || !is_finite(program.buffers[scale->id]))
       continue;
     kernel = kernel.transformed([&](const Expr& expr) {
       return ir::substitute(expr, {{users[0], sum}});

@@ -12,7 +12,7 @@ using ir::Value;
 struct Softmax {
   Value scores;
   int axis = 0;
-  bool zero_undefined = false;
+  ir::Attention::Zeroed zeroed = ir::Attention::Zeroed::none;
 };
 
 bool is(const Value& node, Op op) {
@@ -45,21 +45,28 @@ std::optional<int> reduced_axis(const Value& spread, Op op, const Value& source)
   return indices == kept ? std::optional(node->axes[0]) : std::nullopt;
 }
 
-bool is_zero(const Value& spread) {
+bool is_filled(const Value& spread, const Expr& element) {
   Exprs indices = ir::axes_of(spread->shape);
   const Value node = under_views(spread, indices);
-  return node->primitive == Primitive::formula && node->formula == ir::number(node->dtype, 0);
+  return node->primitive == Primitive::formula && node->formula == element;
 }
 
 std::optional<Softmax> match_softmax(const Value& node) {
+  using Zeroed = ir::Attention::Zeroed;
   Softmax softmax;
   Value quotient = without_casts(node);
-  if (is(quotient, Op::select) && is(quotient->inputs[0], Op::not_equal) &&
-      is_zero(quotient->inputs[1])) {
+  Value largest;
+  if (is(quotient, Op::select) && is_filled(quotient->inputs[1], ir::number(quotient->dtype, 0))) {
+    const Value test = quotient->inputs[0];
     const Value probabilities = quotient->inputs[2];
-    if (quotient->inputs[0]->inputs != ir::Values{probabilities, probabilities})
+    if (is(test, Op::equal) &&
+        is_filled(test->inputs[1], ir::identity(Op::maximum, test->inputs[1]->dtype))) {
+      largest = test->inputs[0];
+    } else if (!is(test, Op::not_equal) ||
+               test->inputs != ir::Values{probabilities, probabilities}) {
       return std::nullopt;
-    softmax.zero_undefined = true;
+    }
+    softmax.zeroed = largest ? Zeroed::masked : Zeroed::undefined;
     quotient = without_casts(probabilities);
   }
   if (!is(quotient, Op::divide) || !is(quotient->inputs[0], Op::exp)) return std::nullopt;
@@ -70,6 +77,7 @@ std::optional<Softmax> match_softmax(const Value& node) {
   const std::optional<int> axis = reduced_axis(quotient->inputs[1], Op::add, exponential);
   if (!axis || axis != reduced_axis(difference->inputs[1], Op::maximum, softmax.scores))
     return std::nullopt;
+  if (largest && axis != reduced_axis(largest, Op::maximum, softmax.scores)) return std::nullopt;
   softmax.axis = *axis;
   return softmax;
 }
@@ -91,7 +99,7 @@ bool match_attention(FusionState& state, const Value& weights, const Value& valu
 
   const ir::Kernel& first = scores->group->kernel;
   ir::Attention attention{.depth = ir::axes_of(ir::extents_of(first.inner), count(joint)),
-                          .zero_undefined = softmax->zero_undefined};
+                          .zeroed = softmax->zeroed};
   ir::Bindings bindings = ir::bind(
       first.outer, ir::substitute(scores->outer, ir::bind(ir::axes_of(operand->shape), indices)));
   bindings.merge(ir::bind(first.inner, attention.depth));

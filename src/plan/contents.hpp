@@ -22,6 +22,7 @@ struct Contents {
   std::optional<DType> precision;
   bool fast_math = false;
   std::map<std::string, std::string> metadata;
+  bool winograd = true;
   ir::Graph graph;                   ///< once read, its constants have no data
   std::vector<Input> inputs;         ///< one per input of the graph
   std::vector<std::string> outputs;  ///< the names of its first outputs

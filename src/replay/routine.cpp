@@ -16,10 +16,16 @@ std::uintptr_t address_of(const Storage& storage) {
   return reinterpret_cast<std::uintptr_t>(storage.memory.get());
 }
 
-bool overlap(const Storage& a, const Storage& b) {
-  return a.extent.begin < a.extent.end && b.extent.begin < b.extent.end &&
-         address_of(a) + a.extent.begin < address_of(b) + b.extent.end &&
-         address_of(b) + b.extent.begin < address_of(a) + a.extent.end;
+/// The input that an output is after scatters and users' kernels have changed it, or null.
+ir::Value updated_input(ir::Value node) {
+  const ir::Value output = node;
+  while (node->primitive == ir::Primitive::scatter ||
+         node->primitive == ir::Primitive::foreign_result) {
+    node = ir::Value(node->primitive == ir::Primitive::scatter
+                         ? node->inputs[0]
+                         : node->inputs[0]->inputs[node->axes[0]]);
+  }
+  return node == output ? nullptr : node;
 }
 
 }  // namespace
@@ -37,6 +43,34 @@ Routine::Routine(ir::Graph graph, CompileOptions options, bool recycles,
   const ir::Values nodes = ir::topological_order(graph_.outputs);
   const std::unordered_set<ir::Value> used(nodes.begin(), nodes.end());
   for (const ir::Value& input : graph_.inputs) reads_.push_back(used.contains(input));
+  for (const ir::Value& output : graph_.outputs) {
+    const auto input = std::find(graph_.inputs.begin(), graph_.inputs.end(), updated_input(output));
+    updates_.push_back(
+        input == graph_.inputs.end() ? -1 : static_cast<int>(input - graph_.inputs.begin()));
+  }
+}
+
+Routine::~Routine() {
+  for (const std::vector<Recycled>& pool : pools_) {
+    for (const Recycled& entry : pool) {
+      if (entry.handle) entry.handle->pooled = false;
+    }
+  }
+}
+
+void Routine::update_in_place(device::Device& device, std::span<const ir::Value> inputs,
+                              int output) {
+  const int input = updates_[output];
+  const Storage& old = *storage_of(inputs[input]);
+  constexpr int own_references = 2;  // the tensor's and the caller's
+  const bool shared = inputs[input].use_count() > own_references || old.memory.use_count() > 1;
+  outputs_[output].node =
+      shared ? bound_input(allocate_storage(device, old.dtype, old.shape)) : inputs[input];
+  const Storage& storage = *storage_of(outputs_[output].node);
+  if (shared) device.copy(storage.memory.get(), old.memory.get(), old.extent.end);
+  bind(input, &storage, true);
+  bind(count(inputs) + output, &storage, true);
+  layouts_[inputs.size() + output].replaces = input;
 }
 
 void Routine::adopt(ir::Layouts layouts, std::shared_ptr<plan::Executable> executable) {
@@ -62,17 +96,14 @@ void Routine::note_overlaps(std::span<const ir::Value> inputs, int output) {
   ir::Layout& layout = layouts_[inputs.size() + output];
   for (int i = 0; i < count(inputs); ++i) {
     const Storage* read = reads_[i] ? storage_of(inputs[i]) : nullptr;
-    if (read == nullptr || !overlap(*read, written)) continue;
+    if (read == nullptr || !may_collide(*read, written)) continue;
     const bool same = read->memory == written.memory && read->dtype == written.dtype &&
                       read->shape == written.shape && read->strides == written.strides;
     layout.overlaps = layout.overlaps || !same || layout.replaces >= 0;
     layout.replaces = layout.overlaps ? -1 : i;
   }
   for (int earlier = 0; earlier < output; ++earlier) {
-    const Storage& other = *storage_of(outputs_[earlier].node);
-    // Strided tensors may interleave, as the planes of a picture do.
-    if (overlap(other, written) &&
-        (other.memory == written.memory || (other.strides.empty() && written.strides.empty()))) {
+    if (may_collide(*storage_of(outputs_[earlier].node), written)) {
       refuse("one call writes two tensors that share memory at {}",
              static_cast<const void*>(written.memory.get()));
     }
@@ -113,7 +144,7 @@ Routine::Recycled Routine::take_output(device::Device& device, int output,
     if (const Handle handle = entry->handle) {
       handle->set(nullptr);
       // A trace that captured the handle must see it end.
-      if (handle->captured) entry->handle.reset();
+      if (handle->captured || handle->wraps) entry->handle.reset();
     }
     if (entry->node.use_count() > 1 || storage_of(entry->node)->memory.use_count() > 1) continue;
     if (storage_of(entry->node)->shape == shape_) {
@@ -162,6 +193,11 @@ void Routine::run(const Device& device, std::span<const ir::Value> inputs,
     bind(i, reads_[i] ? storage_of(inputs[i]) : nullptr, is_host);
   for (int o = 0; o < count(outputs_); ++o) {
     const bool in_place = targets[o] && targets[o]->wraps;
+    if (targets[o] && !in_place && updates_[o] >= 0 && targets[o]->get() == inputs[updates_[o]] &&
+        !storage_of(inputs[updates_[o]])->wrapped) {
+      update_in_place(*backend, inputs, o);
+      continue;
+    }
     outputs_[o] = in_place ? Recycled{targets[o]->get()} : take_output(*backend, o, symbols);
     const Storage& storage = *storage_of(outputs_[o].node);
     bind(count(inputs) + o, &storage, is_host);

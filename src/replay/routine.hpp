@@ -17,6 +17,10 @@ class Routine {
   Routine(ir::Graph graph, CompileOptions options, bool recycles,
           std::function<ir::Graph()> complete = {});
 
+  ~Routine();
+  Routine(const Routine&) = delete;
+  Routine& operator=(const Routine&) = delete;
+
   void adopt(ir::Layouts layouts, std::shared_ptr<plan::Executable> executable);
 
   /// Queues one run. `inputs` are bound input nodes, or null where reads() is false. Each output is
@@ -25,6 +29,10 @@ class Routine {
            const ir::SymbolValues& symbols, std::span<Handle> results);
 
   [[nodiscard]] bool reads(int input) const { return reads_[input]; }
+  /// The input that an output changes in place when it is assigned to the same tensor, or null.
+  [[nodiscard]] ir::Value updates(int output) const {
+    return updates_[output] < 0 ? nullptr : graph_.inputs[updates_[output]];
+  }
   [[nodiscard]] const ir::Graph& graph() const { return graph_; }
   [[nodiscard]] ir::Graph complete_graph() const { return complete_ ? complete_() : graph_; }
   [[nodiscard]] const CompileOptions& options() const { return options_; }
@@ -42,6 +50,8 @@ class Routine {
 
   void bind(int position, const Storage* storage, bool is_host);
   void note_overlaps(std::span<const ir::Value> inputs, int output);
+  /// Changes frit's own memory where it is, as a cache needs, or a copy if anything else sees it.
+  void update_in_place(device::Device& device, std::span<const ir::Value> inputs, int output);
   void choose_variant(const std::shared_ptr<device::Device>& device);
   Recycled take_output(device::Device& device, int output, const ir::SymbolValues& symbols);
   Handle hand_out(const Device& device, int output);
@@ -51,6 +61,7 @@ class Routine {
   bool recycles_;
   std::function<ir::Graph()> complete_;
   std::vector<bool> reads_;
+  std::vector<int> updates_;  ///< by output: the input that it changes in part, or -1
   std::vector<std::pair<ir::Layouts, std::shared_ptr<plan::Executable>>>
       variants_;                              ///< last used first
   std::vector<std::vector<Recycled>> pools_;  ///< by output

@@ -25,6 +25,9 @@ struct Storage {
   bool read_only = false;
 };
 
+/// Whether two tensors may have a byte in common. Planes and columns that interleave do not.
+bool may_collide(const Storage& a, const Storage& b);
+
 Storage allocate_storage(device::Device& device, DType dtype, Shape shape);
 /// An input node that stands for elements in memory.
 ir::Value bound_input(Storage storage);
@@ -41,10 +44,13 @@ struct Tensor::State {
   const Device device;
   std::mutex mutex;  ///< guards `value`, which reading a lazy tensor replaces
   ir::Value value;
-  bool wraps = false;                         ///< `value` is always bound to the caller's memory
+  std::atomic<bool> wraps{false};             ///< `value` is always bound to the caller's memory
   std::atomic<const replay::Trace*> trace{};  ///< the trace that made it, while that lasts
   std::atomic<bool> pooled{false};            ///< a pool of results holds one of its references
   std::atomic<bool> captured{false};          ///< a trace knows it by its address
+
+  /// How often a handle has moved away from it since: a variable that a trace captured may have.
+  std::atomic<std::uint32_t> rebindings{0};
 
   ir::Value get() {
     const std::scoped_lock lock(mutex);

@@ -1,7 +1,5 @@
 #include "replay/trace.hpp"
 
-#include <algorithm>
-
 #include "support/error.hpp"
 #include "tensor/shape.hpp"
 
@@ -10,26 +8,23 @@ namespace {
 
 thread_local Trace* current_trace = nullptr;
 
-bool depends_on_call(const ir::Value& value) {
-  const ir::Values nodes = ir::topological_order({value});
-  return !ir::symbols_of({.outputs = {value}}).empty() ||
-         std::any_of(nodes.begin(), nodes.end(), [](const ir::Value& node) {
-           return node->primitive == ir::Primitive::input && !node->binding;
-         });
-}
-
 }  // namespace
 
-Trace::Trace(std::optional<DType> precision) : precision_(precision) { current_trace = this; }
+Trace::Trace(const CompileOptions& options) : options_(options) { current_trace = this; }
 
 Trace::~Trace() {
   current_trace = nullptr;
   for (const auto& made : made_) {
-    if (const Handle tensor = made.first.lock()) tensor->trace = nullptr;
+    if (const Handle tensor = made.lock()) tensor->trace = nullptr;
   }
 }
 
 Trace* Trace::current() { return current_trace; }
+
+const Device& Trace::any_device() {
+  static const auto& device = *new Device(Device("reference").new_stream());
+  return device;
+}
 
 void Trace::forbid(std::string_view action) {
   if (current_trace == nullptr) return;
@@ -40,10 +35,9 @@ void Trace::forbid(std::string_view action) {
 }
 
 void Trace::note_device(const Device& device) {
+  if (device == any_device()) return;
   if (!device_) device_ = device;
-  if (*device_ != device)
-    refuse("a jit function uses tensors on both {} and {}; it runs on one device", device_->name(),
-           device.name());
+  api::require_on(*device_, device, "a tensor", "the jit function's other tensors");
 }
 
 int Trace::add_slot(const Handle& tensor) {
@@ -58,6 +52,7 @@ int Trace::add_slot(const Handle& tensor) {
 
 Tensor Trace::parameter(const Handle& argument, int position) {
   const int slot = add_slot(argument);
+  slots_[slot].repeated = slots_[slot].argument >= 0;
   if (slots_[slot].argument < 0) slots_[slot].argument = position;
   const Handle handle = api::Access::make_handle(slots_[slot].input, argument->device);
   parameters_[handle] = slot;
@@ -67,7 +62,8 @@ Tensor Trace::parameter(const Handle& argument, int position) {
 void Trace::note_made(const Handle& tensor) {
   note_device(tensor->device);
   tensor->trace = this;
-  made_.emplace_back(tensor, tensor->value);
+  made_.emplace_back(tensor);
+  if (tensor->value->binding) uploads_.emplace(tensor->value, tensor->device);
 }
 
 Trace::Slot* Trace::slot_of(const Handle& tensor) {
@@ -80,14 +76,27 @@ Trace::Slot* Trace::slot_of(const Handle& tensor) {
 }
 
 ir::Value Trace::read(const Handle& tensor) {
-  const Slot* slot = slot_of(tensor);
-  return slot == nullptr ? tensor->get() : slot->current;
+  Slot* slot = slot_of(tensor);
+  if (slot == nullptr) return tensor->get();
+  if (slot->first_write == 0) slot->last_read = ++clock_;
+  return slot->current;
 }
 
 void Trace::assign(const Handle& tensor, ir::Value value) {
   Slot* slot = slot_of(tensor);
   if (slot == nullptr) return tensor->set(std::move(value));
   slot->current = std::move(value);
+  if (slot->first_write == 0) slot->first_write = ++clock_;
+}
+
+std::vector<std::pair<int, int>> Trace::reads_after_writes() const {
+  std::vector<std::pair<int, int>> pairs;
+  for (int written = 0; written < count(slots_); ++written) {
+    for (int read = 0; slots_[written].first_write != 0 && read < count(slots_); ++read) {
+      if (slots_[read].last_read > slots_[written].first_write) pairs.emplace_back(read, written);
+    }
+  }
+  return pairs;
 }
 
 Shape Trace::strides_of(const Handle& tensor) {
@@ -107,10 +116,10 @@ ir::Graph Trace::finish(const ir::Values& results) {
   for (const auto& [handle, slot] : parameters_) {
     if (handle.use_count() > 1) leaked(slots_[slot].input);
   }
-  for (const auto& [made, first] : made_) {
-    const Handle tensor = made.lock();
-    if (tensor && (tensor->get() != first || depends_on_call(first))) leaked(first);
+  for (const auto& made : made_) {
+    if (const Handle tensor = made.lock()) leaked(tensor->get());
   }
+  if (!device_ && !results.empty()) device_.emplace();
   ir::Graph graph{.outputs = results};
   for (const Slot& slot : slots_) {
     graph.inputs.push_back(slot.input);
@@ -118,8 +127,8 @@ ir::Graph Trace::finish(const ir::Values& results) {
   }
   // What the function uploaded by itself is the same in every call.
   return ir::replaced(graph, [&](const ir::Value& node) {
-    return node->binding && device_ ? ir::constant(api::download(*storage_of(node), *device_))
-                                    : nullptr;
+    return node->binding ? ir::constant(api::download(*storage_of(node), uploads_.at(node)))
+                         : nullptr;
   });
 }
 

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "api/access.hpp"
+#include "compile.hpp"
 
 namespace frit::replay {
 
@@ -15,12 +16,14 @@ class Trace {
   /// A tensor from outside: an argument, or one that the function reached by itself.
   struct Slot {
     Handle tensor;
-    int argument = -1;  ///< the first that is this tensor
+    int argument = -1;      ///< the first that is this tensor
+    bool repeated = false;  ///< it is a later argument too
     bool captured = false;
     ir::Value input, current;
+    int first_write = 0, last_read = 0;  ///< on a clock that starts at 1
   };
 
-  explicit Trace(std::optional<DType> precision);
+  explicit Trace(const CompileOptions& options);
   ~Trace();
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
@@ -36,11 +39,15 @@ class Trace {
   void assign(const Handle& tensor, ir::Value value);
   /// Those of the memory behind a tensor, if that is wrapped.
   Shape strides_of(const Handle& tensor);
-  [[nodiscard]] std::optional<DType> precision() const { return precision_; }
+  [[nodiscard]] const CompileOptions& options() const { return options_; }
+  /// The device of a run-time scalar before the trace has met a tensor. It goes with any other.
+  static const Device& any_device();
 
   /// One input per slot. The outputs are `results`, then the new values of the changed slots.
   ir::Graph finish(const ir::Values& results);
   [[nodiscard]] const std::vector<Slot>& slots() const { return slots_; }
+  /// The pairs of slots of which the first is read after the second was assigned to.
+  [[nodiscard]] std::vector<std::pair<int, int>> reads_after_writes() const;
   /// The one device of all the tensors, if there were any.
   [[nodiscard]] const std::optional<Device>& device() const { return device_; }
 
@@ -49,13 +56,14 @@ class Trace {
   int add_slot(const Handle& tensor);
   void note_device(const Device& device);
 
-  std::optional<DType> precision_;
+  const CompileOptions& options_;
+  int clock_ = 0;
   std::optional<Device> device_;
   std::vector<Slot> slots_;
   std::unordered_map<const void*, int> outside_;
   std::unordered_map<Handle, int> parameters_;
-  std::vector<std::pair<std::weak_ptr<Handle::element_type>, ir::Value>>
-      made_;  ///< with first values
+  std::vector<std::weak_ptr<Handle::element_type>> made_;
+  std::map<ir::Value, Device> uploads_;
 };
 
 }  // namespace frit::replay

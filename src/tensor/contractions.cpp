@@ -207,7 +207,10 @@ Value causal_mask(const Value& scores, const Expr& offset) {
 
 Value attention_weights(const Value& scores, bool masked) {
   const Value weights = softmax(scores, {scores->rank() - 1});
-  return masked ? where(isnan(weights), 0, weights) : weights;
+  if (!masked) return weights;
+  const Value largest = broadcast_to(
+      reduction(Op::maximum, widen(scores), {scores->rank() - 1}, true), scores->shape);
+  return where(equal(largest, -std::numeric_limits<double>::infinity()), 0, weights);
 }
 
 }  // namespace frit::ops

@@ -174,8 +174,7 @@ class AttentionSkeleton {
   void finish(const Expr& row) {
     const Expr zero = ir::number(dtype_, 0);
     const Expr total = builder_.let(builder_.load(totals_, row));
-    const Expr defined =
-        less(0, key_->extent) & (parts_.zero_undefined ? less(zero, total) : ir::truth(true));
+    const Expr defined = less(0, key_->extent) & parts_.counts(total);
     context_.for_vectors(0, feature_->extent, [&](const Expr& first, const Expr& valid) {
       Point point{outer_, context_.lanes, valid};
       point.bindings[query_] = first_query_ + row;

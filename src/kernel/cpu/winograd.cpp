@@ -151,7 +151,8 @@ bool prepare_winograd(ir::Program& program, std::vector<Kernel>& kernels, const 
                       const Target& target) {
   const std::optional<Convolution> found = match(kernel, program.buffers);
   const int lanes = lane_count(kernel, target);
-  if (!found || found->channel->extent->low < lanes) return false;
+  if (!found || kernel.config.contains("direct") || found->channel->extent->low < lanes)
+    return false;
   const Convolution& conv = *found;
   constexpr double worthwhile = 0.85;
   std::array ranked{std::pair(worthwhile * estimate(conv, 1, lanes, target), 1),

@@ -17,7 +17,7 @@ inline ir::Expr normalized(const ir::Attention& attention, const ir::Expr& sum,
                            const ir::Expr& weight) {
   const ir::Expr zero = ir::number(weight->dtype, 0);
   const ir::Expr mean = sum * (ir::number(weight->dtype, 1) / weight);
-  return attention.zero_undefined ? ir::select(ir::less(zero, weight), mean, zero) : mean;
+  return ir::select(attention.counts(weight), mean, zero);
 }
 
 }  // namespace frit::kernel::gpu
