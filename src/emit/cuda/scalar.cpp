@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "emit/c_printer.hpp"
 #include "ir/arithmetic.hpp"
 #include "support/error.hpp"
 
@@ -29,28 +30,9 @@ std::string convert(const std::string& a, DType from, DType to) {
   return from == to ? a : fmt::format("({}){}", type_name(to), a);
 }
 
-const char* operator_of(Op op) {
-  switch (op) {
-    case Op::add: return "+";
-    case Op::subtract: return "-";
-    case Op::multiply: return "*";
-    case Op::divide: return "/";
-    case Op::fmod: return "%";
-    case Op::bit_and: return "&";
-    case Op::bit_or: return "|";
-    case Op::bit_xor: return "^";
-    case Op::shift_left: return "<<";
-    case Op::shift_right: return ">>";
-    case Op::less: return "<";
-    case Op::less_equal: return "<=";
-    case Op::equal: return "==";
-    case Op::not_equal: return "!=";
-    default: fail("internal error: CUDA has no operator for {}", name_of(op));
-  }
-}
-
 std::string infix(Op op, const std::string& a, const std::string& b) {
-  return fmt::format("{} {} {}", a, operator_of(op), b);
+  FRIT_ASSERT(c_operator(op) != nullptr);
+  return fmt::format("{} {} {}", a, c_operator(op), b);
 }
 
 std::string float_operation(Op op, DType dtype, const Texts& args, bool approximate) {
