@@ -59,7 +59,9 @@ def write_model(
 
 
 def prepare_model(name: str, batch: int, folder: Path, compile_peer: bool = True) -> Prepared:
-    path = export_models.export(name, folder, batch)
+    # Without gradients PyTorch's attention takes a fused path that it cannot export.
+    with torch.enable_grad():
+        path = export_models.export(name, folder, batch)
     with np.load(folder / f"{name}.expected.npz") as outputs:
         expected = torch.from_numpy(outputs[outputs.files[0]]).cuda()
     module, inputs = export_models.build(name, batch)
