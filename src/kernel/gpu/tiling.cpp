@@ -60,7 +60,7 @@ bool complete(Tiling& tiling, const Problem& problem, const Target& target) {
          (problem.fixed_depth || tiling.stages > 1 || useful == 1);
 }
 
-// The cost formula. Its constants were fitted to the times of about 30 tilings each of 45 products
+// The cost formula. Its constants were fitted to the times of about 30 tilings each of 48 products
 // and convolutions on Hopper. Times are in microseconds, and rates are of one multiprocessor.
 constexpr double products_per_us = 4.24e6;
 constexpr double left_read_columns = 21;  // reading the left tile takes as long as these do
