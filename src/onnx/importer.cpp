@@ -1,6 +1,7 @@
 #include "onnx/importer.hpp"
 
 #include "onnx/operators/operators.hpp"
+#include "onnx/order.hpp"
 
 namespace frit::onnx {
 namespace {
@@ -11,23 +12,12 @@ class NodeError : public InputError {
   using InputError::InputError;
 };
 
-/// Every name that a node reads, those in its subgraphs included.
-void collect_uses(const Node& node, Names& uses) {
-  uses.insert(uses.end(), node.inputs.begin(), node.inputs.end());
-  for (const Attribute& attribute : node.attributes) {
-    if (!attribute.graph) continue;
-    for (const Node& inner : attribute.graph->nodes) collect_uses(inner, uses);
-    for (const Port& port : attribute.graph->outputs) uses.push_back(port.name);
-  }
-}
-
 /// For each node, the names that no later node or output reads.
 std::vector<Names> last_uses(const Graph& graph) {
   std::map<Name, int> last;
   for (int position = 0; position < count(graph.nodes); ++position) {
-    Names uses = graph.nodes[position].outputs;
-    collect_uses(graph.nodes[position], uses);
-    for (const Name name : uses) last[name] = position;
+    for (const Name name : graph.nodes[position].outputs) last[name] = position;
+    for (const Name name : uses_of(graph.nodes[position])) last[name] = position;
   }
   for (const Port& port : graph.outputs) last.erase(port.name);
   std::vector<Names> result(graph.nodes.size());

@@ -3,6 +3,7 @@
 
 #include "onnx/fields.hpp"
 #include "onnx/model.hpp"
+#include "onnx/order.hpp"
 #include "onnx/tensor_reader.hpp"
 #include "tensor/shape.hpp"
 
@@ -199,6 +200,7 @@ class Parser {
     }
     std::erase_if(graph.inputs,
                   [&](const Port& port) { return graph.initializers.contains(port.name); });
+    sort_nodes(graph);
     return graph;
   }
 
@@ -229,6 +231,7 @@ class Parser {
         default: break;
       }
     }
+    sort_nodes(function.body);
     return {qualified(family, op, variant), std::move(function)};
   }
 

@@ -98,6 +98,14 @@ CASES: list[tuple[str, dict[str, Any], dict[str, Any]]] = [
     ("Upsample", IMAGE, {"opset": 7, "scales": [1.0, 1.0, 1.5, 2.0], "mode": "linear"}),
     ("Resize", IMAGE | {"s": floats(1, 1, 0.6, 1.7)}, {"opset": 10}),
     ("Resize", IMAGE | {"r": None, "s": floats(1, 1, 2, 3)}, {}),
+    ("Resize", {"x": noise(1, 1, 12, 20), "s": floats(1, 1, 1 / 3, 0.2)}, {"opset": 10}),
+    (
+        "Resize",
+        {"x": noise(1, 1, 12, 20), "r": None, "s": floats(1, 1, 1 / 3, 0.2)},
+        {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"},
+    ),
+    ("Pad", IMAGE | {"p": np.array([0, 0, 2, -3, 0, 0, -1, 2])}, {"opset": 19, "mode": "wrap"}),
+    ("Hardmax", {"x": noise(2, 0)}, {}),
     ("LRN", IMAGE, {"size": 3, "alpha": 0.3}),
     ("GlobalLpPool", IMAGE, {"p": 3}),
     ("AveragePool", IMAGE, {"kernel_shape": [3, 2], "strides": [2, 2], "auto_pad": "SAME_LOWER"}),
@@ -216,6 +224,23 @@ def test_functions_take_attributes_and_defaults(tmp_path: Path) -> None:
     graph = "main (float[2] x) => (y) { t = local.leak(x) y = local.leak<slope = 0.25>(t) }"
     model = save(parse(graph, functions=function), tmp_path)
     assert run(model, {"x": floats(-8, 3)}, tmp_path)["y"].tolist() == [-1, 3]
+
+
+def test_nodes_in_any_order(tmp_path: Path) -> None:
+    graph = """main (float[3] x, bool c) => (y) {
+        y = If(c) <then_branch = a () => (float[3] t) { t = Exp(late) },
+                   else_branch = b () => (float[3] e) { e = Neg(x) }>
+        late = Mul(early, early) early = Neg(x) }"""
+    assert_matches_peer(
+        save(parse(graph), tmp_path), {"x": noise(3), "c": np.array(True)}, tmp_path
+    )
+
+
+def test_unpooling_to_an_odd_size(tmp_path: Path) -> None:
+    graph = """main (float[2, 4, 7, 9] x) => (y) {
+        peaks, at = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x) size = Shape(x)
+        y = MaxUnpool<kernel_shape = [2, 2], strides = [2, 2]>(peaks, at, size) }"""
+    assert_matches_peer(save(parse(graph), tmp_path), IMAGE, tmp_path)
 
 
 def test_weights_that_are_listed_as_inputs(tmp_path: Path) -> None:

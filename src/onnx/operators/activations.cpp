@@ -76,6 +76,7 @@ Axes softmax_axes(const Call& call) {
 Results hardmax(const Call& call) {
   const Axes axes = softmax_axes(call);
   const Shape& shape = call[0]->shape;
+  if (ir::product(shape).known() == 0) return call[0];
   const Shape merged{ir::product(part_of(shape, 0, axes.front())),
                      ir::product(part_of(shape, axes.front(), axes.back() + 1)),
                      ir::product(part_of(shape, axes.back() + 1, count(shape)))};

@@ -99,13 +99,16 @@ void check_corners(const Scaling& scaling) {
 }
 
 /// Where each result pixel lies in the source.
-Value source_positions(const Scaling& scaling, Mapping mapping) {
+Value source_positions(const Scaling& scaling, Mapping mapping, Filter filter) {
   const Value pixel = astype(iota({scaling.to}), f64);
   const Value from = real(scaling.from);
   const Value to = real(scaling.to);
-  // Multiplying first keeps a position that is a whole number exact.
   const auto unscaled = [&](const Value& x) {
-    return scaling.scale ? x / *scaling.scale : x * from / to;
+    // Multiplying first keeps a position that is a whole number exact.
+    if (!scaling.scale) return x * from / to;
+    // Rounding to the scale's own type makes 1 / 0.2f pixel 5, and not just short of it.
+    const Value quotient = x / *scaling.scale;
+    return filter == Filter::nearest ? astype(astype(quotient, f32), f64) : quotient;
   };
   const Value single = equal(to, 1);
   switch (mapping) {
@@ -203,7 +206,7 @@ Results resize(const Call& call) {
     }
     require(scaling.from.known() != 0, call, "an input that is not empty");
     if (mapping == Mapping::align_corners) check_corners(scaling);
-    const Value positions = source_positions(scaling, mapping);
+    const Value positions = source_positions(scaling, mapping, filter);
     x = filter == Filter::nearest ? resize_nearest(call, x, scaling, mapping, positions)
                                   : resize_smooth(call, x, scaling, filter, positions);
     if (mapping != Mapping::crop) continue;

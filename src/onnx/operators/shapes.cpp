@@ -104,6 +104,20 @@ Results slice_axes(const Call& call) {
   return result;
 }
 
+/// What negative pads remove is not there to be repeated or reflected.
+Value crop_then_pad(const Value& source, Exprs before, Exprs after, Border border) {
+  const auto take_crops = [](Exprs& pads) {
+    Exprs crops;
+    for (Expr& amount : pads) {
+      crops.push_back(ir::minimum(amount, 0));
+      amount = ir::maximum(amount, 0);
+    }
+    return crops;
+  };
+  const Value cropped = pad(source, take_crops(before), take_crops(after));
+  return pad(cropped, before, after, border);
+}
+
 Results pad_axes(const Call& call) {
   const Value& source = call[0];
   const Exprs pads = call.sizes(1, "pads");
@@ -115,12 +129,13 @@ Results pad_axes(const Call& call) {
     after[axes[position]] = pads[position + axes.size()];
   }
   const auto border = Border(call.choice("mode", {"constant", "edge", "reflect", "wrap"}));
+  if (border != Border::constant) return crop_then_pad(source, before, after, border);
   const bool has_fill = call.has(2) && ir::product(call[2]->shape).known() != 0;
   const Value fill =
       astype(has_fill ? scalar(call[2]) : full({}, f64, call.real("value", 0)), source->dtype);
   const std::optional<Expr> fixed = uniform_element(fill);
   const Value padded = pad(source, before, after, border, fixed.value_or(Expr()));
-  if (fixed || border != Border::constant) return padded;
+  if (fixed) return padded;
   return where(pad(full(source->shape, boolean, 1), before, after), padded, fill);
 }
 

@@ -1,5 +1,7 @@
 #include "onnx/operators/windows.hpp"
 
+#include <algorithm>
+
 #include "ir/traverse.hpp"
 #include "onnx/operators/operators.hpp"
 
@@ -98,6 +100,14 @@ Results lp_pool(const Call& call) {
 
 Axes spatial_axes(const Call& call) { return axis_range(2, call[0]->rank()); }
 
+/// Whether the indices in input 1 are those of a MaxPool in the same graph.
+bool undoes_pool(const Call& call) {
+  return std::ranges::any_of(call.scope.graph->nodes, [&](const Node& node) {
+    return node.op == "MaxPool" && node.outputs.size() == 2 &&
+           node.outputs[1] == call.node.inputs.at(1);
+  });
+}
+
 Results unpool(const Call& call) {
   const Window window = explicit_window(call, call[0], ir::to_shape(call.integers("kernel_shape")));
   Shape shape = call[0]->shape;
@@ -105,12 +115,15 @@ Results unpool(const Call& call) {
     shape[2 + axis] = (shape[2 + axis] - 1) * window.strides[axis] + window.kernel[axis] -
                       window.before[axis] - window.after[axis];
   }
-  check_shape("its result", shape);
-  const Value flat = put_along_axis(full({ir::product(shape)}, call[0]->dtype, 0),
-                                    reshape_to(call[1], {-1}), reshape_to(call[0], {-1}), 0);
   Exprs added = call.has(2) ? call.sizes(2) : shape;
   require(added.size() == shape.size(), call, "one output size per axis");
   check_shape("its result", added);
+  // A pool's indices count through its whole input. ONNX's reference has any others count through
+  // the smallest result, which it then pads.
+  if (call.has(2) && undoes_pool(call)) shape = added;
+  check_shape("its result", shape);
+  const Value flat = put_along_axis(full({ir::product(shape)}, call[0]->dtype, 0),
+                                    reshape_to(call[1], {-1}), reshape_to(call[0], {-1}), 0);
   for (int axis = 0; axis < count(shape); ++axis) added[axis] = added[axis] - shape[axis];
   return pad(reshape_to(flat, shape), Exprs(shape.size(), 0), added);
 }
