@@ -105,6 +105,12 @@ TEST_P(KnownValues, IndicesOutOfRangeReadZeroOrAreDropped) {
   EXPECT_TRUE(holds(put_along_axis(x, at, counting({6}), 0, Combine::add), {16, 20, 30}));
 }
 
+TEST_P(KnownValues, IndicesAlongAnAxisBroadcast) {
+  const Tensor x = counting({2, 3}), at = reshape(integers({2, 0}), {1, 2});
+  EXPECT_TRUE(holds(take_along_axis(x, at, 1), {2, 0, 5, 3}));
+  EXPECT_TRUE(holds(put_along_axis(x, at, floats({8, 9}), 1), {9, 1, 8, 9, 4, 8}));
+}
+
 TEST_P(KnownValues, ProductsAndWindows) {
   EXPECT_TRUE(holds(matmul(counting({2, 3}), counting({3, 2})), {10, 13, 28, 40}));
   EXPECT_TRUE(holds(einsum("ii", {counting({3, 3})}), {12}));

@@ -16,6 +16,15 @@ ir::Value seed_on(const Device& device, std::uint64_t seed) {
   return value_of(tensor(&seed, 1, {}, u64, device));
 }
 
+/// As in NumPy, indices broadcast against `x` on the other axes.
+ir::Value spread_indices(const Tensor& x, const Tensor& indices, int axis) {
+  ir::Shape shape = value_of(indices)->shape;
+  for (int other = 0; x.rank() == indices.rank() && other < x.rank(); ++other) {
+    if (other != axis && shape[other].known() == 1) shape[other] = value_of(x)->shape[other];
+  }
+  return ops::broadcast_to(value_of(indices), shape);
+}
+
 }  // namespace
 
 Tensor zeros(const Shape& shape, DType dtype, const Device& device) {
@@ -113,18 +122,20 @@ Tensor take(const Tensor& x, const Tensor& indices, int axis) {
 }
 
 Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis) {
-  return api::among({x, indices}, ops::take_along_axis(value_of(x), value_of(indices),
-                                                       axis_of("take_along_axis", x, axis)));
+  const int along = axis_of("take_along_axis", x, axis);
+  return api::among({x, indices},
+                    ops::take_along_axis(value_of(x), spread_indices(x, indices, along), along));
 }
 
 Tensor put_along_axis(const Tensor& x, const Tensor& indices, const Tensor& updates, int axis,
                       Combine combine) {
   using ir::Op;
   constexpr std::array combines{Op::constant, Op::add, Op::multiply, Op::minimum, Op::maximum};
-  return api::among({x, indices, updates},
-                    ops::put_along_axis(value_of(x), value_of(indices), value_of(updates),
-                                        axis_of("put_along_axis", x, axis),
-                                        combines.at(static_cast<int>(combine))));
+  const int along = axis_of("put_along_axis", x, axis);
+  return api::among(
+      {x, indices, updates},
+      ops::put_along_axis(value_of(x), spread_indices(x, indices, along), value_of(updates), along,
+                          combines.at(static_cast<int>(combine))));
 }
 
 }  // namespace frit
