@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 
 #include "picture.hpp"
 #include "text.hpp"
@@ -54,8 +55,9 @@ Tensor fit_type(const std::string& name, const Tensor& given, const Port* port) 
   return result;
 }
 
-/// The tensors that one -i gives.
-NamedTensors load_input(const Arguments& arguments, const std::string& given, const Model& model) {
+/// The tensors that one -i gives. Sets `pictured` if it is a picture.
+NamedTensors load_input(const Arguments& arguments, const std::string& given, const Model& model,
+                        bool& pictured) {
   const std::vector<Port> ports = model.inputs();
   // Both a name and a path may contain '='.
   std::size_t split = given.find('=');
@@ -74,6 +76,7 @@ NamedTensors load_input(const Arguments& arguments, const std::string& given, co
   };
   const Device& device = model.options().device;
   if (is_picture(path)) {
+    pictured = true;
     const Port* port = find_port(ports, sole_name());
     if (port == nullptr) reject("the model has no input '{}'", sole_name());
     return {{port->name, load_picture(path, *port, arguments.mean, arguments.deviation, device)}};
@@ -123,23 +126,33 @@ Model load_model(const Arguments& arguments, const ModelOptions& options) {
                              options);
   }
   if (operands.size() > 1) reject("'{}' is one operand too many; give inputs with -i", operands[1]);
-  return operands[0] == "demo" ? tools::demo_model(options) : load(operands[0], options);
+  if (operands[0] == "demo") return tools::demo_model(options);
+  // Only a plan may be replaced, by compiling it again.
+  if (std::error_code ignored;
+      std::filesystem::equivalent(operands[0], arguments.output, ignored) &&
+      !(arguments.command == "compile" && tools::is_plan(operands[0]))) {
+    reject("-o would overwrite the model '{}'", operands[0]);
+  }
+  return load(operands[0], options);
 }
 
 NamedTensors load_inputs(const Arguments& arguments, const Model& model, bool quiet) {
-  if (arguments.inputs.empty()) {
-    NamedTensors inputs = tools::random_inputs(model);
-    if (!quiet && !inputs.empty()) note("no -i was given, so the inputs are seeded random values");
-    return inputs;
-  }
   const std::vector<Port> ports = model.inputs();
   NamedTensors inputs;
+  bool pictured = false;
   for (const std::string& given : arguments.inputs) {
-    for (const auto& [name, tensor] : load_input(arguments, given, model)) {
+    for (const auto& [name, tensor] : load_input(arguments, given, model, pictured)) {
       if (!inputs.emplace(name, fit_type(name, tensor, find_port(ports, name))).second) {
         reject("the input '{}' is given twice", name);
       }
     }
+  }
+  if (!pictured && !(arguments.mean.empty() && arguments.deviation.empty())) {
+    reject("--mean and --std apply to PNG and JPEG inputs, and there is none");
+  }
+  if (arguments.inputs.empty()) {
+    inputs = tools::random_inputs(model);
+    if (!quiet && !inputs.empty()) note("no -i was given, so the inputs are seeded random values");
   }
   return inputs;
 }

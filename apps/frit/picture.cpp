@@ -105,6 +105,14 @@ Tensor load_picture(const std::string& path, const Port& port, const std::vector
   const std::vector<double> means = per_channel("--mean", mean, channels, 0);
   const std::vector<double> deviations = per_channel("--std", deviation, channels, 1);
   if (std::ranges::count(deviations, 0.0) != 0) reject("--std must not be 0");
+  const DType dtype = port.dtype.value_or(f32);
+  if (dtype == i8 || dtype == boolean) {
+    reject("the input '{}' is {}, which cannot hold a picture's values of 0 to 255", port.name,
+           describe(port));
+  }
+  if (dtype < f16 && !(mean.empty() && deviation.empty())) {
+    reject("--mean and --std need a float input, but '{}' is {}", port.name, describe(port));
+  }
   int width = 0, height = 0;
   if (stbi_info(path.c_str(), &width, &height, nullptr) != 0 &&
       int64_t{width} * height > most_pixels) {
@@ -123,7 +131,6 @@ Tensor load_picture(const std::string& path, const Port& port, const std::vector
       std::min(height / static_cast<double>(rows), width / static_cast<double>(columns));
   const std::vector<Taps> down = filter_taps(height, rows, step);
   const std::vector<Taps> across = filter_taps(width, columns, step);
-  const DType dtype = port.dtype.value_or(f32);
   std::vector<float> values(rows * columns * channels);
   for (int64_t pixel = 0; pixel < rows * columns; ++pixel) {
     for (int channel = 0; channel < channels; ++channel) {

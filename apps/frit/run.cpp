@@ -15,27 +15,32 @@ namespace {
 constexpr std::size_t values_shown = 8;
 constexpr std::size_t classes_shown = 5;
 
+template <class T>
+std::string first_values(const std::vector<T>& values, fmt::format_string<const T&> format) {
+  std::string text = " ";
+  for (std::size_t index = 0; index < std::min(values.size(), values_shown); ++index) {
+    text += fmt::format(format, values[index]);
+  }
+  return text + (values.size() > values_shown ? " ..." : "");
+}
+
 /// The highest scores of what looks like a classifier's output, or else the first values.
 std::string preview(const Tensor& tensor) {
+  if (tensor.dtype() == u64) return first_values(tensor.to_vector<std::uint64_t>(), " {}");
+  if (tensor.dtype() < f16) return first_values(tensor.to_vector<std::int64_t>(), " {}");
   const std::vector<double> values = tensor.to_vector<double>();
-  std::string text;
-  if (tensor.dtype() >= f16 && tensor.rank() == 2 && tensor.shape()[0] == 1 &&
-      values.size() > values_shown &&
-      std::ranges::none_of(values, [](double value) { return std::isnan(value); })) {
-    std::vector<std::size_t> order(values.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::partial_sort(order, order.begin() + classes_shown, std::greater(),
-                              [&](std::size_t index) { return values[index]; });
-    order.resize(classes_shown);
-    for (const std::size_t index : order)
-      text += fmt::format("  [{}] {:.4g}", index, values[index]);
-    return "  highest:" + text;
+  if (tensor.rank() != 2 || tensor.shape()[0] != 1 || values.size() <= values_shown ||
+      std::ranges::any_of(values, [](double value) { return std::isnan(value); })) {
+    return first_values(values, " {:.6g}");
   }
-  for (std::size_t index = 0; index < std::min(values.size(), values_shown); ++index) {
-    text += tensor.dtype() >= f16 ? fmt::format(" {:.6g}", values[index])
-                                  : fmt::format(" {}", values[index]);
-  }
-  return " " + text + (values.size() > values_shown ? " ..." : "");
+  std::vector<std::size_t> order(values.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::partial_sort(order, order.begin() + classes_shown, std::greater(),
+                            [&](std::size_t index) { return values[index]; });
+  order.resize(classes_shown);
+  std::string text = "  highest:";
+  for (const std::size_t index : order) text += fmt::format("  [{}] {:.4g}", index, values[index]);
+  return text;
 }
 
 double tolerance_for(const Arguments& arguments, const Model& model) {
@@ -106,6 +111,7 @@ int check_folders(const Arguments& arguments) {
 }  // namespace
 
 int run(const Arguments& arguments) {
+  if (arguments.output.ends_with(".npy")) reject("-o saves a .npz archive, not a .npy file");
   const Model model = load_model(arguments, model_options(arguments));
   const NamedTensors inputs = load_inputs(arguments, model);
   const bool compares = !arguments.expected.empty();

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 from harness import frit, noise, parse, refusal, run, save
 
@@ -31,6 +32,8 @@ WEIGHTED = "main (float[4] x) => (y) <float[4] w = {1, 2, 3, 4}> { y = Mul(x, w)
         (["run", "demo", "--dim", "n=4"], "no input has a dimension named 'n'"),
         (["run", "demo", "-i", "image=absent.npy"], "absent.npy"),
         (["run", "demo", "-o", "absent/out.npz"], "cannot write"),
+        (["run", "demo", "-o", "absent/out.npy"], "saves a .npz"),
+        (["run", "demo", "--mean", "0.5"], "PNG and JPEG"),
         (["inspect", "demo", "--target", "z80"], "z80"),
         (["bench", "gemm", "4x4"], "MxNxK"),
     ],
@@ -68,6 +71,7 @@ def test_files_that_are_not_models(contents: bytes, cause: str, tmp_path: Path) 
         ("t = Fly(x) y = local.Swim(t)", "unsupported operators: Fly, local.Swim"),
         ("y = MatMul(x, x)", "node 'y' (MatMul): matmul: cannot multiply f32[2, 3] by f32[2, 3]"),
         ("y = Relu(z)", "'z' is used before"),
+        ("y = Relu(z) z = Relu(y)", "'z' is used before"),
         ("y = Add(x)", "input 1 is missing"),
         ("y = Softmax<axis = 2>(x)", "axis 2 is out of range"),
         ("i = Constant<value_ints = [0, 2]>() y = Gather(x, i)", "index 2 is out of range"),
@@ -77,6 +81,19 @@ def test_bad_nodes(body: str, cause: str, tmp_path: Path) -> None:
     assert cause in refusal(
         "run", save(parse(f"main (float[2, 3] x) => (y) {{ {body} }}"), tmp_path)
     )
+
+
+@pytest.mark.parametrize("command", ["run", "compile"])
+def test_the_output_never_replaces_the_model(command: str, tmp_path: Path) -> None:
+    model = save(parse(WEIGHTED), tmp_path)
+    assert "overwrite the model" in refusal(command, model, "-o", model)
+
+
+@pytest.mark.parametrize("dtype, cause", [("int8", "0 to 255"), ("uint8", "need a float input")])
+def test_pictures_for_integer_inputs(dtype: str, cause: str, tmp_path: Path) -> None:
+    model = save(parse(f"main ({dtype}[2, 2, 3] x) => (y) {{ y = Identity(x) }}"), tmp_path)
+    Image.new("RGB", (2, 2)).save(tmp_path / "x.png")
+    assert cause in refusal("run", model, "-i", tmp_path / "x.png", "--std", 2)
 
 
 def test_a_future_opset(tmp_path: Path) -> None:

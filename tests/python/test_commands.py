@@ -118,6 +118,11 @@ def test_arrays_as_people_save_them(form: str, tmp_path: Path) -> None:
         np.testing.assert_array_equal(np.load(folder / "y.npz")["y"], x * 2)
 
 
+def test_large_integers_are_shown_exactly(tmp_path: Path) -> None:
+    graph = f"main () => (y) <int64 x = {{{2**62 + 1}}}> {{ y = Neg(x) }}"
+    assert str(-(2**62) - 1) in frit("run", save(parse(graph), tmp_path)).stdout
+
+
 def test_narrow_integers_are_widened(tmp_path: Path) -> None:
     model = save(parse("main (int64[2] x) => (y) { y = Neg(x) }"), tmp_path)
     assert run(model, {"x": np.array([1, -2], np.int32)}, tmp_path)["y"].tolist() == [-1, 2]
