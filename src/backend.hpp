@@ -15,6 +15,10 @@ struct Backend {
                        bool fast_math);
   /// From source to a module's bytes, through the cache. Called from several threads.
   std::string (*build)(const std::string& source, const Target& target, bool fast_math);
+  /// In place of `build`, for a back end that writes a module's bytes itself. What it prints is
+  /// then only for people.
+  std::string (*assemble)(const std::vector<const ir::Function*>& functions, const Target& target,
+                          bool fast_math) = nullptr;
 };
 
 const Backend& backend_for(const Target& target);

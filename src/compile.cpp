@@ -112,8 +112,13 @@ Code generate(const ir::Program& program, const Target& target) {
 
 }  // namespace
 
-plan::Plan compile(const ir::Graph& graph, const Target& target, const CompileOptions& options) {
-  const Backend& backend = backend_for(target);
+plan::Plan compile(const ir::Graph& graph, const Target& processor, const CompileOptions& options) {
+  const Backend& backend = backend_for(processor);
+  if (options.images && processor.image_side == 0)
+    refuse("images need an opencl device that has them, which {} is not", processor.name);
+  Target target = processor;
+  // A probe reads the arena, where the pixels of an image need not be.
+  target.prefers_images = options.images && !options.keep_intermediates;
   const int debug = read_environment().debug;
   check("import", graph, debug);
   const ir::Graph simplified = passes::simplify(graph);
@@ -121,6 +126,7 @@ plan::Plan compile(const ir::Graph& graph, const Target& target, const CompileOp
 
   ir::Program program = passes::fuse(simplified, options.precision, options.layouts);
   passes::update_in_place(program, options.layouts);
+  passes::mark_images(program, options.layouts);
   check("fuse", program, debug);
   if (!options.reversible) passes::fold_scales(program);
   passes::choose_layouts(program);
@@ -145,7 +151,9 @@ plan::Plan compile(const ir::Graph& graph, const Target& target, const CompileOp
 
   plan.binaries.resize(plan.sources.size());
   parallel_for(count(plan.sources), [&](int unit) {
-    plan.binaries[unit] = backend.build(plan.sources[unit], target, options.fast_math);
+    plan.binaries[unit] = backend.assemble != nullptr
+                              ? backend.assemble(code.units[unit], target, options.fast_math)
+                              : backend.build(plan.sources[unit], target, options.fast_math);
   });
   plan.binaries.insert(plan.binaries.end(), code.foreign.begin(), code.foreign.end());
   plan.weights = plan::compute_weights(weights, program.buffers);

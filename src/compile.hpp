@@ -17,6 +17,7 @@ struct CompileOptions {
   std::function<void(double)> progress;
   ir::Layouts layouts;
   bool winograd = true;
+  bool images = false;
   /// Whether to run the compiler and pack the weights. Without, a plan can only be inspected.
   bool build = true;
   /// Whether to pack the weights in ways that Plan::unpacking undoes.

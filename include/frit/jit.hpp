@@ -12,6 +12,7 @@ struct JitOptions {
   bool fast_math = false;
   bool tune = false;
   bool winograd = true;  ///< as in ModelOptions; it applies to weights that are constants
+  bool images = false;   ///< as in ModelOptions
 };
 
 /// Nothing in here is part of the interface.

@@ -28,6 +28,9 @@ struct ModelOptions {
   /// Lets a CPU compute 3x3 convolutions by tiles, which is faster. The rounding error of a huge
   /// input, or a NaN for an infinite one, then reaches outputs up to four places further away.
   bool winograd = true;
+  /// On `opencl`, keeps the operands of convolutions and matrix products in images, which many
+  /// mobile GPUs read faster than buffers.
+  bool images = false;
 };
 
 struct PlanOptions {

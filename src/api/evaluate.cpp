@@ -180,7 +180,7 @@ model::Resident api::resident_of(const Tensor& tensor) {
   const bool aligned =
       Access::backend(tensor.device())->is_host() ||
       reinterpret_cast<std::uintptr_t>(storage_of(value)->memory.get()) % ir::full_alignment == 0;
-  if (!aligned || !storage_of(value)->strides.empty())
+  if (!aligned || !storage_of(value)->strides.empty() || storage_of(value)->image)
     value = compute({value}, tensor.device()).at(0);
   return {value->dtype, storage_of(value)->shape, storage_of(value)->memory};
 }

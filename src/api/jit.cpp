@@ -17,7 +17,8 @@ class JitState {
       : options_{.precision = options.precision,
                  .fast_math = options.fast_math,
                  .tune = options.tune,
-                 .winograd = options.winograd} {
+                 .winograd = options.winograd,
+                 .images = options.images} {
     if (options.precision && !is_float(*options.precision))
       refuse("the precision must be a float type, not {}", name_of(*options.precision));
   }
@@ -174,6 +175,7 @@ class JitState {
                       .fast_math = options_.fast_math,
                       .winograd = options_.winograd},
                      options_.tune};
+    saved.images = options_.images;
     plan::Contents& contents = saved.contents;
     ir::Graph kept{{}, {graph.outputs.begin(), graph.outputs.begin() + variant.results}};
     ir::Layouts output_layouts(variant.results);

@@ -30,6 +30,7 @@ std::array<int64_t, 3> three_sizes(const Shape& sizes, std::string_view what, in
 /// Memory of frit's own with the same bytes and layout.
 replay::Storage copy_of(const replay::Storage& storage, device::Device& device) {
   replay::Storage copy = storage;
+  copy.image = false;
   const int64_t bytes = storage.extent.end - storage.extent.begin;
   const device::Memory memory = device.allocate(bytes);
   device.copy(memory.get(), storage.memory.get() + storage.extent.begin, bytes);

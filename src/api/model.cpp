@@ -70,7 +70,8 @@ api::Saved describe(const Model& model) {
       options.device,
       {options.precision, options.fast_math, runner->model().metadata, options.winograd},
       options.tune,
-      options.progress};
+      options.progress,
+      options.images};
   plan::Contents& contents = saved.contents;
   const std::map<std::string, ir::Value> inputs = runner->declared_inputs();
   for (const Port& port : model.inputs()) {
@@ -103,7 +104,8 @@ Model Access::wrap(std::shared_ptr<const onnx::Model> source, const ModelOptions
   Model model;
   model.state_ = std::make_shared<Model::State>(Model::State{options});
   const CompileOptions compiling{
-      options.precision, options.fast_math, options.tune, options.progress, {}, options.winograd};
+      options.precision, options.fast_math, options.tune, options.progress, {},
+      options.winograd,  options.images};
   model.state_->runner = std::make_unique<model::Runner>(std::move(source), backend(options.device),
                                                          compiling, options.dims);
   model.state_->serial = zeros({}, u64, options.device);

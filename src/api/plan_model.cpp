@@ -48,7 +48,7 @@ PlanModel::PlanModel(plan::Contents contents, const std::string& what, ModelOpti
       targets_(contents_.graph.outputs.size()),
       results_(targets_.size()) {
   if ((options.precision && options.precision != contents_.precision) ||
-      (options.fast_math && !contents_.fast_math) || options.tune ||
+      (options.fast_math && !contents_.fast_math) || options.tune || options.images ||
       (!options.winograd && contents_.winograd)) {
     refuse(
         "the plan {} is already compiled: its precision and the other options of compiling cannot "

@@ -55,9 +55,11 @@ plan::Encoded encode(Saved saved, const PlanOptions& options) {
     refuse("the number of threads must not be negative, but is {}", options.threads);
   if (options.threads > 0 && target.family == Family::cpu) target.cores = options.threads;
   contents.layouts.resize(contents.graph.inputs.size() + contents.graph.outputs.size());
+  for (ir::Layout& layout : contents.layouts) layout.image = false;
   CompileOptions compiling{contents.precision, contents.fast_math, saved.tune, saved.progress,
                            contents.layouts};
   compiling.winograd = contents.winograd;
+  compiling.images = saved.images;
   compiling.reversible = true;
   if (saved.tune) compiling.variants = tune(contents.graph, device, compiling);
   contents.code = compile(contents.graph, target, compiling);

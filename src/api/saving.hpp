@@ -12,6 +12,7 @@ struct Saved {
   plan::Contents contents;
   bool tune = false;
   std::function<void(double)> progress;
+  bool images = false;
 };
 
 plan::Encoded encode(Saved saved, const PlanOptions& options);

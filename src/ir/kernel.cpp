@@ -53,6 +53,7 @@ Digest digest_of(const Kernel& kernel, const Buffers& buffers) {
   for (const Buffer& buffer : buffers) {
     digest.add(static_cast<std::uint64_t>(buffer.dtype))
         .add(buffer.alignment)
+        .add(buffer.image_width)
         .add(buffer.constant ? 1 : 0);
     add_all(digest, buffer.shape);
     add_all(digest, buffer.strides);

@@ -26,6 +26,7 @@ struct Buffer {
   bool fixed = false;    ///< a user's kernel relies on these strides
   bool aliased = false;  ///< an output in the memory of an input: written after all earlier reads
   Value node;            ///< what it holds, if that is a node of the graph
+  int64_t image_width = 0;  ///< see Memory::image_width
 
   [[nodiscard]] Expr offset(const Exprs& indices) const;
   [[nodiscard]] int64_t max_bytes() const;

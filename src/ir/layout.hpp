@@ -13,11 +13,13 @@ struct Layout {
   int alignment = full_alignment;  ///< bytes that the address is a multiple of
   int replaces = -1;               ///< of an output: an input with the very same memory and strides
   bool overlaps = false;           ///< of an output: it may share memory with inputs in any way
+  bool image = false;              ///< an RGBA image of the shape [height, width, 4]
 
   friend bool operator==(const Layout&, const Layout&) = default;
   /// Whether code that was compiled for this layout is right for `actual`.
   [[nodiscard]] bool admits(const Layout& actual) const {
-    return strides == actual.strides && actual.alignment % alignment == 0 &&
+    return strides == actual.strides && image == actual.image &&
+           actual.alignment % alignment == 0 &&
            (overlaps || (replaces == actual.replaces && !actual.overlaps));
   }
 };

@@ -18,6 +18,11 @@ enum class Space : std::uint8_t {
   local,   ///< one per thread: registers or stack
 };
 
+constexpr int pixel_lanes = 4;
+inline int64_t pixel_bytes(DType dtype) {
+  return pixel_lanes * static_cast<int64_t>(size_of(dtype));
+}
+
 struct Memory {
   Space space = Space::global;
   DType dtype = f32;
@@ -25,6 +30,11 @@ struct Memory {
   int alignment = 1;   ///< bytes
   int64_t size = 0;    ///< elements, unless global
   int64_t offset = 0;  ///< bytes from the start of shared memory; regions may overlap
+  /// If not 0, a global memory is an RGBA image whose rows of this many pixels hold the elements in
+  /// order. It is only read, or only written and then in whole pixels.
+  int64_t image_width = 0;
+  int64_t image_height = 0;
+  bool constant = false;  ///< known at compile time
 };
 
 /// Operations beyond arithmetic and plain memory access. Each dialect prints those it has.
@@ -37,6 +47,15 @@ enum class Intrinsic : std::uint8_t {
   barrier,      ///< of the block
   shuffle_xor,  ///< args[0] of the thread whose index differs in the bits of attributes[0] (< 32)
   fast_exp2,    ///< of f32, two ulps off, with subnormal results flushed
+
+  // GPUs with Target::matrix_side. A subgroup holds numbered square matrices, and attributes[0] is
+  // the number of one. Those that are loaded are f16, and the sums f32.
+  matrix_clear,  ///< a sum
+  /// From shared memories[0] at args[0]. attributes[1..]: the elements between the starts of two
+  /// lines, whether it is a right operand, whether the lines are columns
+  matrix_load,
+  matrix_multiply,  ///< adds the product of attributes[1] and attributes[2] to a sum
+  matrix_store,     ///< a sum to shared memories[0] at args[0]; attributes[1]: the pitch of rows
 
   // NVIDIA from sm_80. Offsets count elements of the memory that they go with.
   warp_index,      ///< known to the compiler to be the same throughout a warp

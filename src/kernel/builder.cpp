@@ -74,8 +74,15 @@ Expr legal_shift(Op op, const Expr& a, const Expr& b) {
 
 Builder::Builder(const ir::Buffers& buffers, const std::vector<int>& written, bool narrow_scalars)
     : scopes_(1), narrow_scalars_(narrow_scalars), next_id_(first_id) {
-  for (const ir::Buffer& buffer : buffers)
-    function_.memories.push_back({.dtype = buffer.dtype, .alignment = buffer.alignment});
+  for (const ir::Buffer& buffer : buffers) {
+    const int64_t row_bytes = buffer.image_width * ir::pixel_bytes(buffer.dtype);
+    function_.memories.push_back(
+        {.dtype = buffer.dtype,
+         .alignment = buffer.alignment,
+         .image_width = buffer.image_width,
+         .image_height = row_bytes == 0 ? 0 : buffer.max_bytes() / row_bytes,
+         .constant = buffer.constant});
+  }
   for (const int buffer : written) function_.memories.at(buffer).writable = true;
 }
 

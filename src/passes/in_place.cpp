@@ -104,6 +104,15 @@ void stage_output(ir::Program& program, const Uses& uses, int output) {
 
 }  // namespace
 
+void mark_images(ir::Program& program, const ir::Layouts& layouts) {
+  const auto inputs = std::ranges::count(program.buffers, Role::input, &ir::Buffer::role);
+  for (ir::Buffer& buffer : program.buffers) {
+    if (layouts.empty() || (buffer.role != Role::input && buffer.role != Role::output)) continue;
+    if (layouts.at(buffer.position + (buffer.role == Role::output ? inputs : 0)).image)
+      buffer.image_width = buffer.shape.at(1)->high;
+  }
+}
+
 void update_in_place(ir::Program& program, const ir::Layouts& layouts) {
   std::vector<int> inputs;
   std::vector<int> replaced(program.buffers.size(), -1);

@@ -23,6 +23,9 @@ ir::Program fuse(const ir::Graph& graph, std::optional<DType> precision,
 /// and keeps an output that shares memory with an input from overwriting what is still to be read.
 void update_in_place(ir::Program& program, const ir::Layouts& layouts);
 
+/// Marks the inputs and outputs that are images.
+void mark_images(ir::Program& program, const ir::Layouts& layouts);
+
 /// Moves a constant factor per output channel, as batch norm leaves, into the weights.
 void fold_scales(ir::Program& program);
 
@@ -37,6 +40,11 @@ void merge_siblings(ir::Program& program, int64_t multiple);
 /// with fewer than `parallelism` results.
 void split_long_reductions(ir::Program& program, int64_t parallelism, int64_t shortest,
                            int64_t longest);
+
+/// Splits each contraction for which `parts` gives more than 1 into about that many over parts of
+/// its depth, and a reduction that adds their results and does its stores.
+void split_contractions(ir::Program& program,
+                        const std::function<int64_t(const ir::Kernel&)>& parts);
 
 /// Appends to `kernels` a contraction, a softmax and a contraction that do what `attention` does.
 void expand_attention(ir::Program& program, std::vector<ir::Kernel>& kernels,

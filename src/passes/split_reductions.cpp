@@ -35,10 +35,11 @@ bool revisits_row(const Kernel& kernel) {
                      });
 }
 
-void split(ir::Program& program, std::vector<Kernel>& kernels, Kernel kernel,
-           const Limits& limits) {
-  int64_t parts = part_count(kernel, limits);
-  if (parts <= 1 || revisits_row(kernel)) return kernels.push_back(std::move(kernel));
+/// Appends a kernel that reduces about `parts` parts, and makes `kernel` reduce its results.
+/// Returns whether it did.
+bool split_off_parts(ir::Program& program, std::vector<Kernel>& kernels, Kernel& kernel,
+                     int64_t parts) {
+  if (parts <= 1 || revisits_row(kernel)) return false;
   // Whole axes become parts from the outermost on; the axis that would give too many is cut.
   Kernel first = kernel;
   Exprs added;
@@ -56,14 +57,19 @@ void split(ir::Program& program, std::vector<Kernel>& kernels, Kernel kernel,
     const Expr within = ir::axis(kernel.free_axis() + 1, chunk);
     const Expr inside = less(part * chunk + within, whole->extent);
     for (ir::Reduction& reduction : first.reductions) {
-      const Expr body =
-          ir::guard_loads(ir::substitute(reduction.body, {{whole, part * chunk + within}}), inside);
-      reduction.body = select(inside, body, ir::identity(reduction.op, body->dtype));
+      const auto cut = [&](const Expr& expr) {
+        const Expr body =
+            ir::guard_loads(ir::substitute(expr, {{whole, part * chunk + within}}), inside);
+        return select(inside, body, ir::identity(reduction.op, body->dtype));
+      };
+      reduction.body = kernel.pattern == ir::Pattern::contraction
+                           ? cut(kernel.left()) * cut(kernel.right())
+                           : cut(reduction.body);
     }
     if (!part.known()) added.push_back(part);
     first.inner[0] = within;
   }
-  if (added.empty()) return kernels.push_back(std::move(kernel));
+  if (added.empty()) return false;
   first.outer.insert(first.outer.begin(), added.begin(), added.end());
   first.stores.clear();
   for (ir::Reduction& reduction : kernel.reductions) {
@@ -72,8 +78,9 @@ void split(ir::Program& program, std::vector<Kernel>& kernels, Kernel kernel,
     reduction.body = ir::load(partial, reduction.result->dtype, first.outer);
   }
   kernel.inner = added;
+  kernel.pattern = ir::Pattern::reduce;
   kernels.push_back(std::move(first));
-  split(program, kernels, std::move(kernel), {1, limits.shortest, limits.longest});
+  return true;
 }
 
 }  // namespace
@@ -81,8 +88,22 @@ void split(ir::Program& program, std::vector<Kernel>& kernels, Kernel kernel,
 void split_long_reductions(ir::Program& program, int64_t parallelism, int64_t shortest,
                            int64_t longest) {
   std::vector<Kernel> kernels;
-  for (Kernel& kernel : program.kernels)
-    split(program, kernels, std::move(kernel), {parallelism, shortest, longest});
+  for (Kernel& kernel : program.kernels) {
+    Limits limits{parallelism, shortest, longest};
+    while (split_off_parts(program, kernels, kernel, part_count(kernel, limits)))
+      limits.parallelism = 1;
+    kernels.push_back(std::move(kernel));
+  }
+  program.kernels = std::move(kernels);
+}
+
+void split_contractions(ir::Program& program, const std::function<int64_t(const Kernel&)>& parts) {
+  std::vector<Kernel> kernels;
+  for (Kernel& kernel : program.kernels) {
+    if (kernel.pattern == ir::Pattern::contraction)
+      split_off_parts(program, kernels, kernel, parts(kernel));
+    kernels.push_back(std::move(kernel));
+  }
   program.kernels = std::move(kernels);
 }
 

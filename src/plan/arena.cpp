@@ -7,7 +7,7 @@
 namespace frit::plan {
 namespace {
 
-constexpr int64_t arena_alignment = 256;
+constexpr int64_t arena_alignment = 512;  // where OpenCL on NVIDIA's GPUs may start a sub-buffer
 
 void sort_unique(std::vector<int>& list) {
   std::sort(list.begin(), list.end());

@@ -11,7 +11,8 @@ static void transfer(Archive& archive, ir::ForeignCall::Operand& operand) {
 }
 
 static void transfer(Archive& archive, ir::Layout& layout) {
-  auto& [strides, alignment, replaces, overlaps] = layout;
+  // A plan is saved for buffers, so that `image` is always false.
+  auto& [strides, alignment, replaces, overlaps, image] = layout;
   archive(strides, alignment, replaces, overlaps);
   Archive::require(alignment > 0);
 }

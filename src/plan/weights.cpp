@@ -11,7 +11,7 @@
 namespace frit::plan {
 namespace {
 
-constexpr int64_t weight_alignment = 256;
+constexpr int64_t weight_alignment = 512;  // as in the arena
 
 /// Runs the maps on several threads, each as soon as those that it reads from are done.
 class Folding {

@@ -85,6 +85,7 @@ void Routine::bind(int position, const Storage* storage, bool is_host) {
   layout.alignment = ir::full_alignment;
   layout.replaces = -1;
   layout.overlaps = false;
+  layout.image = storage != nullptr && storage->image;
   if (storage == nullptr) return;
   layout.strides = storage->strides;
   if (!is_host && address_of(*storage) % ir::full_alignment != 0)

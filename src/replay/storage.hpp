@@ -23,6 +23,7 @@ struct Storage {
   ir::Extent extent;
   bool wrapped = false;
   bool read_only = false;
+  bool image = false;  ///< wrapped, and only kernels that were compiled for an image can reach it
 };
 
 /// Whether two tensors may have a byte in common. Planes and columns that interleave do not.

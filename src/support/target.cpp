@@ -22,6 +22,23 @@ Target target_named(std::string_view name) {
       {Family::cuda, "sm_90", 132, 16, 255, 90, 227 * kib, 50 * mib},
       {Family::cuda, "sm_100", 148, 16, 255, 100, 227 * kib, 126 * mib},
       {Family::cuda, "sm_120", 170, 16, 255, 120, 99 * kib, 96 * mib},
+      // These two ask for little more than their standards promise.
+      {.family = Family::opencl,
+       .name = "opencl",
+       .cores = 8,
+       .shared_bytes = 16 * kib,
+       .block_threads = 128,
+       .subgroup = 1,
+       .image_side = 8192},
+      {.family = Family::vulkan,
+       .name = "vulkan",
+       .cores = 8,
+       .shared_bytes = 16 * kib,
+       .block_threads = 128,
+       .subgroup = 1,
+       .has_f64 = false,
+       .exact_division = false,
+       .loop_trips = old_lavapipe_trips},
   };
   std::string known;
   for (const Target& target : targets) {
@@ -36,6 +53,7 @@ bool can_run(const Target& processor, std::string_view compiled) {
   if (own == compiled) return true;
   if (processor.family == Family::cpu)
     return compiled == "portable" || (own == "x86-64-v4" && compiled == "x86-64-v3");
+  if (processor.family == Family::vulkan) return compiled == "vulkan";
   // A GPU runs the code of an earlier one of its generation, which the last digit tells apart.
   return processor.family == Family::cuda && own.size() == compiled.size() &&
          own.starts_with(compiled.substr(0, own.size() - 1)) && compiled < own;

@@ -6,7 +6,7 @@
 
 namespace frit {
 
-enum class Family : std::uint8_t { reference, cpu, cuda };
+enum class Family : std::uint8_t { reference, cpu, cuda, opencl, vulkan };
 
 /// All that the compiler knows about a processor. Code generation is a pure function of it.
 struct Target {
@@ -18,7 +18,22 @@ struct Target {
   int capability = 0;             ///< CUDA compute capability, such as 90
   std::int64_t shared_bytes = 0;  ///< shared memory that one block may use
   std::int64_t cache_bytes = 0;   ///< L2: of one core on a CPU, of the whole chip on a GPU
+
+  // For GPUs. The defaults are NVIDIA's under CUDA.
+  int block_threads = 1024;  ///< the most in a block
+  /// Adjacent threads that can shuffle, in a block of whole subgroups; 1 without shuffles.
+  int subgroup = 32;
+  int matrix_side = 0;  ///< of the f16 matrices that a subgroup multiplies; 0 for none
+  int image_side = 0;   ///< the most pixels in a row or a column of an image; 0 without images
+  bool prefers_images = false;  ///< whether contractions read their operands from images
+  bool has_f64 = true;
+  bool exact_division = true;  ///< whether the instruction for floats is correctly rounded
+  int subnormal_bytes = 0;     ///< a mask of the float sizes whose subnormals are kept on request
+  int loop_trips = 0;  ///< after which the driver ends all loops of a thread; 0 for no such limit
 };
+
+/// Lavapipe before Mesa 25 silently leaves a loop once a thread has made this many trips in all.
+constexpr int old_lavapipe_trips = 65535;
 
 /// A typical processor of the named kind, for compiling without the device.
 Target target_named(std::string_view name);

@@ -4,7 +4,7 @@
 
 #include "device/cuda/event.hpp"
 #include "device/cuda/recording.hpp"
-#include "device/cuda/releases.hpp"
+#include "device/releases.hpp"
 #include "support/error.hpp"
 #include "support/integer.hpp"
 

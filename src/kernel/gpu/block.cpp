@@ -40,9 +40,10 @@ Expr multiply_by_inverse(const Expr& expr) {
 Block::Block(const ir::LocalKernel& local, const Target& target, int threads)
     : Builder(local.buffers, local.kernel.writes(), true),
       buffers_(local.buffers),
+      subgroup_(threads % target.subgroup == 0 ? target.subgroup : 1),
       access_(*this, has_narrow_results(local) ? multiply_by_inverse : ir::Rule()) {
   function().block[0] = threads;
-  function().starts_early = target.capability >= 90;
+  function().starts_early = target.family == Family::cuda && target.capability >= 90;
   function().narrow_results = has_narrow_results(local);
   thread_ = intrinsic(Intrinsic::thread_index, {}, {}, {}, fresh_index(0, threads - 1));
 }
@@ -58,14 +59,40 @@ void Block::await_launches() {
 
 void Block::barrier() { intrinsic(Intrinsic::barrier); }
 
+ir::Exprs Block::exchange(const Expr& value, const ir::Exprs& indices) {
+  const int lanes = value->lanes;
+  const auto [entry, is_new] = exchanges_.try_emplace({value->dtype, lanes});
+  if (is_new)
+    entry->second = allocate(ir::Space::shared, value->dtype, int64_t{function().block[0]} * lanes);
+  store(entry->second, thread_ * lanes, value);
+  barrier();
+  ir::Exprs values;
+  for (const Expr& index : indices)
+    values.push_back(let(load(entry->second, index * lanes, lanes)));
+  barrier();
+  return values;
+}
+
 Expr Block::shuffle_xor(const Expr& value, int mask) {
+  if (mask >= subgroup_) return exchange(value, {ir::apply(ir::Op::bit_xor, {thread_, mask})})[0];
   return intrinsic(Intrinsic::shuffle_xor, {value}, {}, {mask}, fresh(value->dtype, value->lanes));
 }
 
 Expr Block::combine_in_warp(ir::Op op, Expr value, int first, int last) {
-  for (int mask = first; mask < std::min(last, warp_size); mask *= 2) {
+  constexpr int most_read = 8;
+  last = std::min(last, warp_size);
+  for (; first < std::min(last, subgroup_); first *= 2) {
     value = let(value);
-    value = ir::apply(op, {value, shuffle_xor(value, mask)});
+    value = ir::apply(op, {value, shuffle_xor(value, first)});
+  }
+  for (; first < last; first *= most_read) {
+    const int group = std::min(last, first * most_read);
+    ir::Exprs indices;
+    for (int member = 0; member < group; member += first)
+      indices.push_back(thread_ / group * group + member + thread_ % first);
+    const ir::Exprs values = exchange(let(value), indices);
+    value = values[0];
+    for (int i = 1; i < count(values); ++i) value = ir::apply(op, {value, values[i]});
   }
   return let(value);
 }

@@ -23,7 +23,9 @@ class Block : public Builder {
   void await_launches();
   void barrier();
   /// Combines `value` across the threads of a warp whose indices differ only in the bits from
-  /// `first` up to but not including `last`. All of them get the result.
+  /// `first` up to but not including `last`. All of them get the result. A warp is `warp_size`
+  /// adjacent threads on any GPU. Where it is wider than a subgroup, values pass through shared
+  /// memory, and so the whole block must make this call and the next.
   ir::Expr combine_in_warp(ir::Op op, ir::Expr value, int first, int last);
   ir::Expr shuffle_xor(const ir::Expr& value, int mask);
 
@@ -35,7 +37,12 @@ class Block : public Builder {
   void prefetch(const ir::Exprs& exprs, const Point& point);
 
  private:
+  /// `value` of the threads with these indices, through shared memory.
+  ir::Exprs exchange(const ir::Expr& value, const ir::Exprs& indices);
+
   const ir::Buffers& buffers_;
+  int subgroup_;
+  std::map<std::pair<DType, int>, int> exchanges_;  ///< a shared memory per type and lanes
   Access access_;
   ir::Expr thread_;
 };

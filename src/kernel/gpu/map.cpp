@@ -21,7 +21,7 @@ ir::Function lower_map(const ir::LocalKernel& local, const Target& target) {
   const int lanes = lanes_along(kernel.outer, limit);
   const Expr vectors = size_of(kernel.outer) / lanes;
   const int64_t waves = vectors->high / (int64_t{target.cores} * threads_per_core);
-  const int threads = waves > 0 ? 256 : 128;
+  const int threads = std::min(waves > 0 ? 256 : 128, target.block_threads);
   const int repeats = waves < 2 ? 1 : lanes == limit ? 2 : 4;
 
   Block block(local, target, threads);

@@ -13,10 +13,17 @@ using ir::Expr;
 using ir::Exprs;
 
 constexpr int smallest_block = 128;
-constexpr int largest_block = 512;
 constexpr int64_t busy_threads_per_core = 256;
 constexpr int largest_window = 49;
 constexpr int largest_cluster = 8;
+
+/// Where warps have no shuffles, each thread's sums also need room in shared memory.
+int largest_block_on(const Target& target) {
+  constexpr int64_t bytes_per_thread = 128;
+  const auto room = static_cast<unsigned>(target.shared_bytes / bytes_per_thread);
+  return std::min({512, target.block_threads,
+                   target.subgroup < warp_size ? static_cast<int>(std::bit_floor(room)) : 512});
+}
 
 int power_of_two_from(int64_t number, int limit) {
   return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::min<int64_t>(number, limit))));
@@ -36,6 +43,7 @@ void shape_along_rows(ReduceShape& shape, int widest, const Target& target) {
   constexpr int vectors_per_thread = 4;
   constexpr int most_held = 8;
   constexpr int smallest_team = 8;  // reads whole cache lines
+  const int largest_block = largest_block_on(target);
   shape.lanes = lanes_along(shape.kernel.inner, widest);
   const int64_t vectors = size_of(shape.kernel.inner)->high / shape.lanes;
   const int64_t rows = size_of(shape.kernel.outer)->high;
@@ -67,8 +75,9 @@ void share_windows(ReduceShape& shape, const Expr& offset) {
 
 bool can_use_cluster(const ReduceShape& shape, const Target& target) {
   const ir::Kernel& kernel = shape.kernel;
-  return target.capability >= 90 && shape.team > 1 && shape.lanes > 1 &&
-         kernel.reductions.size() == 1 && kernel.reductions[0].result->dtype == f32 &&
+  return target.family == Family::cuda && target.capability >= 90 && shape.team > 1 &&
+         shape.lanes > 1 && kernel.reductions.size() == 1 &&
+         kernel.reductions[0].result->dtype == f32 &&
          (ir::axis_mask(expressions_of(kernel.stores)) & ir::axis_mask(kernel.inner)) == 0;
 }
 
@@ -77,6 +86,7 @@ void shape_across_rows(ReduceShape& shape, int widest, const Expr& offset, const
   constexpr int loads_per_thread = 4;
   constexpr int line_threads = 8;    // with 16 bytes each, a cache line
   constexpr int sector_threads = 2;  // and the least that memory delivers
+  const int largest_block = largest_block_on(target);
   const Expr inner = size_of(shape.kernel.inner);
   const int64_t busy = target.cores * busy_threads_per_core;
   const int64_t rows = size_of(shape.kernel.outer)->high;

@@ -177,7 +177,7 @@ int64_t thread_attention_bytes(const ir::Kernel& kernel) {
   const int64_t width = round_up(size_of(attention_axes(kernel).columns)->high, tile);
   const auto element = static_cast<int64_t>(size_of(kernel.attention.value().result->dtype));
   constexpr int64_t padding = 256;
-  return ((2 * depth + tile) * pitch + tile * width) * element + padding;
+  return ((2 * depth + tile) * pitch + tile * width + threads) * element + padding;
 }
 
 ir::Function lower_thread_attention(const ir::LocalKernel& local, const Target& target) {

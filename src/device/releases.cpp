@@ -1,9 +1,9 @@
-#include "device/cuda/releases.hpp"
+#include "device/releases.hpp"
 
 #include <frit/error.hpp>
 #include <thread>
 
-namespace frit::device::cuda {
+namespace frit::device {
 namespace {
 
 thread_local bool is_server = false;
@@ -47,4 +47,4 @@ void Releases::serve() {
   serving_ = false;
 }
 
-}  // namespace frit::device::cuda
+}  // namespace frit::device

@@ -7,10 +7,10 @@
 
 #include "device/device.hpp"
 
-namespace frit::device::cuda {
+namespace frit::device {
 
 /// Calls functions once events have passed, on a thread that exists while there are some to call.
-/// The driver's own host callbacks would forbid them to call CUDA, as freeing a buffer does.
+/// A driver's own callbacks would forbid them to call that driver, as freeing a buffer does.
 class Releases : public std::enable_shared_from_this<Releases> {
  public:
   void add(std::shared_ptr<Event> event, std::function<void()> release);
@@ -27,4 +27,4 @@ class Releases : public std::enable_shared_from_this<Releases> {
   bool serving_ = false;
 };
 
-}  // namespace frit::device::cuda
+}  // namespace frit::device
