@@ -76,6 +76,31 @@ TEST_P(Fusion, ASpelledOutProductIsAContraction) {
   EXPECT_TRUE(plan_for({product}).kernels.back().name.starts_with("contraction_96x64x128"));
 }
 
+/// A step of a conservation law, whose flux is too costly to compute twice.
+Tensor advected(const Tensor& u, const std::function<Tensor(const Tensor&, int, int)>& side) {
+  const auto change = [&](int axis) {
+    const Tensor flux = tanh(side(u, axis, 0) * side(u, axis, 1));
+    return side(flux, axis, 1) - side(flux, axis, 0);
+  };
+  return change(0) + change(1);
+}
+
+TEST_P(Fusion, AStencilWithSeveralOutputsAndAReductionIsOneKernel) {
+  const auto rolled = [](const Tensor& x, int axis, int side) { return roll(x, side, axis); };
+  const Tensor u = input({1000, 1000}), v = input({1000, 1000});
+  const Tensor next = u + advected(u * v, rolled) * input({});
+  const plan::Plan plan = plan_for({next, v + advected(next, rolled), max(abs(next))});
+  ASSERT_EQ(plan.kernels.size(), 2U) << "the stencil, and the maximum of its tiles";
+  EXPECT_TRUE(plan.kernels[0].name.starts_with("stencil"));
+  EXPECT_LT(plan.arena_bytes, 10000);
+}
+
+TEST_P(Fusion, ALongChainOfStencilsIsCutIntoKernelsOfBoundedSize) {
+  Tensor x = input({100, 100});
+  for (int step = 0; step < 400; ++step) x = (x + roll(x, 1, step % 2)) * 0.5;
+  EXPECT_LT(launches({x}), 40);
+}
+
 TEST_P(Fusion, TheArenaIsReused) {
   Tensor x = input({256, 256});
   for (unsigned layer = 0; layer < 20; ++layer) x = relu(matmul(x, weights({256, 256}, layer)));

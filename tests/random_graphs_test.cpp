@@ -34,12 +34,13 @@ double error_of(const ir::Array& actual, const ir::Array& expected) {
 
 class RandomGraphs : public OnDevice {
  protected:
-  void check(unsigned usual, bool symbolic, const CompileOptions& options, double tolerance) {
+  void check(unsigned usual, bool symbolic, const CompileOptions& options, double tolerance,
+             ir::Graph (*generate)(unsigned, bool) = random_graph) {
     const auto backend = api::Access::backend(device());
     const auto [first, last] = seeds(usual);
     for (unsigned seed = first; seed <= last; ++seed) {
       SCOPED_TRACE("seed " + std::to_string(seed));
-      const ir::Graph graph = random_graph(seed, symbolic);
+      const ir::Graph graph = generate(seed, symbolic);
       std::shared_ptr<plan::Executable> executable;
       EXPECT_NO_THROW(executable = prepare(graph, backend, options));
       for (const int64_t size : {largest_graph_symbol, int64_t{1}, int64_t{2 + seed % 18}}) {
@@ -79,6 +80,10 @@ TEST_P(RandomGraphs, MatchTheReference) { check(60, false, {}, 5e-5); }
 TEST_P(RandomGraphs, MatchTheReferenceAtEverySize) { check(30, true, {}, 5e-5); }
 TEST_P(RandomGraphs, MatchTheReferenceInHalfPrecision) {
   check(20, false, {.precision = f16}, 2e-2);
+}
+TEST_P(RandomGraphs, StencilsMatchTheReference) { check(24, false, {}, 5e-5, random_stencil); }
+TEST_P(RandomGraphs, StencilsMatchTheReferenceAtEverySize) {
+  check(8, true, {}, 5e-5, random_stencil);
 }
 
 FRIT_TEST_ON(RandomGraphs, with_cpu_variants(compiled_device_names()));

@@ -11,6 +11,9 @@ namespace {
 /// Calls `action` on a reference to each expression of a kernel, which may be const.
 template <class AnyKernel, class Action>
 void for_each_expression(AnyKernel& kernel, const Action& action) {
+  for (auto& stage : kernel.stages) {
+    for (auto& value : stage.values) action(value);
+  }
   for (auto& reduction : kernel.reductions) action(reduction.body);
   if (kernel.attention) {
     action(kernel.attention->query);
@@ -49,6 +52,10 @@ Digest digest_of(const Kernel& kernel, const Buffers& buffers) {
     add_all(digest, kernel.attention->depth);
     digest.add(static_cast<std::uint64_t>(kernel.attention->zeroed));
   }
+  for (const Stage& stage : kernel.stages)
+    digest.add(stage.halo[0]).add(stage.halo[1]).add(stage.values.size());
+  for (const Tap& tap : kernel.taps)
+    digest.add(tap.stage).add(tap.value).add(tap.shift[0]).add(tap.shift[1]);
   for (const auto& [name, choice] : kernel.config) digest.add(name).add(choice);
   for (const Buffer& buffer : buffers) {
     digest.add(static_cast<std::uint64_t>(buffer.dtype))
@@ -218,6 +225,10 @@ void verify(const Program& program) {
     if (kernel.attention)
       axes.insert(axes.end(), kernel.attention->depth.begin(), kernel.attention->depth.end());
     for (const Expr& axis : axes) FRIT_ASSERT(axis->op == Op::axis);
+    for (const Stage& stage : kernel.stages)
+      axes.insert(axes.end(), stage.axes.begin(), stage.axes.end());
+    for (const Tap& tap : kernel.taps)
+      FRIT_ASSERT(kernel.stages.at(tap.stage).values.at(tap.value)->dtype == tap.result->dtype);
     ir::visit(kernel.expressions(), [&](const Expr& expr) {
       if (expr->op == Op::axis)
         FRIT_ASSERT(std::find(axes.begin(), axes.end(), expr) != axes.end());

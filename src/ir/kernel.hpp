@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "ir/node.hpp"
 #include "ir/traverse.hpp"
 
@@ -67,6 +69,25 @@ struct Attention {
   [[nodiscard]] Expr counts(const Expr& total) const;
 };
 
+/// Rows, then columns.
+using Offset = std::array<int64_t, 2>;
+
+/// Values that a stencil computes once per point of a plane that is `halo` larger than its own.
+struct Stage {
+  Offset halo{};
+  Exprs axes;  ///< the row and the column, with the ids of the kernel's
+  Exprs values;
+  bool fetches = false;  ///< its values read memory, and no other stage
+};
+
+/// What an earlier stage holds at the reader's own coordinates plus `shift`.
+struct Tap {
+  Expr result;  ///< an Op::value
+  int stage = 0;
+  int value = 0;
+  Offset shift{};
+};
+
 enum class Pattern : std::uint8_t {
   map,          ///< no inner axes
   reduce,       ///< any number of reductions, in order, then the stores
@@ -74,6 +95,7 @@ enum class Pattern : std::uint8_t {
   attention,
   ordered,  ///< a scan or scatter: the stores run in the inner loop, in order, on running results
   foreign,  ///< a user's kernel; its stores only name the buffers that it writes
+  stencil,  ///< the inner axes are a plane: stages, then stores and reductions that tap them
 };
 std::string_view name_of(Pattern pattern);
 
@@ -83,6 +105,8 @@ struct Kernel {
   Exprs inner;  ///< reduced axes
   std::vector<Reduction> reductions;
   std::optional<Attention> attention;
+  std::vector<Stage> stages;
+  std::vector<Tap> taps;
   std::vector<Store> stores;
   DType operand_type = f32;  ///< what contraction and attention may round their operands to
   /// Choices made for a skeleton when the kernel was prepared, such as the width of packed panels.

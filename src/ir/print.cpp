@@ -120,8 +120,8 @@ std::string_view name_of(Primitive primitive) {
 }
 
 std::string_view name_of(Pattern pattern) {
-  static constexpr std::array names{"map",       "reduce",  "contraction",
-                                    "attention", "ordered", "foreign"};
+  static constexpr std::array names{"map",     "reduce",  "contraction", "attention",
+                                    "ordered", "foreign", "stencil"};
   return names.at(static_cast<std::size_t>(pattern));
 }
 
@@ -158,6 +158,17 @@ std::string to_string(const Kernel& kernel) {
   const auto line = [&](const std::string& body) {
     text += "\n  " + body + print.take_definitions();
   };
+  for (int s = 0; s < count(kernel.stages); ++s) {
+    const Stage& stage = kernel.stages[s];
+    line(fmt::format("stage {} with a halo of {}x{}", s, stage.halo[0], stage.halo[1]));
+    for (int v = 0; v < count(stage.values); ++v)
+      line(fmt::format("s{}.{} = {}", s, v, print(stage.values[v])));
+    for (const Tap& tap : kernel.taps) {
+      if (tap.stage != s) continue;
+      line(fmt::format("{} = s{}.{}[+{}, +{}]", print(tap.result), s, tap.value, tap.shift[0],
+                       tap.shift[1]));
+    }
+  }
   for (const Reduction& reduction : kernel.reductions) {
     line(fmt::format("{} = {} of {}", print(reduction.result), name_of(reduction.op),
                      print(reduction.body)));

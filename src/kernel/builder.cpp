@@ -93,9 +93,11 @@ DType Builder::index_type(const Expr& expr) const {
 
 Expr Builder::define(const Expr& operation, const Expr& bounds) {
   const auto is_variable = [](const Expr& expr) { return expr->op == Op::variable; };
-  const bool changes = is_variable(operation) ||
-                       std::any_of(operation->args.begin(), operation->args.end(), is_variable) ||
-                       (operation->op == Op::load && function_.memories.at(operation->id).writable);
+  const bool changes =
+      is_variable(operation) ||
+      std::any_of(operation->args.begin(), operation->args.end(), is_variable) ||
+      (operation->op == Op::load && function_.memories.at(operation->id).writable &&
+       std::ranges::count(shared_loads_, operation->id) == 0);
   for (auto scope = scopes_.rbegin(); !changes && scope != scopes_.rend(); ++scope) {
     if (const auto found = scope->computed.find(operation); found != scope->computed.end())
       return found->second;

@@ -21,6 +21,8 @@ class Builder {
 
   /// Adds shared or local memory. Shared memory is placed after what exists, or at `offset`.
   int allocate(ir::Space space, DType dtype, int64_t size, int alignment = 64, int64_t offset = -1);
+  /// Promises that no store comes between two equal loads in one scope, so that one serves both.
+  void share_loads(int memory) { shared_loads_.push_back(memory); }
   [[nodiscard]] ir::Expr load(int memory, const ir::Expr& offset, int lanes = 1,
                               const ir::Expr& valid = ir::truth(true)) const;
   void store(int memory, const ir::Expr& offset, const ir::Expr& value,
@@ -69,6 +71,7 @@ class Builder {
   ir::Function function_;
   std::vector<Scope> scopes_;
   ir::Bindings narrowed_;  ///< from i64 values that skeletons hold to the i32 values that exist
+  std::vector<int> shared_loads_;
   bool narrow_scalars_;
   int next_id_ = 0;
 };

@@ -7,6 +7,7 @@
 #include "ir/element.hpp"
 #include "passes/fusion_state.hpp"
 #include "passes/passes.hpp"
+#include "passes/stencils.hpp"
 
 namespace frit::passes {
 namespace {
@@ -44,6 +45,13 @@ bool has_window(const ir::Node& view) {
   };
   return !view.view.inverse &&
          std::any_of(view.view.indices.begin(), view.view.indices.end(), mixes);
+}
+
+/// Whether a view shows so little of its source that computing that part again costs next to
+/// nothing, as with the edge of a grid.
+bool is_sliver(const ir::Node& view) {
+  constexpr int64_t fraction = 16;
+  return ir::product(view.shape)->high <= ir::product(view.inputs[0]->shape)->high / fraction;
 }
 
 /// If `view` spreads a result of a reduce kernel over the row that it came from, moves `member` to
@@ -86,15 +94,23 @@ class Fuser {
       return ir::Buffer{role,     node->dtype,     node->shape, strides_for(node, layout.strides),
                         position, layout.alignment};
     };
-    const ir::Values order = ir::topological_order(graph.outputs);
+    const Schedule schedule = find_stencils(graph.outputs);
+    const ir::Values& order = schedule.order;
     for (const Value& output : graph.outputs) ++state_[output].uses;
     for (const Value& node : order) {
-      for (const Value& input : node->inputs) ++state_[input].uses;
+      for (const Value& input : schedule.inputs_of(node)) ++state_[input].uses;
     }
     for (auto node = order.rbegin(); node != order.rend(); ++node) note_operands(*node);
     for (int i = 0; i < count(graph.inputs); ++i)
       state_.add_source(graph.inputs[i], external(ir::Role::input, graph.inputs[i], i));
-    for (const Value& node : order) lower(node);
+    for (const Value& node : order) {
+      const auto stencil = schedule.stencils.find(node.get());
+      if (stencil == schedule.stencils.end()) {
+        lower(node);
+      } else if (!state_[node].stored) {
+        lower_stencil(state_, *stencil->second);
+      }
+    }
     for (int i = 0; i < count(graph.outputs); ++i)
       state_.add_output(graph.outputs[i], external(ir::Role::output, graph.outputs[i], i));
   }
@@ -168,7 +184,7 @@ class Fuser {
         store = store || (grows && source.work > cheap_work);
       } else if (grows || (node->primitive == Primitive::gather && i == 0)) {
         store = store || source.work > (loads ? 0 : cheap_formula);
-      } else if (is_view && source.uses > 1) {
+      } else if (is_view && source.uses > 1 && !is_sliver(*node)) {
         store = store || source.work > (loads ? 4 * cheap_work : cheap_formula);
       }
       store = store || (!constant && loads && source.ready.step < 0 && source.work > 0);

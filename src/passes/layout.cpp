@@ -62,7 +62,7 @@ bool has_reuse(const Kernel& kernel, const ir::Buffers& buffers) {
 void order_axes(Kernel& kernel, const ir::Buffers& buffers) {
   if (kernel.pattern == ir::Pattern::contraction && !has_reuse(kernel, buffers))
     kernel.pattern = ir::Pattern::reduce;
-  if (kernel.pattern == ir::Pattern::attention) return;
+  if (kernel.pattern == ir::Pattern::attention || kernel.pattern == ir::Pattern::stencil) return;
   if (kernel.pattern == ir::Pattern::contraction) {
     // Columns go innermost. With weights, so do their groups: the result is channels-last.
     const Expr left = kernel.left();
@@ -87,7 +87,8 @@ Exprs walk_order(const Kernel& kernel, const ir::Buffers& buffers) {
     return kernel.outer;
   Exprs axes = kernel.outer;
   axes.insert(axes.end(), kernel.inner.begin(), kernel.inner.end());
-  if (!kernel.inner.empty()) follow(axes, main_access(kernel.expressions(), buffers));
+  if (!kernel.inner.empty() && kernel.stages.empty())
+    follow(axes, main_access(kernel.expressions(), buffers));
   return axes;
 }
 
@@ -170,7 +171,7 @@ void choose_layouts(ir::Program& program) {
     ConstantPacker pack(program, kernels, walk);
     if (kernel.pattern == ir::Pattern::contraction || kernel.pattern == ir::Pattern::attention) {
       for (ir::Store& store : kernel.stores) store.value = pack(store.value);
-    } else {
+    } else if (kernel.pattern != ir::Pattern::stencil) {
       kernel = kernel.transformed(std::ref(pack));
     }
     kernels.push_back(std::move(kernel));

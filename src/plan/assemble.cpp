@@ -16,6 +16,8 @@ int64_t count_flops(const ir::Kernel& kernel) {
   ir::Exprs roots;
   for (const ir::Store& store : kernel.stores) roots.push_back(store.value);
   for (const ir::Reduction& reduction : kernel.reductions) roots.push_back(reduction.body);
+  for (const ir::Stage& stage : kernel.stages)
+    roots.insert(roots.end(), stage.values.begin(), stage.values.end());
   const auto outer = static_cast<double>(volume(kernel.outer));
   const auto inner = static_cast<double>(volume(kernel.inner));
   double flops = outer * inner * count(kernel.reductions);
@@ -23,8 +25,9 @@ int64_t count_flops(const ir::Kernel& kernel) {
     if (!is_float(expr->dtype) || expr->op <= ir::Op::bitcast || expr->op == ir::Op::load) return;
     const bool in_epilogue = (expr->uses & ir::uses_value) != 0;
     flops += !in_epilogue ? static_cast<double>(volume(ir::collect({expr}, ir::Op::axis)))
-             : (expr->uses & ir::axis_mask(kernel.inner)) != 0 ? outer * inner
-                                                               : outer;
+             : (expr->uses & ir::axis_mask(kernel.inner)) != 0 || !kernel.taps.empty()
+                 ? outer * inner
+                 : outer;
   });
   if (const auto& attention = kernel.attention) {
     const ir::Exprs scores = ir::collect({attention->query, attention->key}, ir::Op::axis);

@@ -48,12 +48,15 @@ ir::Expr merge_axes(ir::Kernel& kernel, const ir::Exprs& axes);
 void map_skeleton(Context& context);
 /// Vectorises along an inner axis.
 void row_skeleton(Context& context);
+void stencil_skeleton(Context& context);
 void contraction_skeleton(Context& context);
 void attention_skeleton(Context& context);
 
 /// Each appends to `kernels` what replaces `kernel`, ready for the skeletons.
 void prepare_contraction(ir::Program& program, std::vector<ir::Kernel>& kernels, ir::Kernel kernel,
                          const Target& target);
+void prepare_stencil(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                     const ir::Kernel& kernel, const Target& target);
 /// These two return false, and append nothing, for a kernel that they do not suit.
 bool prepare_attention(std::vector<ir::Kernel>& kernels, ir::Kernel kernel);
 bool prepare_winograd(ir::Program& program, std::vector<ir::Kernel>& kernels,

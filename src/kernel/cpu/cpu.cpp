@@ -15,6 +15,8 @@ void prepare_kernel(ir::Program& program, std::vector<ir::Kernel>& kernels,
   if (kernel.pattern == Pattern::contraction) {
     if (!prepare_winograd(program, kernels, kernel, target))
       prepare_contraction(program, kernels, kernel, target);
+  } else if (kernel.pattern == Pattern::stencil) {
+    prepare_stencil(program, kernels, kernel, target);
   } else if (kernel.pattern != Pattern::attention) {
     kernels.push_back(kernel);
   } else if (!prepare_attention(kernels, kernel)) {
@@ -55,6 +57,8 @@ ir::Function lower(const ir::LocalKernel& kernel, const Target& target) {
     contraction_skeleton(context);
   } else if (context.kernel.pattern == Pattern::attention) {
     attention_skeleton(context);
+  } else if (context.kernel.pattern == Pattern::stencil) {
+    stencil_skeleton(context);
   } else {
     context.kernel = simplify_axes(context.kernel);
     (suits_rows(context) ? row_skeleton : map_skeleton)(context);

@@ -12,6 +12,7 @@ ir::Function lower(const ir::LocalKernel& local, const Target& target) {
   if (kernel.pattern == ir::Pattern::map) return lower_map(local, target);
   if (kernel.pattern == ir::Pattern::reduce) return lower_reduce(local, target);
   if (kernel.pattern == ir::Pattern::ordered) return lower_ordered(local, target);
+  if (kernel.pattern == ir::Pattern::stencil) return lower_stencil(local, target);
   const auto engine = static_cast<Engine>(kernel.config.at("engine"));
   if (kernel.pattern == ir::Pattern::attention) {
     return engine == Engine::warpgroups ? lower_warpgroup_attention(local, target)

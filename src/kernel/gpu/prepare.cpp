@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "kernel/gpu/skeletons.hpp"
+
 namespace frit::kernel::gpu {
 
 using ir::Expr;
@@ -23,6 +25,10 @@ Expr move_scale(Expr& operand, Expr result) {
 void prepare(ir::Program& program, const Target& target) {
   std::vector<ir::Kernel> kernels;
   for (ir::Kernel& kernel : program.kernels) {
+    if (kernel.pattern == ir::Pattern::stencil) {
+      prepare_stencil(program, kernels, kernel, target);
+      continue;
+    }
     const std::size_t first = kernels.size();
     if (kernel.pattern == ir::Pattern::contraction) {
       prepare_contraction(kernel, program, kernels, target);

@@ -17,6 +17,10 @@ Engine best_engine(DType operand_type, const Target& target);
 ir::Function lower_map(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_reduce(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_ordered(const ir::LocalKernel& local, const Target& target);
+ir::Function lower_stencil(const ir::LocalKernel& local, const Target& target);
+/// Appends to `kernels` what replaces `kernel`.
+void prepare_stencil(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                     const ir::Kernel& kernel, const Target& target);
 ir::Function lower_thread_contraction(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_warp_contraction(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_warpgroup_contraction(const ir::LocalKernel& local, const Target& target);
