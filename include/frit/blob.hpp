@@ -26,6 +26,11 @@ Tensor from_blob(void* pointer, const Shape& shape, DType dtype, const Device& d
 Tensor from_blob(const void* pointer, const Shape& shape, DType dtype, const Device& device = {},
                  BlobOptions options = {});
 
+/// Wraps a Linux dma-buf, such as a camera's frame, on a device that can map one. The descriptor
+/// stays the caller's, and may be closed on return.
+Tensor from_dma_buf(int descriptor, const Shape& shape, DType dtype, const Device& device = {},
+                    BlobOptions options = {});
+
 /// Wraps a DLPack tensor and takes it over, unless this throws. Give `device` to choose the stream.
 Tensor from_dlpack(DLManagedTensor* tensor, const std::optional<Device>& device = {});
 /// Shares a tensor's memory, which from then on counts as wrapped. The tensor is evaluated first:

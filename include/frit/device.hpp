@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -39,6 +40,11 @@ class Device {
   [[nodiscard]] void* native_stream() const;
   /// Puts later work behind an event of any device.
   void wait_for(const Event& event) const;
+
+  /// For a GPU that frit drives through the kernel alone, such as `amd`: calls `watcher` with the
+  /// decoded packets of each later submission, as text for people. It must not use the device. An
+  /// empty function ends that.
+  void watch_packets(const std::function<void(std::string_view)>& watcher) const;
 
   friend bool operator==(const Device&, const Device&) = default;
 

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <frit/blob.hpp>
@@ -76,6 +78,29 @@ Tensor from_blob(void* pointer, const Shape& shape, DType dtype, const Device& d
 Tensor from_blob(const void* pointer, const Shape& shape, DType dtype, const Device& device,
                  BlobOptions options) {
   return wrap_memory(const_cast<void*>(pointer), shape, dtype, device, std::move(options), true);
+}
+
+Tensor from_dma_buf(int descriptor, const Shape& shape, DType dtype, const Device& device,
+                    BlobOptions options) {
+  api::checked_shape("from_dma_buf", shape);
+  const int64_t bytes = lseek(descriptor, 0, SEEK_END);
+  if (bytes <= 0) refuse("from_dma_buf: the descriptor {} is not a dma-buf", descriptor);
+  if (!options.strides.empty() && options.strides.size() != shape.size())
+    refuse("from_dma_buf: {} strides do not fit {} dimensions", options.strides.size(),
+           shape.size());
+  const ir::Extent extent = ir::extent_of(dtype, shape, normal_strides(shape, options.strides));
+  const auto element = static_cast<int64_t>(size_of(dtype));
+  if (options.offset < -extent.begin / element || options.offset > (bytes - extent.end) / element ||
+      extent.end > bytes) {
+    refuse("from_dma_buf: the tensor does not lie within the buffer's {} bytes", bytes);
+  }
+  const device::Memory memory = api::Access::backend(device)->import_dma_buf(descriptor, bytes);
+  if (!memory) refuse("from_dma_buf: {} cannot map a dma-buf", device.name());
+  options.release = [held = memory, release = std::move(options.release)]() mutable {
+    held.reset();
+    if (release) release();
+  };
+  return wrap_memory(memory.get(), shape, dtype, device, std::move(options), false);
 }
 
 }  // namespace frit

@@ -48,6 +48,11 @@ void Device::wait_for(const Event& event) const {
   Access::backend(*this)->wait_for(event.get());
 }
 
+void Device::watch_packets(const std::function<void(std::string_view)>& watcher) const {
+  if (!Access::backend(*this)->watch_packets(watcher))
+    refuse("frit writes no packets for {}; it does for amd", name());
+}
+
 Event::Event(const Device& device) {
   replay::Trace::forbid("record an event");
   event_ = Access::backend(device)->event(nullptr);

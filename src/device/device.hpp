@@ -91,6 +91,9 @@ class Device {
   /// may be empty; it is called once the memory is dropped and the work until then has completed.
   virtual Memory import(void* address, std::int64_t begin, std::int64_t end,
                         std::function<void()> release) = 0;
+  /// Maps the whole of a dma-buf of `bytes`, or gives nothing if the device has no way to. The
+  /// descriptor stays the caller's.
+  virtual Memory import_dma_buf(int /*descriptor*/, std::int64_t /*bytes*/) { return nullptr; }
   /// The host memory may be reused on return.
   virtual void upload(std::byte* to, const void* from, std::int64_t bytes) = 0;
   /// Waits for the work queued before it.
@@ -109,6 +112,11 @@ class Device {
   /// The same processor with another queue: the caller's, or else a new one.
   virtual std::shared_ptr<Device> on_stream(std::optional<void*> native) = 0;
   [[nodiscard]] virtual void* stream() const = 0;
+  /// Has `watcher` called with the decoded packets of each submission. False if frit does not write
+  /// this device's packets itself.
+  virtual bool watch_packets(const std::function<void(std::string_view)>& /*watcher*/) {
+    return false;
+  }
 };
 
 struct Status {

@@ -37,13 +37,18 @@ std::string cache_dir() {
 
 Environment read_environment() {
   const std::string temporary = text("TMPDIR");
+  const std::string rocm = text("ROCM_PATH");
+  const int timeout = number("FRIT_GPU_TIMEOUT", 86400);
   return {.device = text("FRIT_DEVICE"),
           .threads = number("FRIT_THREADS", 1024),
           .cache_dir = cache_dir(),
           .compiler = text("FRIT_CC"),
           .debug = number("FRIT_DEBUG", 9),
           .path = text("PATH"),
-          .temporary_dir = temporary.empty() ? "/tmp" : temporary};
+          .temporary_dir = temporary.empty() ? "/tmp" : temporary,
+          .clang = text("FRIT_CLANG"),
+          .rocm_dir = rocm.empty() ? "/opt/rocm" : rocm,
+          .gpu_timeout = timeout > 0 ? timeout : 60};
 }
 
 void debug_print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }

@@ -14,6 +14,9 @@ struct Environment {
   int debug = 0;          ///< FRIT_DEBUG
   std::string path;       ///< PATH
   std::string temporary_dir;
+  std::string clang;     ///< FRIT_CLANG, or empty
+  std::string rocm_dir;  ///< ROCM_PATH, else /opt/rocm
+  int gpu_timeout = 0;   ///< FRIT_GPU_TIMEOUT in seconds, else 60
 };
 
 /// Reads the variables afresh, and refuses a malformed one.

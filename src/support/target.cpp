@@ -6,6 +6,22 @@
 
 namespace frit {
 
+Target amd_target(std::string name, int compute_units) {
+  constexpr std::int64_t kib = 1024;
+  const bool is_gcn = name.starts_with("gfx9");
+  const bool has_matrices = name == "gfx908" || name == "gfx90a" || name.starts_with("gfx94") ||
+                            name == "gfx950" || name.starts_with("gfx11") ||
+                            name.starts_with("gfx120");
+  return {.family = Family::amd,
+          .name = std::move(name),
+          .cores = compute_units,
+          .vector_registers = 256,
+          .shared_bytes = 64 * kib,
+          .cache_bytes = 4 * kib * kib,
+          .subgroup = is_gcn ? 64 : 32,
+          .matrix_side = has_matrices ? 16 : 0};
+}
+
 Target target_named(std::string_view name) {
   constexpr std::int64_t kib = 1024;
   constexpr std::int64_t mib = kib * kib;
@@ -22,6 +38,12 @@ Target target_named(std::string_view name) {
       {Family::cuda, "sm_90", 132, 16, 255, 90, 227 * kib, 50 * mib},
       {Family::cuda, "sm_100", 148, 16, 255, 100, 227 * kib, 126 * mib},
       {Family::cuda, "sm_120", 170, 16, 255, 120, 99 * kib, 96 * mib},
+      amd_target("gfx90a", 104),
+      amd_target("gfx942", 304),
+      amd_target("gfx1100", 96),
+      amd_target("gfx1101", 60),
+      amd_target("gfx1102", 32),
+      amd_target("gfx1201", 64),
       // These two ask for little more than their standards promise.
       {.family = Family::opencl,
        .name = "opencl",

@@ -6,7 +6,9 @@
 
 namespace frit {
 
-enum class Family : std::uint8_t { reference, cpu, cuda, opencl, vulkan };
+/// `amd` and `hip` have the same machine code, and differ in what compiles a user's source.
+enum class Family : std::uint8_t { reference, cpu, cuda, opencl, vulkan, amd, hip };
+constexpr bool is_amd(Family family) { return family == Family::amd || family == Family::hip; }
 
 /// All that the compiler knows about a processor. Code generation is a pure function of it.
 struct Target {
@@ -37,6 +39,9 @@ constexpr int old_lavapipe_trips = 65535;
 
 /// A typical processor of the named kind, for compiling without the device.
 Target target_named(std::string_view name);
+
+/// An AMD GPU of any name from gfx900 on, such as "gfx1101", with that many compute units.
+Target amd_target(std::string name, int compute_units);
 
 /// Whether a processor runs machine code that was compiled for the target named `compiled`.
 bool can_run(const Target& processor, std::string_view compiled);
