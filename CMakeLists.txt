@@ -37,6 +37,9 @@ find_package(ZLIB REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+find_path(OPENCL_INCLUDE_DIR CL/cl.h REQUIRED)
+find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h REQUIRED)
+find_path(SPIRV_INCLUDE_DIR spirv/unified1/spirv.hpp REQUIRED)
 
 file(GLOB_RECURSE frit_sources CONFIGURE_DEPENDS src/*.cpp)
 file(GLOB frit_tools_sources CONFIGURE_DEPENDS src/tools/*.cpp)
@@ -47,7 +50,8 @@ add_library(frit::frit ALIAS frit)
 target_compile_features(frit PUBLIC cxx_std_20)
 target_include_directories(frit PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
 target_include_directories(frit SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR}
-                           ${DLPACK_INCLUDE_DIR})
+                           ${DLPACK_INCLUDE_DIR} ${OPENCL_INCLUDE_DIR} ${VULKAN_INCLUDE_DIR}
+                           ${SPIRV_INCLUDE_DIR})
 target_link_libraries(frit PRIVATE fmt::fmt ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
 # The interpreter's inner loops pack the weights of every model.
 file(GLOB frit_hot_sources CONFIGURE_DEPENDS src/interpret/*.cpp)

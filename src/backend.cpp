@@ -2,6 +2,7 @@
 
 #include "cuda_backend.hpp"
 #include "emit/cpu_source.hpp"
+#include "gpu_backend.hpp"
 #include "kernel/cpu/cpu.hpp"
 #include "support/error.hpp"
 
@@ -13,6 +14,8 @@ const Backend& backend_for(const Target& target) {
   switch (target.family) {
     case Family::cpu: return cpu;
     case Family::cuda: return cuda_backend();
+    case Family::opencl: return opencl_backend();
+    case Family::vulkan: return vulkan_backend();
     default: refuse("'{}' has no kernels: it interprets the graph", target.name);
   }
 }

@@ -34,7 +34,8 @@ struct Launch {
 
 using Defines = std::map<std::string, std::string>;
 
-/// A kernel of the user's own: C on `cpu`; CUDA C++, PTX or a cubin on `cuda`.
+/// A kernel of the user's own: C on `cpu`; CUDA C++, PTX or a cubin on `cuda`; OpenCL C or
+/// the driver's binary on `opencl`.
 class Kernel {
  public:
   /// `code` is source or a binary, and `name` the function in it.

@@ -34,10 +34,14 @@ DType dtype_from(DLDataType type) {
 DLDevice dlpack_device(const Device& device) {
   const std::string name = device.name();
   if (api::Access::backend(device)->is_host()) return {kDLCPU, 0};
-  return {kDLCUDA, std::stoi(name.substr(name.find(':') + 1))};
+  // Addresses on other GPUs mean something to frit alone.
+  return {name.starts_with("cuda") ? kDLCUDA : kDLExtDev,
+          std::stoi(name.substr(name.find(':') + 1))};
 }
 
 Device device_for(DLDevice place, const std::optional<Device>& chosen) {
+  if (place.device_type == kDLExtDev && chosen && dlpack_device(*chosen).device_type == kDLExtDev)
+    return *chosen;
   const bool on_gpu = place.device_type == kDLCUDA;
   if (!on_gpu && place.device_type != kDLCPU && place.device_type != kDLCUDAHost) {
     refuse("from_dlpack: the device type {} is neither the CPU nor CUDA",

@@ -180,7 +180,7 @@ Kernel::Kernel(std::string_view code, const std::string& name, const Device& dev
                const Defines& defines)
     : state_(std::make_shared<State>(code, name, device, defines)) {
   const foreign::Binary& binary = state_->binary_for(std::nullopt);
-  if (state_->code.depends_on_arguments()) return;
+  if (Access::backend(device)->is_host()) return;
   const auto sizes = Access::backend(device)->load(binary.bytes)->parameter_sizes(binary.entry);
   if (!sizes) return;
   if (!state_->signature || state_->signature->size() != sizes->size())

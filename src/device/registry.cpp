@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <charconv>
 #include <map>
@@ -5,6 +7,8 @@
 
 #include "device/cpu/cpu_device.hpp"
 #include "device/cuda/cuda_device.hpp"
+#include "device/opencl/opencl_device.hpp"
+#include "device/vulkan/vulkan_device.hpp"
 #include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/parallel.hpp"
@@ -18,7 +22,18 @@ struct Kind {
   /// Describes each device. Refuses, with the reason, if there is none.
   std::vector<std::string> (*list)();
   std::shared_ptr<Device> (*open)(int index, int threads);
+  /// Whether an available first device may be the default; null for always.
+  bool (*is_default)() = nullptr;
 };
+
+/// Whether the kernel offers any GPU. If not, a search for the default device need not load the
+/// drivers that emulate one, which is slow.
+bool has_gpu_node() {
+  static constexpr std::array nodes{"/dev/dri", "/dev/nvidiactl", "/dev/nvhost-gpu", "/dev/nvgpu",
+                                    "/dev/kfd", "/dev/kgsl-3d0",  "/dev/mali0",      "/dev/mali",
+                                    "/dev/dxg", "/dev/galcore",   "/dev/pvr_sync"};
+  return std::ranges::any_of(nodes, [](const char* node) { return access(node, F_OK) == 0; });
+}
 
 int default_threads() {
   const int threads = read_environment().threads;
@@ -36,6 +51,12 @@ std::shared_ptr<Device> open_reference(int /*index*/, int /*threads*/) {
 const std::vector<Kind>& kinds() {
   static const std::vector<Kind> all{
       {"cuda", true, cuda::list_gpus, [](int index, int) { return cuda::open_gpu(index); }},
+      {"vulkan", true, vulkan::list_devices,
+       [](int index, int) { return vulkan::open_device(index); },
+       [] { return has_gpu_node() && vulkan::has_gpu(); }},
+      {"opencl", true, opencl::list_devices,
+       [](int index, int) { return opencl::open_device(index); },
+       [] { return has_gpu_node() && opencl::has_gpu(); }},
       {"cpu", false, [] { return std::vector{open_cpu(0, default_threads())->description()}; },
        open_cpu},
       {"reference", false, [] { return std::vector{open_reference(0, 0)->description()}; },
@@ -61,7 +82,7 @@ std::vector<Status> statuses(const Kind& kind) {
 std::string default_name() {
   if (std::string name = read_environment().device; !name.empty()) return name;
   static const auto best = std::find_if(kinds().begin(), kinds().end(), [](const Kind& kind) {
-    return statuses(kind).at(0).available;
+    return (kind.is_default == nullptr || kind.is_default()) && statuses(kind).at(0).available;
   });
   return std::string(best->name);
 }

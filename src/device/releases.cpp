@@ -10,6 +10,21 @@ thread_local bool is_server = false;
 
 }  // namespace
 
+std::function<void(std::byte*)> Releases::deferred(std::shared_ptr<void> owner,
+                                                   std::function<void()> release, Marker marker) {
+  return [self = shared_from_this(), owner = std::move(owner), release = std::move(release),
+          marker = std::move(marker)](std::byte*) mutable {
+    owner.reset();
+    if (!release) return;
+    try {
+      self->add(marker(), release);
+    } catch (const Error&) {
+      // The device is lost, and runs no more kernels.
+      release();
+    }
+  };
+}
+
 void Releases::add(std::shared_ptr<Event> event, std::function<void()> release) {
   const std::lock_guard lock(mutex_);
   if (!serving_) std::thread([self = shared_from_this()] { self->serve(); }).detach();

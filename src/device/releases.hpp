@@ -13,6 +13,13 @@ namespace frit::device {
 /// A driver's own callbacks would forbid them to call that driver, as freeing a buffer does.
 class Releases : public std::enable_shared_from_this<Releases> {
  public:
+  /// Gives an event behind the work that has been queued.
+  using Marker = std::function<std::shared_ptr<Event>()>;
+
+  /// The deleter of imported memory. It keeps `owner`, and calls `release`, if there is one, once
+  /// the work until it is itself called has completed.
+  std::function<void(std::byte*)> deferred(std::shared_ptr<void> owner,
+                                           std::function<void()> release, Marker marker);
   void add(std::shared_ptr<Event> event, std::function<void()> release);
   /// Returns when the functions added so far have been called, unless one of them calls it.
   void flush();

@@ -51,5 +51,10 @@ class CPrinter {
 
 /// The C operator for an operation that has one, else null.
 const char* c_operator(ir::Op op);
+std::string infix(ir::Op op, const std::string& a, const std::string& b);
+/// An operation on scalar integers or bools, in a dialect that has the types u32 and u64. The
+/// bounds of `result`, the value that it defines, tell whether it may wrap.
+std::string integer_operation(const ir::Expr& operation, const ir::Expr& result,
+                              const std::vector<std::string>& args);
 
 }  // namespace frit::emit

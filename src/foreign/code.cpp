@@ -8,6 +8,7 @@
 #include "emit/cuda/cuda.hpp"
 #include "support/cache.hpp"
 #include "support/error.hpp"
+#include "support/opencl_format.hpp"
 
 namespace frit::foreign {
 namespace {
@@ -71,6 +72,15 @@ std::string entry_source(const std::string& name, const ArgumentTypes& types) {
   return fmt::format(fmt::runtime(cpu_entry_source), cpu_entry, types.size(), name, arguments);
 }
 
+std::string opencl_entry(const std::string& name, const ArgumentTypes& types) {
+  opencl_format::Entry entry{name};
+  for (const auto& [pointer, dtype] : types) {
+    entry.parameters.push_back({pointer ? opencl_format::Kind::tensor : opencl_format::Kind::number,
+                                pointer ? 0 : static_cast<int64_t>(size_of(dtype.value_or(i64)))});
+  }
+  return to_string(entry);
+}
+
 }  // namespace
 
 Code::Code(std::string_view code, std::string name, const Defines& defines, Target target)
@@ -78,15 +88,19 @@ Code::Code(std::string_view code, std::string name, const Defines& defines, Targ
   if (!is_identifier(name_)) refuse("'{}' is not the name of a function", name_);
   if (target_.family == Family::reference)
     refuse("the reference interpreter cannot run the kernel '{}'", name_);
+  if (target_.family == Family::vulkan)
+    refuse("vulkan runs only the kernels that frit writes, and not '{}'; use opencl", name_);
   if (code.starts_with(byte_order_mark)) code.remove_prefix(byte_order_mark.size());
-  is_source_ = !code.starts_with(elf_magic) && !is_ptx(code);
+  is_source_ = target_.family == Family::opencl ? !opencl_format::is_binary(code)
+                                                : !code.starts_with(elf_magic) && !is_ptx(code);
   if (!is_source_) {
     if (target_.family == Family::cpu)
       refuse("the kernel '{}' is a binary or PTX, and cpu takes C source", name_);
     if (!defines.empty())
       refuse("the kernel '{}' is already compiled, so it takes no defines", name_);
     text_ = code;
-    if (!code.starts_with(elf_magic)) signature_ = ptx_signature(code, find_entry(code, name_));
+    if (!code.starts_with(elf_magic) && target_.family == Family::cuda)
+      signature_ = ptx_signature(code, find_entry(code, name_));
     return;
   }
   for (const auto& [macro, meaning] : defines) {
@@ -99,6 +113,8 @@ Code::Code(std::string_view code, std::string name, const Defines& defines, Targ
 }
 
 Binary Code::build(const std::optional<ArgumentTypes>& types) const {
+  if (target_.family == Family::opencl)
+    return {opencl_format::users_module(text_, ""), types ? opencl_entry(name_, *types) : name_};
   if (!is_source_) return {text_, find_entry(text_, name_)};
   try {
     if (target_.family == Family::cpu) {

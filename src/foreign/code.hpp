@@ -24,8 +24,9 @@ class Code {
   Code(std::string_view code, std::string name, const Defines& defines, Target target);
 
   [[nodiscard]] const std::optional<Signature>& signature() const { return signature_; }
-  /// C is compiled with an entry point that passes these arguments; other code ignores them.
-  [[nodiscard]] bool depends_on_arguments() const { return target_.family == Family::cpu; }
+  /// The entry point of C and of OpenCL C says how to pass these arguments; other code ignores
+  /// them.
+  [[nodiscard]] bool depends_on_arguments() const { return target_.family != Family::cuda; }
   /// Without `types`, C is only checked. A compiler's complaints are an InputError.
   [[nodiscard]] Binary build(const std::optional<ArgumentTypes>& types) const;
 

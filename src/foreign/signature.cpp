@@ -77,11 +77,12 @@ void expand(const std::string& token, const Aliases& aliases, int depth, Tokens&
 
 std::optional<DType> type_named(const Tokens& words) {
   static const std::map<std::string, DType> named{
-      {"float", f32},  {"double", f64},   {"bool", boolean}, {"_Bool", boolean},
-      {"half", f16},   {"__half", f16},   {"_Float16", f16}, {"__nv_bfloat16", bf16},
-      {"int8_t", i8},  {"int16_t", i16},  {"int32_t", i32},  {"int64_t", i64},
-      {"uint8_t", u8}, {"uint16_t", u16}, {"uint32_t", u32}, {"uint64_t", u64},
-      {"size_t", u64}, {"ptrdiff_t", i64}};
+      {"float", f32},  {"double", f64},    {"bool", boolean}, {"_Bool", boolean},
+      {"half", f16},   {"__half", f16},    {"_Float16", f16}, {"__nv_bfloat16", bf16},
+      {"int8_t", i8},  {"int16_t", i16},   {"int32_t", i32},  {"int64_t", i64},
+      {"uint8_t", u8}, {"uint16_t", u16},  {"uint32_t", u32}, {"uint64_t", u64},
+      {"size_t", u64}, {"ptrdiff_t", i64}, {"uchar", u8},     {"ushort", u16},
+      {"uint", u32},   {"ulong", u64}};
   static const std::map<std::string, std::size_t> integer_words{
       {"char", 1}, {"short", 2}, {"long", 8}, {"int", 0}, {"signed", 0}, {"unsigned", 0}};
   if (words.size() == 1 && named.contains(words[0])) return named.at(words[0]);
@@ -97,8 +98,8 @@ std::optional<DType> type_named(const Tokens& words) {
 
 Parameter parse_parameter(const Tokens& declared, const Aliases& aliases) {
   static const std::set<std::string> qualifiers{
-      "const",        "volatile",          "restrict", "__restrict",
-      "__restrict__", "__grid_constant__", "std",      ":"};
+      "const", "volatile", "restrict", "__restrict", "__restrict__", "__grid_constant__",
+      "std",   ":",        "__global", "global",     "__constant",   "constant"};
   const bool spells_pointer =
       std::ranges::count(declared, "*") + std::ranges::count(declared, "[") > 0;
   Parameter parameter;
@@ -112,7 +113,15 @@ Parameter parse_parameter(const Tokens& declared, const Aliases& aliases) {
   const auto star = std::ranges::find_if(
       tokens, [](const std::string& token) { return token == "*" || token == "["; });
   Tokens words(tokens.begin(), star);
-  const bool is_const = std::ranges::count(words, "const") > 0;
+  const auto has = [&](const std::string& word) {
+    return std::ranges::count(words, word) + std::ranges::count(words, "__" + word) > 0;
+  };
+  if (has("image2d_t")) {
+    parameter.is_pointer = true;
+    parameter.read_only = !has("write_only") && !has("read_write");
+    return parameter;
+  }
+  const bool is_const = has("const") || has("constant");
   std::erase_if(words, [](const std::string& word) { return qualifiers.contains(word); });
   const bool ends_in_name =
       (star == tokens.end() || *star == "[") && words.size() > 1 && !type_named({words.back()});

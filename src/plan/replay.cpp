@@ -4,6 +4,7 @@
 #include "plan/plan.hpp"
 #include "support/environment.hpp"
 #include "support/error.hpp"
+#include "support/parallel.hpp"
 
 namespace frit::plan {
 namespace {
@@ -28,9 +29,15 @@ class Replay final : public Executable {
     }
     slots_[arena_slot] = as_word(arena_.get());
     slots_[weights_slot] = as_word(weights_.get());
-    std::vector<std::shared_ptr<device::Module>> modules;
-    modules.reserve(plan.binaries.size());
-    for (const std::string& binary : plan.binaries) modules.push_back(device_->load(binary));
+    std::vector<std::shared_ptr<device::Module>> modules(plan.binaries.size());
+    const auto load = [&](int module) { modules[module] = device_->load(plan.binaries[module]); };
+    // These drivers compile a module when they load it.
+    if (const Family family = device_->target().family;
+        family == Family::opencl || family == Family::vulkan) {
+      parallel_for(count(modules), load);
+    } else {
+      for (int module = 0; module < count(modules); ++module) load(module);
+    }
     recording_ = device_->record(std::move(modules), plan.launches);
   }
 

@@ -30,11 +30,6 @@ std::string convert(const std::string& a, DType from, DType to) {
   return from == to ? a : fmt::format("({}){}", type_name(to), a);
 }
 
-std::string infix(Op op, const std::string& a, const std::string& b) {
-  FRIT_ASSERT(c_operator(op) != nullptr);
-  return fmt::format("{} {} {}", a, c_operator(op), b);
-}
-
 std::string float_operation(Op op, DType dtype, const Texts& args, bool approximate) {
   const auto call = [&](std::string_view name) {
     return fmt::format("{}{}({})", name, dtype == f32 ? "f" : "", join(args));
@@ -55,36 +50,6 @@ std::string float_operation(Op op, DType dtype, const Texts& args, bool approxim
     case Op::atan2:
     case Op::fma: return call(name_of(op));
     default: return is_unary(op) ? call(name_of(op)) : infix(op, args[0], args[1]);
-  }
-}
-
-std::string integer_operation(const ir::Expr& operation, const ir::Expr& result,
-                              const Texts& args) {
-  const DType dtype = operation->args[0]->dtype;
-  const std::string& a = args[0];
-  const std::string& b = args.back();
-  const char* to_unsigned = size_of(dtype) == size_of(u64) ? "(u64)" : "(u32)";
-  // Signed arithmetic lets the compiler fold constants into addresses, but it must not overflow.
-  const bool is_safe =
-      is_signed(dtype) && result->low > ir::lowest(dtype) && result->high < ir::highest(dtype);
-  switch (const Op op = operation->op) {
-    case Op::negate: return fmt::format("0 - {}{}", to_unsigned, a);
-    case Op::absolute: return fmt::format("{1} < 0 ? 0 - {0}{1} : {0}{1}", to_unsigned, a);
-    case Op::bit_not: return (dtype == boolean ? "!" : "~") + a;
-    case Op::minimum: return fmt::format("{0} < {1} ? {0} : {1}", a, b);
-    case Op::maximum: return fmt::format("{0} < {1} ? {1} : {0}", a, b);
-    case Op::add:
-    case Op::subtract:
-    case Op::multiply:
-      return is_safe ? infix(op, a, b) : infix(op, to_unsigned + a, to_unsigned + b);
-    case Op::shift_left: return infix(op, to_unsigned + a, b);
-    case Op::divide:
-    case Op::fmod:
-      if (is_signed(dtype) && operation->args[0]->low >= 0 && operation->args[1]->low >= 0) {
-        return infix(op, to_unsigned + a, to_unsigned + b);
-      }
-      return infix(op, a, b);
-    default: return infix(op, a, b);
   }
 }
 

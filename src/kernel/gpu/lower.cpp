@@ -3,6 +3,7 @@
 namespace frit::kernel::gpu {
 
 Engine best_engine(DType operand_type, const Target& target) {
+  if (operand_type == f16 && target.matrix_side > 0) return Engine::subgroups;
   if (!is_half(operand_type) || target.capability < 80) return Engine::threads;
   return target.capability == 90 ? Engine::warpgroups : Engine::warps;
 }
@@ -19,6 +20,8 @@ ir::Function lower(const ir::LocalKernel& local, const Target& target) {
                                         : lower_thread_attention(local, target);
   }
   if (engine == Engine::warpgroups) return lower_warpgroup_contraction(local, target);
+  if (engine == Engine::subgroups) return lower_subgroup_contraction(local, target);
+  if (engine == Engine::textures) return lower_texture_contraction(local, target);
   return engine == Engine::warps ? lower_warp_contraction(local, target)
                                  : lower_thread_contraction(local, target);
 }

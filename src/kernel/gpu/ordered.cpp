@@ -45,7 +45,7 @@ ir::Function lower_ordered(const ir::LocalKernel& local, const Target& target) {
   const ir::Kernel kernel = flatten_accesses(local.kernel, local.buffers);
   const int team = suits_warps(kernel, target) ? warp_size : 1;
   // A team that meets at barriers has a block to itself, since rows past the end are skipped.
-  const int threads = team > target.subgroup ? team : 64;
+  const int threads = team > target.subgroup ? team : std::max(64, target.subgroup);
   const int rows = threads / team;
   const ir::Exprs outer = sorted_by_stride(kernel.outer, kernel.stores.at(0).indices.at(0));
 

@@ -42,15 +42,16 @@ class Preparation {
         engine_(left_->dtype == f32 && size_of(kernel.inner)->low > 0 &&
                         fits_coordinates({axes_.batch, axes_.rows, axes_.columns, kernel.inner})
                     ? best_engine(kernel.operand_type, target)
-                    : Engine::threads) {}
+                    : Engine::threads) {
+    if (target.prefers_images && left_->dtype == f32) engine_ = Engine::textures;
+  }
 
   void run() {
     sort_axes();
     if (is_thin()) {
       prepare_reduction();
-    } else if (engine_ == Engine::threads) {
-      if (is_weight(right_))
-        right_ = pack(program_, before_, right_, right_axes(0), storage_type());
+    } else if (!needs_descriptions()) {
+      prepare_threads();
     } else {
       prepare_tensor_cores();
     }
@@ -81,6 +82,11 @@ class Preparation {
     return axes;
   }
 
+  /// Whether the engine copies its operands without passing them through registers.
+  [[nodiscard]] bool needs_descriptions() const {
+    return engine_ == Engine::warps || engine_ == Engine::warpgroups;
+  }
+
   void sort_axes() {
     const ir::Store& store = kernel_.stores.at(0);
     const Expr stored = program_.buffers[store.buffer].offset(store.indices);
@@ -92,16 +98,12 @@ class Preparation {
 
   /// Whether tiles would be mostly padding, or cost a launch for a copy that outweighs the work.
   [[nodiscard]] bool is_thin() const {
-    constexpr int64_t fewest_rows = 4;
-    constexpr int64_t fewest_columns = 8;
     constexpr double least_worth_a_copy = 4e6;
-    const int64_t rows = size_of(axes_.rows)->high;
-    const int64_t columns = size_of(axes_.columns)->high;
     const int64_t depth = size_of(kernel_.inner)->high;
-    if (rows < fewest_rows || columns < fewest_columns || depth < 2) return true;
+    if (has_thin_sides(kernel_)) return true;
     const double work =
         static_cast<double>(size_of(kernel_.outer)->high) * static_cast<double>(depth);
-    return engine_ != Engine::threads && depth < panel * 2 && depth % chunk != 0 &&
+    return needs_descriptions() && depth < panel * 2 && depth % chunk != 0 &&
            work < least_worth_a_copy && kernel_.inner.size() == 1;
   }
 
@@ -146,7 +148,8 @@ class Preparation {
     adopt(original);
   }
 
-  void prepare_tensor_cores() {
+  /// Keeps a constant factor from overflowing an operand that is rounded to 16 bits.
+  void move_scales() {
     const Expr result = kernel_.reductions[0].result;
     const Expr scaled = move_scale(left_, is_weight(right_) ? result : move_scale(right_, result));
     for (ir::Store& store : kernel_.stores) {
@@ -154,6 +157,23 @@ class Preparation {
         *expr = ir::substitute(*expr, {{result, scaled}});
       store.indices = ir::substitute(store.indices, {{result, scaled}});
     }
+  }
+
+  void prepare_threads() {
+    if (engine_ == Engine::subgroups) move_scales();
+    const bool reads_vectors = !kernel_.inner.empty() &&
+                               is_contiguous(offset_of(left_), kernel_.inner.back()) &&
+                               lanes_along(kernel_.inner, ir::pixel_lanes) > 1;
+    if (engine_ != Engine::threads && !reads_vectors) {
+      if (const auto sum =
+              copy_channels_last({left_, right_, kernel_.inner}, storage_type(), program_, before_))
+        std::tie(left_, right_, kernel_.inner) = std::tie(sum->left, sum->right, sum->inner);
+    }
+    if (is_weight(right_)) right_ = pack(program_, before_, right_, right_axes(0), storage_type());
+  }
+
+  void prepare_tensor_cores() {
+    move_scales();
     const Sum sum{left_, right_, kernel_.inner};
     if (!find_taps()) try_copy(copy_channels_last(sum, kernel_.operand_type, program_, before_));
     if (!find_taps() && engine_ == Engine::warpgroups) {
@@ -213,6 +233,14 @@ class Preparation {
 };
 
 }  // namespace
+
+bool has_thin_sides(const ir::Kernel& kernel) {
+  constexpr int64_t fewest_rows = 4;
+  constexpr int64_t fewest_columns = 8;
+  const ir::ContractionAxes axes = ir::contraction_axes(kernel);
+  return size_of(axes.rows)->high < fewest_rows || size_of(axes.columns)->high < fewest_columns ||
+         size_of(kernel.inner)->high < 2;
+}
 
 void prepare_contraction(ir::Kernel& kernel, ir::Program& program, std::vector<ir::Kernel>& before,
                          const Target& target) {

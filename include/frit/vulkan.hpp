@@ -1,0 +1,22 @@
+#pragma once
+
+#include <frit/blob.hpp>
+
+/// Memory that a `vulkan` device shares with other code. from_blob takes the host's.
+namespace frit::vulkan {
+
+/// Memory that was exported as a file descriptor.
+struct Descriptor {
+  int fd = -1;             ///< it stays the caller's, who may close it at once
+  std::int64_t bytes = 0;  ///< of the whole allocation
+  /// For an opaque descriptor from the same Vulkan driver, the exporter's memoryTypeIndex. Without
+  /// one, it is a dma-buf.
+  std::optional<std::uint32_t> memory_type;
+};
+
+/// Wraps the memory with no copy, as from_blob wraps a pointer. Import a descriptor once: frit
+/// cannot tell that two imports overlap. For more views, give Tensor::data to from_blob.
+Tensor from_descriptor(const Descriptor& descriptor, const Shape& shape, DType dtype,
+                       const Device& device, BlobOptions options = {});
+
+}  // namespace frit::vulkan

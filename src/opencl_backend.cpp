@@ -1,0 +1,37 @@
+#include "emit/opencl/opencl.hpp"
+#include "gpu_backend.hpp"
+#include "kernel/gpu/gpu.hpp"
+#include "kernel/gpu/scalarize.hpp"
+#include "passes/passes.hpp"
+
+namespace frit {
+namespace {
+
+void prepare(ir::Program& program, const Target& target) {
+  prepare_for_gpu(program, target);
+  passes::remove_dead_code(program);
+  kernel::gpu::place_images(program, target);
+}
+
+std::string print(const std::vector<const ir::Function*>& functions, const Target& /*target*/,
+                  bool fast_math) {
+  std::vector<ir::Function> scalar;
+  scalar.reserve(functions.size());
+  for (const ir::Function* function : functions)
+    scalar.push_back(kernel::gpu::scalarize(*function));
+  return emit::opencl::print(scalar, fast_math);
+}
+
+/// Only the driver can compile, so a module is its source, and the device caches the binary.
+std::string build(const std::string& source, const Target& /*target*/, bool /*fast_math*/) {
+  return source;
+}
+
+}  // namespace
+
+const Backend& opencl_backend() {
+  static constexpr Backend backend{prepare, kernel::gpu::lower, print, build};
+  return backend;
+}
+
+}  // namespace frit
