@@ -60,6 +60,7 @@ set_source_files_properties(${frit_hot_sources} PROPERTIES COMPILE_OPTIONS -O3)
 # What the command and the tests need beyond the public API. It is not installed.
 add_library(frit_tools STATIC EXCLUDE_FROM_ALL ${frit_tools_sources})
 target_include_directories(frit_tools PUBLIC src)
+target_include_directories(frit_tools SYSTEM PUBLIC ${OPENCL_INCLUDE_DIR} ${VULKAN_INCLUDE_DIR})
 target_link_libraries(frit_tools PUBLIC frit fmt::fmt)
 
 include(cmake/install.cmake)

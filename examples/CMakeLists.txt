@@ -1,2 +1,7 @@
 add_executable(camera camera/camera.cpp)
 target_link_libraries(camera PRIVATE frit::frit)
+
+# The application calls OpenCL itself, so it links the loader. frit does not.
+find_package(OpenCL REQUIRED)
+add_executable(opencl_interop opencl_interop/opencl_interop.cpp)
+target_link_libraries(opencl_interop PRIVATE frit::frit OpenCL::OpenCL)

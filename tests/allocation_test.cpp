@@ -62,10 +62,11 @@ TEST_P(Allocations, AMillionCallsWithStateScalarsAndResults) {
   EXPECT_EQ(count_in(1000, call), 0);
   device().wait();
   const std::size_t heap = mallinfo2().uordblks;
-  for (int i = 0; i < 1000000; ++i) call(i);
+  const int calls = is_brief() ? 20000 : 1000000;
+  for (int i = 0; i < calls; ++i) call(i);
   device().wait();
   EXPECT_LT(mallinfo2().uordblks, heap + (1 << 20));
-  EXPECT_TRUE(holds(max(last), {2 * 500502}));
+  EXPECT_TRUE(holds(max(last), {calls + 1004.0}));
 }
 
 TEST_P(Allocations, TheCallersOwnOutputs) {

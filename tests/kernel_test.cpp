@@ -166,7 +166,17 @@ TEST_P(Kernels, BinariesAndSharedMemory) {
   EXPECT_TRUE(holds(out, {3}));
 }
 
-FRIT_TEST_ON(Kernels, compiled_device_names());
+/// OpenCL C is another language, and Vulkan takes none.
+std::vector<std::string> devices_with_cuda_c() {
+  std::vector<std::string> names = compiled_device_names();
+  std::erase_if(names, [](const std::string& name) {
+    return name.starts_with("opencl") || name.starts_with("vulkan");
+  });
+  return names;
+}
+
+FRIT_TEST_ON(Kernels, devices_with_cuda_c());
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Kernels);
 
 TEST(KernelSignatures, AreReadOnlyWhereTheyAreCertain) {
   const auto signature = foreign::source_signature(

@@ -181,7 +181,14 @@ TEST_P(KnownValues, EmptyTensors) {
 
 FRIT_TEST_ON(KnownValues, device_names());
 
-class LargeTensors : public OnDevice {};
+class LargeTensors : public OnDevice {
+ protected:
+  void SetUp() override {
+    OnDevice::SetUp();
+    if (GetParam().starts_with("vulkan")) GTEST_SKIP() << "a Vulkan buffer may be limited to 2 GiB";
+    if (is_brief()) GTEST_SKIP() << "slow; run ./dev test --full";
+  }
+};
 
 TEST_P(LargeTensors, IndicesPassTwoToThe31) {
   const Tensor bytes = pad(tensor<std::uint8_t>({7}, device()), {(std::int64_t{1} << 31) + 7}, {0});

@@ -204,6 +204,7 @@ class Operators : public OnDevice {
  protected:
   void check(void (*group)(Cases&), std::initializer_list<DType> dtypes) const {
     for (const DType dtype : dtypes) {
+      if (is_brief() && dtype != *dtypes.begin() && GetParam().starts_with("opencl")) break;
       Cases actual{device(), dtype}, expected{Device("reference"), dtype};
       for (Cases* cases : {&actual, &expected}) {
         group(*cases);

@@ -54,7 +54,7 @@ std::vector<Tensor> run_program(unsigned seed, const World& world, const Tensor&
 class RandomPrograms : public OnDevice {};
 
 TEST_P(RandomPrograms, ReplayAgreesWithPlainEvaluation) {
-  for (unsigned seed = 0; seed < 24; ++seed) {
+  for (unsigned seed = 0; seed < (is_brief() ? 4 : 24); ++seed) {
     SCOPED_TRACE(seed);
     const World replayed(device()), plain(Device("reference"));
     const auto function =

@@ -35,6 +35,20 @@ std::vector<std::string> with_cpu_variants(std::vector<std::string> names) {
   return names;
 }
 
+std::vector<std::string> devices_of(std::string_view kind) {
+  std::vector<std::string> names = device_names();
+  std::erase_if(names, [&](const std::string& name) { return !name.starts_with(kind); });
+  return names;
+}
+
+bool is_full() { return std::getenv("FRIT_TEST_FULL") != nullptr; }
+
+bool OnDevice::is_simulated() const { return device().description().starts_with("Oclgrind"); }
+
+bool OnDevice::is_brief() const {
+  return !is_full() && (GetParam().starts_with("opencl") || GetParam().starts_with("vulkan"));
+}
+
 std::string OnDevice::name_of_case(const testing::TestParamInfo<std::string>& info) {
   std::string name = info.param;
   std::ranges::replace(name, ':', '_');
@@ -52,6 +66,9 @@ void OnDevice::SetUp() {
   for (const DeviceStatus& status : devices()) {
     // A device that was asked for by name must be there.
     if (status.name == GetParam() && !status.available && read_environment().device.empty()) {
+      // CI installs drivers for these that need no GPU.
+      if (std::getenv("CI") != nullptr && (status.name == "opencl" || status.name == "vulkan"))
+        FAIL() << status.reason;
       GTEST_SKIP() << status.name << " is not available: " << status.reason;
     }
   }

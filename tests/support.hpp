@@ -16,6 +16,11 @@ std::vector<std::string> cpu_device_names();
 /// `names`, and those other instruction sets.
 std::vector<std::string> with_cpu_variants(std::vector<std::string> names);
 
+/// Those of the devices whose names start so.
+std::vector<std::string> devices_of(std::string_view kind);
+/// Whether FRIT_TEST_FULL asks for the slow cases too.
+bool is_full();
+
 /// A test that runs once per device, and is skipped where that is absent.
 class OnDevice : public testing::TestWithParam<std::string> {
  public:
@@ -24,6 +29,11 @@ class OnDevice : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;
   [[nodiscard]] const Device& device() const { return *device_; }
+  /// Whether the device is oclgrind, which interprets kernels.
+  [[nodiscard]] bool is_simulated() const;
+  /// Whether to run only a part of a long list of programs. The drivers of OpenCL and Vulkan take
+  /// up to a second to compile a kernel, so they get all of it only in a full run.
+  [[nodiscard]] bool is_brief() const;
 
  private:
   std::optional<Device> device_;

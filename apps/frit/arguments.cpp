@@ -25,6 +25,7 @@ CLI::App* add_model_command(CLI::App& app, Arguments& to, const std::string& nam
   command->add_flag("--tune", to.tune,
                     "Time several tilings of each kernel; the outcome is cached");
   command->add_flag("--no-winograd", to.direct, "Compute every convolution as its plain sum");
+  command->add_flag("--images", to.images, "On opencl, read the operands of products from images");
   if (name == "compile") return command;
   repeatable(command->add_option("-i,--input", to.inputs,
                                  "A .npy, .npz, .pb, PNG or JPEG file; default: random values"))
@@ -47,8 +48,44 @@ void add_tolerance(CLI::App& command, Arguments& to) {
       ->type_name("ERROR");
 }
 
+void add_kernel_options(CLI::App& bench, Arguments& to) {
+  const std::size_t first = bench.get_options().size();
+  bench.add_option("--name", to.function, "The kernel, if the file has several")->type_name("NAME");
+  bench.add_option("--options", to.build_options, "For the compiler, such as --options=-DN=4")
+      ->type_name("TEXT");
+  repeatable(
+      bench.add_option("--arg", to.parameters,
+                       "The next argument: short:3, float:0.5 or the like, null, local:BYTES, "
+                       "buffer:DTYPE:ELEMENTS or image:DTYPE:WIDTHxHEIGHT[:PITCH]"))
+      ->type_name("[NAME=]KIND");
+  repeatable(bench.add_option("--global", to.global, "Work items"))
+      ->delimiter(',')
+      ->type_name("X,Y,Z");
+  repeatable(
+      bench.add_option("--local", to.local, "Those of a group; default: the driver's choice"))
+      ->delimiter(',')
+      ->type_name("X,Y,Z");
+  bench.add_flag("--sweep", to.sweep, "Time many local sizes");
+  bench.add_option("--flops", to.flops, "Operations of one launch")->type_name("N");
+  bench.add_option("--bytes", to.bytes, "Bytes of one launch; default: those of the arguments")
+      ->type_name("N");
+  bench.add_option("--save", to.binary, "Save the driver's binary")->type_name("FILE");
+  bench.add_option("-o,--output", to.output, "Save the arguments after one launch")
+      ->type_name("FILE.npz");
+  bench.add_option("--expect", to.expected, "Compare them with these")->type_name("FILE.npz");
+  add_tolerance(bench, to);
+  const std::vector<CLI::Option*> options = bench.get_options();
+  for (std::size_t i = first; i < options.size(); ++i) {
+    options[i]
+        ->group("Options of `bench kernel`")
+        ->each(
+            [&to, name = options[i]->get_name()](const std::string&) { to.kernel_option = name; });
+  }
+}
+
 void add_commands(CLI::App& app, Arguments& to) {
-  const std::string model = "An ONNX file, a plan, `demo` or `gemm MxNxK`";
+  const std::string model =
+      "An ONNX file, a plan, `demo`, `gemm MxNxK` or `conv NxHxWxC FxKHxKW [stride=S] [groups=G]`";
   app.add_subcommand("devices", "List the devices")
       ->add_flag("--json", to.json, "Print the list as JSON");
   app.add_subcommand("operators", "List the supported ONNX operators");
@@ -79,10 +116,12 @@ void add_commands(CLI::App& app, Arguments& to) {
       ->excludes(source, assembly);
   source->excludes(assembly);
 
-  CLI::App* bench = add_model_command(app, to, "bench", "Time a model and its kernels", model);
+  CLI::App* bench = add_model_command(app, to, "bench", "Time a model and its kernels",
+                                      model + "; or `kernel FILE` in OpenCL C");
   bench->add_option("--seconds", to.seconds, "How long to measure; default: 1")->type_name("S");
   bench->add_option("--runs", to.runs, "Take this many samples instead")->type_name("N");
   bench->add_option("--trace", to.trace, "Save a trace for Perfetto")->type_name("FILE");
+  add_kernel_options(*bench, to);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,6 +24,7 @@ struct Arguments {
   bool fast_math = false;
   bool tune = false;
   bool direct = false;
+  bool images = false;
   bool json = false;
 
   std::vector<std::string> inputs;
@@ -38,6 +40,14 @@ struct Arguments {
   int runs = 0;
   double seconds = 1;
   std::string trace;
+
+  // Of `bench kernel`.
+  std::string function, build_options, binary;
+  std::vector<std::string> parameters;
+  std::vector<std::int64_t> global, local;
+  bool sweep = false;
+  double flops = 0, bytes = 0;
+  std::string kernel_option;  ///< the name of one of these options that was given, or empty
 };
 
 /// Gives nothing once it has printed the help or the version. Bad usage is an InputError.

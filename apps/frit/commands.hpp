@@ -10,5 +10,6 @@ int compile(const Arguments& arguments);
 int check(const Arguments& arguments);
 int inspect(const Arguments& arguments);
 int bench(const Arguments& arguments);
+int bench_kernel(const Arguments& arguments);
 
 }  // namespace frit::program

@@ -107,6 +107,30 @@ std::string to_json(const Benchmark& benchmark) {
                {"kernels", list_of(timing.kernels)}});
 }
 
+std::string to_json(const KernelBenchmark& benchmark) {
+  Json sizes = Json::array();
+  for (const KernelTiming& timing : benchmark.timings) {
+    sizes.push_back(!timing.refusal.empty()
+                        ? Json{{"local", timing.local}, {"refusal", timing.refusal}}
+                        : Json{{"local", timing.local},
+                               {"median_us", timing.median_seconds * 1e6},
+                               {"p99_us", timing.p99_seconds * 1e6},
+                               {"min_us", timing.least_seconds * 1e6},
+                               {"gflops", timing.gflops},
+                               {"gb_per_s", timing.gigabytes},
+                               {"samples", timing.launches},
+                               {"passed", timing.passed},
+                               {"differences", list_of(timing.differences)}});
+  }
+  Json report = sizes.at(0);
+  report.update({{"device", benchmark.device},
+                 {"kernel", benchmark.kernel},
+                 {"compile_ms", benchmark.compile_seconds * 1e3},
+                 {"pitches", std::map(benchmark.pitches.begin(), benchmark.pitches.end())},
+                 {"sweep", sizes}});
+  return dump(report);
+}
+
 std::string to_trace(const std::vector<tools::Kernel>& kernels) {
   Json events = Json::array();
   double start = 0;

@@ -12,25 +12,29 @@
 namespace frit::program {
 namespace {
 
-/// The numbers between separators; none if the text is anything else.
-Shape parse_numbers(std::string_view text, std::string_view separator) {
-  Shape numbers;
-  for (;;) {
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), numbers.emplace_back());
-    if (error != std::errc() || numbers.back() < 0) return {};
-    text.remove_prefix(end - text.begin());
-    if (text.empty()) return numbers;
-    if (!text.starts_with(separator)) return {};
-    text.remove_prefix(separator.size());
-  }
-}
-
 std::optional<DType> parse_precision(const std::string& name) {
   for (const DType dtype : {f64, f32, f16, bf16}) {
     if (name == name_of(dtype)) return dtype;
   }
   if (!name.empty()) reject("--precision must be f64, f32, f16 or bf16, not '{}'", name);
   return std::nullopt;
+}
+
+tools::Convolution parse_convolution(const std::vector<std::string>& operands) {
+  tools::Convolution sizes;
+  if (operands.size() > 2)
+    sizes = {parse_numbers(operands[1], "x"), parse_numbers(operands[2], "x")};
+  if (sizes.input.size() != 4 || sizes.filters.size() != 3)
+    reject(
+        "conv needs its input as NxHxWxC and its filters as FxKHxKW, such as 1x56x56x64 128x3x3");
+  for (auto word = operands.begin() + 3; word != operands.end(); ++word) {
+    const std::string name = word->substr(0, word->find('='));
+    const Shape number = parse_numbers(word->substr(std::min(name.size() + 1, word->size())), "x");
+    if ((name != "stride" && name != "groups") || number.size() != 1)
+      reject("conv takes stride=S and groups=G, not '{}'", *word);
+    (name == "stride" ? sizes.stride : sizes.groups) = number[0];
+  }
+  return sizes;
 }
 
 const Port* find_port(const std::vector<Port>& ports, std::string_view name) {
@@ -92,6 +96,18 @@ NamedTensors load_input(const Arguments& arguments, const std::string& given, co
 
 }  // namespace
 
+Shape parse_numbers(std::string_view text, std::string_view separator) {
+  Shape numbers;
+  for (;;) {
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), numbers.emplace_back());
+    if (error != std::errc() || numbers.back() < 0) return {};
+    text.remove_prefix(end - text.begin());
+    if (text.empty()) return numbers;
+    if (!text.starts_with(separator)) return {};
+    text.remove_prefix(separator.size());
+  }
+}
+
 ModelOptions model_options(const Arguments& arguments) {
   std::map<std::string, Range> dims;
   for (const std::string& dim : arguments.dims) {
@@ -114,7 +130,8 @@ ModelOptions model_options(const Arguments& arguments) {
           dims,
           arguments.tune,
           progress,
-          !arguments.direct};
+          !arguments.direct,
+          arguments.images};
 }
 
 Model load_model(const Arguments& arguments, const ModelOptions& options) {
@@ -125,6 +142,7 @@ Model load_model(const Arguments& arguments, const ModelOptions& options) {
     return tools::gemm_model(sizes[0], sizes[1], sizes[2], options.precision.value_or(f32),
                              options);
   }
+  if (operands[0] == "conv") return tools::conv_model(parse_convolution(operands), options);
   if (operands.size() > 1) reject("'{}' is one operand too many; give inputs with -i", operands[1]);
   if (operands[0] == "demo") return tools::demo_model(options);
   // Only a plan may be replaced, by compiling it again.

@@ -108,6 +108,9 @@ int bench(const Arguments& arguments) {
   if (arguments.runs < 0 || !std::isfinite(arguments.seconds) || arguments.seconds < 0) {
     reject("--runs and --seconds must be finite and not negative");
   }
+  if (arguments.operands[0] == "kernel") return bench_kernel(arguments);
+  if (!arguments.kernel_option.empty())
+    reject("{} is an option of `frit bench kernel FILE`", arguments.kernel_option);
   const ModelOptions options = model_options(arguments);
   const auto started = std::chrono::steady_clock::now();
   const Model model = load_model(arguments, options);

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <frit/blob.hpp>
 
+#include "api/blob.hpp"
 #include "api/operands.hpp"
 #include "replay/trace.hpp"
 #include "support/error.hpp"
@@ -70,6 +71,19 @@ Tensor wrap_memory(void* pointer, const Shape& shape, DType dtype, const Device&
 
 }  // namespace
 
+void api::require_within(std::string_view name, const Shape& shape, DType dtype,
+                         const BlobOptions& options, int64_t bytes) {
+  checked_shape(name, shape);
+  if (!options.strides.empty() && options.strides.size() != shape.size())
+    refuse("{}: {} strides do not fit {} dimensions", name, options.strides.size(), shape.size());
+  const ir::Extent extent = ir::extent_of(dtype, shape, normal_strides(shape, options.strides));
+  const auto element = static_cast<int64_t>(size_of(dtype));
+  if (options.offset < -extent.begin / element || options.offset > (bytes - extent.end) / element ||
+      extent.end > bytes) {
+    refuse("{}: the tensor does not lie within the buffer's {} bytes", name, bytes);
+  }
+}
+
 Tensor from_blob(void* pointer, const Shape& shape, DType dtype, const Device& device,
                  BlobOptions options) {
   return wrap_memory(pointer, shape, dtype, device, std::move(options), false);
@@ -82,18 +96,9 @@ Tensor from_blob(const void* pointer, const Shape& shape, DType dtype, const Dev
 
 Tensor from_dma_buf(int descriptor, const Shape& shape, DType dtype, const Device& device,
                     BlobOptions options) {
-  api::checked_shape("from_dma_buf", shape);
   const int64_t bytes = lseek(descriptor, 0, SEEK_END);
   if (bytes <= 0) refuse("from_dma_buf: the descriptor {} is not a dma-buf", descriptor);
-  if (!options.strides.empty() && options.strides.size() != shape.size())
-    refuse("from_dma_buf: {} strides do not fit {} dimensions", options.strides.size(),
-           shape.size());
-  const ir::Extent extent = ir::extent_of(dtype, shape, normal_strides(shape, options.strides));
-  const auto element = static_cast<int64_t>(size_of(dtype));
-  if (options.offset < -extent.begin / element || options.offset > (bytes - extent.end) / element ||
-      extent.end > bytes) {
-    refuse("from_dma_buf: the tensor does not lie within the buffer's {} bytes", bytes);
-  }
+  api::require_within("from_dma_buf", shape, dtype, options, bytes);
   const device::Memory memory = api::Access::backend(device)->import_dma_buf(descriptor, bytes);
   if (!memory) refuse("from_dma_buf: {} cannot map a dma-buf", device.name());
   options.release = [held = memory, release = std::move(options.release)]() mutable {

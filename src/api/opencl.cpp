@@ -1,6 +1,7 @@
 #include <frit/opencl.hpp>
 
-#include "api/operands.hpp"
+#include "api/access.hpp"
+#include "api/blob.hpp"
 #include "device/opencl/context.hpp"
 #include "device/opencl/opencl_device.hpp"
 #include "ir/loop.hpp"
@@ -45,18 +46,8 @@ Tensor from_buffer(cl_mem buffer, const Shape& shape, DType dtype, const Device&
                    BlobOptions options) {
   const device::Memory memory = own_context(device).wrap_buffer(buffer);
   // The device checks the bounds of the whole buffer, and knows nothing of a sub-buffer's.
-  api::checked_shape("from_buffer", shape);
-  if (options.strides.empty() || options.strides.size() == shape.size()) {
-    const auto bytes =
-        static_cast<int64_t>(query<std::size_t>(driver().GetMemObjectInfo, buffer, CL_MEM_SIZE));
-    const auto element = static_cast<int64_t>(size_of(dtype));
-    const ir::Extent extent = ir::extent_of(dtype, shape, options.strides);
-    if (options.offset < -extent.begin / element ||
-        options.offset > (bytes - extent.end) / element || extent.end > bytes) {
-      refuse("from_buffer: {}{} at the offset {} does not fit a buffer of {} bytes", name_of(dtype),
-             ir::to_string(ir::to_shape(shape)), options.offset, bytes);
-    }
-  }
+  const auto bytes = query<std::size_t>(driver().GetMemObjectInfo, buffer, CL_MEM_SIZE);
+  api::require_within("from_buffer", shape, dtype, options, static_cast<int64_t>(bytes));
   return wrap(buffer, memory, shape, dtype, device, std::move(options));
 }
 

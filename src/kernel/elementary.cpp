@@ -93,6 +93,15 @@ Expr clamp(const Expr& x, double limit) {
 constexpr double ln2_high = 0x1.62e42feep-1;
 constexpr double ln2_low = 0x1.a39ef35793c76p-33;
 
+/// Lavapipe's own rounds the halves of f64 up.
+Expr round_to_even(const Expr& x) {
+  const Expr below = call(Op::floor, magnitude(x));
+  const Expr rest = magnitude(x) - below;
+  const Expr half = below * like(x, 0.5);
+  const Expr rises = less(like(x, 0.5), rest) | (is(rest, 0.5) & less(call(Op::floor, half), half));
+  return with_sign_of(x, select(rises, below + like(x, 1), below));
+}
+
 Expr wide_exponential(const Expr& argument) {
   const Expr x = clamp(argument, 750);
   const Expr n = call(Op::round, x * like(x, std::numbers::log2e));
@@ -264,6 +273,7 @@ Expr power(const Expr& x, const Expr& y) {
 }  // namespace
 
 Expr expand_elementary(const Expr& expr, bool has_f64) {
+  if (expr->op == Op::round && expr->dtype == f64) return round_to_even(expr->args[0]);
   if (!is_transcendental(expr->op)) return expr;
   const Expr& x = expr->args[0];
   const Expr& y = expr->args.back();

@@ -5,8 +5,8 @@
 /// The functions of f32 and f64 for a language that has no accurate ones, as arithmetic on scalars.
 namespace frit::kernel {
 
-/// Replaces a transcendental function by an expression, which may use exp and log in turn. Only
-/// `has_f64` lets it compute a function of f32 in f64.
+/// Replaces a transcendental function, or the rounding of f64, by an expression, which may use exp
+/// and log in turn. Only `has_f64` lets it compute a function of f32 in f64.
 ir::Expr expand_elementary(const ir::Expr& expr, bool has_f64);
 
 /// The exact fmod of two floats, by long division of their mantissas:

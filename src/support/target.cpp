@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "support/error.hpp"
+#include "support/vulkan_target.hpp"
 
 namespace frit {
 
@@ -62,6 +63,7 @@ Target target_named(std::string_view name) {
        .exact_division = false,
        .loop_trips = old_lavapipe_trips},
   };
+  if (const std::optional<Target> target = parse_vulkan_name(name)) return *target;
   std::string known;
   for (const Target& target : targets) {
     if (target.name == name) return target;

@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <cmath>
 #include <deque>
+#include <numeric>
 
 #include "api/access.hpp"
 #include "onnx/model.hpp"
@@ -22,10 +24,10 @@ class Builder {
     return name;
   }
 
-  Name weights(const Shape& shape, double scale) {
+  Name weights(const Shape& shape, double scale, DType dtype = f32) {
     const Name name = fresh_name("weights");
     model_.graph.initializers[name] =
-        ir::constant(ir::random_array(f32, shape, scale, count(*names_)));
+        ir::constant(ir::random_array(dtype, shape, scale, count(*names_)));
     return name;
   }
 
@@ -66,6 +68,34 @@ Model gemm_model(int64_t m, int64_t n, int64_t k, DType dtype, const ModelOption
   Builder builder;
   builder.node("MatMul", {builder.input("a", dtype, {m, k}), builder.input("b", dtype, {k, n})});
   return builder.finish("c", options);
+}
+
+Model conv_model(const Convolution& sizes, const ModelOptions& options) {
+  constexpr int64_t most_weights = int64_t{1} << 28;
+  const auto& [input, filters, stride, groups] = sizes;
+  if (std::min({std::ranges::min(input), std::ranges::min(filters), stride, groups}) < 1)
+    refuse("conv: every size must be at least 1");
+  if (input[3] % groups != 0 || filters[0] % groups != 0)
+    refuse("conv: {} groups do not divide {} channels and {} filters", groups, input[3],
+           filters[0]);
+  const Shape shape{filters[0], input[3] / groups, filters[1], filters[2]};
+  const double weights =
+      std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<double>());
+  if (weights > most_weights) refuse("conv: the filters may have 2^28 weights, not {}", weights);
+  const DType dtype = options.precision.value_or(f32);
+  Builder builder;
+  const Name x = builder.node("Transpose", {builder.input("x", dtype, input)},
+                              {{.name = "perm", .integers = {0, 3, 1, 2}}});
+  const Name y = builder.node(
+      "Conv",
+      {x, builder.weights(shape, std::sqrt(static_cast<double>(filters[0]) / weights), dtype),
+       builder.weights({filters[0]}, 0.1, dtype)},
+      {{.name = "strides", .integers = {stride, stride}},
+       {.name = "group", .integers = {groups}},
+       {.name = "pads",
+        .integers = {filters[1] / 2, filters[2] / 2, filters[1] / 2, filters[2] / 2}}});
+  builder.node("Transpose", {y}, {{.name = "perm", .integers = {0, 2, 3, 1}}});
+  return builder.finish("y", options);
 }
 
 Model demo_model(const ModelOptions& options) {

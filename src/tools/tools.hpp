@@ -23,6 +23,15 @@ std::pair<std::string, int> target_of(const Device& device);
 /// The product of the inputs "a" [m, k] and "b" [k, n].
 Model gemm_model(std::int64_t m, std::int64_t n, std::int64_t k, DType dtype,
                  const ModelOptions& options);
+struct Convolution {
+  Shape input;    ///< images, height, width, channels
+  Shape filters;  ///< their number, height and width
+  std::int64_t stride = 1;
+  std::int64_t groups = 1;
+};
+/// A convolution with a bias, padded by half a filter, from "x" to "y". Both are channels-last and
+/// of the options' precision.
+Model conv_model(const Convolution& sizes, const ModelOptions& options);
 /// A small residual image classifier with seeded random weights.
 Model demo_model(const ModelOptions& options);
 

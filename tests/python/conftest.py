@@ -28,5 +28,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         reason = f"{status['name']} is not available: {status['reason']}"
         if status["name"] != "reference":
             skip = pytest.mark.skipif(not status["available"], reason=reason)
-            cases.append(pytest.param(status["name"], marks=skip))
+            # These drivers take up to a second to compile a kernel.
+            slow = [pytest.mark.full] if status["name"].startswith(("opencl", "vulkan")) else []
+            cases.append(pytest.param(status["name"], marks=[skip, *slow]))
     metafunc.parametrize("device", cases)

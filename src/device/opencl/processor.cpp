@@ -86,6 +86,7 @@ Processor::Processor(cl_device_id device) : id(device), target(target_named("ope
   if ((floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0)
     options += " -cl-fp32-correctly-rounded-divide-sqrt";
   if ((floats & CL_FP_FMA) == 0 && is_gpu) options += " -DFUSED=mad";
+  if (!is_gpu) options += " -DROLLED";
 
   const auto platform = info(cl_platform_id(), CL_DEVICE_PLATFORM);
   description = fmt::format(

@@ -115,8 +115,6 @@ Buffer::Buffer(const Context& context, const Descriptor& descriptor) {
   } else {
     check(context.api.GetMemoryFdPropertiesKHR(context.device, kind, copy, &properties),
           "import a dma-buf");
-    if (const off_t size = lseek(copy, 0, SEEK_END); size < descriptor.bytes)
-      refuse("the dma-buf has {} bytes, not {}", size, descriptor.bytes);
   }
   const VkMemoryRequirements needs = create(context, descriptor.bytes, kind);
   if (needs.size > static_cast<VkDeviceSize>(descriptor.bytes))

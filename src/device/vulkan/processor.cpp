@@ -4,6 +4,7 @@
 
 #include "support/error.hpp"
 #include "support/parallel.hpp"
+#include "support/vulkan_target.hpp"
 
 namespace frit::device::vulkan {
 namespace {
@@ -108,7 +109,7 @@ void describe_subgroups(Processor& processor, const Features& features, const Pr
 int matrix_side(const Processor& processor, const Features& features) {
   const Target& target = processor.target;
   if (features.matrices.matrices == VK_FALSE || features.v12.vulkanMemoryModel == VK_FALSE ||
-      (processor.float_bytes & 2) == 0 || 4 * target.subgroup > target.block_threads) {
+      (processor.float_bytes & 2) == 0) {
     return 0;
   }
   const auto list =
@@ -117,23 +118,13 @@ int matrix_side(const Processor& processor, const Features& features) {
   int best = 0;
   for (const MatrixProperties& kind : enumerate(MatrixProperties(), list, processor.handle)) {
     const auto side = static_cast<int>(kind.rows);
-    // A thread takes a part of one row of the sums.
-    if (kind.columns == kind.rows && kind.depth == kind.rows && (side == 16 || side == 8) &&
-        target.subgroup >= side && target.subgroup <= side * side && kind.left == kind.float16 &&
-        kind.right == kind.float16 && kind.sum == kind.float32 && kind.result == kind.float32 &&
-        kind.scope == kind.subgroup && kind.saturates == VK_FALSE) {
+    if (kind.columns == kind.rows && kind.depth == kind.rows && can_use_matrices(target, side) &&
+        kind.left == kind.float16 && kind.right == kind.float16 && kind.sum == kind.float32 &&
+        kind.result == kind.float32 && kind.scope == kind.subgroup && kind.saturates == VK_FALSE) {
       best = std::max(best, side);
     }
   }
   return best;
-}
-
-/// Names all that the machine code relies on, so that a plan runs only where that is the same.
-std::string name_of(const Target& target) {
-  return fmt::format("vulkan-b{}-s{}-m{}-k{}-d{}{}{}{}", target.block_threads, target.subgroup,
-                     target.matrix_side, target.shared_bytes / 1024, target.subnormal_bytes,
-                     target.has_f64 ? "-f64" : "", target.exact_division ? "-exact" : "",
-                     target.loop_trips > 0 ? "-short" : "");
 }
 
 std::vector<Processor> find_processors() {
@@ -211,7 +202,7 @@ Processor::Processor(VkPhysicalDevice device) : handle(device), target(target_na
   describe_subgroups(*this, features, limits);
   target.matrix_side = matrix_side(*this, features);
   if (target.matrix_side == 0) extensions.erase(matrix_extension);
-  target.name = name_of(target);
+  target.name = vulkan_name(target);
 
   description =
       fmt::format("{} ({}){}{}{}", name, std::string(limits.v12.driverInfo),

@@ -90,6 +90,10 @@ class Stream final : public Device {
         releases_->deferred(place.allocation, std::move(release), marker)};
   }
 
+  Memory import_dma_buf(int descriptor, int64_t bytes) override {
+    return heap_.import_descriptor({descriptor, bytes});
+  }
+
   void upload(std::byte* to, const void* from, int64_t bytes) override {
     in_pieces(bytes, [&](const Buffer& staging, int64_t done, int64_t size) {
       const Place place = heap_.locate(to + done);

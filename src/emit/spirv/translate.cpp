@@ -69,6 +69,8 @@ class Translator {
     }
     for (int i = 0; i < count(function_.symbols); ++i)
       symbols_.push_back(memories_.argument(memories_.addresses() + i));
+    // The lavapipe that cuts loops short also takes any product with a literal zero for zero.
+    if (target_.loop_trips > 0) zero_ = memories_.argument(-1);
     walk_grid();
     declare_modes();
     return {function_.name, static_cast<std::uint32_t>(memories_.addresses()),
@@ -127,6 +129,11 @@ class Translator {
   }
 
   Id operand(const Expr& leaf) {
+    if (leaf->op == Op::constant && zero_ != 0 && (leaf->dtype == f32 || leaf->dtype == f64) &&
+        leaf->scalar.integer == 0) {
+      return writer_.compute(spv::OpBitcast, writer_.type(leaf->dtype),
+                             {convert(writer_, zero_, u64, unsigned_type(size_of(leaf->dtype)))});
+    }
     if (leaf->op == Op::constant) return writer_.constant(leaf->dtype, leaf->scalar);
     if (leaf->op == Op::symbol)
       return symbols_.at(std::ranges::find(function_.symbols, leaf) - function_.symbols.begin());
@@ -226,14 +233,15 @@ class Translator {
     writer_.effect(spv::OpControlBarrier, {scope, scope, writer_.word(semantics)});
   }
 
-  Id shuffle(const Expr& value, int64_t mask) {
+  /// An index may come in a narrower type than it leaves in.
+  Id shuffle(const Expr& value, int64_t mask, DType result) {
     writer_.require(spv::CapabilityGroupNonUniformShuffle);
     Bits bits = bits_of({value});
     for (Id& word : bits.words()) {
       word = on_words(spv::OpGroupNonUniformShuffleXor,
                       {writer_.word(spv::ScopeSubgroup), word, writer_.word(mask)});
     }
-    return bits.element(0, value->dtype);
+    return convert(writer_, bits.element(0, value->dtype), value->dtype, result);
   }
 
   void intrinsic(const ir::Statement& statement) {
@@ -246,7 +254,8 @@ class Translator {
       case Intrinsic::thread_index: return define_index(thread_index());
       case Intrinsic::barrier: return barrier();
       case Intrinsic::shuffle_xor:
-        return define(shuffle(statement.args.at(0), statement.attributes.at(0)));
+        return define(
+            shuffle(statement.args.at(0), statement.attributes.at(0), statement.result->dtype));
       case Intrinsic::fast_exp2:
         return define(
             writer_.extended(GLSLstd450Exp2, writer_.type(f32), {operand(statement.args.at(0))}));
@@ -303,6 +312,7 @@ class Translator {
   Writer writer_;
   Memories memories_;
   Words symbols_;
+  Id zero_ = 0;  ///< a u64 that the driver cannot know to be 0
   std::array<Id, 3> block_index_{};
   std::unordered_map<int, Id> scalars_;  ///< values, and pointers to variables
   std::unordered_map<int, Bits> vectors_;

@@ -75,7 +75,7 @@ class Reduce {
   }
 
   void for_each_trip(const Builder::Body& body) {
-    const int loads_in_flight = shape_.fills_gpu ? 4 : 8;
+    const int loads_in_flight = shape_.is_heavy ? 1 : shape_.fills_gpu ? 4 : 8;
     if (!shape_.unrolled) return block_.loop(0, trips_, body, 1, loads_in_flight);
     for (int64_t trip = 0; trip < trips_->high; ++trip) body(trip);
   }

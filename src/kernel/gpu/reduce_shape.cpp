@@ -113,13 +113,26 @@ void shape_across_rows(ReduceShape& shape, int widest, const Expr& offset, const
   shape.unrolled = ceil_div(inner->high, int64_t{shape.team} * shape.parts) <=
                    (shape.team == 1 ? largest_window : 8);
   shape.fills_gpu = vectors >= 4 * busy / shape.team;
-  if (shape.team == 1 && shape.unrolled && shape.fills_gpu) share_windows(shape, offset);
+  if (shape.team == 1 && shape.unrolled && !shape.is_heavy && shape.fills_gpu)
+    share_windows(shape, offset);
 }
 
 Exprs bodies_of(const ir::Kernel& kernel) {
   Exprs bodies;
   for (const ir::Reduction& reduction : kernel.reductions) bodies.push_back(reduction.body);
   return bodies.empty() ? kernel.expressions() : bodies;
+}
+
+/// CUDA's compiler copes with any amount of unrolled code. Those in other drivers take minutes.
+bool is_heavy(const ir::Kernel& kernel, const Target& target) {
+  constexpr int most_operations = 80;
+  constexpr int function_operations = 10;
+  int operations = 0;
+  ir::visit(kernel.expressions(), [&](const Expr& expr) {
+    if (!is_leaf(expr->op) && expr->dtype != i64 && expr->dtype != boolean)
+      operations += is_transcendental(expr->op) ? function_operations : 1;
+  });
+  return target.family != Family::cuda && operations > most_operations;
 }
 
 }  // namespace
@@ -135,7 +148,8 @@ ReduceShape choose_reduce_shape(const ir::Kernel& kernel, const ir::Buffers& buf
   flat = simplify_axes(flat);
 
   offset = main_offset(bodies_of(flat), buffers);
-  const int widest = widest_vector(bodies_of(flat), buffers);
+  shape.is_heavy = is_heavy(flat, target);
+  const int widest = shape.is_heavy ? 2 : widest_vector(bodies_of(flat), buffers);
   shape.across_rows = !flat.outer.empty() && is_contiguous(offset, flat.outer.back());
   if (shape.across_rows) {
     shape_across_rows(shape, widest, offset, target);
@@ -143,6 +157,7 @@ ReduceShape choose_reduce_shape(const ir::Kernel& kernel, const ir::Buffers& buf
     const bool dense = !flat.inner.empty() && is_contiguous(offset, flat.inner.back());
     shape_along_rows(shape, dense ? widest : 1, target);
   }
+  if (shape.is_heavy) shape.unrolled = false;
   return shape;
 }
 

@@ -17,6 +17,7 @@ struct ReduceShape {
   int parts = 1;  ///< blocks of a cluster that share the same rows
   bool unrolled = false;  ///< a thread's part of a row stays in registers between the passes
   bool fills_gpu = false;
+  bool is_heavy = false;  ///< its arithmetic outweighs its loads, so its loops stay rolled
 };
 
 ReduceShape choose_reduce_shape(const ir::Kernel& kernel, const ir::Buffers& buffers,

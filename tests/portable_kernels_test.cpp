@@ -1,0 +1,111 @@
+// The GPU skeletons on OpenCL and Vulkan, in the shapes that they take on other hardware too.
+#include "api/access.hpp"
+#include "gpu_check.hpp"
+#include "ir/loop.hpp"
+#include "support.hpp"
+#include "support/file.hpp"
+#include "support/process.hpp"
+#include "support/spirv_bundle.hpp"
+
+namespace frit::test {
+namespace {
+
+/// A large GPU, as far as its driver tells.
+Target large_gpu(Target target) {
+  target.cores = 132;
+  target.exact_division = false;
+  return target;
+}
+
+class PortableKernels : public OnDevice {
+ protected:
+  void check(const std::string& name, DType dtype, const Target& target,
+             const std::vector<CompileOptions>& options = {{}}) const {
+    SCOPED_TRACE(name);
+    check_case(gpu_case(name), dtype, api::Access::backend(device()), target, options);
+  }
+  [[nodiscard]] const Target& own() const { return api::Access::backend(device())->target(); }
+
+  /// Every case, or in a brief run these.
+  [[nodiscard]] std::vector<std::string> cases(std::vector<std::string> few) const {
+    if (is_brief() || is_simulated()) return few;
+    few.clear();
+    for (const GpuCase& entry : gpu_cases()) few.push_back(entry.name);
+    return few;
+  }
+};
+
+TEST_P(PortableKernels, EveryTilingMatchesTheReference) {
+  constexpr int tilings = 6;
+  std::vector<CompileOptions> variants(tilings);
+  for (int variant = 0; variant < tilings; ++variant) variants[variant].variant = variant;
+  check("product_by_transposed", f32, own(), variants);
+  if (!is_brief()) check("transposed_product", f32, own(), variants);
+}
+
+TEST_P(PortableKernels, TheShapesOfALargeGpuMatchTheReference) {
+  for (const std::string& name :
+       cases({"deep_product", "conv_1d", "attention_narrow", "softmax_odd", "running_maximum"}))
+    check(name, f32, large_gpu(own()));
+}
+
+TEST_P(PortableKernels, TheShapesOfASmallGpuMatchTheReference) {
+  Target target = target_named(own().family == Family::opencl ? "opencl" : "vulkan");
+  target.cores = 1;
+  for (const std::string& name : cases({"odd_product", "softmax_columns"}))
+    check(name, f16, target);
+}
+
+TEST_P(PortableKernels, ImagesMatchTheReference) {
+  if (own().image_side == 0) GTEST_SKIP() << "the device has no images";
+  for (const std::string& name : cases({"odd_product", "conv_channels_first", "symbolic_depth"}))
+    check(name, f32, own(), {{.images = true}});
+  check("chain", f16, own(), {{.images = true}, {.images = true, .variant = 1}});
+}
+
+TEST_P(PortableKernels, CooperativeMatricesMatchTheReference) {
+  if (own().matrix_side == 0) GTEST_SKIP() << "the device has no cooperative matrices";
+  const plan::Plan plan = compile(gpu_case("product").build(f16, f16), own(), {.build = false});
+  const auto multiply = static_cast<int>(ir::Intrinsic::matrix_multiply);
+  EXPECT_NE(plan.sources.at(0).find("intrinsic " + std::to_string(multiply)), std::string::npos);
+  check("product_by_transposed", f16, own(), {{}, {.variant = 1}});
+  for (const std::string& name : cases({"transposed_product", "odd_product", "conv_1d"}))
+    check(name, f16, own());
+}
+
+std::vector<std::string> portable_devices() {
+  std::vector<std::string> names = devices_of("opencl");
+  for (const std::string& name : devices_of("vulkan")) names.push_back(name);
+  return names;
+}
+
+FRIT_TEST_ON(PortableKernels, portable_devices());
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(PortableKernels);
+
+TEST(VulkanSource, IsValidForAGpuLikeHopper) {
+  const std::optional<std::string> validator = find_program("spirv-val");
+  if (!validator && std::getenv("CI") == nullptr) GTEST_SKIP() << "spirv-val is not installed";
+  ASSERT_TRUE(validator);
+  const TemporaryFolder folder;
+  const std::string log = folder.path() + "/log", module = folder.path() + "/kernel.spv";
+  Target target = large_gpu(target_named("vulkan-b256-s32-m0-k48-d2-f64"));
+  // Debian 12's release is older than cooperative matrices.
+  run_program({*validator, "--version"}, log);
+  if (try_read_file(log).value_or("").substr(0, 19) >= "SPIRV-Tools v2023.4")
+    target.matrix_side = 16;
+  for (const GpuCase& entry : gpu_cases()) {
+    for (const DType dtype : {f32, f16}) {
+      for (const std::string& binary : compile(entry.build(dtype, dtype), target, {}).binaries) {
+        for (const auto& [name, addresses, subgroup, floats, code] : spirv_bundle::split(binary)) {
+          write_file(module, std::string_view(reinterpret_cast<const char*>(code.data()),
+                                              code.size() * sizeof(code[0])));
+          EXPECT_EQ(run_program({*validator, "--target-env", "vulkan1.2", module}, log), true)
+              << entry.name << ", " << name << ": " << try_read_file(log).value_or("");
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace frit::test
