@@ -41,17 +41,23 @@ def pytorch(model: Path, inputs: Inputs, threads: int) -> Call:
     return lambda: module(*tensors.values()).numpy()
 
 
-def tinygrad(model: Path, inputs: Inputs, threads: int) -> Call:
+def tinygrad_step(model: Path, inputs: Inputs, **environment: str) -> Call:
+    """Queues a call, and gives the first output as a tensor of tinygrad's."""
     import os
 
-    os.environ.update(DEV="CPU", CPU_COUNT=str(threads))
+    os.environ.update(environment)
     from tinygrad import Tensor, TinyJit
     from tinygrad.nn.onnx import OnnxRunner
 
     runner = OnnxRunner(model)
     tensors = {name: Tensor(array).realize() for name, array in inputs.items()}
     step = TinyJit(lambda **given: next(iter(runner(given).values())).realize())
-    return lambda: step(**tensors).numpy()
+    return lambda: step(**tensors)
+
+
+def tinygrad(model: Path, inputs: Inputs, threads: int) -> Call:
+    step = tinygrad_step(model, inputs, DEV="CPU", CPU_COUNT=str(threads))
+    return lambda: step().numpy()
 
 
 # By the name of the package.

@@ -2,29 +2,31 @@
 
 Each work is prepared and checked in a process of its own, all at once. Then they take turns on
 the idle GPU, frit and its peer alternating. Both are timed the same way: calls queued back to
-back with the inputs on the device, the peer as a CUDA graph.
+back with the inputs on the device, the peer as a CUDA graph. The groups "opencl" and "vulkan" run
+frit through those drivers of the same GPU.
 """
 
 import argparse
 import json
 import math
 import multiprocessing
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from gpu_works import Prepared, Work, all_works
+from gpu_works import MODEL_LIMIT, Prepared, Work, all_works
 
-GROUPS = ("batch1", "batch32", "gemm", "attention", "stream", "accuracy")
-F32_LIMIT = 5e-4  # for networks with calibrated random weights
+GROUPS = ("batch1", "batch32", "gemm", "attention", "stream", "accuracy", "opencl", "vulkan")
 F32_OPERATOR_LIMIT = 1e-5
 WARM_UP_SECONDS = 0.1
 BATCH_SECONDS = 4e-3
@@ -43,8 +45,6 @@ def call_frit(program: Path, verb: str, work: Prepared, *flags: str) -> str:
         str(work.model),
         "-i",
         str(work.inputs),
-        "--device",
-        "cuda",
     ]
     return subprocess.run([*command, *flags], check=True, stdout=subprocess.PIPE, text=True).stdout
 
@@ -94,26 +94,32 @@ def serve(work: Work, options: argparse.Namespace, pipe: Connection) -> None:
     torch.set_num_threads(2)
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         prepared = work.prepare(Path(folder))
+        prepared.flags += ["--device", work.device]
         result = {"error": frit_error(options.frit, prepared, *prepared.flags)}
-        result["limit"] = F32_OPERATOR_LIMIT
+        result["limit"] = prepared.limit or F32_OPERATOR_LIMIT
         if prepared.rival is not None:
             result["limit"] = 2 * relative_error(prepared.rival, prepared.expected)
         if work.group == "accuracy":
-            pipe.send(result | {"f32_error": frit_error(options.frit, prepared)})
+            pipe.send(
+                result | {"f32_error": frit_error(options.frit, prepared, "--device", work.device)}
+            )
             return
-        graph = capture(prepared.peer)
+        if not work.peer:
+            pipe.send(result)
+            return
+        time_peer = prepared.timer or partial(time_graph, capture(prepared.peer))
         pipe.send(result)
         pipe.recv()
         ours, theirs = [], []
         for _ in range(options.rounds):
-            theirs.append(time_graph(graph, options.seconds) / prepared.peer_share)
+            theirs.append(time_peer(options.seconds) / prepared.peer_share)
             flags = [*prepared.flags, "--json", "--seconds", str(options.seconds)]
             ours.append(json.loads(call_frit(options.frit, "bench", prepared, *flags))["median_us"])
         pipe.send({"frit_us": statistics.median(ours), "peer_us": statistics.median(theirs)})
 
 
 def is_right(result: dict[str, float]) -> bool:
-    return result["error"] <= result["limit"] and result.get("f32_error", 0) <= F32_LIMIT
+    return result["error"] <= result["limit"] and result.get("f32_error", 0) <= MODEL_LIMIT
 
 
 def receive(work: Work, pipe: Connection) -> dict[str, float]:
@@ -138,7 +144,7 @@ def measure(works: list[Work], options: argparse.Namespace) -> list[dict[str, fl
     try:
         results = [receive(work, pipe) for work, pipe in zip(works, pipes, strict=True)]
         for work, pipe, result in zip(works, pipes, results, strict=True):
-            if work.group != "accuracy" and is_right(result):
+            if work.peer and is_right(result):
                 pipe.send(None)
                 result.update(receive(work, pipe))
         return results
@@ -155,13 +161,15 @@ def report(works: list[Work], results: list[dict[str, float]]) -> None:
     for work, result in zip(works, results, strict=True):
         errors = f"{result['error']:.1e} | {result['limit']:.1e}"
         if "frit_us" not in result:
-            cells = f"f32 error {result.get('f32_error', math.nan):.1e} | | | "
+            cells = f"f32 error {result.get('f32_error', result['error']):.1e} | | | "
         else:
             speed = result["peer_us"] / result["frit_us"]
             speeds.setdefault(work.group, []).append(speed)
             cells = (
                 f"{work.peer} | {result['frit_us']:.1f} | {result['peer_us']:.1f} | {speed:.2f}x"
             )
+            if work.goal:
+                cells += f", {'meets' if speed >= work.goal else 'MISSES'} {work.goal}x"
         print(f"| {work.name} | {cells} | {errors}{'' if is_right(result) else ' WRONG'} |")
     print()
     for group, values in speeds.items():
@@ -180,7 +188,11 @@ def main() -> int:
     if not torch.cuda.is_available():
         parser.error("PyTorch finds no NVIDIA GPU")
     works = [work for work in all_works() if work.group in (options.groups or GROUPS)]
-    results = measure(works, options)
+    with tempfile.TemporaryDirectory() as vendors:
+        # NVIDIA's OpenCL driver is often installed without the file that names it.
+        Path(vendors, "nvidia.icd").write_text("libnvidia-opencl.so.1\n")
+        os.environ["OCL_ICD_VENDORS"] = vendors
+        results = measure(works, options)
     report(works, results)
     return 0 if all(map(is_right, results)) else 1
 

@@ -1,5 +1,7 @@
 """What the GPU benchmark runs: each work as an ONNX file for frit and as a PyTorch callable."""
 
+import subprocess
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,6 +18,7 @@ import export_models
 MODELS = ("resnet50", "efficientnet_b2", "bert_base", "vit_b_16")
 GEMMS = ((128, 352, 2112), (1024, 1024, 1024), (4096, 4096, 4096), (8192, 8192, 8192))
 ATTENTION = (4, 32, 4096, 128)
+MODEL_LIMIT = 5e-4  # in f32, for networks with calibrated random weights
 STREAM = (65536, 4096)  # 1 GiB of f32
 
 
@@ -32,6 +35,9 @@ class Prepared:
     rival: torch.Tensor | None = None
     # The bytes that the peer moves for each that frit does, where they do different work.
     peer_share: float = 1.0
+    # Times a peer that is not PyTorch's for some seconds, and gives the microseconds of one call.
+    timer: Callable[[float], float] | None = None
+    limit: float | None = None  # on the error, if there is no rival
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,8 @@ class Work:
     group: str
     peer: str
     prepare: Callable[[Path], Prepared]
+    device: str = "cuda"
+    goal: float = 0  # the speed, relative to the peer, that it should reach
 
 
 def write_model(
@@ -81,6 +89,36 @@ def prepare_model(name: str, batch: int, folder: Path, compile_peer: bool = True
     )
 
 
+def prepare_full_model(name: str, folder: Path, flags: tuple[str, ...] = ()) -> Prepared:
+    """In f32, against ONNX Runtime's results and tinygrad's time on the same OpenCL driver."""
+    with torch.enable_grad():
+        path = export_models.export(name, folder, 1)
+    with np.load(folder / f"{name}.expected.npz") as outputs:
+        expected = torch.from_numpy(outputs[outputs.files[0]]).cuda()
+    inputs = folder / f"{name}.inputs.npz"
+
+    def time_tinygrad(seconds: float) -> float:
+        script = Path(__file__).with_name("tinygrad_opencl.py")
+        return float(subprocess.check_output([sys.executable, script, path, inputs, str(seconds)]))
+
+    return Prepared(
+        path,
+        inputs,
+        expected,
+        lambda: expected,
+        list(flags),
+        timer=time_tinygrad,
+        limit=MODEL_LIMIT,
+    )
+
+
+def prepare_full_gemm(size: int, folder: Path) -> Prepared:
+    torch.backends.cuda.matmul.allow_tf32 = False
+    a, b = (torch.randn(size, size, device="cuda") for _ in range(2))
+    files = write_model(folder, [helper.make_node("MatMul", ["a", "b"], ["y"])], {"a": a, "b": b})
+    return Prepared(*files, a.double() @ b.double(), lambda: a @ b)
+
+
 def prepare_gemm(m: int, n: int, k: int, folder: Path) -> Prepared:
     a = torch.randn(m, k, device="cuda").half()
     b = torch.randn(k, n, device="cuda").half()
@@ -119,6 +157,27 @@ def prepare_stream(
     return Prepared(*files, expected, lambda: copy.copy_(x), peer_share=share)
 
 
+def portable_works() -> list[Work]:
+    """For the OpenCL and Vulkan drivers of the same GPU. A work with no peer is only checked."""
+    full, half = partial(prepare_full_gemm, 4096), partial(prepare_gemm, 4096, 4096, 4096)
+    resnet = partial(prepare_full_model, "resnet50")
+    works = [
+        Work("opencl: GEMM 4096^3, f32", "opencl", "cuBLAS, no TF32", full, "opencl", 0.7),
+        Work("opencl: resnet50, f32", "opencl", "tinygrad on OpenCL", resnet, "opencl", 2),
+        Work("vulkan: GEMM 4096^3, f16", "vulkan", "cuBLAS", half, "vulkan", 0.35),
+    ]
+    stream = partial(prepare_stream, "Sigmoid", torch.sigmoid)
+    for device in ("opencl", "vulkan"):
+        works.append(Work(f"{device}: Sigmoid, 1 GiB", device, "device copy", stream, device, 0.85))
+        for name in ("resnet50", "efficientnet_b2", "bert_base"):
+            check = partial(prepare_full_model, name)
+            works.append(Work(f"{device}: {name}", device, "", check, device))
+            if device == "opencl" and name != "bert_base":
+                images = partial(check, flags=("--images",))
+                works.append(Work(f"{device}: {name}, images", device, "", images, device))
+    return works
+
+
 def all_works() -> list[Work]:
     works = [
         Work(f"{name}, batch {n}", f"batch{n}", "torch.compile", partial(prepare_model, name, n))
@@ -146,4 +205,4 @@ def all_works() -> list[Work]:
         )
         for name in (*MODELS, "mobilenet_v2")
     ]
-    return works
+    return works + portable_works()
