@@ -169,6 +169,7 @@ TEST_P(OpenCl, WorkWaitsForTheCallersEvent) {
   const Event filled(*shared, Event(other).native());
   EXPECT_TRUE(holds(next(opencl::from_buffer(memory.get(), {3}, f32, *shared, {.ready = filled})),
                     {6, 6, 6}));
+  if (is_simulated()) return;  // which times every queue
   EXPECT_PRED_FORMAT2(IsSubstring, "CL_QUEUE_PROFILING_ENABLE",
                       refusal_of([&] { (void)Event(*shared).seconds_since(filled); }));
 }
@@ -212,7 +213,7 @@ TEST_P(OpenCl, APitchedImageKeepsItsPadding) {
     if (is_pixel) expected.push_back(static_cast<double>(row));
   }
   const bool lies_over_buffer = processor().pitch_alignment > 0;
-  if (!lies_over_buffer && is_simulated()) GTEST_SKIP() << "oclgrind ignores the pitch of an image";
+  if (is_simulated()) GTEST_SKIP() << "oclgrind ignores the pitch of an image";
   const Owned<cl_mem> below = buffer(std::vector(halves.begin(), halves.end()));
   const cl_image_format format{CL_RGBA, CL_HALF_FLOAT};
   cl_image_desc description{CL_MEM_OBJECT_IMAGE2D, width, height, 0, 0, pitch};

@@ -63,9 +63,11 @@ void OnDevice::SetUp() {
     if (std::getenv("CI") != nullptr) FAIL() << refusal;
     GTEST_SKIP() << refusal << "; run ./dev setup --all";
   }
-  for (const DeviceStatus& status : devices()) {
-    // A device that was asked for by name must be there.
-    if (status.name == GetParam() && !status.available && read_environment().device.empty()) {
+  // A device that was asked for by name must be there.
+  static const auto all =
+      read_environment().device.empty() ? devices() : std::vector<DeviceStatus>();
+  for (const DeviceStatus& status : all) {
+    if (status.name == GetParam() && !status.available) {
       // CI installs drivers for these that need no GPU.
       if (std::getenv("CI") != nullptr && (status.name == "opencl" || status.name == "vulkan"))
         FAIL() << status.reason;

@@ -66,7 +66,7 @@ Tensor from_image(cl_mem image, const Device& device, BlobOptions options) {
 
 Tensor zero_image(int64_t height, int64_t width, DType dtype, const Device& device, int64_t pitch) {
   Tensor tensor = from_image(
-      own_context(device).create_pitched_image({width, height, dtype}, pitch).get(), device);
+      own_context(device).create_pitched_image({width, height, dtype}, pitch).image.get(), device);
   const replay::Storage& storage = *replay::storage_of(Access::handle(tensor)->get());
   Access::backend(device)->upload(storage.memory.get(),
                                   std::string(storage.extent.end, '\0').data(), storage.extent.end);

@@ -59,8 +59,9 @@ struct KernelTrial::State {
     api::checked_shape(argument.name, argument.shape);
     Operand& operand = operands.emplace_back(Operand{argument.name});
     if (argument.kind == Kind::image) {
-      operand.image = context.create_pitched_image(
+      cl::OwnedImage made = context.create_pitched_image(
           {argument.shape[1], argument.shape[0], argument.dtype}, argument.number);
+      operand.image = std::move(made.image);
       operand.memory = context.wrap_image(operand.image.get()).memory;
     } else {
       operand.memory = backend.allocate(ir::Array{argument.dtype, argument.shape}.bytes());

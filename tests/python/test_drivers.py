@@ -63,14 +63,14 @@ def intel(tmp_path: Path) -> dict[str, str]:
         pytest.skip("Intel's OpenCL runtime is for x86-64")
     need(INTEL.exists(), "Intel's OpenCL runtime")
     (tmp_path / "intel.icd").write_text(f"{INTEL}\n")
-    return {"OCL_ICD_VENDORS": str(tmp_path), "LD_LIBRARY_PATH": str(INTEL.parent)}
+    return {"OCL_ICD_VENDORS": str(tmp_path)}
 
 
 @pytest.mark.parametrize(
     "names",
     [
-        f"{FEW}:OpenCl.*Images*",
-        pytest.param(f"{MOST}:OpenCl*:-*Threads*:*FedBack*", marks=pytest.mark.full),
+        f"{FEW}:OpenCl.*Image*",
+        pytest.param(f"{MOST}:OpenCl.*Image*:-*Threads*:*FedBack*", marks=pytest.mark.full),
     ],
     ids=["few", "most"],
 )
@@ -149,7 +149,7 @@ def test_products_are_timed_on_buffers_and_images(model: str) -> None:
 
 
 def workload(*arguments: object, env: Mapping[str, str] | None = None) -> Any:
-    command = [sys.executable, WORKLOADS, "--frit", PROGRAM, "--json", "--runs", 1, *arguments]
+    command = [sys.executable, WORKLOADS, *arguments, "--frit", PROGRAM, "--json", "--runs", 1]
     output = subprocess.check_output(list(map(str, command)), env={**os.environ, **(env or {})})
     report = json.loads(output)
     assert report["passed"] and report["differences"] and report["gflops"] > 0

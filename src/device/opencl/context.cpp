@@ -21,6 +21,15 @@ Value about(cl_mem memory, cl_mem_info which) {
   return query<Value>(driver().GetMemObjectInfo, memory, which);
 }
 
+/// Null if the driver has disowned the handle; see OwnedImage.
+cl_mem if_valid(cl_mem memory) {
+  std::size_t bytes = 0;
+  return memory != nullptr && driver().GetMemObjectInfo(memory, CL_MEM_SIZE, sizeof(bytes), &bytes,
+                                                        nullptr) == CL_SUCCESS
+             ? memory
+             : nullptr;
+}
+
 int64_t image_size(cl_mem image, cl_image_info which) {
   return static_cast<int64_t>(query<std::size_t>(driver().GetImageInfo, image, which));
 }
@@ -89,12 +98,12 @@ void Context::require_own(cl_mem memory, cl_mem_object_type type, const char* ki
 
 Memory Context::wrap_buffer(cl_mem buffer) {
   require_own(buffer, CL_MEM_OBJECT_BUFFER, "buffer");
-  auto* const parent = about<cl_mem>(buffer, CL_MEM_ASSOCIATED_MEMOBJECT);
+  auto* const parent = if_valid(about<cl_mem>(buffer, CL_MEM_ASSOCIATED_MEMOBJECT));
   cl_mem whole = parent != nullptr ? parent : buffer;
   const auto allocation =
       share(whole, static_cast<int64_t>(about<std::size_t>(whole, CL_MEM_SIZE)));
-  return memory_at(allocation, allocation->address +
-                                   static_cast<int64_t>(about<std::size_t>(buffer, CL_MEM_OFFSET)));
+  const std::size_t offset = parent != nullptr ? about<std::size_t>(buffer, CL_MEM_OFFSET) : 0;
+  return memory_at(allocation, allocation->address + static_cast<int64_t>(offset));
 }
 
 WrappedImage Context::wrap_image(cl_mem image) {
@@ -104,7 +113,7 @@ WrappedImage Context::wrap_image(cl_mem image) {
     refuse("an image must be CL_RGBA, of CL_FLOAT or CL_HALF_FLOAT");
   const ImageShape shape{image_size(image, CL_IMAGE_WIDTH), image_size(image, CL_IMAGE_HEIGHT),
                          type == CL_FLOAT ? f32 : f16};
-  auto* const buffer = query<cl_mem>(driver().GetImageInfo, image, CL_IMAGE_BUFFER);
+  auto* const buffer = if_valid(query<cl_mem>(driver().GetImageInfo, image, CL_IMAGE_BUFFER));
   if (buffer == nullptr) {
     if (shape.width * shape.height * channels > std::numeric_limits<int>::max())
       refuse("an image may have 2^29 pixels, not {}x{}", shape.width, shape.height);
@@ -184,17 +193,19 @@ Owned<cl_mem> Context::create_image(const ImageShape& shape, cl_mem buffer, int6
                 &description, nullptr);
 }
 
-Owned<cl_mem> Context::create_pitched_image(const ImageShape& shape, int64_t pitch) const {
+OwnedImage Context::create_pitched_image(const ImageShape& shape, int64_t pitch) const {
   constexpr int64_t largest_pitch = int64_t{1} << 30;
   const int64_t side = processor_.target.image_side;
   const bool fits =
       std::min(shape.width, shape.height) > 0 && std::max(shape.width, shape.height) <= side;
   if (fits && pitch != 0 && (pitch < row_bytes(shape) || pitch > largest_pitch))
     refuse("the pitch must be from a row's {} bytes to 2^30, not {}", row_bytes(shape), pitch);
-  if (!fits || processor_.pitch_alignment == 0) return create_image(shape);
+  if (!fits || processor_.pitch_alignment == 0) return {nullptr, create_image(shape)};
   pitch = round_up(std::max(pitch, row_bytes(shape)),
                    row_bytes({processor_.pitch_alignment, 1, shape.dtype}));
-  return create_image(shape, create_buffer(pitch * shape.height).get(), pitch);
+  OwnedImage result{create_buffer(pitch * shape.height)};
+  result.image = create_image(shape, result.buffer.get(), pitch);
+  return result;
 }
 
 }  // namespace frit::device::opencl

@@ -25,6 +25,12 @@ struct Allocation {
 };
 using Place = AddressTable<Allocation>::Place;
 
+/// Some drivers disown the handle of a buffer that only an image refers to.
+struct OwnedImage {
+  Owned<cl_mem> buffer;  ///< that it lies over, or null
+  Owned<cl_mem> image;
+};
+
 /// The caller's image as a tensor sees it.
 struct WrappedImage {
   Memory memory;
@@ -59,8 +65,7 @@ class Context {
                                            std::int64_t pitch = 0) const;
   /// An uninitialised image over a new buffer if the driver has those, with rows at least `pitch`
   /// bytes apart; else one that the driver lays out.
-  [[nodiscard]] Owned<cl_mem> create_pitched_image(const ImageShape& shape,
-                                                   std::int64_t pitch) const;
+  [[nodiscard]] OwnedImage create_pitched_image(const ImageShape& shape, std::int64_t pitch) const;
 
  private:
   [[nodiscard]] Owned<cl_mem> create_buffer(std::int64_t bytes) const;

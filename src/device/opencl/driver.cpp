@@ -1,13 +1,29 @@
 #include "device/opencl/driver.hpp"
 
+#include <dlfcn.h>
+
 #include <map>
 
 #include "support/error.hpp"
 
 namespace frit::device::opencl {
 
+namespace {
+
+/// First the one that the process already calls, so that its handles are valid for frit too, and
+/// so that a preloaded checker such as oclgrind sees frit's calls.
+std::vector<std::string> library_names() {
+  Dl_info own{};
+  void* function = dlsym(RTLD_DEFAULT, "clGetPlatformIDs");
+  if (function != nullptr && dladdr(function, &own) != 0 && own.dli_fname != nullptr)
+    return {own.dli_fname, "libOpenCL.so.1"};
+  return {"libOpenCL.so.1", "libOpenCL.so"};
+}
+
+}  // namespace
+
 Driver::Driver()
-    : library({"libOpenCL.so.1", "libOpenCL.so"},
+    : library(library_names(),
               "the OpenCL loader; install it (ocl-icd-libopencl1) and the GPU's driver") {
 #define FRIT_BIND(name) library.bind(name, "cl" #name);
   FRIT_OPENCL_FUNCTIONS(FRIT_BIND)

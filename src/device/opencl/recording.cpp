@@ -62,14 +62,14 @@ class CallList final : public Recording {
  private:
   /// The image that takes the place of a part of a plan's arena or weights.
   cl_mem image_for(int64_t address, const Place& place, const Parameter& parameter) {
-    Owned<cl_mem>& image = images_[{address, parameter.shape}];
+    auto& [buffer, image] = images_[{address, parameter.shape}];
     if (image) return image.get();
     const Processor& processor = context_.processor();
     const ImageShape& shape = parameter.shape;
     if (processor.pitch_alignment > 0 && shape.width % processor.pitch_alignment == 0 &&
         place.offset % processor.buffer_alignment == 0 &&
         place.offset % row_bytes({processor.image_alignment, 1, shape.dtype}) == 0) {
-      const Owned<cl_mem> buffer = context_.buffer_from(place, row_bytes(shape) * shape.height);
+      buffer = context_.buffer_from(place, row_bytes(shape) * shape.height);
       image = context_.create_image(shape, buffer.get(), row_bytes(shape));
       return image.get();
     }
@@ -164,7 +164,7 @@ class CallList final : public Recording {
 
   std::shared_ptr<const Queue> queue_;
   const Context& context_;
-  std::map<std::pair<int64_t, ImageShape>, Owned<cl_mem>> images_;
+  std::map<std::pair<int64_t, ImageShape>, OwnedImage> images_;
   std::vector<Call> calls_;
   int queued_ = 0;
   Owned<cl_event> checkpoint_;

@@ -198,7 +198,6 @@ class Printer final : public CPrinter {
     const bool is_rough = fast_math_ && expr->dtype == f32;
     switch (expr->op) {
       case Op::negate: return "-" + args[0];
-      case Op::absolute: return call("fabs");
       case Op::round: return call("rint");
       case Op::power: return call("pow");
       case Op::fma: return call(expr->dtype == f32 ? "FUSED" : "fma");
@@ -224,6 +223,7 @@ class Printer final : public CPrinter {
     for (const Expr& arg : expr->args) args.push_back(operand(arg));
     switch (expr->op) {
       case Op::bitcast: return format("as_{}({})", type_of(expr), args[0]);
+      case Op::absolute: return format("{}abs({})", is_float(expr->dtype) ? "f" : "", args[0]);
       case Op::select: return format("{} ? {} : {}", args[0], args[1], args[2]);
       case Op::extract:
         if (wide_.contains(expr->args[0]->id))
