@@ -62,6 +62,10 @@ Program::Program(std::shared_ptr<const Context> context, std::string_view module
 std::optional<std::string> Program::build(std::string_view code, bool is_binary,
                                           const std::string& options) {
   const Driver& api = driver();
+  // Oclgrind crashes if two threads build at once, and PoCL lets only one.
+  static std::mutex mutex;
+  std::unique_lock lock(mutex, std::defer_lock);
+  if (!context_->processor().is_gpu) lock.lock();
   cl_device_id device = context_->processor().id;
   const char* text = code.data();
   const auto* bytes = reinterpret_cast<const unsigned char*>(text);

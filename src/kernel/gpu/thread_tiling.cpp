@@ -60,6 +60,24 @@ double estimate(const ir::Kernel& kernel, const ThreadTiling& tiling, int64_t pa
   return std::hypot(work, waiting) + (parts > 1 ? split : 0);
 }
 
+/// The numbers of parts that pad the depth little or not at all. A part takes whole axes from the
+/// outermost on, and a piece of the next.
+std::vector<int64_t> even_parts(const ir::Exprs& inner) {
+  constexpr int64_t long_axis = 2048;
+  constexpr int64_t last_multiple = 64;  // to which a piece of the last axis is rounded up
+  const int64_t most = std::min<int64_t>(most_parts, size_of(inner)->high / shortest_part);
+  std::vector<int64_t> numbers{1};
+  int64_t whole = 1;
+  for (int i = 0; i < count(inner) && whole < most; whole *= inner[i++]->extent->high) {
+    const int64_t extent = inner[i]->extent->high;
+    const int64_t unit = i + 1 == count(inner) ? last_multiple : 1;
+    for (int64_t pieces = 2; whole * pieces <= most; ++pieces) {
+      if (extent % (pieces * unit) == 0 || extent >= long_axis) numbers.push_back(whole * pieces);
+    }
+  }
+  return numbers;
+}
+
 }  // namespace
 
 std::array<OperandStage::Shape, 2> stage_shapes(const ThreadTiling& tiling, Engine engine,
@@ -86,10 +104,8 @@ int64_t depth_parts(const ir::Kernel& kernel, const Target& target) {
     return 1;
   std::pair best{std::numeric_limits<double>::infinity(), int64_t{1}};
   for (const ThreadTiling& tiling : tilings_for(engine, kernel.left()->dtype, target)) {
-    for (int64_t parts = 1; parts == 1 || (parts <= most_parts && depth / parts >= shortest_part);
-         parts += 1 + parts / 4) {
+    for (const int64_t parts : even_parts(kernel.inner))
       best = std::min(best, {estimate(kernel, tiling, parts, target), parts});
-    }
   }
   return std::max(best.second, target.loop_trips > 0 ? ceil_div(depth, target.loop_trips / 4) : 1);
 }
