@@ -63,6 +63,7 @@ target_include_directories(frit_tools PUBLIC src)
 target_include_directories(frit_tools SYSTEM PUBLIC ${OPENCL_INCLUDE_DIR} ${VULKAN_INCLUDE_DIR})
 target_link_libraries(frit_tools PUBLIC frit fmt::fmt)
 
+add_subdirectory(sim)
 include(cmake/install.cmake)
 if(FRIT_BUILD_PROGRAM)
   add_subdirectory(apps)

@@ -11,3 +11,5 @@ target_link_libraries(frit_program PRIVATE frit_tools CLI11::CLI11 nlohmann_json
 set_source_files_properties(frit/arguments.cpp frit/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_property(SOURCE frit/arguments.cpp PROPERTY COMPILE_DEFINITIONS FRIT_VERSION="${PROJECT_VERSION}")
 install(TARGETS frit_program)
+
+add_subdirectory(frit-sim)

@@ -248,6 +248,19 @@ TEST_P(Replay, ThreadsReplayAtOnce) {
   EXPECT_TRUE(holds(second, {150015000, 150015000}));
 }
 
+TEST_P(Replay, ALocalCopyOfACapturedTensorCanBeReboundWithoutTracingAgain) {
+  const Tensor bias = tensor<float>({1}, device());
+  int traces = 0;
+  const auto step = jit([&](const Tensor& x, int times) {
+    ++traces;
+    Tensor total = bias;
+    for (int time = 0; time < times; ++time) total = total + x;
+    return total;
+  });
+  for (const int times : {1, 2, 1, 2}) EXPECT_TRUE(holds(step(bias * 2, times), {1.0 + 2 * times}));
+  EXPECT_EQ(traces, 2);
+}
+
 FRIT_TEST_ON(Replay, compiled_device_names());
 
 }  // namespace

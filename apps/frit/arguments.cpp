@@ -88,6 +88,7 @@ void add_commands(CLI::App& app, Arguments& to) {
       "An ONNX file, a plan, `demo`, `gemm MxNxK` or `conv NxHxWxC FxKHxKW [stride=S] [groups=G]`";
   app.add_subcommand("devices", "List the devices")
       ->add_flag("--json", to.json, "Print the list as JSON");
+  app.add_subcommand("sim", "Solve the shallow-water or Euler equations");
   app.add_subcommand("operators", "List the supported ONNX operators");
 
   CLI::App* run = add_model_command(app, to, "run", "Run a model once", model);

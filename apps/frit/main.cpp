@@ -1,5 +1,8 @@
+#include <unistd.h>
+
 #include <cerrno>
 #include <cstring>
+#include <filesystem>
 
 #include "commands.hpp"
 #include "json.hpp"
@@ -21,6 +24,15 @@ int list_devices(const Arguments& arguments) {
   return success;
 }
 
+/// The solvers are a program of their own, so that this one needs neither MPI nor netCDF.
+[[noreturn]] void become_solver(char** words) {
+  const std::filesystem::path solver =
+      std::filesystem::read_symlink("/proc/self/exe").replace_filename("frit-sim");
+  execv(solver.c_str(), words);
+  reject("cannot start {}: {}. It is built where netCDF-C and toml++ are installed",
+         solver.string(), std::strerror(errno));
+}
+
 int dispatch(const Arguments& arguments) {
   if (arguments.command == "run") return run(arguments);
   if (arguments.command == "compile") return compile(arguments);
@@ -38,6 +50,7 @@ int dispatch(const Arguments& arguments) {
 int main(int argc, char** argv) {
   using namespace frit::program;
   try {
+    if (argc > 1 && std::string_view(argv[1]) == "sim") become_solver(argv + 1);
     const std::optional<Arguments> arguments = parse_arguments(argc, argv);
     const int status = arguments ? dispatch(*arguments) : success;
     if (std::fflush(stdout) == 0) return status;

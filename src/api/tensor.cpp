@@ -71,17 +71,21 @@ ir::Array download(const Tensor& tensor) {
 
 }  // namespace api
 
+// A variable that is given a traced tensor is local to the traced function, or the trace fails. No
+// other trace has captured that variable, so none goes stale.
 Tensor& Tensor::operator=(const Tensor& other) {
   if (state_ == other.state_) return *this;
-  if (state_ && state_->captured) ++state_->rebindings;
+  const bool is_local = other.state_ && other.state_->trace != nullptr;
+  if (state_ && state_->captured && !is_local) ++state_->rebindings;
   state_ = other.state_;
   return *this;
 }
 
 Tensor& Tensor::operator=(Tensor&& other) noexcept {
   if (state_ == other.state_) return *this;
+  const bool is_local = other.state_ && other.state_->trace != nullptr;
   for (State* state : {state_.get(), other.state_.get()}) {
-    if (state != nullptr && state->captured) ++state->rebindings;
+    if (state != nullptr && state->captured && !is_local) ++state->rebindings;
   }
   state_ = std::move(other.state_);
   return *this;

@@ -15,7 +15,7 @@ using ir::Op;
 
 class CpuPrinter final : public CpuHelpers {
  public:
-  explicit CpuPrinter(const Target& target) : CpuHelpers(target) {}
+  CpuPrinter(const Target& target, bool fast_math) : CpuHelpers(target), fast_math_(fast_math) {}
 
  private:
   void begin_function() override {
@@ -162,7 +162,11 @@ class CpuPrinter final : public CpuHelpers {
     const Expr& a = expr->args[swap ? 1 : 0];
     const std::string picked = format("{}({}, {})", pick(expr->op, expr->dtype, expr->lanes),
                                       operand(a), operand(expr->args[swap ? 0 : 1]));
-    return is_number(a) ? picked : choose(expr, compare(a, "!=", operand(a)), operand(a), picked);
+    if (fast_math_ || is_number(a)) return picked;
+    if (expr->lanes == 1) return choose(expr, compare(a, "!=", operand(a)), operand(a), picked);
+    // A comparison that holds sets every bit, which is a NaN.
+    return format("({0})(({1}){2} | ({3} != {3}))", type_of(expr),
+                  type(signed_type(size_of(expr->dtype)), expr->lanes), picked, operand(a));
   }
 
   std::string cast(const Expr& expr) {
@@ -225,14 +229,15 @@ class CpuPrinter final : public CpuHelpers {
                   operand(args[1]));
   }
 
+  bool fast_math_;
   std::set<int> numbers_;
 };
 
 }  // namespace
 
 std::string print_cpu(const std::vector<const ir::Function*>& functions, const Target& target,
-                      bool /*fast_math*/) {
-  return CpuPrinter(target).print(functions);
+                      bool fast_math) {
+  return CpuPrinter(target, fast_math).print(functions);
 }
 
 }  // namespace frit::emit

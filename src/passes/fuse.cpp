@@ -98,7 +98,10 @@ class Fuser {
     const ir::Values& order = schedule.order;
     for (const Value& output : graph.outputs) ++state_[output].uses;
     for (const Value& node : order) {
-      for (const Value& input : schedule.inputs_of(node)) ++state_[input].uses;
+      for (const Value& input : schedule.inputs_of(node)) {
+        ++state_[input].uses;
+        if (schedule.stencils.contains(node.get())) ++state_[input].stencil_uses;
+      }
     }
     for (auto node = order.rbegin(); node != order.rend(); ++node) note_operands(*node);
     for (int i = 0; i < count(graph.inputs); ++i)
@@ -180,7 +183,9 @@ class Fuser {
           is_view && ir::product(node->shape)->high > ir::product(input->shape)->high;
       bool store =
           source.work > allowance || (is_view && operation_count(source.element) > largest_kernel);
-      if (is_view && state_[node].operand && !has_window(*node) && source.ready.step >= 0) {
+      if (is_view && input->rank() == 0 && state_[node].uses == state_[node].stencil_uses) {
+        store = store || operation_count(source.element) > 2 * cheap_formula;
+      } else if (is_view && state_[node].operand && !has_window(*node) && source.ready.step >= 0) {
         store = store || (grows && source.work > cheap_work);
       } else if (grows || (node->primitive == Primitive::gather && i == 0)) {
         store = store || source.work > (loads ? 0 : cheap_formula);

@@ -38,6 +38,7 @@ struct Lowered {
   std::optional<Membership> member;
   int work = 0;  ///< arithmetic in `element`; an overestimate where subexpressions are shared
   int uses = 0;
+  int stencil_uses = 0;  ///< those by stencils, which compute a scalar once per tile
   bool stored = false;   ///< it has a temporary of its own
   bool operand = false;  ///< it leads, through views at most, to one contraction and nothing else
   bool narrow = false;   ///< it feeds or follows a contraction, so it is stored in the precision

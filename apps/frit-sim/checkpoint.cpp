@@ -1,0 +1,82 @@
+#include "checkpoint.hpp"
+
+namespace frit::sim {
+namespace {
+
+constexpr std::int64_t format_version = 1;
+
+/// The numbers that decide how a run goes on, and what its file holds. Their order is a part of the
+/// format.
+std::vector<double> fingerprint(const Scenario& scenario) {
+  const Problem& problem = scenario.problem;
+  const auto number = [](auto value) { return static_cast<double>(value); };
+  std::vector<double> numbers{number(problem.equation),
+                              number(problem.scheme),
+                              problem.size[0],
+                              problem.size[1],
+                              problem.courant.value_or(0),
+                              Law(problem).gravity(),
+                              problem.gamma,
+                              problem.manning,
+                              problem.rain,
+                              problem.dry_depth,
+                              number(scenario.grid.cells[0]),
+                              number(scenario.grid.cells[1]),
+                              scenario.records.end,
+                              scenario.records.interval,
+                              scenario.samples.interval,
+                              number(scenario.max_depth)};
+  for (const Boundary* side : {&problem.west, &problem.east, &problem.south, &problem.north}) {
+    numbers.push_back(number(side->kind));
+    for (const std::string& field : field_names(problem.equation)) {
+      numbers.push_back(number(side->values.count(field)));
+      if (side->values.contains(field)) numbers.push_back(side->values.at(field));
+    }
+  }
+  for (const Gauge& gauge : scenario.gauges)
+    numbers.insert(numbers.end(), {number(gauge.cell[0]), number(gauge.cell[1])});
+  return numbers;
+}
+
+}  // namespace
+
+void Checkpoint::save(const std::filesystem::path& path, const Scenario& scenario) const {
+  const Device host("reference");
+  NamedTensors arrays = fields;
+  arrays["version"] = tensor<std::int64_t>({format_version}, host);
+  arrays["scenario"] = tensor(fingerprint(scenario), host);
+  arrays["times"] = tensor<double>({clock.target, clock.tick, clock.rate}, host);
+  arrays["counts"] = tensor<std::int64_t>({clock.ticks_left, clock.steps, records, samples}, host);
+  save_arrays(path, arrays);
+}
+
+Checkpoint Checkpoint::load(const std::filesystem::path& path, const Scenario& scenario,
+                            DType precision) {
+  Checkpoint checkpoint{load_arrays(path, Device("reference"))};
+  const auto take = [&](const std::string& name, std::int64_t size) {
+    const auto entry = checkpoint.fields.extract(name);
+    if (!entry || (size != 0 && entry.mapped().size() != size))
+      reject("{} is no checkpoint of frit sim", path.string());
+    return entry.mapped();
+  };
+  if (const auto version = take("version", 1).item<std::int64_t>(); version != format_version) {
+    reject("{} has the format version {}, but this frit reads version {}", path.string(), version,
+           format_version);
+  }
+  if (take("scenario", 0).to_vector<double>() != fingerprint(scenario))
+    reject("{} is from another scenario, or from this one before it was changed", path.string());
+  const std::vector times = take("times", 3).to_vector<double>();
+  const std::vector counts = take("counts", 4).to_vector<std::int64_t>();
+  checkpoint.clock = {times[0], times[1], counts[0], counts[1], times[2]};
+  checkpoint.records = counts[2];
+  checkpoint.samples = counts[3];
+  for (const auto& [name, field] : checkpoint.fields) {
+    if (field.shape() != Shape{scenario.grid.cells[0], scenario.grid.cells[1]})
+      reject("{} is no checkpoint of frit sim", path.string());
+    if (name != "bed" && field.dtype() != precision)
+      reject("{} is from a run with --precision {}", path.string(), name_of(field.dtype()));
+  }
+  return checkpoint;
+}
+
+}  // namespace frit::sim

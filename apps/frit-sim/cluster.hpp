@@ -1,0 +1,31 @@
+#pragma once
+
+#include "network.hpp"
+
+namespace frit::sim {
+
+/// The processes of a run: those that mpirun started, or else this one.
+class Cluster {
+ public:
+  Cluster();
+  ~Cluster();
+  Cluster(const Cluster&) = delete;
+  Cluster& operator=(const Cluster&) = delete;
+
+  [[nodiscard]] bool is_root() const { return rank_ == 0; }
+  [[nodiscard]] int size() const { return size_; }
+
+  /// Cuts the grid into one block per process, with borders as short as they can be.
+  std::shared_ptr<Network> divide(const std::array<std::int64_t, 2>& cells, const Problem& problem);
+  /// On the root, the whole field of which each process gives its block.
+  [[nodiscard]] Tensor gather(const Tensor& block) const;
+  /// Ends the other processes, which may be waiting for this one.
+  void abandon(int status) const;
+
+ private:
+  int rank_ = 0, size_ = 1;
+  bool has_mpi_ = false;
+  std::vector<Block> blocks_;
+};
+
+}  // namespace frit::sim

@@ -1,0 +1,109 @@
+#include <CLI/CLI.hpp>
+#include <thread>
+
+#include "run.hpp"
+
+namespace frit::sim {
+namespace {
+
+enum Status : std::uint8_t { success, failure, bad_input };
+
+struct Arguments {
+  std::string scenario, output, device, precision = "f32";
+  int threads = 0;
+  double checkpoint_seconds = 600;
+  bool restart = false, fast_math = false, tune = false, json = false;
+};
+
+std::optional<Arguments> parse_arguments(int count, const char* const* words) {
+  Arguments to;
+  CLI::App app("Solves the shallow-water or Euler equations on a 2-D grid.", "frit sim");
+  app.add_option("SCENARIO", to.scenario, "A TOML file")->required()->type_name("");
+  app.add_option("-o,--output", to.output, "The NetCDF file")->required()->type_name("OUT.nc");
+  app.add_option("--device", to.device, "A name from `frit devices`; default: the best")
+      ->type_name("NAME");
+  app.add_option("--threads", to.threads, "CPU threads; default: every allowed core")
+      ->type_name("N");
+  app.add_option("--precision", to.precision, "Default: f32")->type_name("f32|f64");
+  app.add_flag("--fast-math", to.fast_math, "Allow approximate division and square roots");
+  app.add_flag("--tune", to.tune, "Time several tilings of each kernel; the outcome is cached");
+  app.add_option("--checkpoint-seconds", to.checkpoint_seconds,
+                 "Wall time between checkpoints; default: 600; 0 for none")
+      ->type_name("S");
+  app.add_flag("--restart", to.restart, "Go on from OUT.nc.checkpoint");
+  app.add_flag("--json", to.json, "Print the summary as JSON");
+  try {
+    app.parse(count, words);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    reject("{}; see frit sim --help", error.what());
+  }
+  if (to.precision != "f32" && to.precision != "f64")
+    reject("the solvers compute in f32 or f64, not in {}", to.precision);
+  if (!(to.checkpoint_seconds >= 0)) reject("--checkpoint-seconds must not be negative");
+  return to;
+}
+
+void simulate(const Arguments& arguments, Cluster& cluster) {
+  const Scenario scenario = read_scenario(arguments.scenario);
+  for (const std::filesystem::path& input : scenario.files) {
+    std::error_code absent;
+    if (equivalent(input, arguments.output, absent))
+      reject("the output would replace {}, which the run reads", input.string());
+  }
+  if (std::filesystem::is_directory(arguments.output))
+    reject("the output {} is a folder", arguments.output);
+  const RunOptions options{
+      {Device(arguments.device, arguments.threads), arguments.precision == "f32" ? f32 : f64,
+       arguments.fast_math, arguments.tune, scenario.max_depth},
+      arguments.output,
+      arguments.restart,
+      arguments.checkpoint_seconds};
+  const auto [steps, seconds] = run(scenario, options, cluster);
+  if (!cluster.is_root()) return;
+  const double rate =
+      static_cast<double>(steps * scenario.grid.cells[0] * scenario.grid.cells[1]) / seconds;
+  if (arguments.json) {
+    fmt::print(
+        "{{\"steps\": {}, \"seconds\": {}, \"updates_per_second\": {}, \"processes\": {}}}\n",
+        steps, seconds, rate, cluster.size());
+  } else {
+    fmt::print("{} step{} to the time {} in {:.3g} s on {}: {:.4g} million cell updates a second\n",
+               steps, steps == 1 ? "" : "s", scenario.records.end, seconds,
+               options.solver.device.name(), rate / 1e6);
+  }
+}
+
+int guarded(int count, const char* const* words, Cluster& cluster) {
+  try {
+    if (const std::optional<Arguments> arguments = parse_arguments(count, words))
+      simulate(*arguments, cluster);
+    return success;
+  } catch (const BlowUp& error) {
+    if (cluster.is_root()) fmt::print(stderr, "frit: {}\n", error.what());
+    return failure;
+  } catch (const std::exception& error) {
+    // Most errors meet every process, and then the root speaks for all and ends them.
+    if (!cluster.is_root()) std::this_thread::sleep_for(std::chrono::seconds(3));
+    const bool is_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
+    fmt::print(stderr, "frit: {}\n", is_memory ? "out of memory" : error.what());
+    const Status status = dynamic_cast<const InputError*>(&error) != nullptr ? bad_input : failure;
+    cluster.abandon(status);
+    return status;
+  }
+}
+
+}  // namespace
+}  // namespace frit::sim
+
+int main(int argc, char** argv) {
+  try {
+    frit::sim::Cluster cluster;
+    return frit::sim::guarded(argc, argv, cluster);
+  } catch (const frit::Error& error) {
+    fmt::print(stderr, "frit: {}\n", error.what());
+    return frit::sim::bad_input;
+  }
+}

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <netcdf.h>
+
+#include <filesystem>
+
+#include "problem.hpp"
+
+namespace frit::sim {
+
+class NetcdfFile {
+ public:
+  enum class Mode : std::uint8_t { read, change, create };
+
+  /// A new file is in the classic format, which stays readable if the process dies at any moment.
+  NetcdfFile(const std::filesystem::path& path, Mode mode) : path_(path) {
+    const int status =
+        mode == Mode::create
+            ? nc_create(absolute(path).c_str(), NC_64BIT_OFFSET, &id_)
+            : nc_open(absolute(path).c_str(), mode == Mode::read ? NC_NOWRITE : NC_WRITE, &id_);
+    if (status != NC_NOERR) reject("cannot open {}: {}", path.string(), nc_strerror(status));
+  }
+  ~NetcdfFile() { nc_close(id_); }
+  NetcdfFile(const NetcdfFile&) = delete;
+  NetcdfFile& operator=(const NetcdfFile&) = delete;
+
+  /// Calls a function of the library on this file.
+  template <class Function, class... Args>
+  void call(const Function& function, Args... args) const {
+    if (const int status = function(id_, args...); status != NC_NOERR)
+      throw Error(fmt::format("{}: {}", path_.string(), nc_strerror(status)));
+  }
+
+  [[nodiscard]] std::optional<int> find_variable(const std::string& name) const {
+    int variable = 0;
+    return nc_inq_varid(id_, name.c_str(), &variable) == NC_NOERR ? std::optional(variable)
+                                                                  : std::nullopt;
+  }
+
+  /// An attribute that is one number.
+  [[nodiscard]] std::optional<double> number(int variable, const char* name) const {
+    std::size_t length = 0;
+    double value = 0;
+    const bool found = nc_inq_attlen(id_, variable, name, &length) == NC_NOERR && length == 1 &&
+                       nc_get_att_double(id_, variable, name, &value) == NC_NOERR;
+    return found ? std::optional(value) : std::nullopt;
+  }
+
+ private:
+  std::filesystem::path path_;
+  int id_ = 0;
+};
+
+}  // namespace frit::sim

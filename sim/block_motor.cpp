@@ -1,0 +1,162 @@
+// A block is kept in five pieces, an interior and a frame, which are joined only where they are
+// read. So the interior can be computed before the ghost cells arrive, and nothing is copied.
+#include <frit/jit.hpp>
+
+#include "motor.hpp"
+
+namespace frit::sim {
+namespace {
+
+constexpr std::int64_t frame_width = 8;
+
+/// The fields of each piece: the interior, then west, east, south and north.
+using Pieces = std::vector<Fields>;
+/// By neighbour, the fields stacked.
+using Strips = std::map<Direction, Tensor>;
+
+/// A block that is too small for an interior is all frame.
+std::vector<Block> pieces_of(const Block& block) {
+  const auto [height, width] = block.extent;
+  constexpr std::int64_t f = frame_width;
+  if (std::min(height, width) < 3 * f) return {{{}, block.extent}};
+  return {{{f, f}, {height - 2 * f, width - 2 * f}},
+          {{f, 0}, {height - 2 * f, f}},
+          {{f, width - f}, {height - 2 * f, f}},
+          {{0, 0}, {f, width}},
+          {{height - f, 0}, {f, width}}};
+}
+
+/// A piece with `ghosts` cells around it, from planes that have `margin` around the block.
+Fields window(const Fields& planes, const Block& piece, int ghosts, int margin) {
+  const auto part = [&](Tensor plane) {
+    for (const int axis : {y_axis, x_axis}) {
+      const std::int64_t first = piece.first.at(axis) + margin - ghosts;
+      plane = slice(plane, axis, first, first + piece.extent.at(axis) + 2 * ghosts);
+    }
+    return plane;
+  };
+  return each(part, planes);
+}
+
+Fields joined(const Pieces& pieces) {
+  if (pieces.size() == 1) return pieces[0];
+  const auto join = [](const Tensor& interior, const Tensor& west, const Tensor& east,
+                       const Tensor& south, const Tensor& north) {
+    return concatenate({south, concatenate({west, interior, east}, x_axis), north}, y_axis);
+  };
+  return each(join, pieces[0], pieces[1], pieces[2], pieces[3], pieces[4]);
+}
+
+class BlockMotor final : public Motor {
+ public:
+  BlockMotor(const Setup& setup, const Fields& fields, Network& network)
+      : setup_(setup),
+        method_(method_of(setup.problem.scheme)),
+        network_(network),
+        places_(pieces_of(network.block)),
+        options_{.fast_math = setup.options.fast_math, .tune = setup.options.tune},
+        edges_([this](const Pieces& cells) { return edges(cells); }, options_),
+        advance_([this](const auto&... arguments) { return advance(arguments...); }, options_),
+        count_([this](const Fields& clock) { return step_for(clock).next_counts(); }, options_) {
+    for (const Block& place : places_) eval(pieces_.emplace_back(window(fields, place, 0, 0)));
+  }
+
+  void step(int first_axis) override {
+    const Fields clock{rate, counts, tick};
+    const Device& device = setup_.options.device;
+    Pieces cells = pieces_;
+    double fastest = 0;
+    for (int stage = 0; stage < method_.stages; ++stage) {
+      Strips strips = edges_(cells);
+      Network::Messages messages;
+      for (const auto& [direction, strip] : strips) {
+        messages[direction].resize(strip.size() * size_of(strip.dtype()));
+        strip.read(messages[direction].data(), strip.dtype());
+      }
+      network_.start_exchange(std::move(messages));
+      Pieces next;
+      if (places_.size() > 1) next = advance_(stage, first_axis, cells, pieces_, {}, clock);
+      for (const auto& [direction, bytes] : network_.finish_exchange()) {
+        Tensor& strip = strips.at(direction);
+        strip = tensor(bytes.data(), strip.size(), strip.shape(), strip.dtype(), device);
+      }
+      for (const Fields& piece : advance_(stage, first_axis, cells, pieces_, strips, clock))
+        next.push_back(piece);
+      cells = std::move(next);
+    }
+    for (Fields& piece : cells) {
+      fastest = std::max(fastest, piece.back().item<double>());
+      piece.pop_back();
+    }
+    pieces_ = std::move(cells);
+    counts = count_(clock);
+    rate = scalar_of(network_.largest(fastest), setup_.options);
+  }
+
+  [[nodiscard]] Fields fields() const override { return joined(pieces_); }
+
+ private:
+  [[nodiscard]] Step step_for(const Fields& clock) const {
+    return {setup_.problem, setup_.spacing, clock[0], clock[1], clock[2]};
+  }
+
+  /// The conserved fields and the bed.
+  [[nodiscard]] Fields operands(const Pieces& cells) const {
+    Fields whole = joined(cells);
+    whole.resize(field_names(setup_.problem.equation).size());
+    if (setup_.bed) whole.push_back(*setup_.bed);
+    return whole;
+  }
+
+  [[nodiscard]] Strips edges(const Pieces& cells) const {
+    Strips strips;
+    for (const Direction& direction : network_.neighbours) {
+      strips[direction] = stack(
+          each([&](const Tensor& plane) { return edge_towards(plane, direction, method_.ghosts); },
+               operands(cells)));
+    }
+    return strips;
+  }
+
+  /// The interior without strips, and the frame with them. In the last stage each piece's fastest
+  /// wave follows its fields.
+  [[nodiscard]] Pieces advance(int stage, int first_axis, const Pieces& cells, const Pieces& start,
+                               const Strips& strips, const Fields& clock) const {
+    Fields whole = operands(cells);
+    for (int field = 0; !strips.empty() && field < std::ssize(whole); ++field) {
+      Received received;
+      for (const auto& [direction, strip] : strips)
+        received[direction] = squeeze(slice(strip, 0, field, field + 1), 0);
+      whole[field] = with_ghosts(setup_.problem, field, whole[field], received);
+    }
+    const Step step = step_for(clock);
+    Pieces results;
+    for (int piece = 0; piece < std::ssize(places_); ++piece) {
+      if (strips.empty() != (piece == 0 && places_.size() > 1)) continue;
+      const Fields around =
+          window(whole, places_[piece], method_.ghosts, strips.empty() ? 0 : method_.ghosts);
+      Fields& next = results.emplace_back(step.stage(stage, first_axis, around, start[piece]));
+      if (stage + 1 == method_.stages)
+        next.push_back(max(wave_rates(setup_.problem, setup_.spacing, next)));
+    }
+    return results;
+  }
+
+  const Setup& setup_;
+  const Method& method_;
+  Network& network_;
+  std::vector<Block> places_;
+  Pieces pieces_;
+  JitOptions options_;
+  Jit<Strips(const Pieces&)> edges_;
+  Jit<Pieces(int, int, const Pieces&, const Pieces&, const Strips&, const Fields&)> advance_;
+  Jit<Tensor(const Fields&)> count_;
+};
+
+}  // namespace
+
+std::unique_ptr<Motor> block_motor(const Setup& setup, const Fields& fields, Network& network) {
+  return std::make_unique<BlockMotor>(setup, fields, network);
+}
+
+}  // namespace frit::sim

@@ -1,0 +1,87 @@
+// One Euler stage of the central-upwind scheme of Kurganov and Petrova. The bed enters through the
+// hydrostatic reconstruction of Audusse and others, which keeps a lake at rest even at its shore.
+// Depths stay positive because no cell gives more than it holds, as in Bollermann's draining time.
+#include "schemes.hpp"
+
+namespace frit::sim {
+namespace {
+
+constexpr double steepness = 1.3;
+
+/// What happens along one axis, for the cells inside and one ring of ghosts.
+struct Crossing {
+  Fields carried;  ///< across the faces
+  Tensor force;    ///< against the momentum along the axis, in the cells
+};
+
+Crossing crossing(const Stage& stage, const Fields& primitive, int axis) {
+  const Law& law = stage.law;
+  const Fields state = trim(facing(primitive, axis), 1 - axis, 2);
+  const Fields middle = trim(state, axis, 1);
+  const Fields slopes =
+      each([&](const Tensor& plane) { return half_slope(jump(plane, axis), axis, steepness / 2); },
+           state);
+  Fields a = left(each(std::plus(), middle, slopes), axis);
+  Fields b = right(each(std::minus(), middle, slopes), axis);
+  if (!stage.bed) {
+    const HllFlux flux(law, a, b, outer_fan(law, a, b));
+    return {flux.carried, jump(flux.pressure, axis)};
+  }
+  // Only differences of the bed appear, so a thin film on high ground keeps its digits.
+  const Tensor rise = jump(trim(*stage.bed, 1 - axis, 2), axis);
+  // Slopes that take more than half a jump each can cross, and raise a step that faces downhill.
+  // A film that is thinner than the step would be trapped behind it, and speed up for ever.
+  const Tensor is_film = middle[0] < maximum(abs(left(rise, axis)), abs(right(rise, axis)));
+  const Tensor reach = where(is_film, 0.5, full({}, steepness / 2, rise.dtype(), rise.device()));
+  const Tensor surface_slope = half_slope(jump(state[0], axis) + rise, axis, reach);
+  const Tensor bed_slope = surface_slope - slopes[0];
+  const Tensor step = trim(rise, axis, 1) - (left(bed_slope, axis) + right(bed_slope, axis));
+  a[0] = maximum(a[0] - maximum(step, 0), 0);
+  b[0] = maximum(b[0] + minimum(step, 0), 0);
+  const HllFlux flux(law, a, b, outer_fan(law, a, b));
+  return {flux.carried, right(flux.pressure - law.pressure(a), axis) -
+                            left(flux.pressure - law.pressure(b), axis) +
+                            trim(2 * law.gravity() * middle[0] * surface_slope, axis, 1)};
+}
+
+/// The share of its momentum that a cell keeps, from an implicit step of Manning's law.
+Tensor after_friction(const Stage& stage, const Fields& cells) {
+  const Problem& problem = stage.problem;
+  const Tensor depth = maximum(cells[0], problem.dry_depth);
+  const Tensor discharge = sqrt(cells[1] * cells[1] + cells[2] * cells[2]);
+  const Tensor drag = 4 * stage.law.gravity() * problem.manning * problem.manning * stage.dt;
+  return 2 / (1 + sqrt(1 + drag * discharge * exp(-7.0 / 3 * log(depth))));
+}
+
+}  // namespace
+
+Fields kurganov_petrova(const Stage& stage) {
+  const Fields primitive = stage.law.primitive(stage.cells);
+  const std::array crossings{crossing(stage, primitive, y_axis),
+                             crossing(stage, primitive, x_axis)};
+  const auto outflow = [&](int axis) {
+    const Tensor& flow = crossings.at(axis).carried[0];
+    return stage.ratio(axis) * (maximum(right(flow, axis), 0) - minimum(left(flow, axis), 0));
+  };
+  const Tensor depth = trim(stage.cells[0], 2), wanted = outflow(x_axis) + outflow(y_axis);
+  const Tensor granted = where(wanted > depth, depth / wanted, 1);
+
+  Fields cells = trim(stage.cells, 3);
+  for (const int axis : {x_axis, y_axis}) {
+    const Fields carried = trim(crossings.at(axis).carried, 1);
+    const Tensor shares = trim(granted, 1 - axis, 1);
+    const Tensor share = where(carried[0] > 0, left(shares, axis), right(shares, axis));
+    Fields losses = each([&](const Tensor& flux) { return jump(share * flux, axis); }, carried);
+    losses[1] = losses[1] + trim(crossings.at(axis).force, 1);
+    cells = each(
+        [&](const Tensor& cell, const Tensor& loss) { return cell + -stage.ratio(axis) * loss; },
+        cells, facing(losses, axis));
+  }
+  cells[0] = maximum(cells[0], 0);  // a drained cell is off by a rounding error
+  if (stage.problem.rain != 0) cells[0] = cells[0] + stage.problem.rain * stage.dt;
+  Tensor kept = minimum(cells[0] * (1 / stage.problem.dry_depth), 1);
+  if (stage.problem.manning != 0) kept = kept * after_friction(stage, cells);
+  return {cells[0], cells[1] * kept, cells[2] * kept};
+}
+
+}  // namespace frit::sim

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "network.hpp"
+
+namespace frit::sim {
+
+/// The time to go is counted in whole ticks, so a run ends exactly on time in any precision.
+constexpr std::int64_t ticks_per_leg = std::int64_t{1} << 52;
+
+/// A time step, as tensor code on any rectangle of cells. A cell's arithmetic does not depend on
+/// the rectangle, so every way to cut up a grid gives the same bits.
+class Step {
+ public:
+  /// `rate` is the fastest wave in cells per unit of time, `counts` holds the ticks to go and the
+  /// steps so far, and `tick` is the length of a tick.
+  Step(const Problem& problem, const std::array<double, 2>& spacing, const Tensor& rate,
+       const Tensor& counts, const Tensor& tick);
+
+  /// The fields after a stage. `cells` and the bed behind them have ghosts; `start` is from before
+  /// the step, with the maximum depth behind it if that is kept.
+  [[nodiscard]] Fields stage(int number, int first_axis, Fields cells, const Fields& start) const;
+  [[nodiscard]] Tensor next_counts() const;
+
+ private:
+  const Problem& problem_;
+  std::array<double, 2> spacing_;
+  Tensor counts_, ticks_, dt_;
+};
+
+/// Each cell's fastest wave in cells per unit of time; infinite where it is not physical.
+Tensor wave_rates(const Problem& problem, const std::array<double, 2>& spacing,
+                  const Fields& cells);
+
+}  // namespace frit::sim

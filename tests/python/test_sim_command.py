@@ -1,0 +1,243 @@
+"""frit sim: its files, its refusals, restarts and MPI."""
+
+import re
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import netCDF4
+import numpy as np
+import pytest
+import xarray
+from PIL import Image
+
+from harness import PROGRAM, ROOT, frit, refusal
+from simulation import centres, read, scenario, solve
+
+EXAMPLES = ROOT / "examples/scenarios"
+BASIN = """\
+equation = "shallow-water"
+scheme = "kp07"
+end_time = 1.0
+initial = { bed = "ground.asc", surface = 2.5 }
+output = { max_depth = true }
+"""
+GROUND = """\
+ncols 4
+nrows 3
+xllcorner 100
+yllcorner 200
+cellsize 10
+NODATA_value -9999
+1 2 3 4
+0 1 2 3
+0 0 1 0.5
+"""
+BED = np.array([[0, 0, 1, 0.5], [0, 1, 2, 3], [1, 2, 3, 4]])
+
+
+def basin(folder, text=BASIN, ground=GROUND):
+    (folder / "ground.asc").write_bytes(ground.encode())
+    (folder / "basin.toml").write_bytes(text.encode())
+    return folder / "basin.toml"
+
+
+def refused(path, *flags):
+    return refusal("sim", path, "-o", path.with_suffix(".nc"), "--device", "cpu", *flags)
+
+
+def assert_same_bits(actual, expected):
+    assert actual.keys() == expected.keys()
+    for name, values in expected.items():
+        assert actual[name].tobytes() == values.tobytes() or name == "gauge_name", name
+
+
+def test_the_output_is_cf_with_gauges_a_depth_map_and_pictures(tmp_path):
+    solve(Path(shutil.copy(EXAMPLES / "dam_break.toml", tmp_path)))
+    output = tmp_path / "dam_break.nc"
+    with xarray.open_dataset(output, decode_times=False) as data:
+        assert data.h.dims == ("time", "y", "x") and list(data.time) == [0, 1, 2, 3, 4]
+        assert list(data.gauge_name) == ["shore"]
+        at_gauge = data.h.sel(x=data.gauge_x[0], y=data.gauge_y[0])
+        assert np.array_equal(data.gauge_h[0, ::25], at_gauge) and at_gauge.max() > 0.6
+        assert (data.max_depth >= data.h.max("time")).all()
+        assert (
+            0.6
+            < data.max_depth.sel(x=data.gauge_x[0], y=data.gauge_y[0])
+            < 1.05 * data.gauge_h.max()
+        )
+    with xarray.open_dataset(output) as data:
+        assert data.time[-1] - data.time[0] == np.timedelta64(4, "s")
+    picture = np.asarray(Image.open(tmp_path / "dam_break_0000.png")).sum(2)
+    assert picture.shape == (200, 320) and picture[100, 96] > picture[0, 0]
+    checker = [Path(sys.executable).with_name("compliance-checker"), "-t", "cf:1.8", "-c", "strict"]
+    report = subprocess.run([*checker, output], capture_output=True, text=True)
+    assert report.returncode == 0, report.stdout + report.stderr
+
+
+@pytest.mark.parametrize("name", ["kelvin_helmholtz", "rayleigh_taylor", "shock_bubble"])
+def test_the_examples_run(tmp_path, name):
+    text = re.sub(r"cells = \[.*?]", "cells = [48, 40]", (EXAMPLES / f"{name}.toml").read_text())
+    (tmp_path / "small.toml").write_text(text)
+    density = solve(tmp_path / "small.toml")["rho"]
+    assert density.min() > 0 and np.abs(density[-1] - density[0]).max() > 0.3
+
+
+def untidy(text):
+    shouted = re.sub(r"\S+", lambda word: word[0] if ".asc" in word[0] else word[0].upper(), text)
+    return "\ufeff" + shouted.replace(" ", " \t ").replace("\n", "  \r\n\r\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "ground"),
+    [
+        (BASIN, GROUND),
+        (untidy(BASIN), untidy(GROUND)),
+        (BASIN, GROUND.replace("corner 100", "center 105").replace("corner 200", "center 205")),
+        (BASIN.replace("surface", "no_data_bed = 4, surface"), GROUND.replace("3 4", "3 -9999")),
+    ],
+    ids=["clean", "untidy", "centres", "gap"],
+)
+def test_an_esri_raster_gives_the_grid_and_the_bed(tmp_path, text, ground):
+    result = solve(basin(tmp_path, text, ground))
+    assert list(result["x"]) == [105, 115, 125, 135] and list(result["y"]) == [205, 215, 225]
+    assert np.array_equal(result["bed"], BED)
+    assert result["h"][-1] == pytest.approx(np.maximum(2.5 - BED, 0))
+
+
+def test_netcdf_is_read_packed_transposed_and_from_the_north(tmp_path):
+    with netCDF4.Dataset(tmp_path / "ground.nc", "w") as file:
+        for name, values in (("x", [105, 115, 125, 135]), ("y", [225, 215, 205])):
+            file.createDimension(name, len(values))
+            file.createVariable(name, "f8", (name,))[:] = values
+        height = file.createVariable("Band1", "i2", ("x", "y"), zlib=True)
+        height.scale_factor, height.add_offset = 0.5, -3.0
+        height[:] = BED[::-1].T
+    result = solve(basin(tmp_path, BASIN.replace("ground.asc", "ground.nc")))
+    assert np.array_equal(result["bed"], BED) and list(result["y"]) == [205, 215, 225]
+    again = solve(scenario(tmp_path, end_time=1.0, initial={"file": "basin.nc"}))
+    assert np.array_equal(again["h"][0], result["h"][-1]) and np.array_equal(again["bed"], BED)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("end_time", "endtme", "line 3: there is no key 'endtme' here; did you mean 'end_time'"),
+        (
+            "max_depth",
+            "max_dept",
+            "line 5: there is no key 'max_dept' here; did you mean 'max_depth'",
+        ),
+        ('"kp07"', '"kp7"', "line 2: 'scheme' cannot be 'kp7'; did you mean 'kp07'"),
+        ("end_time = 1.0", "", "'end_time' is missing"),
+        ("1.0", "-1", "line 3: 'end_time' must be positive"),
+        ("1.0", "1,0", "line 3"),
+        ("1.0", "1\nversion = 2", "needs a newer frit"),
+        ("1.0", "1\ncourant = 0.9", "at most 0.5"),
+        ("1.0", '1\nboundary = { west = "periodic" }', "must both be periodic"),
+        ("1.0", '1\nboundary = { west = "inflow" }', "an inflow needs values"),
+        ("1.0", "1\ngrid = { cells = [3, 4] }", "has 4 cells along x and 3 along y"),
+        ("1.0", "1\ngrid = { size = [4, 3] }", "runs from 200 to 230 along y"),
+        ('"kp07"', '"hll2"', "hll2 cannot handle an uneven bed; use kp07"),
+        ('"kp07"', '"waf"\nrain = 1e-5', "waf cannot handle rain"),
+        ("surface = 2.5", "h = -1", "not physical in cell x = 0, y = 0 (h = -1"),
+        ("surface = 2.5", "hu = 1", "lacks 'h'"),
+        ("ground.asc", "absent.asc", "cannot read"),
+        ("max_depth = true", "gauges = [{ x = 0, y = 210 }]", "lies outside the grid"),
+        ("3 4\n", "3 -9999\n", "no value in cell x = 3, y = 2; set initial.no_data_bed"),
+        ("0.5", "0,5", "line 9: '0,5' is not a number"),
+        ("0.5", "", "has 11 values, but its header says 3 rows of 4"),
+    ],
+)
+def test_bad_scenarios_are_refused(tmp_path, old, new, message):
+    path = basin(tmp_path, BASIN.replace(old, new), GROUND.replace(old, new))
+    assert message in refused(path)
+    assert not path.with_suffix(".nc").exists()
+
+
+def test_a_scheme_refuses_dry_cells_and_the_other_equation(tmp_path):
+    keys = {"scheme": "lxf", "end_time": 1.0, "grid": {"cells": [8, 8], "size": [1, 1]}}
+    dry = scenario(tmp_path, initial={"preset": "dam-break", "downstream": 0}, **keys)
+    assert "lxf cannot handle a dry cell x = 4, y = 0" in refused(dry)
+    gas = scenario(tmp_path, equation="euler", initial={"preset": "shock-bubble"}, **keys)
+    assert "lxf cannot solve the Euler equations" in refused(gas)
+
+
+def test_a_blow_up_names_the_step_and_the_cell_and_keeps_the_output(tmp_path):
+    h = np.ones((8, 64))
+    h[5, 40] = 1e19  # its pressure overflows f32
+    path = scenario(tmp_path, {"h": h}, scheme="lxf", size=[1, 1], end_time=1e-6)
+    message = frit("sim", path, "-o", tmp_path / "out.nc", "--device", "cpu", status=1).stderr
+    assert re.search(r"blew up in step 1, at the time \S+, in cell x = 40, y = 4 ", message), (
+        message
+    )
+    assert np.array_equal(read(tmp_path / "out.nc")["h"], h[None].astype(np.float32))
+
+
+def flood(folder, cells, end_time):
+    """Every kind of boundary but the periodic one, over ground that is partly dry."""
+    x, y = np.meshgrid(centres(cells[0], 10), centres(cells[1], 8))
+    bed = 0.5 * np.sin(x) * np.cos(y)
+    boundary = {"west": {"kind": "inflow", "h": 1.0, "hu": 0.5}, "north": "outflow"}
+    output = {"interval": end_time / 7, "max_depth": True, "gauges": [{"x": 7, "y": 6}]}
+    keys = {"end_time": end_time, "manning": 0.02, "rain": 1e-4, "boundary": boundary}
+    arrays = {"h": np.maximum(0.2 - bed, 0), "bed": bed}
+    return scenario(folder, arrays, size=[10, 8], output=output, **keys)
+
+
+def test_a_restart_after_a_kill_gives_the_same_bits(tmp_path):
+    path = flood(tmp_path, (101, 75), 6.0)
+    expected = solve(path)
+    output, checkpoint = tmp_path / "killed.nc", tmp_path / "killed.nc.checkpoint"
+    command = ["sim", path, "-o", output, "--device", "cpu", "--checkpoint-seconds", "0.001"]
+    for flags in ([], ["--restart"]):
+        before = checkpoint.exists() and checkpoint.stat().st_mtime_ns
+        with subprocess.Popen([PROGRAM, *command, *flags]) as process:
+            while process.poll() is None and before == (
+                checkpoint.exists() and checkpoint.stat().st_mtime_ns
+            ):
+                time.sleep(0.005)
+            time.sleep(0.03)
+            process.kill()
+        assert len(read(output)["time"]) < len(expected["time"])
+    assert "pass --restart" in refusal(*command)
+    assert "--precision f32" in refusal(*command, "--restart", "--precision", "f64")
+    frit(*command, "--restart")
+    assert_same_bits(read(output), expected)
+    assert "no checkpoint" in refusal(*command, "--restart")
+
+
+def test_a_checkpoint_of_version_1_opens(tmp_path):
+    path = basin(tmp_path, BASIN.replace("surface = 2.5", "h = 1").replace("1.0", "20.0"))
+    expected = solve(path)
+    shutil.copy(ROOT / "tests/data/checkpoint_version_1.npz", tmp_path / "basin.nc.checkpoint")
+    assert solve(path, "--restart")["h"] == pytest.approx(expected["h"], rel=1e-5)
+
+
+def eddies(folder):
+    keys = {"equation": "euler", "scheme": "hll2", "gravity": 0.1, "boundary": "periodic"}
+    grid = {"cells": [57, 51], "size": [1, 1]}
+    return scenario(folder, end_time=0.3, grid=grid, initial={"preset": "kelvin-helmholtz"}, **keys)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda folder: flood(folder, (67, 53), 0.5),
+        eddies,
+        lambda folder: flood(folder, (9, 21), 2.0),
+    ],
+    ids=["flood", "eddies", "tiny"],
+)
+def test_any_number_of_processes_gives_the_same_bits(tmp_path, make):
+    path = make(tmp_path)
+    expected = solve(path)
+    for processes in (2, 4):
+        output = tmp_path / f"{processes}.nc"
+        launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+        launcher += ["--mca", "btl", "self,vader", "--mca", "mpi_yield_when_idle", "1"]
+        command = [PROGRAM, "sim", path, "-o", output, "--device", "cpu", "--threads", "1"]
+        subprocess.run([*launcher, "-n", str(processes), *command], check=True, timeout=600)
+        assert_same_bits(read(output), expected)
