@@ -20,7 +20,7 @@ std::string assemble(const Functions& functions, const Target& target, bool fast
   for (const ir::Function* function : functions) {
     const bool approximates = fast_math || function->narrow_results;
     const auto expand = [&](const ir::Expr& expr) {
-      const bool is_native = approximates && expr->op == ir::Op::exp && expr->dtype == f32;
+      const bool is_native = fast_math && expr->op == ir::Op::exp && expr->dtype == f32;
       return is_native ? expr : kernel::expand_elementary(expr, target.has_f64);
     };
     shaders.push_back(emit::spirv::translate(kernel::gpu::scalarize(*function, expand, true),

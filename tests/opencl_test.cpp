@@ -370,6 +370,14 @@ TEST_P(OpenCl, AMissingTypeIsNamed) {
   EXPECT_PRED_FORMAT2(IsSubstring, "needs f64", refusal_of([&] { cl::Program(context, module); }));
 }
 
+TEST(OpenClTargets, RunWhereTheirLimitsAreMet) {
+  const Target target = target_named("opencl-b256-k32");
+  EXPECT_TRUE(can_run(target, "opencl") && can_run(target, "opencl-b128-k32"));
+  EXPECT_FALSE(can_run(target, "opencl-b256-k48") || can_run(target, "vulkan"));
+  EXPECT_PRED_FORMAT2(IsSubstring, "unknown target",
+                      refusal_of([] { target_named("opencl-b7-k32"); }));
+}
+
 FRIT_TEST_ON(OpenCl, devices_of("opencl"));
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(OpenCl);
 

@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "support/driver_target.hpp"
 #include "support/error.hpp"
-#include "support/vulkan_target.hpp"
 
 namespace frit {
 
@@ -63,7 +63,7 @@ Target target_named(std::string_view name) {
        .exact_division = false,
        .loop_trips = old_lavapipe_trips},
   };
-  if (const std::optional<Target> target = parse_vulkan_name(name)) return *target;
+  if (const std::optional<Target> target = parse_driver_name(name)) return *target;
   std::string known;
   for (const Target& target : targets) {
     if (target.name == name) return target;
@@ -77,7 +77,8 @@ bool can_run(const Target& processor, std::string_view compiled) {
   if (own == compiled) return true;
   if (processor.family == Family::cpu)
     return compiled == "portable" || (own == "x86-64-v4" && compiled == "x86-64-v3");
-  if (processor.family == Family::vulkan) return compiled == "vulkan";
+  if (processor.family == Family::opencl || processor.family == Family::vulkan)
+    return driver_runs(processor, compiled);
   // A GPU runs the code of an earlier one of its generation, which the last digit tells apart.
   return processor.family == Family::cuda && own.size() == compiled.size() &&
          own.starts_with(compiled.substr(0, own.size() - 1)) && compiled < own;

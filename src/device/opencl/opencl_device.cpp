@@ -154,10 +154,10 @@ class QueueDevice final : public Device {
         query<cl_context>(driver().GetEventInfo, handle, CL_EVENT_CONTEXT) != context_.handle()) {
       return event.wait();
     }
-    // Work that its queue still holds back would never end.
+    // Work that its queue still holds back would never end. A queue that is gone holds none.
     if (auto* other =
             query<cl_command_queue>(driver().GetEventInfo, handle, CL_EVENT_COMMAND_QUEUE))
-      check(driver().Flush(other), "start work");
+      driver().Flush(other);
     check(driver().EnqueueBarrierWithWaitList(queue(), 1, &handle, nullptr), "wait for an event");
   }
 

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
+#include "support/driver_target.hpp"
 #include "support/error.hpp"
 
 namespace frit::device::opencl {
 namespace {
 
 /// Drivers allow more, but not for a kernel that uses many registers.
-constexpr std::int64_t largest_block = 256;
+constexpr int largest_block = 256;
 /// The offset of any element of an image fits 32 bits.
 constexpr std::size_t largest_image_side = 16384;
 
@@ -64,7 +65,8 @@ Processor::Processor(cl_device_id device) : id(device), target(target_named("ope
   target.cores = static_cast<int>(info(cl_uint(), CL_DEVICE_MAX_COMPUTE_UNITS));
   target.shared_bytes = bytes(CL_DEVICE_LOCAL_MEM_SIZE);
   target.block_threads =
-      static_cast<int>(std::min<std::size_t>(size(CL_DEVICE_MAX_WORK_GROUP_SIZE), largest_block));
+      size(CL_DEVICE_MAX_WORK_GROUP_SIZE) >= largest_block ? largest_block : least.block_threads;
+  target.name = driver_name(target);
   target.has_f64 = has("cl_khr_fp64");
   target.image_side = 0;
   if (info(cl_bool(), CL_DEVICE_IMAGE_SUPPORT) != CL_FALSE) {
@@ -99,7 +101,7 @@ Processor::Processor(cl_device_id device) : id(device), target(target_named("ope
     defect = fmt::format("{} has {}, and frit needs 1.2", name, version);
   } else if (text(CL_DEVICE_PROFILE) != "FULL_PROFILE" && !has("cles_khr_int64")) {
     defect = name + " has no 64-bit integers";
-  } else if (target.block_threads < least.block_threads ||
+  } else if (size(CL_DEVICE_MAX_WORK_GROUP_SIZE) < std::size_t(least.block_threads) ||
              target.shared_bytes < least.shared_bytes) {
     defect = fmt::format("{} has no blocks of {} threads with {} bytes of local memory", name,
                          least.block_threads, least.shared_bytes);

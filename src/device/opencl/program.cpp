@@ -100,16 +100,19 @@ void Program::build_generated(std::string_view source) {
     }
     entries_[entry.name] = entry;
   }
+  // Oclgrind cannot run the rotations that its optimiser makes of shifts.
+  const bool is_plain = processor.description.starts_with("Oclgrind") &&
+                        source.find(" << ") != std::string_view::npos;
+  const std::string options = processor.options + (is_plain ? " -cl-opt-disable" : "");
   const auto compile = [&] {
-    if (const auto reason = build(source, false, processor.options))
+    if (const auto reason = build(source, false, options))
       fail("{} could not compile the kernels: {}", processor.description, *reason);
   };
-  const std::string stored =
-      cached(Digest().add(processor.identity).add(processor.options).add(source), [&] {
-        compile();
-        return binary();
-      });
-  if (!handle_ && build(stored, true, processor.options)) compile();
+  const std::string stored = cached(Digest().add(processor.identity).add(options).add(source), [&] {
+    compile();
+    return binary();
+  });
+  if (!handle_ && build(stored, true, options)) compile();
 }
 
 std::string Program::binary() const {

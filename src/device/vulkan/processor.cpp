@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "support/driver_target.hpp"
 #include "support/error.hpp"
 #include "support/parallel.hpp"
-#include "support/vulkan_target.hpp"
 
 namespace frit::device::vulkan {
 namespace {
@@ -202,7 +202,7 @@ Processor::Processor(VkPhysicalDevice device) : handle(device), target(target_na
   describe_subgroups(*this, features, limits);
   target.matrix_side = matrix_side(*this, features);
   if (target.matrix_side == 0) extensions.erase(matrix_extension);
-  target.name = vulkan_name(target);
+  target.name = driver_name(target);
 
   description =
       fmt::format("{} ({}){}{}{}", name, std::string(limits.v12.driverInfo),
