@@ -16,6 +16,8 @@ const Backend& backend_for(const Target& target) {
     case Family::cuda: return cuda_backend();
     case Family::opencl: return opencl_backend();
     case Family::vulkan: return vulkan_backend();
+    case Family::amd:
+    case Family::hip: return amd_backend();
     default: refuse("'{}' has no kernels: it interprets the graph", target.name);
   }
 }

@@ -7,6 +7,7 @@ namespace frit {
 /// Backend::prepare for any GPU.
 void prepare_for_gpu(ir::Program& program, const Target& target);
 
+const Backend& amd_backend();
 const Backend& opencl_backend();
 const Backend& vulkan_backend();
 

@@ -35,22 +35,28 @@ DLDevice dlpack_device(const Device& device) {
   const std::string name = device.name();
   if (api::Access::backend(device)->is_host()) return {kDLCPU, 0};
   // Addresses on other GPUs mean something to frit alone.
-  return {name.starts_with("cuda") ? kDLCUDA : kDLExtDev,
+  return {name.starts_with("cuda")  ? kDLCUDA
+          : name.starts_with("hip") ? kDLROCM
+                                    : kDLExtDev,
           std::stoi(name.substr(name.find(':') + 1))};
 }
 
 Device device_for(DLDevice place, const std::optional<Device>& chosen) {
   if (place.device_type == kDLExtDev && chosen && dlpack_device(*chosen).device_type == kDLExtDev)
     return *chosen;
-  const bool on_gpu = place.device_type == kDLCUDA;
-  if (!on_gpu && place.device_type != kDLCPU && place.device_type != kDLCUDAHost) {
-    refuse("from_dlpack: the device type {} is neither the CPU nor CUDA",
+  const bool on_gpu = place.device_type == kDLCUDA || place.device_type == kDLROCM;
+  if (!on_gpu && place.device_type != kDLCPU && place.device_type != kDLCUDAHost &&
+      place.device_type != kDLROCMHost) {
+    refuse("from_dlpack: the device type {} is not the CPU, CUDA or ROCm",
            static_cast<int>(place.device_type));
   }
-  if (!chosen) return Device(on_gpu ? fmt::format("cuda:{}", place.device_id) : "cpu");
-  if (on_gpu && chosen->name() != fmt::format("cuda:{}", place.device_id)) {
-    refuse("from_dlpack: the memory is on cuda:{}, not on {}", place.device_id, chosen->name());
-  }
+  const std::string home =
+      !on_gpu
+          ? "cpu"
+          : fmt::format("{}:{}", place.device_type == kDLCUDA ? "cuda" : "hip", place.device_id);
+  if (!chosen) return Device(home);
+  if (on_gpu && chosen->name() != home)
+    refuse("from_dlpack: the memory is on {}, not on {}", home, chosen->name());
   return *chosen;
 }
 

@@ -5,8 +5,10 @@
 #include <map>
 #include <mutex>
 
+#include "device/amd/amd_device.hpp"
 #include "device/cpu/cpu_device.hpp"
 #include "device/cuda/cuda_device.hpp"
+#include "device/hip/hip_device.hpp"
 #include "device/opencl/opencl_device.hpp"
 #include "device/vulkan/vulkan_device.hpp"
 #include "support/environment.hpp"
@@ -59,6 +61,8 @@ const std::vector<Kind>& kinds() {
        [] { return has_gpu_node() && opencl::has_gpu(); }},
       {"cpu", false, [] { return std::vector{open_cpu(0, default_threads())->description()}; },
        open_cpu},
+      {"hip", true, hip::list_gpus, [](int index, int) { return hip::open_gpu(index); }},
+      {"amd", true, amd::list_gpus, [](int index, int) { return amd::open_gpu(index); }},
       {"reference", false, [] { return std::vector{open_reference(0, 0)->description()}; },
        open_reference},
   };

@@ -1,10 +1,7 @@
-#include <sys/stat.h>
-
 #include "emit/cpu_source.hpp"
-#include "support/cache.hpp"
+#include "emit/spawned_compiler.hpp"
 #include "support/environment.hpp"
 #include "support/error.hpp"
-#include "support/file.hpp"
 #include "support/process.hpp"
 
 namespace frit::emit {
@@ -66,26 +63,7 @@ std::string build_cpu(const std::string& source, const Target& target, bool fast
   std::vector<std::string> command = cpu_compiler_command(target, fast_math);
   // A user's function must not lose to one of the same name in the C library.
   command.insert(command.end(), {"-pipe", "-shared", "-nostartfiles", "-Wl,-Bsymbolic"});
-  struct stat compiler {};
-  stat(command[0].c_str(), &compiler);
-  Digest key;
-  key.add(compiler.st_size).add(compiler.st_mtime).add(target.name).add(source);
-  for (const std::string& argument : command) key.add(argument);
-  return cached(key, [&] {
-    const TemporaryFolder folder;
-    const std::string input = folder.path() + "/kernels.c";
-    const std::string output = folder.path() + "/kernels.so";
-    const std::string log = folder.path() + "/log";
-    write_file(input, source);
-    command.insert(command.end(), {input, "-o", output, "-lm"});
-    const bool succeeded = run_program(command, log).value_or(true);
-    const std::optional<std::string> binary = try_read_file(output);
-    constexpr std::size_t longest_report = 2000;
-    if (!succeeded || !binary)
-      fail("{} failed to compile the kernels:\n{}", command[0],
-           try_read_file(log).value_or("").substr(0, longest_report));
-    return *binary;
-  });
+  return spawn_compiler(command, "kernels.c", source, target, {"-lm"});
 }
 
 }  // namespace frit::emit

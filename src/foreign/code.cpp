@@ -4,8 +4,10 @@
 #include <array>
 #include <cctype>
 
+#include "device/amd/code_object.hpp"
 #include "emit/cpu_source.hpp"
 #include "emit/cuda/cuda.hpp"
+#include "emit/hip/hip.hpp"
 #include "support/cache.hpp"
 #include "support/error.hpp"
 #include "support/opencl_format.hpp"
@@ -81,6 +83,13 @@ std::string opencl_entry(const std::string& name, const ArgumentTypes& types) {
   return to_string(entry);
 }
 
+Binary amd_binary(std::string bytes, const std::string& name, const Target& target) {
+  const device::amd::CodeObject code(bytes, target.name);
+  std::set<std::string_view> symbols;
+  for (const device::amd::KernelInfo& kernel : code.kernels) symbols.insert(kernel.name);
+  return {std::move(bytes), choose_entry(symbols, name)};
+}
+
 }  // namespace
 
 Code::Code(std::string_view code, std::string name, const Defines& defines, Target target)
@@ -115,6 +124,7 @@ Code::Code(std::string_view code, std::string name, const Defines& defines, Targ
 Binary Code::build(const std::optional<ArgumentTypes>& types) const {
   if (target_.family == Family::opencl)
     return {opencl_format::users_module(text_, ""), types ? opencl_entry(name_, *types) : name_};
+  if (!is_source_ && is_amd(target_.family)) return amd_binary(text_, name_, target_);
   if (!is_source_) return {text_, find_entry(text_, name_)};
   try {
     if (target_.family == Family::cpu) {
@@ -122,6 +132,8 @@ Binary Code::build(const std::optional<ArgumentTypes>& types) const {
                                       : fmt::format("void* {} = (void*){};\n", cpu_entry, name_);
       return {emit::build_cpu(std::string(cpu_prelude) + text_ + entry, target_, false), cpu_entry};
     }
+    if (is_amd(target_.family))
+      return amd_binary(emit::hip::compile_users(text_, target_), name_, target_);
     const Digest key = Digest().add(emit::cuda::compiler_identity(target_)).add("user").add(text_);
     const std::string cubin =
         cached(key, [&] { return emit::cuda::compile(text_, target_, true); });

@@ -26,7 +26,9 @@ class Code {
   [[nodiscard]] const std::optional<Signature>& signature() const { return signature_; }
   /// The entry point of C and of OpenCL C says how to pass these arguments; other code ignores
   /// them.
-  [[nodiscard]] bool depends_on_arguments() const { return target_.family != Family::cuda; }
+  [[nodiscard]] bool depends_on_arguments() const {
+    return target_.family == Family::cpu || target_.family == Family::opencl;
+  }
   /// Without `types`, C is only checked. A compiler's complaints are an InputError.
   [[nodiscard]] Binary build(const std::optional<ArgumentTypes>& types) const;
 

@@ -197,23 +197,27 @@ std::optional<Signature> ptx_signature(std::string_view ptx, const std::string& 
   return signature;
 }
 
-std::string find_entry(std::string_view binary, const std::string& name) {
+std::string choose_entry(std::set<std::string_view> symbols, const std::string& name) {
+  if (symbols.contains(name)) return name;
   const std::string prefix = fmt::format("_Z{}{}", name.size(), name);
+  std::erase_if(symbols, [&](std::string_view symbol) { return !symbol.starts_with(prefix); });
+  if (symbols.size() > 1)
+    refuse("the code has {} kernels named '{}'; give the mangled name, such as {}", symbols.size(),
+           name, *symbols.begin());
+  return symbols.empty() ? name : std::string(*symbols.begin());
+}
+
+std::string find_entry(std::string_view binary, const std::string& name) {
   std::set<std::string_view> symbols;
   for (const std::string_view marker : {".text.", ".entry "}) {
     for (std::size_t place = binary.find(marker); place != std::string_view::npos;
          place = binary.find(marker, place + 1)) {
       const std::string_view rest = binary.substr(place + marker.size());
-      const std::string_view symbol =
-          rest.substr(0, std::find_if_not(rest.begin(), rest.end(), is_word) - rest.begin());
-      if (symbol == name) return name;
-      if (symbol.starts_with(prefix)) symbols.insert(symbol);
+      symbols.insert(
+          rest.substr(0, std::find_if_not(rest.begin(), rest.end(), is_word) - rest.begin()));
     }
   }
-  if (symbols.size() > 1)
-    refuse("the code has {} kernels named '{}'; give the mangled name, such as {}", symbols.size(),
-           name, *symbols.begin());
-  return symbols.empty() ? name : std::string(*symbols.begin());
+  return choose_entry(std::move(symbols), name);
 }
 
 }  // namespace frit::foreign

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <frit/kernel.hpp>
+#include <set>
 
 /// Users' own kernels: what their code says about them, and how it is built.
 namespace frit::foreign {
@@ -21,7 +22,9 @@ using Signature = std::vector<Parameter>;
 std::optional<Signature> source_signature(std::string_view source, const std::string& name);
 std::optional<Signature> ptx_signature(std::string_view ptx, const std::string& entry);
 
-/// The symbol of a kernel in PTX or a cubin: its name or, for a C++ function, the mangled one.
+/// The symbol of a kernel: its name or, for a C++ function, the mangled one.
+std::string choose_entry(std::set<std::string_view> symbols, const std::string& name);
+/// The same among the symbols of PTX or a cubin.
 std::string find_entry(std::string_view binary, const std::string& name);
 
 }  // namespace frit::foreign

@@ -1,5 +1,6 @@
 #include "tools/disassemble.hpp"
 
+#include "emit/hip/hip.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
 #include "support/process.hpp"
@@ -15,6 +16,7 @@ std::vector<std::string> command_for(const Target& target) {
     }
     refuse("--asm needs nvdisasm, from the CUDA toolkit, in PATH");
   }
+  if (is_amd(target.family)) return {emit::hip::find_llvm_program("llvm-objdump"), "-d"};
   if (target.family == Family::opencl)
     refuse("only an OpenCL driver has the machine code; --source shows what it is given");
   if (target.family == Family::vulkan) {

@@ -1,10 +1,23 @@
 #include "api/access.hpp"
+#include "device/amd/amd_device.hpp"
+#include "device/amd/command_list.hpp"
 #include "model/runner.hpp"
 #include "onnx/operators/operators.hpp"
 #include "tools/disassemble.hpp"
 #include "tools/kernels.hpp"
 
 namespace frit::tools {
+namespace {
+
+/// With every size at its upper bound.
+std::string packets_of(const plan::Plan& plan) {
+  std::vector<int64_t> slots(plan::first_argument_slot + plan.inputs + plan.outputs);
+  for (const ir::Expr& size : plan.sizes) slots.push_back(size->high);
+  return "\n; The plan's indirect buffer, with made-up addresses\n" +
+         device::amd::list_packets(plan.binaries, plan.launches, slots, plan.target);
+}
+
+}  // namespace
 
 Inspection inspect(const Model& model, const NamedTensors& inputs, const std::string& target_name,
                    bool assembly) {
@@ -26,6 +39,8 @@ Inspection inspect(const Model& model, const NamedTensors& inputs, const std::st
     for (const std::string& binary : plan.binaries) {
       if (assembly) result.assembly += disassemble(binary, target);
     }
+    if (assembly && target.family == Family::amd && device::amd::has_packets(target))
+      result.assembly += packets_of(plan);
   }
   return result;
 }

@@ -6,6 +6,8 @@
 /// CUDA C with inline PTX and no headers, and its compilation by NVRTC.
 namespace frit::emit::cuda {
 
+/// The C type of each dtype, under its name.
+std::string_view type_definitions();
 /// What comes once before the functions of a unit.
 std::string prelude(const Target& target);
 /// With `fast_math`, exp, erf and division in f32 keep about five digits.

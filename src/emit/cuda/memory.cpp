@@ -87,8 +87,8 @@ Texts write_plain_load(Writer& writer, const Span& span, int lane) {
 void write_load(Writer& writer, const Expr& result, const Expr& load) {
   const Span span(writer, load->id, load->args.at(1), load->args[0], load->lanes);
   const ir::Memory& memory = writer.function().memories[load->id];
-  const bool predicated =
-      !span.valid.is_true() && memory.space == ir::Space::global && !memory.writable;
+  const bool predicated = writer.dialect().has_ptx && !span.valid.is_true() &&
+                          memory.space == ir::Space::global && !memory.writable;
   Texts parts;
   for (int lane = 0; lane < load->lanes; lane += span.lanes) {
     for (std::string& part : predicated ? write_predicated_load(writer, span, lane)

@@ -4,7 +4,7 @@ namespace frit::emit::cuda {
 namespace {
 
 // The 16-bit floats are held as their bits, two to a u32 where they form a vector.
-constexpr std::string_view common = R"cuda(typedef signed char i8;
+constexpr std::string_view types = R"cuda(typedef signed char i8;
 typedef short i16;
 typedef int i32;
 typedef long long i64;
@@ -16,7 +16,9 @@ typedef u16 f16;
 typedef u16 bf16;
 typedef float f32;
 typedef double f64;
-struct __align__(64) TensorMap { u64 words[16]; };
+)cuda";
+
+constexpr std::string_view common = R"cuda(struct __align__(64) TensorMap { u64 words[16]; };
 extern __shared__ __align__(1024) u8 shared[];
 #define INLINE static __device__ __forceinline__
 INLINE f32 from_f16(f16 a) { f32 r; asm("cvt.f32.f16 %0, %1;" : "=f"(r) : "h"(a)); return r; }
@@ -63,8 +65,11 @@ constexpr std::string_view near_erf = R"cuda(INLINE f32 near_erf(f32 x) {
 
 }  // namespace
 
+std::string_view type_definitions() { return types; }
+
 std::string prelude(const Target& target) {
-  return std::string(common)
+  return std::string(types)
+      .append(common)
       .append(target.capability < 80 ? before_sm_80 : from_sm_80)
       .append(near_erf);
 }

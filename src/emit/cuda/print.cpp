@@ -91,7 +91,7 @@ void write_statement(Writer& writer, const Statement& statement) {
     case Action::assign: return write_assign(writer, statement.result, statement.args.at(0));
     case Action::store: return write_store(writer, statement);
     case Action::loop: return write_loop(writer, statement);
-    case Action::intrinsic: return write_intrinsic(writer, statement);
+    case Action::intrinsic: return writer.dialect().write_intrinsic(writer, statement);
     case Action::branch:
       write_block(writer, fmt::format("if ({})", writer.lane(statement.args.at(0))),
                   statement.body);
@@ -126,13 +126,23 @@ std::string heading_of(const ir::Function& function) {
       function.name, join(parameters));
 }
 
+void declare_base(Writer& writer) {
+  if (writer.function().shared_bytes > 0)
+    writer.line("const u32 base = __cvta_generic_to_shared(shared);");
+}
+
 }  // namespace
 
 std::string print(const ir::Function& function, const Target& target, bool fast_math) {
   FRIT_ASSERT(function.shared_bytes <= target.shared_bytes);
-  Writer writer(function, fast_math || function.narrow_results);
+  return print(function, {write_intrinsic, declare_base, true},
+               fast_math || function.narrow_results);
+}
+
+std::string print(const ir::Function& function, const Dialect& dialect, bool approximates) {
+  Writer writer(function, dialect, approximates);
   writer.open(heading_of(function));
-  if (function.shared_bytes > 0) writer.line("const u32 base = __cvta_generic_to_shared(shared);");
+  dialect.begin_function(writer);
   for (int id = 0; id < count(function.memories); ++id) {
     const ir::Memory& memory = function.memories[id];
     const std::string_view type = stored_type_name(memory.dtype);

@@ -7,13 +7,24 @@
 
 namespace frit::emit::cuda {
 
+class Writer;
+
+/// Where HIP C++ differs from CUDA C. Its prelude defines the names that the two do not share.
+struct Dialect {
+  void (*write_intrinsic)(Writer& writer, const ir::Statement& statement);
+  /// Declares what the function's intrinsics need.
+  void (*begin_function)(Writer& writer);
+  bool has_ptx;
+};
+
 /// The text of one function, and of the values in it. A GPU thread has no vector registers, so a
 /// vector is one scalar per lane, and rearranging lanes writes no code.
 class Writer {
  public:
-  Writer(const ir::Function& function, bool approximates)
-      : function_(function), approximates_(approximates) {}
+  Writer(const ir::Function& function, const Dialect& dialect, bool approximates)
+      : function_(function), dialect_(dialect), approximates_(approximates) {}
 
+  [[nodiscard]] const Dialect& dialect() const { return dialect_; }
   [[nodiscard]] const ir::Function& function() const { return function_; }
   [[nodiscard]] bool approximates() const { return approximates_; }
   void line(std::string_view text);
@@ -50,6 +61,7 @@ class Writer {
   Texts declare(const ir::Expr& result, std::string_view type, const Texts& values);
 
   const ir::Function& function_;
+  const Dialect& dialect_;
   bool approximates_;
   std::string text_;
   int depth_ = 0;
@@ -75,6 +87,7 @@ class Assembly {
   Texts outputs_, inputs_;
 };
 
+std::string print(const ir::Function& function, const Dialect& dialect, bool approximates);
 void write_load(Writer& writer, const ir::Expr& result, const ir::Expr& load);
 void write_store(Writer& writer, const ir::Statement& store);
 void write_intrinsic(Writer& writer, const ir::Statement& statement);
