@@ -8,3 +8,6 @@ target_compile_definitions(frit_tests PRIVATE FRIT_TEST_DATA="${CMAKE_CURRENT_SO
 if(FRIT_SANITIZE OR FRIT_SANITIZE_THREADS)
   set_source_files_properties(allocation_test.cpp PROPERTIES COMPILE_DEFINITIONS FRIT_SANITIZED)
 endif()
+if(NOT FRIT_SANITIZE AND NOT FRIT_SANITIZE_THREADS)
+  add_subdirectory(simulators)
+endif()

@@ -88,7 +88,15 @@ TEST_P(Allocations, TheCallersOwnOutputs) {
       0);
 }
 
-FRIT_TEST_ON(Allocations, compiled_device_names());
+/// HIP's runtime is C++, and calls operator new on every launch.
+std::vector<std::string> devices_without_hip() {
+  std::vector<std::string> names = compiled_device_names();
+  std::erase_if(names, [](const std::string& name) { return name.starts_with("hip"); });
+  return names;
+}
+
+FRIT_TEST_ON(Allocations, devices_without_hip());
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Allocations);
 
 }  // namespace
 }  // namespace frit::test

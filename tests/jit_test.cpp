@@ -231,7 +231,7 @@ TEST_P(Replay, WhatAReplayCannotRepeatIsRefused) {
 }
 
 TEST_P(Replay, ThreadsReplayAtOnce) {
-  constexpr int calls = 10000;
+  const int calls = has_simulator() ? 1000 : 10000;
   const auto shared = jit([](const Tensor& x) { return x + 1; });
   const auto count_up = [&](int stride, Tensor& result) {
     const Tensor total = zeros({1 << 13}, i32, device());
@@ -244,8 +244,9 @@ TEST_P(Replay, ThreadsReplayAtOnce) {
   std::thread other([&] { count_up(1, first); });
   count_up(3, second);
   other.join();
-  EXPECT_TRUE(holds(first, {50005000, 50005000}));
-  EXPECT_TRUE(holds(second, {150015000, 150015000}));
+  const double sum = calls * (calls + 1.0) / 2;
+  EXPECT_TRUE(holds(first, {sum, sum}));
+  EXPECT_TRUE(holds(second, {3 * sum, 3 * sum}));
 }
 
 TEST_P(Replay, ALocalCopyOfACapturedTensorCanBeReboundWithoutTracingAgain) {

@@ -1,5 +1,6 @@
-// Users' own kernels. One source serves the CPU and CUDA.
+// Users' own kernels. One source serves the CPU, CUDA and AMD GPUs.
 #include "emit/cuda/cuda.hpp"
+#include "emit/hip/hip.hpp"
 #include "foreign/signature.hpp"
 #include "foreign_memory.hpp"
 #include "support.hpp"
@@ -91,6 +92,7 @@ TEST_P(Kernels, WorkWaitsForAReadyEvent) {
   const auto next = jit([](const Tensor& x) { return x + 1; });
   const ForeignMemory<float> memory(device(), {0, 0, 0});
   next(memory.wrap());
+  device().wait();
   const Device other = device().new_stream();
   const Kernel slow(source, "slow_fill", other);
   slow({{1}, {1}}, {from_blob(memory.get(), {3}, f32, other), 3, 5000000});
@@ -151,8 +153,16 @@ TEST_P(Kernels, BinariesAndSharedMemory) {
     EXPECT_TRUE(holds(out, {4}));
     return;
   }
-  Kernel(ptx, "put", device())({{1}, {1}}, {out, 3});
-  const Kernel cubin(emit::cuda::compile(std::string(source), target, true), "add", device());
+  if (is_amd(target.family)) {
+    EXPECT_PRED_FORMAT2(IsSubstring, "not a linked code object",
+                        refusal_of([&] { Kernel(ptx, "put", device()); }));
+    out.assign(out + 3);
+  } else {
+    Kernel(ptx, "put", device())({{1}, {1}}, {out, 3});
+  }
+  const Kernel cubin(is_amd(target.family) ? emit::hip::compile_users(std::string(source), target)
+                                           : emit::cuda::compile(std::string(source), target, true),
+                     "add", device());
   cubin({{1}, {1}}, {out, nullptr, 1, 1, 1, 4.0F});
   EXPECT_TRUE(holds(out, {7}));
   EXPECT_PRED_FORMAT2(IsSubstring, "has 4 bytes, but got f64", refusal_of([&] {

@@ -186,6 +186,7 @@ class LargeTensors : public OnDevice {
   void SetUp() override {
     OnDevice::SetUp();
     if (GetParam().starts_with("vulkan")) GTEST_SKIP() << "a Vulkan buffer may be limited to 2 GiB";
+    if (has_simulator()) GTEST_SKIP() << "billions of elements are too many for a simulator";
     if (is_brief()) GTEST_SKIP() << "slow; run ./dev test --full";
   }
 };

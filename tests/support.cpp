@@ -13,7 +13,11 @@ namespace frit::test {
 std::vector<std::string> device_names() {
   if (const std::string chosen = read_environment().device; !chosen.empty()) return {chosen};
   std::vector<std::string> names;
-  for (const DeviceStatus& status : devices()) names.push_back(status.name);
+  for (const DeviceStatus& status : devices()) {
+    // A process can open only one of these two, so each gets a run of its own.
+    if (!status.name.starts_with("amd") && !status.name.starts_with("hip"))
+      names.push_back(status.name);
+  }
   return names;
 }
 
@@ -43,10 +47,15 @@ std::vector<std::string> devices_of(std::string_view kind) {
 
 bool is_full() { return std::getenv("FRIT_TEST_FULL") != nullptr; }
 
-bool OnDevice::is_simulated() const { return device().description().starts_with("Oclgrind"); }
+bool has_simulator() { return std::getenv("FRIT_SIMULATOR") != nullptr; }
+
+bool OnDevice::is_simulated() const {
+  return has_simulator() || device().description().starts_with("Oclgrind");
+}
 
 bool OnDevice::is_brief() const {
-  return !is_full() && (GetParam().starts_with("opencl") || GetParam().starts_with("vulkan"));
+  return !is_full() &&
+         (has_simulator() || GetParam().starts_with("opencl") || GetParam().starts_with("vulkan"));
 }
 
 std::string OnDevice::name_of_case(const testing::TestParamInfo<std::string>& info) {

@@ -20,6 +20,8 @@ std::vector<std::string> with_cpu_variants(std::vector<std::string> names);
 std::vector<std::string> devices_of(std::string_view kind);
 /// Whether FRIT_TEST_FULL asks for the slow cases too.
 bool is_full();
+/// Whether the process runs under ./dev simulate.
+bool has_simulator();
 
 /// A test that runs once per device, and is skipped where that is absent.
 class OnDevice : public testing::TestWithParam<std::string> {
@@ -29,10 +31,11 @@ class OnDevice : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;
   [[nodiscard]] const Device& device() const { return *device_; }
-  /// Whether the device is oclgrind, which interprets kernels.
+  /// Whether the device interprets kernels: oclgrind, or one of the project's simulators.
   [[nodiscard]] bool is_simulated() const;
   /// Whether to run only a part of a long list of programs. The drivers of OpenCL and Vulkan take
-  /// up to a second to compile a kernel, so they get all of it only in a full run.
+  /// up to a second to compile a kernel, and the simulators are slow, so they get all of it only in
+  /// a full run.
   [[nodiscard]] bool is_brief() const;
 
  private:

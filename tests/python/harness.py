@@ -12,12 +12,19 @@ import numpy as np
 import onnx
 import onnx.parser
 import onnxruntime
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("FRIT_PROGRAM", ROOT / "build/bin/frit"))
 ONNX_TESTS = Path(onnx.__file__).parent / "backend/test/data"
 
 Arrays = Mapping[str, Any]
+
+
+def need(is_there: object, what: str) -> None:
+    if not is_there:
+        assert "CI" not in os.environ, f"{what} is missing"
+        pytest.skip(f"{what} is missing; run ./dev setup --all")
 
 
 def frit(

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pytest
 
-from harness import PROGRAM, ROOT, frit, refusal
+from harness import PROGRAM, ROOT, frit, need, refusal
 
 TESTS = PROGRAM.parent / "frit_tests"
 WORKLOADS = ROOT / "examples/image_kernels/run.py"
@@ -21,12 +21,6 @@ NEW_LAVAPIPE = Path(os.environ.get("FRIT_TEST_LAVAPIPE", ROOT / ".cache/lavapipe
 
 FEW = "Blobs.Strides*:Replay.AQueue*:KnownValues.Products*:KnownValues.Attention*"
 MOST = "Operators*:RandomGraphs*:RandomPrograms*:Replay*:Blobs*:PortableKernels*"
-
-
-def need(is_there: object, what: str) -> None:
-    if not is_there:
-        assert "CI" not in os.environ, f"{what} is missing"
-        pytest.skip(f"{what} is missing; run ./dev setup --all")
 
 
 def need_device(name: str) -> None:

@@ -1,0 +1,24 @@
+find_path(LIBDRM_INCLUDE_DIR amdgpu_drm.h PATH_SUFFIXES libdrm REQUIRED)
+
+# add_simulator(NAME) builds build/simulators/libNAME.so from NAME/ and common/, for LD_PRELOAD.
+function(add_simulator name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS common/*.cpp ${name}/*.cpp)
+  add_library(${name}_simulator MODULE ${sources})
+  set_target_properties(${name}_simulator PROPERTIES OUTPUT_NAME ${name} CXX_VISIBILITY_PRESET hidden
+                        VISIBILITY_INLINES_HIDDEN ON
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/simulators)
+  target_include_directories(${name}_simulator PRIVATE .)
+  target_link_libraries(${name}_simulator PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+  # The fortified C library would define some of the intercepted functions inline.
+  target_compile_options(${name}_simulator PRIVATE -U_FORTIFY_SOURCE)
+endfunction()
+
+add_simulator(amd)
+# The kernel's kfd_ioctl.h includes <drm/drm.h>, which Debian 12 has only as <libdrm/drm.h>.
+file(CREATE_LINK ${LIBDRM_INCLUDE_DIR} ${CMAKE_CURRENT_BINARY_DIR}/drm SYMBOLIC)
+target_include_directories(amd_simulator SYSTEM PRIVATE ${LIBDRM_INCLUDE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_definitions(amd_simulator PRIVATE TOPOLOGY="${CMAKE_CURRENT_SOURCE_DIR}/amd/topology")
+# The interpreter's loops over lanes are the time of most tests. It runs only where it is built.
+file(GLOB rdna3_sources CONFIGURE_DEPENDS amd/rdna3/*.cpp)
+set_source_files_properties(${rdna3_sources} PROPERTIES COMPILE_OPTIONS
+                            "-O2;-march=native;-ftree-vectorize;-fno-math-errno;-fno-trapping-math")
