@@ -13,6 +13,7 @@ namespace {
 /// A large GPU, as far as its driver tells.
 Target large_gpu(Target target) {
   target.cores = 132;
+  target.block_threads = 256;
   target.exact_division = false;
   return target;
 }
@@ -39,8 +40,8 @@ TEST_P(PortableKernels, EveryTilingMatchesTheReference) {
   constexpr int tilings = 6;
   std::vector<CompileOptions> variants(tilings);
   for (int variant = 0; variant < tilings; ++variant) variants[variant].variant = variant;
-  check("product_by_transposed", f32, own(), variants);
-  if (!is_brief()) check("transposed_product", f32, own(), variants);
+  check("product_by_transposed", f32, large_gpu(own()), variants);
+  if (!is_brief()) check("transposed_product", f32, large_gpu(own()), variants);
 }
 
 TEST_P(PortableKernels, TheShapesOfALargeGpuMatchTheReference) {

@@ -64,8 +64,9 @@ Processor::Processor(cl_device_id device) : id(device), target(target_named("ope
   const Target least = target;
   target.cores = static_cast<int>(info(cl_uint(), CL_DEVICE_MAX_COMPUTE_UNITS));
   target.shared_bytes = bytes(CL_DEVICE_LOCAL_MEM_SIZE);
-  target.block_threads =
-      size(CL_DEVICE_MAX_WORK_GROUP_SIZE) >= largest_block ? largest_block : least.block_threads;
+  // On PoCL the tiles of larger blocks, with 8x8 results a thread, are several times slower.
+  if (is_gpu && size(CL_DEVICE_MAX_WORK_GROUP_SIZE) >= largest_block)
+    target.block_threads = largest_block;
   target.name = driver_name(target);
   target.has_f64 = has("cl_khr_fp64");
   target.image_side = 0;
@@ -88,7 +89,6 @@ Processor::Processor(cl_device_id device) : id(device), target(target_named("ope
   if ((floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0)
     options += " -cl-fp32-correctly-rounded-divide-sqrt";
   if ((floats & CL_FP_FMA) == 0 && is_gpu) options += " -DFUSED=mad";
-  if (!is_gpu) options += " -DROLLED";
 
   const auto platform = info(cl_platform_id(), CL_DEVICE_PLATFORM);
   description = fmt::format(

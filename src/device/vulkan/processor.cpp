@@ -189,10 +189,11 @@ Processor::Processor(VkPhysicalDevice device) : handle(device), target(target_na
                  : properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? discrete_cores
                                                                                  : integrated_cores;
   target.shared_bytes = properties.limits.maxComputeSharedMemorySize;
-  target.block_threads = properties.limits.maxComputeWorkGroupInvocations >= largest_block &&
-                                 properties.limits.maxComputeWorkGroupSize[0] >= largest_block
-                             ? static_cast<int>(largest_block)
-                             : target.block_threads;
+  // On lavapipe the tiles of larger blocks are no faster, and take long to compile.
+  if (is_gpu() && properties.limits.maxComputeWorkGroupInvocations >= largest_block &&
+      properties.limits.maxComputeWorkGroupSize[0] >= largest_block) {
+    target.block_threads = largest_block;
+  }
   const bool is_lavapipe = limits.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
   target.exact_division = is_lavapipe;
   if (!is_lavapipe ||

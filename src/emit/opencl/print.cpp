@@ -88,11 +88,7 @@ class Printer final : public CPrinter {
     for (const std::string& declaration : declarations) line("  " + declaration);
   }
 
-  std::string unroll_pragma(int64_t factor) override {
-    // On a CPU the driver makes vectors of threads, and unrolling only makes it compile for long.
-    return factor == 1 ? "#pragma unroll 1"
-                       : format("#ifndef ROLLED\n#pragma unroll {}\n#endif", factor);
-  }
+  std::string unroll_pragma(int64_t factor) override { return format("#pragma unroll {}", factor); }
 
   std::string literal(const Expr& constant) override {
     const DType dtype = constant->dtype;

@@ -153,14 +153,17 @@ Id integer_operation(Writer& writer, const ir::Expr& operation, const Words& arg
 
 Id convert(Writer& writer, Id value, DType from, DType to) {
   const auto cast = [&](spv::Op op) { return writer.compute(op, writer.type(to), {value}); };
+  // Unless it is marked, Mesa drops a rounding that is followed by a widening.
+  const auto resize = [&](Id type, Id number) {
+    return Floats{writer, to}.exact(writer.compute(spv::OpFConvert, type, {number}));
+  };
   if (from == to) return value;
   if (from == f16) {
     value = writer.compute(spv::OpBitcast, writer.float_type(2), {value});
-    return convert(writer, writer.compute(spv::OpFConvert, writer.type(f32), {value}), f32, to);
+    return convert(writer, resize(writer.type(f32), value), f32, to);
   }
   if (to == f16) {
-    value =
-        writer.compute(spv::OpFConvert, writer.float_type(2), {convert(writer, value, from, f32)});
+    value = resize(writer.float_type(2), convert(writer, value, from, f32));
     return cast(spv::OpBitcast);
   }
   if (from == boolean)
@@ -171,7 +174,8 @@ Id convert(Writer& writer, Id value, DType from, DType to) {
                           writer.type(to), {value, writer.number(from, 0)});
   }
   if (is_float(from))
-    return is_float(to) ? cast(spv::OpFConvert) : Floats{writer, from}.to_integer(value, to);
+    return is_float(to) ? resize(writer.type(to), value)
+                        : Floats{writer, from}.to_integer(value, to);
   if (is_float(to)) return cast(is_signed(from) ? spv::OpConvertSToF : spv::OpConvertUToF);
   if (size_of(from) == size_of(to)) return value;
   return cast(is_signed(from) ? spv::OpSConvert : spv::OpUConvert);
