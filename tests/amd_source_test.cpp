@@ -57,7 +57,7 @@ TEST_P(AmdSource, EverySkeletonCompiles) {
 TEST_P(AmdSource, OnlyHalfProductsUseMatrixInstructions) {
   const char* instruction =
       GetParam().starts_with("gfx9") ? "v_mfma_f32_16x16x16" : "v_wmma_f32_16x16x16";
-  for (const DType dtype : {f16, f32}) {
+  for (const DType dtype : {f16, bf16, f32}) {
     std::string listing;
     for (const std::string& binary : built(gpu_case("odd_product").build(dtype, dtype)).binaries)
       listing += tools::disassemble(binary, target_named(GetParam()));

@@ -1,122 +1,17 @@
 // The simulator's rules. Each test breaks one step of a valid stream, and sees it rejected.
-#include <algorithm>
-#include <cerrno>
-#include <cstring>
-#include <iostream>
+#include <sys/mman.h>
 
-#include "device/amd/command_list.hpp"
-#include "device/amd/interrupt.hpp"
-#include "device/amd/ring.hpp"
-#include "emit/hip/hip.hpp"
+#include <cerrno>
+
+#include "amd_streams.hpp"
 #include "simulated.hpp"
 
 namespace frit::test {
 namespace {
 
-using namespace device::amd;
-using pm4::Register;
-using Step = std::vector<std::uint32_t>;
+using namespace streams;
 
-constexpr int threads = 64;
 constexpr int rejected = 70;
-constexpr const char* source = R"(
-#define KERNEL(name) extern "C" __global__ void name(int* __restrict__ out, const int* __restrict__ in)
-KERNEL(produce) { out[threadIdx.x] = in[threadIdx.x] + 1; }
-KERNEL(consume) { out[threadIdx.x] = in[threadIdx.x] + in[63]; }
-KERNEL(uniform) { *out = in[63]; }
-KERNEL(race) { volatile __shared__ int s[64]; s[threadIdx.x] = 1; out[threadIdx.x] = s[63 - threadIdx.x]; }
-KERNEL(outside) { volatile __shared__ int s[64]; s[in[0] + 200] = 1; }
-KERNEL(spill) { volatile int table[64]; table[in[0] + 63] = 2; *out = table[in[0] + 63]; }
-KERNEL(unknown) { asm volatile(".long 0xbfff0000"); }
-KERNEL(uneven) {
-  typedef _Float16 Operand __attribute__((ext_vector_type(16)));
-  typedef float Sum __attribute__((ext_vector_type(8)));
-  const Operand a = (_Float16)threadIdx.x;
-  out[threadIdx.x] = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(a, a, Sum{})[0];
-}
-)";
-
-/// A stream that loads code, runs `produce` and then a kernel that reads its result, and signals.
-class Stream {
- public:
-  explicit Stream(const std::string& second = "consume") {
-    std::memcpy(staging.get(), code.image.data(), code.image.size());
-    add("load",
-        [&](Packets& p) { p.copy(program.address(), staging.address(), count(code.image)); });
-    add("acquire", [](Packets& p) { p.acquire(pm4::all_caches); });
-    add("setup", [&](Packets& p) {
-      const std::uint64_t base = scratch.address() >> pm4::address_shift;
-      p.set(Register::tmpring_size, {64U << pm4::tmpring_wave_size_shift | 2});
-      p.set(Register::dispatch_scratch_base_lo, {low_half(base), high_half(base)});
-      p.set(Register::resource_limits, {0});
-    });
-    add("first", [&](Packets& p) { dispatch(p, "produce", middle, input, 0); });
-    add("barrier", [](Packets& p) { p.drain(); });
-    add("invalidate", [](Packets& p) { p.acquire(pm4::near_caches); });
-    add("second", [&](Packets& p) { dispatch(p, second, output, middle, 1); });
-    add("drain", [](Packets& p) { p.drain(); });
-    add("signal", [&](Packets& p) { p.signal(status.address(), 1); });
-  }
-
-  Step& operator[](const std::string& name) {
-    return std::ranges::find(steps_, name, &decltype(steps_)::value_type::first)->second;
-  }
-  /// The value that a step gives a register.
-  std::uint32_t& value(const std::string& name, Register first, int index = 0) {
-    return std::ranges::find((*this)[name], static_cast<std::uint32_t>(first))[1 + index];
-  }
-  template <class Write>
-  void add(const std::string& name, const Write& write) {
-    Packets packets;
-    write(packets);
-    steps_.emplace_back(name, Step(packets.words().begin(), packets.words().end()));
-  }
-  void dispatch(Packets& packets, const std::string& name, const Buffer& out, const Buffer& in,
-                int place) {
-    const Dispatch dispatch(
-        {.arguments = {{0}, {1}}, .grid = {{{-1, 1}, {-1, 1}, {-1, 1}}}, .block = {threads, 1, 1}},
-        code.kernel(name), program.address());
-    const std::array<int64_t, 2> slots{static_cast<int64_t>(out.address()),
-                                       static_cast<int64_t>(in.address())};
-    std::byte* own = arguments.get() + place * dispatch.argument_bytes();
-    dispatch.write_arguments(own, slots);
-    dispatch.write_packets(packets, address_of(own), slots);
-  }
-
-  /// Ends the process with what became of the stream, unless the simulator does so first.
-  [[noreturn]] void run() {
-    Step all;
-    for (const auto& step : steps_) all.insert(all.end(), step.second.begin(), step.second.end());
-    // The last signal comes after whatever a test has added.
-    Packets last;
-    last.signal(status.address(), 2);
-    all.insert(all.end(), last.words().begin(), last.words().end());
-    ring.push(all);
-    std::uint64_t age = Interrupt::first_age;
-    for (int waits = 0; waits < 5000 && *status.as<volatile std::uint64_t>() != 2; ++waits) {
-      if (const auto fault = interrupt.sleep(age, 1)) end(*fault);
-    }
-    end("the result is " + std::to_string(output.as<int>()[5]));
-  }
-
-  Card& card = Card::open(read_topology().at(0));
-  CodeObject code{emit::hip::compile_users(source, target_named("gfx1100")), "gfx1100"};
-  Buffer staging{card, 1 << 16, Place::host}, program{card, 1 << 16, Place::code};
-  Buffer input{card, 1, Place::host}, middle{card, 1, Place::device}, output{card, 1, Place::host};
-  Buffer arguments{card, 1, Place::host}, status{card, 1, Place::host};
-  Buffer scratch{card, int64_t{64} * pm4::scratch_granule_bytes * 2 * card.node().engines,
-                 Place::device};
-  Interrupt interrupt{card};
-  Ring ring{card};
-
- private:
-  [[noreturn]] static void end(const std::string& text) {
-    std::cerr << text << '\n';
-    _exit(0);
-  }
-
-  std::vector<std::pair<std::string, Step>> steps_;
-};
 
 struct Rule {
   const char* name;
@@ -127,6 +22,71 @@ struct Rule {
 };
 
 void leave(Stream& /*stream*/) {}
+
+/// Adds a step that calls packets, which it puts in the second half of the staging buffer.
+template <class Write>
+void add_call(Stream& stream, const Write& write, std::size_t missing_words = 0) {
+  std::uint32_t* place = stream.staging.as<std::uint32_t>() + stream.staging.bytes() / 8;
+  Packets packets;
+  write(packets, address_of(place));
+  std::ranges::copy(packets.words(), place);
+  stream.add("call",
+             [&](Packets& p) { p.call(address_of(place), packets.size() - missing_words); });
+}
+
+/// Reads a dma-buf, which L2 keeps, after a signal and without invalidating L2.
+void read_stale_dma_buf(Stream& stream) {
+  const int descriptor = memfd_create("dmabuf", MFD_CLOEXEC);
+  if (ftruncate(descriptor, abi::page_bytes) != 0) return;
+  static const Buffer shared(stream.card, abi::page_bytes, descriptor);
+  stream.add("copy", [&](Packets& p) { p.copy(stream.input.address(), shared.address(), 4); });
+}
+
+/// Runs a NOP of two words on a bare queue, and then rings it with other values.
+void ring_wrongly(Stream& stream, std::uint64_t pointer, std::uint64_t doorbell) {
+  BareQueue queue(stream.card);
+  *queue.ring.as<std::uint32_t>() = pm4::header(pm4::Opcode::nop, 1);
+  if (queue.create() != 0) return;
+  queue.ring_with(2, 2);
+  while (*queue.read.as<volatile std::uint32_t>() != 2) usleep(100);
+  queue.ring_with(pointer, doorbell);
+  sleep(5);
+}
+
+/// Sends one packet to an AQL queue.
+void send_aql(Stream& stream, std::uint32_t header) {
+  constexpr std::uint32_t aql_queue = 2;
+  constexpr std::uint64_t read_index_offset = 128;
+  BareQueue queue(stream.card);
+  queue.request.type = aql_queue;
+  queue.request.read_pointer += read_index_offset;
+  *queue.ring.as<std::uint32_t>() = header;
+  if (queue.create() != 0) return;
+  queue.ring_with(1, 0);
+  sleep(5);
+}
+
+void map_vram_for_the_host(Stream& stream) {
+  Mapping mapping(1);
+  abi::AllocateMemory request{.address = address_of(mapping.get()),
+                              .bytes = 1,
+                              .gpu = stream.card.node().gpu,
+                              .flags = abi::vram};
+  call(abi::allocate_memory, &request, "allocate");
+  mapping.share(stream.card.render_node(), request.mmap_offset);
+}
+
+void write_to_read_only_memory(Stream& stream) {
+  static const Mapping mapping(1);
+  abi::AllocateMemory request{.address = address_of(mapping.get()),
+                              .bytes = 1,
+                              .gpu = stream.card.node().gpu,
+                              .flags = abi::vram};
+  call(abi::allocate_memory, &request, "allocate");
+  abi::MapMemory map{request.handle, address_of(&request.gpu)};
+  call(abi::map_memory, &map, "map");
+  *stream.arguments.as<std::uint64_t>() = request.address;
+}
 
 const std::vector<Rule>& rules() {
   static const std::vector<Rule> all{
@@ -207,6 +167,87 @@ const std::vector<Rule>& rules() {
        [](Stream& s) { s.value("setup", Register::tmpring_size) = 0; }, "spill"},
       {"ScratchTooSmall", "memory fault",
        [](Stream& s) { ++s.value("setup", Register::tmpring_size); }, "spill", 0},
+      {"NoTrapHandler", "TRAP_PRESENT",
+       [](Stream& s) { s.value("first", Register::pgm_rsrc1, 1) &= ~pm4::rsrc2_trap_present; }},
+      {"NotEnabled", "COMPUTE_SHADER_EN",
+       [](Stream& s) { s["first"].back() &= ~pm4::compute_shader_enable; }},
+      {"NoGroups", "has no groups", [](Stream& s) { s["first"].end()[-2] = 0; }},
+      {"LateStart", "COMPUTE_START is not 0",
+       [](Stream& s) {
+         s["setup"].insert(s["setup"].end(), {pm4::header(pm4::Opcode::set_sh_reg, 2),
+                                              static_cast<std::uint32_t>(Register::start_x), 1});
+         s["first"].back() &= ~pm4::force_start_at_000;
+       }},
+      {"TooMuchSharedMemory", "more than 64 KiB",
+       [](Stream& s) {
+         s.value("first", Register::pgm_rsrc1, 1) |= 129 << pm4::rsrc2_lds_size_shift;
+       }},
+      {"TooManyUserRegisters", "of RSRC2",
+       [](Stream& s) { s.value("first", Register::pgm_rsrc1, 1) |= 31 << 1; }},
+      {"UnknownFloatMode", "float mode",
+       [](Stream& s) { s.value("first", Register::pgm_rsrc1) |= 1 << 12; }},
+      {"ScratchDividedTwice", "divide scratch memory differently",
+       [](Stream& s) {
+         Packets packets;
+         packets.set(Register::tmpring_size, {40U << pm4::tmpring_wave_size_shift | 2});
+         s.dispatch(packets, "spill", s.input, s.input, 2);
+         s["drain"].assign(packets.words().begin(), packets.words().end());
+         s.input.as<int>()[0] = -1;
+       },
+       "spill"},
+      {"UnknownDestination", "destination of WRITE_DATA",
+       [](Stream& s) {
+         s.add("write", [&](Packets& p) { p.write(s.input.address(), 1); });
+         s["write"][1] = 0;
+       }},
+      {"UnknownCondition", "of WAIT_REG_MEM",
+       [](Stream& s) {
+         s.add("wait", [&](Packets& p) { p.wait_until_at_least(s.input.address(), 0); });
+         s["wait"][1] &= ~pm4::wait_on_memory;
+       }},
+      {"UnknownSignalData", "unknown data 4", [](Stream& s) { s["signal"][2] = 4U << 29; }},
+      {"UnknownSignalEvent", "unknown event 0x14", [](Stream& s) { s["signal"][1] &= ~0xf00U; }},
+      {"HalfAMetadataFlush", "needs GLM_INV",
+       [](Stream& s) { s["signal"][1] &= ~pm4::release_glm_invalidate; }},
+      {"CopyPastL2", "unknown control", [](Stream& s) { s["load"][1] &= ~pm4::dma_to_l2; }},
+      {"OverlappingCopy", "overlaps itself",
+       [](Stream& s) {
+         s.add("copy", [&](Packets& p) { p.copy(s.middle.address() + 4, s.middle.address(), 8); });
+       }},
+      {"NestedCall", "cannot call another",
+       [](Stream& s) { add_call(s, [](Packets& p, std::uint64_t own) { p.call(own, 4); }); }},
+      {"CallCutShort", "past the end of its indirect",
+       [](Stream& s) {
+         add_call(
+             s, [](Packets& p, std::uint64_t) { p.drain(); }, 1);
+       }},
+      {"PatchedWhileRunning", "changed while it ran",
+       [](Stream& s) { add_call(s, [](Packets& p, std::uint64_t own) { p.write(own, 0); }); }},
+      {"StaleL2", "the L2 may hold", read_stale_dma_buf},
+      {"ReadOnlyMemory", "a write was not allowed", write_to_read_only_memory, "consume", 0},
+      {"EarlyDoorbell", "before the write pointer", [](Stream& s) { ring_wrongly(s, 2, 4); }},
+      {"WrappedDoorbell", "must not wrap", [](Stream& s) { ring_wrongly(s, 0, 0); }},
+      {"UnknownAqlPacket", "unknown AQL packet 9", [](Stream& s) { send_aql(s, 9); }},
+      {"UnknownAqlFormat", "unknown AQL format 7", [](Stream& s) { send_aql(s, 7 << 16); }},
+      {"UnknownIoctl", "unknown ioctl 0x7f",
+       [](Stream& s) { try_call(_IOW('K', 0x7f, std::uint64_t), s.input.get()); }},
+      {"NoRuntime", "before RUNTIME_ENABLE",
+       [](Stream& s) {
+         abi::RuntimeEnable disable{.mode = 0};
+         call(abi::runtime_enable, &disable, "disable the runtime");
+         BareQueue(s.card).create();
+       }},
+      {"NoEndOfPipeBuffer", "no end-of-pipe buffer",
+       [](Stream& s) {
+         BareQueue queue(s.card);
+         queue.request.end_of_pipe = 0;
+         queue.create();
+       }},
+      {"VramOnTheHost", "small BAR", map_vram_for_the_host},
+      {"UnknownMessage", "unknown message 1", leave, "message"},
+      {"UnknownSwizzle", "mode of ds_swizzle", leave, "rotate"},
+      {"HalfAWaveOfMatrices", "needs all 32 lanes",
+       [](Stream& s) { s.value("second", Register::num_thread_x) = 16; }, "uneven"},
       {"UnevenMatrixOperands", "different operands", leave, "uneven"}};
   return all;
 }
@@ -236,21 +277,8 @@ GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(AmdRules);
 class AmdKernelChecks : public OnDevice {};
 
 TEST_P(AmdKernelChecks, AQueueNeedsBuffersOfExactlyItsSizes) {
-  Card& card = Card::open(read_topology().at(0));
-  const Node& node = card.node();
-  const Buffer ring(card, 8192, Place::host), read(card, 1, Place::host),
-      write(card, 1, Place::host);
-  const Buffer end_of_pipe(card, 1, Place::code), save(card, 0x2c02000, Place::code);
-  const abi::CreateQueue valid{.ring = ring.address(),
-                               .write_pointer = write.address(),
-                               .read_pointer = read.address(),
-                               .ring_bytes = 8192,
-                               .gpu = node.gpu,
-                               .end_of_pipe = end_of_pipe.address(),
-                               .end_of_pipe_bytes = 4096,
-                               .context_save = save.address(),
-                               .context_save_bytes = 0x2bea000,
-                               .control_stack_bytes = 0xa000};
+  const BareQueue bare(Card::open(read_topology().at(0)));
+  const abi::CreateQueue& valid = bare.request;
   using Request = abi::CreateQueue;
   for (const auto& damage : std::vector<std::function<void(Request&)>>{
            [](Request& r) { r.ring_bytes = 4096; }, [](Request& r) { r.ring_bytes = 8196; },
@@ -267,8 +295,8 @@ TEST_P(AmdKernelChecks, AQueueNeedsBuffersOfExactlyItsSizes) {
   }
   Request request = valid;
   ASSERT_EQ(try_call(abi::create_queue, &request), 0);
-  abi::MapMemory unmap{ring.handle(), address_of(&node.gpu)};
-  abi::FreeMemory free{ring.handle()};
+  abi::MapMemory unmap{bare.ring.handle(), address_of(&valid.gpu)};
+  abi::FreeMemory free{bare.ring.handle()};
   abi::RuntimeEnable enable;
   abi::Identifier queue{request.id};
   EXPECT_EQ(try_call(abi::unmap_memory, &unmap), EBUSY);

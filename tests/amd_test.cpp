@@ -2,7 +2,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cmath>
+#include <cstring>
 #include <numeric>
+#include <random>
 
 #include "device/hip/runtime.hpp"
 #include "emit/hip/hip.hpp"
@@ -52,6 +55,7 @@ TEST_P(AmdKernels, MatrixInstructionsMatchTheReference) {
   check("product_by_transposed", f16, {{}, {.variant = 1}});
   for (const char* name : {"transposed_product", "odd_product", "conv_1d", "symbolic_rows"})
     check(name, f16);
+  check("odd_product", bf16);
   if (has_simulator()) {
     EXPECT_GT(simulator::count("matrix products"), before);
   }
@@ -67,6 +71,27 @@ TEST_P(AmdKernels, SkeletonsMatchTheReference) {
   for (const GpuCase& entry : gpu_cases()) {
     for (const DType dtype : {f32, f16}) check(entry.name, dtype);
   }
+}
+
+TEST_P(AmdKernels, DivisionAndSquareRootAreCorrectlyRounded) {
+  // Random bits reach subnormal numbers, overflow and every scaling step of the division.
+  const auto check_type = [&]<class Real>(Real) {
+    std::mt19937_64 engine(1);
+    std::vector<Real> a(20000), b(a.size());
+    std::vector<double> quotients, roots;
+    for (std::size_t i = 0; i < a.size(); ++i) {
+      const std::array bits{engine(), engine()};
+      std::memcpy(&a[i], &bits[0], sizeof(Real));
+      std::memcpy(&b[i], &bits[1], sizeof(Real));
+      quotients.push_back(a[i] / b[i]);
+      roots.push_back(std::sqrt(a[i]));
+    }
+    const Tensor x = tensor(a, device());
+    EXPECT_TRUE(static_cast<bool>(holds(x / tensor(b, device()), quotients))) << sizeof(Real);
+    EXPECT_TRUE(static_cast<bool>(holds(sqrt(x), roots))) << sizeof(Real);
+  };
+  check_type(0.0F);
+  check_type(0.0);
 }
 
 TEST_P(AmdKernels, ScratchMemoryKeepsLanesApart) {

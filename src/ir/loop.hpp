@@ -49,7 +49,7 @@ enum class Intrinsic : std::uint8_t {
   fast_exp2,    ///< of f32, two ulps off, with subnormal results flushed
 
   // GPUs with Target::matrix_side. A subgroup holds numbered square matrices, and attributes[0] is
-  // the number of one. Those that are loaded are f16, and the sums f32.
+  // the number of one. Those that are loaded are f16 or, on AMD GPUs, bf16. The sums are f32.
   matrix_clear,  ///< a sum
   /// From shared memories[0] at args[0]. attributes[1..]: the elements between the starts of two
   /// lines, whether it is a right operand, whether the lines are columns

@@ -10,9 +10,8 @@ namespace frit {
 Target amd_target(std::string name, int compute_units) {
   constexpr std::int64_t kib = 1024;
   const bool is_gcn = name.starts_with("gfx9");
-  const bool has_matrices = name == "gfx908" || name == "gfx90a" || name.starts_with("gfx94") ||
-                            name == "gfx950" || name.starts_with("gfx11") ||
-                            name.starts_with("gfx120");
+  const bool has_matrices = name == "gfx90a" || name.starts_with("gfx94") || name == "gfx950" ||
+                            name.starts_with("gfx11") || name.starts_with("gfx120");
   return {.family = Family::amd,
           .name = std::move(name),
           .cores = compute_units,

@@ -51,7 +51,7 @@ def canonical(text: str) -> list[str | int]:
 
 def disagreements(listing: str, folder: Path) -> list[str]:
     """Has llvm-objdump decode each listed instruction, and compares lengths and operands."""
-    found = []
+    found: list[str] = []
     rows = sorted({tuple(line.split("\t")) for line in listing.splitlines()})
     for width in ("32", "64"):
         chosen = [(words, text) for lanes, words, text in rows if lanes == width]

@@ -51,7 +51,7 @@ constexpr int address_shift = 8;  ///< of code and scratch
 
 // COMPUTE_PGM_RSRC1 and RSRC2.
 constexpr uint32_t rsrc1_priv = 1U << 20;
-constexpr uint32_t rsrc2_scratch_enable = 1U << 0;
+constexpr uint32_t rsrc2_trap_present = 1U << 6;
 constexpr int rsrc2_lds_size_shift = 15;
 constexpr int lds_granule_bytes = 512;
 constexpr int most_lds_bytes = 65536;

@@ -49,31 +49,37 @@ constexpr std::string_view rdna3_matrices = R"hip(#define DEPTH 16
 #define FIRST_DEPTH(part) 0
 #define SUMS 8
 #define ROW(part, i) (2 * (i) + (part) % 2)
-#define MULTIPLY(a, b, c) __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(a, b, c)
+#define MULTIPLY_F16 __builtin_amdgcn_wmma_f32_16x16x16_f16_w32
+#define MULTIPLY_BF16 __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32
 )hip";
 
 constexpr std::string_view rdna4_matrices = R"hip(#define DEPTH 8
 #define FIRST_DEPTH(part) ((part) % 2 * 8)
 #define SUMS 8
 #define ROW(part, i) ((part) % 2 * 8 + (i))
-#define MULTIPLY(a, b, c) __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(a, b, c)
+#define MULTIPLY_F16 __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12
+#define MULTIPLY_BF16 __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12
 )hip";
 
 constexpr std::string_view cdna_matrices = R"hip(#define DEPTH 4
 #define FIRST_DEPTH(part) ((part) % 4 * 4)
 #define SUMS 4
 #define ROW(part, i) ((part) % 4 * 4 + (i))
-#define MULTIPLY(a, b, c) __builtin_amdgcn_mfma_f32_16x16x16f16(a, b, c, 0, 0, 0)
+#define MULTIPLY_F16(a, b, c) __builtin_amdgcn_mfma_f32_16x16x16f16(a, b, c, 0, 0, 0)
+#define MULTIPLY_BF16(a, b, c) __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(a, b, c, 0, 0, 0)
 )hip";
 
-constexpr std::string_view matrices = R"hip(typedef VECTOR(_Float16, DEPTH) Operand;
+constexpr std::string_view matrices = R"hip(typedef VECTOR(i16, DEPTH) Operand;
+typedef VECTOR(_Float16, DEPTH) Halves;
 typedef VECTOR(f32, SUMS) Sum;
+INLINE Sum multiply_f16(Operand a, Operand b, Sum c) { return MULTIPLY_F16((Halves)a, (Halves)b, c); }
+INLINE Sum multiply_bf16(Operand a, Operand b, Sum c) { return MULTIPLY_BF16(a, b, c); }
 template <int line_step, int depth_step, int alignment>
-INLINE Operand load_operand(const f16* tile) {
+INLINE Operand load_operand(const u16* tile) {
   const u32 thread = __builtin_amdgcn_workitem_id_x();
   const void* first = tile + thread % 16 * line_step + FIRST_DEPTH(thread / 16) * depth_step;
   constexpr int known = depth_step > 1 ? 2 : alignment < 2 * DEPTH ? alignment : 2 * DEPTH;
-  const _Float16* line = (const _Float16*)__builtin_assume_aligned(first, known);
+  const i16* line = (const i16*)__builtin_assume_aligned(first, known);
   Operand operand;
 #pragma unroll
   for (int i = 0; i < DEPTH; ++i) operand[i] = line[i * depth_step];

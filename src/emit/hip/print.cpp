@@ -13,24 +13,32 @@ using cuda::Writer;
 using ir::Intrinsic;
 using ir::Statement;
 
-int64_t count_matrices(const std::vector<Statement>& block) {
-  int64_t matrices = 0;
-  for (const Statement& statement : block) {
-    matrices =
-        std::max({matrices, count_matrices(statement.body), count_matrices(statement.otherwise)});
-    if (statement.action == ir::Action::intrinsic &&
-        (statement.intrinsic == Intrinsic::matrix_clear ||
-         statement.intrinsic == Intrinsic::matrix_load)) {
-      matrices = std::max(matrices, statement.attributes.at(0) + 1);
+/// How many matrices a function has, and the type of those that it loads.
+struct Matrices {
+  explicit Matrices(const ir::Function& function) { find(function, function.body); }
+
+  void find(const ir::Function& function, const std::vector<Statement>& block) {
+    for (const Statement& statement : block) {
+      find(function, statement.body);
+      find(function, statement.otherwise);
+      if (statement.action != ir::Action::intrinsic) continue;
+      const bool loads = statement.intrinsic == Intrinsic::matrix_load;
+      if (loads) dtype = function.memories.at(statement.memories.at(0)).dtype;
+      if (loads || statement.intrinsic == Intrinsic::matrix_clear)
+        number = std::max(number, statement.attributes.at(0) + 1);
     }
   }
-  return matrices;
-}
+
+  int64_t number = 0;
+  DType dtype = f16;
+};
 
 /// Every index is a constant, so the arrays become registers.
 void declare_matrices(Writer& writer) {
-  if (const int64_t matrices = count_matrices(writer.function().body); matrices > 0)
-    writer.line(fmt::format("Sum sums[{0}]; Operand operands[{0}];", matrices));
+  const Matrices matrices(writer.function());
+  if (matrices.number == 0) return;
+  writer.line(fmt::format("Sum sums[{0}]; Operand operands[{0}];", matrices.number));
+  writer.line(fmt::format("constexpr auto multiply = multiply_{};", name_of(matrices.dtype)));
 }
 
 std::string tile_of(const Writer& writer, const Statement& statement) {
@@ -86,7 +94,7 @@ void write_intrinsic(Writer& writer, const Statement& statement) {
     case Intrinsic::matrix_load: return write_matrix_load(writer, statement);
     case Intrinsic::matrix_multiply:
       return writer.line(
-          fmt::format("sums[{0}] = MULTIPLY(operands[{1}], operands[{2}], sums[{0}]);",
+          fmt::format("sums[{0}] = multiply(operands[{1}], operands[{2}], sums[{0}]);",
                       attributes.at(0), attributes.at(1), attributes.at(2)));
     case Intrinsic::matrix_store:
       return writer.line(fmt::format("store_sum({}, {}, sums[{}]);", tile_of(writer, statement),

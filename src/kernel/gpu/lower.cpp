@@ -3,7 +3,8 @@
 namespace frit::kernel::gpu {
 
 Engine best_engine(DType operand_type, const Target& target) {
-  if (operand_type == f16 && target.matrix_side > 0) return Engine::subgroups;
+  const bool suits_matrices = is_amd(target.family) ? is_half(operand_type) : operand_type == f16;
+  if (suits_matrices && target.matrix_side > 0) return Engine::subgroups;
   if (!is_half(operand_type) || target.capability < 80) return Engine::threads;
   return target.capability == 90 ? Engine::warpgroups : Engine::warps;
 }

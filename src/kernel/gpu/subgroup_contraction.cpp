@@ -1,4 +1,4 @@
-// A contraction of f16 on cooperative matrices. Four subgroups share tiles of both operands, and
+// A contraction of halves on cooperative matrices. Four subgroups share tiles of both operands, and
 // each multiplies a quarter. Their sums have no known layout, so they reach the stores through
 // shared memory.
 #include "kernel/gpu/axes.hpp"
@@ -25,7 +25,7 @@ ir::Function lower_subgroup_contraction(const ir::LocalKernel& local, const Targ
   const Expr subgroup = block.let(block.thread() / target.subgroup);
   const Expr first_row = subgroup / 2 * tiling.patch_rows;
   const Expr first_column = subgroup % 2 * tiling.patch_columns;
-  const auto shapes = stage_shapes(tiling, Engine::subgroups, f32);
+  const auto shapes = stage_shapes(tiling, Engine::subgroups, kernel.operand_type);
   OperandStage left(block, local, kernel.left(), axes.rows, shapes[0], tile.batch, tile.row);
   OperandStage right(block, local, kernel.right(), axes.columns, shapes[1], tile.batch,
                      tile.column);

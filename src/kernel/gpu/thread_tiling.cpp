@@ -83,7 +83,7 @@ std::vector<int64_t> even_parts(const ir::Exprs& inner) {
 std::array<OperandStage::Shape, 2> stage_shapes(const ThreadTiling& tiling, Engine engine,
                                                 DType dtype) {
   const bool matrices = engine == Engine::subgroups;
-  const DType stored = matrices ? f16 : dtype;
+  const DType stored = matrices && !is_half(dtype) ? f16 : dtype;
   return {{{tiling.rows, tiling.depth, stored, matrices},
            {tiling.columns, tiling.depth, stored, matrices}}};
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
+#include <memory_resource>
 #include <span>
 #include <vector>
 
@@ -87,7 +87,11 @@ void Events::wait(kfd_ioctl_wait_events_args& arguments) {
     return !is_old_kernel() && find(entry.event_id).type == KFD_IOC_EVENT_SIGNAL &&
            last_age(entry) != 0;
   };
-  std::vector<u64> ages;  // an entry is active once its event's age differs
+  // An entry is active once its event's age differs. Tests count what the caller's thread
+  // allocates.
+  std::array<std::byte, 256> space;
+  std::pmr::monotonic_buffer_resource memory(space.data(), space.size());
+  std::pmr::vector<u64> ages(&memory);
   for (kfd_event_data& entry : entries) {
     Event& event = find(entry.event_id);
     ages.push_back(event.signaled ? 0 : uses_age(entry) ? last_age(entry) : event.age);

@@ -36,7 +36,7 @@ std::optional<u32> allowed_bits(u32 offset) {
                                              {scratch_base_lo, 1, ~0U},
                                              {scratch_base_lo + 1, 1, 0xff},
                                              {pgm_rsrc1, 1, 0xe4bff3ff},
-                                             {pgm_rsrc1 + 1, 1, 0x00ff9fbf},
+                                             {pgm_rsrc1 + 1, 1, 0x00ff9fff},
                                              {resource_limits, 1, 0x07fff3ff},
                                              {tmpring_size, 1, 0x07ffffff},
                                              {restart_x, 3, 0},
@@ -122,6 +122,8 @@ class Processor {
                   .wave32 = (body[3] & wave32) != 0};
     if ((launch.rsrc1 & privileged) == 0)
       reject("a dispatch lacks RSRC1.PRIV, without which gfx11 cannot save its waves");
+    if (!bit(launch.rsrc2, 6))
+      reject("a dispatch lacks RSRC2.TRAP_PRESENT, which saving waves needs");
     (void)get(pgm_rsrc3);
     (void)get(resource_limits);
     for (u32 d = 0; d < 3; ++d) {
