@@ -8,8 +8,11 @@ namespace frit {
 namespace {
 
 void prepare(ir::Program& program, const Target& target) {
+  // A buffer takes 16 of the 1,024 bytes of arguments that every driver has. The rest is for sizes.
+  constexpr int most_buffers = 56;
   prepare_for_gpu(program, target);
   passes::remove_dead_code(program);
+  passes::pool_operands(program, most_buffers);
   kernel::gpu::place_images(program, target);
 }
 

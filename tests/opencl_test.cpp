@@ -352,6 +352,16 @@ TEST_P(OpenCl, UsersKernelsTakeImagesAndComeAsBinaries) {
                       }));
 }
 
+TEST_P(OpenCl, AKernelMayReadMoreTensorsThanTheDriverPasses) {
+  std::vector<Tensor> parts;
+  std::vector<double> expected;
+  for (int i = 0; i < 66; ++i) {
+    parts.push_back(transpose(tensor<int>({i, 1, 2, -i}, {2, 2}, device())));
+    expected.insert(expected.end(), {static_cast<double>(i), 2, 1, static_cast<double>(-i)});
+  }
+  EXPECT_TRUE(holds(concatenate(parts), expected));
+}
+
 TEST_P(OpenCl, BinariesAreCached) {
   const auto& backend = api::Access::backend(device());
   const std::string module =

@@ -50,6 +50,10 @@ void split_contractions(ir::Program& program,
 void expand_attention(ir::Program& program, std::vector<ir::Kernel>& kernels,
                       const ir::Kernel& attention);
 
+/// Where a kernel has more than `most` buffers, copies the smallest that it reads into one buffer
+/// per type, and lets it read them there.
+void pool_operands(ir::Program& program, int most);
+
 /// Drops the stores that nothing reads, and the kernels that are left without any.
 void remove_dead_code(ir::Program& program);
 
