@@ -93,6 +93,16 @@ const std::vector<Rule>& rules() {
       {"NothingBroken", "the result is 2", leave, "consume", 0},
       {"NothingBrokenWithScratch", "the result is 0", [](Stream& s) { s.input.as<int>()[0] = -1; },
        "spill", 0},
+      {"NeighboursInALine", "the result is 2",
+       [](Stream& s) {
+         // A copy into the bytes that follow the one word that a running kernel writes.
+         Packets packets;
+         packets.copy(s.output.address() + 4, s.middle.address() + 4, 4);
+         packets.acquire(pm4::near_caches);
+         s["drain"].insert(s["drain"].begin(), packets.words().begin(), packets.words().end());
+         s.output.as<int>()[5] = 2;
+       },
+       "uniform", 0},
       {"UnknownOpcode", "unknown opcode in BFFF0000", leave, "unknown"},
       {"UnknownPacket", "unknown packet 0xee", [](Stream& s) { s["barrier"][0] = 0xc000ee00; }},
       {"NoHeader", "no header of type 3", [](Stream& s) { s["barrier"][0] = 0; }},

@@ -37,7 +37,8 @@ class RandomGraphs : public OnDevice {
   void check(unsigned usual, bool symbolic, const CompileOptions& options, double tolerance,
              ir::Graph (*generate)(unsigned, bool) = random_graph) {
     const auto backend = api::Access::backend(device());
-    const auto [first, last] = seeds(is_brief() || is_simulated() ? 1 + usual / 30 : usual);
+    const auto [first, last] =
+        seeds(is_brief() || (is_simulated() && !has_simulator()) ? 1 + usual / 30 : usual);
     for (unsigned seed = first; seed <= last; ++seed) {
       SCOPED_TRACE("seed " + std::to_string(seed));
       const ir::Graph graph = generate(seed, symbolic);

@@ -28,10 +28,10 @@ inline u64 gpu_clock() { return nanoseconds() / (1'000'000'000 / clock_hertz); }
 /// With FRIT_SIMULATOR_KERNEL=6.1 the driver has version 1.11, and publishes no context-save sizes.
 bool is_old_kernel();
 
-/// Which operation last wrote, and last read, 64 bytes.
+/// Which operation last wrote, and last read, some of 64 bytes, and a mask of those bytes.
 struct Line {
   static constexpr int shift = 6;
-  u64 written, read;
+  u64 written, read, written_bytes, read_bytes;
 };
 
 struct Buffer : Region {

@@ -90,24 +90,30 @@ bool Port::has_ended(u64 operation) const {
          number_of(operation) <= (is_own ? timelines[index].drained : timelines[index].published);
 }
 
-void Port::check(const Buffer& buffer, Line& line, u64 address, Path path, bool writes) {
+// Where other work uses other bytes of the line, the line keeps that work's mark, and so every
+// access comes back here.
+void Port::check(const Buffer& buffer, Line& line, u64 mask, u64 address, Path path, bool writes) {
   if (writes && !buffer.writable) throw Fault{address, Fault::read_only};
   if (path == Path::instruction && !buffer.executable) throw Fault{address, Fault::no_execute};
-  if (!has_ended(line.written)) {
+  const bool is_being_written = !has_ended(line.written), is_being_read = !has_ended(line.read);
+  if (is_being_written && (line.written_bytes & mask) != 0) {
     reject("missing barrier: {:#x} is {} while earlier work may still write it", address,
            writes ? "written" : "read");
   }
-  const bool is_being_read = !has_ended(line.read);
   if (writes) {
-    if (is_being_read)
+    if (is_being_read && (line.read_bytes & mask) != 0)
       reject("missing barrier: {:#x} is written while earlier work may still read it", address);
-    line.written = operation_;
     has_dirty_lines_ = has_dirty_lines_ || buffer.is_cached;
+    if (is_being_written || is_being_read) return;
+    line.written = operation_;
+    line.written_bytes = mask;
     return;
   }
   const int cache = static_cast<int>(path);
-  if (path != Path::dma && line.written != operation_ &&
-      number_of(line.written) > timelines[timeline_of(line.written)].visible[cache]) {
+  const bool is_stale =
+      path != Path::dma && line.written != operation_ &&
+      number_of(line.written) > timelines[timeline_of(line.written)].visible[cache];
+  if (is_stale && (line.written_bytes & mask) != 0) {
     reject("missing invalidation: the {} may hold {:#x} from before it was written",
            path_names[cache], address);
   }
@@ -118,8 +124,11 @@ void Port::check(const Buffer& buffer, Line& line, u64 address, Path path, bool 
              is_stale_near ? path_names[cache] : path_names.back(), address);
     }
   }
-  // A reader that may still run is the one that a later write must not pass.
-  if (!is_being_read) line.read = operation_ | static_cast<u64>(path);
+  const bool is_own = line.read >> path_bits == operation_ >> path_bits;
+  if (is_being_read || is_own) line.read_bytes |= mask;
+  if (is_being_read || is_being_written || is_stale) return;
+  if (!is_own) line.read_bytes = mask;
+  line.read = operation_ | static_cast<u64>(path);
 }
 
 Buffer& Port::find(u64 address, u64 bytes) {

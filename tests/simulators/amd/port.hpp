@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 
 #include "amd/gpu.hpp"
@@ -22,7 +23,7 @@ struct Timeline {
 };
 
 /// One queue's access to memory. Operations run here one after another and memory has no caches, so
-/// this finds, for every 64 bytes, the accesses that hardware could reorder or serve stale.
+/// this finds the accesses that hardware could reorder or serve stale.
 class Port {
  public:
   Port();
@@ -55,9 +56,14 @@ class Port {
     const u64 offset = address - buffer->address;
     Line* lines = reinterpret_cast<Line*>(buffer->lines->get());
     const u64 reader = operation_ | static_cast<u64>(path);
-    for (u64 i = offset >> Line::shift; i <= (offset + bytes - 1) >> Line::shift; ++i) {
-      if (writes ? lines[i].written != operation_ : lines[i].read != reader)
-        check(*buffer, lines[i], address, path, writes);
+    for (u64 first = offset, end = offset + bytes; first < end; first = (first | 63) + 1) {
+      Line& line = lines[first >> Line::shift];
+      const u64 mask = ~u64{0} >> (64 - std::min<u64>(end - first, 64)) << first % 64;
+      if (writes ? line.written == operation_ : line.read == reader) {
+        (writes ? line.written_bytes : line.read_bytes) |= mask;
+      } else {
+        check(*buffer, line, mask, address, path, writes);
+      }
     }
     return buffer->storage->get() + offset;
   }
@@ -74,7 +80,7 @@ class Port {
 
  private:
   Buffer& find(u64 address, u64 bytes);
-  void check(const Buffer& buffer, Line& line, u64 address, Path path, bool writes);
+  void check(const Buffer& buffer, Line& line, u64 mask, u64 address, Path path, bool writes);
   [[nodiscard]] bool has_ended(u64 operation) const;
   void begin(int timeline);
 
