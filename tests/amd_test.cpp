@@ -102,6 +102,16 @@ TEST_P(AmdKernels, ScratchMemoryKeepsLanesApart) {
   EXPECT_TRUE(close(out, reshape(arange(3, f32, host), {3, 1}) + arange(100, f32, host) + 2, 0));
 }
 
+TEST_P(AmdKernels, AModuleHasItsOwnVariables) {
+  const Kernel kernel(
+      "static __device__ int start[2] = {5, 6}, zeros[100000];\n"
+      "__global__ void tally(int* x) { *x = ++start[*x] + zeros[99999 - *x]++; }",
+      "tally", device());
+  const Tensor x = ones({1}, i32, device());
+  kernel({{1}, {1}}, {x});
+  EXPECT_TRUE(holds(x, {7}));
+}
+
 TEST_P(AmdKernels, AKernelSeesItsLaunchAndOddlySizedArguments) {
   const Tensor out = zeros({8}, i32, device());
   const Kernel kernel(source, "sizes", device());

@@ -94,9 +94,11 @@ class Gpu final : public Device {
     auto module = std::make_shared<LoadedModule>(binary, target_);
     if (module->code.has_relocations)
       refuse("the code object has relocations, which only the device hip applies");
-    const std::string image = std::exchange(module->code.image, {});
-    module->memory = make_retiring(queue_, count(image) + prefetched_bytes, Place::code);
-    upload(module->memory->get(), image.data(), count(image));
+    module->memory =
+        make_retiring(queue_, module->code.memory_bytes + prefetched_bytes, Place::code);
+    std::string image = std::exchange(module->code.image, {});
+    image.resize(module->code.memory_bytes);
+    upload(module->memory->get(), image.data(), module->code.memory_bytes);
     return module;
   }
 

@@ -17,7 +17,8 @@ constexpr int amd_gpu_machine = 224;
 constexpr int oldest_abi = 2;  // code object version 4
 constexpr int newest_abi = 4;
 constexpr std::uint32_t metadata_note = 32;
-constexpr std::uint64_t largest_image = std::uint64_t{1} << 30;
+constexpr std::uint64_t largest_image = std::uint64_t{1} << 34;
+constexpr std::uint64_t most_padding = 1 << 18;  // between the segments in memory
 constexpr std::uint32_t most_argument_bytes = 1U << 16;
 constexpr int entry_alignment = 256;
 
@@ -137,10 +138,12 @@ CodeObject::CodeObject(std::string_view binary, const std::string& target) {
     const std::string_view bytes = part(binary, segment.p_offset, segment.p_filesz);
     if (segment.p_type == PT_NOTE && metadata.empty()) metadata = find_metadata(bytes);
     if (segment.p_type != PT_LOAD) continue;
-    if (std::max(segment.p_vaddr, segment.p_memsz) > largest_image ||
-        bytes.size() > segment.p_memsz)
+    if (std::max(segment.p_vaddr, segment.p_memsz) > largest_image) refuse_damage();
+    memory_bytes = std::max(memory_bytes, static_cast<int64_t>(segment.p_vaddr + segment.p_memsz));
+    if (bytes.empty()) continue;
+    if (bytes.size() > segment.p_memsz || segment.p_vaddr > binary.size() + most_padding)
       refuse_damage();
-    image.resize(std::max<std::size_t>(image.size(), segment.p_vaddr + segment.p_memsz));
+    image.resize(std::max<std::size_t>(image.size(), segment.p_vaddr + bytes.size()));
     image.replace(segment.p_vaddr, bytes.size(), bytes);
   }
   if (const std::string processor = read_metadata(metadata, kernels); processor != target)

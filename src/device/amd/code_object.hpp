@@ -53,7 +53,8 @@ struct CodeObject {
   /// Refuses a name that it lacks.
   [[nodiscard]] const KernelInfo& kernel(const std::string& name) const;
 
-  std::string image;  ///< as it lies in memory
+  std::string image;              ///< as it lies in memory
+  std::int64_t memory_bytes = 0;  ///< with the zeros that follow the image
   bool has_relocations = false;
   std::vector<KernelInfo> kernels;
 };
