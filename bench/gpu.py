@@ -192,6 +192,7 @@ def main() -> int:
         # NVIDIA's OpenCL driver is often installed without the file that names it.
         Path(vendors, "nvidia.icd").write_text("libnvidia-opencl.so.1\n")
         os.environ["OCL_ICD_VENDORS"] = vendors
+        subprocess.run([options.frit.resolve(), "devices"], check=True)
         results = measure(works, options)
     report(works, results)
     return 0 if all(map(is_right, results)) else 1

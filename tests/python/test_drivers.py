@@ -89,7 +89,6 @@ def test_the_validation_layers_are_silent(names: str) -> None:
     checks = {
         "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
         "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
-        "NODEVICE_SELECT": "1",
     }
     run_tests("vulkan", names, checks)
 
@@ -112,7 +111,6 @@ def test_on_a_driver_with_cooperative_matrices() -> None:
     env = {
         "VK_ICD_FILENAMES": str(drivers[0]),
         "PATH": f"{NEW_LAVAPIPE / 'bin'}:{os.environ['PATH']}",
-        "NODEVICE_SELECT": "1",
     }
     assert "no cooperative" not in frit("devices", env=env).stdout
     run_tests("vulkan", "PortableKernels.Cooperative*:VulkanSource*:Vulkan.*:KnownValues*", env)
