@@ -11,6 +11,8 @@ std::string constant_name(const Operand& operand) {
   if (operand.code == 237) return "src_private_base";
   if (operand.code >= 240 && operand.code <= 248) return reals[operand.code - 240];
   if (operand.code != 255) return std::to_string(static_cast<i64>(operand.value));
+  if (operand.type == Type::b16 && !operand.high)
+    return fmt::format("{:#x}", static_cast<u16>(operand.value));
   return fmt::format("{:#x}",
                      static_cast<u32>(operand.value >> (operand.type == Type::f64 ? 32 : 0)));
 }
