@@ -4,6 +4,7 @@
 #include "emit/cpu_source.hpp"
 #include "gpu_backend.hpp"
 #include "kernel/cpu/cpu.hpp"
+#include "mesa_backend.hpp"
 #include "support/error.hpp"
 
 namespace frit {
@@ -11,6 +12,7 @@ namespace frit {
 const Backend& backend_for(const Target& target) {
   static constexpr Backend cpu{kernel::cpu::prepare, kernel::cpu::lower, emit::print_cpu,
                                emit::build_cpu};
+  if (target.through_mesa) return mesa_backend(target);
   switch (target.family) {
     case Family::cpu: return cpu;
     case Family::cuda: return cuda_backend();

@@ -143,14 +143,15 @@ plan::Plan compile(const ir::Graph& graph, const Target& processor, const Compil
   plan::Plan plan{.target = target, .inputs = count(graph.inputs), .outputs = count(graph.outputs)};
   plan::assemble(plan, program, code.calls, weights, options.keep_intermediates);
   for (const auto& unit : code.units) {
+    if (backend.assemble != nullptr && options.build && debug < debug_source) break;
     plan.sources.push_back(backend.print(unit, target, options.fast_math));
     if (debug >= debug_source) debug_print(plan.sources.back());
   }
   plan.weights = {u8, {weights.bytes}};
   if (!options.build) return plan;
 
-  plan.binaries.resize(plan.sources.size());
-  parallel_for(count(plan.sources), [&](int unit) {
+  plan.binaries.resize(code.units.size());
+  parallel_for(count(code.units), [&](int unit) {
     plan.binaries[unit] = backend.assemble != nullptr
                               ? backend.assemble(code.units[unit], target, options.fast_math)
                               : backend.build(plan.sources[unit], target, options.fast_math);

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <limits>
 
-#include "support.hpp"
+#include "mesa_code.hpp"
 
 // One list of operator cases, which every device must compute as the reference does. A group is
 // evaluated as one program, so that the compiler is started few times.
@@ -28,6 +28,7 @@ struct Cases {
     constexpr double infinity = std::numeric_limits<double>::infinity();
     const std::vector<double> values{0, -0.0, 1, -1, 2.5, -3.5, 7, 100, infinity, -infinity, NAN};
     const Tensor typed = astype(tensor(values, shape, Device("reference")), dtype);
+    eval({typed});
     return typed.to(device);
   }
   void add(const char* name, const Tensor& result) {
@@ -232,6 +233,28 @@ TEST_P(Operators, Layers) { check(layers, {f32, f64, f16, bf16}); }
 TEST_P(Operators, RandomNumbers) { check(random_numbers, {f32, f64, f16}); }
 
 FRIT_TEST_ON(Operators, with_cpu_variants(compiled_device_names()));
+
+/// The same list, compiled by Mesa for a GPU that need not be here.
+class OperatorCode : public MesaCode {
+ protected:
+  static void check(std::initializer_list<void (*)(Cases&)> groups, std::vector<DType> dtypes) {
+    if (!is_full()) dtypes.resize(1);
+    if (!target_named(GetParam()).has_f64) std::erase(dtypes, f64);
+    for (const DType dtype : dtypes) {
+      Cases cases{Device("reference"), dtype};
+      for (const auto group : groups) group(cases);
+      EXPECT_TRUE(decodes(cases.results)) << name_of(dtype);
+    }
+  }
+};
+
+TEST_P(OperatorCode, Floats) { check({arithmetic, functions, random_numbers}, {f32, f64, f16}); }
+TEST_P(OperatorCode, Integers) { check({arithmetic, bits}, {i64, i8, i32, u16, u32, u64}); }
+TEST_P(OperatorCode, Movement) { check({views, reductions, indexing}, {f32, f16, i64}); }
+TEST_P(OperatorCode, Products) { check({products, windows, layers}, {f16, f32, bf16, f64}); }
+
+INSTANTIATE_TEST_SUITE_P(, OperatorCode, testing::Values("nak-sm_86", "nak-sm_90", "a630"),
+                         OnDevice::name_of_case);
 
 }  // namespace
 }  // namespace frit::test

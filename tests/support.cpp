@@ -61,6 +61,7 @@ bool OnDevice::is_brief() const {
 std::string OnDevice::name_of_case(const testing::TestParamInfo<std::string>& info) {
   std::string name = info.param;
   std::ranges::replace(name, ':', '_');
+  std::ranges::replace(name, '-', '_');
   return name;
 }
 
@@ -78,7 +79,8 @@ void OnDevice::SetUp() {
   for (const DeviceStatus& status : all) {
     if (status.name == GetParam() && !status.available) {
       // CI installs drivers for these that need no GPU.
-      if (std::getenv("CI") != nullptr && (status.name == "opencl" || status.name == "vulkan"))
+      if (std::getenv("CI") != nullptr &&
+          (status.name == "opencl" || status.name == "vulkan" || status.name == "lvp"))
         FAIL() << status.reason;
       GTEST_SKIP() << status.name << " is not available: " << status.reason;
     }

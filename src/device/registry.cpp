@@ -13,6 +13,7 @@
 #include "device/vulkan/vulkan_device.hpp"
 #include "support/environment.hpp"
 #include "support/error.hpp"
+#include "support/mesa_plugin.hpp"
 #include "support/parallel.hpp"
 
 namespace frit::device {
@@ -49,6 +50,17 @@ std::shared_ptr<Device> open_reference(int /*index*/, int /*threads*/) {
   return cpu::open_host({.name = "reference"});
 }
 
+// Without Mesa these two still open, since they can run plans.
+std::vector<std::string> list_lvp() {
+  find_mesa_plugin(true);
+  return {cpu::open_host(cpu::lvp_target(default_threads()))->description()};
+}
+std::vector<std::string> list_nak() {
+  std::vector<std::string> gpus = cuda::list_gpus();
+  find_mesa_plugin(false);
+  return gpus;
+}
+
 /// The default device is the first of these that exists.
 const std::vector<Kind>& kinds() {
   static const std::vector<Kind> all{
@@ -63,6 +75,10 @@ const std::vector<Kind>& kinds() {
        open_cpu},
       {"hip", true, hip::list_gpus, [](int index, int) { return hip::open_gpu(index); }},
       {"amd", true, amd::list_gpus, [](int index, int) { return amd::open_gpu(index); }},
+      {"lvp", false, list_lvp,
+       [](int, int threads) { return cpu::open_host(cpu::lvp_target(threads)); }},
+      {"nak", true, list_nak,
+       [](int index, int) { return cuda::with_nak(*open(fmt::format("cuda:{}", index))); }},
       {"reference", false, [] { return std::vector{open_reference(0, 0)->description()}; },
        open_reference},
   };
@@ -126,10 +142,12 @@ std::shared_ptr<Device> open(std::string_view name, int threads) {
       refuse("there is no device '{}'; `frit devices` lists them", full);
     }
   }
-  threads = kind.name != "cpu" ? 0 : threads > 0 ? threads : default_threads();
+  threads = kind.name != "cpu" && kind.name != "lvp" ? 0
+            : threads > 0                            ? threads
+                                                     : default_threads();
 
   // Devices live as long as the process: tensors in static storage may outlast any destructor here.
-  static std::mutex mutex;
+  static std::recursive_mutex mutex;
   static auto& opened = *new std::map<std::string, std::shared_ptr<Device>>();
   const std::lock_guard lock(mutex);
   std::shared_ptr<Device>& device = opened[fmt::format("{}:{}/{}", kind.name, index, threads)];

@@ -94,6 +94,7 @@ Binary amd_binary(std::string bytes, const std::string& name, const Target& targ
 
 Code::Code(std::string_view code, std::string name, const Defines& defines, Target target)
     : name_(std::move(name)), target_(std::move(target)) {
+  if (target_.through_mesa) target_ = target_named(native_name(target_));
   if (!is_identifier(name_)) refuse("'{}' is not the name of a function", name_);
   if (target_.family == Family::reference)
     refuse("the reference interpreter cannot run the kernel '{}'", name_);

@@ -42,6 +42,9 @@ enum class Intrinsic : std::uint8_t {
   block_index,  ///< attributes: dimension. On a CPU, dimension 0 numbers the tasks
   prefetch,  ///< memories: source; args: offset, which may be out of range; attributes: cache level
 
+  read_lane,  ///< args[0] of thread attributes[0], where the threads are the lanes of a CPU's
+              ///< vector
+
   // Every GPU.
   thread_index,
   barrier,      ///< of the block

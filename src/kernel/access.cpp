@@ -32,13 +32,12 @@ Expr converted(const Expr& x, DType to) {
   const bool is_wide =
       x->dtype == f64 || (is_integer(x->dtype) && size_of(x->dtype) >= 4 && to == bf16);
   if (!is_wide) return cast(cast(x, f32), to);
-  const Expr exact = cast(x, f64);
-  const Expr nearest = cast(exact, f32);
-  const Expr error =
-      ir::apply(Op::absolute, {cast(nearest, f64)}) - ir::apply(Op::absolute, {exact});
-  const Expr zero = ir::number(f64, 0);
-  const Expr bits = bitcast(nearest, u32) - cast(less(zero, error), u32);
-  return cast(bitcast(bits | cast(less(zero, ir::apply(Op::absolute, {error})), u32), f32), to);
+  const Expr nearest = cast(x, f32);
+  const Expr back = cast(nearest, x->dtype);
+  const Expr is_more = less(x, back), is_less = less(back, x);
+  const Expr overshoots = select(less(x, ir::number(x->dtype, 0)), is_less, is_more);
+  const Expr bits = bitcast(nearest, u32) - cast(overshoots, u32);
+  return cast(bitcast(bits | cast(is_more | is_less, u32), f32), to);
 }
 
 /// Lowers the expressions of one point.

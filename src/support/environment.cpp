@@ -33,6 +33,12 @@ std::string cache_dir() {
   return "";
 }
 
+std::string mesa_dir() {
+  if (std::string dir = text("FRIT_MESA_DIR"); !dir.empty()) return dir;
+  const std::string data = text("XDG_DATA_HOME");
+  return (data.empty() ? text("HOME") + "/.local/share" : data) + "/frit/mesa";
+}
+
 }  // namespace
 
 Environment read_environment() {
@@ -48,7 +54,8 @@ Environment read_environment() {
           .temporary_dir = temporary.empty() ? "/tmp" : temporary,
           .clang = text("FRIT_CLANG"),
           .rocm_dir = rocm.empty() ? "/opt/rocm" : rocm,
-          .gpu_timeout = timeout > 0 ? timeout : 60};
+          .gpu_timeout = timeout > 0 ? timeout : 60,
+          .mesa_dir = mesa_dir()};
 }
 
 void debug_print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }

@@ -17,6 +17,7 @@ struct Environment {
   std::string clang;     ///< FRIT_CLANG, or empty
   std::string rocm_dir;  ///< ROCM_PATH, else /opt/rocm
   int gpu_timeout = 0;   ///< FRIT_GPU_TIMEOUT in seconds, else 60
+  std::string mesa_dir;  ///< FRIT_MESA_DIR, else frit/mesa in the user's data folder
 };
 
 /// Reads the variables afresh, and refuses a malformed one.

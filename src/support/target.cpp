@@ -22,6 +22,22 @@ Target amd_target(std::string name, int compute_units) {
           .matrix_side = has_matrices ? 16 : 0};
 }
 
+Target nak_target(Target gpu) {
+  constexpr std::int64_t most_shared = std::int64_t{96} * 1024;
+  gpu.name = "nak-" + gpu.name;
+  gpu.matrix_side = gpu.capability >= 80 ? 16 : 0;
+  gpu.capability = 0;
+  gpu.shared_bytes = std::min(gpu.shared_bytes, most_shared);
+  gpu.exact_division = false;
+  gpu.through_mesa = true;
+  return gpu;
+}
+
+std::string native_name(const Target& target) {
+  if (target.name == "lvp") return "x86-64-v3";
+  return target.name.substr(target.name.starts_with("nak-") ? std::size("nak-") - 1 : 0);
+}
+
 Target target_named(std::string_view name) {
   constexpr std::int64_t kib = 1024;
   constexpr std::int64_t mib = kib * kib;
@@ -44,6 +60,24 @@ Target target_named(std::string_view name) {
       amd_target("gfx1101", 60),
       amd_target("gfx1102", 32),
       amd_target("gfx1201", 64),
+      {.family = Family::cpu,
+       .name = "lvp",
+       .cores = 4,
+       .vector_bytes = 32,
+       .cache_bytes = 512 * kib,
+       .through_mesa = true},
+      {.family = Family::adreno,
+       .name = "a630",
+       .cores = 2,
+       .shared_bytes = 32 * kib,
+       .cache_bytes = 128 * kib,
+       .block_threads = 128,
+       .subgroup = 1,
+       .image_side = 16384,
+       .prefers_images = true,
+       .has_f64 = false,
+       .exact_division = false,
+       .through_mesa = true},
       // These two ask for little more than their standards promise.
       {.family = Family::opencl,
        .name = "opencl",
@@ -66,15 +100,16 @@ Target target_named(std::string_view name) {
   std::string known;
   for (const Target& target : targets) {
     if (target.name == name) return target;
+    if (target.family == Family::cuda && "nak-" + target.name == name) return nak_target(target);
     known += (known.empty() ? "" : ", ") + target.name;
   }
-  refuse("unknown target '{}'; the targets are {}", name, known);
+  refuse("unknown target '{}'; the targets are {}, and each sm_N as nak-sm_N", name, known);
 }
 
 bool can_run(const Target& processor, std::string_view compiled) {
   const std::string_view own = processor.name;
   if (own == compiled) return true;
-  if (processor.family == Family::cpu)
+  if (processor.family == Family::cpu && !processor.through_mesa)
     return compiled == "portable" || (own == "x86-64-v4" && compiled == "x86-64-v3");
   if (processor.family == Family::opencl || processor.family == Family::vulkan)
     return driver_runs(processor, compiled);

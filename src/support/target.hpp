@@ -7,7 +7,7 @@
 namespace frit {
 
 /// `amd` and `hip` have the same machine code, and differ in what compiles a user's source.
-enum class Family : std::uint8_t { reference, cpu, cuda, opencl, vulkan, amd, hip };
+enum class Family : std::uint8_t { reference, cpu, cuda, opencl, vulkan, amd, hip, adreno };
 constexpr bool is_amd(Family family) { return family == Family::amd || family == Family::hip; }
 
 /// All that the compiler knows about a processor. Code generation is a pure function of it.
@@ -32,6 +32,7 @@ struct Target {
   bool exact_division = true;  ///< whether the instruction for floats is correctly rounded
   int subnormal_bytes = 0;     ///< a mask of the float sizes whose subnormals are kept on request
   int loop_trips = 0;  ///< after which the driver ends all loops of a thread; 0 for no such limit
+  bool through_mesa = false;  ///< whether Mesa's compilers make the machine code
 };
 
 /// Lavapipe before Mesa 25 silently leaves a loop once a thread has made this many trips in all.
@@ -42,6 +43,11 @@ Target target_named(std::string_view name);
 
 /// An AMD GPU of any name from gfx900 on, such as "gfx1101", with that many compute units.
 Target amd_target(std::string name, int compute_units);
+
+/// The same NVIDIA GPU with code from NAK, which has only what every GPU has, and tensor cores.
+Target nak_target(Target gpu);
+/// The target's name for the processor's usual compiler.
+std::string native_name(const Target& target);
 
 /// Whether a processor runs machine code that was compiled for the target named `compiled`.
 bool can_run(const Target& processor, std::string_view compiled);

@@ -1,8 +1,10 @@
 #include "tools/disassemble.hpp"
 
 #include "emit/hip/hip.hpp"
+#include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
+#include "support/mesa_plugin.hpp"
 #include "support/process.hpp"
 #include "support/spirv_bundle.hpp"
 
@@ -11,7 +13,8 @@ namespace {
 
 std::vector<std::string> command_for(const Target& target) {
   if (target.family == Family::cuda) {
-    for (const char* name : {"nvdisasm", "/usr/local/cuda/bin/nvdisasm"}) {
+    const std::string beside_mesa = read_environment().mesa_dir + "/llvm/bin/nvdisasm";
+    for (const char* name : {"nvdisasm", "/usr/local/cuda/bin/nvdisasm", beside_mesa.c_str()}) {
       if (const auto path = find_program(name)) return {*path, "--print-code"};
     }
     refuse("--asm needs nvdisasm, from the CUDA toolkit, in PATH");
@@ -44,6 +47,7 @@ std::string listing_of(std::string_view binary, const Target& target) {
 }  // namespace
 
 std::string disassemble(std::string_view binary, const Target& target) {
+  if (target.family == Family::adreno) return ask_mesa("disassemble", target.name, binary);
   if (target.family != Family::vulkan) return listing_of(binary, target);
   std::string listing;
   for (const spirv_bundle::Shader& shader : spirv_bundle::split(binary)) {

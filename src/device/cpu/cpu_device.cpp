@@ -6,7 +6,7 @@
 #include <cstring>
 #include <fstream>
 
-#include "device/cpu/shared_object.hpp"
+#include "device/cpu/object_file.hpp"
 #include "device/cpu/task_list.hpp"
 #include "support/error.hpp"
 #include "support/memory.hpp"
@@ -45,7 +45,7 @@ class HostDevice final : public Device {
   }
 
   [[nodiscard]] std::string name() const override {
-    return target_.family == Family::cpu ? "cpu" : "reference";
+    return target_.family == Family::cpu && !target_.through_mesa ? "cpu" : target_.name;
   }
   [[nodiscard]] std::string description() const override {
     if (target_.family == Family::reference) return "a slow interpreter to check results against";
@@ -73,6 +73,7 @@ class HostDevice final : public Device {
   }
 
   std::shared_ptr<Module> load(std::string_view binary) override {
+    if (ObjectFile::is_one(binary)) return std::make_shared<ObjectFile>(binary);
     return std::make_shared<SharedObject>(binary);
   }
   std::unique_ptr<Recording> record(std::vector<std::shared_ptr<Module>> modules,
@@ -120,6 +121,15 @@ Target host_target(int threads) {
 #ifdef _SC_LEVEL2_CACHE_SIZE
   if (const long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) target.cache_bytes = bytes;
 #endif
+  return target;
+}
+
+Target lvp_target(int threads) {
+  const Target host = host_target(threads);
+  Target target = target_named("lvp");
+  if (!can_run(host, native_name(target))) refuse("lvp needs an x86-64 processor with AVX2");
+  target.cores = host.cores;
+  target.cache_bytes = host.cache_bytes;
   return target;
 }
 

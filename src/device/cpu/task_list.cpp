@@ -26,7 +26,7 @@ class TaskList final : public Recording, ThreadPool::Job {
       : workers_(std::move(workers)), modules_(std::move(modules)), launches_(std::move(launches)) {
     int64_t scratch_bytes = 0;
     for (const Launch& launch : launches_) {
-      const auto& module = dynamic_cast<const SharedObject&>(*modules_.at(launch.module));
+      const auto& module = dynamic_cast<const Code&>(*modules_.at(launch.module));
       steps_.push_back({module.entry(launch.function),
                         std::vector<int64_t>(launch.arguments.size() + launch.grid.size())});
       steps_.back().arguments.insert(steps_.back().arguments.end(), launch.block.begin(),

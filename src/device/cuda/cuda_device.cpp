@@ -101,7 +101,16 @@ class Gpu final : public Device {
         target_(target_of(device_at(index))),
         context_(std::make_shared<Context>(device_at(index), stream)) {}
 
-  [[nodiscard]] std::string name() const override { return fmt::format("cuda:{}", index_); }
+  /// The same queue and memory, with code from NAK.
+  [[nodiscard]] std::shared_ptr<Gpu> with_nak() const {
+    auto twin = std::make_shared<Gpu>(*this);
+    twin->target_ = nak_target(target_);
+    return twin;
+  }
+
+  [[nodiscard]] std::string name() const override {
+    return fmt::format("{}:{}", target_.through_mesa ? "nak" : "cuda", index_);
+  }
   [[nodiscard]] std::string description() const override { return description_; }
   [[nodiscard]] const Target& target() const override { return target_; }
   [[nodiscard]] bool is_host() const override { return false; }
@@ -213,9 +222,11 @@ class Gpu final : public Device {
   }
 
   std::shared_ptr<Device> on_stream(std::optional<void*> native) override {
-    return std::make_shared<Gpu>(
+    const auto other = std::make_shared<Gpu>(
         index_, description_,
         native ? std::optional(static_cast<StreamHandle>(*native)) : std::nullopt);
+    other->target_ = target_;
+    return other;
   }
 
   [[nodiscard]] void* stream() const override { return context_->stream(); }
@@ -271,6 +282,10 @@ std::shared_ptr<Device> open_gpu(int index) {
     refuse("there is no cuda:{}; the last is cuda:{}", index, count(names) - 1);
   }
   return std::make_shared<Gpu>(index, names[index]);
+}
+
+std::shared_ptr<Device> with_nak(const Device& gpu) {
+  return dynamic_cast<const Gpu&>(gpu).with_nak();
 }
 
 }  // namespace frit::device::cuda

@@ -8,5 +8,7 @@ namespace frit::device::cuda {
 std::vector<std::string> list_gpus();
 
 std::shared_ptr<Device> open_gpu(int index);
+/// The device `nak` on the queue of one from open_gpu.
+std::shared_ptr<Device> with_nak(const Device& gpu);
 
 }  // namespace frit::device::cuda

@@ -1,0 +1,43 @@
+#include "mesa_backend.hpp"
+
+#include "gpu_backend.hpp"
+#include "kernel/cpu/cpu.hpp"
+#include "kernel/gpu/gpu.hpp"
+#include "passes/passes.hpp"
+#include "plan/loop_records.hpp"
+#include "support/mesa_plugin.hpp"
+
+namespace frit {
+namespace {
+
+using Functions = std::vector<const ir::Function*>;
+
+std::string request_for(const Functions& functions, bool fast_math) {
+  plan::LoopUnit unit{.fast_math = fast_math};
+  for (const ir::Function* function : functions) unit.functions.push_back(*function);
+  return plan::encode_unit(std::move(unit));
+}
+
+std::string print(const Functions& functions, const Target& target, bool fast_math) {
+  return ask_mesa("print", target.name, request_for(functions, fast_math));
+}
+
+std::string assemble(const Functions& functions, const Target& target, bool fast_math) {
+  return ask_mesa("compile", target.name, request_for(functions, fast_math));
+}
+
+void prepare_with_images(ir::Program& program, const Target& target) {
+  prepare_for_gpu(program, target);
+  passes::remove_dead_code(program);
+  kernel::gpu::place_images(program, target);
+}
+
+}  // namespace
+
+const Backend& mesa_backend(const Target& target) {
+  static constexpr Backend cpu{kernel::cpu::prepare, kernel::cpu::lower, print, nullptr, assemble};
+  static constexpr Backend gpu{prepare_with_images, kernel::gpu::lower, print, nullptr, assemble};
+  return target.family == Family::cpu ? cpu : gpu;
+}
+
+}  // namespace frit

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+/// A module for an Adreno: ir3 code, and what a driver must set up for it.
+namespace frit::ir3_bundle {
+
+struct Resources {
+  std::uint32_t arguments = 0;         ///< of 64 bits each, at the start of the constant file
+  std::uint32_t constant_vectors = 0;  ///< of four words
+  std::uint32_t first_immediate_vector = 0;
+  std::uint32_t registers = 0, half_registers = 0;  ///< in vectors of four
+  std::uint32_t merged_registers = 0;               ///< whether the half ones overlay the others
+  std::uint32_t wide_waves = 0;                     ///< 128 threads instead of 64
+  std::uint32_t branch_stack = 0;
+  std::uint32_t shared_bytes = 0;
+  std::uint32_t private_bytes = 0, private_per_wave = 0;
+  std::uint32_t thread_register = 0, block_register = 0;  ///< where the hardware puts the ids
+};
+
+struct Image {
+  std::uint32_t argument = 0, width = 0, height = 0, element_bytes = 0;
+};
+
+struct Kernel {
+  std::string name;
+  Resources resources;
+  std::vector<std::uint64_t> code;
+  std::vector<std::uint32_t> immediates;
+  std::vector<Image> images;
+  std::vector<std::uint8_t> textures;  ///< the image that each texture reads
+};
+
+std::string join(std::vector<Kernel> kernels);
+/// Refuses bytes that are no bundle.
+std::vector<Kernel> split(std::string_view bytes);
+
+}  // namespace frit::ir3_bundle

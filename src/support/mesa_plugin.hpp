@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+/// The program frit-mesa, which holds all that frit knows of Mesa.
+namespace frit {
+
+/// Changes with the form of the requests.
+constexpr std::string_view mesa_protocol = "frit-mesa-1";
+/// Starts a message about the caller's input.
+constexpr std::string_view mesa_refusal = "refused: ";
+
+/// The path of the plugin. Refuses, saying how to get them, if it or Mesa's libraries are missing.
+std::string find_mesa_plugin(bool with_llvm);
+
+/// What the plugin makes of `input`, through the cache. `action` is print, compile or disassemble.
+std::string ask_mesa(const std::string& action, const std::string& target, std::string_view input);
+
+}  // namespace frit

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "support.hpp"
+#include "support/target.hpp"
+
+namespace frit::test {
+
+/// A test that runs once per target of Mesa's, and is skipped where Mesa is not installed.
+class MesaCode : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override;
+  /// Whether the tensors compile, to code in which the disassembler knows every instruction.
+  /// Those that need f64 are left out for a target without it.
+  static testing::AssertionResult decodes(const std::vector<Tensor>& tensors);
+};
+
+}  // namespace frit::test
