@@ -66,21 +66,25 @@ void print_inspection(const Model& model, const tools::Inspection& inspection) {
              inspection.stages, inspection.target, describe_bytes(inspection.arena_bytes));
 }
 
-void print_benchmark(const Benchmark& benchmark) {
+void print_benchmark(const Benchmark& benchmark, const tools::Roofline& roofline) {
   const Kernels& kernels = benchmark.timing.kernels;
   double total = 0;
   for (const tools::Kernel& kernel : kernels) total += kernel.seconds;
   const std::size_t width = name_width(kernels);
-  fmt::print("{:>4}  {:<{}} {:>10} {:>6} {:>9} {:>8}  nodes\n", "#", "kernel", width, "us", "share",
-             "GFLOP/s", "GB/s");
+  fmt::print("{:>4}  {:<{}} {:>10} {:>6} {:>9} {:>8} {:>8}  nodes\n", "#", "kernel", width, "us",
+             "share", "GFLOP/s", "GB/s", "roofline");
   int index = 0;
   for (const tools::Kernel& kernel : kernels) {
-    fmt::print("{:>4}  {:<{}} {:>10.2f} {:>5.1f}% {:>9.1f} {:>8.1f}  {}\n", index++, kernel.name,
-               width, kernel.seconds * 1e6, total > 0 ? kernel.seconds / total * 100 : 0,
+    fmt::print("{:>4}  {:<{}} {:>10.2f} {:>5.1f}% {:>9.1f} {:>8.1f} {:>7.0f}%  {}\n", index++,
+               kernel.name, width, kernel.seconds * 1e6,
+               total > 0 ? kernel.seconds / total * 100 : 0,
                billions_per_second(kernel.flops, kernel.seconds),
-               billions_per_second(kernel.bytes, kernel.seconds), describe_origins(kernel));
+               billions_per_second(kernel.bytes, kernel.seconds), 100 * roofline.share_of(kernel),
+               describe_origins(kernel));
   }
-  fmt::print("\n{}\nmedian {}, p99 {}, {:.1f} GFLOP/s; {} kernels, {} samples; ready in {}\n",
+  fmt::print("\nThe roofline is {:.0f} GFLOP/s and {:.0f} GB/s.\n", roofline.flops_per_second / 1e9,
+             roofline.bytes_per_second / 1e9);
+  fmt::print("{}\nmedian {}, p99 {}, {:.1f} GFLOP/s; {} kernels, {} samples; ready in {}\n",
              benchmark.device, describe_time(benchmark.median_seconds),
              describe_time(benchmark.p99_seconds), benchmark.gflops, kernels.size(),
              benchmark.timing.samples.size(), describe_time(benchmark.compile_seconds));
@@ -134,7 +138,8 @@ int bench(const Arguments& arguments) {
   if (arguments.json) {
     fmt::print("{}", to_json(benchmark));
   } else {
-    print_benchmark(benchmark);
+    print_benchmark(benchmark,
+                    tools::measure_roofline(options.device, options.precision.value_or(f32)));
   }
   return success;
 }

@@ -71,6 +71,16 @@ struct Timing {
 /// Takes `runs` samples or, if that is 0, as many as fit in `seconds`.
 Timing time_model(const Model& model, const NamedTensors& inputs, int runs, double seconds);
 
+/// The rates of frit's own large matrix product and of a large copy.
+struct Roofline {
+  double flops_per_second = 0;
+  double bytes_per_second = 0;
+
+  /// The time that these rates allow a kernel, over the time that it took.
+  [[nodiscard]] double share_of(const Kernel& kernel) const;
+};
+Roofline measure_roofline(const Device& device, DType dtype);
+
 // Checking.
 
 struct Difference {
