@@ -64,7 +64,8 @@ Fields kurganov_petrova(const Stage& stage) {
     return stage.ratio(axis) * (maximum(right(flow, axis), 0) - minimum(left(flow, axis), 0));
   };
   const Tensor depth = trim(stage.cells[0], 2), wanted = outflow(x_axis) + outflow(y_axis);
-  const Tensor granted = where(wanted > depth, depth / wanted, 1);
+  constexpr double least_divisor = 1e-30;  // fast division takes a subnormal number for 0
+  const Tensor granted = where(wanted > depth, depth / maximum(wanted, least_divisor), 1);
 
   Fields cells = trim(stage.cells, 3);
   for (const int axis : {x_axis, y_axis}) {

@@ -10,7 +10,7 @@ namespace {
 
 std::string print(const std::vector<const ir::Function*>& functions, const Target& target,
                   bool fast_math) {
-  std::string source = emit::cuda::prelude(target);
+  std::string source = (fast_math ? "#define FAST_MATH\n" : "") + emit::cuda::prelude(target);
   for (const ir::Function* function : functions) {
     source += '\n' + emit::cuda::print(*function, target, fast_math);
   }

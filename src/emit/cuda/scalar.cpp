@@ -41,6 +41,7 @@ std::string float_operation(Op op, DType dtype, const Texts& args, bool approxim
     case Op::round: return call("rint");
     case Op::power: return call("pow");
     case Op::exp: return call(approximate ? "__exp" : "exp");
+    case Op::sqrt: return call(approximate ? "near_sqrt" : "sqrt");
     case Op::erf: return approximate ? fmt::format("near_erf({})", args[0]) : call("erf");
     case Op::minimum:
     case Op::maximum: return fmt::format("{}({})", name_of(op), join(args));

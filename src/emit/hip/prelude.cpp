@@ -41,6 +41,7 @@ INLINE f32 from_f16(f16 a) { return __builtin_bit_cast(_Float16, a); }
 INLINE f16 to_f16(f32 a) { return __builtin_bit_cast(f16, (_Float16)a); }
 INLINE f32 __expf(f32 a) { return __builtin_exp2f(a * 1.44269504f); }
 INLINE f32 near_divide(f32 a, f32 b) { return a / b; }
+INLINE f32 near_sqrtf(f32 a) { return sqrtf(a); }
 )hip";
 
 // A thread holds DEPTH adjacent elements of one row or column of an operand, and SUMS results of
