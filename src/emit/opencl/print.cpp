@@ -17,7 +17,11 @@ using opencl_format::Kind;
 
 // The 16-bit floats are held as their bits. Converting through a pointer needs no cl_khr_fp16.
 // Multiply-adds are fused in the IR; a device that would emulate fma defines FUSED as mad.
+// Clang would warn of each loop that it cannot unroll, even under -w.
 constexpr std::string_view prelude = R"(#pragma OPENCL FP_CONTRACT OFF
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed"
+#endif
 #ifndef FUSED
 #define FUSED fma
 #endif
