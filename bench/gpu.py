@@ -3,7 +3,7 @@
 Each work is prepared and checked in a process of its own, all at once. Then they take turns on
 the idle GPU, frit and its peer alternating. Both are timed the same way: calls queued back to
 back with the inputs on the device, the peer as a CUDA graph. The groups "opencl" and "vulkan" run
-frit through those drivers of the same GPU.
+frit through those drivers of the same GPU, and "nak" through Mesa's compiler.
 """
 
 import argparse
@@ -26,7 +26,7 @@ import torch
 
 from gpu_works import MODEL_LIMIT, Prepared, Work, all_works
 
-GROUPS = ("batch1", "batch32", "gemm", "attention", "stream", "accuracy", "opencl", "vulkan")
+GROUPS = ("batch1", "batch32", "gemm", "attention", "stream", "accuracy", "opencl", "vulkan", "nak")
 F32_OPERATOR_LIMIT = 1e-5
 WARM_UP_SECONDS = 0.1
 BATCH_SECONDS = 4e-3
@@ -56,6 +56,11 @@ def frit_error(program: Path, work: Prepared, *flags: str) -> float:
         actual = torch.from_numpy(outputs[outputs.files[0]]).cuda()
     path.unlink()
     return relative_error(actual, work.expected)
+
+
+def time_frit(program: Path, work: Prepared, device: str, seconds: float) -> float:
+    flags = [*work.flags, "--device", device, "--json", "--seconds", str(seconds)]
+    return float(json.loads(call_frit(program, "bench", work, *flags))["median_us"])
 
 
 def capture(function: Callable[[], torch.Tensor]) -> torch.cuda.CUDAGraph:
@@ -94,8 +99,8 @@ def serve(work: Work, options: argparse.Namespace, pipe: Connection) -> None:
     torch.set_num_threads(2)
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         prepared = work.prepare(Path(folder))
-        prepared.flags += ["--device", work.device]
-        result = {"error": frit_error(options.frit, prepared, *prepared.flags)}
+        error = frit_error(options.frit, prepared, *prepared.flags, "--device", work.device)
+        result = {"error": error}
         result["limit"] = prepared.limit or F32_OPERATOR_LIMIT
         if prepared.rival is not None:
             result["limit"] = 2 * relative_error(prepared.rival, prepared.expected)
@@ -107,14 +112,16 @@ def serve(work: Work, options: argparse.Namespace, pipe: Connection) -> None:
         if not work.peer:
             pipe.send(result)
             return
+        time_on = partial(time_frit, options.frit, prepared)
         time_peer = prepared.timer or partial(time_graph, capture(prepared.peer))
+        if prepared.peer_device:
+            time_peer = partial(time_on, prepared.peer_device)
         pipe.send(result)
         pipe.recv()
         ours, theirs = [], []
         for _ in range(options.rounds):
             theirs.append(time_peer(options.seconds) / prepared.peer_share)
-            flags = [*prepared.flags, "--json", "--seconds", str(options.seconds)]
-            ours.append(json.loads(call_frit(options.frit, "bench", prepared, *flags))["median_us"])
+            ours.append(time_on(work.device, options.seconds))
         pipe.send({"frit_us": statistics.median(ours), "peer_us": statistics.median(theirs)})
 
 

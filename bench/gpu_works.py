@@ -37,6 +37,7 @@ class Prepared:
     peer_share: float = 1.0
     # Times a peer that is not PyTorch's for some seconds, and gives the microseconds of one call.
     timer: Callable[[float], float] | None = None
+    peer_device: str = ""  # where the peer is frit itself
     limit: float | None = None  # on the error, if there is no rival
 
 
@@ -119,6 +120,12 @@ def prepare_full_gemm(size: int, folder: Path) -> Prepared:
     return Prepared(*files, a.double() @ b.double(), lambda: a @ b)
 
 
+def prepare_gemm_beside_cuda(folder: Path) -> Prepared:
+    prepared = prepare_full_gemm(4096, folder)
+    prepared.peer_device = "cuda"
+    return prepared
+
+
 def prepare_gemm(m: int, n: int, k: int, folder: Path) -> Prepared:
     a = torch.randn(m, k, device="cuda").half()
     b = torch.randn(k, n, device="cuda").half()
@@ -178,6 +185,20 @@ def portable_works() -> list[Work]:
     return works
 
 
+def nak_works() -> list[Work]:
+    """For code from Mesa's compiler. cuda is its peer for a product."""
+    stream = partial(prepare_stream, "Sigmoid", torch.sigmoid)
+    return [
+        Work("nak: GEMM 4096^3, f32", "nak", "frit on cuda", prepare_gemm_beside_cuda, "nak", 0.5),
+        Work("nak: GEMM 4096^3, f16", "nak", "cuBLAS", partial(prepare_gemm, *[4096] * 3), "nak"),
+        Work("nak: Sigmoid, 1 GiB", "nak", "device copy", stream, "nak", 0.8),
+        *(
+            Work(f"nak: {name}", "nak", "", partial(prepare_full_model, name), "nak")
+            for name in ("resnet50", "bert_base")
+        ),
+    ]
+
+
 def all_works() -> list[Work]:
     works = [
         Work(f"{name}, batch {n}", f"batch{n}", "torch.compile", partial(prepare_model, name, n))
@@ -205,4 +226,4 @@ def all_works() -> list[Work]:
         )
         for name in (*MODELS, "mobilenet_v2")
     ]
-    return works + portable_works()
+    return works + portable_works() + nak_works()
