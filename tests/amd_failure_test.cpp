@@ -135,6 +135,14 @@ TEST_P(AmdFailures, AResetIsAnError) {
               testing::ExitedWithCode(0), "reset the GPU after it hung");
 }
 
+TEST_P(AmdFailures, AQueueThatFailsToStopIsDestroyedOnce) {
+  EXPECT_EXIT(report([](const Device&, const Tensor&) {
+                simulator::find<void()>("frit_simulator_stall_scheduler")();
+                simulator::find<void()>("frit_simulator_reset_gpu")();
+              }),
+              testing::ExitedWithCode(0), "reset the GPU after it hung");
+}
+
 FRIT_TEST_ON(AmdFailures, simulator::devices_of("amd"));
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(AmdFailures);
 

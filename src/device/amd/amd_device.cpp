@@ -109,7 +109,8 @@ class Gpu final : public Device {
     for (Launch& launch : launches) {
       const auto& module = dynamic_cast<const LoadedModule&>(*modules.at(launch.module));
       const KernelInfo& kernel = module.code.kernel(launch.function);
-      dispatches.emplace_back(std::move(launch), kernel, module.memory->address());
+      dispatches.emplace_back(std::move(launch), kernel, module.memory->address(),
+                              node().needs_privileged_waves);
     }
     std::vector<std::shared_ptr<const void>> kept(modules.begin(), modules.end());
     Scratch scratch{.bytes_per_wave = Scratch::stride_for(dispatches)};

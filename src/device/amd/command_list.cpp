@@ -79,7 +79,7 @@ std::string list_packets(const std::vector<std::string>& binaries, std::vector<L
   for (Launch& launch : launches) {
     const KernelInfo& kernel = objects.at(launch.module).kernel(launch.function);
     const std::uint64_t image = code + launch.module * spacing;
-    dispatches.emplace_back(std::move(launch), kernel, image);
+    dispatches.emplace_back(std::move(launch), kernel, image, target.name.starts_with("gfx110"));
   }
   const int64_t stride = Scratch::stride_for(dispatches);
   std::uint32_t marks = 0;

@@ -28,8 +28,10 @@ static_assert(sizeof(DispatchPacket) == line_bytes);
 
 }  // namespace
 
-Dispatch::Dispatch(Launch given, const KernelInfo& info, uint64_t image)
-    : BoundLaunch(std::move(given), info), descriptor_address_(image + info.descriptor_offset) {
+Dispatch::Dispatch(Launch given, const KernelInfo& info, uint64_t image, bool privileged)
+    : BoundLaunch(std::move(given), info),
+      descriptor_address_(image + info.descriptor_offset),
+      privileged_(privileged) {
   const auto refuse_for = [&](std::string_view need) {
     refuse("the kernel '{}' needs {}, which only the device hip provides", info.name, need);
   };
@@ -98,10 +100,10 @@ void Dispatch::write_packets(Packets& packets, uint64_t arguments,
   const auto lds_granules = static_cast<uint32_t>(
       ceil_div(descriptor.shared_bytes + launch.shared_bytes, pm4::lds_granule_bytes));
   packets.set(Register::pgm_lo, {low_half(entry), high_half(entry)});
-  // To preempt a wave, RDNA3 runs the kernel's trap handler, and needs the wave to be privileged.
-  packets.set(Register::pgm_rsrc1,
-              {descriptor.rsrc1 | pm4::rsrc1_priv, descriptor.rsrc2 | pm4::rsrc2_trap_present |
-                                                       lds_granules << pm4::rsrc2_lds_size_shift});
+  // To preempt a wave, the GPU runs the kernel's trap handler.
+  packets.set(Register::pgm_rsrc1, {descriptor.rsrc1 | (privileged_ ? pm4::rsrc1_priv : 0),
+                                    descriptor.rsrc2 | pm4::rsrc2_trap_present |
+                                        lds_granules << pm4::rsrc2_lds_size_shift});
   packets.set(Register::pgm_rsrc3, {descriptor.rsrc3});
 
   std::array<uint32_t, 8> user_data{};

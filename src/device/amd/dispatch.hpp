@@ -10,7 +10,8 @@ namespace frit::device::amd {
 class Dispatch : public BoundLaunch {
  public:
   /// `image` is where the code object lies. Refuses a kernel that needs ROCm's runtime.
-  Dispatch(Launch launch, const KernelInfo& kernel, std::uint64_t image);
+  /// `privileged` is Node::needs_privileged_waves.
+  Dispatch(Launch launch, const KernelInfo& kernel, std::uint64_t image, bool privileged = true);
 
   /// The bytes of its arguments, and of the AQL packet after them that a kernel may read.
   [[nodiscard]] std::int64_t argument_bytes() const;
@@ -29,6 +30,7 @@ class Dispatch : public BoundLaunch {
                                                          const Groups& groups) const;
 
   std::uint64_t descriptor_address_;
+  bool privileged_;
 };
 
 /// For each launch, whether it must wait for those before it.

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <system_error>
 
@@ -36,6 +37,26 @@ int open_node(const std::string& path) {
   return descriptor;
 }
 
+/// Reserves addresses that the GPU has too, or returns null. An arm64 kernel offers higher ones
+/// first, and the driver maps those without complaint, though no wave can reach them.
+void* reserve(int64_t bytes) {
+  constexpr int attempts = 64;
+  constexpr std::uint64_t half = abi::address_limit / 2;
+  constexpr std::uint64_t step_after_collision = std::uint64_t{1} << 36;
+  static std::atomic<std::uint64_t> next_hint = 0;
+  std::uint64_t hint = 0;
+  for (int attempt = 0; attempt < attempts; ++attempt) {
+    void* begin = mmap(reinterpret_cast<void*>(hint), bytes, PROT_NONE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (begin == MAP_FAILED) break;
+    if (address_of(begin) + bytes <= abi::address_limit) return begin;
+    munmap(begin, bytes);
+    if (attempt > 0) next_hint += step_after_collision;
+    hint = half + next_hint.fetch_add(bytes) % half;
+  }
+  return nullptr;
+}
+
 std::uint32_t checked_minor_version() {
   abi::GetVersion version;
   call(abi::get_version, &version, "tell its version");
@@ -62,13 +83,11 @@ void call(unsigned long request, void* arguments, const char* action) {
 Mapping::Mapping(int64_t bytes) {
   // Aligned addresses let the GPU cover large buffers with few page-table entries.
   constexpr int64_t huge_page_bytes = int64_t{2} << 20;
-  constexpr int64_t address_space = int64_t{1} << 47;
   const int64_t alignment = bytes >= huge_page_bytes ? huge_page_bytes : abi::page_bytes;
-  bytes_ = round_up(std::min(bytes, address_space), abi::page_bytes);
+  bytes_ = round_up(std::min<int64_t>(bytes, abi::address_limit), abi::page_bytes);
   reserved_bytes_ = bytes_ + alignment;
-  reserved_ =
-      mmap(nullptr, reserved_bytes_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (reserved_ == MAP_FAILED)
+  reserved_ = reserve(reserved_bytes_);
+  if (reserved_ == nullptr)
     throw OutOfMemory(fmt::format("there are no addresses for {} bytes of GPU memory", bytes));
   begin_ = static_cast<std::byte*>(reserved_) + (0 - address_of(reserved_)) % alignment;
 }

@@ -15,6 +15,7 @@ constexpr uint32_t major_version = 1;
 constexpr uint32_t oldest_minor_version = 11;  // Linux 6.1
 constexpr uint32_t runtime_enable_minor_version = 14;
 
+constexpr uint64_t address_limit = uint64_t{1} << 47;
 constexpr int64_t page_bytes = 4096;
 constexpr int64_t doorbell_page_bytes = 8192;
 constexpr int64_t event_page_bytes = int64_t{4096} * 8;

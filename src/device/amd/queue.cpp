@@ -79,6 +79,9 @@ uint64_t Queue::finish_submission(Words called) {
     watcher_(fmt::format("; submission {}\n{}{}{}", number, describe(packets_.words()),
                          called.empty() ? "" : "; its indirect buffer\n", describe(called)));
   }
+  // Another thread may have stopped the ring, and its doorbell may be another queue's by now.
+  const std::lock_guard lock(mutex_);
+  if (failed_) fail("{}", failure_);
   submitted_ = number;
   ring_.push(packets_.words());
   return number;

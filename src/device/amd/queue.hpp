@@ -70,7 +70,7 @@ class Queue {
   std::shared_ptr<Buffer> status_;
   Interrupt interrupt_;
 
-  std::mutex mutex_;  ///< for the next three
+  std::mutex mutex_;  ///< for the next three, and to push to the ring or stop it
   std::deque<std::pair<std::uint64_t, std::shared_ptr<const void>>> retired_;
   std::unordered_map<std::string, std::uint32_t> activities_;
   std::string failure_;

@@ -46,10 +46,11 @@ Ring::Ring(Card& card)
 
 bool Ring::Handle::destroy() {
   if (!id) return true;
+  // The kernel takes the queue apart even if the scheduler does not answer, and may give its number
+  // to another queue, so a failure must not be followed by a second attempt.
   abi::Identifier request{*id};
-  if (try_call(abi::destroy_queue, &request) != 0) return false;
   id.reset();
-  return true;
+  return try_call(abi::destroy_queue, &request) == 0;
 }
 
 bool Ring::has_room(std::size_t words) const {

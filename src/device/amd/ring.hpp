@@ -20,7 +20,8 @@ class Ring {
   [[nodiscard]] bool has_room(std::size_t words) const;
   /// Appends packets, for which there must be room, and rings the doorbell.
   void push(Words words);
-  /// Takes the queue off the GPU, which ends its waves. False if the kernel failed to.
+  /// Takes the queue off the GPU, which ends its waves. False if the kernel failed to; it then
+  /// resets the GPU. Nothing may be pushed afterwards.
   bool stop() { return handle_.destroy(); }
 
  private:

@@ -59,6 +59,9 @@ Node describe(std::uint32_t gpu, Properties properties) {
             .engines = std::max(positive("array_count") / arrays_per_engine, 1),
             .scratch_waves_per_engine = positive("cu_per_simd_array") * arrays_per_engine *
                                         positive("max_slots_scratch_cu")};
+  // Linux turns traps off on graphics cores 11.0.0 to 11.0.3. The gfx1103 with one array is 11.0.4.
+  node.needs_privileged_waves =
+      node.version / 100 == 1100 && (node.version != 110003 || arrays_per_engine > 1);
   size_context_save(node, properties);
   return node;
 }

@@ -14,6 +14,8 @@ struct Node {
   int compute_units = 0;
   int engines = 0;  ///< shader engines
   int scratch_waves_per_engine = 0;
+  /// Whether it can preempt only privileged waves.
+  bool needs_privileged_waves = false;
   std::int64_t control_stack_bytes = 0;
   std::int64_t context_save_bytes = 0;  ///< includes the control stack
   std::int64_t debugger_bytes = 0;      ///< follows the context-save area

@@ -22,6 +22,8 @@ constexpr u64 context_save_bytes =
     round_up(compute_units * u64{0x60000 + 0x4000 + 0x10000 + 0x1000}, page_bytes);
 constexpr u64 debugger_bytes = round_up(waves * 32, 64);
 
+std::atomic<bool> scheduler_is_stuck = false;
+
 class RenderNode;
 
 /// The kernel's record of this process. It outlasts every descriptor.
@@ -239,9 +241,13 @@ void Process::create_queue(kfd_ioctl_create_queue_args& arguments) {
 
 void Process::destroy_queue(u32 id) {
   auto entry = queues_.extract(id);
+  if (entry.empty() && scheduler_is_stuck)
+    reject("the queue {} went with the failed attempt, and its number could be another's", id);
   require(!entry.empty(), EINVAL);
   for (const auto& buffer : entry.mapped().buffers) --buffer->queues;
   --counter("queues");
+  // pqm_destroy_queue frees the queue and its number in spite of this error.
+  require(!scheduler_is_stuck, EIO);
 }
 
 Pages Process::map_buffer(const RenderNode* node, u64 offset, u64 bytes, int protection) {
@@ -268,6 +274,9 @@ Gpu& gpu() {
   static auto& instance = *new Gpu;
   return instance;
 }
+
+/// Makes the GPU's scheduler fail to take queues off.
+SIMULATOR_EXPORT void frit_simulator_stall_scheduler() { scheduler_is_stuck = true; }
 
 /// Does what the kernel does after another process has hung the GPU.
 SIMULATOR_EXPORT void frit_simulator_reset_gpu() {
