@@ -32,6 +32,7 @@ if(FRIT_BUILD_FUZZERS)
 endif()
 
 find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
@@ -53,6 +54,7 @@ target_include_directories(frit SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${XXHASH
                            ${DLPACK_INCLUDE_DIR} ${OPENCL_INCLUDE_DIR} ${VULKAN_INCLUDE_DIR}
                            ${SPIRV_INCLUDE_DIR})
 target_link_libraries(frit PRIVATE fmt::fmt ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(frit PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 # The interpreter's inner loops pack the weights of every model.
 file(GLOB frit_hot_sources CONFIGURE_DEPENDS src/interpret/*.cpp)
 set_source_files_properties(${frit_hot_sources} PROPERTIES COMPILE_OPTIONS -O3)

@@ -14,3 +14,6 @@ endif()
 if(NOT FRIT_SANITIZE AND NOT FRIT_SANITIZE_THREADS)
   add_subdirectory(simulators)
 endif()
+
+add_executable(train_for_test programs/train.cpp)
+target_link_libraries(train_for_test PRIVATE frit::frit)

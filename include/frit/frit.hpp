@@ -4,8 +4,10 @@
 #include <frit/device.hpp>
 #include <frit/dtype.hpp>
 #include <frit/error.hpp>
+#include <frit/grad.hpp>
 #include <frit/jit.hpp>
 #include <frit/kernel.hpp>
+#include <frit/layers.hpp>
 #include <frit/model.hpp>
 #include <frit/nn.hpp>
 #include <frit/ops.hpp>

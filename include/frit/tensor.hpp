@@ -108,9 +108,10 @@ Tensor tensor(const std::vector<Element>& elements, const Device& device = {}) {
   return tensor(elements, Shape{static_cast<std::int64_t>(elements.size())}, device);
 }
 
-/// Reads a NumPy .npz or .npy file or an ONNX tensor .pb file. The array of a .npy is named "".
+/// Reads a .npz, .npy or .safetensors file, or an ONNX tensor .pb file. The array of a .npy is
+/// named "".
 NamedTensors load_arrays(const std::string& path, const Device& device = {});
-/// Writes a NumPy .npz file. NumPy has no bf16, so that is written as f32.
+/// Writes a .safetensors file if the name ends so, and else a .npz file, in which bf16 becomes f32.
 void save_arrays(const std::string& path, const NamedTensors& tensors);
 
 }  // namespace frit

@@ -151,8 +151,10 @@ Tensor tensor(const void* elements, std::size_t count, const Shape& shape, DType
 
 NamedTensors load_arrays(const std::string& path, const Device& device) {
   NamedTensors tensors;
-  for (const auto& [name, array] : io::read_arrays(path))
+  for (const auto& [name, array] : io::read_arrays(path)) {
     tensors[name] = api::upload(array, device);
+    array.evict();
+  }
   return tensors;
 }
 

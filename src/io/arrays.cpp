@@ -2,6 +2,7 @@
 
 #include "interpret/reference.hpp"
 #include "io/npy.hpp"
+#include "io/safetensors.hpp"
 #include "io/zip.hpp"
 #include "onnx/tensor_reader.hpp"
 #include "support/error.hpp"
@@ -12,13 +13,14 @@ namespace frit::io {
 NamedArrays read_arrays(const std::string& path) {
   const auto file = std::make_shared<const MappedFile>(path);
   const Bytes bytes{file, file->bytes()};
-  if (!is_npy(bytes.view) && !is_zip(bytes.view)) {
+  if (!is_npy(bytes.view) && !is_zip(bytes.view) && !is_safetensors(bytes.view)) {
     if (path.ends_with(".pb")) return {onnx::read_tensor(path)};
-    refuse("cannot read '{}': it is not a .npy, .npz or .pb file", path);
+    refuse("cannot read '{}': it is not a .npy, .npz, .safetensors or .pb file", path);
   }
   std::string member;
   try {
     if (is_npy(bytes.view)) return {{"", parse_npy(bytes)}};
+    if (!is_zip(bytes.view)) return parse_safetensors(file);
     NamedArrays arrays;
     for (auto& [name, contents] : parse_zip(bytes)) {
       member = fmt::format(" (member '{}')", name);
@@ -31,6 +33,7 @@ NamedArrays read_arrays(const std::string& path) {
 }
 
 void write_arrays(const std::string& path, const NamedArrays& arrays) {
+  if (path.ends_with(".safetensors")) return write_safetensors(path, arrays);
   std::vector<ir::Array> stored;
   std::vector<ZipMember> members;
   for (const auto& [name, array] : arrays) {

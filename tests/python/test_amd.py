@@ -24,7 +24,7 @@ GROUPS = [
     "Operators*-Operators.*Arithmetic*:Operators.Bits*:Operators.Functions*:Operators.Views*",
     "Amd*:Hip*:Kernels*-AmdSource*",
     "Replay*:Blobs*:Plans*:Tensors*:Allocations*",
-    "KnownValues*:Random*",
+    "KnownValues*:Random*:Solvers*:CompiledGradients*",
 ]
 
 # Their operands are counts and hints, which the simulator does not read.

@@ -1,0 +1,83 @@
+#include <frit/grad.hpp>
+#include <frit/jit.hpp>
+
+#include "api/operands.hpp"
+#include "replay/trace.hpp"
+#include "support/error.hpp"
+#include "tensor/gradient.hpp"
+
+namespace frit {
+namespace {
+
+/// While it lasts, each parameter holds a node of its own. So what was computed from a parameter
+/// before the function ran is a constant, whether or not it has been evaluated.
+class Marks {
+ public:
+  explicit Marks(const std::vector<Tensor>& parameters) : parameters_(parameters) {
+    for (const Tensor& parameter : parameters) {
+      const ir::Value value = api::value_of(parameter);
+      nodes_.push_back(
+          ir::pointwise(ir::Op::multiply, {value, ops::full(value->shape, value->dtype, 1)}));
+      originals_.push_back(value);
+      parameter.assign(api::like(parameter, nodes_.back()));
+    }
+  }
+  ~Marks() {
+    for (int i = count(nodes_) - 1; i >= 0; --i) {
+      if (api::value_of(parameters_[i]) == nodes_[i])
+        replay::Trace::current()->assign(api::Access::handle(parameters_[i]), originals_[i]);
+    }
+  }
+  Marks(const Marks&) = delete;
+  Marks& operator=(const Marks&) = delete;
+
+  [[nodiscard]] const ir::Values& nodes() const { return nodes_; }
+
+ private:
+  const std::vector<Tensor>& parameters_;
+  ir::Values nodes_, originals_;
+};
+
+/// The gradients, and then the value.
+std::vector<Tensor> differentiate(const std::function<Tensor()>& function,
+                                  const std::vector<Tensor>& parameters) {
+  const Marks marks(parameters);
+  const Tensor value = function();
+  if (value.size() != 1 || !is_float(value.dtype()))
+    refuse("grad: the function must give one float, not {}; sum it",
+           ops::describe(api::value_of(value)));
+  std::vector<Tensor> results;
+  for (const ir::Value& gradient : ops::gradients(api::value_of(value), marks.nodes()))
+    results.push_back(api::like(value, gradient));
+  results.push_back(value);
+  return results;
+}
+
+}  // namespace
+
+ValueAndGrad value_and_grad(const std::function<Tensor()>& function,
+                            const std::vector<Tensor>& parameters) {
+  for (const Tensor& parameter : parameters) {
+    if (!is_float(parameter.dtype()))
+      refuse("grad: a parameter must be a float, not {}", ops::describe(api::value_of(parameter)));
+  }
+  // Only in a trace is nothing evaluated on the way, which would cut the graph.
+  std::vector<Tensor> results = jit([&] { return differentiate(function, parameters); })();
+  const Tensor value = results.back();
+  results.pop_back();
+  return {value, std::move(results)};
+}
+
+std::vector<Tensor> grad(const std::function<Tensor()>& function,
+                         const std::vector<Tensor>& parameters) {
+  return value_and_grad(function, parameters).gradients;
+}
+
+Tensor stop_gradient(const Tensor& x) {
+  const ir::Value value = api::value_of(x);
+  if (!is_float(value->dtype)) return api::like(x, value);
+  return api::like(
+      x, ir::bitcast(ir::bitcast(value, unsigned_type(size_of(value->dtype))), value->dtype));
+}
+
+}  // namespace frit

@@ -1,0 +1,180 @@
+#include <cmath>
+#include <frit/grad.hpp>
+#include <frit/layers.hpp>
+#include <numeric>
+#include <utility>
+
+#include "api/operands.hpp"
+#include "support/error.hpp"
+
+namespace frit::nn {
+namespace {
+
+/// First values come from the interpreter, so that no kernel is compiled for them.
+const Device& host() {
+  static const auto& device = *new Device("reference");
+  return device;
+}
+
+Tensor uniform(const Parameters& parameters, const std::string& name, const Shape& shape,
+               double bound) {
+  const Tensor values =
+      (random_uniform(shape, parameters.next_seed(), f64, host()) * 2 - 1) * bound;
+  return parameters.add(name, astype(values, parameters.dtype()));
+}
+
+Tensor filled(const Parameters& parameters, const std::string& name, std::int64_t size,
+              double value, bool is_trained = true) {
+  return parameters.add(name, full({size}, value, parameters.dtype(), host()), is_trained);
+}
+
+/// One over the root of the inputs that each output has.
+double bound_for(const Shape& weights) {
+  return 1 / std::sqrt(std::accumulate(weights.begin() + 1, weights.end(), 1.0, std::multiplies()));
+}
+
+/// A value per channel, shaped to go with an image of this rank.
+Tensor by_channel(const Tensor& values, int rank) {
+  Shape shape(std::max(rank - 1, 1), 1);
+  shape[0] = values.size();
+  return reshape(values, shape);
+}
+
+}  // namespace
+
+Linear::Linear(const Parameters& parameters, std::int64_t inputs, std::int64_t outputs, bool bias)
+    : weight_(uniform(parameters, "weight", {outputs, inputs}, bound_for({outputs, inputs}))) {
+  if (bias) bias_ = uniform(parameters, "bias", {outputs}, bound_for(weight_.shape()));
+}
+
+Tensor Linear::operator()(const Tensor& x) const {
+  const Tensor product = matmul(x, transpose(weight_));
+  return bias_ ? product + *bias_ : product;
+}
+
+Conv::Conv(const Parameters& parameters, std::int64_t inputs, std::int64_t outputs,
+           const Shape& kernel, ConvOptions options, bool bias)
+    : options_(std::move(options)) {
+  if (options_.groups < 1 || inputs % options_.groups != 0 || outputs % options_.groups != 0)
+    refuse("Conv: {} groups do not divide {} inputs and {} outputs", options_.groups, inputs,
+           outputs);
+  Shape shape{outputs, inputs / options_.groups};
+  shape.insert(shape.end(), kernel.begin(), kernel.end());
+  weight_ = uniform(parameters, "weight", shape, bound_for(shape));
+  if (bias) bias_ = uniform(parameters, "bias", {outputs}, bound_for(shape));
+}
+
+Tensor Conv::operator()(const Tensor& x) const {
+  const Tensor product = conv(x, weight_, options_);
+  return bias_ ? product + by_channel(*bias_, x.rank()) : product;
+}
+
+LayerNorm::LayerNorm(const Parameters& parameters, std::int64_t size, double epsilon)
+    : weight_(filled(parameters, "weight", size, 1)),
+      bias_(filled(parameters, "bias", size, 0)),
+      epsilon_(epsilon) {}
+
+Tensor LayerNorm::operator()(const Tensor& x) const {
+  return layer_norm(x, epsilon_) * weight_ + bias_;
+}
+
+BatchNorm::BatchNorm(const Parameters& parameters, std::int64_t channels, double epsilon,
+                     double momentum)
+    : weight_(filled(parameters, "weight", channels, 1)),
+      bias_(filled(parameters, "bias", channels, 0)),
+      mean_(filled(parameters, "running_mean", channels, 0, false)),
+      variance_(filled(parameters, "running_var", channels, 1, false)),
+      epsilon_(epsilon),
+      momentum_(momentum) {}
+
+Tensor BatchNorm::operator()(const Tensor& x, bool training) const {
+  const int rank = x.rank();
+  if (rank < 2 || x.shape()[1] != weight_.size() || (training && x.size() <= weight_.size())) {
+    refuse("BatchNorm: {} must have {} channels and, for training, several values in each",
+           ops::describe(api::value_of(x)), weight_.size());
+  }
+  Axes others(rank);
+  std::iota(others.begin(), others.end(), 0);
+  others.erase(others.begin() + 1);
+  const Tensor centre = training ? mean(x, others) : mean_,
+               variance = training ? var(x, others) : variance_;
+  if (training) {
+    const double samples = static_cast<double>(x.size()) / static_cast<double>(weight_.size());
+    for (const auto& [running, now] :
+         {std::pair{mean_, centre}, {variance_, variance * (samples / (samples - 1))}})
+      running.assign(
+          astype(running * (1 - momentum_) + stop_gradient(now) * momentum_, running.dtype()));
+  }
+  return (x - by_channel(centre, rank)) * by_channel(weight_ / sqrt(variance + epsilon_), rank) +
+         by_channel(bias_, rank);
+}
+
+Embedding::Embedding(const Parameters& parameters, std::int64_t entries, std::int64_t size)
+    : weight_(parameters.add("weight", random_normal({entries, size}, parameters.next_seed(),
+                                                     parameters.dtype(), host()))) {}
+
+Tensor Embedding::operator()(const Tensor& indices) const { return take(weight_, indices); }
+
+Attention::Attention(const Parameters& parameters, std::int64_t size, std::int64_t heads)
+    : heads_(heads),
+      weight_(uniform(parameters, "in_proj_weight", {3 * size, size},
+                      std::sqrt(1.5 / static_cast<double>(size)))),
+      bias_(filled(parameters, "in_proj_bias", 3 * size, 0)),
+      out_(parameters["out_proj"], size, size) {
+  if (heads < 1 || size % heads != 0)
+    refuse("Attention: {} heads do not divide the size {}", heads, size);
+  parameters["out_proj"].all().at("bias").assign(
+      zeros({size}, parameters.dtype(), parameters.device()));
+}
+
+Tensor Attention::operator()(const Tensor& x, const AttentionOptions& options) const {
+  if (x.rank() < 2) refuse("Attention: {} has no axis of tokens", ops::describe(api::value_of(x)));
+  const Tensor all = matmul(x, transpose(weight_)) + bias_;
+  Shape split = x.shape();
+  const std::int64_t size = std::exchange(split.back(), heads_);
+  split.push_back(size / heads_);
+  Axes order(split.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order.end()[-2], order.end()[-3]);
+  const auto heads = [&](int part) {
+    return transpose(reshape(slice(all, -1, part * size, (part + 1) * size), split), order);
+  };
+  return out_(
+      reshape(transpose(attention(heads(0), heads(1), heads(2), options), order), x.shape()));
+}
+
+Dropout::Dropout(const Parameters& parameters, double probability)
+    : seed_(full({}, parameters.next_seed(), u64, host()).to(parameters.device())),
+      probability_(probability) {
+  if (!(probability >= 0 && probability < 1))
+    refuse("Dropout: the probability {} is not in [0, 1)", probability);
+}
+
+Tensor Dropout::operator()(const Tensor& x, bool training) const {
+  if (!training || probability_ == 0) return x;
+  const Tensor draws = api::among(
+      {x, seed_}, ops::random_uniform(ir::to_shape(x.shape()), f32, api::value_of(seed_)));
+  seed_.assign(seed_ + 1);
+  return where(draws < probability_, 0, x * (1 / (1 - probability_)));
+}
+
+Tensor cross_entropy(const Tensor& logits, const Tensor& labels) {
+  Shape shape = logits.shape();
+  if (shape.empty() || Shape(shape.begin(), shape.end() - 1) != labels.shape() ||
+      !is_integer(labels.dtype())) {
+    refuse("cross_entropy: the labels {} must be integers, one per row of {}",
+           ops::describe(api::value_of(labels)), ops::describe(api::value_of(logits)));
+  }
+  const Tensor is_label =
+      arange(shape.back(), i64, logits.device()) == expand_dims(astype(labels, i64), -1);
+  return -mean(where(any(is_label, {-1}), sum(where(is_label, log_softmax(logits), 0), {-1}), NAN));
+}
+
+Tensor mse_loss(const Tensor& x, const Tensor& target) {
+  if (x.shape() != target.shape())
+    refuse("mse_loss: {} and {} differ in shape", ops::describe(api::value_of(x)),
+           ops::describe(api::value_of(target)));
+  return mean(pow(x - target, 2));
+}
+
+}  // namespace frit::nn

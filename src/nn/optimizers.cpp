@@ -1,0 +1,85 @@
+#include <cmath>
+#include <frit/layers.hpp>
+
+#include "api/operands.hpp"
+#include "support/error.hpp"
+
+namespace frit::nn {
+
+Optimizer::Optimizer(std::vector<Tensor> parameters, double learning_rate, int moments)
+    : parameters_(std::move(parameters)), state_(api::common_device(parameters_)) {
+  if (!(learning_rate >= 0)) refuse("the learning rate {} must not be negative", learning_rate);
+  const Device host("reference");
+  const DType wide = compute_type(parameters_[0].dtype());
+  rate_ = state_.add("learning_rate", full({}, learning_rate, wide, host), false);
+  steps_ = state_.add("steps", zeros({}, i64, host), false);
+  for (const Tensor& parameter : parameters_) {
+    const Parameters own = state_[std::to_string(moments_.size())];
+    moments_.emplace_back();
+    for (int moment = 0; moment < moments; ++moment) {
+      moments_.back().push_back(
+          own.add(fmt::format("moment{}", moment + 1),
+                  zeros(parameter.shape(), compute_type(parameter.dtype()), host), false));
+    }
+  }
+}
+
+void Optimizer::step(const std::vector<Tensor>& gradients) const {
+  if (gradients.size() != parameters_.size())
+    refuse("step: {} gradients do not fit {} parameters", gradients.size(), parameters_.size());
+  std::vector<Tensor> targets{steps_}, values{steps_ + 1};
+  for (std::size_t i = 0; i < parameters_.size(); ++i) {
+    const Tensor& parameter = parameters_[i];
+    if (gradients[i].shape() != parameter.shape()) {
+      refuse("step: the gradient {} does not fit the parameter {}",
+             ops::describe(api::value_of(gradients[i])), ops::describe(api::value_of(parameter)));
+    }
+    const auto wide = [&](const Tensor& tensor) {
+      return astype(tensor, compute_type(parameter.dtype()));
+    };
+    std::vector next =
+        update(wide(parameter), wide(gradients[i]), moments_[i], wide(rate_), wide(values[0]));
+    next[0] = astype(next[0], parameter.dtype());
+    values.insert(values.end(), next.begin(), next.end());
+    targets.push_back(parameter);
+    targets.insert(targets.end(), moments_[i].begin(), moments_[i].end());
+  }
+  eval(values);
+  for (std::size_t i = 0; i < targets.size(); ++i) targets[i].assign(values[i]);
+}
+
+Sgd::Sgd(std::vector<Tensor> parameters, const SgdOptions& options)
+    : Optimizer(std::move(parameters), options.learning_rate, options.momentum == 0 ? 0 : 1),
+      options_(options) {}
+
+std::vector<Tensor> Sgd::update(const Tensor& parameter, const Tensor& gradient,
+                                const std::vector<Tensor>& moments, const Tensor& rate,
+                                const Tensor& /*steps*/) const {
+  const Tensor slope =
+      options_.weight_decay == 0 ? gradient : gradient + options_.weight_decay * parameter;
+  if (moments.empty()) return {parameter - rate * slope};
+  const Tensor velocity = options_.momentum * moments[0] + slope;
+  return {parameter - rate * velocity, velocity};
+}
+
+AdamW::AdamW(std::vector<Tensor> parameters, const AdamWOptions& options)
+    : Optimizer(std::move(parameters), options.learning_rate, 2), options_(options) {
+  for (const double beta : {options.beta1, options.beta2}) {
+    if (!(beta >= 0 && beta < 1)) refuse("AdamW: the beta {} is not in [0, 1)", beta);
+  }
+}
+
+std::vector<Tensor> AdamW::update(const Tensor& parameter, const Tensor& gradient,
+                                  const std::vector<Tensor>& moments, const Tensor& rate,
+                                  const Tensor& steps) const {
+  // 1 - beta^steps, with all its digits while it is small.
+  const auto filled = [&](double beta) { return -expm1(steps * std::log(beta)); };
+  const Tensor mean = options_.beta1 * moments[0] + (1 - options_.beta1) * gradient;
+  const Tensor square = options_.beta2 * moments[1] + (1 - options_.beta2) * gradient * gradient;
+  const Tensor size = sqrt(square) * (1 / sqrt(filled(options_.beta2))) + options_.epsilon;
+  return {
+      parameter * (1 - rate * options_.weight_decay) - rate / filled(options_.beta1) * mean / size,
+      mean, square};
+}
+
+}  // namespace frit::nn
