@@ -164,7 +164,7 @@ def main(arguments: list[str] | None = None) -> None:
     print(text)
     if options.write:
         before, start, rest = options.write.read_text().partition("<!-- cpu -->\n")
-        options.write.write_text(before + start + text + rest[rest.index("\n<!-- end -->") :])
+        options.write.write_text(before + start + text + "\n" + rest[rest.index("<!-- end -->") :])
         draw(results, options.peers, options.write.with_suffix(".png"))
 
 
