@@ -187,10 +187,11 @@ def portable_works() -> list[Work]:
 
 def nak_works() -> list[Work]:
     """For code from Mesa's compiler. cuda is its peer for a product."""
+    half = partial(prepare_gemm, 4096, 4096, 4096)
     stream = partial(prepare_stream, "Sigmoid", torch.sigmoid)
     return [
         Work("nak: GEMM 4096^3, f32", "nak", "frit on cuda", prepare_gemm_beside_cuda, "nak", 0.5),
-        Work("nak: GEMM 4096^3, f16", "nak", "cuBLAS", partial(prepare_gemm, *[4096] * 3), "nak"),
+        Work("nak: GEMM 4096^3, f16", "nak", "cuBLAS", half, "nak"),
         Work("nak: Sigmoid, 1 GiB", "nak", "device copy", stream, "nak", 0.8),
         *(
             Work(f"nak: {name}", "nak", "", partial(prepare_full_model, name), "nak")
