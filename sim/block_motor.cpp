@@ -97,14 +97,14 @@ class BlockMotor final : public Motor {
 
  private:
   [[nodiscard]] Step step_for(const Fields& clock) const {
-    return {setup_.problem, setup_.spacing, clock[0], clock[1], clock[2]};
+    return {setup_.problem, setup_.spacing, setup_.arriving_speed, clock[0], clock[1], clock[2]};
   }
 
-  /// The conserved fields and the bed.
+  /// The conserved fields and the fixed one.
   [[nodiscard]] Fields operands(const Pieces& cells) const {
     Fields whole = joined(cells);
     whole.resize(field_names(setup_.problem.equation).size());
-    if (setup_.bed) whole.push_back(*setup_.bed);
+    if (setup_.fixed) whole.push_back(*setup_.fixed);
     return whole;
   }
 
@@ -123,12 +123,12 @@ class BlockMotor final : public Motor {
   [[nodiscard]] Pieces advance(int stage, int first_axis, const Pieces& cells, const Pieces& start,
                                const Strips& strips, const Fields& clock) const {
     Fields whole = operands(cells);
-    for (int field = 0; !strips.empty() && field < std::ssize(whole); ++field) {
-      Received received;
-      for (const auto& [direction, strip] : strips)
-        received[direction] = squeeze(slice(strip, 0, field, field + 1), 0);
-      whole[field] = with_ghosts(setup_.problem, field, whole[field], received);
+    Received received;
+    for (const auto& [direction, strip] : strips) {
+      for (int field = 0; field < std::ssize(whole); ++field)
+        received[direction].push_back(squeeze(slice(strip, 0, field, field + 1), 0));
     }
+    if (!strips.empty()) whole = with_ghosts(setup_.problem, whole, received);
     const Step step = step_for(clock);
     Pieces results;
     for (int piece = 0; piece < std::ssize(places_); ++piece) {

@@ -5,44 +5,69 @@
 namespace frit::sim {
 namespace {
 
+using Kind = Boundary::Kind;
+
 Tensor edge(const Tensor& cells, int axis, int end, std::int64_t width) {
   return end == 0 ? slice(cells, axis, 0, width) : slice(cells, axis, -width);
 }
 
-Tensor boundary_cells(const Problem& problem, int field, const Tensor& cells, int axis, int end,
+/// How far the bed falls beyond its edge, if it goes on as it ends. It never rises.
+Tensor fall_beyond(const Tensor& bed, int axis, int end, std::int64_t width) {
+  const Tensor rise = jump(edge(bed, axis, end, 2), axis);
+  const Tensor distance = expand_dims(arange(width, bed.dtype(), bed.device()) + 1, 1 - axis);
+  return end == 0 ? maximum(rise, 0) * flip(distance, axis) : maximum(-rise, 0) * distance;
+}
+
+Fields boundary_cells(const Problem& problem, const Fields& cells, int axis, int end,
                       std::int64_t width) {
   const Boundary& side = side_of(problem, axis, end);
+  const std::vector<std::string> names = field_names(problem.equation);
+  const bool has_fixed = cells.size() > names.size();
   const int normal = axis == x_axis ? 1 : 2;
-  if (side.kind == Boundary::Kind::periodic) return edge(cells, axis, 1 - end, width);
-  if (side.kind == Boundary::Kind::wall) {
-    const Tensor mirrored = flip(edge(cells, axis, end, width), axis);
-    return field == normal ? -mirrored : mirrored;
-  }
-  Shape shape = cells.shape();
+  Shape shape = cells[0].shape();
   shape[axis] = width;
-  const Tensor copied = broadcast_to(edge(cells, axis, end, 1), shape);
-  std::vector<std::string> names = field_names(problem.equation);
-  names.emplace_back("bed");
-  if (side.values.contains(names[field]))
-    return full(shape, side.values.at(names[field]), cells.dtype(), cells.device());
-  if (field != 0 || !side.values.contains(names[normal])) return copied;
-  // A discharge comes in at no less than its critical depth, or it could not enter a dry grid.
-  const double discharge = side.values.at(names[normal]);
-  return maximum(copied, std::cbrt(discharge * discharge / Law(problem).gravity()));
+  const auto continued = [&](const Tensor& plane) {
+    if (side.kind == Kind::periodic) return edge(plane, axis, 1 - end, width);
+    if (side.kind == Kind::wall) return flip(edge(plane, axis, end, width), axis);
+    return broadcast_to(edge(plane, axis, end, 1), shape);
+  };
+  Fields ghosts = each(continued, cells);
+  if (side.kind == Kind::wall) ghosts[normal] = -ghosts[normal];
+  if (side.kind == Kind::wall && has_fixed && problem.equation == Equation::euler && axis == y_axis)
+    ghosts.back() = -ghosts.back();
+  if (side.kind == Kind::drain && has_fixed && cells[0].shape()[axis] > 1)
+    ghosts.back() = ghosts.back() - fall_beyond(cells.back(), axis, end, width);
+  const auto given = [&](const std::string& name) {
+    return full(shape, side.values.at(name), cells[0].dtype(), cells[0].device());
+  };
+  if (side.values.contains(names[normal])) {
+    // A discharge comes in at no less than its critical depth, or it could not enter a dry grid.
+    const double discharge = side.values.at(names[normal]);
+    ghosts[0] = maximum(ghosts[0], std::cbrt(discharge * discharge / Law(problem).gravity()));
+  }
+  if (side.values.contains("surface"))
+    ghosts[0] = maximum(has_fixed ? given("surface") - ghosts.back() : given("surface"), 0);
+  for (std::size_t field = 0; field < names.size(); ++field) {
+    if (side.values.contains(names[field])) ghosts[field] = given(names[field]);
+  }
+  return ghosts;
 }
 
 /// Extends along one axis the block that lies at `from`.
-Tensor extended(const Problem& problem, int field, Tensor cells, int axis, Direction from,
+Fields extended(const Problem& problem, Fields cells, int axis, Direction from,
                 const Received& received) {
   // A grid that is narrower than its ghosts is extended several times.
   for (std::int64_t missing = method_of(problem.scheme).ghosts; missing > 0;) {
-    const std::int64_t width = std::min(missing, cells.shape()[axis]);
+    const std::int64_t width = std::min(missing, cells[0].shape()[axis]);
     const auto beyond = [&](int end) {
       from.at(axis) = 2 * end - 1;
       return received.contains(from) ? received.at(from)
-                                     : boundary_cells(problem, field, cells, axis, end, width);
+                                     : boundary_cells(problem, cells, axis, end, width);
     };
-    cells = concatenate({beyond(0), cells, beyond(1)}, axis);
+    const auto join = [&](const Tensor& before, const Tensor& middle, const Tensor& after) {
+      return concatenate({before, middle, after}, axis);
+    };
+    cells = each(join, beyond(0), cells, beyond(1));
     missing -= width;
   }
   return cells;
@@ -50,17 +75,14 @@ Tensor extended(const Problem& problem, int field, Tensor cells, int axis, Direc
 
 }  // namespace
 
-Tensor with_ghosts(const Problem& problem, int field, const Tensor& cells,
-                   const Received& received) {
+Fields with_ghosts(const Problem& problem, const Fields& cells, const Received& received) {
   Received rows;
   for (const int step : {-1, 1}) {
     const Direction direction{step, 0};
     if (received.contains(direction))
-      rows[direction] =
-          extended(problem, field, received.at(direction), x_axis, direction, received);
+      rows[direction] = extended(problem, received.at(direction), x_axis, direction, received);
   }
-  return extended(problem, field, extended(problem, field, cells, x_axis, {}, received), y_axis, {},
-                  rows);
+  return extended(problem, extended(problem, cells, x_axis, {}, received), y_axis, {}, rows);
 }
 
 Tensor edge_towards(const Tensor& cells, const Direction& direction, int ghosts) {

@@ -23,12 +23,12 @@ Crossing crossing(const Stage& stage, const Fields& primitive, int axis) {
            state);
   Fields a = left(each(std::plus(), middle, slopes), axis);
   Fields b = right(each(std::minus(), middle, slopes), axis);
-  if (!stage.bed) {
+  if (!stage.fixed) {
     const HllFlux flux(law, a, b, outer_fan(law, a, b));
     return {flux.carried, jump(flux.pressure, axis)};
   }
   // Only differences of the bed appear, so a thin film on high ground keeps its digits.
-  const Tensor rise = jump(trim(*stage.bed, 1 - axis, 2), axis);
+  const Tensor rise = jump(trim(*stage.fixed, 1 - axis, 2), axis);
   // Slopes that take more than half a jump each can cross, and raise a step that faces downhill.
   // A film that is thinner than the step would be trapped behind it, and speed up for ever.
   const Tensor is_film = middle[0] < maximum(abs(left(rise, axis)), abs(right(rise, axis)));

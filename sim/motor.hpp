@@ -9,7 +9,8 @@ struct Setup {
   Problem problem;
   SolverOptions options;
   std::array<double, 2> spacing{};
-  std::optional<Tensor> bed;
+  std::optional<Tensor> fixed;  ///< as in Stage
+  double arriving_speed = 0;
 };
 
 /// Uploaded, so that no kernel is compiled for the value.

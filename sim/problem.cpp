@@ -25,8 +25,12 @@ void validate_side(const Problem& problem, const Boundary& side, std::string_vie
   const std::vector<std::string> fields = field_names(problem.equation);
   if ((side.kind == Boundary::Kind::inflow) == side.values.empty())
     reject("the {} boundary needs values if it is an inflow, and must have none if not", name);
+  if (side.kind == Boundary::Kind::drain) require_kp07(problem, "a drain");
+  if (side.values.contains("surface")) require_kp07(problem, "a boundary with a surface");
+  if (side.values.contains("surface") && side.values.contains("h"))
+    reject("the {} boundary must give h or surface, not both", name);
   for (const auto& [field, value] : side.values) {
-    if (std::ranges::count(fields, field) == 0)
+    if (field != "surface" && std::ranges::count(fields, field) == 0)
       reject("the {} boundary gives '{}', which is no field of this equation", name, field);
     const bool is_mass = field == fields[0];
     require(!is_mass || value > 0, fmt::format("{} at the {} boundary", field, name), value,
@@ -89,7 +93,7 @@ void validate(const Problem& problem) {
   }
 }
 
-double arriving_speed(const Problem& problem, double spacing) {
+double arriving_speed(const Problem& problem, double spacing, double lowest_bed) {
   const double gravity = Law(problem).gravity();
   // The wave on the rain of one step crosses one cell.
   double speed = std::cbrt(gravity * problem.rain * spacing);
@@ -97,7 +101,9 @@ double arriving_speed(const Problem& problem, double spacing) {
     if (side->values.empty()) continue;
     const std::vector<std::string> names = field_names(problem.equation);
     const double momentum = std::hypot(value_or(*side, names[1], 0), value_or(*side, names[2], 0));
-    const double mass = value_or(*side, names[0], std::cbrt(momentum * momentum / gravity));
+    const double sea = value_or(*side, "surface", lowest_bed) - lowest_bed;
+    const double mass =
+        value_or(*side, names[0], std::max(sea, std::cbrt(momentum * momentum / gravity)));
     const double square = problem.equation == Equation::euler
                               ? problem.gamma * gas_pressure(problem, *side) / mass
                               : gravity * mass;

@@ -24,6 +24,6 @@ void require_kp07(const Problem& problem, std::string_view feature);
 
 /// A wave speed that the time step allows for before any cell shows it, since inflow and rain can
 /// fill a dry grid.
-double arriving_speed(const Problem& problem, double spacing);
+double arriving_speed(const Problem& problem, double spacing, double lowest_bed);
 
 }  // namespace frit::sim

@@ -70,7 +70,10 @@ Fields hancock(const Stage& stage, const Fields& cells, int axis, double steepne
       [&](const Tensor& value, const Tensor& rate) { return value + -stage.ratio(axis) * rate; },
       now, law.decline(now, slopes));
   const std::optional<Tensor> gain = fall(stage, axis);
-  if (gain) midway[1] = midway[1] + 0.5 * *gain;
+  if (gain) {
+    const std::int64_t swept = (stage.fixed->shape()[x_axis] - now[0].shape()[x_axis]) / 2;
+    midway[1] = midway[1] + 0.5 * *gain * trim(trim(*stage.fixed, x_axis, swept), y_axis, 1);
+  }
   Fields low = each(std::minus(), midway, slopes), high = each(std::plus(), midway, slopes);
   // Near a vacuum that can overshoot, and the cell falls back to first order.
   const Tensor is_safe = minimum(law.margin(low), law.margin(high)) > 0;

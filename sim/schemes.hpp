@@ -14,7 +14,8 @@ struct Stage {
   Tensor dt;
   int first_axis;  ///< of a split scheme; it alternates from step to step
   Fields cells;    ///< conserved, with ghost cells all round
-  std::optional<Tensor> bed;
+  /// What never changes: an uneven bed, or the sign of a gas's gravity, which a wall mirrors.
+  std::optional<Tensor> fixed;
 
   /// The time step over the width of a cell.
   [[nodiscard]] Tensor ratio(int axis) const { return dt * (1 / spacing.at(axis)); }

@@ -4,12 +4,12 @@
 
 namespace frit::sim {
 
-Step::Step(const Problem& problem, const std::array<double, 2>& spacing, const Tensor& rate,
-           const Tensor& counts, const Tensor& tick)
+Step::Step(const Problem& problem, const std::array<double, 2>& spacing, double arriving_speed,
+           const Tensor& rate, const Tensor& counts, const Tensor& tick)
     : problem_(problem), spacing_(spacing), counts_(counts) {
   const double finest = std::min(spacing[0], spacing[1]);
   const double courant = problem.courant.value_or(method_of(problem.scheme).courant);
-  const Tensor stable = courant / maximum(rate, arriving_speed(problem, finest) / finest);
+  const Tensor stable = courant / maximum(rate, arriving_speed / finest);
   const auto count = [&](int place) { return squeeze(slice(counts, 0, place, place + 1), 0); };
   const Tensor to_go = astype(count(0), rate.dtype());
   // The steps up to the end of the leg are of one length. Alternating sweeps cancel each other's
@@ -27,7 +27,7 @@ Fields Step::stage(int number, int first_axis, Fields cells, const Fields& start
   const Method& method = method_of(problem_.scheme);
   Stage stage{problem_, Law(problem_), spacing_, dt_, first_axis};
   if (cells.size() > field_names(problem_.equation).size()) {
-    stage.bed = cells.back();
+    stage.fixed = cells.back();
     cells.pop_back();
   }
   stage.cells = cells;

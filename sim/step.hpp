@@ -13,11 +13,11 @@ class Step {
  public:
   /// `rate` is the fastest wave in cells per unit of time, `counts` holds the ticks to go and the
   /// steps so far, and `tick` is the length of a tick.
-  Step(const Problem& problem, const std::array<double, 2>& spacing, const Tensor& rate,
-       const Tensor& counts, const Tensor& tick);
+  Step(const Problem& problem, const std::array<double, 2>& spacing, double arriving_speed,
+       const Tensor& rate, const Tensor& counts, const Tensor& tick);
 
-  /// The fields after a stage. `cells` and the bed behind them have ghosts; `start` is from before
-  /// the step, with the maximum depth behind it if that is kept.
+  /// The fields after a stage. `cells` and Stage::fixed behind them have ghosts; `start` is from
+  /// before the step, with the maximum depth behind it if that is kept.
   [[nodiscard]] Fields stage(int number, int first_axis, Fields cells, const Fields& start) const;
   [[nodiscard]] Tensor next_counts() const;
 

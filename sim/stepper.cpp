@@ -60,14 +60,19 @@ Fields Stepper::adopt(const NamedTensors& initial) {
                              : name == "max_depth"  ? fields[0]
                                                     : zeros(shape, f32, options.device)));
   }
-  if (!initial.contains("bed")) return fields;
-  const Tensor bed = copy_of(initial.at("bed"));
-  if (const auto cell = find_cell(isnan(bed) | isinf(bed), fields))
-    reject("the bed is not finite in {}", *cell);
-  if (network_->largest(max(bed).item<double>()) != -network_->largest(-min(bed).item<double>())) {
-    require_kp07(setup_.problem, "an uneven bed");
-    setup_.bed = bed;
+  const Law law(setup_.problem);
+  double lowest = 0;
+  if (initial.contains("bed")) {
+    const Tensor bed = copy_of(initial.at("bed"));
+    if (const auto cell = find_cell(isnan(bed) | isinf(bed), fields))
+      reject("the bed is not finite in {}", *cell);
+    lowest = -network_->largest(-min(bed).item<double>());
+    const double highest = network_->largest(max(bed).item<double>());
+    if (highest != lowest) require_kp07(setup_.problem, "an uneven bed");
+    if (setup_.problem.scheme == Scheme::kp07 && (lowest != 0 || highest != 0)) setup_.fixed = bed;
   }
+  if (law.is_gas() && law.gravity() != 0) setup_.fixed = copy_of(ones(shape, f32, options.device));
+  setup_.arriving_speed = arriving_speed(setup_.problem, std::ranges::min(setup_.spacing), lowest);
   return fields;
 }
 
@@ -104,6 +109,7 @@ void Stepper::advance_to(double time, std::int64_t most_steps) {
     clock_.ticks_left = counts[0];
     clock_.steps = counts[1];
     clock_.rate = motor_->rate.item<double>();
+    if (stalled && clock_.steps == 0) reject("the time {} is more than 2^50 steps away", time);
     if (stalled) report_blow_up();
   }
 }

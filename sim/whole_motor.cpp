@@ -27,14 +27,12 @@ class WholeMotor final : public Motor {
  private:
   [[nodiscard]] Fields trace(const Fields& start, const Fields& clock, int first_axis) const {
     const Problem& problem = setup_.problem;
-    const Step step(problem, setup_.spacing, clock[0], clock[1], clock[2]);
+    const Step step(problem, setup_.spacing, setup_.arriving_speed, clock[0], clock[1], clock[2]);
     Fields cells = start;
     for (int stage = 0; stage < method_of(problem.scheme).stages; ++stage) {
       cells.resize(field_names(problem.equation).size());
-      if (setup_.bed) cells.push_back(*setup_.bed);
-      for (int field = 0; field < std::ssize(cells); ++field)
-        cells[field] = with_ghosts(problem, field, cells[field], {});
-      cells = step.stage(stage, first_axis, cells, start);
+      if (setup_.fixed) cells.push_back(*setup_.fixed);
+      cells = step.stage(stage, first_axis, with_ghosts(problem, cells, {}), start);
     }
     cells.push_back(max(wave_rates(problem, setup_.spacing, cells)));
     cells.push_back(step.next_counts());

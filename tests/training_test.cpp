@@ -43,6 +43,17 @@ TEST(Training, ARunGoesOnFromSavedParametersAndMoments) {
                     first.parameters.all().at("layer.weight"), 0));
 }
 
+TEST(Training, SixteenBitsLoseNeitherSquaresNorSmallSteps) {
+  const Device device("reference");
+  const Tensor x = astype(tensor<float>({-300, 300}, {2, 1}, device), f16);
+  EXPECT_TRUE(holds(nn::BatchNorm(nn::Parameters(device, 0, f16), 1)(x, true), {-1, 1}));
+  EXPECT_TRUE(holds(nn::mse_loss(maximum(x, 0), x * 0), {44992}));
+  const Tensor weight = ones({1}, bf16, device);
+  const nn::Sgd optimizer({weight}, {.learning_rate = 0x1p-10});
+  for (int step = 0; step < 128; ++step) optimizer.step({ones({1}, bf16, device)});
+  EXPECT_TRUE(holds(weight, {0.875}));
+}
+
 TEST(Training, MistakesAreRefusedByName) {
   const Device device("reference");
   const nn::Parameters parameters(device);

@@ -1,9 +1,22 @@
 #include "checkpoint.hpp"
 
+#include <bit>
+
 namespace frit::sim {
 namespace {
 
 constexpr std::int64_t format_version = 1;
+
+/// Of the values in f32, in which the presets do not depend on the C library's last digit.
+std::uint32_t checksum(const Source& source, const Grid& grid) {
+  std::uint32_t sum = 2166136261;
+  for (std::int64_t y = 0; y < grid.cells[y_axis]; ++y) {
+    for (std::int64_t x = 0; x < grid.cells[x_axis]; ++x)
+      sum = (std::rotl(sum, 13) ^ std::bit_cast<std::uint32_t>(static_cast<float>(source(y, x)))) *
+            16777619;
+  }
+  return sum;
+}
 
 /// The numbers that decide how a run goes on, and what its file holds. Their order is a part of the
 /// format.
@@ -28,13 +41,18 @@ std::vector<double> fingerprint(const Scenario& scenario) {
                               number(scenario.max_depth)};
   for (const Boundary* side : {&problem.west, &problem.east, &problem.south, &problem.north}) {
     numbers.push_back(number(side->kind));
-    for (const std::string& field : field_names(problem.equation)) {
+    std::vector<std::string> fields = field_names(problem.equation);
+    fields.emplace_back("surface");
+    for (const std::string& field : fields) {
       numbers.push_back(number(side->values.count(field)));
       if (side->values.contains(field)) numbers.push_back(side->values.at(field));
     }
   }
   for (const Gauge& gauge : scenario.gauges)
     numbers.insert(numbers.end(), {number(gauge.cell[0]), number(gauge.cell[1])});
+  numbers.insert(numbers.end(), scenario.grid.origin.begin(), scenario.grid.origin.end());
+  for (const auto& [name, source] : scenario.initial)
+    numbers.push_back(checksum(source, scenario.grid));
   return numbers;
 }
 

@@ -16,7 +16,9 @@ struct Loaded {
 
 std::shared_ptr<const Raster> find(const Rasters& rasters, const std::string& name) {
   for (const auto& [other, raster] : rasters) {
-    if (normalized(other) == normalized(name)) return raster;
+    if (normalized(other) != normalized(name)) continue;
+    if (!raster) reject("the array '{}' must have two axes, y and x", other);
+    return raster;
   }
   return nullptr;
 }
@@ -33,7 +35,8 @@ std::map<std::string, Loaded> load_files(const Setting& initial,
       if (const auto raster = find(rasters, field)) loaded[field] = {file, raster};
     }
     for (const auto& [name, raster] : rasters) {
-      if (std::ranges::count(fields, normalized(name), normalized) == 0 && name != "max_depth") {
+      if (raster && std::ranges::count(fields, normalized(name), normalized) == 0 &&
+          name != "max_depth") {
         fmt::print(stderr, "frit: '{}' in {} is not used, since it is none of {}\n", name,
                    file.text(), fmt::join(fields, ", "));
       }
@@ -42,8 +45,10 @@ std::map<std::string, Loaded> load_files(const Setting& initial,
   for (const std::string& field : fields) {
     if (initial[field]) loaded.erase(field);
     if (!initial[field].is_text()) continue;
-    const Rasters rasters = read_rasters(initial[field].path());
-    const auto raster = rasters.size() == 1 ? rasters.begin()->second : find(rasters, field);
+    Rasters rasters = read_rasters(initial[field].path());
+    auto raster = find(rasters, field);
+    std::erase_if(rasters, [](const auto& entry) { return !entry.second; });
+    if (!raster && rasters.size() == 1) raster = rasters.begin()->second;
     if (!raster)
       initial[field].refuse(
           fmt::format("the file must have one 2-D array, or one named '{}'", field));
@@ -93,7 +98,7 @@ Grid read_grid(const Setting& table, const std::map<std::string, Loaded>& loaded
 Source source_of(const std::string& field, const Loaded& loaded, const Setting& initial) {
   const Raster& raster = *loaded.raster;
   const std::int64_t width = raster.cells[x_axis];
-  const bool has_marker = raster.grid.has_value();
+  const bool has_marker = raster.marks_gaps;
   const double filler = field == "bed"                     ? initial["no_data_bed"].number_or(NAN)
                         : field == "surface" && has_marker ? -INFINITY
                         : field[0] == 'h' && has_marker    ? 0

@@ -53,8 +53,10 @@ void simulate(const Arguments& arguments, Cluster& cluster) {
     if (equivalent(input, arguments.output, absent))
       reject("the output would replace {}, which the run reads", input.string());
   }
-  if (std::filesystem::is_directory(arguments.output))
-    reject("the output {} is a folder", arguments.output);
+  std::error_code fault;
+  const bool is_folder = std::filesystem::is_directory(arguments.output, fault);
+  if (is_folder || arguments.output.empty() || fault == std::errc::filename_too_long)
+    reject("the output '{}' is no name for a file", arguments.output);
   const RunOptions options{
       {Device(arguments.device, arguments.threads), arguments.precision == "f32" ? f32 : f64,
        arguments.fast_math, arguments.tune, scenario.max_depth},

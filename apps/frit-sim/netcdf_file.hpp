@@ -46,6 +46,14 @@ class NetcdfFile {
     return found ? std::optional(value) : std::nullopt;
   }
 
+  /// An attribute that is text, or else nothing.
+  [[nodiscard]] std::string text(int variable, const char* name) const {
+    std::size_t length = 0;
+    nc_inq_attlen(id_, variable, name, &length);
+    std::string letters(length, '\0');
+    return nc_get_att_text(id_, variable, name, letters.data()) == NC_NOERR ? letters.c_str() : "";
+  }
+
  private:
   std::filesystem::path path_;
   int id_ = 0;

@@ -18,25 +18,35 @@ struct Dimension {
     if (rank != 1) return;
     centres.resize(length);
     file.call(nc_get_var_double, *variable, centres.data());
+    const std::string meaning = normalized(file.text(*variable, "standard_name"));
+    if (normalized(file.text(*variable, "axis")) == "x" || meaning == "projection-x-coordinate")
+      is_marked_x = true;
+    units = normalized(file.text(*variable, "units"));
+    for (double& centre : centres)
+      centre *= units == "km" || units.starts_with("kilomet") ? 1000 : 1;
   }
 
   [[nodiscard]] bool is_x() const {
-    return name == "x" || name.starts_with("lon") || name == "easting";
+    return is_marked_x || name == "x" || name.starts_with("lon") || name == "easting";
   }
-  [[nodiscard]] bool is_angle() const { return name.starts_with("lon") || name.starts_with("lat"); }
+  [[nodiscard]] bool has_other_units() const {
+    return units.starts_with("degree") || units.starts_with("f") || name.starts_with("lon") ||
+           name.starts_with("lat");
+  }
   [[nodiscard]] bool descends() const { return centres.size() > 1 && centres.back() < centres[0]; }
 
-  std::string name;
+  std::string name, units;
+  bool is_marked_x = false;
   std::size_t length = 0;
   std::vector<double> centres;
 };
 
-/// Degrees say nothing about metres, and uneven coordinates are no grid of frit's.
+/// Degrees and feet leave the size to the scenario, and uneven coordinates are no grid of frit's.
 std::optional<Grid> grid_of(const std::array<Dimension, 2>& axes) {
   Grid grid;
   for (const int axis : {y_axis, x_axis}) {
     std::vector<double> centres = axes.at(axis).centres;
-    if (centres.size() < 2 || axes.at(axis).is_angle()) return std::nullopt;
+    if (centres.size() < 2 || axes.at(axis).has_other_units()) return std::nullopt;
     std::ranges::sort(centres);
     const double spacing = (centres.back() - centres[0]) / static_cast<double>(centres.size() - 1);
     grid.cells.at(axis) = std::ssize(centres);
@@ -48,6 +58,19 @@ std::optional<Grid> grid_of(const std::array<Dimension, 2>& axes) {
     }
   }
   return grid;
+}
+
+/// Bytes have none, since every value may be in use.
+double usual_fill(nc_type type) {
+  switch (type) {
+    case NC_SHORT: return NC_FILL_SHORT;
+    case NC_USHORT: return NC_FILL_USHORT;
+    case NC_INT: return NC_FILL_INT;
+    case NC_UINT: return NC_FILL_UINT;
+    case NC_INT64: return static_cast<double>(NC_FILL_INT64);
+    case NC_FLOAT: return NC_FILL_FLOAT;
+    default: return NC_FILL_DOUBLE;
+  }
 }
 
 Raster read_variable(const NetcdfFile& file, int variable, nc_type type,
@@ -66,15 +89,15 @@ Raster read_variable(const NetcdfFile& file, int variable, nc_type type,
     std::swap(axes[0], axes[1]);
     std::swap(strides[0], strides[1]);
   }
-  const double fill = file.number(variable, "_FillValue")
-                          .value_or(type == NC_FLOAT ? NC_FILL_FLOAT : NC_FILL_DOUBLE);
+  const double fill = file.number(variable, "_FillValue").value_or(usual_fill(type));
   const double missing = file.number(variable, "missing_value").value_or(fill);
   const double scale = file.number(variable, "scale_factor").value_or(1);
   const double offset = file.number(variable, "add_offset").value_or(0);
   Raster raster{
       {static_cast<std::int64_t>(axes[0].length), static_cast<std::int64_t>(axes[1].length)},
       {},
-      grid_of(axes)};
+      grid_of(axes),
+      true};
   const auto place = [&](int axis, std::size_t cell) {
     return (axes.at(axis).descends() ? axes.at(axis).length - 1 - cell : cell) * strides.at(axis);
   };
@@ -101,6 +124,7 @@ Rasters read_netcdf(const std::filesystem::path& path) {
     int rank = 0;
     file.call(nc_inq_var, variable, name.data(), &type, &rank, ids.data(), nullptr);
     const bool is_number = type != NC_CHAR && type <= NC_UINT64;
+    rasters[name.data()] = nullptr;
     if (rank < 2 || rank > 3 || !is_number || std::string_view(name.data()).starts_with("gauge"))
       continue;
     std::vector<Dimension> dimensions;

@@ -114,7 +114,7 @@ Raster read_esri(const std::filesystem::path& path) {
   constexpr double usual_no_data = -9999;
   const double no_data =
       header.contains("nodata-value") ? header.at("nodata-value") : usual_no_data;
-  Raster raster{grid.cells, {}, grid};
+  Raster raster{grid.cells, {}, grid, true};
   while (!words.word().empty()) {
     const double value = words.take_number();
     // Writers round the marker to f32 in the header, in the cells or in neither.
@@ -141,9 +141,10 @@ Rasters read_rasters(const std::filesystem::path& path) {
     return {{"", std::make_shared<Raster>(read_esri(path))}};
   Rasters rasters;
   for (const auto& [name, array] : load_arrays(path, Device("reference"))) {
-    if (array.rank() != 2) continue;
-    rasters[name] = std::make_shared<Raster>(
-        Raster{{array.shape()[0], array.shape()[1]}, array.to_vector<double>()});
+    rasters[name] = array.rank() != 2
+                        ? nullptr
+                        : std::make_shared<Raster>(Raster{{array.shape()[0], array.shape()[1]},
+                                                          array.to_vector<double>()});
   }
   return rasters;
 }

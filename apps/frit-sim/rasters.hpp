@@ -9,9 +9,10 @@ struct Raster {
   std::array<std::int64_t, 2> cells{};
   std::vector<double> values;
   std::optional<Grid> grid;  ///< if the file says where it lies
+  bool marks_gaps = false;   ///< whether the format has a way to say "no data"
 };
 
-/// By name. A file with one nameless array calls it "".
+/// By name. A file with one nameless array calls it "". An array that is no plane is null.
 using Rasters = std::map<std::string, std::shared_ptr<const Raster>>;
 
 /// Reads an ESRI ASCII, NetCDF, .npz or .npy file, whatever its name.

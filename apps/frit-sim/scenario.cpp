@@ -10,14 +10,16 @@ constexpr std::int64_t format_version = 1;
 Boundary read_side(const Setting& setting, Equation equation) {
   Boundary side;
   if (!setting) return side;
-  const std::vector<std::string> fields = field_names(equation);
+  std::vector<std::string> fields = field_names(equation);
+  if (equation == Equation::shallow_water) fields.emplace_back("surface");
   if (setting.is_table()) {
     std::vector<std::string> keys = fields;
     keys.emplace_back("kind");
     setting.allow(keys);
   }
-  side.kind = static_cast<Boundary::Kind>((setting.is_table() ? setting["kind"] : setting)
-                                              .choice({"wall", "periodic", "outflow", "inflow"}));
+  side.kind =
+      static_cast<Boundary::Kind>((setting.is_table() ? setting["kind"] : setting)
+                                      .choice({"wall", "periodic", "outflow", "inflow", "drain"}));
   for (const std::string& field : fields) {
     if (setting[field]) side.values[field] = setting[field].number();
   }
@@ -52,6 +54,8 @@ Problem read_problem(const Setting& top) {
   if (top["gravity"]) problem.gravity = top["gravity"].number();
   if (top["gamma"] && problem.equation != Equation::euler)
     top["gamma"].refuse("gamma is for a gas, not for shallow water");
+  if (top["dry_depth"] && problem.scheme != Scheme::kp07)
+    top["dry_depth"].refuse("dry_depth is for kp07");
   problem.gamma = top["gamma"].number_or(problem.gamma);
   problem.manning = top["manning"].number_or(0);
   problem.rain = top["rain"].number_or(0);

@@ -17,9 +17,9 @@ enum class Equation : std::uint8_t {
 enum class Scheme : std::uint8_t { lxf, force, hll, hll2, kp07, kp07_split, waf };
 
 struct Boundary {
-  enum class Kind : std::uint8_t { wall, periodic, outflow, inflow };
+  enum class Kind : std::uint8_t { wall, periodic, outflow, inflow, drain };
   Kind kind = Kind::wall;
-  /// Of an inflow, by field. A field that is left out follows the cells inside.
+  /// Of an inflow, by field, or "surface" for h. A field that is left out follows the cells inside.
   std::map<std::string, double> values;
 };
 

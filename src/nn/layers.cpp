@@ -25,13 +25,17 @@ Tensor uniform(const Parameters& parameters, const std::string& name, const Shap
 
 Tensor filled(const Parameters& parameters, const std::string& name, std::int64_t size,
               double value, bool is_trained = true) {
-  return parameters.add(name, full({size}, value, parameters.dtype(), host()), is_trained);
+  const DType dtype = is_trained ? parameters.dtype() : compute_type(parameters.dtype());
+  return parameters.add(name, full({size}, value, dtype, host()), is_trained);
 }
 
 /// One over the root of the inputs that each output has.
 double bound_for(const Shape& weights) {
   return 1 / std::sqrt(std::accumulate(weights.begin() + 1, weights.end(), 1.0, std::multiplies()));
 }
+
+/// Squares overflow f16 early.
+Tensor wide(const Tensor& x) { return astype(x, compute_type(x.dtype())); }
 
 /// A value per channel, shaped to go with an image of this rank.
 Tensor by_channel(const Tensor& values, int rank) {
@@ -75,6 +79,9 @@ LayerNorm::LayerNorm(const Parameters& parameters, std::int64_t size, double eps
       epsilon_(epsilon) {}
 
 Tensor LayerNorm::operator()(const Tensor& x) const {
+  if (x.rank() == 0 || x.shape().back() != weight_.size())
+    refuse("LayerNorm: the last axis of {} must have the size {}", ops::describe(api::value_of(x)),
+           weight_.size());
   return layer_norm(x, epsilon_) * weight_ + bias_;
 }
 
@@ -96,8 +103,8 @@ Tensor BatchNorm::operator()(const Tensor& x, bool training) const {
   Axes others(rank);
   std::iota(others.begin(), others.end(), 0);
   others.erase(others.begin() + 1);
-  const Tensor centre = training ? mean(x, others) : mean_,
-               variance = training ? var(x, others) : variance_;
+  const Tensor centre = training ? mean(wide(x), others) : mean_,
+               variance = training ? var(wide(x), others) : variance_;
   if (training) {
     const double samples = static_cast<double>(x.size()) / static_cast<double>(weight_.size());
     for (const auto& [running, now] :
@@ -105,8 +112,9 @@ Tensor BatchNorm::operator()(const Tensor& x, bool training) const {
       running.assign(
           astype(running * (1 - momentum_) + stop_gradient(now) * momentum_, running.dtype()));
   }
-  return (x - by_channel(centre, rank)) * by_channel(weight_ / sqrt(variance + epsilon_), rank) +
-         by_channel(bias_, rank);
+  const Tensor scale = by_channel(weight_ / sqrt(variance + epsilon_), rank);
+  return astype((x - by_channel(centre, rank)) * scale + by_channel(bias_, rank),
+                ops::float_type(x.dtype()));
 }
 
 Embedding::Embedding(const Parameters& parameters, std::int64_t entries, std::int64_t size)
@@ -144,7 +152,7 @@ Tensor Attention::operator()(const Tensor& x, const AttentionOptions& options) c
 }
 
 Dropout::Dropout(const Parameters& parameters, double probability)
-    : seed_(full({}, parameters.next_seed(), u64, host()).to(parameters.device())),
+    : seed_(parameters.add("seed", full({}, parameters.next_seed(), u64, host()), false)),
       probability_(probability) {
   if (!(probability >= 0 && probability < 1))
     refuse("Dropout: the probability {} is not in [0, 1)", probability);
@@ -174,7 +182,7 @@ Tensor mse_loss(const Tensor& x, const Tensor& target) {
   if (x.shape() != target.shape())
     refuse("mse_loss: {} and {} differ in shape", ops::describe(api::value_of(x)),
            ops::describe(api::value_of(target)));
-  return mean(pow(x - target, 2));
+  return astype(mean(pow(wide(x) - wide(target), 2)), ops::float_type((x - target).dtype()));
 }
 
 }  // namespace frit::nn

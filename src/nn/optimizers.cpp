@@ -7,7 +7,9 @@
 namespace frit::nn {
 
 Optimizer::Optimizer(std::vector<Tensor> parameters, double learning_rate, int moments)
-    : parameters_(std::move(parameters)), state_(api::common_device(parameters_)) {
+    : parameters_(std::move(parameters)),
+      state_(parameters_.empty() ? Device("reference") : api::common_device(parameters_)) {
+  if (parameters_.empty()) refuse("an optimiser needs at least one parameter");
   if (!(learning_rate >= 0)) refuse("the learning rate {} must not be negative", learning_rate);
   const Device host("reference");
   const DType wide = compute_type(parameters_[0].dtype());
@@ -16,7 +18,9 @@ Optimizer::Optimizer(std::vector<Tensor> parameters, double learning_rate, int m
   for (const Tensor& parameter : parameters_) {
     const Parameters own = state_[std::to_string(moments_.size())];
     moments_.emplace_back();
-    for (int moment = 0; moment < moments; ++moment) {
+    // What a 16-bit parameter cannot hold of a step is kept as one more moment, or it would be
+    // lost.
+    for (int moment = 0; moment < moments + (is_half(parameter.dtype()) ? 1 : 0); ++moment) {
       moments_.back().push_back(
           own.add(fmt::format("moment{}", moment + 1),
                   zeros(parameter.shape(), compute_type(parameter.dtype()), host), false));
@@ -37,9 +41,14 @@ void Optimizer::step(const std::vector<Tensor>& gradients) const {
     const auto wide = [&](const Tensor& tensor) {
       return astype(tensor, compute_type(parameter.dtype()));
     };
-    std::vector next =
-        update(wide(parameter), wide(gradients[i]), moments_[i], wide(rate_), wide(values[0]));
-    next[0] = astype(next[0], parameter.dtype());
+    const bool has_rest = is_half(parameter.dtype());
+    const Tensor exact = has_rest ? wide(parameter) + moments_[i].back() : parameter;
+    std::vector next = update(exact, wide(gradients[i]),
+                              {moments_[i].begin(), moments_[i].end() - (has_rest ? 1 : 0)},
+                              wide(rate_), wide(values[0]));
+    const Tensor rounded = astype(next[0], parameter.dtype());
+    if (has_rest) next.push_back(next[0] - wide(rounded));
+    next[0] = rounded;
     values.insert(values.end(), next.begin(), next.end());
     targets.push_back(parameter);
     targets.insert(targets.end(), moments_[i].begin(), moments_[i].end());

@@ -54,13 +54,15 @@ NamedTensors Parameters::all() const {
 
 void Parameters::load(const NamedTensors& tensors) const {
   for (const auto& [name, own] : all()) {
+    if (!tensors.contains(name) && own.dtype() == u64) continue;  // other frameworks keep no seeds
     if (!tensors.contains(name)) refuse("load: there is no tensor '{}'", name);
     if (tensors.at(name).shape() == own.shape()) continue;
     refuse("load: '{}' is {}, but must be {}", name, ops::describe(api::value_of(tensors.at(name))),
            ops::describe(api::value_of(own)));
   }
-  for (const auto& [name, own] : all())
-    own.assign(astype(tensors.at(name).to(device()), own.dtype()));
+  for (const auto& [name, own] : all()) {
+    if (tensors.contains(name)) own.assign(astype(tensors.at(name).to(device()), own.dtype()));
+  }
 }
 
 const Device& Parameters::device() const { return state_->device; }

@@ -157,6 +157,25 @@ def test_bad_scenarios_are_refused(tmp_path, old, new, message):
     assert not path.with_suffix(".nc").exists()
 
 
+def test_a_field_that_is_no_plane_is_refused(tmp_path):
+    arrays = {"h": np.ones((3, 4)), "bed": np.arange(4.0)}
+    assert "'bed' must have two axes" in refused(
+        scenario(tmp_path, arrays, size=[1, 1], end_time=1)
+    )
+
+
+def test_netcdf_axes_units_and_gaps_follow_their_conventions(tmp_path):
+    with netCDF4.Dataset(tmp_path / "ground.nc", "w") as file:
+        for name, axis, size in (("xc", "X", 4), ("yc", "Y", 3)):
+            file.createDimension(name, size)
+            places = file.createVariable(name, "f8", (name,))
+            places.axis, places.units, places[:] = axis, "km", np.arange(size) + 0.5
+        file.createVariable("z", "i2", ("xc", "yc"))[:] = np.ma.masked_equal(BED.T * 2, 8)
+    text = BASIN.replace('"ground.asc"', '"ground.nc", no_data_bed = 8')
+    result = solve(basin(tmp_path, text))
+    assert np.array_equal(result["bed"], 2 * BED) and list(result["y"]) == [500, 1500, 2500]
+
+
 def test_a_scheme_refuses_dry_cells_and_the_other_equation(tmp_path):
     keys = {"scheme": "lxf", "end_time": 1.0, "grid": {"cells": [8, 8], "size": [1, 1]}}
     dry = scenario(tmp_path, initial={"preset": "dam-break", "downstream": 0}, **keys)
@@ -213,6 +232,9 @@ def test_a_checkpoint_of_version_1_opens(tmp_path):
     path = basin(tmp_path, BASIN.replace("surface = 2.5", "h = 1").replace("1.0", "20.0"))
     expected = solve(path)
     shutil.copy(ROOT / "tests/data/checkpoint_version_1.npz", tmp_path / "basin.nc.checkpoint")
+    (tmp_path / "ground.asc").write_text(GROUND.replace("0.5", "0.6"))
+    assert "before it was changed" in refused(path, "--restart")
+    (tmp_path / "ground.asc").write_text(GROUND)
     assert solve(path, "--restart")["h"] == pytest.approx(expected["h"], rel=1e-5)
 
 

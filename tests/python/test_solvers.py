@@ -201,6 +201,32 @@ def test_rain_on_rough_ground_is_kept_and_stays_slow(tmp_path, manning):
     assert speed.max() < 1.5 * np.sqrt(2 * GRAVITY * np.ptp(bed))
 
 
+def test_a_river_leaves_through_a_drain_at_its_normal_depth(tmp_path):
+    depth = (0.03 / np.sqrt(0.002)) ** 0.6
+    bed = np.tile(-0.002 * centres(64, 64), (4, 1))
+    keys = {"manning": 0.03, "boundary": {"west": {"kind": "inflow", "hu": 1}, "east": "drain"}}
+    arrays = {"h": 0 * bed + depth, "hu": 0 * bed + 1, "bed": bed}
+    h = solve(scenario(tmp_path, arrays, size=[64, 4], end_time=600.0, **keys))["h"]
+    assert h[-1, :, 32:] == pytest.approx(depth, rel=0.01)
+
+
+def test_a_sea_level_at_a_side_keeps_the_sea_at_rest(tmp_path):
+    bed = np.tile([[-2.0], [-1], [0], [1]], (1, 8))
+    h = np.maximum(0.5 - bed, 0)
+    keys = {"end_time": 3.0, "boundary": {"west": {"kind": "inflow", "surface": 0.5}}}
+    assert solve(scenario(tmp_path, {"h": h, "bed": bed}, size=[8, 4], **keys))["h"][
+        -1
+    ] == pytest.approx(h, abs=1e-5)
+
+
+@pytest.mark.parametrize("scheme", ["kp07-split", "hll2"])
+def test_a_closed_box_keeps_its_gas_under_gravity(tmp_path, scheme):
+    keys = {"equation": "euler", "gravity": 1.0, "initial": {"preset": "rayleigh-taylor"}}
+    grid = {"cells": [8, 24], "size": [0.5, 1.5]}
+    density = solve(scenario(tmp_path, scheme=scheme, end_time=2.0, grid=grid, **keys), *F64)["rho"]
+    assert abs(density[-1].sum() / density[0].sum() - 1) < 1e-12
+
+
 def test_a_falling_gas_gains_the_momentum_of_free_fall(tmp_path):
     arrays = gas(np.full((8, 8), 2.0), 0, 0, 1.0)
     keys = {"scheme": "hll2", "gravity": 3.0, "end_time": 0.5, "boundary": "periodic"}
