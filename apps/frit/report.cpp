@@ -66,7 +66,17 @@ void print_inspection(const Model& model, const tools::Inspection& inspection) {
              inspection.stages, inspection.target, describe_bytes(inspection.arena_bytes));
 }
 
-void print_benchmark(const Benchmark& benchmark, const tools::Roofline& roofline) {
+/// Measuring compiles kernels, which a machine that only runs plans may be unable to do.
+std::optional<tools::Roofline> roofline_of(const Device& device, DType dtype) {
+  try {
+    return tools::measure_roofline(device, dtype);
+  } catch (const Error& error) {
+    fmt::print(stderr, "frit: the roofline is not measured: {}\n", error.what());
+    return std::nullopt;
+  }
+}
+
+void print_benchmark(const Benchmark& benchmark, const std::optional<tools::Roofline>& roofline) {
   const Kernels& kernels = benchmark.timing.kernels;
   double total = 0;
   for (const tools::Kernel& kernel : kernels) total += kernel.seconds;
@@ -75,15 +85,18 @@ void print_benchmark(const Benchmark& benchmark, const tools::Roofline& roofline
              "share", "GFLOP/s", "GB/s", "roofline");
   int index = 0;
   for (const tools::Kernel& kernel : kernels) {
-    fmt::print("{:>4}  {:<{}} {:>10.2f} {:>5.1f}% {:>9.1f} {:>8.1f} {:>7.0f}%  {}\n", index++,
+    fmt::print("{:>4}  {:<{}} {:>10.2f} {:>5.1f}% {:>9.1f} {:>8.1f} {:>8}  {}\n", index++,
                kernel.name, width, kernel.seconds * 1e6,
                total > 0 ? kernel.seconds / total * 100 : 0,
                billions_per_second(kernel.flops, kernel.seconds),
-               billions_per_second(kernel.bytes, kernel.seconds), 100 * roofline.share_of(kernel),
+               billions_per_second(kernel.bytes, kernel.seconds),
+               roofline ? fmt::format("{:.0f}%", 100 * roofline->share_of(kernel)) : "-",
                describe_origins(kernel));
   }
-  fmt::print("\nThe roofline is {:.0f} GFLOP/s and {:.0f} GB/s.\n", roofline.flops_per_second / 1e9,
-             roofline.bytes_per_second / 1e9);
+  fmt::print("\n");
+  if (roofline)
+    fmt::print("The roofline is {:.0f} GFLOP/s and {:.0f} GB/s.\n",
+               roofline->flops_per_second / 1e9, roofline->bytes_per_second / 1e9);
   fmt::print("{}\nmedian {}, p99 {}, {:.1f} GFLOP/s; {} kernels, {} samples; ready in {}\n",
              benchmark.device, describe_time(benchmark.median_seconds),
              describe_time(benchmark.p99_seconds), benchmark.gflops, kernels.size(),
@@ -138,8 +151,7 @@ int bench(const Arguments& arguments) {
   if (arguments.json) {
     fmt::print("{}", to_json(benchmark));
   } else {
-    print_benchmark(benchmark,
-                    tools::measure_roofline(options.device, options.precision.value_or(f32)));
+    print_benchmark(benchmark, roofline_of(options.device, options.precision.value_or(f32)));
   }
   return success;
 }
