@@ -45,7 +45,8 @@ State bump(const Place& at, const Parameters& given, const Problem& /*problem*/)
 State kelvin_helmholtz(const Place& at, const Parameters& given, const Problem& /*problem*/) {
   const double layer = (0.25 - std::abs(at.y / at.height - 0.5)) / given.at("thickness");
   const double band = 0.5 + 0.5 * std::tanh(layer);
-  const double ripple = std::sin(given.at("waves") * turn * at.x / at.width) * std::exp(-layer * layer / 32);
+  const double ripple =
+      std::sin(given.at("waves") * turn * at.x / at.width) * std::exp(-layer * layer / 32);
   return {1 + band, band - 0.5, given.at("amplitude") * ripple, 2.5};
 }
 
