@@ -3,6 +3,7 @@
 #include <cmath>
 #include <frit/opencl.hpp>
 #include <numeric>
+#include <thread>
 
 #include "api/access.hpp"
 #include "device/opencl/opencl_device.hpp"
@@ -62,6 +63,14 @@ void increment(const Tensor& tensor) {
 
 cl_uint references_to(cl_mem memory) {
   return cl::query<cl_uint>(driver().GetMemObjectInfo, memory, CL_MEM_REFERENCE_COUNT);
+}
+
+/// A driver's own threads may hold a buffer for a while after its last command has completed.
+cl_uint references_once_settled(cl_mem memory) {
+  for (int attempt = 0; attempt < 1000 && references_to(memory) > 1; ++attempt) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return references_to(memory);
 }
 
 /// Stands for an application, with a context and a queue that are not frit's.
@@ -125,7 +134,7 @@ TEST_P(OpenCl, BuffersAreSharedWithNoCopyAndReleased) {
   EXPECT_EQ(read<int>(opencl::buffer_of(result).buffer, 4), (std::vector{1, 2, 3, 4}));
   shared->wait();
   EXPECT_EQ(releases, 1);
-  EXPECT_EQ(references_to(memory.get()), 1);
+  EXPECT_EQ(references_once_settled(memory.get()), 1);
   EXPECT_EQ(copies_in([&] { EXPECT_TRUE(holds(result.to(device()), {1, 2, 3, 4})); }), 3);
 
   // A driver may give a new buffer the handle of one that was released.
