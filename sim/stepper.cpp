@@ -82,7 +82,7 @@ void Stepper::upload_clock() {
   motor_->counts = tensor<std::int64_t>({clock_.ticks_left, clock_.steps}, setup_.options.device);
 }
 
-void Stepper::advance_to(double time, std::int64_t most_steps) {
+void Stepper::advance_to(double time, std::int64_t max_steps) {
   if (!(time >= clock_.time()) || std::isinf(time))
     reject("cannot advance from the time {} to {}", clock_.time(), time);
   if (time != clock_.target) {
@@ -95,13 +95,13 @@ void Stepper::advance_to(double time, std::int64_t most_steps) {
   constexpr double longest_batch = 64;
   for (const std::int64_t first = clock_.steps;;) {
     if (std::isinf(clock_.rate)) report_blow_up();
-    if (clock_.ticks_left == 0 || clock_.steps - first >= most_steps) return;
+    if (clock_.ticks_left == 0 || clock_.steps - first >= max_steps) return;
     // The device picks each step's length. The host only guesses how many steps it can queue.
     const double expected =
         (time - clock_.time()) * clock_.rate / setup_.problem.courant.value_or(method.courant);
     const std::int64_t batch =
         std::min(static_cast<std::int64_t>(std::clamp(0.9 * expected, 1.0, longest_batch)),
-                 most_steps - (clock_.steps - first));
+                 max_steps - (clock_.steps - first));
     for (std::int64_t step = clock_.steps; step < clock_.steps + batch; ++step)
       motor_->step(method.alternates && step % 2 == 1 ? y_axis : x_axis);
     const std::vector<std::int64_t> counts = motor_->counts.to_vector<std::int64_t>();
@@ -163,8 +163,8 @@ Solver::Solver(Solver&&) noexcept = default;
 Solver& Solver::operator=(Solver&&) noexcept = default;
 Solver::~Solver() = default;
 
-void Solver::advance_to(double time, std::int64_t most_steps) {
-  stepper_->advance_to(time, most_steps);
+void Solver::advance_to(double time, std::int64_t max_steps) {
+  stepper_->advance_to(time, max_steps);
 }
 double Solver::time() const { return stepper_->clock().time(); }
 std::int64_t Solver::steps() const { return stepper_->clock().steps; }

@@ -22,7 +22,7 @@ class Stepper {
   Stepper(const Problem& problem, const NamedTensors& initial, const SolverOptions& options,
           std::shared_ptr<Network> network = nullptr, const std::optional<Clock>& clock = {});
 
-  void advance_to(double time, std::int64_t most_steps);
+  void advance_to(double time, std::int64_t max_steps);
   [[nodiscard]] const Clock& clock() const { return clock_; }
   [[nodiscard]] NamedTensors fields() const;
 

@@ -22,11 +22,11 @@ TEST(Training, ARunGoesOnFromSavedParametersAndMoments) {
     explicit Run(std::uint64_t seed) : parameters(Device("reference"), seed) {}
     void step() const {
       const Tensor x = sample({5, 3}, f32, parameters.device(), 1);
-      optimizer.step(grad([&] { return nn::mse_loss(layer(x), x * x); }, parameters.trained()));
+      optimizer.step(grad([&] { return nn::mse_loss(layer(x), x * x); }, parameters.trainable()));
     }
     nn::Parameters parameters;
     nn::Linear layer{parameters["layer"], 3, 3};
-    nn::AdamW optimizer{parameters.trained(), {.learning_rate = 0.1}};
+    nn::AdamW optimizer{parameters.trainable(), {.learning_rate = 0.1}};
   };
   const Run first(1), second(2);
   const TemporaryFolder folder;
@@ -49,7 +49,7 @@ TEST(Training, SixteenBitsLoseNeitherSquaresNorSmallSteps) {
   EXPECT_TRUE(holds(nn::BatchNorm(nn::Parameters(device, 0, f16), 1)(x, true), {-1, 1}));
   EXPECT_TRUE(holds(nn::mse_loss(maximum(x, 0), x * 0), {44992}));
   const Tensor weight = ones({1}, bf16, device);
-  const nn::Sgd optimizer({weight}, {.learning_rate = 0x1p-10});
+  const nn::SGD optimizer({weight}, {.learning_rate = 0x1p-10});
   for (int step = 0; step < 128; ++step) optimizer.step({ones({1}, bf16, device)});
   EXPECT_TRUE(holds(weight, {0.875}));
 }
@@ -64,7 +64,7 @@ TEST(Training, MistakesAreRefusedByName) {
   says([&] { static_cast<void>(nn::Linear(parameters["a"], 2, 3)); }, "'a.weight' already");
   says([&] { parameters.load({{"a.bias", zeros({3}, f32, device)}}); }, "no tensor 'a.weight'");
   EXPECT_GT(sum(abs(parameters.all().at("a.bias"))).item<double>(), 0);
-  says([&] { nn::Sgd(parameters.trained()).step({}); }, "0 gradients do not fit 2");
+  says([&] { nn::SGD(parameters.trainable()).step({}); }, "0 gradients do not fit 2");
   EXPECT_TRUE(
       holds(nn::cross_entropy(zeros({1, 2}, f32, device), tensor<int>({2}, device)), {NAN}));
 }

@@ -7,8 +7,8 @@
 #include <frit/grad.hpp>
 #include <frit/jit.hpp>
 #include <frit/kernel.hpp>
-#include <frit/layers.hpp>
 #include <frit/model.hpp>
 #include <frit/nn.hpp>
+#include <frit/nn_ops.hpp>
 #include <frit/ops.hpp>
 #include <frit/tensor.hpp>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <frit/nn.hpp>
+#include <frit/nn_ops.hpp>
 
 /// Layers that own their weights, losses and optimisers. Names, layouts and first values are
 /// PyTorch's, so its checkpoints load.
@@ -14,10 +14,10 @@ class Parameters {
 
   /// The part whose names start with `name` and a dot.
   Parameters operator[](const std::string& name) const;
-  /// Keeps `initial`, evaluated and on the network's device. One that is not trained is state.
-  Tensor add(const std::string& name, const Tensor& initial, bool is_trained = true) const;
+  /// Keeps `initial`, evaluated and on the network's device. One that is not trainable is state.
+  Tensor add(const std::string& name, const Tensor& initial, bool is_trainable = true) const;
 
-  [[nodiscard]] std::vector<Tensor> trained() const;
+  [[nodiscard]] std::vector<Tensor> trainable() const;
   /// With the state, for save_arrays.
   [[nodiscard]] NamedTensors all() const;
   /// Assigns to every tensor the one of its name. Refuses, and changes nothing, if one is missing
@@ -137,21 +137,21 @@ class Optimizer {
   std::vector<std::vector<Tensor>> moments_;
 };
 
-struct SgdOptions {
+struct SGDOptions {
   double learning_rate = 1e-3;
   double momentum = 0;
   double weight_decay = 0;
 };
 
-class Sgd final : public Optimizer {
+class SGD final : public Optimizer {
  public:
-  explicit Sgd(std::vector<Tensor> parameters, const SgdOptions& options = {});
+  explicit SGD(std::vector<Tensor> parameters, const SGDOptions& options = {});
 
  private:
   [[nodiscard]] std::vector<Tensor> update(const Tensor& parameter, const Tensor& gradient,
                                            const std::vector<Tensor>& moments, const Tensor& rate,
                                            const Tensor& steps) const override;
-  SgdOptions options_;
+  SGDOptions options_;
 };
 
 struct AdamWOptions {

@@ -3,7 +3,7 @@
 #include <frit/tensor.hpp>
 #include <optional>
 
-/// The layers of neural networks. Images are [batch, channels, spatial...].
+/// The operations of neural networks. Images are [batch, channels, spatial...].
 namespace frit {
 
 Tensor relu(const Tensor& x);

@@ -61,8 +61,8 @@ class Solver {
   Solver& operator=(Solver&&) noexcept;
   ~Solver();
 
-  /// Steps until exactly `time`, or until it has taken `most_steps`. Throws BlowUp.
-  void advance_to(double time, std::int64_t most_steps = std::numeric_limits<std::int64_t>::max());
+  /// Steps until exactly `time`, or until it has taken `max_steps`. Throws BlowUp.
+  void advance_to(double time, std::int64_t max_steps = std::numeric_limits<std::int64_t>::max());
 
   [[nodiscard]] double time() const;
   [[nodiscard]] std::int64_t steps() const;

@@ -6,7 +6,7 @@
 /// from_dma_buf a dma-buf.
 namespace frit::vulkan {
 
-/// Memory that was the same Vulkan driver exported as an opaque file descriptor.
+/// Memory that the same Vulkan driver exported as an opaque file descriptor.
 struct Descriptor {
   int fd = -1;                    ///< it stays the caller's, who may close it at once
   std::int64_t bytes = 0;         ///< of the whole allocation

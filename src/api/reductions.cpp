@@ -1,4 +1,4 @@
-#include <frit/nn.hpp>
+#include <frit/nn_ops.hpp>
 
 #include "api/operands.hpp"
 #include "support/error.hpp"

@@ -1,6 +1,6 @@
 #include <cmath>
 #include <frit/grad.hpp>
-#include <frit/layers.hpp>
+#include <frit/nn.hpp>
 #include <numeric>
 #include <utility>
 
@@ -24,9 +24,9 @@ Tensor uniform(const Parameters& parameters, const std::string& name, const Shap
 }
 
 Tensor filled(const Parameters& parameters, const std::string& name, std::int64_t size,
-              double value, bool is_trained = true) {
-  const DType dtype = is_trained ? parameters.dtype() : compute_type(parameters.dtype());
-  return parameters.add(name, full({size}, value, dtype, host()), is_trained);
+              double value, bool is_trainable = true) {
+  const DType dtype = is_trainable ? parameters.dtype() : compute_type(parameters.dtype());
+  return parameters.add(name, full({size}, value, dtype, host()), is_trainable);
 }
 
 /// One over the root of the inputs that each output has.

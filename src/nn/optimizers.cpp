@@ -1,5 +1,5 @@
 #include <cmath>
-#include <frit/layers.hpp>
+#include <frit/nn.hpp>
 
 #include "api/operands.hpp"
 #include "support/error.hpp"
@@ -57,11 +57,11 @@ void Optimizer::step(const std::vector<Tensor>& gradients) const {
   for (std::size_t i = 0; i < targets.size(); ++i) targets[i].assign(values[i]);
 }
 
-Sgd::Sgd(std::vector<Tensor> parameters, const SgdOptions& options)
+SGD::SGD(std::vector<Tensor> parameters, const SGDOptions& options)
     : Optimizer(std::move(parameters), options.learning_rate, options.momentum == 0 ? 0 : 1),
       options_(options) {}
 
-std::vector<Tensor> Sgd::update(const Tensor& parameter, const Tensor& gradient,
+std::vector<Tensor> SGD::update(const Tensor& parameter, const Tensor& gradient,
                                 const std::vector<Tensor>& moments, const Tensor& rate,
                                 const Tensor& /*steps*/) const {
   const Tensor slope =

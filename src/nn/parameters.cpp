@@ -1,4 +1,4 @@
-#include <frit/layers.hpp>
+#include <frit/nn.hpp>
 
 #include "api/operands.hpp"
 #include "replay/trace.hpp"
@@ -25,18 +25,18 @@ Parameters Parameters::operator[](const std::string& name) const {
   return part;
 }
 
-Tensor Parameters::add(const std::string& name, const Tensor& initial, bool is_trained) const {
+Tensor Parameters::add(const std::string& name, const Tensor& initial, bool is_trainable) const {
   replay::Trace::forbid("make a layer or an optimiser");
   if (state_->tensors.contains(prefix_ + name))
     refuse("there is a parameter '{}' already; give each layer a name, as in parameters[\"first\"]",
            prefix_ + name);
   const Tensor own = initial.to(device());
   eval({own});
-  if (is_trained) state_->trained.push_back(prefix_ + name);
+  if (is_trainable) state_->trained.push_back(prefix_ + name);
   return state_->tensors[prefix_ + name] = own;
 }
 
-std::vector<Tensor> Parameters::trained() const {
+std::vector<Tensor> Parameters::trainable() const {
   std::vector<Tensor> tensors;
   for (const std::string& name : state_->trained) {
     if (name.starts_with(prefix_)) tensors.push_back(state_->tensors.at(name));

@@ -19,7 +19,7 @@ using ir::Value;
 constexpr int64_t most_folded = 64;
 /// Beyond this many elements, the compiled code is quicker than the interpreter.
 constexpr int64_t most_interpreted = 1 << 16;
-constexpr int most_steps = 512;
+constexpr int max_steps = 512;
 
 /// Writes single elements of a graph without inputs as expressions of symbols.
 class ElementReader {
@@ -106,7 +106,7 @@ class ElementReader {
     return total;
   }
 
-  int steps_ = most_steps;
+  int steps_ = max_steps;
 };
 
 bool mentions_symbol(const ir::Node& node) {

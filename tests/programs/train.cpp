@@ -13,9 +13,9 @@ int main(int argc, char** argv) {
   const nn::LayerNorm layer_norm(parameters["layer_norm"], 8);
   const nn::Linear head(parameters["head"], 8, 4);
   parameters.load(given);
-  const std::vector trained = parameters.trained();
+  const std::vector trained = parameters.trainable();
   const nn::AdamW adamw(trained, {.learning_rate = 0.01});
-  const nn::Sgd sgd(trained, {.learning_rate = 0.05, .momentum = 0.9, .weight_decay = 0.01});
+  const nn::SGD sgd(trained, {.learning_rate = 0.05, .momentum = 0.9, .weight_decay = 0.01});
 
   const auto loss = [&] {
     const Tensor image = max_pool(gelu(batch_norm(conv(given.at("images")), true)), {2, 2});

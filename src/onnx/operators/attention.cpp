@@ -7,7 +7,7 @@
 namespace frit::onnx {
 namespace {
 
-constexpr int64_t most_steps = 1 << 14;
+constexpr int64_t max_steps = 1 << 14;
 
 Results standard_attention(const Call& call) {
   const Value query = split_heads(call, call[0], "q_num_heads");
@@ -85,7 +85,7 @@ Results linear_attention(const Call& call) {
   const Shape shape{key->shape[0], key->shape[1], key->shape[3], value->shape[3]};
   Value state = call.has(3) ? broadcast_to(widen(call[3]), shape) : full(shape, key->dtype, 0);
   const int64_t steps =
-      bounded("the sequence length", fixed_size("LinearAttention", key->shape[2]), 1, most_steps);
+      bounded("the sequence length", fixed_size("LinearAttention", key->shape[2]), 1, max_steps);
   Values outputs;
   for (int64_t step = 0; step < steps; ++step) {
     const auto row = [&](const Value& x) { return expand_dims(pick(x, 2, step), {2}); };

@@ -7,7 +7,7 @@
 namespace frit::onnx {
 namespace {
 
-constexpr int64_t most_steps = 1 << 14;
+constexpr int64_t max_steps = 1 << 14;
 
 enum Input : std::uint8_t { x, w, r, bias, lengths, initial_h, initial_c, peepholes };
 
@@ -115,7 +115,7 @@ Values unroll(const Cell& cell, Step step, const Value& gates, Values state, con
               bool backward) {
   // A symbolic length is unrolled to its bound, with `ends` masking the spare steps.
   const Expr& length = gates->shape[0];
-  const int64_t steps = bounded("the sequence length", length->high, 1, most_steps);
+  const int64_t steps = bounded("the sequence length", length->high, 1, max_steps);
   const Value padded = pad_axis(gates, 0, 0, steps - length);
   Values history(steps);
   for (int64_t turn = 0; turn < steps; ++turn) {
