@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <tuple>
 
 #include "device/cpu/shared_object.hpp"
 #include "support/integer.hpp"
@@ -41,7 +42,7 @@ class TaskList final : public Recording, ThreadPool::Job {
     }
     counters_ = std::vector<Counter>(steps_.size() * (threads_ + 1));
     const std::lock_guard lock(workers_->mutex);
-    if (!workers_->pool) workers_->pool = std::make_unique<ThreadPool>(threads_);
+    workers_->started_pool();
     if (workers_->scratch.empty() || scratch_bytes > workers_->scratch_bytes) {
       std::vector<Memory> scratch(threads_);
       for (Memory& memory : scratch) memory = allocate_host(scratch_bytes);
@@ -61,7 +62,7 @@ class TaskList final : public Recording, ThreadPool::Job {
     if (threads_ == 1) return run_alone();
     for (Counter& counter : counters_) counter.value.store(0, std::memory_order_relaxed);
     const std::lock_guard lock(workers_->mutex);
-    workers_->pool->run(*this);
+    workers_->started_pool().run(*this);
   }
 
   std::vector<double> profile(std::span<const int64_t> slots) override {
@@ -131,6 +132,16 @@ class TaskList final : public Recording, ThreadPool::Job {
 };
 
 }  // namespace
+
+Workers::~Workers() {
+  if (pool && pool->is_inherited()) std::ignore = pool.release();
+}
+
+ThreadPool& Workers::started_pool() {
+  if (pool && pool->is_inherited()) std::ignore = pool.release();
+  if (!pool) pool = std::make_unique<ThreadPool>(threads);
+  return *pool;
+}
 
 std::unique_ptr<Recording> record_tasks(std::shared_ptr<Workers> workers,
                                         std::vector<std::shared_ptr<Module>> modules,

@@ -9,6 +9,10 @@ namespace frit::device::cpu {
 
 /// What the recordings of one device share. The mutex is held while the pool runs.
 struct Workers {
+  ~Workers();
+  /// Needs the mutex. A forked process has none of its parent's threads, and starts its own.
+  ThreadPool& started_pool();
+
   int threads = 1;
   std::mutex mutex;
   std::unique_ptr<ThreadPool> pool;  ///< started by the first recording that needs it

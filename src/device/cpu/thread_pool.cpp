@@ -1,9 +1,21 @@
 #include "device/cpu/thread_pool.hpp"
 
+#include <pthread.h>
+
 #include <chrono>
 #include <system_error>
 
 namespace frit::device::cpu {
+namespace {
+
+/// How many forks lie between this process and the one that first asked.
+int count_forks() {
+  static int forks = 0;
+  [[maybe_unused]] static const int failure = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  return forks;
+}
+
+}  // namespace
 
 void Backoff::pause() {
   constexpr int spins_before_yielding = 512;
@@ -16,7 +28,7 @@ void Backoff::pause() {
 #endif
 }
 
-ThreadPool::ThreadPool(int threads) {
+ThreadPool::ThreadPool(int threads) : forks_(count_forks()) {
   try {
     for (int thread = 1; thread < threads; ++thread)
       helpers_.emplace_back([this, thread] { serve(thread); });
@@ -31,6 +43,8 @@ ThreadPool::~ThreadPool() {
   generation_.notify_all();
   for (std::thread& helper : helpers_) helper.join();
 }
+
+bool ThreadPool::is_inherited() const { return forks_ != count_forks(); }
 
 void ThreadPool::run(Job& job) {
   job_ = &job;

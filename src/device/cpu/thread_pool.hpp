@@ -32,6 +32,10 @@ class ThreadPool {
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
 
+  /// Whether this process is a fork of the one that has the helpers. The pool must then be
+  /// neither used nor destroyed.
+  [[nodiscard]] bool is_inherited() const;
+
   /// Returns when every thread has left the job. One caller at a time.
   void run(Job& job);
 
@@ -45,6 +49,7 @@ class ThreadPool {
   alignas(64) std::atomic<int> inside_{0};
   std::atomic<int> sleeping_{0};
   std::vector<std::thread> helpers_;
+  int forks_;
 };
 
 }  // namespace frit::device::cpu
