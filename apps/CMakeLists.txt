@@ -1,6 +1,3 @@
-find_package(CLI11 REQUIRED)
-find_path(STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb REQUIRED)
-
 file(GLOB frit_program_sources CONFIGURE_DEPENDS frit/*.cpp)
 add_executable(frit_program ${frit_program_sources})
 set_target_properties(frit_program PROPERTIES OUTPUT_NAME frit)
@@ -9,6 +6,5 @@ target_link_libraries(frit_program PRIVATE frit_tools CLI11::CLI11 nlohmann_json
 # These two are mostly library templates, which take long to optimise and run once.
 set_source_files_properties(frit/arguments.cpp frit/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_property(SOURCE frit/arguments.cpp PROPERTY COMPILE_DEFINITIONS FRIT_VERSION="${PROJECT_VERSION}")
-install(TARGETS frit_program)
 
 add_subdirectory(frit-sim)

@@ -1,6 +1,4 @@
 file(GLOB frit_sim_sources CONFIGURE_DEPENDS *.cpp)
 add_library(frit_sim STATIC ${frit_sim_sources})
 add_library(frit::sim ALIAS frit_sim)
-set_target_properties(frit_sim PROPERTIES EXPORT_NAME sim)
 target_link_libraries(frit_sim PUBLIC frit PRIVATE fmt::fmt)
-install(TARGETS frit_sim EXPORT frit)

@@ -1,5 +1,7 @@
 #include "support/mesa_plugin.hpp"
 
+#include <dlfcn.h>
+
 #include <filesystem>
 
 #include "support/cache.hpp"
@@ -21,7 +23,15 @@ std::string find_mesa_plugin(bool with_llvm) {
   std::error_code unknown;
   const auto beside =
       std::filesystem::read_symlink("/proc/self/exe", unknown).replace_filename("frit-mesa");
-  for (const std::string& name : {beside.string(), std::string("frit-mesa")}) {
+  // The shared library is in a folder beside bin/, and the Python module in the one that has it.
+  Dl_info library{.dli_fname = ""};
+  dladdr(reinterpret_cast<void*>(&ask_mesa), &library);
+  const std::filesystem::path home = std::filesystem::path(library.dli_fname).parent_path();
+  std::vector<std::string> names{beside};
+  if (home.is_absolute())
+    names.insert(names.end(), {home / "bin/frit-mesa", home / "../bin/frit-mesa"});
+  names.emplace_back("frit-mesa");
+  for (const std::string& name : names) {
     if (const std::optional<std::string> path = find_program(name)) return *path;
   }
   refuse("the plugin frit-mesa is neither beside this program nor in PATH. {}", cure);

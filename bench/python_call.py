@@ -1,0 +1,54 @@
+"""The host's time for a one-kernel jit call from Python, whose input has a new address each time.
+
+PYTHONPATH=build/python .venv/bin/python bench/python_call.py
+"""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+import frit
+
+ADDRESSES, ELEMENTS, CALLS, SAMPLES = 16, 64, 256, 401
+
+
+def microseconds(function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> float:
+    """The median, with the cost of the loop and of freeing each result."""
+    device, batch, times = frit.Device(), list(calls) * (CALLS // len(calls)), []
+    for _ in range(SAMPLES):
+        start = time.perf_counter()
+        for arguments in batch:
+            function(*arguments)
+        times.append((time.perf_counter() - start) / len(batch) * 1e6)
+        device.wait()
+    return statistics.median(times)
+
+
+def main() -> None:
+    device = frit.Device()
+    arrays = [np.full(ELEMENTS, number, np.float32) for number in range(ADDRESSES)]
+    tensors = [frit.tensor(array) for array in arrays]
+    increment = frit.jit(lambda x: x + 1)
+    cases: dict[str, tuple[Any, list[Any]]] = {
+        "one tensor": (increment, [(x,) for x in tensors]),
+        "two tensors and a NumPy scalar, two results": (
+            frit.jit(lambda x, y, gain: (x + y * gain, x - y)),
+            [(x, tensors[i - 1], np.float32(i)) for i, x in enumerate(tensors)],
+        ),
+        "a dict in and out": (
+            frit.jit(lambda state: {"x": state["x"] + 1}),
+            [({"x": x},) for x in tensors],
+        ),
+    }
+    if device.name == "cpu":
+        cases["one NumPy array"] = increment, [(array,) for array in arrays]
+    print(device.description)
+    for name, (function, calls) in cases.items():
+        print(f"{microseconds(function, calls):6.2f} us  {name}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+# Finds what the build needs, and names every missing package in one message.
+
+# frit_need(VARIABLE PACKAGE): PACKAGE is missing unless a search left VARIABLE true.
+macro(frit_need variable package)
+  if(NOT ${variable})
+    list(APPEND frit_missing_packages ${package})
+  endif()
+endmacro()
+
+macro(frit_need_header variable header package)
+  find_path(${variable} ${header} ${ARGN})
+  frit_need(${variable} ${package})
+endmacro()
+
+find_package(Threads REQUIRED)
+find_package(fmt QUIET)
+frit_need(fmt_FOUND libfmt-dev)
+find_package(nlohmann_json QUIET)
+frit_need(nlohmann_json_FOUND nlohmann-json3-dev)
+find_package(ZLIB QUIET)
+frit_need(ZLIB_FOUND zlib1g-dev)
+frit_need_header(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp libprotozero-dev)
+frit_need_header(XXHASH_INCLUDE_DIR xxhash.h libxxhash-dev)
+frit_need_header(DLPACK_INCLUDE_DIR dlpack/dlpack.h libdlpack-dev)
+frit_need_header(OPENCL_INCLUDE_DIR CL/cl.h opencl-c-headers)
+frit_need_header(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h libvulkan-dev)
+frit_need_header(SPIRV_INCLUDE_DIR spirv/unified1/spirv.hpp spirv-headers)
+if(FRIT_BUILD_PROGRAM)
+  find_package(CLI11 QUIET)
+  frit_need(CLI11_FOUND libcli11-dev)
+  frit_need_header(STB_INCLUDE_DIR stb_image.h libstb-dev PATH_SUFFIXES stb)
+endif()
+if(FRIT_BUILD_PYTHON)
+  find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
+  frit_need(Python_FOUND python3-dev)
+endif()
+
+if(frit_missing_packages)
+  list(JOIN frit_missing_packages " " names)
+  message(FATAL_ERROR "frit needs libraries that are not installed. On Debian or Ubuntu:\n"
+                      "  sudo apt install ${names}\n")
+endif()

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <frit/jit.hpp>
+#include <span>
+
+namespace frit {
+
+/// `jit` for a function whose parameters are known only at run time, as in another language's
+/// bindings. Copies share their traces, and calls from several threads take turns.
+class DynamicJit {
+ public:
+  /// A tensor or, if that is null, a run-time scalar.
+  struct Argument {
+    const Tensor* tensor = nullptr;
+    DType dtype = f32;
+    alignas(8) std::array<std::byte, 8> scalar{};
+  };
+
+  struct Results {
+    std::vector<Tensor> tensors;
+    std::shared_ptr<const void> structure;  ///< the caller's; each replay gives it back
+  };
+
+  explicit DynamicJit(const JitOptions& options = {});
+
+  /// Replays the trace for these arguments and this `key`, which stands for all else that the
+  /// function depends on. If there is none, calls `function` with one tensor per argument.
+  Results operator()(std::span<const Argument> arguments, std::string_view key,
+                     const std::function<Results(const std::vector<Tensor>&)>& function) const;
+
+  void save(const std::string& path, const PlanOptions& options = {}) const;
+  [[nodiscard]] std::string to_bytes(const PlanOptions& options = {}) const;
+
+ private:
+  std::shared_ptr<detail::JitState> state_;
+};
+
+}  // namespace frit

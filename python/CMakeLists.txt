@@ -1,0 +1,43 @@
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(nanobind 3 CONFIG QUIET)
+if(NOT nanobind_FOUND)
+  message(FATAL_ERROR "frit's Python module needs nanobind 3: ${Python_EXECUTABLE} -m pip install nanobind")
+endif()
+
+# The folder python/ of the build is an importable copy of the package.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/frit)
+file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
+file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/frit frit/*.py frit/*.pyi
+     frit/py.typed)
+file(MAKE_DIRECTORY ${package})
+foreach(script ${scripts})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/frit/${script} ${package}/${script} SYMBOLIC)
+endforeach()
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${package}/bin SYMBOLIC)
+
+nanobind_add_module(frit_python NB_DOMAIN frit NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STACK ${sources})
+set_target_properties(frit_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+target_include_directories(frit_python SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+target_link_libraries(frit_python PRIVATE frit::sim)
+target_link_options(frit_python PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_property(SOURCE bindings/module.cpp PROPERTY COMPILE_DEFINITIONS FRIT_VERSION="${PROJECT_VERSION}")
+
+if(NOT SKBUILD)
+  return()
+endif()
+
+# A wheel carries the command, and fmt, whose file name differs from one distribution to the next.
+set_property(TARGET frit_python PROPERTY INSTALL_RPATH $ORIGIN/lib)
+install(TARGETS frit_python DESTINATION frit)
+foreach(program frit_program frit-sim frit-mesa)
+  if(TARGET ${program})
+    set_property(TARGET ${program} PROPERTY INSTALL_RPATH $ORIGIN/../lib)
+    install(TARGETS ${program} DESTINATION frit/bin)
+  endif()
+endforeach()
+get_target_property(fmt_type fmt::fmt TYPE)
+if(fmt_type STREQUAL SHARED_LIBRARY)
+  install(FILES $<TARGET_FILE:fmt::fmt> DESTINATION frit/lib
+          RENAME $<TARGET_SONAME_FILE_NAME:fmt::fmt>)
+endif()

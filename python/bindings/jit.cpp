@@ -1,0 +1,182 @@
+// The path of a replay, which is in C++ for its speed. frit/_jit.py has all that happens rarely.
+#include <cstring>
+#include <frit/dynamic_jit.hpp>
+
+#include "bindings.hpp"
+
+namespace frit::python {
+namespace {
+
+/// NumPy's scalar types, which are run-time scalars. The GIL guards it.
+std::vector<std::pair<PyTypeObject*, DType>> scalar_types;
+
+/// Splits a call's arguments into tensors and a key that describes all the rest.
+class Signature {
+ public:
+  explicit Signature(nb::handle function) : function_(function) {
+    constexpr std::size_t usual_arguments = 8, usual_key_bytes = 128;
+    arguments_.reserve(usual_arguments);
+    kept_.reserve(usual_arguments);
+    key_.reserve(usual_key_bytes);
+  }
+
+  void add(nb::handle value, int depth = 0) {
+    constexpr int deepest = 100;
+    if (depth > deepest) throw nb::value_error("jit: an argument is nested more than 100 deep");
+    PyObject* object = value.ptr();
+    if (const Tensor* tensor = tensor_in(value)) {
+      // Another thread may take the tensor out of its container during the call.
+      kept_.push_back(nb::borrow(value));
+      arguments_.push_back({.tensor = tensor});
+      key_ += 'T';
+    } else if (PyTuple_CheckExact(object) || PyList_CheckExact(object)) {
+      key_ += PyList_CheckExact(object) ? '[' : '(';
+      for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(object); ++i)
+        add(nb::borrow(PySequence_Fast_GET_ITEM(object, i)), depth + 1);
+      key_ += ')';
+    } else if (PyDict_CheckExact(object)) {
+      key_ += '{';
+      for (const auto [name, item] : nb::borrow<nb::dict>(value)) {
+        const nb::object held = nb::borrow(item);
+        if (!add_plain(name))
+          add_number('#', nb::cast<std::int64_t>(function_.attr("_number")(name)));
+        add(held, depth + 1);
+      }
+      key_ += '}';
+    } else if (!add_plain(value) && !add_scalar(value)) {
+      const nb::object simpler =
+          function_.attr("_simplify")(value, kept_.empty() ? nb::none() : kept_.front());
+      if (tensor_in(simpler) == nullptr) key_ += '?';
+      add(simpler, depth + 1);
+    }
+  }
+
+  [[nodiscard]] const std::vector<DynamicJit::Argument>& arguments() const { return arguments_; }
+  [[nodiscard]] const std::string& key() const { return key_; }
+
+ private:
+  template <class Number>
+  void add_number(char tag, Number number) {
+    key_ += tag;
+    key_.append(reinterpret_cast<const char*>(&number), sizeof(number));
+  }
+
+  bool add_plain(nb::handle value) {
+    PyObject* object = value.ptr();
+    std::int64_t integer = 0;
+    Py_ssize_t length = 0;
+    if (value.is_none() || PyBool_Check(object)) {
+      key_ += value.is_none() ? 'n' : object == Py_True ? 't' : 'f';
+    } else if (PyLong_CheckExact(object) && nb::try_cast(value, integer)) {
+      add_number('i', integer);
+    } else if (PyFloat_CheckExact(object)) {
+      add_number('d', PyFloat_AS_DOUBLE(object));
+    } else if (PyUnicode_CheckExact(object)) {
+      const char* text = PyUnicode_AsUTF8AndSize(object, &length);
+      if (text == nullptr) return PyErr_Clear(), false;
+      add_number('s', length);
+      key_.append(text, length);
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  bool add_scalar(nb::handle value) {
+    for (const auto& [type, dtype] : scalar_types) {
+      if (Py_TYPE(value.ptr()) != type) continue;
+      Py_buffer view;
+      if (PyObject_GetBuffer(value.ptr(), &view, PyBUF_SIMPLE) != 0) throw nb::python_error();
+      DynamicJit::Argument scalar{.dtype = dtype};
+      std::memcpy(scalar.scalar.data(), view.buf, size_of(dtype));
+      PyBuffer_Release(&view);
+      arguments_.push_back(scalar);
+      key_ += 'S';
+      return true;
+    }
+    return false;
+  }
+
+  nb::handle function_;
+  std::vector<DynamicJit::Argument> arguments_;
+  std::vector<nb::object> kept_;
+  std::string key_;
+};
+
+/// Whether each (cell, None, value) and (dict, name, value) still holds that value. An unset
+/// variable has the value None.
+bool are_unchanged(nb::handle variables) {
+  for (const nb::handle variable : nb::borrow<nb::list>(variables)) {
+    PyObject* holder = PyTuple_GET_ITEM(variable.ptr(), 0);
+    PyObject* now = PyCell_Check(holder)
+                        ? PyCell_GET(holder)
+                        : PyDict_GetItem(holder, PyTuple_GET_ITEM(variable.ptr(), 1));
+    if ((now == nullptr ? Py_None : now) != PyTuple_GET_ITEM(variable.ptr(), 2)) return false;
+  }
+  return true;
+}
+
+DynamicJit::Results trace(nb::handle function, nb::handle args, nb::handle kwargs,
+                          const std::vector<Tensor>& parameters) {
+  const nb::gil_scoped_acquire locked;
+  DynamicJit::Results results;
+  {
+    const Tracing tracing;
+    const nb::object traced = function.attr("_trace")(args, kwargs, parameters);
+    results.tensors = nb::cast<std::vector<Tensor>>(traced[0]);
+    const nb::object structure = traced[1];
+    results.structure = keep(structure.ptr());
+  }
+  Tracing::collect_garbage();
+  return results;
+}
+
+nb::object call(nb::pointer_and_handle<DynamicJit> self, const nb::args& args,
+                const nb::kwargs& kwargs) {
+  static const nb::handle variables = PyUnicode_InternFromString("_variables"),
+                          epoch = PyUnicode_InternFromString("_epoch");
+  if (!are_unchanged(nb::getattr(self.h, variables))) self.h.attr("_forget_traces")();
+  Signature signature(self.h);
+  signature.add(nb::getattr(self.h, epoch));
+  signature.add(args);
+  if (kwargs.size() > 0) signature.add(kwargs);
+  const auto on_trace = [&](const std::vector<Tensor>& parameters) {
+    return trace(self.h, args, kwargs, parameters);
+  };
+  DynamicJit::Results results =
+      (WithoutGil(), (*self.p)(signature.arguments(), signature.key(), std::cref(on_trace)));
+  // None stands for one tensor, True for a tuple of them, and else a function builds the result.
+  const nb::handle structure = static_cast<const PyObject*>(results.structure.get());
+  if (structure.is_none()) return object_for(std::move(results.tensors.at(0)));
+  nb::object tensors = nb::steal(PyTuple_New(std::ssize(results.tensors)));
+  if (!tensors.is_valid()) throw nb::python_error();
+  for (Py_ssize_t i = 0; i < std::ssize(results.tensors); ++i)
+    PyTuple_SET_ITEM(tensors.ptr(), i, object_for(std::move(results.tensors[i])).release().ptr());
+  return structure.ptr() == Py_True ? tensors : structure(tensors);
+}
+
+}  // namespace
+
+void bind_jit(nb::module_& module) {
+  module.def("add_scalar_type", [](nb::type_object type, DType dtype) {
+    scalar_types.emplace_back(reinterpret_cast<PyTypeObject*>(type.release().ptr()), dtype);
+  });
+  nb::class_<DynamicJit>(module, "Jit")
+      .def("__init__",
+           [](DynamicJit* self, std::optional<DType> precision, bool fast_math, bool tune,
+              bool winograd, bool images) {
+             new (self) DynamicJit({.precision = precision,
+                                    .fast_math = fast_math,
+                                    .tune = tune,
+                                    .winograd = winograd,
+                                    .images = images});
+           })
+      .def("__call__", call)
+      .def("_save", &DynamicJit::save, Unlocked())
+      .def("_to_bytes", [](const DynamicJit& self, const PlanOptions& options) {
+        const std::string plan = (WithoutGil(), self.to_bytes(options));
+        return nb::bytes(plan.data(), plan.size());
+      });
+}
+
+}  // namespace frit::python

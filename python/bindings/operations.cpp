@@ -1,0 +1,156 @@
+#include <frit/grad.hpp>
+#include <frit/nn_ops.hpp>
+#include <frit/ops.hpp>
+
+#include "bindings.hpp"
+
+namespace frit::python {
+namespace {
+
+Operand operand_of(nb::handle object) {
+  if (const Tensor* tensor = tensor_in(object)) return *tensor;
+  if (PyBool_Check(object.ptr())) return object.ptr() == Py_True;
+  if (PyFloat_Check(object.ptr())) return PyFloat_AsDouble(object.ptr());
+  if (std::int64_t number = 0; nb::try_cast(object, number)) return number;
+  if (std::uint64_t number = 0; nb::try_cast(object, number)) return number;
+  PyErr_Format(PyExc_OverflowError, "%R does not fit in 64 bits", object.ptr());
+  throw nb::python_error();
+}
+
+/// Functions of one type share their glue, which keeps this file quick to compile.
+template <class Function>
+void define(nb::module_& module, std::initializer_list<std::pair<const char*, Function*>> table) {
+  for (const auto& [name, function] : table) module.def(name, function);
+}
+
+void bind_elementwise(nb::module_& module) {
+  define<Tensor(const Tensor&)>(
+      module, {{"negative", operator-}, {"invert", operator~}, {"abs", abs}, {"sign", sign},
+               {"floor", floor}, {"ceil", ceil}, {"round", round}, {"trunc", trunc},
+               {"isnan", isnan}, {"isinf", isinf}, {"sqrt", sqrt}, {"exp", exp}, {"expm1", expm1},
+               {"log", log}, {"log1p", log1p}, {"sin", sin}, {"cos", cos}, {"tan", tan},
+               {"asin", asin}, {"acos", acos}, {"atan", atan}, {"sinh", sinh}, {"cosh", cosh},
+               {"tanh", tanh}, {"erf", erf}, {"relu", relu}, {"sigmoid", sigmoid}, {"gelu", gelu},
+               {"stop_gradient", stop_gradient}});
+  using Binary = Tensor(const Operand&, const Operand&);
+  const std::initializer_list<std::pair<const char*, Binary*>> binary{
+      {"add", operator+ },
+       {"subtract", operator- },
+        {"multiply", operator* },
+         {"divide", operator/ },
+          {"bitwise_and", operator& },
+           {"bitwise_or", operator| },
+            {"bitwise_xor", operator^ },
+             {"left_shift", operator<< },
+              {"right_shift", operator>> },
+               {"equal", operator== },
+                {"not_equal", operator!= }, {"less", (operator<)},
+                 {"less_equal", operator<= }, {"greater", (operator>)},
+                  {"greater_equal", operator>= },
+                   {"floor_divide", floor_divide},
+                   {"remainder", remainder},
+                   {"pow", pow},
+                   {"atan2", atan2},
+                   {"minimum", minimum},
+                   {"maximum", maximum}};
+  for (const auto& [name, function] : binary) {
+    module.def(name, [apply = function](nb::handle a, nb::handle b) {
+      return apply(operand_of(a), operand_of(b));
+    });
+  }
+  module.def("where", [](const Tensor& condition, nb::handle a, nb::handle b) {
+    return where(condition, operand_of(a), operand_of(b));
+  });
+  define<Tensor(const Tensor&, DType)>(module, {{"astype", astype}, {"bitcast", bitcast}});
+}
+
+void bind_arrangement(nb::module_& module) {
+  module.def("full", [](const Shape& shape, nb::handle element, DType dtype, const Device& device) {
+    return full(shape, operand_of(element), dtype, device);
+  });
+  module.def("arange", arange);
+  module.def("random_bits", random_bits, Unlocked());
+  module.def("random_uniform", random_uniform, Unlocked());
+  module.def("random_normal", random_normal, Unlocked());
+  define<Tensor(const Tensor&, const Shape&)>(module, {{"reshape", reshape},
+                                                       {"transpose", transpose},
+                                                       {"broadcast_to", broadcast_to},
+                                                       {"tile", tile}});
+  define<Tensor(const std::vector<Tensor>&, int)>(module,
+                                                  {{"concatenate", concatenate}, {"stack", stack}});
+  define<Tensor(const Tensor&, const Tensor&, int)>(
+      module, {{"take", take}, {"take_along_axis", take_along_axis}});
+  module.def("slice", slice);
+  module.def("roll", roll);
+  module.def("pad", [](const Tensor& x, const Shape& before, const Shape& after, int mode,
+                       double fill) { return pad(x, before, after, PadMode(mode), fill); });
+  module.def("put_along_axis",
+             [](const Tensor& x, const Tensor& indices, const Tensor& updates, int axis, int how) {
+               return put_along_axis(x, indices, updates, axis, Combine(how));
+             });
+}
+
+void bind_reductions(nb::module_& module) {
+  define<Tensor(const Tensor&, const Axes&, bool)>(module, {{"sum", sum},
+                                                            {"prod", prod},
+                                                            {"min", min},
+                                                            {"max", max},
+                                                            {"mean", mean},
+                                                            {"var", var},
+                                                            {"any", any},
+                                                            {"all", all}});
+  define<Tensor(const Tensor&, std::optional<int>, bool)>(module,
+                                                          {{"argmin", argmin}, {"argmax", argmax}});
+  define<Tensor(const Tensor&, int)>(module, {{"cumsum", cumsum},
+                                              {"cumprod", cumprod},
+                                              {"cummin", cummin},
+                                              {"cummax", cummax},
+                                              {"softmax", softmax},
+                                              {"log_softmax", log_softmax},
+                                              {"flip", flip},
+                                              {"expand_dims", expand_dims},
+                                              {"squeeze", squeeze}});
+  define<Tensor(const Tensor&, int, bool)>(module, {{"sort", sort}, {"argsort", argsort}});
+  module.def("topk", [](const Tensor& x, std::int64_t k, int axis, bool largest) {
+    const TopK chosen = topk(x, k, axis, largest);
+    return std::vector{chosen.values, chosen.indices};
+  });
+  module.def("matmul", matmul);
+  module.def("einsum", [](const std::string& equation, const std::vector<Tensor>& operands) {
+    return einsum(equation, operands);
+  });
+}
+
+void bind_layers(nb::module_& module) {
+  module.def("layer_norm", layer_norm);
+  for (const auto& [name, function] :
+       {std::pair{"conv", &conv}, {"conv_transpose", &conv_transpose}}) {
+    module.def(name, [apply = function](const Tensor& x, const Tensor& weights,
+                                        const Shape& strides, const Shape& padding,
+                                        const Shape& dilations, std::int64_t groups) {
+      return apply(x, weights, {strides, padding, dilations, groups});
+    });
+  }
+  for (const auto& [name, function] : {std::pair{"max_pool", &max_pool}, {"avg_pool", &avg_pool}}) {
+    module.def(name, [apply = function](const Tensor& x, const Shape& kernel, const Shape& strides,
+                                        const Shape& padding, bool ceil_mode) {
+      return apply(x, kernel, {strides, padding, ceil_mode});
+    });
+  }
+  module.def("attention",
+             [](const Tensor& query, const Tensor& key, const Tensor& value,
+                const std::optional<Tensor>& mask, bool causal, std::optional<double> scale) {
+               return attention(query, key, value, {mask, causal, scale});
+             });
+}
+
+}  // namespace
+
+void bind_operations(nb::module_& module) {
+  bind_elementwise(module);
+  bind_arrangement(module);
+  bind_reductions(module);
+  bind_layers(module);
+}
+
+}  // namespace frit::python

@@ -1,0 +1,152 @@
+"""frit: a tensor compiler and runtime for CPUs and GPUs, with NumPy's names and rules."""
+
+from . import _core, nn, sim
+from ._arrangement import (
+    broadcast_to,
+    concatenate,
+    expand_dims,
+    flip,
+    pad,
+    put_along_axis,
+    reshape,
+    roll,
+    split,
+    squeeze,
+    stack,
+    swapaxes,
+    take,
+    take_along_axis,
+    tile,
+    transpose,
+)
+from ._creation import (
+    arange,
+    full,
+    full_like,
+    load_arrays,
+    ones,
+    ones_like,
+    random_bits,
+    random_normal,
+    random_uniform,
+    save_arrays,
+    tensor,
+    zeros,
+    zeros_like,
+)
+from ._device import Device, DeviceStatus, Event, devices
+from ._dtypes import DType
+from ._elementwise import (
+    abs,
+    acos,
+    asin,
+    astype,
+    atan,
+    atan2,
+    bitcast,
+    ceil,
+    clip,
+    cos,
+    cosh,
+    erf,
+    exp,
+    expm1,
+    floor,
+    floor_divide,
+    gelu,
+    isinf,
+    isnan,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    pow,
+    relu,
+    remainder,
+    round,
+    sigmoid,
+    sign,
+    sin,
+    sinh,
+    sqrt,
+    stop_gradient,
+    tan,
+    tanh,
+    trunc,
+    where,
+)
+from ._errors import Error, InputError, OutOfMemory
+from ._grad import grad, value_and_grad
+from ._interchange import asarray, from_blob, from_dlpack
+from ._jit import Jit, jit
+from ._kernel import Kernel, Launch, load_kernel
+from ._model import Model, Port, load
+from ._nn_ops import (
+    attention,
+    avg_pool,
+    conv,
+    conv_transpose,
+    layer_norm,
+    log_softmax,
+    max_pool,
+    softmax,
+)
+from ._reductions import (
+    TopK,
+    all,
+    any,
+    argmax,
+    argmin,
+    argsort,
+    cummax,
+    cummin,
+    cumprod,
+    cumsum,
+    einsum,
+    matmul,
+    max,
+    mean,
+    min,
+    prod,
+    sort,
+    std,
+    sum,
+    topk,
+    var,
+)
+from ._session import InferenceSession
+from ._tensor import Tensor, eval
+
+__version__: str = _core.version
+
+boolean = DType.boolean
+i8 = DType.i8
+i16 = DType.i16
+i32 = DType.i32
+i64 = DType.i64
+u8 = DType.u8
+u16 = DType.u16
+u32 = DType.u32
+u64 = DType.u64
+f16 = DType.f16
+bf16 = DType.bf16
+f32 = DType.f32
+f64 = DType.f64
+
+__all__ = [
+    "DType", "Device", "DeviceStatus", "Error", "Event", "InferenceSession", "InputError", "Jit",
+    "Kernel", "Launch", "Model", "OutOfMemory", "Port", "Tensor", "TopK", "abs", "acos", "all",
+    "any", "arange", "argmax", "argmin", "argsort", "asarray", "asin", "astype", "atan", "atan2",
+    "attention", "avg_pool", "bf16", "bitcast", "boolean", "broadcast_to", "ceil", "clip",
+    "concatenate", "conv", "conv_transpose", "cos", "cosh", "cummax", "cummin", "cumprod", "cumsum",
+    "devices", "einsum", "erf", "eval", "exp", "expand_dims", "expm1", "f16", "f32", "f64", "flip",
+    "floor", "floor_divide", "from_blob", "from_dlpack", "full", "full_like", "gelu", "grad", "i16",
+    "i32", "i64", "i8", "isinf", "isnan", "jit", "layer_norm", "load", "load_arrays", "load_kernel",
+    "log", "log1p", "log_softmax", "matmul", "max", "max_pool", "maximum", "mean", "min", "minimum",
+    "nn", "ones", "ones_like", "pad", "pow", "prod", "put_along_axis", "random_bits",
+    "random_normal", "random_uniform", "relu", "remainder", "reshape", "roll", "round",
+    "save_arrays", "sigmoid", "sign", "sim", "sin", "sinh", "softmax", "sort", "split", "sqrt",
+    "squeeze", "stack", "std", "stop_gradient", "sum", "swapaxes", "take", "take_along_axis", "tan",
+    "tanh", "tensor", "tile", "topk", "transpose", "trunc", "u16", "u32", "u64", "u8",
+    "value_and_grad", "var", "where", "zeros", "zeros_like",
+]  # fmt: skip

@@ -1,0 +1,183 @@
+"""Operations that view, join and pick elements. A negative axis or index counts from the end."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from . import _core
+from ._arguments import Integers, integers
+from ._creation import TensorLike, as_tensor, as_tensors, full, is_tensor, is_weak, tensor
+from ._errors import InputError
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+
+def choice(what: str, given: str, names: tuple[str, ...]) -> int:
+    if given not in names:
+        raise InputError(f"{given!r} is not a {what}; choose from {', '.join(names)}")
+    return names.index(given)
+
+
+def resolve_axes(name: str, axes: Integers, rank: int) -> list[int]:
+    given = integers(axes)
+    if any(not -rank <= axis < rank for axis in given):
+        raise InputError(f"{name}: axis {axes} is out of range for rank {rank}")
+    resolved = [axis % rank for axis in given]
+    if len(set(resolved)) < len(resolved):
+        raise InputError(f"{name}: an axis of {axes} is repeated")
+    return resolved
+
+
+def reshape(x: TensorLike, shape: Integers) -> Tensor:
+    """One size may be -1."""
+    source = as_tensor(x)
+    return _core.reshape(source, integers(shape))._as_view_of(source)
+
+
+def transpose(x: TensorLike, axes: Integers | None = None) -> Tensor:
+    """By default, reverses the axes."""
+    source = as_tensor(x)
+    return _core.transpose(source, [] if axes is None else integers(axes))._as_view_of(source)
+
+
+def swapaxes(x: TensorLike, axis1: int, axis2: int) -> Tensor:
+    source = as_tensor(x)
+    order = list(range(source.ndim))
+    (first,), (second,) = (resolve_axes("swapaxes", axis, source.ndim) for axis in (axis1, axis2))
+    order[first], order[second] = second, first
+    return transpose(source, order)
+
+
+def broadcast_to(x: TensorLike, shape: Integers) -> Tensor:
+    return _core.broadcast_to(as_tensor(x), integers(shape))
+
+
+def expand_dims(x: TensorLike, axis: Integers) -> Tensor:
+    source = as_tensor(x)
+    shape = list(source.shape)
+    for new in sorted(resolve_axes("expand_dims", axis, len(shape) + len(integers(axis)))):
+        shape.insert(new, 1)
+    return reshape(source, shape)
+
+
+def squeeze(x: TensorLike, axis: Integers | None = None) -> Tensor:
+    source = as_tensor(x)
+    shape = source.shape
+    ones = [index for index, size in enumerate(shape) if size == 1]
+    dropped = ones if axis is None else resolve_axes("squeeze", axis, len(shape))
+    if not set(dropped) <= set(ones):
+        raise InputError(f"squeeze: axis {axis} of the shape {shape} does not have the size 1")
+    return reshape(source, [size for index, size in enumerate(shape) if index not in dropped])
+
+
+def flip(x: TensorLike, axis: Integers | None = None) -> Tensor:
+    source = as_tensor(x)
+    result = source.to(source.device)
+    for each in range(source.ndim) if axis is None else resolve_axes("flip", axis, source.ndim):
+        result = _core.flip(result, each)
+    return result._as_view_of(source)
+
+
+def roll(x: TensorLike, shift: Integers, axis: Integers | None = None) -> Tensor:
+    result = as_tensor(x)
+    if axis is None:
+        return _core.reshape(roll(reshape(result, -1), shift, 0), result.shape)
+    for amount, each in np.broadcast(integers(shift), integers(axis)):
+        result = _core.roll(result, amount, each)
+    return result
+
+
+def tile(x: TensorLike, reps: Integers) -> Tensor:
+    source, repeats = as_tensor(x), integers(reps)
+    source = _core.reshape(source, [1] * (len(repeats) - source.ndim) + list(source.shape))
+    return _core.tile(source, [1] * (source.ndim - len(repeats)) + repeats)
+
+
+def concatenate(parts: Iterable[TensorLike], axis: int = 0) -> Tensor:
+    return _core.concatenate(as_tensors(*parts), axis)
+
+
+def stack(parts: Iterable[TensorLike], axis: int = 0) -> Tensor:
+    return _core.stack(as_tensors(*parts), axis)
+
+
+def split(x: TensorLike, indices_or_sections: Integers, axis: int = 0) -> list[Tensor]:
+    """Cuts into this many equal parts, or before each of these positions."""
+    source, cuts = as_tensor(x), integers(indices_or_sections)
+    size = source.shape[resolve_axes("split", axis, source.ndim)[0]]
+    if not isinstance(indices_or_sections, Iterable):
+        if cuts[0] < 1 or size % cuts[0]:
+            raise InputError(f"split: {cuts[0]} equal parts do not make the size {size}")
+        cuts = [part * (size // cuts[0]) for part in range(1, cuts[0])]
+    bounds = zip([0, *cuts], [*cuts, size], strict=True)
+    return [_core.slice(source, axis, start, stop, 1)._as_view_of(source) for start, stop in bounds]
+
+
+def pad(
+    x: TensorLike,
+    pad_width: Any,
+    mode: Literal["constant", "edge", "reflect", "wrap"] = "constant",
+    *,
+    constant_values: float = 0,
+) -> Tensor:
+    """`pad_width` is one amount, a pair (before, after), or a pair per axis. Negative ones crop."""
+    source = as_tensor(x)
+    before, after = np.broadcast_to(pad_width, (source.ndim, 2)).T
+    if isinstance(constant_values, int) and float(constant_values) != constant_values:
+        raise InputError(f"pad: {constant_values} is too large to fill with exactly")
+    number = choice("mode", mode, ("constant", "edge", "reflect", "wrap"))
+    return _core.pad(source, integers(before), integers(after), number, float(constant_values))
+
+
+def as_indices(indices: Any, source: Tensor, axis: int) -> Tensor:
+    """Indices that the host has are checked. Those in a tensor are not known until it runs."""
+    if is_tensor(indices):
+        return indices
+    array = np.asarray(indices)
+    if array.size and array.dtype.kind not in "iu":
+        raise IndexError(f"indices must be integers, not {array.dtype}")
+    size = source.shape[resolve_axes("index", axis, source.ndim)[0]]
+    for index in (int(array.min()), int(array.max())) if array.size else ():
+        if not -size <= index < size:
+            raise IndexError(f"index {index} is out of range for axis {axis} of size {size}")
+    return as_tensor(array.astype(np.int64), source)
+
+
+def take(x: TensorLike, indices: TensorLike, axis: int | None = None) -> Tensor:
+    """With no axis, from the flattened tensor. An index tensor's entry out of range reads zero."""
+    source = as_tensor(x, indices if is_tensor(indices) else None)
+    if axis is None:
+        source, axis = reshape(source, -1), 0
+    return _core.take(source, as_indices(indices, source, axis), axis)
+
+
+def take_along_axis(x: TensorLike, indices: TensorLike, axis: int = -1) -> Tensor:
+    source = as_tensor(x, indices if is_tensor(indices) else None)
+    return _core.take_along_axis(source, as_indices(indices, source, axis), axis)
+
+
+def put_along_axis(
+    x: TensorLike,
+    indices: TensorLike,
+    values: TensorLike,
+    axis: int,
+    combine: Literal["replace", "add", "multiply", "minimum", "maximum"] = "replace",
+) -> Tensor:
+    """A copy of `x` with the values combined into it. Unlike NumPy's, it leaves `x` alone."""
+    source = as_tensor(x)
+    updates = as_values(values, source)
+    number = choice("way to combine", combine, ("replace", "add", "multiply", "minimum", "maximum"))
+    return _core.put_along_axis(source, as_indices(indices, source, axis), updates, axis, number)
+
+
+def as_values(values: Any, target: Tensor) -> Tensor:
+    """What is to be stored in `target`, in its dtype."""
+    if is_weak(values):
+        return full((), values, target.dtype, target.device)
+    if is_tensor(values):
+        return values if values.dtype is target.dtype else values.astype(target.dtype)
+    return tensor(values, target.dtype, target.device)

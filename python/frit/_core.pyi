@@ -1,0 +1,262 @@
+"""The private module that python/bindings/ defines. A dtype is its number."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from ._tensor import Tensor
+
+_Sizes: TypeAlias = Sequence[int]
+_Named: TypeAlias = Mapping[str, Tensor]
+_Operand: TypeAlias = Tensor | float
+
+version: str
+
+class Device:
+    def __init__(self, name: str, threads: int, /) -> None: ...
+    def name(self) -> str: ...
+    def description(self) -> str: ...
+    def wait(self) -> None: ...
+    def wait_for(self, event: Event, /) -> None: ...
+    def new_stream(self) -> Device: ...
+    def on_stream(self, native: int, /) -> Device: ...
+    def native_stream(self) -> int: ...
+    def equals(self, other: Device, /) -> bool: ...
+
+class Event:
+    def __init__(self, device: Device, native: int = ..., /) -> None: ...
+    def wait(self) -> None: ...
+    def seconds_since(self, start: Event, /) -> float: ...
+    def native(self) -> int: ...
+
+def devices() -> list[tuple[str, bool, str]]: ...
+
+# Tensors.
+
+class Handle:
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+def set_tensor_class(kind: type[Tensor], /) -> None: ...
+def is_tracing() -> bool: ...
+def dtype(x: Tensor, /) -> int: ...
+def shape(x: Tensor, /) -> tuple[int, ...]: ...
+def device(x: Handle, /) -> Device: ...
+def address(x: Tensor, /) -> int: ...
+def to(x: Tensor, device: Device, /) -> Tensor: ...
+def assign(x: Tensor, source: Tensor, /) -> None: ...
+def eval(tensors: Sequence[Tensor], /) -> None: ...
+def upload(memory: Any, shape: _Sizes, dtype: int, device: Device, /) -> Tensor: ...
+def download(x: Tensor, memory: Any, dtype: int, /) -> None: ...
+def load_arrays(path: str, device: Device, /) -> dict[str, Tensor]: ...
+def save_arrays(path: str, tensors: _Named, /) -> None: ...
+
+# Shared memory.
+
+def to_capsule(x: Tensor, consumer: Device | None, is_versioned: bool, is_copy: bool, /) -> Any: ...
+def from_capsule(capsule: Any, device: Device, /) -> Tensor: ...
+def expose(x: Tensor, /) -> tuple[int, list[int]]: ...
+
+from_address: Callable[
+    [int, _Sizes, _Sizes, int, Device, bool, Event | None, tuple[object]], Tensor
+]
+
+# Operations, with the parameters that they have in C++.
+
+_Unary: TypeAlias = Callable[[Tensor], Tensor]
+_Binary: TypeAlias = Callable[[_Operand, _Operand], Tensor]
+_WithNumber: TypeAlias = Callable[[Tensor, int], Tensor]
+_WithSizes: TypeAlias = Callable[[Tensor, _Sizes], Tensor]
+_Reduction: TypeAlias = Callable[[Tensor, _Sizes, bool], Tensor]
+
+negative: _Unary
+invert: _Unary
+abs: _Unary
+sign: _Unary
+floor: _Unary
+ceil: _Unary
+round: _Unary
+trunc: _Unary
+isnan: _Unary
+isinf: _Unary
+sqrt: _Unary
+exp: _Unary
+expm1: _Unary
+log: _Unary
+log1p: _Unary
+sin: _Unary
+cos: _Unary
+tan: _Unary
+asin: _Unary
+acos: _Unary
+atan: _Unary
+sinh: _Unary
+cosh: _Unary
+tanh: _Unary
+erf: _Unary
+relu: _Unary
+sigmoid: _Unary
+gelu: _Unary
+stop_gradient: _Unary
+add: _Binary
+subtract: _Binary
+multiply: _Binary
+divide: _Binary
+bitwise_and: _Binary
+bitwise_or: _Binary
+bitwise_xor: _Binary
+left_shift: _Binary
+right_shift: _Binary
+equal: _Binary
+not_equal: _Binary
+less: _Binary
+less_equal: _Binary
+greater: _Binary
+greater_equal: _Binary
+floor_divide: _Binary
+remainder: _Binary
+pow: _Binary
+atan2: _Binary
+minimum: _Binary
+maximum: _Binary
+astype: _WithNumber
+bitcast: _WithNumber
+cumsum: _WithNumber
+cumprod: _WithNumber
+cummin: _WithNumber
+cummax: _WithNumber
+softmax: _WithNumber
+log_softmax: _WithNumber
+flip: _WithNumber
+expand_dims: _WithNumber
+squeeze: _WithNumber
+reshape: _WithSizes
+transpose: _WithSizes
+broadcast_to: _WithSizes
+tile: _WithSizes
+sum: _Reduction
+prod: _Reduction
+min: _Reduction
+max: _Reduction
+mean: _Reduction
+var: _Reduction
+any: _Reduction
+all: _Reduction
+argmin: Callable[[Tensor, int | None, bool], Tensor]
+argmax: Callable[[Tensor, int | None, bool], Tensor]
+sort: Callable[[Tensor, int, bool], Tensor]
+argsort: Callable[[Tensor, int, bool], Tensor]
+concatenate: Callable[[Sequence[Tensor], int], Tensor]
+stack: Callable[[Sequence[Tensor], int], Tensor]
+take: Callable[[Tensor, Tensor, int], Tensor]
+take_along_axis: Callable[[Tensor, Tensor, int], Tensor]
+random_uniform: Callable[[_Sizes, int, int, Device], Tensor]
+random_normal: Callable[[_Sizes, int, int, Device], Tensor]
+random_bits: Callable[[_Sizes, int, Device], Tensor]
+full: Callable[[_Sizes, float, int, Device], Tensor]
+arange: Callable[[int, int, Device], Tensor]
+slice: Callable[[Tensor, int, int | None, int | None, int], Tensor]
+roll: Callable[[Tensor, int, int], Tensor]
+pad: Callable[[Tensor, _Sizes, _Sizes, int, float], Tensor]
+put_along_axis: Callable[[Tensor, Tensor, Tensor, int, int], Tensor]
+topk: Callable[[Tensor, int, int, bool], list[Tensor]]
+einsum: Callable[[str, Sequence[Tensor]], Tensor]
+layer_norm: Callable[[Tensor, float], Tensor]
+attention: Callable[[Tensor, Tensor, Tensor, Tensor | None, bool, float | None], Tensor]
+where: Callable[..., Tensor]
+matmul: Callable[..., Tensor]
+conv: Callable[..., Tensor]
+conv_transpose: Callable[..., Tensor]
+max_pool: Callable[..., Tensor]
+avg_pool: Callable[..., Tensor]
+cross_entropy: Callable[..., Tensor]
+mse_loss: Callable[..., Tensor]
+
+# Programs.
+
+class PlanOptions:
+    def __init__(
+        self, target: str, threads: int, self_test: bool, inputs: list[str], outputs: list[str], /
+    ) -> None: ...
+
+class Jit:
+    def __init__(self, *options: Any) -> None: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def _save(self, path: str, options: PlanOptions, /) -> None: ...
+    def _to_bytes(self, options: PlanOptions, /) -> bytes: ...
+
+def add_scalar_type(kind: type, dtype: int, /) -> None: ...
+
+class Model:
+    def call(self, inputs: _Named, /) -> dict[str, Tensor]: ...
+    def run(self, inputs: _Named, outputs: _Named, /) -> None: ...
+    def save(self, path: str, options: PlanOptions, /) -> None: ...
+    def to_bytes(self, options: PlanOptions, /) -> bytes: ...
+    def inputs(self) -> list[tuple[Any, ...]]: ...
+    def outputs(self) -> list[tuple[Any, ...]]: ...
+    def metadata(self) -> dict[str, str]: ...
+
+def load(source: str | bytes, device: Device, precision: int | None, /, *options: Any) -> Model: ...
+
+class Kernel:
+    def __init__(
+        self, code: bytes, name: str, device: Device, defines: dict[str, str], /
+    ) -> None: ...
+    def launch(
+        self,
+        arguments: list[Any],
+        grid: _Sizes,
+        block: _Sizes,
+        shared: int,
+        stream: Device | None,
+        /,
+    ) -> None: ...
+    def tune(
+        self, arguments: list[Any], threads: _Sizes, shared: Callable[[list[int]], int], /
+    ) -> tuple[list[int], list[int], int]: ...
+
+# Training.
+
+def gradients_and_value(function: Callable[[], Tensor], by: list[Tensor], /) -> list[Tensor]: ...
+
+class Parameters:
+    def __init__(self, device: Device, seed: int, dtype: int, /) -> None: ...
+    def part(self, name: str, /) -> Parameters: ...
+    def add(self, name: str, initial: Tensor, is_trainable: bool, /) -> Tensor: ...
+    def trainable(self) -> list[Tensor]: ...
+    def all(self) -> dict[str, Tensor]: ...
+    def load(self, tensors: _Named, /) -> None: ...
+    def device(self) -> Device: ...
+    def dtype(self) -> int: ...
+    def next_seed(self) -> int: ...
+
+class _Layer:
+    def __init__(self, parameters: Parameters, /, *options: Any) -> None: ...
+    def __call__(self, x: Tensor, /, *options: Any) -> Tensor: ...
+
+class Linear(_Layer): ...
+class Conv(_Layer): ...
+class LayerNorm(_Layer): ...
+class BatchNorm(_Layer): ...
+class Embedding(_Layer): ...
+class Attention(_Layer): ...
+class Dropout(_Layer): ...
+
+class Optimizer:
+    def step(self, gradients: list[Tensor], /) -> None: ...
+    def state(self) -> Parameters: ...
+
+def sgd(parameters: list[Tensor], /, *options: float) -> Optimizer: ...
+def adamw(parameters: list[Tensor], /, *options: float) -> Optimizer: ...
+
+# Solvers.
+
+class Problem:
+    def __init__(self, *fields: Any) -> None: ...
+
+class Solver:
+    def __init__(
+        self, problem: Problem, initial: _Named, device: Device, /, *options: Any
+    ) -> None: ...
+    def advance_to(self, time: float, max_steps: int, /) -> None: ...
+    def time(self) -> float: ...
+    def steps(self) -> int: ...
+    def fields(self) -> dict[str, Tensor]: ...

@@ -1,0 +1,176 @@
+"""New tensors, from Python's and NumPy's values and from files."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
+
+import numpy as np
+import numpy.typing as npt
+
+from . import _core, _interchange
+from ._arguments import Integers, Path, integers, path_text
+from ._device import DeviceLike, as_device, device_of, native_device
+from ._dtypes import DType, DTypeLike, as_dtype, number_of
+from ._errors import InputError
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+TensorLike: TypeAlias = "Tensor | npt.ArrayLike"
+
+
+def is_tensor(value: object) -> TypeGuard[Tensor]:
+    return isinstance(value, _core.Handle)
+
+
+def is_weak(value: object) -> bool:
+    """Python's numbers take the type of the tensor beside them. NumPy's keep their own."""
+    return isinstance(value, (int, float)) and not isinstance(value, np.generic)
+
+
+def _first_leaf(data: Any) -> Any:
+    deepest = 64  # a list may hold itself
+    for _ in range(deepest):
+        if isinstance(data, (list, tuple)):
+            data = data[0] if data else 0.0
+    return data
+
+
+def tensor(data: Any, dtype: DTypeLike | None = None, device: DeviceLike = None) -> Tensor:
+    """A copy of an array, a number or nested lists. Python's floats become f32, its ints i64."""
+    wanted = None if dtype is None else as_dtype(dtype)
+    if not is_tensor(data) and _interchange.is_foreign(data):
+        data = _interchange.asarray(data)
+        device = as_device(device)
+    if is_tensor(data):
+        return data.astype(wanted or data.dtype).to(device or data.device).copy()
+    first = _first_leaf(data)
+    if is_tensor(first):
+        return _core.stack([tensor(row, wanted, device or first.device) for row in data], 0)
+    array = np.asarray(data, None if wanted in (None, DType.bf16) else wanted.dtype)
+    if wanted is None and array.dtype == np.float64 and is_weak(first):
+        array = array.astype(np.float32)
+    own = as_dtype(array.dtype)
+    dense = np.ascontiguousarray(array, array.dtype if own is DType.bf16 else own.dtype)
+    # As bytes, since NumPy shares no buffer of bf16.
+    memory = dense.reshape(-1).view(np.uint8)
+    result = _core.upload(memory, array.shape, own.value, native_device(device))
+    return result if wanted in (None, own) else result.astype(wanted)
+
+
+def as_tensor(value: Any, beside: Tensor | None = None) -> Tensor:
+    """A tensor as it is, and else a copy on the device of `beside`."""
+    if is_tensor(value):
+        return value
+    device = None if beside is None else device_of(beside)
+    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+        return full((), value, device=device)
+    return tensor(value, device=device)
+
+
+def as_tensors(*values: Any) -> list[Tensor]:
+    beside = next(filter(is_tensor, values), None)
+    return [as_tensor(value, beside) for value in values]
+
+
+def as_operands(*values: Any) -> list[Any]:
+    """Tensors and weak numbers, with at least one tensor among them."""
+    beside = next(filter(is_tensor, values), None)
+    if beside is None and all(map(is_weak, values)):
+        return [tensor(values[0]), *values[1:]]
+    return [value if is_weak(value) else as_tensor(value, beside) for value in values]
+
+
+def full(
+    shape: Integers, fill_value: Any, dtype: DTypeLike | None = None, device: DeviceLike = None
+) -> Tensor:
+    if isinstance(fill_value, np.generic) and fill_value.dtype.kind in "biuf":
+        dtype, fill_value = fill_value.dtype if dtype is None else dtype, fill_value.item()
+    if not is_weak(fill_value):
+        source = fill_value if is_tensor(fill_value) else tensor(fill_value, dtype, device)
+        source = source.astype(source.dtype if dtype is None else dtype)
+        return _core.broadcast_to(source.to(device or source.device), integers(shape))
+    if dtype is None:
+        dtype = DType.f32 if isinstance(fill_value, float) else type(fill_value)
+    return _core.full(integers(shape), fill_value, number_of(dtype), native_device(device))
+
+
+def zeros(shape: Integers, dtype: DTypeLike = DType.f32, device: DeviceLike = None) -> Tensor:
+    return full(shape, False, DType.f32 if dtype is None else dtype, device)
+
+
+def ones(shape: Integers, dtype: DTypeLike = DType.f32, device: DeviceLike = None) -> Tensor:
+    return full(shape, True, DType.f32 if dtype is None else dtype, device)
+
+
+def full_like(x: TensorLike, fill_value: Any, dtype: DTypeLike | None = None) -> Tensor:
+    like = as_tensor(x)
+    return full(like.shape, fill_value, like.dtype if dtype is None else dtype, like.device)
+
+
+def zeros_like(x: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
+    return full_like(x, False, dtype)
+
+
+def ones_like(x: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
+    return full_like(x, True, dtype)
+
+
+def arange(
+    start: float,
+    stop: float | None = None,
+    step: float = 1,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike = None,
+) -> Tensor:
+    if stop is None:
+        start, stop = 0, start
+    if step == 0:
+        raise InputError("arange: the step must not be 0")
+    if any(isinstance(number, (float, np.floating)) for number in (start, stop, step)):
+        return tensor(np.arange(start, stop, step), DType.f32 if dtype is None else dtype, device)
+    steps = range(*map(operator.index, (start, stop, step)))  # type: ignore[arg-type]
+    result = _core.arange(len(steps), DType.i64.value, native_device(device))
+    if (steps.start, steps.step) != (0, 1):
+        result = result * steps.step + steps.start
+    return result if dtype is None else result.astype(dtype)
+
+
+def checked_seed(seed: int) -> int:
+    if not 0 <= operator.index(seed) < 2**64:
+        raise InputError(f"the seed {seed} is not in 0 to 2**64 - 1")
+    return int(seed)
+
+
+def random_bits(shape: Integers, seed: int, device: DeviceLike = None) -> Tensor:
+    """u32. A seed gives the same bits on every device and in every release."""
+    return _core.random_bits(integers(shape), checked_seed(seed), native_device(device))
+
+
+def random_uniform(
+    shape: Integers, seed: int, dtype: DTypeLike = DType.f32, device: DeviceLike = None
+) -> Tensor:
+    """In [0, 1)."""
+    return _core.random_uniform(
+        integers(shape), checked_seed(seed), number_of(dtype), native_device(device)
+    )
+
+
+def random_normal(
+    shape: Integers, seed: int, dtype: DTypeLike = DType.f32, device: DeviceLike = None
+) -> Tensor:
+    return _core.random_normal(
+        integers(shape), checked_seed(seed), number_of(dtype), native_device(device)
+    )
+
+
+def load_arrays(path: Path, device: DeviceLike = None) -> dict[str, Tensor]:
+    """Reads a .safetensors, .npz, .npy or ONNX tensor .pb file. A .npy's array is named ""."""
+    return _core.load_arrays(path_text(path), native_device(device))
+
+
+def save_arrays(path: Path, tensors: Mapping[str, TensorLike]) -> None:
+    """Writes a .safetensors file if the name ends so, and else a .npz file."""
+    _core.save_arrays(path_text(path), {name: as_tensor(item) for name, item in tensors.items()})

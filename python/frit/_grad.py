@@ -1,0 +1,50 @@
+"""Reverse-mode gradients. The function is traced as by `jit`, and may itself take gradients."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from . import _core, _trees
+from ._creation import is_tensor
+from ._jit import jit
+from ._tensor import Tensor
+
+Tree = TypeVar("Tree")
+
+
+def value_and_grad(
+    function: Callable[[], Any], parameters: Tree, *, has_aux: bool = False
+) -> tuple[Any, Tree]:
+    """Calls `function`, which gives one float, and differentiates it by tensors that it uses.
+
+    `parameters` is a tensor or containers of them, and the gradients have the same form. With
+    `has_aux` the function gives a pair, of which the first is differentiated.
+    """
+    tensors = _trees.leaves(parameters)
+    if not callable(function) or not all(map(is_tensor, tensors)):
+        raise TypeError("grad takes a function of no arguments, and the tensors that it uses")
+
+    def differentiate() -> tuple[Any, Tree]:
+        extras = []
+
+        def scalar() -> Tensor:
+            value = function()
+            if has_aux and not (isinstance(value, tuple) and len(value) == 2):
+                raise TypeError("grad: with has_aux, the function must give a pair")
+            if has_aux:
+                value, extra = value
+                extras.append(extra)
+            if not is_tensor(value):
+                raise TypeError(
+                    f"grad: the function must give a tensor, not {type(value).__name__}"
+                )
+            return value
+
+        *gradients, value = _core.gradients_and_value(scalar, tensors)
+        return (value, *extras) if has_aux else value, _trees.with_leaves(parameters, gradients)
+
+    return differentiate() if _core.is_tracing() else jit(differentiate)()
+
+
+def grad(function: Callable[[], Tensor], parameters: Tree) -> Tree:
+    """The gradients alone."""
+    return value_and_grad(function, parameters)[1]

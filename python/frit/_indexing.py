@@ -1,0 +1,253 @@
+"""x[key] and x[key] = value, by NumPy's rules."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _core
+from ._arrangement import as_indices, as_values
+from ._creation import arange, as_tensor, is_tensor
+from ._dtypes import DType
+from ._elementwise import where
+from ._errors import InputError
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+# A slice that leaves out no more than this can be a shift in a stencil.
+_WIDEST_HALO = 16
+
+
+def _as_item(item: Any) -> Any:
+    """None, Ellipsis, a slice, an int, a tensor or a NumPy array."""
+    if item is None or item is Ellipsis or isinstance(item, slice):
+        return item
+    if isinstance(item, (int, np.integer)) and not isinstance(item, bool):
+        return operator.index(item)
+    array = item if is_tensor(item) else np.asarray(item)
+    if isinstance(item, (list, tuple)) and array.size == 0:
+        array = array.astype(np.int64)
+    if array.dtype.kind not in "biu":
+        raise IndexError(
+            "an index is an int, a slice, None, ..., or an array of integers or bools; "
+            f"not {type(item).__name__} of {array.dtype}"
+        )
+    return array
+
+
+def _is_array(item: Any) -> bool:
+    return is_tensor(item) or isinstance(item, np.ndarray)
+
+
+def _is_mask(item: Any) -> bool:
+    return _is_array(item) and item.dtype.kind == "b"
+
+
+def _axes_used(item: Any) -> int:
+    return item.ndim if _is_mask(item) else 0 if item is None or item is Ellipsis else 1
+
+
+def _items(key: Any, rank: int) -> list[Any]:
+    items = [_as_item(item) for item in (key if isinstance(key, tuple) else (key,))]
+    if sum(item is Ellipsis for item in items) > 1:
+        raise IndexError("an index can have only one ellipsis")
+    if (used := sum(map(_axes_used, items))) > rank:
+        raise IndexError(f"{used} indices are too many for rank {rank}")
+    return items
+
+
+def _check_mask(mask: Any, sizes: tuple[int, ...]) -> None:
+    if mask.shape != sizes:
+        raise IndexError(f"the mask of shape {mask.shape} does not fit the sizes {sizes}")
+
+
+def _true_positions(mask: Any) -> tuple[Any, ...]:
+    if is_tensor(mask) and _core.is_tracing():
+        raise InputError(
+            "a mask gives a shape that depends on values, which jit cannot trace; use frit.where"
+        )
+    return np.nonzero(np.atleast_1d(mask.numpy() if is_tensor(mask) else mask))
+
+
+class _Selection:
+    """A key, resolved for a tensor."""
+
+    def __init__(self, x: Tensor, items: list[Any]) -> None:
+        self.shape: list[int] = []  # of the tensor, with a 1 for each new axis
+        self.picks: list[Any] = []  # for each of those axes: a range, an int or an index tensor
+        has_arrays = any(map(_is_array, items))
+        # Beside arrays, ints count as arrays. All of them make one group of axes, which comes
+        # first unless they are neighbours in the key.
+        grouped = [
+            place
+            for place, item in enumerate(items)
+            if _is_array(item) or (has_arrays and isinstance(item, int))
+        ]
+        self.group_leads = bool(grouped) and grouped[-1] - grouped[0] >= len(grouped)
+        sizes, axis = x.shape, 0
+        spare = len(sizes) - sum(map(_axes_used, items))
+        for item in items if any(item is Ellipsis for item in items) else [*items, Ellipsis]:
+            own = sizes[axis : axis + (spare if item is Ellipsis else _axes_used(item))]
+            self.shape += own or ([] if item is Ellipsis else [1])
+            self.picks += self._picks_for(item, own, x, axis)
+            axis += len(own)
+        self.arrays = [axis for axis, pick in enumerate(self.picks) if is_tensor(pick)]
+        try:
+            self.group = np.broadcast_shapes(*(self.picks[axis].shape for axis in self.arrays))
+        except ValueError:
+            shapes = [self.picks[axis].shape for axis in self.arrays]
+            raise IndexError(f"index arrays of the shapes {shapes} do not broadcast") from None
+
+    @staticmethod
+    def _picks_for(item: Any, sizes: tuple[int, ...], x: Tensor, axis: int) -> list[Any]:
+        if item is None:
+            return [range(1)]
+        if item is Ellipsis:
+            return [range(size) for size in sizes]
+        if isinstance(item, slice):
+            return [range(sizes[0])[item]]
+        if _is_mask(item):
+            _check_mask(item, sizes)
+            return [as_tensor(positions, x) for positions in _true_positions(item)]
+        if _is_array(item):
+            return [as_indices(item, x, axis)]
+        if not -sizes[0] <= item < sizes[0]:
+            raise IndexError(f"index {item} is out of range for axis {axis} of size {sizes[0]}")
+        return [item % sizes[0]]
+
+    def restricted(self) -> list[int]:
+        """The axes that are not taken whole."""
+        pairs = enumerate(zip(self.picks, self.shape, strict=True))
+        return [axis for axis, (pick, size) in pairs if is_tensor(pick) or pick != range(size)]
+
+    def result_shape(self) -> list[int]:
+        sizes = [len(pick) for pick in self.picks if isinstance(pick, range)]
+        place = self.group_place()
+        return [*sizes[:place], *self.group, *sizes[place:]]
+
+    def group_place(self) -> int:
+        if self.group_leads or not self.arrays:
+            return 0
+        return sum(isinstance(pick, range) for pick in self.picks[: self.arrays[0]])
+
+
+def _as_range(pick: range | int) -> range:
+    return pick if isinstance(pick, range) else range(pick, pick + 1)
+
+
+def _positions(pick: range, x: Tensor) -> Tensor:
+    """Outside a trace the start is data, so that a loop over starts compiles one kernel."""
+    if _core.is_tracing():
+        return arange(pick.start, pick.stop, pick.step, device=x.device)
+    return arange(len(pick), device=x.device) * pick.step + as_tensor(np.array(pick.start), x)
+
+
+def _narrow(x: Tensor, axis: int, pick: range) -> Tensor:
+    size = x.shape[axis]
+    if len(pick) == 0:
+        return _core.slice(x, axis, 0, 0, 1)
+    if len(pick) == 1:
+        pick = range(pick.start, pick.start + 1)
+    is_shift = len(pick) > 1 and size - len(pick) * abs(pick.step) <= _WIDEST_HALO
+    if pick.start != 0 and not is_shift and not _core.is_tracing():
+        return _core.take(x, _positions(pick, x), axis)
+    return _core.slice(x, axis, pick.start, pick.stop if pick.stop >= 0 else None, pick.step)
+
+
+def _flat_index(indices: list[Tensor], sizes: list[int]) -> Tensor:
+    """One index for several axes, which is out of range wherever one of them is."""
+    flat: Any = 0
+    is_valid: Any = True
+    for index, size in zip(indices, sizes, strict=True):
+        wide = _core.minimum(index, size) if index.dtype is DType.u64 else index
+        wide = wide.astype(DType.i64)
+        wide = where(wide < 0, wide + size, wide)
+        is_valid = (wide >= 0) & (wide < size) & is_valid
+        flat = flat * size + wide
+    return where(is_valid, flat, math.prod(sizes))
+
+
+def _select(x: Tensor, selection: _Selection) -> Tensor:
+    picks, arrays = selection.picks, selection.arrays
+    result = _core.reshape(x, selection.shape)
+    for axis in selection.restricted():
+        if axis not in arrays:
+            result = _narrow(result, axis, _as_range(picks[axis]))
+    if arrays:
+        slices = [axis for axis, pick in enumerate(picks) if isinstance(pick, range)]
+        ints = [axis for axis, pick in enumerate(picks) if isinstance(pick, int)]
+        place, sizes = selection.group_place(), [selection.shape[axis] for axis in arrays]
+        kept = [len(picks[axis]) for axis in slices]
+        result = _core.transpose(result, [*slices[:place], *arrays, *slices[place:], *ints])
+        result = _core.reshape(result, [*kept[:place], math.prod(sizes), *kept[place:]])
+        indices = [picks[axis] for axis in arrays]
+        index = indices[0] if len(indices) == 1 else _flat_index(indices, sizes)
+        return _core.take(result, index, place)
+    return _core.reshape(result, selection.result_shape())._as_view_of(x)
+
+
+def get_item(x: Tensor, key: Any) -> Tensor:
+    return _select(x, _Selection(x, _items(key, x.ndim)))
+
+
+def _spread(values: Tensor, shape: list[int]) -> Tensor:
+    """As in NumPy, the values may have further axes of size 1 in front."""
+    while values.ndim > len(shape) and values.shape[0] == 1:
+        values = _core.squeeze(values, 0)
+    return _core.broadcast_to(values, shape)
+
+
+def _with_block(x: Tensor, picks: list[range], block: Tensor) -> Tensor:
+    """A choice for each element, which fuses with what computes the block."""
+    before = [pick.start for pick in picks]
+    after = [size - pick.start - len(pick) for pick, size in zip(picks, x.shape, strict=True)]
+    inside = _core.full(block.shape, True, DType.boolean.value, _core.device(x))
+    return _core.where(*(_core.pad(part, before, after, 0, 0.0) for part in (inside, block)), x)
+
+
+def _with_rows(x: Tensor, axis: int, pick: Any, values: Tensor) -> Tensor:
+    """A scatter along one axis, which a jit function does in place."""
+    index = pick if is_tensor(pick) else _positions(_as_range(pick), x)
+    index = _core.reshape(index, [index.size if other == axis else 1 for other in range(x.ndim)])
+    shape = [index.size if other == axis else size for other, size in enumerate(x.shape)]
+    return _core.put_along_axis(x, index, _core.reshape(values, shape), axis, 0)
+
+
+def _with_elements(x: Tensor, selection: _Selection, values: Tensor) -> Tensor:
+    # Numbered from 1, since an index tensor's entry out of range reads 0.
+    numbers = _select(_core.reshape(arange(1, x.size + 1, device=x.device), x.shape), selection)
+    index = _core.reshape(where(numbers == 0, x.size, numbers - 1), [numbers.size])
+    flat = _core.reshape(x, [x.size])
+    return _core.put_along_axis(flat, index, _core.reshape(values, [values.size]), 0, 0)
+
+
+def _updated(x: Tensor, selection: _Selection, values: Tensor) -> Tensor:
+    restricted, picks = selection.restricted(), selection.picks
+    whole = x if x.ndim == len(selection.shape) else _core.reshape(x, selection.shape)
+    ranges = [] if selection.arrays else [_as_range(pick) for pick in picks]
+    is_block = not selection.arrays and all(pick.step == 1 for pick in ranges)
+    is_small = values.size * 8 <= x.size
+    if len(restricted) == 1 and not selection.group_leads and (is_small or not is_block):
+        return _with_rows(whole, restricted[0], picks[restricted[0]], values)
+    if is_block and (_core.is_tracing() or not is_small):
+        return _with_block(whole, ranges, _core.reshape(values, [len(pick) for pick in ranges]))
+    return _with_elements(x, selection, values)
+
+
+def set_item(x: Tensor, key: Any, value: Any) -> None:
+    items, values = _items(key, x.ndim), as_values(value, x)
+    if len(items) == 1 and _is_mask(items[0]) and values.size == 1:
+        # This needs no positions, so it can be traced.
+        mask = as_tensor(items[0], x)
+        _check_mask(mask, x.shape[: mask.ndim])
+        mask = _core.reshape(mask, [*mask.shape, *[1] * (x.ndim - mask.ndim)])
+        return _core.assign(x, _core.where(mask, _core.reshape(values, []), x))
+    selection = _Selection(x, items)
+    values = _spread(values, selection.result_shape())
+    if values.size > 0:
+        result = _updated(x, selection, values)
+        _core.assign(x, result if result.shape == x.shape else _core.reshape(result, x.shape))

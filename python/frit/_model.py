@@ -1,0 +1,138 @@
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _core, _interchange
+from ._arguments import Path, integers, path_text
+from ._creation import TensorLike, is_tensor, tensor
+from ._device import Device, DeviceLike, as_device
+from ._dtypes import BY_NUMBER, DType, DTypeLike, precision_number
+from ._jit import plan_options
+from ._tensor import Tensor
+
+
+class Port(NamedTuple):
+    """An input or output as the model declares it. float8 and sub-byte types appear as u8 or i8."""
+
+    name: str
+    dtype: DType | None
+    shape: tuple[int | str | None, ...] | None  # an open dimension is its name, or None
+    sequence: bool  # its tensors are named "NAME[0]", "NAME[1]", ...
+    optional: bool
+
+
+def _port(row: tuple[Any, ...]) -> Port:
+    name, dtype, dimensions, sequence, optional, _ = row
+    sizes = (size if size >= 0 else label or None for size, label in dimensions or ())
+    shape = None if dimensions is None else tuple(sizes)
+    return Port(name, None if dtype is None else BY_NUMBER[dtype], shape, sequence, optional)
+
+
+class Model:
+    """An ONNX model or a plan, from `frit.load`. Calls from several threads take turns."""
+
+    def __init__(self, native: _core.Model, device: Device) -> None:
+        self._native = native
+        self.device = device
+        self.inputs = tuple(map(_port, native.inputs()))
+        self.outputs = tuple(map(_port, native.outputs()))
+        self.metadata = native.metadata()
+        self._dtypes = {port.name: port.dtype for port in self.inputs}
+        self._on_host = {row[0] for row in native.inputs() if row[-1]}
+
+    def __call__(self, /, *args: Any, **kwargs: TensorLike) -> dict[str, Tensor]:
+        """Queues one run. The inputs are one dict, or are given in order or by name."""
+        if len(args) == 1 and isinstance(args[0], Mapping):
+            given = dict(args[0])
+        elif len(args) > len(self.inputs):
+            raise TypeError(f"the model has {len(self.inputs)} inputs, but got {len(args)}")
+        else:
+            given = dict(zip(self._dtypes, args, strict=False))
+        if repeated := given.keys() & kwargs.keys():
+            raise TypeError(f"the input {min(repeated)!r} is given twice")
+        results = self._native.call(self._as_inputs(given | kwargs))
+        declared = [port.name for port in self.outputs if port.name in results]
+        return {name: results[name] for name in declared} | results
+
+    def run(self, inputs: Mapping[str, TensorLike], outputs: Mapping[str, Any]) -> None:
+        """Likewise, and assigns the outputs to the given tensors or host arrays."""
+        targets = {
+            name: target
+            if is_tensor(target)
+            else _interchange.asarray(self._on_the_host(target), device=self.device, copy=False)
+            for name, target in outputs.items()
+        }
+        self._native.run(self._as_inputs(inputs), targets)
+
+    def save(
+        self,
+        path: Path,
+        *,
+        target: str = "",
+        threads: int = 0,
+        self_test: bool = False,
+        input_names: Sequence[str] = (),
+        output_names: Sequence[str] = (),
+    ) -> None:
+        """Compiles a plan, which runs with no compiler. Open dimensions need sizes or ranges."""
+        options = plan_options(target, threads, self_test, input_names, output_names)
+        self._native.save(path_text(path), options)
+
+    def to_bytes(self, **options: Any) -> bytes:
+        """The plan that `save` writes, with the same options."""
+        return self._native.to_bytes(plan_options(**options))
+
+    def __repr__(self) -> str:
+        inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
+        return f"<frit.Model from {inputs} to {outputs} on {self.device.name}>"
+
+    @staticmethod
+    def _on_the_host(array: Any) -> Any:
+        if _interchange.is_foreign(array) and not _interchange.is_on_host(array):
+            raise TypeError(
+                "pass another library's GPU array through frit.from_dlpack, which orders the two "
+                "libraries' streams"
+            )
+        return array
+
+    def _as_inputs(self, given: Mapping[str, Any]) -> dict[str, Tensor]:
+        return {name: self._as_input(name, value) for name, value in given.items()}
+
+    def _as_input(self, name: str, value: Any) -> Tensor:
+        if is_tensor(value):
+            return value
+        device = "cpu" if name in self._on_host else self.device
+        if isinstance(value, (np.ndarray, np.generic)) or _interchange.is_foreign(value):
+            return _interchange.asarray(self._on_the_host(value), device=device)
+        return tensor(value, self._dtypes.get(name), device)
+
+
+def load(
+    source: Path | bytes,
+    device: DeviceLike = None,
+    *,
+    precision: DTypeLike | None = None,
+    dims: Mapping[str, int | tuple[int, int]] | None = None,
+    fast_math: bool = False,
+    tune: bool = False,
+    winograd: bool = True,
+    images: bool = False,
+) -> Model:
+    """Loads an ONNX model or a plan, from a path or from its bytes.
+
+    A file is mapped, and must not change while the model is in use. `dims` gives open dimensions
+    a size, or a range (both ends included) that one compilation serves.
+    """
+    home = as_device(device)
+    ranges = {name: tuple(integers(bounds, 2)) for name, bounds in (dims or {}).items()}
+    native = _core.load(
+        bytes(source) if isinstance(source, (bytes, bytearray, memoryview)) else path_text(source),
+        home._native,
+        precision_number(precision),
+        ranges,
+        *map(bool, (fast_math, tune, winograd, images)),
+    )
+    return Model(native, home)

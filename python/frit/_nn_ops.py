@@ -1,0 +1,107 @@
+"""The operations of neural networks. Images are [batch, channels, spatial...].
+
+A size of a window is one number for all spatial axes, or one for each.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from . import _core
+from ._arguments import Integers, integers
+from ._creation import TensorLike, as_tensor, as_tensors
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+
+def _per_axis(image: Tensor, *settings: Integers) -> list[list[int]]:
+    return [integers(setting, image.ndim - 2) for setting in settings]
+
+
+def softmax(x: TensorLike, axis: int = -1) -> Tensor:
+    return _core.softmax(as_tensor(x), axis)
+
+
+def log_softmax(x: TensorLike, axis: int = -1) -> Tensor:
+    return _core.log_softmax(as_tensor(x), axis)
+
+
+def layer_norm(x: TensorLike, epsilon: float = 1e-5) -> Tensor:
+    """Zero mean and unit variance along the last axis. A scale and shift that follow are fused."""
+    return _core.layer_norm(as_tensor(x), epsilon)
+
+
+def conv(
+    x: TensorLike,
+    weights: TensorLike,
+    *,
+    strides: Integers = 1,
+    padding: Integers = 0,
+    dilations: Integers = 1,
+    groups: int = 1,
+) -> Tensor:
+    """The weights are [outputs, channels / groups, kernel...]."""
+    image, filters = as_tensors(x, weights)
+    return _core.conv(image, filters, *_per_axis(image, strides, padding, dilations), groups)
+
+
+def conv_transpose(
+    x: TensorLike,
+    weights: TensorLike,
+    *,
+    strides: Integers = 1,
+    padding: Integers = 0,
+    dilations: Integers = 1,
+    groups: int = 1,
+) -> Tensor:
+    """The weights are [channels, outputs / groups, kernel...]."""
+    image, filters = as_tensors(x, weights)
+    window = _per_axis(image, strides, padding, dilations)
+    return _core.conv_transpose(image, filters, *window, groups)
+
+
+def max_pool(
+    x: TensorLike,
+    kernel: Integers,
+    *,
+    strides: Integers | None = None,
+    padding: Integers = 0,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """The strides are by default the kernel's sizes."""
+    image = as_tensor(x)
+    window = _per_axis(image, kernel, kernel if strides is None else strides, padding)
+    return _core.max_pool(image, *window, bool(ceil_mode))
+
+
+def avg_pool(
+    x: TensorLike,
+    kernel: Integers,
+    *,
+    strides: Integers | None = None,
+    padding: Integers = 0,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """The strides are by default the kernel's sizes. The average does not count the padding."""
+    image = as_tensor(x)
+    window = _per_axis(image, kernel, kernel if strides is None else strides, padding)
+    return _core.avg_pool(image, *window, bool(ceil_mode))
+
+
+def attention(
+    query: TensorLike,
+    key: TensorLike,
+    value: TensorLike,
+    *,
+    mask: TensorLike | None = None,
+    causal: bool = False,
+    scale: float | None = None,
+) -> Tensor:
+    """softmax(query @ key.mT * scale) @ value, where the scale is by default 1 / sqrt(depth).
+
+    The mask has bools that say which keys take part, or numbers to add.
+    """
+    queries, keys, values = as_tensors(query, key, value)
+    keep = None if mask is None else as_tensor(mask, queries)
+    return _core.attention(queries, keys, values, keep, bool(causal), scale)

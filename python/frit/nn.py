@@ -1,0 +1,270 @@
+"""Layers that own their weights, losses and optimisers.
+
+The names, layouts and first values of the weights are PyTorch's, so its checkpoints load.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from . import _core, _trees
+from ._arguments import Integers, integers
+from ._creation import TensorLike, as_tensor, as_tensors, checked_seed, is_tensor, tensor
+from ._device import Device, DeviceLike, native_device, wrap_device
+from ._dtypes import BY_NUMBER, DType, DTypeLike, number_of
+from ._errors import InputError
+from ._tensor import Tensor
+
+__all__ = [
+    "SGD",
+    "AdamW",
+    "Attention",
+    "BatchNorm",
+    "Conv",
+    "Dropout",
+    "Embedding",
+    "LayerNorm",
+    "Linear",
+    "Optimizer",
+    "Parameters",
+    "cross_entropy",
+    "mse_loss",
+]
+
+
+class Parameters:
+    """The tensors of a network, by name. The seed gives the layers their first values."""
+
+    __iter__ = None  # or Python would count through __getitem__
+
+    def __init__(
+        self, device: DeviceLike = None, seed: int = 0, dtype: DTypeLike = DType.f32
+    ) -> None:
+        self._native = _core.Parameters(native_device(device), checked_seed(seed), number_of(dtype))
+
+    @classmethod
+    def _wrap(cls, native: _core.Parameters) -> Parameters:
+        parameters = object.__new__(cls)
+        parameters._native = native
+        return parameters
+
+    def __getitem__(self, name: str | int) -> Parameters:
+        """The part whose names start with `name` and a dot."""
+        return self._wrap(self._native.part(str(name)))
+
+    @property
+    def device(self) -> Device:
+        return wrap_device(self._native.device())
+
+    @property
+    def dtype(self) -> DType:
+        return BY_NUMBER[self._native.dtype()]
+
+    def next_seed(self) -> int:
+        return self._native.next_seed()
+
+    def add(self, name: str, initial: TensorLike, trainable: bool = True) -> Tensor:
+        """Keeps a copy of `initial` on the network's device. One that is not trainable is state."""
+        return self._native.add(name, self._own(initial), bool(trainable))
+
+    def trainable(self) -> list[Tensor]:
+        return self._native.trainable()
+
+    def all(self) -> dict[str, Tensor]:
+        """With the state, for `save_arrays`."""
+        return self._native.all()
+
+    def load(self, tensors: Mapping[str, Any]) -> None:
+        """Assigns to every tensor the one of its name, as from `load_arrays` or a `state_dict`.
+
+        Refuses, and changes nothing, if one is missing or has another shape.
+        """
+        wanted = self.all()
+        self._native.load({name: self._own(tensors[name]) for name in wanted if name in tensors})
+
+    def _own(self, value: Any) -> Tensor:
+        return value if is_tensor(value) else tensor(value, device=self.device)
+
+
+class _Layer:
+    _native: Any
+
+    def __init__(self, parameters: Parameters) -> None:
+        if not isinstance(parameters, Parameters):
+            raise TypeError('a layer first takes its part of the Parameters, as parameters["name"]')
+        self._device = parameters.device
+
+    def _input(self, x: TensorLike) -> Tensor:
+        return x if is_tensor(x) else tensor(x, device=self._device)
+
+    def __call__(self, x: TensorLike) -> Tensor:
+        return self._native(self._input(x))
+
+
+class Linear(_Layer):
+    def __init__(
+        self, parameters: Parameters, inputs: int, outputs: int, *, bias: bool = True
+    ) -> None:
+        super().__init__(parameters)
+        self._native = _core.Linear(parameters._native, inputs, outputs, bool(bias))
+
+
+class Conv(_Layer):
+    """`kernel` has one size per spatial axis, as (3, 3)."""
+
+    def __init__(
+        self,
+        parameters: Parameters,
+        inputs: int,
+        outputs: int,
+        kernel: Sequence[int],
+        *,
+        strides: Integers = 1,
+        padding: Integers = 0,
+        dilations: Integers = 1,
+        groups: int = 1,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(parameters)
+        if not isinstance(kernel, Sequence):
+            raise TypeError(f"Conv: the kernel has one size per axis, as ({kernel}, {kernel})")
+        window = [integers(each, len(kernel)) for each in (kernel, strides, padding, dilations)]
+        self._native = _core.Conv(parameters._native, inputs, outputs, *window, groups, bool(bias))
+
+
+class LayerNorm(_Layer):
+    def __init__(self, parameters: Parameters, size: int, *, epsilon: float = 1e-5) -> None:
+        super().__init__(parameters)
+        self._native = _core.LayerNorm(parameters._native, size, epsilon)
+
+
+class Embedding(_Layer):
+    def __init__(self, parameters: Parameters, entries: int, size: int) -> None:
+        super().__init__(parameters)
+        self._native = _core.Embedding(parameters._native, entries, size)
+
+
+class BatchNorm(_Layer):
+    """Over all axes but the second. Training uses the batch's statistics and averages them."""
+
+    def __init__(
+        self, parameters: Parameters, channels: int, *, epsilon: float = 1e-5, momentum: float = 0.1
+    ) -> None:
+        super().__init__(parameters)
+        self._native = _core.BatchNorm(parameters._native, channels, epsilon, momentum)
+
+    def __call__(self, x: TensorLike, training: bool) -> Tensor:  # type: ignore[override]
+        return self._native(self._input(x), bool(training))
+
+
+class Dropout(_Layer):
+    """Draws anew at each call in training, also when that is replayed."""
+
+    def __init__(self, parameters: Parameters, probability: float) -> None:
+        super().__init__(parameters)
+        self._native = _core.Dropout(parameters._native, probability)
+
+    def __call__(self, x: TensorLike, training: bool) -> Tensor:  # type: ignore[override]
+        return self._native(self._input(x), bool(training))
+
+
+class Attention(_Layer):
+    """Multi-head self-attention over [..., tokens, size], with the options of `frit.attention`."""
+
+    def __init__(self, parameters: Parameters, size: int, heads: int) -> None:
+        super().__init__(parameters)
+        self._native = _core.Attention(parameters._native, size, heads)
+
+    def __call__(
+        self,
+        x: TensorLike,
+        *,
+        mask: TensorLike | None = None,
+        causal: bool = False,
+        scale: float | None = None,
+    ) -> Tensor:
+        tokens = self._input(x)
+        return self._native(
+            tokens, None if mask is None else as_tensor(mask, tokens), bool(causal), scale
+        )
+
+
+def cross_entropy(logits: TensorLike, labels: TensorLike) -> Tensor:
+    """The mean over all but the last axis of `logits`. A label outside that axis gives NaN."""
+    return _core.cross_entropy(*as_tensors(logits, labels))
+
+
+def mse_loss(x: TensorLike, target: TensorLike) -> Tensor:
+    return _core.mse_loss(*as_tensors(x, target))
+
+
+class Optimizer:
+    """The base of SGD and AdamW. They take tensors, or containers of them."""
+
+    _native: _core.Optimizer
+
+    def __init__(self, parameters: Any) -> None:
+        self._names = _names(parameters)
+        self._tensors = _trees.leaves(parameters)
+        if not all(map(is_tensor, self._tensors)):
+            raise TypeError("an optimiser takes tensors, such as parameters.trainable()")
+
+    def step(self, gradients: Any) -> None:
+        """Takes the gradients in the form of the parameters."""
+        if _names(gradients) != self._names:
+            raise InputError("step: the gradients' keys are not the parameters', in their order")
+        self._native.step([as_tensor(leaf, self._tensors[0]) for leaf in _trees.leaves(gradients)])
+
+    @property
+    def state(self) -> Parameters:
+        """The learning rate, the count of steps and the moments. Saving them lets a run go on."""
+        return Parameters._wrap(self._native.state())
+
+    @property
+    def learning_rate(self) -> Tensor:
+        """Setting it assigns to this tensor, so a schedule traces nothing again."""
+        return self.state.all()["learning_rate"]
+
+    @learning_rate.setter
+    def learning_rate(self, rate: TensorLike) -> None:
+        own = self.learning_rate
+        own.assign(rate if is_tensor(rate) else tensor(rate, own.dtype, own.device))
+
+
+def _names(tree: Any) -> list[Any]:
+    """The keys of all dicts in it."""
+    if isinstance(tree, dict):
+        return [*tree, *_names(list(tree.values()))]
+    is_sequence = isinstance(tree, (list, tuple))
+    return [name for item in tree for name in _names(item)] if is_sequence else []
+
+
+class SGD(Optimizer):
+    def __init__(
+        self,
+        parameters: Any,
+        learning_rate: float = 1e-3,
+        *,
+        momentum: float = 0,
+        weight_decay: float = 0,
+    ) -> None:
+        super().__init__(parameters)
+        self._native = _core.sgd(self._tensors, learning_rate, momentum, weight_decay)
+
+
+class AdamW(Optimizer):
+    def __init__(
+        self,
+        parameters: Any,
+        learning_rate: float = 1e-3,
+        *,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        weight_decay: float = 0.01,
+    ) -> None:
+        super().__init__(parameters)
+        self._native = _core.adamw(
+            self._tensors, learning_rate, beta1, beta2, epsilon, weight_decay
+        )

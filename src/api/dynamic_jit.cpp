@@ -1,0 +1,62 @@
+#include <frit/dynamic_jit.hpp>
+
+namespace frit {
+namespace {
+
+struct Skeleton {
+  std::size_t tensors;
+  std::shared_ptr<const void> structure;
+};
+
+detail::TensorArgument lowered(const DynamicJit::Argument& argument) {
+  if (argument.tensor != nullptr) return *argument.tensor;
+  detail::TensorArgument scalar(0);
+  scalar.numbers = argument.scalar.data();
+  scalar.dtype = argument.dtype;
+  return scalar;
+}
+
+/// No traced tensor may be left when the trace ends, so the results end here.
+std::shared_ptr<Skeleton> add_results(detail::JitCall& call, const DynamicJit::Results& results) {
+  for (const Tensor& tensor : results.tensors) call.add_result(tensor);
+  return std::make_shared<Skeleton>(Skeleton{results.tensors.size(), results.structure});
+}
+
+}  // namespace
+
+DynamicJit::DynamicJit(const JitOptions& options) : state_(detail::make_jit_state(options)) {}
+
+DynamicJit::Results DynamicJit::operator()(
+    std::span<const Argument> arguments, std::string_view key,
+    const std::function<Results(const std::vector<Tensor>&)>& function) const {
+  detail::JitCall call(*state_);
+  const std::size_t length = key.size();
+  call.add_key(&length, sizeof(length));
+  call.add_key(key.data(), length);
+  for (const Argument& argument : arguments) call.add(lowered(argument));
+  if (call.begin_trace()) {
+    const auto invoke = [&] {
+      std::vector<Tensor> parameters;
+      while (parameters.size() < arguments.size()) parameters.push_back(call.next_parameter());
+      return function(parameters);
+    };
+    if (call.is_nested()) return invoke();
+    std::shared_ptr<Skeleton> traced = add_results(call, invoke());
+    call.end_trace(std::move(traced));
+  }
+  const auto& skeleton = *static_cast<const Skeleton*>(call.run());
+  Results results{{}, skeleton.structure};
+  results.tensors.reserve(skeleton.tensors);
+  while (results.tensors.size() < skeleton.tensors) results.tensors.push_back(call.next_result());
+  return results;
+}
+
+void DynamicJit::save(const std::string& path, const PlanOptions& options) const {
+  detail::save_jit(*state_, path, options);
+}
+
+std::string DynamicJit::to_bytes(const PlanOptions& options) const {
+  return detail::jit_to_bytes(*state_, options);
+}
+
+}  // namespace frit
