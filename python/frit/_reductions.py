@@ -67,7 +67,10 @@ def var(
 def std(
     x: TensorLike, axis: Integers | None = None, *, ddof: float = 0, keepdims: bool = False
 ) -> Tensor:
-    return _core.sqrt(var(x, axis, ddof=ddof, keepdims=keepdims))
+    variance = var(x, axis, ddof=ddof, keepdims=keepdims)
+    # The root has no slope at 0, where the gradient is taken to be 0.
+    is_flat = variance == 0
+    return _core.where(is_flat, 0, _core.sqrt(_core.where(is_flat, 1, variance)))
 
 
 def argmin(x: TensorLike, axis: int | None = None, *, keepdims: bool = False) -> Tensor:

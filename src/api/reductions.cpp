@@ -1,3 +1,4 @@
+#include <cmath>
 #include <frit/nn_ops.hpp>
 
 #include "api/operands.hpp"
@@ -163,6 +164,9 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
   ir::Value scores = ops::attention_scores(
       value_of(query), value_of(key), options.scale ? ops::full({}, f64, *options.scale) : nullptr);
   if (options.mask) scores = ops::mask_scores(scores, value_of(*options.mask));
+  // A choice, unlike a sum, keeps the NaNs of a row that is wholly masked out of the gradient.
+  if (options.mask && is_float(options.mask->dtype()))
+    scores = ops::mask_scores(scores, value_of(*options.mask != -INFINITY));
   if (options.causal) scores = ops::mask_scores(scores, ops::causal_mask(scores, 0));
   const ir::Value weights = ops::attention_weights(scores, options.mask.has_value());
   return api::among(

@@ -1,6 +1,7 @@
 #include "tensor/gradient.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <numbers>
 #include <unordered_map>
 #include <unordered_set>
@@ -49,7 +50,8 @@ Value through_pointwise(const Value& y, int input, const Value& g) {
     case Op::power:
       if (is_first) return g * b * binary(Op::power, a, where(equal(b, 0) & equal(a, 0), 1, b) - 1);
       return g * y * log(where(equal(a, 0) & less_equal(0, b), 1, a));
-    case Op::atan2: return g * (is_first ? b : -a) / (a * a + b * b);
+    case Op::atan2:
+      return g * (is_first ? b : -a) / where(equal(a, 0) & equal(b, 0), 1, a * a + b * b);
     case Op::minimum:
     case Op::maximum: return through_extremum(y, is_first ? a : b, is_first ? b : a, g);
     case Op::select: return input == 1 ? where(a, g, 0) : where(a, 0, g);
@@ -63,24 +65,54 @@ Value spread(const Value& node, const Value& value) {
   return broadcast_to(expand_dims(value, node->axes), node->inputs[0]->shape);
 }
 
+/// A product, as its factors that are not zero, the number of those that are, and their sum.
+/// Keeping the zeros as numbers, and not only as tests, keeps the second derivative right.
+struct Factors {
+  Value product, zeros, zero_sum;
+};
+
+Factors factors_of(const Value& x) {
+  const Value is_zero = equal(x, 0);
+  return {where(is_zero, 1, x), astype(is_zero, compute_type(x->dtype)), where(is_zero, x, 0)};
+}
+
+/// The product of all the factors but one, with no division by zero.
+Value without(const Factors& all, const Factors& own) {
+  const Value zeros = all.zeros - own.zeros;
+  return all.product / own.product *
+         where(equal(zeros, 0), 1, where(equal(zeros, 1), all.zero_sum - own.zero_sum, 0));
+}
+
+/// Only a pool takes the maximum of windows, which are filled with what never wins.
+bool is_pool(const Value& y) {
+  const Value& x = y->inputs[0];
+  return x->primitive == Primitive::view && x->rank() > x->inputs[0]->rank() &&
+         x->view.fill == ir::identity(y->op, x->dtype);
+}
+
+/// Of the elements that win in each window of a pool, the first.
+Value first_winners(const Value& y, const Value& wins) {
+  const Exprs axes = ir::axes_of(wins->shape);
+  Expr tap = 0;
+  for (const int axis : y->axes) tap = tap * wins->shape[axis] + axes[axis];
+  const Value taps = ir::formula(wins->shape, ir::cast(tap, i32));
+  const Value candidates = where(wins, taps, std::numeric_limits<std::int32_t>::max());
+  return equal(taps, spread(y, reduction(Op::minimum, candidates, y->axes)));
+}
+
 Value through_reduction(const Value& y, const Value& g) {
   const Value& x = y->inputs[0];
   if (y->op == Op::add) return spread(y, g);
-  const auto total = [&](const Value& flags) {
-    return sum(astype(flags, compute_type(x->dtype)), y->axes);
-  };
-  if (y->op != Op::multiply) {
-    const Value wins = equal(x, spread(y, y));
-    return where(wins, spread(y, astype(g / total(wins), x->dtype)), 0);
+  if (y->op == Op::multiply) {
+    const Factors own = factors_of(x);
+    return without({spread(y, g * reduction(Op::multiply, own.product, y->axes)),
+                    spread(y, sum(own.zeros, y->axes)), spread(y, sum(own.zero_sum, y->axes))},
+                   own);
   }
-  // The product of the others, with no division by zero. Keeping the zeros as factors, and not as
-  // tests, keeps the second derivative right.
-  const Value is_zero = equal(x, 0);
-  const Value nonzero = where(is_zero, 1, x), zeros = spread(y, total(is_zero));
-  const Value others = zeros - astype(is_zero, zeros->dtype), own = where(is_zero, x, 0);
-  const Value rest =
-      where(equal(others, 0), 1, where(equal(others, 1), spread(y, sum(own, y->axes)) - own, 0));
-  return spread(y, g * reduction(Op::multiply, nonzero, y->axes)) / nonzero * rest;
+  const Value wins = equal(x, spread(y, y));
+  if (is_pool(y)) return where(first_winners(y, wins), spread(y, g), 0);
+  const Value winners = sum(astype(wins, compute_type(x->dtype)), y->axes);
+  return where(wins, spread(y, astype(g / winners, x->dtype)), 0);
 }
 
 Value through_scan(const Value& y, const Value& g) {
@@ -96,9 +128,15 @@ Value through_scan(const Value& y, const Value& g) {
     return put_along_axis(zeros_like(x), sources, g, axis, Op::add);
   }
   const Value is_zero = equal(x, 0);
-  const Value is_first_zero = is_zero & equal(cumulative(Op::add, astype(is_zero, i64), axis), 1);
-  return where(is_first_zero,
-               from_end(g * cumulative(Op::multiply, where(is_first_zero, 1, x), axis)),
+  const Value zeros = cumulative(Op::add, astype(is_zero, i64), axis);
+  const auto without_zeros = [&](int leading) {
+    const Value factors = where(is_zero & less_equal(zeros, leading), 1, x);
+    return from_end(g * cumulative(Op::multiply, factors, axis));
+  };
+  // The gradient at the second zero is 0, but has a slope along the first.
+  const Value first = cumulative(Op::add, where(is_zero & equal(zeros, 1), x, 0), axis);
+  return where(is_zero & less_equal(zeros, 2),
+               where(equal(zeros, 1), without_zeros(1), first * without_zeros(2)),
                from_end(g * y) / where(is_zero, 1, x));
 }
 
@@ -107,7 +145,14 @@ Value through_scatter(const Value& y, int input, const Value& g) {
   const Values indices(y->inputs.begin() + 2, y->inputs.end());
   const auto gathered = [&](const Value& source) { return ir::gather(source, indices); };
   if (y->op == Op::add) return input == 0 ? g : gathered(g);
-  if (y->op == Op::multiply) refuse("grad: a put_along_axis that multiplies has no gradient");
+  if (y->op == Op::multiply) {
+    const Factors old = factors_of(base), added = factors_of(updates);
+    const Factors all{g * ir::scatter(old.product, added.product, indices, Op::multiply, y->unique),
+                      ir::scatter(old.zeros, added.zeros, indices, Op::add, y->unique),
+                      ir::scatter(old.zero_sum, added.zero_sum, indices, Op::add, y->unique)};
+    if (input == 0) return without(all, old);
+    return without({gathered(all.product), gathered(all.zeros), gathered(all.zero_sum)}, added);
+  }
   if (y->op != Op::constant) {
     const Value base_wins = astype(equal(base, y), y->dtype),
                 update_wins = astype(equal(updates, gathered(y)), y->dtype);

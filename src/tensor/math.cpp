@@ -17,7 +17,8 @@ Value with_sign_of(const Value& magnitude, const Value& other) {
   return where(signbit(other), -magnitude, magnitude);
 }
 
-Value other_leg(const Value& x) { return sqrt((1 - x) * (1 + x)); }
+/// With a root for each factor, the slope at 1 and -1 is infinite and not NaN.
+Value other_leg(const Value& x) { return sqrt(1 - x) * sqrt(1 + x); }
 
 Value constant_power(Value base, std::uint64_t exponent) {
   Value result;
@@ -91,7 +92,8 @@ Value sinh(const Value& x) {
 
 Value cosh(const Value& x) {
   return widely(x, [](const Value& wide) {
-    const Value root = exp(abs(wide) * 0.5);
+    // Not abs, whose slope of 0 at 0 would make the second derivative 0 there.
+    const Value root = exp(where(less(wide, 0), -wide, wide) * 0.5);
     return root * 0.5 * root + 0.5 / root / root;
   });
 }
