@@ -45,10 +45,13 @@ class Tracing {
   Tracing(const Tracing&) = delete;
   Tracing& operator=(const Tracing&) = delete;
 
+  static bool is_under_way();
   /// Frees the traced tensors that only cycles refer to, which would count as kept by the function.
   static void collect_garbage();
 };
 
+/// Shares a NumPy array that is aligned, row-major and writable, and of a plain dtype.
+std::optional<Tensor> wrap_array(nb::handle array, const Device& device);
 int get_buffer(PyObject* tensor, Py_buffer* view, int flags) noexcept;
 void release_buffer(PyObject* tensor, Py_buffer* view) noexcept;
 

@@ -1,6 +1,7 @@
 // Memory shared with other libraries: DLPack capsules, the buffer protocol and bare addresses.
 #include <dlpack/dlpack.h>
 
+#include <algorithm>
 #include <array>
 #include <frit/blob.hpp>
 #include <tuple>
@@ -121,6 +122,10 @@ std::pair<std::uintptr_t, Shape> expose(const Tensor& tensor) {
   return {reinterpret_cast<std::uintptr_t>(view.data), {view.strides, view.strides + view.ndim}};
 }
 
+/// By DType, in the notation of the struct module. bf16 has none.
+constexpr std::array<const char*, 13> formats{"?", "b", "h", "i", "l", "B", "H",
+                                              "I", "L", "e", "",  "f", "d"};
+
 struct Buffer {
   Export shared;
   std::vector<Py_ssize_t> shape, strides;
@@ -129,9 +134,6 @@ struct Buffer {
 bool has(int flags, int request) { return (flags & request) == request; }
 
 void fill_buffer(nb::handle object, Py_buffer& view, int flags) {
-  // By DType, in the notation of the struct module.
-  constexpr std::array<const char*, 13> formats{"?", "b", "h", "i",     "l", "B", "H",
-                                                "I", "L", "e", nullptr, "f", "d"};
   const nb::object source = object.attr("_for_buffer")();
   const auto tensor = nb::cast<Tensor>(source);
   auto buffer = std::make_unique<Buffer>(Buffer{share(tensor, std::nullopt)});
@@ -165,6 +167,22 @@ void fill_buffer(nb::handle object, Py_buffer& view, int flags) {
 }
 
 }  // namespace
+
+std::optional<Tensor> wrap_array(nb::handle array, const Device& device) {
+  Py_buffer view;
+  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_CONTIG | PyBUF_FORMAT) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  // NumPy marks the format of an array that is unaligned or byte-swapped.
+  const auto* format = std::ranges::find(formats, std::string_view(view.format));
+  const Shape shape(view.shape, view.shape + view.ndim);
+  void* memory = view.buf;
+  PyBuffer_Release(&view);
+  if (format == formats.end()) return std::nullopt;
+  return from_blob(memory, shape, static_cast<DType>(format - formats.begin()), device,
+                   {.release = [kept = keep(array.ptr())] {}});
+}
 
 int get_buffer(PyObject* tensor, Py_buffer* view, int flags) noexcept {
   try {

@@ -7,7 +7,8 @@
 namespace frit::python {
 namespace {
 
-/// NumPy's scalar types, which are run-time scalars. The GIL guards it.
+// NumPy's types, which the GIL guards. Its scalars are run-time scalars.
+nb::handle array_type;
 std::vector<std::pair<PyTypeObject*, DType>> scalar_types;
 
 /// Splits a call's arguments into tensors and a key that describes all the rest.
@@ -43,7 +44,7 @@ class Signature {
         add(held, depth + 1);
       }
       key_ += '}';
-    } else if (!add_plain(value) && !add_scalar(value)) {
+    } else if (!add_plain(value) && !add_scalar(value) && !add_array(value)) {
       const nb::object simpler =
           function_.attr("_simplify")(value, kept_.empty() ? nb::none() : kept_.front());
       if (tensor_in(simpler) == nullptr) key_ += '?';
@@ -95,6 +96,18 @@ class Signature {
       return true;
     }
     return false;
+  }
+
+  /// The usual NumPy array, on `cpu`.
+  bool add_array(nb::handle value) {
+    static const nb::handle host = PyUnicode_InternFromString("_native_host");
+    if (!value.type().is(array_type) || Tracing::is_under_way()) return false;
+    const Device device = kept_.empty() ? nb::cast<Device>(nb::getattr(function_, host))
+                                        : tensor_in(kept_.front())->device();
+    std::optional<Tensor> tensor =
+        device.name() == "cpu" ? wrap_array(value, device) : std::nullopt;
+    if (tensor) add(object_for(std::move(*tensor)));
+    return tensor.has_value();
   }
 
   nb::handle function_;
@@ -158,6 +171,7 @@ nb::object call(nb::pointer_and_handle<DynamicJit> self, const nb::args& args,
 }  // namespace
 
 void bind_jit(nb::module_& module) {
+  module.def("set_array_type", [](nb::type_object type) { array_type = type.release(); });
   module.def("add_scalar_type", [](nb::type_object type, DType dtype) {
     scalar_types.emplace_back(reinterpret_cast<PyTypeObject*>(type.release().ptr()), dtype);
   });

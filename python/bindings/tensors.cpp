@@ -72,6 +72,8 @@ nb::object object_for(Tensor tensor) {
 Tracing::Tracing() { ++tracing_depth; }
 Tracing::~Tracing() { --tracing_depth; }
 
+bool Tracing::is_under_way() { return tracing_depth > 0; }
+
 void Tracing::collect_garbage() {
   if (tracing_depth == 0 && traced_handles > 0) nb::module_::import_("gc").attr("collect")();
 }
@@ -82,7 +84,7 @@ void bind_tensors(nb::module_& module) {
                                 {0, nullptr}};
   nb::class_<Handle>(module, "Handle", nb::type_slots(slots));
   module.def("set_tensor_class", [](nb::type_object type) { tensor_class = type.release(); });
-  module.def("is_tracing", [] { return tracing_depth > 0; });
+  module.def("is_tracing", Tracing::is_under_way);
 
   module.def("dtype", [](const Tensor& x) { return x.dtype(); });
   module.def("shape", [](const Tensor& x) { return nb::tuple(nb::cast(x.shape())); });

@@ -17,39 +17,38 @@ std::vector<Tensor> gradients_and_value(const nb::callable& function,
   return std::move(result.gradients);
 }
 
+// What adds to or walks a Parameters keeps the GIL, which is the only lock that it has.
 void bind_layers(nb::module_& module) {
   nb::class_<nn::Linear>(module, "Linear")
-      .def(nb::init<const Parameters&, Size, Size, bool>(), Unlocked())
+      .def(nb::init<const Parameters&, Size, Size, bool>())
       .def("__call__", &nn::Linear::operator());
   nb::class_<nn::Conv>(module, "Conv")
-      .def(
-          "__init__",
-          [](nn::Conv* self, const Parameters& parameters, Size inputs, Size outputs,
-             const Shape& kernel, const Shape& strides, const Shape& padding,
-             const Shape& dilations, Size groups, bool bias) {
-            new (self) nn::Conv(parameters, inputs, outputs, kernel,
-                                {strides, padding, dilations, groups}, bias);
-          },
-          Unlocked())
+      .def("__init__",
+           [](nn::Conv* self, const Parameters& parameters, Size inputs, Size outputs,
+              const Shape& kernel, const Shape& strides, const Shape& padding,
+              const Shape& dilations, Size groups, bool bias) {
+             new (self) nn::Conv(parameters, inputs, outputs, kernel,
+                                 {strides, padding, dilations, groups}, bias);
+           })
       .def("__call__", &nn::Conv::operator());
   nb::class_<nn::LayerNorm>(module, "LayerNorm")
-      .def(nb::init<const Parameters&, Size, double>(), Unlocked())
+      .def(nb::init<const Parameters&, Size, double>())
       .def("__call__", &nn::LayerNorm::operator());
   nb::class_<nn::BatchNorm>(module, "BatchNorm")
-      .def(nb::init<const Parameters&, Size, double, double>(), Unlocked())
+      .def(nb::init<const Parameters&, Size, double, double>())
       .def("__call__", &nn::BatchNorm::operator(), Unlocked());
   nb::class_<nn::Embedding>(module, "Embedding")
-      .def(nb::init<const Parameters&, Size, Size>(), Unlocked())
+      .def(nb::init<const Parameters&, Size, Size>())
       .def("__call__", &nn::Embedding::operator());
   nb::class_<nn::Attention>(module, "Attention")
-      .def(nb::init<const Parameters&, Size, Size>(), Unlocked())
+      .def(nb::init<const Parameters&, Size, Size>())
       .def("__call__",
            [](const nn::Attention& self, const Tensor& x, const std::optional<Tensor>& mask,
               bool causal, std::optional<double> scale) {
              return self(x, {mask, causal, scale});
            });
   nb::class_<nn::Dropout>(module, "Dropout")
-      .def(nb::init<const Parameters&, double>(), Unlocked())
+      .def(nb::init<const Parameters&, double>())
       .def("__call__", &nn::Dropout::operator(), Unlocked());
   module.def("cross_entropy", nn::cross_entropy);
   module.def("mse_loss", nn::mse_loss);
@@ -82,10 +81,10 @@ void bind_training(nb::module_& module) {
   nb::class_<Parameters>(module, "Parameters")
       .def(nb::init<const Device&, std::uint64_t, DType>())
       .def("part", &Parameters::operator[])
-      .def("add", &Parameters::add, Unlocked())
+      .def("add", &Parameters::add)
       .def("trainable", &Parameters::trainable)
       .def("all", &Parameters::all)
-      .def("load", &Parameters::load, Unlocked())
+      .def("load", &Parameters::load)
       .def("device", [](const Parameters& self) { return self.device(); })
       .def("dtype", &Parameters::dtype)
       .def("next_seed", &Parameters::next_seed);

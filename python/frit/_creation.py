@@ -42,8 +42,10 @@ def tensor(data: Any, dtype: DTypeLike | None = None, device: DeviceLike = None)
     """A copy of an array, a number or nested lists. Python's floats become f32, its ints i64."""
     wanted = None if dtype is None else as_dtype(dtype)
     if not is_tensor(data) and _interchange.is_foreign(data):
-        data = _interchange.asarray(data)
-        device = as_device(device)
+        shared = _interchange.asarray(data)
+        result = tensor(shared, wanted, as_device(device))
+        shared.device.wait()  # or the caller's next write could overtake the copy
+        return result
     if is_tensor(data):
         return data.astype(wanted or data.dtype).to(device or data.device).copy()
     first = _first_leaf(data)

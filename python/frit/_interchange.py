@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # DLPack's device types.
 _CPU, _CUDA, _CUDA_HOST, _ROCM, _ROCM_HOST, _EXTENSION = 1, 2, 3, 10, 11, 12
+_HOST_TYPES = _CPU, _CUDA_HOST, _ROCM_HOST
 _GPU_NAMES = {_CUDA: "cuda", _ROCM: "hip"}
 # Streams, as both protocols number them.
 _UNORDERED, _ROCM_DEFAULT, _CUDA_LEGACY, _CUDA_PER_THREAD = -1, 0, 1, 2
@@ -62,7 +63,7 @@ def is_foreign(value: object) -> bool:
 
 
 def is_on_host(array: Any) -> bool:
-    return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] == _CPU
+    return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _HOST_TYPES
 
 
 def from_dlpack(array: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Tensor:
@@ -73,7 +74,7 @@ def from_dlpack(array: Any, /, *, device: DeviceLike = None, copy: bool | None =
     if not hasattr(array, "__dlpack__"):
         raise TypeError(f"{type(array).__name__} has no __dlpack__")
     kind, index = array.__dlpack_device__()
-    if kind in (_CPU, _CUDA_HOST, _ROCM_HOST):
+    if kind in _HOST_TYPES:
         home = host_device()
     elif kind in _GPU_NAMES:
         home = Device(f"{_GPU_NAMES[kind]}:{index}")
@@ -90,7 +91,12 @@ def from_dlpack(array: Any, /, *, device: DeviceLike = None, copy: bool | None =
     except TypeError:  # a producer from before DLPack 1
         capsule = array.__dlpack__(**stream)
     shared = _core.from_capsule(capsule, home._native)
-    return shared.to(wanted) if wanted != home else shared.copy() if copy else shared
+    if wanted != home:
+        return shared.to(wanted)
+    if copy:
+        shared = shared.copy()
+        home.wait()  # or the caller's next write could overtake the copy
+    return shared
 
 
 def can_share(tensor: Tensor) -> bool:
@@ -217,7 +223,10 @@ def asarray(
             return shared
     if copy is False:
         raise InputError("asarray: this needs a copy")
-    return tensor(data if shared is None else shared, dtype, device)
+    result = tensor(data if shared is None else shared, dtype, device)
+    if shared is not None and shared is not data:
+        shared.device.wait()  # or the caller's next write could overtake the copy
+    return result
 
 
 def from_blob(

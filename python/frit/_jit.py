@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
@@ -12,17 +13,19 @@ import numpy as np
 from . import _captures, _core, _interchange, _trees
 from ._arguments import Path, path_text
 from ._creation import as_tensor, is_tensor
-from ._device import Device, is_host
+from ._device import Device, is_host, wrap_device
 from ._dtypes import DTypeLike, number_of, precision_number
 from ._tensor import Tensor
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
+_SCALAR_CODES = "?bhilqBHILQefd"
 _MOST_NUMBERED = 1024
 _numbers = itertools.count()
 
-for _code in "?bhilqBHILQefd":
+_core.set_array_type(np.ndarray)
+for _code in _SCALAR_CODES:
     _core.add_scalar_type(np.dtype(_code).type, number_of(np.dtype(_code)))
 
 
@@ -37,14 +40,8 @@ def plan_options(
 
 
 def _is_traced(leaf: Any) -> bool:
-    is_number = isinstance(leaf, np.generic) and leaf.dtype.char in "?bhilqBHILQefd"
+    is_number = isinstance(leaf, np.generic) and leaf.dtype.char in _SCALAR_CODES
     return is_number or isinstance(leaf, (Tensor, np.ndarray)) or _interchange.is_foreign(leaf)
-
-
-def _host_beside(tensor: Tensor | None) -> Device:
-    """Where an array among the arguments is wrapped."""
-    device = None if tensor is None else tensor.device
-    return device if device is not None and is_host(device) else _interchange.host_device()
 
 
 def _structure_of(result: Any) -> tuple[list[Tensor], Any]:
@@ -69,6 +66,17 @@ def _filled(skeleton: Any, tensors: tuple[Tensor, ...]) -> Any:
     return _trees.map_leaves(lambda leaf: next(remaining) if leaf is _PLACE else leaf, skeleton)
 
 
+class _Methods:
+    """The jit methods of one object. A deep copy or a pickle of the object starts with none."""
+
+    def __init__(self, instance: object = None) -> None:
+        self.instance = instance
+        self.bound: dict[object, Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Methods, ()
+
+
 class Jit(_core.Jit, Generic[Parameters, Result]):
     """A function that is traced once per signature and then replayed, with one submission per call.
 
@@ -84,7 +92,6 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
         self._variables = _captures.variables_of(function)
         self._epoch = 0
         self._numbered: dict[Any, int] = {}
-        self._attribute: str | None = None
 
     if TYPE_CHECKING:
 
@@ -108,20 +115,34 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
         """The plan that `save` writes, with the same options."""
         return self._to_bytes(plan_options(**options))
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._attribute = name
-
     def __get__(self, instance: object, owner: type | None = None) -> Jit[..., Result]:
         """As a method, each object gets its own traces, which end with it."""
         if instance is None or not hasattr(self._function, "__get__"):
             return self
-        # An overridden method, reached through super(), must not hide the one that overrides it.
-        is_outermost = getattr(type(instance), self._attribute or "", None) is self
-        name = self._attribute if is_outermost else f"_jit_{id(self)}"
-        attributes = vars(instance)
-        if name not in attributes:
-            attributes[str(name)] = Jit(self._function.__get__(instance), self._options)
-        return attributes[str(name)]
+        methods = vars(instance).get("_frit_methods")
+        # A shallow copy of an object comes with the original's.
+        if methods is None or methods.instance is not instance:
+            methods = vars(instance)["_frit_methods"] = _Methods(instance)
+        if self not in methods.bound:
+            methods.bound[self] = Jit(self._function.__get__(instance), self._options)
+        return methods.bound[self]
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """A decorated function is pickled by its name, as any other. Traces are left behind."""
+        name = getattr(self, "__qualname__", "")
+        if getattr(sys.modules.get(self.__module__), name, None) is self:
+            return name
+        return Jit, (self._function, self._options)
+
+    @functools.cached_property
+    def _native_host(self) -> _core.Device:
+        return _interchange.host_device()._native
+
+    def _host_beside(self, tensor: Tensor | None) -> Device:
+        """Where an array among the arguments is wrapped."""
+        if tensor is not None and is_host(tensor.device):
+            return tensor.device
+        return wrap_device(self._native_host)
 
     def _forget_traces(self) -> None:
         self._epoch += 1
@@ -143,7 +164,7 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
     def _simplify(self, value: Any, beside: Tensor | None) -> Any:
         """An argument, in the few types that the replay knows."""
         if type(value) is np.ndarray and not _core.is_tracing():
-            return _interchange.from_numpy(value, _host_beside(beside))
+            return _interchange.from_numpy(value, self._host_beside(beside))
         if isinstance(value, (tuple, list)):
             return self._number(type(value)), list(value)
         if isinstance(value, dict):
@@ -159,7 +180,7 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
                 "jit: pass another library's GPU array through frit.from_dlpack, which orders the "
                 "two libraries' streams"
             )
-        return _interchange.asarray(value, device=_host_beside(beside))
+        return _interchange.asarray(value, device=self._host_beside(beside))
 
     def _trace(self, args: Any, kwargs: Any, parameters: list[Tensor]) -> tuple[list[Tensor], Any]:
         remaining = iter(parameters)

@@ -2,15 +2,19 @@
 
 import ctypes
 import hashlib
+import os
+import subprocess
+import sys
 import threading
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import frit
-from harness import noise
+from harness import ROOT, need, noise
 
 
 def address(array):
@@ -186,3 +190,24 @@ def test_pytorch_on_the_cpu():
     parameters.load(layer.state_dict())
     x = torch.ones(1, 3)
     assert torch.allclose(torch.from_dlpack(linear(x)), layer(x))
+
+
+def run_program(name, *launcher):
+    environment = {**os.environ, "PYTHONPATH": str(Path(frit.__file__).parents[1])}
+    command = [*launcher, sys.executable, ROOT / "tests/programs" / name]
+    subprocess.run(command, check=True, env=environment, timeout=900)
+
+
+def test_the_stream_protocol_on_a_simulated_gpu():
+    need(
+        (Path(os.environ.get("ROCM_PATH", ROOT / ".cache/hip")) / "lib/libamdhip64.so").exists(),
+        "HIP",
+    )
+    run_program("stream_protocol.py", ROOT / "tests/simulators/run", "hip")
+
+
+def test_a_pytorch_cuda_tensor_passes_through_with_the_same_address_and_no_host_wait():
+    if not any(each.name == "cuda" and each.available for each in frit.devices()):
+        pytest.skip("there is no NVIDIA GPU")
+    pytest.importorskip("torch")
+    run_program("torch_on_cuda.py")

@@ -1,8 +1,10 @@
 """The Python module's jit and gradients, and its life among threads, forks and shutdown."""
 
 import collections
+import copy
 import dataclasses
 import gc
+import pickle
 import subprocess
 import sys
 import threading
@@ -91,6 +93,20 @@ def test_each_numpy_scalar_arrives():
             assert (same(value).dtype, same(value).item()) == (value.dtype, value)
 
 
+def test_each_kind_of_array_arrives(monkeypatch):
+    monkeypatch.setenv("FRIT_DEVICE", "cpu")
+    same = frit.jit(lambda arrays: arrays)
+    arrays = [np.arange(6).reshape(2, 3).astype(code) for code in "?bhilqBHILQefd"]
+    arrays += [arrays[-1].T, np.array(2.5), np.ones((0, 2)), np.broadcast_to(1, 3)]
+    for result, array in zip(same(arrays), arrays, strict=True):
+        assert_allclose(result.numpy(), array, strict=True)
+    for array in np.ones(2, ">f4"), np.zeros(9, np.uint8)[1:].view(np.float32):
+        with pytest.raises(frit.InputError, match="unaligned or byte-swapped"):
+            same(array)
+    with pytest.raises(TypeError, match="complex"):
+        same(np.ones(2, complex))
+
+
 def test_an_array_is_shared_for_the_call(monkeypatch):
     monkeypatch.setenv("FRIT_DEVICE", "cpu")
     step = frit.jit(lambda source, out: (out.assign(source * 2), source)[1])
@@ -102,6 +118,16 @@ def test_an_array_is_shared_for_the_call(monkeypatch):
     del source
     assert alive() is None
     assert_allclose(kept.numpy(), expected)
+
+
+@frit.jit
+def doubled(x):
+    return x * 2
+
+
+def test_a_function_can_go_to_another_process():
+    assert pickle.loads(pickle.dumps(doubled)) is doubled
+    assert pickle.loads(pickle.dumps(frit.jit(abs)))(frit.tensor(-2)).item() == 2
 
 
 GLOBAL_GAIN = 2
@@ -146,6 +172,9 @@ def test_a_method_has_traces_for_each_object():
     assert [each.apply(x).item() for each in (one, two, one, two)] == [10, -15, 10, -15]
     one.gain = 4
     assert (one.apply(x).item(), one(x).item(), two(x).item()) == (20, 21, -14)
+    for twin in copy.copy(one), copy.deepcopy(one):
+        twin.gain = 7
+        assert (twin.apply(x).item(), one.apply(x).item()) == (35, 20)
     alive = weakref.ref(one)
     del one
     gc.collect()
