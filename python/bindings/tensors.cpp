@@ -82,7 +82,7 @@ void bind_tensors(nb::module_& module) {
   static PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)},
                                 {Py_bf_releasebuffer, reinterpret_cast<void*>(release_buffer)},
                                 {0, nullptr}};
-  nb::class_<Handle>(module, "Handle", nb::type_slots(slots));
+  const nb::class_<Handle> base(module, "Handle", nb::type_slots(slots));
   module.def("set_tensor_class", [](nb::type_object type) { tensor_class = type.release(); });
   module.def("is_tracing", Tracing::is_under_way);
 
