@@ -127,6 +127,7 @@ plan::Plan compile(const ir::Graph& graph, const Target& processor, const Compil
   ir::Program program = passes::fuse(simplified, options.precision, options.layouts);
   passes::update_in_place(program, options.layouts);
   passes::mark_images(program, options.layouts);
+  passes::merge_maps(program);
   check("fuse", program, debug);
   if (!options.reversible) passes::fold_scales(program);
   passes::choose_layouts(program);

@@ -26,7 +26,13 @@ class CpuKernels : public OnDevice {
     for (const Tensor& output : outputs) graph_.outputs.push_back(api::value_of(output));
     const auto& backend = api::Access::backend(device());
     const std::vector<ir::Array> inputs = plan::typical_inputs(graph_, {});
-    const auto executable = prepare(graph_, backend, {.variant = variant});
+    Target target = backend->target();
+    if (cache_bytes > 0) {
+      target.cache_bytes = cache_bytes;
+      target.cores = 2;
+    }
+    const auto executable =
+        plan::instantiate(compile(graph_, target, {.variant = variant}), backend);
     plan::Trial trial(graph_, {}, backend, {}, inputs);
     trial.run(*executable);
     const std::vector<ir::Array> actual = trial.outputs();
@@ -39,6 +45,8 @@ class CpuKernels : public OnDevice {
     for (const plan::KernelInfo& kernel : executable->kernels()) names += kernel.name + " ";
     return names;
   }
+
+  int64_t cache_bytes = 0;  ///< to compile for, on two cores, in place of this machine's
 
  private:
   ir::Graph graph_;
@@ -65,6 +73,54 @@ TEST_P(CpuKernels, EveryWayToConvolve) {
          conv(x, weights({48, 1, 3, 3}), {.padding = {2, 2}, .dilations = {2, 2}, .groups = 48}),
          conv(x, weights({24, 12, 3, 3}), {.padding = {1, 1}, .groups = 4}),
          max_pool(x, {3, 3}, {{2, 2}, {1, 1}}), mean(x, {2, 3})});
+}
+
+TEST_P(CpuKernels, AWindowOverALargeProductMarchesInStrips) {
+  cache_bytes = 32768;
+  const auto wide = [&](const Shape& shape, std::int64_t kernel) {
+    const Tensor x = conv(input(ir::to_shape(shape)), weights({20, shape[1], kernel, kernel}),
+                          {.padding = {kernel / 2, kernel / 2}});
+    return x * sigmoid(x);
+  };
+  for (const Tensor& result :
+       {conv(wide({1, 5, 71, 37}, 1), weights({20, 1, 3, 3}), {.padding = {1, 1}, .groups = 20}),
+        conv(wide({3, 3, 53, 30}, 3), weights({20, 1, 5, 5}), {{2, 2}, {2, 2}, {}, 20}),
+        max_pool(wide({2, 4, 67, 29}, 1), {2, 2}, {.strides = {3, 3}, .ceil_mode = true})}) {
+    const std::string names = check({result});
+    EXPECT_NE(names.find("strips"), std::string::npos) << names;
+  }
+  const Tensor shared = wide({1, 5, 71, 37}, 1);
+  EXPECT_EQ(check({max_pool(shared, {2, 2}), avg_pool(shared, {3, 3})}).find("strips"),
+            std::string::npos);
+}
+
+TEST_P(CpuKernels, ColumnsOfALargeMatrix) {
+  cache_bytes = 32768;
+  check({tanh(matmul(input({203}), input({203, 4501})) * 0.1), max(input({3, 77, 131}), {1}),
+         sum(input({5, 66, 140}, f64), {0, 1})});
+}
+
+TEST_P(CpuKernels, DeepContractionsAreCutIntoParts) {
+  // The gradient of a convolution's weights is a convolution that sums over the images.
+  const Tensor by_weights =
+      conv(transpose(input({6, 10, 17, 18}), {1, 0, 2, 3}),
+           transpose(input({6, 24, 17, 18}), {1, 0, 2, 3}), {.padding = {1, 1}});
+  const std::string names = check({by_weights, matmul(input({7, 2048}), input({2048, 40})),
+                                   matmul(input({40, 1201}), input({1201, 3}))});
+  EXPECT_NE(names.find("contraction_3x"), std::string::npos) << names;
+  EXPECT_NE(names.find("contraction_4x"), std::string::npos) << names;
+}
+
+TEST_P(CpuKernels, OnePlusAnExponentialHasTheBitsOfItsTwoSteps) {
+  std::vector<float> points{0, INFINITY, -INFINITY, NAN, 88.5F, 88.72F, 88.73F, -17, -31};
+  for (int i = -10000; i < 10000; ++i) points.push_back(static_cast<float>(i) / 97);
+  const Tensor x = tensor(points, device()), power = exp(x);
+  eval({power});
+  const std::vector<double> expected = (power + 1).to_vector<double>();
+  const std::vector<double> actual = (1 + exp(x)).to_vector<double>();
+  for (std::size_t i = 0; i < points.size(); ++i)
+    ASSERT_TRUE(std::isnan(points[i]) ? std::isnan(actual[i]) : actual[i] == expected[i])
+        << points[i];
 }
 
 TEST_P(CpuKernels, WithoutWinogradAnInfinityStaysInItsWindow) {

@@ -48,6 +48,12 @@ TEST_P(Fusion, SiblingReductionsShareAKernel) {
   EXPECT_EQ(launches({min(x, {1}), max(x, {1}), mean(x * x, {1})}), 1);
 }
 
+TEST_P(Fusion, MapsOfTheSameElementsShareAKernel) {
+  const Tensor g = input({300, 400}), mean = 0.9 * input({300, 400}) + g;
+  EXPECT_EQ(launches({mean, input({300, 400}) + g * g, input({300, 400}) - mean}), 1);
+  EXPECT_EQ(launches({g + 1, input({300, 400}) + 1}), 2);
+}
+
 TEST_P(Fusion, AttentionIsOneKernel) {
   const Tensor x = input({1, 128, 256});
   const auto heads = [&](unsigned seed) {

@@ -188,6 +188,21 @@ TEST_P(Replay, ACacheIsUpdatedInPlaceUnlessItsOldValueIsNeeded) {
   EXPECT_TRUE(holds(before, {2, 4, 0, 0}));
 }
 
+TEST_P(Replay, CachesAreReadInTheCallThatUpdatesThem) {
+  const Tensor keys = zeros({3, 2}, f32, device()), values = zeros({3, 2}, f32, device());
+  const auto step = jit([&](const Tensor& x, const Tensor& position) {
+    const Tensor place = broadcast_to(position, {1, 2}), before = sum(values, {0});
+    keys.assign(put_along_axis(keys, place, x, 0));
+    values.assign(put_along_axis(values, place, x + before, 0));
+    return sum(keys * values, {1}) + sum(before);
+  });
+  const Tensor x = tensor<float>({1, 2}, {1, 2}, device());
+  EXPECT_TRUE(holds(step(x, 0), {5, 0, 0}));
+  EXPECT_TRUE(holds(step(x, 2), {8, 3, 13}));
+  EXPECT_TRUE(holds(step(x, 0), {29, 9, 19}));
+  EXPECT_TRUE(holds(values, {4, 8, 0, 0, 2, 4}));
+}
+
 TEST_P(Replay, WrappersThatCollideAreRefusedWhereOrderWouldMatter) {
   const ForeignMemory<float> memory(device(), Floats(8));
   const auto every_other = [&](int offset) {

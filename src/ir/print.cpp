@@ -121,7 +121,7 @@ std::string_view name_of(Primitive primitive) {
 
 std::string_view name_of(Pattern pattern) {
   static constexpr std::array names{"map",     "reduce",  "contraction", "attention",
-                                    "ordered", "foreign", "stencil"};
+                                    "ordered", "foreign", "strips",      "stencil"};
   return names.at(static_cast<std::size_t>(pattern));
 }
 
@@ -184,7 +184,7 @@ std::string to_string(const Kernel& kernel) {
                      store.combine == Op::constant ? "" : name_of(store.combine),
                      print(store.value), store.valid.is_true() ? "" : " if " + print(store.valid)));
   }
-  return text + '\n';
+  return text + '\n' + (kernel.feeder.empty() ? "" : "  fed by " + to_string(kernel.feeder[0]));
 }
 
 std::string to_string(const Program& program) {

@@ -169,15 +169,30 @@ void Access::store(const ir::Store& store, const Point& point) const {
 }
 
 void Access::store(const std::vector<ir::Store>& stores, const Point& point) const {
-  Lowering lowering(builder_, expand_, point.lanes, point.valid);
+  store_in_step(stores, {point});
+}
+
+void Access::store_in_step(const std::vector<ir::Store>& stores,
+                           const std::vector<Point>& points) const {
   Exprs parts;
   for (const ir::Store& store : stores) {
     FRIT_ASSERT(store.indices.size() == 1);
     parts.insert(parts.end(), {store.indices[0], store.value, store.valid});
   }
-  parts = bound(parts, point, lowering);
-  for (std::size_t i = 0; i < stores.size(); ++i)
-    lowering.store(stores[i], parts[3 * i], parts[3 * i + 1], parts[3 * i + 2]);
+  std::vector<std::pair<Lowering, Exprs>> lowered;
+  Exprs values;
+  for (const Point& point : points) {
+    Lowering lowering(builder_, expand_, point.lanes, point.valid);
+    Exprs own = bound(parts, point, lowering);
+    for (std::size_t i = 0; points.size() > 1 && i < stores.size(); ++i)
+      values.push_back(lowering(own[3 * i + 1]));
+    lowered.emplace_back(std::move(lowering), std::move(own));
+  }
+  builder_.compute_in_step(values);
+  for (auto& [lowering, own] : lowered) {
+    for (std::size_t i = 0; i < stores.size(); ++i)
+      lowering.store(stores[i], own[3 * i], own[3 * i + 1], own[3 * i + 2]);
+  }
 }
 
 Expr Access::vectorize(const Expr& bound, int lanes) const {

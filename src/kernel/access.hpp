@@ -36,6 +36,8 @@ class Access {
   void store(const ir::Store& store, const Point& point) const;
   /// The stores share the work of lowering what they have in common.
   void store(const std::vector<ir::Store>& stores, const Point& point) const;
+  /// The same at several points, whose operations alternate so that their latencies overlap.
+  void store_in_step(const std::vector<ir::Store>& stores, const std::vector<Point>& points) const;
   /// Vectorises an expression whose axes are already bound. It stays scalar if all lanes agree.
   [[nodiscard]] ir::Expr vectorize(const ir::Expr& bound, int lanes) const;
 
@@ -46,5 +48,7 @@ class Access {
 
 /// Replaces an f32 exp, log, tanh, erf, sin or cos by arithmetic that vectorises.
 ir::Expr expand_math(const ir::Expr& expr);
+/// Replaces each f32 1 + exp(x) within `root` by less arithmetic that gives the same bits.
+ir::Expr expand_logistics(const ir::Expr& root);
 
 }  // namespace frit::kernel

@@ -203,6 +203,22 @@ Expr Builder::let(const Expr& expr) {
   return wide;
 }
 
+void Builder::compute_in_step(const Exprs& exprs) {
+  Exprs order;
+  std::unordered_map<Expr, int, ir::ExprHash> steps_left;
+  ir::visit(exprs, [&](const Expr& expr) { order.push_back(expr); });
+  for (auto expr = order.rbegin(); expr != order.rend(); ++expr) {
+    const int steps = steps_left[*expr] + 1;
+    for (const Expr& arg : (*expr)->args) steps_left[arg] = std::max(steps_left[arg], steps);
+  }
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](const Expr& expr) { return steps_left.at(expr); });
+  ir::Bindings seen;
+  for (const Expr& expr : order) {
+    if (!is_leaf(expr->op)) operand(expr, seen);
+  }
+}
+
 Expr Builder::variable(const Expr& initial) {
   const Expr start = convert(operand(initial), initial->dtype);
   ir::ExprNode node = *fresh(initial->dtype, initial->lanes);

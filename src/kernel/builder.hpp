@@ -16,6 +16,8 @@ class Builder {
 
   /// Computes `expr` here and returns a leaf that stands for it.
   ir::Expr let(const ir::Expr& expr);
+  /// Computes these breadth first, for later statements to reuse.
+  void compute_in_step(const ir::Exprs& exprs);
   ir::Expr variable(const ir::Expr& initial);
   void assign(const ir::Expr& variable, const ir::Expr& value);
 

@@ -32,20 +32,38 @@ Expr polynomial(const Expr& x, std::initializer_list<double> coefficients) {
   return result;
 }
 
+/// exp(x) = series * 2^n, where n + `bias` is in the low bits of `shifted`.
+struct Split {
+  Expr series, shifted;
+};
+constexpr double rounder = 0x1.8p23;  // adding it leaves the nearest integer in the low bits
+constexpr double overflowing = 89;
+
+Split split_exponential(const Expr& x, int bias, double scale) {
+  const Expr shifted = fma(x, real(std::numbers::log2e), real(rounder + bias));
+  const Expr n = shifted - real(rounder + bias);
+  const Expr r = fma(n, real(-ln2_low), fma(n, real(-ln2_high), x));
+  return {polynomial(r, {scale, scale, 0.49999994 * scale, 0.166665211 * scale, 0.041668389 * scale,
+                         0.00836874545 * scale, 0.00138145487 * scale}),
+          shifted};
+}
+
+/// Nothing underflows here, so one power of two will do: half of 2^n, which is always finite.
+Expr one_plus_exponential(const Expr& argument) {
+  constexpr double negligible = -30;
+  const Expr x = minimum(maximum(argument, real(negligible)), real(overflowing));
+  const auto [series, shifted] = split_exponential(x, exponent_bias - 1, 2);
+  return fma(series, bitcast(shift_left(bitcast(shifted, i32), mantissa_bits), f32), real(1));
+}
+
 Expr exponential(const Expr& argument) {
-  // Adding this leaves the nearest integer in the low bits of the sum.
-  const Expr rounder = real(0x1.8p23);
   // Computing a result that underflows is slow on some processors, and masked softmax has many.
   const Expr vanishes = less(argument, real(-104));
-  const Expr x = minimum(select(vanishes, real(0), argument), real(89));
-  const Expr shifted = fma(x, real(std::numbers::log2e), rounder);
-  const Expr n = shifted - rounder;
-  const Expr r = fma(n, real(-ln2_low), fma(n, real(-ln2_high), x));
-  const Expr series =
-      polynomial(r, {1, 1, 0.49999994, 0.166665211, 0.041668389, 0.00836874545, 0.00138145487});
+  const auto [series, shifted] =
+      split_exponential(minimum(select(vanishes, real(0), argument), real(overflowing)), 0, 1);
   // Two factors, so that results beyond the normal range overflow and underflow as they should.
   const Expr exponent =
-      bitcast(shifted, i32) - (bitcast(rounder, i32) - word(int64_t{2} * exponent_bias));
+      bitcast(shifted, i32) - (bitcast(real(rounder), i32) - word(int64_t{2} * exponent_bias));
   const Expr half = shift_right(exponent, 1);
   const auto power = [](const Expr& biased) {
     return bitcast(shift_left(biased, mantissa_bits), f32);
@@ -98,6 +116,16 @@ Expr sine(const Expr& x, double turns) {
 }
 
 }  // namespace
+
+Expr expand_logistics(const Expr& root) {
+  return ir::rewrite(root, [](const Expr& expr) {
+    for (int i = 0; expr->op == Op::add && i < 2; ++i) {
+      if (expr->args[i] == real(1) && expr->args[1 - i]->op == Op::exp)
+        return one_plus_exponential(expr->args[1 - i]->args[0]);
+    }
+    return expr;
+  });
+}
 
 Expr expand_math(const Expr& expr) {
   if (expr->dtype != f32 || !is_unary(expr->op)) return expr;

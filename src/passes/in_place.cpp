@@ -61,7 +61,7 @@ void rename(ir::Program& program, const Uses& uses, int from, int to) {
   }
 }
 
-/// Makes a temporary that is copied and then never read again one buffer with its copy.
+/// Makes a temporary one buffer with its copy, unless it is read after that has changed.
 void elide_copies(ir::Program& program, Uses& uses, const std::vector<int>& replaced) {
   for (int k = 0; k < count(program.kernels); ++k) {
     const int from = copied_buffer(program.kernels[k], program.buffers);
@@ -70,7 +70,8 @@ void elide_copies(ir::Program& program, Uses& uses, const std::vector<int>& repl
     const ir::Buffer& source = program.buffers[from];
     ir::Buffer& target = program.buffers[to];
     const bool target_is_bound = target.fixed || target.role == Role::output;
-    if (source.role != Role::temporary || uses.last_reader(from) != k ||
+    const bool stays = uses.writers[to].back() == k && target.aliased && !source.fixed;
+    if (source.role != Role::temporary || (uses.last_reader(from) != k && !stays) ||
         uses.writers[from].back() > k || uses.writers[to].front() != k ||
         (target.aliased && replaced[to] < 0) ||
         (source.fixed && target_is_bound && source.strides != target.strides)) {
@@ -80,10 +81,11 @@ void elide_copies(ir::Program& program, Uses& uses, const std::vector<int>& repl
     target.fixed = target.fixed || source.fixed;
     rename(program, uses, from, to);
     program.kernels[k].stores.clear();
-    uses.readers[from].pop_back();
+    std::erase(uses.readers[from], k);
     uses.writers[to].erase(uses.writers[to].begin());
     uses.readers[to].insert(uses.readers[to].begin(), uses.readers[from].begin(),
                             uses.readers[from].end());
+    std::ranges::sort(uses.readers[to]);
     uses.writers[to].insert(uses.writers[to].begin(), uses.writers[from].begin(),
                             uses.writers[from].end());
   }

@@ -26,6 +26,9 @@ void update_in_place(ir::Program& program, const ir::Layouts& layouts);
 /// Marks the inputs and outputs that are images.
 void mark_images(ir::Program& program, const ir::Layouts& layouts);
 
+/// Makes one map of those that do not wait for each other, and are tiny or read the same elements.
+void merge_maps(ir::Program& program);
+
 /// Moves a constant factor per output channel, as batch norm leaves, into the weights.
 void fold_scales(ir::Program& program);
 

@@ -29,6 +29,7 @@ int64_t count_flops(const ir::Kernel& kernel) {
                  ? outer * inner
                  : outer;
   });
+  for (const ir::Kernel& feeder : kernel.feeder) flops += static_cast<double>(count_flops(feeder));
   if (const auto& attention = kernel.attention) {
     const ir::Exprs scores = ir::collect({attention->query, attention->key}, ir::Op::axis);
     flops += 2 * outer * inner + 2 * static_cast<double>(volume(scores));

@@ -12,10 +12,11 @@ using ir::Op;
 Context::Context(const ir::LocalKernel& local, const Target& target)
     : target(target),
       buffers(local.buffers),
-      kernel(flatten_accesses(local.kernel, local.buffers)),
+      kernel(flatten_accesses(local.kernel, local.buffers).transformed(expand_logistics)),
       builder(local.buffers, local.kernel.writes(), false),
       access(builder, expand_math),
-      lanes(lane_count(local.kernel, target)) {}
+      lanes(lane_count(local.kernel, target)),
+      cores(target.cores) {}
 
 void Context::for_vectors(const Expr& begin, const Expr& end,
                           const std::function<void(const Expr&, const Expr&)>& body) {
@@ -25,20 +26,28 @@ void Context::for_vectors(const Expr& begin, const Expr& end,
   builder.branch(less(0, rest), [&] { body(end - rest, less(lane(), rest)); });
 }
 
+void Context::for_tasks(const Expr& tasks, const Builder::Body& body) {
+  if (given.empty()) return body(builder.block_index(tasks));
+  builder.loop(0, tasks, body, 1, 1);
+}
+
 void Context::for_share(const Expr& items, int64_t cycles, const Builder::Body& body) {
   // A task should outlast the microsecond that handing it to another core takes.
   constexpr int64_t shortest_task = 4000;
   constexpr int64_t tasks_per_core = 8;
   const int64_t fewest = ceil_div(shortest_task, std::max<int64_t>(cycles, 1));
-  const int64_t most_tasks = target.cores == 1 ? 1 : tasks_per_core * target.cores;
+  const int64_t most_tasks = cores == 1 ? 1 : tasks_per_core * cores;
   Expr tasks = maximum(minimum(items / fewest, most_tasks), 1);
-  if (tasks.known() && tasks->low > target.cores) tasks = tasks / target.cores * target.cores;
-  const Expr task = builder.block_index(tasks);
-  builder.loop(task * items / tasks, minimum((task + 1) * items / tasks, items), body, 1, 1);
+  if (tasks.known() && tasks->low > cores) tasks = tasks / cores * cores;
+  for_tasks(tasks, [&](const Expr& task) {
+    builder.loop(task * items / tasks, minimum((task + 1) * items / tasks, items), body, 1, 1);
+  });
 }
 
 ir::Bindings Context::bind_position(const Exprs& axes, const Expr& position) {
-  return ir::bind(axes, ir::unflatten(position, ir::extents_of(axes)));
+  ir::Bindings bindings = ir::bind(axes, ir::unflatten(position, ir::extents_of(axes)));
+  bindings.insert(given.begin(), given.end());
+  return bindings;
 }
 
 Expr Context::across_lanes(Op op, Expr vector) {
@@ -80,6 +89,15 @@ int64_t cycle_estimate(const Exprs& exprs) {
       cycles += is_transcendental(expr->op) ? slow_operation : 1;
   });
   return cycles;
+}
+
+bool has_long_chains(const std::vector<ir::Store>& stores) {
+  constexpr int64_t shortest = 14;
+  constexpr int64_t longest = 80;  // beyond it, more copies cost too much compile time
+  Exprs values;
+  for (const ir::Store& store : stores) values.push_back(store.value);
+  const int64_t cycles = cycle_estimate(values);
+  return cycles >= shortest && cycles <= longest;
 }
 
 bool is_contiguous(const Exprs& exprs, const Expr& axis) {

@@ -1,6 +1,7 @@
 // A task takes a block of rows and a run of column panels. The right operand comes packed in
-// panels. The left one is read in place if it is a plain matrix; otherwise the task first gathers
-// its rows into scratch memory, which is where padding, windows and fused prologues are applied.
+// panels. The left one is read in place if its rows all have one pattern of offsets, as a matrix or
+// a window does; otherwise the task first gathers its rows into scratch memory, which is where
+// fused prologues are applied.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -46,8 +47,7 @@ class ContractionSkeleton {
     inner_ = operand.inner;
     depth_ = ir::product(ir::extents_of(inner_));
     staged_ = left_->op != Op::load || !left_->args[0].is_true() ||
-              context.buffers[left_->id].dtype != dtype_ || inner_.size() != 1 ||
-              !ir::stride_of(left_->args[1], inner_[0]);
+              context.buffers[left_->id].dtype != dtype_ || !split_left_offset();
     choose_blocks();
   }
 
@@ -55,14 +55,20 @@ class ContractionSkeleton {
     const Expr row_blocks = ir::ceil_div(rows_, block_rows_);
     const Expr runs = ir::ceil_div(panels_, block_panels_);
     const Expr batches = ir::product(ir::extents_of(batch_));
-    const Exprs digits = ir::unflatten(builder_.block_index(batches * row_blocks * runs),
-                                       {batches, row_blocks, runs});
+    context_.for_tasks(batches * row_blocks * runs, [&](const Expr& task) {
+      emit_task(ir::unflatten(task, {batches, row_blocks, runs}));
+    });
+  }
+
+ private:
+  void emit_task(const Exprs& digits) {
     outer_ = context_.bind_position(batch_, digits[0]);
     first_row_ = builder_.let(digits[1] * block_rows_);
     const Expr rows = builder_.let(minimum(rows_ - first_row_, block_rows_));
     sums_ = allocate_panel(context_, dtype_, depth_->high > block_depth_ ? block_rows_ : tile_.rows,
                            width_);
     if (staged_) stage_left(rows);
+    if (run_ > 0) list_runs();
     builder_.loop(
         digits[2] * block_panels_, minimum((digits[2] + 1) * block_panels_, panels_),
         [&](const Expr& panel) {
@@ -83,7 +89,40 @@ class ContractionSkeleton {
         1, 1);
   }
 
- private:
+  /// Whether the left operand's offset is that of its row plus that of its depth.
+  bool split_left_offset() {
+    const Expr& offset = left_->args[1];
+    row_start_ = ir::substitute(offset, ir::bind(inner_, Exprs(inner_.size(), 0)));
+    along_depth_ = offset - row_start_;
+    if (inner_.empty() || (offset->uses & ir::uses_load) != 0 ||
+        (along_depth_->uses & ir::uses_axes & ~ir::axis_mask(inner_)) != 0)
+      return false;
+    const std::optional<Expr> stride = ir::stride_of(along_depth_, inner_.back());
+    const bool is_even = stride && (((*stride)->uses & ir::uses_axes) == 0);
+    step_ = is_even ? *stride : 0;
+    if (is_even && inner_.size() == 1) return true;
+    if (kernel_.config.contains("staged")) return false;
+    constexpr int64_t longest_run = 128;
+    run_ = is_even ? longest_run : 1;
+    while (inner_.back()->extent->divisor % run_ != 0) --run_;
+    return true;
+  }
+
+  /// Notes where each run of the left operand's depth starts.
+  void list_runs() {
+    const Expr runs = depth_ / run_;
+    run_starts_ = builder_.allocate(ir::Space::shared, i64, std::max<int64_t>(runs->high, 1));
+    builder_.share_loads(run_starts_);
+    Exprs axes = inner_;
+    axes.back() = ir::axis(inner_.back()->id, inner_.back()->extent / run_);
+    const Expr start = ir::substitute(along_depth_, {{inner_.back(), axes.back() * run_}});
+    const Expr number = ir::flatten(axes, ir::extents_of(axes));
+    if (axes.back().known()) axes.pop_back();
+    builder_.loops(axes, {}, [&](const Bindings& at) {
+      builder_.store(run_starts_, ir::substitute(number, at), ir::substitute(start, at));
+    });
+  }
+
   /// The cycles of the slowest core, with a multiply-add as one cycle.
   [[nodiscard]] double estimate(int64_t block_rows, int64_t block_panels) const {
     constexpr double far_bytes_per_cycle = 48;  // beyond the L2 cache, mostly behind prefetching
@@ -95,7 +134,7 @@ class ContractionSkeleton {
     const double tasks = real(ir::product(ir::extents_of(batch_))->high) *
                          real(ceil_div(rows_->high, block_rows)) *
                          real(ceil_div(panels_->high, block_panels));
-    const double turns = std::ceil(tasks / target.cores);
+    const double turns = std::ceil(tasks / context_.cores);
     const double near = real(target.cache_bytes) / 2;
     const double left = real(block_rows * bytes_) * depth;
     const double right = real(block_panels * width_ * bytes_) * depth;
@@ -106,7 +145,7 @@ class ContractionSkeleton {
     if (staged_)
       task += 2 * real(block_rows) * depth /
               real(std::min<int64_t>(context_.lanes, inner_.back()->extent->high));
-    return (turns + (target.cores > 1 ? imbalance : 0)) * task;
+    return (turns + (context_.cores > 1 ? imbalance : 0)) * task;
   }
 
   void choose_blocks() {
@@ -114,7 +153,7 @@ class ContractionSkeleton {
     const std::array<int64_t, 3> depths{width_ * bytes_ <= cache_line ? 320 : 512, 128, 1024};
     const int64_t deepest = depths.at(variant_of(kernel_) / tile_variants % depths.size());
     const int64_t depth = std::max<int64_t>(depth_->high, 1);
-    block_depth_ = ceil_div(depth, ceil_div(depth, deepest));
+    block_depth_ = round_up(ceil_div(depth, ceil_div(depth, deepest)), std::max<int64_t>(run_, 1));
     constexpr int64_t most_tiles = 96;
     constexpr int64_t most_runs = 256;
     const int64_t scratch_tiles =
@@ -125,8 +164,7 @@ class ContractionSkeleton {
                                     rows_.known() ? most_tiles : most_tiles / 4});
     double least = std::numeric_limits<double>::max();
     for (int64_t height = 1; height <= tiles; ++height) {
-      for (int64_t runs = rows_.known() ? 1
-                                        : std::min<int64_t>(panels_->high, context_.target.cores);
+      for (int64_t runs = rows_.known() ? 1 : std::min<int64_t>(panels_->high, context_.cores);
            runs <= std::min(panels_->high, most_runs); ++runs) {
         const double cycles = estimate(height * tile_.rows, ceil_div(panels_->high, runs));
         if (cycles >= least) continue;
@@ -163,13 +201,17 @@ class ContractionSkeleton {
         1, 1);
   }
 
-  [[nodiscard]] Expr left_element(const Expr& row, const Expr& position) const {
+  Expr left_element(const Expr& row, const Expr& position) {
     // With a size that varies, the last tile repeats the last row.
     const Expr inside = rows_.known() ? first_row_ + row : minimum(first_row_ + row, rows_ - 1);
     if (staged_) return builder_.load(staging_.memory, staging_.at(inside - first_row_, position));
     Bindings bindings = outer_;
-    bindings.merge(ir::bind({row_, inner_[0]}, {inside, position}));
-    return builder_.load(left_->id, ir::substitute(left_->args[1], bindings));
+    bindings.merge(ir::bind({row_}, {inside}));
+    const Expr start = ir::substitute(row_start_, bindings);
+    if (run_ == 0) return builder_.load(left_->id, start + position * step_);
+    return builder_.load(left_->id, builder_.let(start) +
+                                        builder_.load(run_starts_, position / run_) +
+                                        position % run_ * step_);
   }
 
   void multiply(const Expr& panel, const Expr& begin, const Expr& row, int height) {
@@ -182,11 +224,14 @@ class ContractionSkeleton {
     TileProduct product;
     product.shape = {height, tile_.vectors};
     product.begin = begin;
+    product.run = run_;
     product.end = minimum(begin + block_depth_, depth_);
     product.left = [&](int r, const Expr& position) { return left_element(row + r, position); };
     product.right = [&](const Expr& position, int column) {
       return builder_.load(packed, start + position * width_ + column, context_.lanes);
     };
+    // The compiler must see that the starts of the rows do not change in the loop.
+    for (int r = 0; run_ > 0 && r < height; ++r) left_element(row + r, begin);
     product.result = sums;
     product.accumulates = less(0, begin);
     // While the tiles of this block run, they fetch the next block between them.
@@ -209,35 +254,50 @@ class ContractionSkeleton {
   void finish(const Expr& panel, const Expr& row, int height, const Panel& sums) {
     const int lanes = context_.lanes;
     const Expr& columns = column_->extent;
-    builder_.loop(
-        0, rows_.known() ? height : minimum(rows_ - first_row_ - row, height),
-        [&](const Expr& r) {
-          for (int v = 0; v < tile_.vectors; ++v) {
-            const Expr first = panel * width_ + v * lanes;
-            const Expr valid = less(first + context_.lane(), columns);
-            const auto store = [&](const Expr& mask) {
-              Point point{outer_, lanes, mask};
-              point.bindings.merge(
-                  ir::bind({row_, column_}, {first_row_ + row + r, first + context_.lane()}));
-              point.bindings[kernel_.reductions[0].result] =
-                  builder_.let(builder_.load(sums.memory, sums.at(r, v * lanes), lanes));
-              context_.access.store(kernel_.stores, point);
-            };
-            // Masks cost nothing with AVX-512; elsewhere only the last vector should pay for them.
-            const bool is_last =
-                !columns.known() || (columns->low - 1) / lanes % tile_.vectors == v;
-            if (columns->divisor % lanes == 0 || !is_last) {
-              builder_.branch(less(first, columns), [&] { store(ir::truth(true)); });
-            } else if (context_.target.vector_bytes == cache_line) {
-              builder_.branch(less(first, columns), [&] { store(valid); });
-            } else {
-              builder_.branch(
-                  less_equal(first + lanes, columns), [&] { store(ir::truth(true)); },
-                  [&] { store(valid); });
-            }
-          }
-        },
-        1, 1);
+    const auto point_at = [&](const Expr& r, int v, const Expr& mask) {
+      Point point{outer_, lanes, mask};
+      point.bindings.merge(ir::bind(
+          {row_, column_}, {first_row_ + row + r, panel * width_ + v * lanes + context_.lane()}));
+      point.bindings[kernel_.reductions[0].result] =
+          builder_.let(builder_.load(sums.memory, sums.at(r, v * lanes), lanes));
+      return point;
+    };
+    const auto finish_vectors = [&](const Expr& r) {
+      for (int v = 0; v < tile_.vectors; ++v) {
+        const Expr first = panel * width_ + v * lanes;
+        const Expr valid = less(first + context_.lane(), columns);
+        const auto store = [&](const Expr& mask) {
+          context_.access.store(kernel_.stores, point_at(r, v, mask));
+        };
+        // Masks cost nothing with AVX-512; elsewhere only the last vector should pay for them.
+        const bool is_last = !columns.known() || (columns->low - 1) / lanes % tile_.vectors == v;
+        if (columns->divisor % lanes == 0 || !is_last) {
+          builder_.branch(less(first, columns), [&] { store(ir::truth(true)); });
+        } else if (context_.target.vector_bytes == cache_line) {
+          builder_.branch(less(first, columns), [&] { store(valid); });
+        } else {
+          builder_.branch(
+              less_equal(first + lanes, columns), [&] { store(ir::truth(true)); },
+              [&] { store(valid); });
+        }
+      }
+    };
+    const auto finish_rows = [&] {
+      builder_.loop(0, rows_.known() ? height : minimum(rows_ - first_row_ - row, height),
+                    finish_vectors, 1, 1);
+    };
+    if (!rows_.known() || !has_long_chains(kernel_.stores)) return finish_rows();
+    int group = std::max(1, chains_at_once / tile_.vectors);
+    while (height % group != 0) --group;
+    const auto finish_group = [&](const Expr& r) {
+      std::vector<Point> points;
+      for (int i = 0; i < group * tile_.vectors; ++i)
+        points.push_back(point_at(r + i / tile_.vectors, i % tile_.vectors, ir::truth(true)));
+      context_.access.store_in_step(kernel_.stores, points);
+    };
+    builder_.branch(
+        less_equal((panel + 1) * width_, columns),
+        [&] { builder_.loop(0, height, finish_group, group, 1); }, finish_rows);
   }
 
   Context& context_;
@@ -253,6 +313,10 @@ class ContractionSkeleton {
   Expr left_;  ///< over inner_, which merges what it can of the kernel's inner axes
   Exprs inner_;
   bool staged_ = false;
+  Expr row_start_, along_depth_;  ///< the parts of its offset, unless it is staged
+  Expr step_;                     ///< from one element of a row to the next
+  int64_t run_ = 0;               ///< the elements for which that holds, or 0 for all
+  int run_starts_ = 0;
   int64_t block_rows_ = 1, block_panels_ = 1, block_depth_ = 1;
   Bindings outer_;
   Expr first_row_;
@@ -260,50 +324,6 @@ class ContractionSkeleton {
 };
 
 }  // namespace
-
-void prepare_contraction(ir::Program& program, std::vector<ir::Kernel>& kernels, ir::Kernel kernel,
-                         const Target& target) {
-  const ir::ContractionAxes axes = ir::contraction_axes(kernel);
-  ir::Kernel plain = kernel;
-  plain.pattern = ir::Pattern::reduce;
-  // A staged row must fit in scratch memory.
-  constexpr int64_t deepest = int64_t{1} << 20;
-  if (axes.columns.empty() || ir::product(ir::extents_of(kernel.inner))->high > deepest)
-    return kernels.push_back(std::move(plain));
-  const Expr row = merge_axes(kernel, axes.rows);
-  const Expr column = merge_axes(kernel, axes.columns);
-  if (kernel.pattern != ir::Pattern::contraction) return kernels.push_back(std::move(plain));
-  kernel.outer = axes.batch;
-  if (!row.known()) kernel.outer.push_back(row);
-  kernel.outer.push_back(column);
-
-  const DType dtype = kernel.left()->dtype;
-  const int lanes = lane_count(kernel, target);
-  const TileShape tile = choose_tile(ir::extents_of({row})[0], column->extent->high, lanes, target,
-                                     variant_of(kernel) % tile_variants);
-  const int64_t width = int64_t{tile.vectors} * lanes;
-  const Expr panel = ir::axis(kernel.free_axis(), ir::ceil_div(column->extent, width));
-  const Expr within = ir::axis(kernel.free_axis() + 1, width);
-  const Expr inside = less(panel * width + within, column->extent);
-  const Expr element = select(
-      inside,
-      ir::guard_loads(ir::substitute(kernel.right(), {{column, panel * width + within}}), inside),
-      ir::number(dtype, 0));
-  Exprs layout = axes.batch;
-  std::erase_if(layout, [&](const Expr& axis) { return !ir::depends_on(element, axis); });
-  layout.push_back(panel);
-  layout.insert(layout.end(), kernel.inner.begin(), kernel.inner.end());
-  layout.push_back(within);
-  const int packed = ir::materialize(program, kernels, layout, element, dtype);
-  kernels.back().origins = kernel.origins;
-  layout[layout.size() - kernel.inner.size() - 2] = column / width;
-  layout.back() = column % width;
-  kernel.reductions[0].body = kernel.left() * ir::load(packed, dtype, layout);
-  kernel.config.insert({{"has_rows", row.known() ? 0 : 1},
-                        {"tile_rows", tile.rows},
-                        {"tile_vectors", tile.vectors}});
-  kernels.push_back(std::move(kernel));
-}
 
 void contraction_skeleton(Context& context) { ContractionSkeleton(context).emit(); }
 

@@ -13,8 +13,7 @@ using ir::Pattern;
 void prepare_kernel(ir::Program& program, std::vector<ir::Kernel>& kernels,
                     const ir::Kernel& kernel, const Target& target) {
   if (kernel.pattern == Pattern::contraction) {
-    if (!prepare_winograd(program, kernels, kernel, target))
-      prepare_contraction(program, kernels, kernel, target);
+    prepare_contraction(program, kernels, kernel, target);
   } else if (kernel.pattern == Pattern::stencil) {
     prepare_stencil(program, kernels, kernel, target);
   } else if (kernel.pattern != Pattern::attention) {
@@ -43,26 +42,52 @@ void prepare(ir::Program& program, const Target& target) {
   constexpr int64_t results_per_core = 32;
   constexpr int64_t shortest_part = 4096;
   constexpr int64_t longest_part = 16384;  // bounds the rounding error of a sum
+  split_deep_contractions(program, target);
   std::vector<ir::Kernel> kernels;
-  for (const ir::Kernel& kernel : std::exchange(program.kernels, {}))
-    prepare_kernel(program, kernels, kernel, target);
+  std::vector<int> users(program.buffers.size());
+  for (const ir::Kernel& kernel : program.kernels) {
+    for (const auto& list : {kernel.reads(), kernel.writes()}) {
+      for (const int buffer : list) ++users[buffer];
+    }
+  }
+  const std::vector<ir::Kernel> given = std::exchange(program.kernels, {});
+  for (int k = 0; k < count(given); ++k) {
+    const ir::Kernel& kernel = given[k];
+    if (kernel.pattern == Pattern::contraction &&
+        prepare_winograd(program, kernels, kernel, target))
+      continue;
+    int next = k + 1;
+    // What is computed from constants alone can come first.
+    while (kernel.pattern == Pattern::contraction && next < count(given) &&
+           program.buffers[given[next].stores[0].buffer].constant)
+      kernels.push_back(given[next++]);
+    const bool is_pair = next < count(given) && users[kernel.stores[0].buffer] == 2;
+    if (is_pair && prepare_strips(program, kernels, kernel, given[next], target)) {
+      k = next;
+    } else {
+      prepare_kernel(program, kernels, kernel, target);
+      k = next - 1;
+    }
+  }
   program.kernels = std::move(kernels);
   passes::split_long_reductions(program, results_per_core * target.cores, shortest_part,
                                 longest_part);
 }
 
+void emit_kernel(Context& context, const ir::Kernel& kernel) {
+  context.kernel = kernel;
+  if (kernel.pattern == Pattern::contraction) return contraction_skeleton(context);
+  if (kernel.pattern == Pattern::attention) return attention_skeleton(context);
+  if (kernel.pattern == Pattern::stencil) return stencil_skeleton(context);
+  if (kernel.pattern == Pattern::strips) return strips_skeleton(context);
+  context.kernel = simplify_axes(context.kernel);
+  if (suits_columns(context)) return column_skeleton(context);
+  (suits_rows(context) ? row_skeleton : map_skeleton)(context);
+}
+
 ir::Function lower(const ir::LocalKernel& kernel, const Target& target) {
   Context context(kernel, target);
-  if (context.kernel.pattern == Pattern::contraction) {
-    contraction_skeleton(context);
-  } else if (context.kernel.pattern == Pattern::attention) {
-    attention_skeleton(context);
-  } else if (context.kernel.pattern == Pattern::stencil) {
-    stencil_skeleton(context);
-  } else {
-    context.kernel = simplify_axes(context.kernel);
-    (suits_rows(context) ? row_skeleton : map_skeleton)(context);
-  }
+  emit_kernel(context, context.kernel);
   return context.builder.finish("");
 }
 

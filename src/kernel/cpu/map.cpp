@@ -51,8 +51,7 @@ class MapSkeleton {
     // Few rows leave cores idle, so long ones are cut. The last piece takes what remains.
     constexpr int64_t piece_cycles = 2048;
     const int64_t piece = step * ceil_div(piece_cycles, cycles);
-    const Expr pieces =
-        rows->low >= int64_t{4} * context_.target.cores ? 1 : maximum(length / piece, 1);
+    const Expr pieces = rows->low >= int64_t{4} * context_.cores ? 1 : maximum(length / piece, 1);
     const int64_t vectors =
         pieces.known() == 1 ? std::min(plenty, ceil_div(length->high, step)) : piece / step;
     context_.for_share(rows * pieces, cycles * vectors, [&](const Expr& item) {
@@ -231,6 +230,16 @@ class MapSkeleton {
   void compute(std::vector<Point>& points) {
     if (kernel_.pattern == ir::Pattern::ordered) return run_in_order(points.at(0));
     for (const ir::Reduction& reduction : kernel_.reductions) reduce(reduction, points);
+    if (points.size() > 1 && has_long_chains(kernel_.stores) &&
+        std::none_of(kernel_.stores.begin(), kernel_.stores.end(),
+                     [&](const ir::Store& store) { return kernel_.spans_inner(store); })) {
+      for (int first = 0; first < count(points); first += chains_at_once) {
+        context_.access.store_in_step(
+            kernel_.stores, {points.begin() + first,
+                             points.begin() + std::min(count(points), first + chains_at_once)});
+      }
+      return;
+    }
     store(points, {}, false);
     if (std::none_of(kernel_.stores.begin(), kernel_.stores.end(),
                      [&](const ir::Store& store) { return kernel_.spans_inner(store); }))

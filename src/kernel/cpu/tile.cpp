@@ -90,20 +90,29 @@ void multiply_tile(Context& context, const TileProduct& product) {
     sums.push_back(builder.variable(ir::splat(ir::number(dtype, 0), lanes)));
     places.push_back(result.at(i / vectors, i % vectors * lanes));
   }
-  builder.loop(
-      product.begin, product.end,
-      [&](const Expr& position) {
-        if (product.each_step) product.each_step(position);
-        Exprs right;
-        for (int v = 0; v < vectors; ++v)
-          right.push_back(builder.let(product.right(position, v * lanes)));
-        for (int r = 0; r < rows; ++r) {
-          const Expr left = builder.let(ir::splat(product.left(r, position), lanes));
-          for (int v = 0; v < vectors; ++v)
-            builder.assign(sums[r * vectors + v], fma(left, right[v], sums[r * vectors + v]));
-        }
-      },
-      1, context.target.vector_bytes == 32 ? 2 : 1);
+  const auto step = [&](const Expr& position) {
+    if (product.each_step) product.each_step(position);
+    Exprs right;
+    for (int v = 0; v < vectors; ++v)
+      right.push_back(builder.let(product.right(position, v * lanes)));
+    for (int r = 0; r < rows; ++r) {
+      const Expr left = builder.let(ir::splat(product.left(r, position), lanes));
+      for (int v = 0; v < vectors; ++v)
+        builder.assign(sums[r * vectors + v], fma(left, right[v], sums[r * vectors + v]));
+    }
+  };
+  constexpr int longest_unrolled = 7;
+  const int unroll = context.target.vector_bytes == 32 ? 2 : 1;
+  const auto run = [&](const Expr& first) {
+    builder.loop(
+        0, product.run, [&](const Expr& within) { step(first + within); }, 1,
+        product.run <= longest_unrolled ? longest_unrolled : unroll);
+  };
+  if (product.run == 0) {
+    builder.loop(product.begin, product.end, step, 1, unroll);
+  } else {
+    builder.loop(product.begin, product.end, run, product.run, 1);
+  }
   // Adding the earlier blocks' sum last keeps the rounding error of a long sum small.
   builder.branch(product.accumulates, [&] {
     for (int i = 0; i < count(sums); ++i)

@@ -40,6 +40,7 @@ struct TileProduct {
   std::function<ir::Expr(const ir::Expr& position, int column)> right;  ///< a vector
   Panel result;
   ir::Expr accumulates = ir::truth(false);  ///< whether it adds to what `result` holds
+  int64_t run = 0;                          ///< if not 0, positions are taken in loops of this many
   Builder::Body each_step;                  ///< optional, for prefetching
 };
 void multiply_tile(Context& context, const TileProduct& product);
