@@ -1,8 +1,7 @@
-add_executable(camera camera/camera.cpp)
-target_link_libraries(camera PRIVATE frit::frit)
-
-add_executable(amd_dispatch amd_dispatch/amd_dispatch.cpp)
-target_link_libraries(amd_dispatch PRIVATE frit::frit)
+foreach(name amd_dispatch camera digits gpt2)
+  add_executable(${name} ${name}/${name}.cpp)
+  target_link_libraries(${name} PRIVATE frit::frit)
+endforeach()
 
 # The application calls OpenCL itself, so it links the loader. frit does not.
 find_package(OpenCL REQUIRED)
