@@ -106,7 +106,11 @@ void print_benchmark(const Benchmark& benchmark, const std::optional<tools::Roof
 }  // namespace
 
 int inspect(const Arguments& arguments) {
-  const Model model = load_model(arguments, model_options(arguments));
+  ModelOptions options = model_options(arguments);
+  // A plan for any processor loads on the interpreter.
+  if (!arguments.target.empty() && tools::is_plan(arguments.operands[0]))
+    options.device = Device("reference");
+  const Model model = load_model(arguments, options);
   const tools::Inspection inspection = tools::inspect(model, load_inputs(arguments, model, true),
                                                       arguments.target, arguments.assembly);
   if (arguments.source || arguments.assembly) {

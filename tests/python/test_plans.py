@@ -55,6 +55,7 @@ def test_a_plan_for_an_absent_device_is_refused_and_can_be_compiled_again(tmp_pa
         assert "no C compiler" in built.stderr and not os.environ.get("CI")
         return
     assert f"is for {other}" in refusal("run", plan, "--device", "cpu")
+    assert f"for {other}" in frit("inspect", plan, "--target", other, "--device", "cpu").stdout
     frit("compile", plan, "--device", "cpu", "-o", plan)
     frit("check", plan, "--device", "cpu")
 

@@ -177,28 +177,35 @@ class ContractionSkeleton {
 
   void stage_left(const Expr& rows) {
     staging_ = allocate_panel(context_, dtype_, block_rows_, depth_->high);
-    builder_.loop(
-        0, rows,
-        [&](const Expr& row) {
-          Bindings bindings = outer_;
-          if (!row_.known()) bindings[row_] = first_row_ + row;
-          builder_.loops({inner_.begin(), inner_.end() - 1}, bindings,
-                         [&](const Bindings& segment) {
-                           context_.for_vectors(
-                               0, inner_.back()->extent, [&](const Expr& first, const Expr& valid) {
-                                 Point point{segment, context_.lanes, valid};
-                                 point.bindings[inner_.back()] = first;
-                                 const Expr position = ir::substitute(
-                                     ir::flatten(inner_, ir::extents_of(inner_)), point.bindings);
-                                 point.bindings[inner_.back()] = first + context_.lane();
-                                 // Lanes past the end of a segment land where the next segment is
-                                 // written later.
-                                 builder_.store(staging_.memory, staging_.at(row, position),
-                                                context_.access.value(left_, point));
-                               });
-                         });
-        },
-        1, 1);
+    const auto copy_segment = [&](const Expr& row, const Bindings& segment) {
+      context_.for_vectors(0, inner_.back()->extent, [&](const Expr& first, const Expr& valid) {
+        Point point{segment, context_.lanes, valid};
+        point.bindings[inner_.back()] = first;
+        const Expr position =
+            ir::substitute(ir::flatten(inner_, ir::extents_of(inner_)), point.bindings);
+        point.bindings[inner_.back()] = first + context_.lane();
+        // Lanes past the end of a segment land where the next segment is written later.
+        builder_.store(staging_.memory, staging_.at(row, position),
+                       context_.access.value(left_, point));
+      });
+    };
+    // Written out, segments that are shorter than a vector share their masks.
+    constexpr int64_t most_unrolled = 24;
+    const Exprs axes(inner_.begin(), inner_.end() - 1);
+    const int64_t segments = ir::product(ir::extents_of(axes)).known().value_or(most_unrolled + 1);
+    const bool unrolls = segments <= most_unrolled && inner_.back()->extent->high <= context_.lanes;
+    const auto copy_row = [&](const Expr& row) {
+      Bindings bindings = outer_;
+      if (!row_.known()) bindings[row_] = first_row_ + row;
+      if (!unrolls)
+        return builder_.loops(axes, bindings, [&](const Bindings& at) { copy_segment(row, at); });
+      for (int64_t segment = 0; segment < segments; ++segment) {
+        Bindings at = context_.bind_position(axes, segment);
+        at.insert(bindings.begin(), bindings.end());
+        copy_segment(row, at);
+      }
+    };
+    builder_.loop(0, rows, copy_row, 1, 1);
   }
 
   Expr left_element(const Expr& row, const Expr& position) {
