@@ -104,6 +104,20 @@ Grid grid_of(const Header& header, const Words& words) {
   return grid;
 }
 
+/// Whether the projection file beside a raster, in well-known text or ArcInfo's form, says that its
+/// coordinates are degrees or feet.
+bool has_other_units(std::filesystem::path path) {
+  std::error_code ignored;
+  if (!exists(path.replace_extension(".prj"), ignored) &&
+      !exists(path.replace_extension(".PRJ"), ignored))
+    return false;
+  const std::string text = normalized(read_text(path));
+  const auto has = [&](std::string_view words) { return text.find(words) != std::string::npos; };
+  const bool is_projected = has("projcs[") || has("projcrs[");
+  return (!is_projected && (has("geogcs[") || has("geogcrs[") || has("projection-geographic"))) ||
+         has("foot") || has("\nunits-feet");
+}
+
 }  // namespace
 
 Raster read_esri(const std::filesystem::path& path) {
@@ -114,7 +128,7 @@ Raster read_esri(const std::filesystem::path& path) {
   constexpr double usual_no_data = -9999;
   const double no_data =
       header.contains("nodata-value") ? header.at("nodata-value") : usual_no_data;
-  Raster raster{grid.cells, {}, grid, true};
+  Raster raster{grid.cells, {}, has_other_units(path) ? std::nullopt : std::optional(grid), true};
   while (!words.word().empty()) {
     const double value = words.take_number();
     // Writers round the marker to f32 in the header, in the cells or in neither.

@@ -107,6 +107,17 @@ def test_an_esri_raster_gives_the_grid_and_the_bed(tmp_path, text, ground):
     assert result["h"][-1] == pytest.approx(np.maximum(2.5 - BED, 0))
 
 
+def test_a_raster_in_degrees_or_feet_leaves_the_size_to_the_scenario(tmp_path):
+    degrees = 'GEOGCS["GCS_WGS_1984",UNIT["Degree",0.0174532925199433]]'
+    projection = tmp_path / "ground.prj"
+    projection.write_text(f'PROJCS["UTM_32N",{degrees},UNIT["Meter",1.0]]')
+    assert solve(basin(tmp_path))["x"][0] == 105
+    for text in (degrees, f'PROJCS["Plane",{degrees},UNIT["Foot_US",0.3048]]'):
+        projection.write_text(text)
+        assert "size" in refused(basin(tmp_path))
+        assert solve(basin(tmp_path, BASIN + "grid = { size = [8, 6] }"))["x"][0] == 1
+
+
 def test_netcdf_is_read_packed_transposed_and_from_the_north(tmp_path):
     with netCDF4.Dataset(tmp_path / "ground.nc", "w") as file:
         for name, values in (("x", [105, 115, 125, 135]), ("y", [225, 215, 205])):
