@@ -133,6 +133,10 @@ bf16 = DType.bf16
 f32 = DType.f32
 f64 = DType.f64
 
+# Pickles name these, and must outlast a change to the private modules.
+for _pickled in tensor, Tensor, Device, DType, Jit:
+    _pickled.__module__ = __name__
+
 __all__ = [
     "DType", "Device", "DeviceStatus", "Error", "Event", "InferenceSession", "InputError", "Jit",
     "Kernel", "Launch", "Model", "OutOfMemory", "Port", "Tensor", "TopK", "abs", "acos", "all",

@@ -9,10 +9,13 @@ Integers = SupportsIndex | Sequence[SupportsIndex]
 Path = str | os.PathLike[str]
 
 
+def is_single(given: Integers) -> bool:
+    return not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0
+
+
 def integers(given: Integers, repeats: int = 1) -> list[int]:
     """A single number is repeated."""
-    is_single = not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0
-    items = [given] * repeats if is_single else given
+    items = [given] * repeats if is_single(given) else given
     numbers = [operator.index(item) for item in items]  # type: ignore[union-attr, arg-type]
     if any(abs(number) >= 2**63 for number in numbers):
         raise OverflowError(f"{given} does not fit in 64 bits")
@@ -21,6 +24,6 @@ def integers(given: Integers, repeats: int = 1) -> list[int]:
 
 def path_text(path: Path) -> str:
     text = os.fsdecode(path)
-    if "\0" in text:
-        raise ValueError("the path has a null character")
+    if "\0" in text or text != text.encode(errors="replace").decode():
+        raise ValueError(f"the path {text!r} has a null character, or is not UTF-8")
     return text

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from . import _core
-from ._arguments import Integers, integers
+from ._arguments import Integers, integers, is_single
 from ._creation import TensorLike, as_tensor, as_tensors, full, is_tensor, is_weak, tensor
 from ._errors import InputError
 
@@ -109,7 +110,7 @@ def split(x: TensorLike, indices_or_sections: Integers, axis: int = 0) -> list[T
     """Cuts into this many equal parts, or before each of these positions."""
     source, cuts = as_tensor(x), integers(indices_or_sections)
     size = source.shape[resolve_axes("split", axis, source.ndim)[0]]
-    if not isinstance(indices_or_sections, Iterable):
+    if is_single(indices_or_sections):
         if cuts[0] < 1 or size % cuts[0]:
             raise InputError(f"split: {cuts[0]} equal parts do not make the size {size}")
         cuts = [part * (size // cuts[0]) for part in range(1, cuts[0])]
@@ -127,7 +128,9 @@ def pad(
     """`pad_width` is one amount, a pair (before, after), or a pair per axis. Negative ones crop."""
     source = as_tensor(x)
     before, after = np.broadcast_to(pad_width, (source.ndim, 2)).T
-    if isinstance(constant_values, int) and float(constant_values) != constant_values:
+    if isinstance(constant_values, Integral) and int(float(constant_values)) != int(
+        constant_values
+    ):
         raise InputError(f"pad: {constant_values} is too large to fill with exactly")
     number = choice("mode", mode, ("constant", "edge", "reflect", "wrap"))
     return _core.pad(source, integers(before), integers(after), number, float(constant_values))

@@ -291,6 +291,9 @@ class Tensor(_core.Handle):
 
     def transpose(self, *axes: SupportsIndex | Integers) -> Tensor:
         """Takes the whole new order, as NumPy does. `swapaxes` exchanges two."""
+        # To PyTorch this is a swap, and to NumPy it is nothing.
+        if all(type(axis) is int for axis in axes) and axes in ((0, 1), (-2, -1)):
+            raise InputError(f"transpose{axes} would change nothing; use swapaxes{axes}")
         return _arrangement.transpose(self, _gathered(axes) if axes else None)
 
     def flatten(self) -> Tensor:

@@ -205,6 +205,8 @@ class Optimizer:
     _native: _core.Optimizer
 
     def __init__(self, parameters: Any) -> None:
+        if type(self) is Optimizer:
+            raise TypeError("Optimizer is a base; make an SGD or an AdamW")
         self._names = _names(parameters)
         self._tensors = _trees.leaves(parameters)
         if not all(map(is_tensor, self._tensors)):
