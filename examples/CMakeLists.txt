@@ -7,3 +7,6 @@ endforeach()
 find_package(OpenCL REQUIRED)
 add_executable(opencl_interop opencl_interop/opencl_interop.cpp)
 target_link_libraries(opencl_interop PRIVATE frit::frit OpenCL::OpenCL)
+
+add_executable(adreno_interop adreno_interop/adreno_interop.cpp)
+target_link_libraries(adreno_interop PRIVATE frit::frit OpenCL::OpenCL)

@@ -10,6 +10,7 @@ using ir::Op;
 struct Floats {
   Shader& shader;
   DType dtype;
+  Refinement refinement = Refinement::none;
 
   [[nodiscard]] Value number(double value) const { return shader.number(dtype, value); }
   [[nodiscard]] Value below(Value a, Value b) const { return shader.alu("flt", {a, b}); }
@@ -19,9 +20,29 @@ struct Floats {
     return shader.alu("bcsel", {test, a, b});
   }
 
+  /// product - a * b, with no rounding of a * b, or 0 where that cannot be told.
+  [[nodiscard]] Value residual(Value a, Value b, Value product) const {
+    const auto subtract = [&](Value from, Value x, Value y) {
+      return shader.alu("ffma", {shader.alu("fneg", {x}), y, from});
+    };
+    if (refinement == Refinement::fused) return subtract(product, a, b);
+    // Halves of 12 bits multiply exactly, as long as none of their products is subnormal.
+    constexpr std::uint32_t upper_half = 0xfffff000;
+    const auto halves = [&](Value whole) {
+      Value upper = shader.alu("iand", {whole, shader.integer(upper_half)});
+      return std::array{upper, shader.alu("fadd", {whole, shader.alu("fneg", {upper})})};
+    };
+    Value rest = product;
+    const std::array of_b = halves(b);
+    for (Value x : halves(a)) {
+      for (Value y : of_b) rest = subtract(rest, x, y);
+    }
+    return either(below(number(0x1p-78), size(product)), rest, number(0));
+  }
+
   /// One step of Newton's method on rough * factor = product, unless that is exact or overflows.
   [[nodiscard]] Value corrected(Value rough, Value factor, Value product, Value gain) const {
-    Value miss = shader.alu("ffma", {shader.alu("fneg", {rough}), factor, product});
+    Value miss = residual(rough, factor, product);
     Value better = shader.alu("ffma", {miss, gain, rough});
     Value helps =
         shader.alu("iand", {below(number(0), size(miss)), below(size(better), number(INFINITY))});
@@ -125,7 +146,7 @@ Value convert(Shader& shader, Value value, DType from, DType to) {
   return cast(is_signed(from) ? "i2f" : "u2f");
 }
 
-Value operate(Shader& shader, const ir::Expr& operation, Values operands, bool refines) {
+Value operate(Shader& shader, const ir::Expr& operation, Values operands, Refinement refinement) {
   const ir::Exprs& args = operation->args;
   const DType from = args.back()->dtype;
   const Op op = operation->op;
@@ -139,7 +160,8 @@ Value operate(Shader& shader, const ir::Expr& operation, Values operands, bool r
     const bool has_sign = is_signed(from) && (args[0]->low < 0 || args.back()->low < 0);
     return shader.alu(integer_operation(op, has_sign), operands);
   }
-  const Floats floats{shader, from};
+  const Floats floats{shader, from, refinement};
+  const bool refines = refinement != Refinement::none;
   if (op == Op::subtract)
     return shader.alu("fadd", {operands[0], shader.alu("fneg", {operands[1]})});
   if (op == Op::exp)

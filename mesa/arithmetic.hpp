@@ -6,8 +6,14 @@ namespace frit::mesa {
 
 Value convert(Shader& shader, Value value, DType from, DType to);
 
-/// An operation on scalars. `refines` corrects a division or square root that the processor only
-/// approximates.
-Value operate(Shader& shader, const ir::Expr& operation, Values operands, bool refines);
+/// How to find the error of a division or square root that the processor only approximates.
+enum class Refinement : std::uint8_t {
+  none,
+  fused,  ///< by a multiply-add
+  split,  ///< of f32, where a multiply-add rounds twice
+};
+
+/// An operation on scalars.
+Value operate(Shader& shader, const ir::Expr& operation, Values operands, Refinement refinement);
 
 }  // namespace frit::mesa

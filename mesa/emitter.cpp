@@ -26,8 +26,9 @@ class Emitter {
         function_(function),
         target_(target),
         dialect_(dialect),
-        // An Adreno's multiply-add rounds twice, so it cannot find the error of a quotient.
-        refines_(!approximates && target.family == Family::cuda),
+        refinement_(approximates || target.family == Family::cpu ? Refinement::none
+                    : target.family == Family::cuda              ? Refinement::fused
+                                                                 : Refinement::split),
         memories_(shader, function, dialect),
         matrices_(shader, memories_) {
     for (int i = 0; i < count(function.symbols); ++i)
@@ -110,7 +111,7 @@ class Emitter {
     for (const Expr& arg : operation->args) operands.push_back(operand(arg));
     value = operation->op == Op::vector    ? shader_.vector(operands)
             : operation->op == Op::extract ? shader_.component(operands[0], operation->id)
-                                           : operate(shader_, operation, operands, refines_);
+                                           : operate(shader_, operation, operands, refinement_);
   }
 
   void store(const ir::Statement& statement) {
@@ -169,6 +170,7 @@ class Emitter {
     };
     switch (statement.intrinsic) {
       case Intrinsic::block_index:
+        if (dialect_.block_index != nullptr) return define(dialect_.block_index, false);
         return define(coordinate("load_workgroup_id", statement.attributes.at(0)), false);
       case Intrinsic::thread_index:
         return define(on_lanes() ? shader_.intrinsic("load_subgroup_invocation", {}, {0, 32})
@@ -195,7 +197,7 @@ class Emitter {
   const ir::Function& function_;
   const Target& target_;
   const Dialect& dialect_;
-  bool refines_;
+  Refinement refinement_;
   Memories memories_;
   Matrices matrices_;
   Values symbols_;

@@ -11,6 +11,7 @@ struct Dialect {
   /// Set where the threads are the lanes of a CPU's vectors: the address of the shared memory.
   std::function<Value()> scratch;
   int first_shared_byte = 0;
+  Value block_index = nullptr;  ///< in place of the hardware's
 };
 
 /// Writes a Loop function as the body of a shader.
@@ -39,6 +40,7 @@ class Memories {
   const ir::Function& function_;
   const Dialect& dialect_;
   Values bases_;  ///< addresses, or the numbers of images; null for a GPU's shared memory
+  std::map<int, Value> skipped_pixels_;  ///< before the first element, in an image that has any
   int arguments_ = 0;
 };
 

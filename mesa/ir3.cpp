@@ -1,3 +1,6 @@
+#include <dlfcn.h>
+
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 
@@ -9,6 +12,43 @@ namespace {
 
 constexpr std::uint32_t gpu = 630;
 
+bool may_fold_conversions = true;
+
+bool folds_grid(const ir::Function& function) {
+  FRIT_ASSERT(function.grid[1]->high == 1 && function.grid[2]->high == 1);
+  return function.grid[0]->high > ir3_bundle::most_groups;
+}
+
+int count_arguments(const ir::Function& function) {
+  return static_cast<int>(
+             std::ranges::count(function.memories, ir::Space::global, &ir::Memory::space)) +
+         count(function.symbols);
+}
+
+/// An image is plain memory too, which is how a kernel reaches those that it has no sampler for.
+ir::Function with_few_images(ir::Function function) {
+  int images = 0;
+  for (ir::Memory& memory : function.memories) {
+    if (memory.image_width > 0 && ++images > ir3_bundle::most_images) memory.image_width = 0;
+  }
+  return function;
+}
+
+std::vector<ir3_bundle::Image> images_of(const ir::Function& function) {
+  std::vector<ir3_bundle::Image> images;
+  std::uint32_t argument = 0;
+  for (const ir::Memory& memory : function.memories) {
+    if (memory.image_width > 0 && count(images) < ir3_bundle::most_images) {
+      images.push_back({argument, static_cast<std::uint32_t>(memory.image_width),
+                        static_cast<std::uint32_t>(memory.image_height),
+                        static_cast<std::uint32_t>(size_of(memory.dtype)),
+                        memory.alignment < ir3_bundle::image_alignment});
+    }
+    if (memory.space == ir::Space::global) ++argument;
+  }
+  return images;
+}
+
 class Ir3 final : public Compiler {
  public:
   explicit Ir3(Target target) : target_(std::move(target)) {
@@ -19,33 +59,41 @@ class Ir3 final : public Compiler {
         call("ir3_compiler_create", nullptr, &device_, call("fd_dev_info_raw", &device_), &options);
   }
 
-  std::unique_ptr<Shader> translate(const ir::Function& function, bool fast_math) override {
+  std::unique_ptr<Shader> translate(const ir::Function& whole, bool fast_math) override {
+    const ir::Function function = with_few_images(whole);
     auto result =
         std::make_unique<Shader>(function.name, call("ir3_get_compiler_options", compiler_));
     Shader& shader = *result;
+    // Without it, a conversion from an integer rounds towards zero.
+    field<std::uint32_t>(shader.get(), shader_float_controls) |= round_f32_to_even;
     const auto argument = [&](int position) {
       return shader.alu("pack_64_2x32", {shader.intrinsic("load_const_ir3", {shader.integer(0)},
                                                           {2, 32}, {{index_base, 2 * position}})});
     };
-    emit(shader, function, target_, fast_math, {argument});
+    if (!folds_grid(function)) {
+      emit(shader, function, target_, fast_math, {argument});
+      return result;
+    }
+    Value group = shader.intrinsic("load_workgroup_id", {}, {0, 32});
+    Value rows = shader.alu(
+        "imul", {shader.component(group, 1), shader.integer(ir3_bundle::groups_per_row)});
+    Value index = shader.alu("iadd", {rows, shader.component(group, 0)});
+    Value groups = shader.resized(argument(count_arguments(function)), 32);
+    shader.branch(shader.alu("ult", {index, groups}), [&] {
+      emit(shader, function, target_, fast_math, {.argument = argument, .block_index = index});
+    });
     return result;
   }
 
   void add(const ir::Function& function, Shader& shader) override {
-    ir3_bundle::Kernel kernel{function.name};
+    ir3_bundle::Kernel kernel{.name = function.name, .images = images_of(function)};
     ir3_bundle::Resources& needs = kernel.resources;
-    for (const ir::Memory& memory : function.memories) {
-      if (memory.image_width > 0) {
-        kernel.images.push_back({needs.arguments, static_cast<std::uint32_t>(memory.image_width),
-                                 static_cast<std::uint32_t>(memory.image_height),
-                                 static_cast<std::uint32_t>(size_of(memory.dtype))});
-      }
-      if (memory.space == ir::Space::global) ++needs.arguments;
-    }
-    needs.arguments += function.symbols.size();
+    needs.arguments = count_arguments(function);
+    needs.folds_grid = folds_grid(function);
+    may_fold_conversions = !shader.computes_bytes();
     Record<ir3_options_size> options;
     call<void>("ir3_const_alloc", options.bytes + ir3_options_constants, ir3_push_constants,
-               (needs.arguments + 1) / 2, 1U);
+               (needs.arguments + needs.folds_grid + 1) / 2, 1U);
     call<bool>("nir_lower_reg_intrinsics_to_ssa", shader.get());
     call<void>("nir_shader_gather_info", shader.get(), shader.function());
     call<void>("ir3_finalize_nir", compiler_, options.bytes + ir3_options_nir, shader.get());
@@ -95,6 +143,13 @@ class Ir3 final : public Compiler {
 };
 
 }  // namespace
+
+/// Mesa calls this in place of its own pass, which folds conversions into arithmetic. That makes
+/// invalid code of a 16-bit result that is both widened and cut to a byte, as a stored bool may be.
+extern "C" __attribute__((visibility("default"))) bool ir3_cf(void* code, void* variant) {
+  static auto* const fold = reinterpret_cast<bool (*)(void*, void*)>(dlsym(RTLD_NEXT, "ir3_cf"));
+  return may_fold_conversions && fold(code, variant);
+}
 
 std::unique_ptr<Compiler> open_ir3(const Target& target) { return std::make_unique<Ir3>(target); }
 

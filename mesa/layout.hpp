@@ -70,6 +70,7 @@ constexpr const char* wheel_version = "25.2.7.2";
   FACT(keep_special_values, 511, FLOAT_CONTROLS_SIGNED_ZERO_PRESERVE | FLOAT_CONTROLS_INF_PRESERVE | FLOAT_CONTROLS_NAN_PRESERVE) \
   FACT(keep_subnormals, 3584, FLOAT_CONTROLS_DENORM_PRESERVE_FP16 | FLOAT_CONTROLS_DENORM_PRESERVE_FP32 | FLOAT_CONTROLS_DENORM_PRESERVE_FP64) \
   FACT(round_f16_to_even, 32768, FLOAT_CONTROLS_ROUNDING_MODE_RTE_FP16) \
+  FACT(round_f32_to_even, 65536, FLOAT_CONTROLS_ROUNDING_MODE_RTE_FP32) \
   FACT(gallivm_module, 16, offsetof(struct gallivm_state, module)) \
   FACT(gallivm_builder, 72, offsetof(struct gallivm_state, builder)) \
   FACT(gallivm_context_size, 16, sizeof(lp_context_ref)) \

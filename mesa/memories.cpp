@@ -2,6 +2,7 @@
 
 #include "arithmetic.hpp"
 #include "emitter.hpp"
+#include "support/ir3_bundle.hpp"
 
 namespace frit::mesa {
 
@@ -11,6 +12,12 @@ Memories::Memories(Shader& shader, const ir::Function& function, const Dialect& 
   for (const ir::Memory& memory : function.memories) {
     FRIT_ASSERT(memory.space != ir::Space::local);
     if (memory.space == ir::Space::global) {
+      if (memory.image_width > 0 && memory.alignment < ir3_bundle::image_alignment) {
+        Value bytes = shader.alu("iand", {shader.resized(dialect.argument(arguments_), 32),
+                                          shader.integer(ir3_bundle::image_alignment - 1)});
+        skipped_pixels_[count(bases_)] =
+            shader.alu("udiv", {bytes, shader.integer(ir::pixel_bytes(memory.dtype))});
+      }
       bases_.push_back(memory.image_width > 0 ? shader.integer(images++)
                                               : dialect.argument(arguments_));
       ++arguments_;
@@ -35,6 +42,8 @@ Value Memories::address(int memory, Value offset) {
 Value Memories::access_image(int memory, Value offset, Value stored) {
   const ir::Memory& image = function_.memories[memory];
   Value pixel = shader_.alu("ushr", {shader_.resized(offset, 32), shader_.integer(2)});
+  if (skipped_pixels_.contains(memory))
+    pixel = shader_.alu("iadd", {pixel, skipped_pixels_.at(memory)});
   Value width = shader_.integer(image.image_width), zero = shader_.integer(0);
   Value place = shader_.vector(
       {shader_.alu("umod", {pixel, width}), shader_.alu("udiv", {pixel, width}), zero, zero});

@@ -72,8 +72,10 @@ Value Shader::constant(const ir::Expr& constant) {
 }
 
 Value Shader::alu(const std::string& operation, Values operands) {
-  return call<Value>("nir_build_alu_src_arr", &builder_, operation_named(operation),
-                     operands.data());
+  Value result =
+      call<Value>("nir_build_alu_src_arr", &builder_, operation_named(operation), operands.data());
+  computes_bytes_ = computes_bytes_ || bits_of(result) == 8;
+  return result;
 }
 
 Value Shader::component(Value vector, int index) {

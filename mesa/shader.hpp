@@ -31,6 +31,8 @@ class Shader {
   /// Gives up the shader to an owner in Mesa.
   void* release();
   std::string text();
+  /// Whether any operation gives an 8-bit value.
+  [[nodiscard]] bool computes_bytes() const { return computes_bytes_; }
 
   Value integer(std::int64_t value, int bits = 32);
   Value constant(const ir::Expr& constant);
@@ -65,6 +67,7 @@ class Shader {
 
   Record<builder_size> builder_;
   std::map<Value, Shape> variables_;
+  bool computes_bytes_ = false;
 };
 
 }  // namespace frit::mesa

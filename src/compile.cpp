@@ -118,7 +118,8 @@ plan::Plan compile(const ir::Graph& graph, const Target& processor, const Compil
     refuse("images need an opencl device that has them, which {} is not", processor.name);
   Target target = processor;
   // A probe reads the arena, where the pixels of an image need not be.
-  target.prefers_images = options.images && !options.keep_intermediates;
+  target.prefers_images =
+      (options.images || processor.prefers_images) && !options.keep_intermediates;
   const int debug = read_environment().debug;
   check("import", graph, debug);
   const ir::Graph simplified = passes::simplify(graph);

@@ -27,8 +27,11 @@ std::string assemble(const Functions& functions, const Target& target, bool fast
 }
 
 void prepare_with_images(ir::Program& program, const Target& target) {
+  // An Adreno's 256 constant vectors hold two addresses each, and also the code's own numbers.
+  constexpr int most_adreno_buffers = 128;
   prepare_for_gpu(program, target);
   passes::remove_dead_code(program);
+  if (target.family == Family::adreno) passes::pool_operands(program, most_adreno_buffers);
   kernel::gpu::place_images(program, target);
 }
 

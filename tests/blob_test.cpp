@@ -16,7 +16,7 @@ class Blobs : public OnDevice {};
 
 TEST_P(Blobs, HostMemoryIsMappedOrRefusedButNeverCopied) {
   const auto next = jit([](const Tensor& x) { return max(x + 1); });
-  for (int round = 0; round < 1000; ++round) {
+  for (int round = 0; round < (is_simulated() && !is_full() ? 20 : 1000); ++round) {
     Floats host(1 << 18);
     Tensor wrapped;
     const std::string refusal =

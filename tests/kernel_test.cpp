@@ -176,11 +176,11 @@ TEST_P(Kernels, BinariesAndSharedMemory) {
   EXPECT_TRUE(holds(out, {3}));
 }
 
-/// OpenCL C is another language, and Vulkan takes none.
+/// OpenCL C is another language, and vulkan and adreno take none.
 std::vector<std::string> devices_with_cuda_c() {
   std::vector<std::string> names = compiled_device_names();
   std::erase_if(names, [](const std::string& name) {
-    return name.starts_with("opencl") || name.starts_with("vulkan");
+    return name.starts_with("opencl") || name.starts_with("vulkan") || name.starts_with("adreno");
   });
   return names;
 }

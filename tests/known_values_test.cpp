@@ -159,9 +159,13 @@ TEST_P(KnownValues, DivisionRoundsDown) {
 }
 
 TEST_P(KnownValues, CastsToHalfRoundOnce) {
-  EXPECT_TRUE(holds(
-      astype(tensor<double>({1 + 0x1p-11 + 0x1p-30, 1 + 0x1p-11, -1e300, -0.0}, device()), f16),
-      {1 + 0x1p-10, 1, -INFINITY, -0.0}));
+  const Tensor narrowed =
+      astype(tensor<double>({1 + 0x1p-11 + 0x1p-30, 1 + 0x1p-11, -1e300, -0.0}, device()), f16);
+  if (GetParam().starts_with("adreno")) {
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "no f64", refusal_of([&] { eval({narrowed}); }));
+  } else {
+    EXPECT_TRUE(holds(narrowed, {1 + 0x1p-10, 1, -INFINITY, -0.0}));
+  }
   EXPECT_TRUE(
       holds(astype(tensor<int>({(1 << 30) + (1 << 22) + 1}, device()), bf16), {0x1p30 + 0x1p23}));
 }

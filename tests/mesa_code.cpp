@@ -52,6 +52,11 @@ std::string fault_in_ir3(const std::string& listing) {
 
 }  // namespace
 
+bool uses_f64(const Tensor& tensor) {
+  return std::ranges::any_of(ir::topological_order({api::value_of(tensor)}),
+                             [](const ir::Value& node) { return node->dtype == f64; });
+}
+
 void MesaCode::SetUp() {
   const std::string refusal = refusal_of([] { find_mesa_plugin(true); });
   if (refusal != refusal_of([] {}) && std::getenv("CI") == nullptr) GTEST_SKIP() << refusal;
@@ -60,12 +65,8 @@ void MesaCode::SetUp() {
 testing::AssertionResult MesaCode::decodes(const std::vector<Tensor>& tensors) {
   ir::Graph graph;
   const Target target = target_named(GetParam());
-  const auto is_refused = [&](const ir::Value& node) {
-    return node->dtype == f64 && !target.has_f64;
-  };
   for (const Tensor& tensor : tensors) {
-    if (std::ranges::none_of(ir::topological_order({api::value_of(tensor)}), is_refused))
-      graph.outputs.push_back(api::value_of(tensor));
+    if (target.has_f64 || !uses_f64(tensor)) graph.outputs.push_back(api::value_of(tensor));
   }
   for (const ir::Value& node : ir::topological_order(graph.outputs)) {
     if (node->primitive == ir::Primitive::input) graph.inputs.push_back(node);

@@ -5,6 +5,9 @@
 
 namespace frit::test {
 
+/// Whether a lazy tensor or anything that it is computed from has that type.
+bool uses_f64(const Tensor& tensor);
+
 /// A test that runs once per target of Mesa's, and is skipped where Mesa is not installed.
 class MesaCode : public testing::TestWithParam<std::string> {
  protected:

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <limits>
 
+#include "api/access.hpp"
 #include "mesa_code.hpp"
 
 // One list of operator cases, which every device must compute as the reference does. A group is
@@ -207,16 +208,33 @@ class Operators : public OnDevice {
     for (const DType dtype : dtypes) {
       if (is_brief() && dtype != *dtypes.begin() && GetParam().starts_with("opencl")) break;
       Cases actual{device(), dtype}, expected{Device("reference"), dtype};
-      for (Cases* cases : {&actual, &expected}) {
-        group(*cases);
-        eval(cases->results);
-      }
-      for (std::size_t index = 0; index < actual.results.size(); ++index) {
+      for (Cases* cases : {&actual, &expected}) group(*cases);
+      const std::vector<std::size_t> possible = evaluate_or_refuse(actual.results);
+      eval(expected.results);
+      for (const std::size_t index : possible) {
         const Tensor& wanted = expected.results[index];
         EXPECT_TRUE(close(actual.results[index], wanted, tolerance_for(wanted.dtype())))
             << "case " << index << ", " << actual.names[index] << ", on " << name_of(dtype);
       }
     }
+  }
+
+ private:
+  /// Evaluates the results and lists them, but for those in f64, which a device without it refuses.
+  [[nodiscard]] std::vector<std::size_t> evaluate_or_refuse(
+      const std::vector<Tensor>& results) const {
+    const Target& target = api::Access::backend(device())->target();
+    std::vector<Tensor> possible, impossible;
+    std::vector<std::size_t> indices;
+    for (std::size_t index = 0; index < results.size(); ++index) {
+      const bool is_possible = target.has_f64 || !uses_f64(results[index]);
+      (is_possible ? possible : impossible).push_back(results[index]);
+      if (is_possible) indices.push_back(index);
+    }
+    eval(possible);
+    if (impossible.empty()) return indices;
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "no f64", refusal_of([&] { eval(impossible); }));
+    return indices;
   }
 };
 

@@ -14,8 +14,10 @@ std::vector<std::string> device_names() {
   if (const std::string chosen = read_environment().device; !chosen.empty()) return {chosen};
   std::vector<std::string> names;
   for (const DeviceStatus& status : devices()) {
-    // A process can open only one of these two, so each gets a run of its own.
-    if (!status.name.starts_with("amd") && !status.name.starts_with("hip"))
+    // Each of these gets a run of its own: a process can open only one of the first two, and all
+    // three are usually simulated.
+    if (!status.name.starts_with("amd") && !status.name.starts_with("hip") &&
+        !status.name.starts_with("adreno"))
       names.push_back(status.name);
   }
   return names;

@@ -50,7 +50,7 @@ void Device::wait_for(const Event& event) const {
 
 void Device::watch_packets(const std::function<void(std::string_view)>& watcher) const {
   if (!Access::backend(*this)->watch_packets(watcher))
-    refuse("frit writes no packets for {}; it does for amd", name());
+    refuse("frit writes no packets for {}; it does for amd and adreno", name());
 }
 
 Event::Event(const Device& device) {

@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 
+#include "device/adreno/adreno_device.hpp"
 #include "device/amd/amd_device.hpp"
 #include "device/cpu/cpu_device.hpp"
 #include "device/cuda/cuda_device.hpp"
@@ -75,6 +76,7 @@ const std::vector<Kind>& kinds() {
        open_cpu},
       {"hip", true, hip::list_gpus, [](int index, int) { return hip::open_gpu(index); }},
       {"amd", true, amd::list_gpus, [](int index, int) { return amd::open_gpu(index); }},
+      {"adreno", true, adreno::list_gpus, [](int index, int) { return adreno::open_gpu(index); }},
       {"lvp", false, list_lvp,
        [](int, int threads) { return cpu::open_host(cpu::lvp_target(threads)); }},
       {"nak", true, list_nak,

@@ -98,8 +98,10 @@ Code::Code(std::string_view code, std::string name, const Defines& defines, Targ
   if (!is_identifier(name_)) refuse("'{}' is not the name of a function", name_);
   if (target_.family == Family::reference)
     refuse("the reference interpreter cannot run the kernel '{}'", name_);
-  if (target_.family == Family::vulkan)
-    refuse("vulkan runs only the kernels that frit writes, and not '{}'; use opencl", name_);
+  if (target_.family == Family::vulkan || target_.family == Family::adreno) {
+    refuse("{} runs only the kernels that frit writes, and not '{}'; use opencl",
+           target_.family == Family::vulkan ? "vulkan" : "adreno", name_);
+  }
   if (code.starts_with(byte_order_mark)) code.remove_prefix(byte_order_mark.size());
   is_source_ = target_.family == Family::opencl ? !opencl_format::is_binary(code)
                                                 : !code.starts_with(elf_magic) && !is_ptx(code);

@@ -80,7 +80,7 @@ Builder::Builder(const ir::Buffers& buffers, const std::vector<int>& written, bo
         {.dtype = buffer.dtype,
          .alignment = buffer.alignment,
          .image_width = buffer.image_width,
-         .image_height = row_bytes == 0 ? 0 : buffer.max_bytes() / row_bytes,
+         .image_height = row_bytes == 0 ? 0 : ceil_div(buffer.max_bytes(), row_bytes),
          .constant = buffer.constant});
   }
   for (const int buffer : written) function_.memories.at(buffer).writable = true;

@@ -43,6 +43,7 @@ void walk(Archive& archive, ir::Memory& memory) {
 
 void walk(Archive& archive, ir::Function& function) {
   archive(function.name, function.block, function.shared_bytes, function.narrow_results);
+  for (ir::Expr& size : function.grid) walk(archive, size);
   walk(archive, function.memories);
   walk(archive, function.symbols);
   walk(archive, function.body);

@@ -7,7 +7,7 @@
 namespace frit::ir3_bundle {
 namespace {
 
-constexpr std::string_view magic = "frit ir3 1\n";
+constexpr std::string_view magic = "frit ir3 2\n";
 
 /// The parts of a kernel in the order of the format. Each is stored with its length in bytes.
 template <class Action>

@@ -8,6 +8,16 @@
 /// A module for an Adreno: ir3 code, and what a driver must set up for it.
 namespace frit::ir3_bundle {
 
+/// Vulkan's limit on the groups in one dimension, and so the most that the hardware is known to
+/// run.
+constexpr std::int64_t most_groups = 65535;
+/// A longer grid is folded into rows of this many groups.
+constexpr std::int64_t groups_per_row = 32768;
+/// An image's address and its pitch are multiples of this many bytes.
+constexpr int image_alignment = 64;
+/// An instruction has four bits for the number of a sampler.
+constexpr int most_images = 16;
+
 struct Resources {
   std::uint32_t arguments = 0;         ///< of 64 bits each, at the start of the constant file
   std::uint32_t constant_vectors = 0;  ///< of four words
@@ -19,10 +29,14 @@ struct Resources {
   std::uint32_t shared_bytes = 0;
   std::uint32_t private_bytes = 0, private_per_wave = 0;
   std::uint32_t thread_register = 0, block_register = 0;  ///< where the hardware puts the ids
+  std::uint32_t folds_grid = 0;  ///< if so, one more argument gives the number of groups
 };
 
+/// An image over the memory that an argument points to, with no gaps between its rows.
 struct Image {
   std::uint32_t argument = 0, width = 0, height = 0, element_bytes = 0;
+  /// Whether the kernel takes the image to start at the last aligned address up to the argument.
+  std::uint32_t starts_early = 0;
 };
 
 struct Kernel {

@@ -7,7 +7,7 @@
 namespace frit {
 
 /// Changes with the form of the requests.
-constexpr std::string_view mesa_protocol = "frit-mesa-1";
+constexpr std::string_view mesa_protocol = "frit-mesa-2";
 /// Starts a message about the caller's input.
 constexpr std::string_view mesa_refusal = "refused: ";
 

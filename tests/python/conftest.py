@@ -26,8 +26,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     cases = []
     for status in json.loads(frit("devices", "--json").stdout):
         reason = f"{status['name']} is not available: {status['reason']}"
-        # test_amd.py runs these two on the simulator, and FRIT_DEVICE on a GPU.
-        if not status["name"].startswith(("reference", "amd", "hip")):
+        # test_amd.py and test_adreno.py run these on simulators, and FRIT_DEVICE on a GPU.
+        if not status["name"].startswith(("reference", "amd", "hip", "adreno")):
             skip = pytest.mark.skipif(not status["available"], reason=reason)
             # These drivers take up to a second to compile a kernel.
             slow = [pytest.mark.full] if status["name"].startswith(("opencl", "vulkan")) else []

@@ -6,16 +6,14 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import onnx
 import pytest
 
 from harness import PROGRAM, ROOT, assert_matches_peer, frit, need, noise, parse, save
 from simulation import centres, dam_break_depth, read, relative_error, scenario, solve
+from simulators import preload, run_tests, with_weights
 
-TESTS = PROGRAM.parent / "frit_tests"
 HIP = Path(os.environ.get("ROCM_PATH", ROOT / ".cache/hip"))
 
 # Together these are every test that takes a device.
@@ -82,11 +80,7 @@ def simulate(device: str, monkeypatch: pytest.MonkeyPatch) -> None:
         if os.uname().machine != "x86_64":
             pytest.skip("conda-forge's HIP is for x86-64")
         need((HIP / "lib/libamdhip64.so").exists(), "HIP")
-    variables = subprocess.check_output([ROOT / "tests/simulators/run", device, "env", "-0"])
-    for entry in filter(None, os.fsdecode(variables).split("\0")):
-        name, _, value = entry.partition("=")
-        if os.environ.get(name) != value:
-            monkeypatch.setenv(name, value)
+    preload(device, monkeypatch)
 
 
 @pytest.fixture(params=["amd", "hip"])
@@ -102,27 +96,9 @@ def simulated(
     assert disagreements(listing.read_text(), tmp_path) == []
 
 
-def run_tests(names: str) -> None:
-    result = subprocess.run(
-        [TESTS, f"--gtest_filter={names}", "--gtest_brief=1"],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-        timeout=3600,
-    )
-    assert result.returncode == 0 and "[  PASSED  ] 0 " not in result.stdout, result.stdout
-
-
 @pytest.mark.parametrize("names", GROUPS, ids=lambda names: names[:24])
 def test_device_tests(simulated: str, names: str) -> None:
     run_tests(names)
-
-
-def with_weights(model: onnx.ModelProto, **weights: Any) -> onnx.ModelProto:
-    for name, value in weights.items():
-        model.graph.initializer.append(onnx.numpy_helper.from_array(value, name))
-    return model
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("f32", 1e-5), ("f16", 4e-3)])

@@ -22,3 +22,18 @@ target_compile_definitions(amd_simulator PRIVATE TOPOLOGY="${CMAKE_CURRENT_SOURC
 file(GLOB rdna3_sources CONFIGURE_DEPENDS amd/rdna3/*.cpp)
 set_source_files_properties(${rdna3_sources} PROPERTIES COMPILE_OPTIONS
                             "-O2;-march=native;-ftree-vectorize;-fno-math-errno;-fno-trapping-math")
+
+add_simulator(adreno)
+file(GLOB ir3_sources CONFIGURE_DEPENDS adreno/bus.cpp adreno/ir3/*.cpp)
+list(FILTER ir3_sources EXCLUDE REGEX "/(decode|print|program).cpp$")
+set_source_files_properties(${ir3_sources} PROPERTIES COMPILE_OPTIONS
+                            "-O2;-march=native;-ftree-vectorize;-fno-math-errno;-fno-trapping-math")
+
+# The OpenCL loader finds the stand-in for Qualcomm's driver through build/simulators/vendors/.
+add_library(qualcomm_opencl MODULE qualcomm_opencl/driver.cpp common/report.cpp)
+set_target_properties(qualcomm_opencl PROPERTIES CXX_VISIBILITY_PRESET hidden
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/simulators)
+target_include_directories(qualcomm_opencl PRIVATE .)
+target_link_libraries(qualcomm_opencl PRIVATE fmt::fmt)
+file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/simulators/vendors/qualcomm.icd
+     CONTENT "$<TARGET_FILE:qualcomm_opencl>\n")

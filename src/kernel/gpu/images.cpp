@@ -1,9 +1,11 @@
 // Decides which buffers are images, and keeps kernels that cannot write whole pixels away from
 // them.
 #include <algorithm>
+#include <bit>
 
 #include "kernel/gpu/axes.hpp"
 #include "kernel/gpu/skeletons.hpp"
+#include "support/ir3_bundle.hpp"
 
 namespace frit::kernel::gpu {
 namespace {
@@ -109,6 +111,14 @@ class Placement {
     }
     const int64_t side = target_.image_side;
     const int64_t even = std::min(pixels & -pixels, usual_width);
+    if (target_.family == Family::adreno) {
+      // Its images are plain memory, so the last row may be a part of one.
+      const int64_t width =
+          std::max({even, ir3_bundle::image_alignment / pixel,
+                    static_cast<int64_t>(
+                        std::bit_ceil(static_cast<std::uint64_t>(ceil_div(pixels, side - 1))))});
+      return width <= side ? width : 0;
+    }
     for (int64_t width = even; width <= side && pixels % width == 0; width *= 2) {
       if (pixels / width <= side) return width;
     }
@@ -118,12 +128,27 @@ class Placement {
     return 0;
   }
 
+  /// Whether the caller's memory can be read as an image where it lies. The texture cache does not
+  /// see what its own kernel writes.
+  [[nodiscard]] bool is_readable_in_place(int input) const {
+    const ir::Buffer& buffer = buffers_[input];
+    const auto may_overwrite = [&](const Kernel& kernel) {
+      return contains(kernel.reads(), input) &&
+             std::ranges::any_of(kernel.writes(), [&](int own) { return buffers_[own].aliased; });
+    };
+    return target_.family == Family::adreno && buffer.role == ir::Role::input &&
+           buffer.alignment >= ir::pixel_bytes(buffer.dtype) &&
+           std::ranges::all_of(buffer.strides, [](const Expr& step) { return step->low >= 0; }) &&
+           std::ranges::none_of(program_.kernels, may_overwrite);
+  }
+
   /// Makes an operand of a kernel an image, or gives the kernel a copy that is one. Returns how
   /// many kernels it put before that one.
   int make_image(int operand, int k) {
     const ir::Buffer buffer = buffers_[operand];
     if (buffer.image_width > 0 || !contains(program_.kernels[k].reads(), operand)) return 0;
-    if (buffer.role == ir::Role::temporary && !buffer.fixed && is_written_in_pixels(operand)) {
+    if (is_readable_in_place(operand) ||
+        (buffer.role == ir::Role::temporary && !buffer.fixed && is_written_in_pixels(operand))) {
       buffers_[operand].image_width = width_for(buffer);
       return 0;
     }
