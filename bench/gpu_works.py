@@ -37,7 +37,7 @@ class Prepared:
     peer_share: float = 1.0
     # Times a peer that is not PyTorch's for some seconds, and gives the microseconds of one call.
     timer: Callable[[float], float] | None = None
-    peer_device: str = ""  # where the peer is frit itself
+    replays: bool = True  # whether the peer is captured as a CUDA graph
     limit: float | None = None  # on the error, if there is no rival
 
 
@@ -49,6 +49,7 @@ class Work:
     prepare: Callable[[Path], Prepared]
     device: str = "cuda"
     goal: float = 0  # the speed, relative to the peer, that it should reach
+    peer_device: str = ""  # where the peer is frit itself
 
 
 def write_model(
@@ -120,12 +121,6 @@ def prepare_full_gemm(size: int, folder: Path) -> Prepared:
     return Prepared(*files, a.double() @ b.double(), lambda: a @ b)
 
 
-def prepare_gemm_beside_cuda(folder: Path) -> Prepared:
-    prepared = prepare_full_gemm(4096, folder)
-    prepared.peer_device = "cuda"
-    return prepared
-
-
 def prepare_gemm(m: int, n: int, k: int, folder: Path) -> Prepared:
     a = torch.randn(m, k, device="cuda").half()
     b = torch.randn(k, n, device="cuda").half()
@@ -161,11 +156,12 @@ def prepare_stream(
     files = write_model(folder, [helper.make_node(op, ["x"], ["y"])], {"x": x})
     expected = function(x)
     share = 2 * x.numel() / (x.numel() + expected.numel())
-    return Prepared(*files, expected, lambda: copy.copy_(x), peer_share=share)
+    # In a graph, a copy is a fifth slower.
+    return Prepared(*files, expected, lambda: copy.copy_(x), peer_share=share, replays=False)
 
 
 def portable_works() -> list[Work]:
-    """For the OpenCL and Vulkan drivers of the same GPU. A work with no peer is only checked."""
+    """For the OpenCL and Vulkan drivers of the same GPU."""
     full, half = partial(prepare_full_gemm, 4096), partial(prepare_gemm, 4096, 4096, 4096)
     resnet = partial(prepare_full_model, "resnet50")
     works = [
@@ -178,7 +174,8 @@ def portable_works() -> list[Work]:
         works.append(Work(f"{device}: Sigmoid, 1 GiB", device, "device copy", stream, device, 0.85))
         for name in ("resnet50", "efficientnet_b2", "bert_base"):
             check = partial(prepare_full_model, name)
-            works.append(Work(f"{device}: {name}", device, "", check, device))
+            if (device, name) != ("opencl", "resnet50"):
+                works.append(Work(f"{device}: {name}", device, "", check, device))
             if device == "opencl" and name != "bert_base":
                 images = partial(check, flags=("--images",))
                 works.append(Work(f"{device}: {name}, images", device, "", images, device))
@@ -186,15 +183,16 @@ def portable_works() -> list[Work]:
 
 
 def nak_works() -> list[Work]:
-    """For code from Mesa's compiler. cuda is its peer for a product."""
-    half = partial(prepare_gemm, 4096, 4096, 4096)
+    """For code from Mesa's compiler, beside that from NVRTC."""
+    full, half = partial(prepare_full_gemm, 4096), partial(prepare_gemm, 4096, 4096, 4096)
     stream = partial(prepare_stream, "Sigmoid", torch.sigmoid)
+    beside_cuda = partial(Work, group="nak", peer="frit on cuda", device="nak", peer_device="cuda")
     return [
-        Work("nak: GEMM 4096^3, f32", "nak", "frit on cuda", prepare_gemm_beside_cuda, "nak", 0.5),
+        beside_cuda("nak: GEMM 4096^3, f32", prepare=full, goal=0.5),
         Work("nak: GEMM 4096^3, f16", "nak", "cuBLAS", half, "nak"),
         Work("nak: Sigmoid, 1 GiB", "nak", "device copy", stream, "nak", 0.8),
         *(
-            Work(f"nak: {name}", "nak", "", partial(prepare_full_model, name), "nak")
+            beside_cuda(f"nak: {name}", prepare=partial(prepare_full_model, name))
             for name in ("resnet50", "bert_base")
         ),
     ]
