@@ -69,7 +69,7 @@ std::string describe(const CubinKernel& kernel, int model, std::uint32_t bank_sy
                       {0, number | 8 * number << 16, in_constant_bank | 8U << size_shift});
   info += attribute(two_bytes, Attribute::most_registers, 255);
   if (kernel.barriers > 0) info += attribute(one_byte, Attribute::barriers, kernel.barriers);
-  return info + attribute(Attribute::exits, kernel.exits) +
+  return info + attribute(Attribute::exits, kernel.sass.exits) +
          attribute(two_bytes, Attribute::parameter_bytes, bytes) +
          attribute(Attribute::parameter_bank,
                    {bank_symbol, first_argument_byte(model) | bytes << 16});
@@ -217,7 +217,7 @@ std::string write_cubin(int model, const std::vector<CubinKernel>& kernels) {
                     .sh_link = Writer::symbols,
                     .sh_info = registers | function_of(k),
                     .sh_addralign = 128},
-                   kernel.code);
+                   kernel.sass.code);
   });
   each([&](std::uint32_t k, const CubinKernel& kernel) {
     writer.section(".nv.constant0." + kernel.name,
@@ -250,7 +250,7 @@ std::string write_cubin(int model, const std::vector<CubinKernel>& kernels) {
       if (prefix.empty()) {
         symbol.st_info = ELF64_ST_INFO(STB_GLOBAL, STT_FUNC);
         symbol.st_other = entry_point;
-        symbol.st_size = kernel.code.size();
+        symbol.st_size = kernel.sass.code.size();
       }
       table += bytes_of(symbol);
     });

@@ -1,20 +1,20 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <vector>
+
+#include "sass.hpp"
 
 /// NVIDIA's ELF files, as ptxas 13 lays them out.
 namespace frit::mesa {
 
 struct CubinKernel {
   std::string name;
-  std::string code;
+  Sass sass;
   int arguments = 0;  ///< of 64 bits each
   int registers = 0;
   int barriers = 0;
   bool uses_shared = false;
-  std::vector<std::uint32_t> exits;  ///< the offsets of the instructions that end it
 };
 
 /// Where the arguments start in the first constant bank.

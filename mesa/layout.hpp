@@ -40,6 +40,9 @@ constexpr const char* wheel_version = "25.2.7.2";
   FACT(shader_shared_bytes, 316, offsetof(nir_shader, info.shared_size)) \
   FACT(shader_block, 328, offsetof(nir_shader, info.workgroup_size)) \
   FACT(compiler_options_size, 248, sizeof(nir_shader_compiler_options)) \
+  FACT(offset_options_size, 48, sizeof(nir_opt_offsets_options)) \
+  FACT(offset_options_shared, 8, offsetof(nir_opt_offsets_options, shared_max)) \
+  FACT(offset_options_wrap, 40, offsetof(nir_opt_offsets_options, allow_offset_wrap)) \
   FACT(stage_compute, 5, MESA_SHADER_COMPUTE) \
   FACT(jump_break, 2, nir_jump_break) \
   FACT(index_base, 0, NIR_INTRINSIC_BASE) \

@@ -1,46 +1,47 @@
-#include <cstring>
+#include <algorithm>
 
 #include "compilers.hpp"
 #include "cubin.hpp"
+#include "sass.hpp"
 
 namespace frit::mesa {
 namespace {
 
-using Instruction = unsigned __int128;
+constexpr int hopper = 90, ampere = 86;
 
-constexpr Instruction ones(int count) { return (Instruction{1} << count) - 1; }
-constexpr Instruction opcode_bits = ones(12);
-constexpr Instruction opcode_branch = 0x947, opcode_exit = 0x94d;
-constexpr Instruction no_operation = Instruction{0x000fc00000000000} << 64 | 0x7918;
+void* create_compiler(int model) {
+  Record<nak_device_size> device;
+  field<std::uint8_t>(&device, nak_device_model) = model;
+  field<std::uint8_t>(&device, nak_device_warps) = model == 75                      ? 32
+                                                   : model % 10 == 0 && model < 120 ? 64
+                                                                                    : 48;
+  return call("nak_compiler_create", &device);
+}
 
-/// NAK encodes three instructions for Hopper as it does for Ampere.
-Instruction for_hopper(Instruction word) {
-  constexpr Instruction old_to_uniform = 0x3c2, to_uniform = 0x2ca, float_extremum = 0x009;
-  if ((word & opcode_bits) == opcode_branch) {
-    // The lowest byte of the distance has moved to a field of its own.
-    constexpr int first = 34, width = 48, low_byte = 16;
-    const int64_t distance =
-        static_cast<int64_t>(static_cast<std::uint64_t>(word >> first) << (64 - width)) >>
-        (64 - width);
-    word &= ~(ones(width) << first | ones(8) << low_byte);
-    return word | (distance & ones(8)) << low_byte |
-           (static_cast<std::uint64_t>(distance >> 8) & ones(width)) << first;
-  }
-  if ((word & opcode_bits) == old_to_uniform) return (word & ~opcode_bits) | to_uniform;
-  return (word & ones(9)) == float_extremum ? word & ~(ones(8) << 64) : word;
+bool multiplies_matrices(const std::vector<ir::Statement>& block) {
+  return std::ranges::any_of(block, [](const ir::Statement& statement) {
+    return (statement.action == ir::Action::intrinsic &&
+            statement.intrinsic == ir::Intrinsic::matrix_multiply) ||
+           multiplies_matrices(statement.body) || multiplies_matrices(statement.otherwise);
+  });
+}
+
+/// Left alone, NAK spends an instruction on each constant offset in shared memory.
+void fold_offsets(Shader& shader) {
+  constexpr std::uint32_t largest_offset = (1U << 23) - 1;
+  Record<offset_options_size> options;
+  field<std::uint32_t>(&options, offset_options_shared) = largest_offset;
+  field<bool>(&options, offset_options_wrap) = true;
+  call<bool>("nir_opt_offsets", shader.get(), &options);
 }
 
 class Nak final : public Compiler {
  public:
   explicit Nak(Target target)
-      : target_(std::move(target)), model_(std::stoi(native_name(target_).substr(3))) {
-    Record<nak_device_size> device;
-    field<std::uint8_t>(&device, nak_device_model) = model_;
-    field<std::uint8_t>(&device, nak_device_warps) = model_ == 75                       ? 32
-                                                     : model_ % 10 == 0 && model_ < 120 ? 64
-                                                                                        : 48;
-    compiler_ = call("nak_compiler_create", &device);
-  }
+      : target_(std::move(target)),
+        model_(std::stoi(native_name(target_).substr(3))),
+        compiler_(create_compiler(model_)),
+        matrix_compiler_(model_ == hopper ? create_compiler(ampere) : compiler_) {}
 
   std::unique_ptr<Shader> translate(const ir::Function& function, bool fast_math) override {
     auto result = std::make_unique<Shader>(function.name, call("nak_nir_options", compiler_));
@@ -57,32 +58,25 @@ class Nak final : public Compiler {
 
   void add(const ir::Function& function, Shader& shader) override {
     call<bool>("nir_lower_reg_intrinsics_to_ssa", shader.get());
-    call<void>("nak_preprocess_nir", shader.get(), compiler_);
-    void* binary = call("nak_compile_shader", shader.get(), false, compiler_, 0, nullptr);
+    void* compiler = multiplies_matrices(function.body) ? matrix_compiler_ : compiler_;
+    call<void>("nak_preprocess_nir", shader.get(), compiler);
+    fold_offsets(shader);
+    void* binary = call("nak_compile_shader", shader.get(), false, compiler, 0, nullptr);
     if (binary == nullptr) fail("NAK cannot compile the kernel {}", function.name);
     // NAK would spill without regard to the stack that CUDA keeps in the same memory.
     if (field<std::uint32_t>(binary, nak_local_bytes) != 0)
       refuse("the kernel {} needs more registers than NAK has; use the device cuda", function.name);
+    const std::string_view code(field<const char*>(binary, nak_code),
+                                field<std::uint32_t>(binary, nak_code_bytes));
     CubinKernel& kernel =
         kernels_.emplace_back(CubinKernel{.name = function.name,
+                                          .sass = finish_sass(code, model_),
                                           .arguments = count(function.symbols),
                                           .registers = field<std::uint8_t>(binary, nak_registers),
                                           .barriers = field<std::uint8_t>(binary, nak_barriers),
                                           .uses_shared = function.shared_bytes > 0});
     for (const ir::Memory& memory : function.memories)
       kernel.arguments += memory.space == ir::Space::global ? 1 : 0;
-    // The processor fetches a line beyond the last instruction.
-    constexpr int64_t line = 128;
-    const std::uint32_t bytes = field<std::uint32_t>(binary, nak_code_bytes);
-    for (std::uint32_t offset = 0; offset < round_up(bytes, line) + line;
-         offset += sizeof(Instruction)) {
-      Instruction word = no_operation;
-      if (offset < bytes)
-        std::memcpy(&word, field<const char*>(binary, nak_code) + offset, sizeof(word));
-      if (model_ == 90) word = for_hopper(word);
-      if ((word & opcode_bits) == opcode_exit) kernel.exits.push_back(offset);
-      kernel.code.append(reinterpret_cast<const char*>(&word), sizeof(word));
-    }
     call<void>("nak_shader_bin_destroy", binary);
   }
 
@@ -91,7 +85,10 @@ class Nak final : public Compiler {
  private:
   Target target_;
   int model_;
-  void* compiler_ = nullptr;
+  void* compiler_;
+  /// For Hopper NAK would read the result of a tensor core after 6 cycles. That takes 24, as on
+  /// Ampere, whose latencies NAK knows and whose instructions Hopper has.
+  void* matrix_compiler_;
   std::vector<CubinKernel> kernels_;
 };
 

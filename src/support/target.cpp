@@ -25,7 +25,8 @@ Target amd_target(std::string name, int compute_units) {
 Target nak_target(Target gpu) {
   constexpr std::int64_t most_shared = std::int64_t{96} * 1024;
   gpu.name = "nak-" + gpu.name;
-  gpu.matrix_side = gpu.capability >= 80 ? 16 : 0;
+  // NAK does not know how long Blackwell's tensor cores take, and would read their results early.
+  gpu.matrix_side = gpu.capability >= 80 && gpu.capability < 100 ? 16 : 0;
   gpu.capability = 0;
   gpu.shared_bytes = std::min(gpu.shared_bytes, most_shared);
   gpu.exact_division = false;

@@ -3,8 +3,10 @@
 import os
 import re
 import shutil
+import struct
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +36,58 @@ def model(tmp_path):
 def test_inspect_shows_the_nir_and_the_machine_code(model, target, instruction):
     assert "@store_global" in frit("inspect", model, "--target", target, "--source").stdout
     assert instruction in frit("inspect", model, "--target", target, "--asm").stdout
+
+
+def hopper_code(graph, folder):
+    """The text of each instruction of a model with one kernel, and the cycles until the next."""
+    model = save(parse(graph), folder)
+    listing = frit("inspect", model, "--target", "nak-sm_90", "--asm").stdout
+    frit("compile", model, "--target", "nak-sm_90", "-o", folder / "plan.frit")
+    plan = (folder / "plan.frit").read_bytes()
+    cubin = plan[plan.index(b"\x7fELF") :]
+    (table,), (sections,) = struct.unpack_from("Q", cubin, 40), struct.unpack_from("H", cubin, 60)
+    headers = struct.iter_unpack("8xQ8xQ32x", cubin[table : table + 64 * sections])
+    (start,) = (offset for flags, offset in headers if flags & 4)  # the executable one
+    return [
+        (text, cubin[start + int(offset, 16) + 13] >> 1 & 15)
+        for offset, text in re.findall(r"/\*([0-9a-f]{4,})\*/ +([A-Z@].*?) *;", listing)
+    ]
+
+
+PRODUCT = "g ({0}[{1}, 64] a, {0}[64, {1}] b) => ({0}[{1}, {1}] y) {{ y = MatMul(a, b) }}"
+
+
+@pytest.mark.parametrize(
+    ("graph", "writer", "cycles"),
+    [
+        (PRODUCT.format("float16", 64), "HMMA", 24),
+        ("g (double[4, 40] x) => (double[4, 40] y) { y = Softmax(x) }", "DFMA|DADD|DMUL", 10),
+    ],
+    ids=["tensor cores", "f64"],
+)
+def test_hopper_reads_no_result_before_ptxas_would(graph, writer, cycles, tmp_path):
+    code = hopper_code(graph, tmp_path)
+    distances = []
+    for position, (text, distance) in enumerate(code):
+        if written := re.match(rf"(?:{writer})\S* (R\d+)", text):
+            for later, stall in code[position + 1 :]:
+                if re.search(rf", [-|]*{written[1]}\b", later):
+                    distances.append(distance)
+                    break
+                distance += stall
+    assert min(distances) >= cycles
+
+
+def test_a_product_from_nak_wastes_little(tmp_path):
+    code = [text for text, _ in hopper_code(PRODUCT.format("float", 2048), tmp_path)]
+    assert any("BAR.SYNC" in text for text in code) and not any("MEMBAR" in text for text in code)
+    assert all("+0x" in text for text in code if text.startswith("LDS"))
+    cached = [(text, after) for text, after in pairwise(code) if ".reuse" in text]
+    assert 2 * len(cached) > sum("FFMA" in text for text in code)
+    for text, after in cached:
+        result, *operands = re.findall(r"R\d+(?:\.reuse)?", text)
+        for operand, again in zip(operands, re.findall(r"R\d+", after)[1:], strict=True):
+            assert operand.removesuffix(".reuse") == again != result or ".reuse" not in operand
 
 
 def test_a_plan_runs_without_mesa_and_the_rest_says_how_to_get_it(model, tmp_path):
