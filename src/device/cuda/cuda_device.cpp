@@ -1,6 +1,8 @@
 #include "device/cuda/cuda_device.hpp"
 
 #include <algorithm>
+#include <map>
+#include <mutex>
 
 #include "device/cuda/event.hpp"
 #include "device/cuda/recording.hpp"
@@ -76,9 +78,15 @@ class LoadedModule final : public Module {
     const Driver& api = driver();
     FunctionHandle function = nullptr;
     api.check(api.module_function(&function, handle_, launch.function.c_str()), "find a kernel");
-    api.check(api.function_set(function, function_max_shared_bytes,
-                               static_cast<int>(launch.shared_bytes)),
-              "give a kernel its shared memory");
+    {
+      // The limit is the function's, and a user's kernel may be launched with several sizes.
+      const std::lock_guard lock(mutex_);
+      std::int64_t& most = shared_bytes_[function];
+      api.check(api.function_set(function, function_max_shared_bytes,
+                                 static_cast<int>(std::max(most, launch.shared_bytes))),
+                "give a kernel its shared memory");
+      most = std::max(most, launch.shared_bytes);
+    }
     // A multiprocessor must be idle to change its split between L1 and shared memory, which would
     // keep a short kernel from overlapping its neighbours. A long one gains more from a large L1.
     constexpr std::int64_t short_blocks = 1024;
@@ -91,6 +99,8 @@ class LoadedModule final : public Module {
  private:
   std::shared_ptr<const Context> context_;
   ModuleHandle handle_ = nullptr;
+  mutable std::mutex mutex_;
+  mutable std::map<FunctionHandle, std::int64_t> shared_bytes_;
 };
 
 class Gpu final : public Device {

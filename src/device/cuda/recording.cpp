@@ -1,9 +1,9 @@
 #include "device/cuda/recording.hpp"
 
 #include <algorithm>
-
 #include <optional>
 
+#include "support/environment.hpp"
 #include "support/integer.hpp"
 
 namespace frit::device::cuda {
@@ -72,6 +72,13 @@ Owned<EventHandle> record_event(StreamHandle stream) {
   return event;
 }
 
+double seconds_between(const Owned<EventHandle>& start, const Owned<EventHandle>& end) {
+  float milliseconds = 0;
+  driver().check(driver().event_milliseconds(&milliseconds, start.get(), end.get()),
+                 "read a timer");
+  return milliseconds * 1e-3;
+}
+
 class GraphRecording final : public Recording {
  public:
   GraphRecording(std::shared_ptr<const Context> context,
@@ -100,6 +107,8 @@ class GraphRecording final : public Recording {
     constexpr int longest_prefix = 256;  // bounds the quadratic cost
     const Context::Scope scope(*context_);
     const Graph& whole = update(slots);
+    // Under FRIT_DEBUG this is the call itself, which must not advance its state several times.
+    if (read_environment().debug >= debug_kernels) return time_each_once();
     whole.launch(context_->stream());
     std::vector<double> seconds;
     double before = 0;
@@ -144,6 +153,19 @@ class GraphRecording final : public Recording {
     return *graph_;
   }
 
+  [[nodiscard]] std::vector<double> time_each_once() const {
+    std::vector<double> seconds;
+    for (const BoundLaunch& launch : launches_) {
+      const Graph alone({&launch, 1}, true);
+      const Owned<EventHandle> start = record_event(context_->stream());
+      alone.launch(context_->stream());
+      const Owned<EventHandle> end = record_event(context_->stream());
+      context_->wait();
+      seconds.push_back(seconds_between(start, end));
+    }
+    return seconds;
+  }
+
   /// The median of a few runs, queued back to back so that the host's share is hidden.
   [[nodiscard]] double time(const Graph& graph) const {
     constexpr int runs = 5;
@@ -153,14 +175,11 @@ class GraphRecording final : public Recording {
       events.push_back(record_event(context_->stream()));
     }
     context_->wait();
-    std::array<float, runs> milliseconds{};
-    for (int run = 0; run < runs; ++run) {
-      driver().check(
-          driver().event_milliseconds(&milliseconds[run], events[run].get(), events[run + 1].get()),
-          "read a timer");
-    }
-    std::ranges::sort(milliseconds);
-    return milliseconds[runs / 2] * 1e-3;
+    std::array<double, runs> seconds{};
+    for (int run = 0; run < runs; ++run)
+      seconds[run] = seconds_between(events[run], events[run + 1]);
+    std::ranges::sort(seconds);
+    return seconds[runs / 2];
   }
 
   std::shared_ptr<const Context> context_;
