@@ -145,6 +145,20 @@ TEST_P(OpenCl, BuffersAreSharedWithNoCopyAndReleased) {
   }
 }
 
+TEST_P(OpenCl, ResultsReuseBuffersUnlessTheApplicationHasThem) {
+  if (is_simulated()) GTEST_SKIP() << "the device has no pool, so that it can check bounds";
+  const auto next = [](const Tensor& x) { return x + 1; };
+  const Tensor one = tensor<int>({1}, *shared), five = tensor<int>({5}, *shared);
+  EXPECT_TRUE(holds(next(one), {2}));
+  EXPECT_EQ(calls_in<&cl::Driver::CreateBuffer>([&] { EXPECT_TRUE(holds(next(five), {6})); }), 0);
+
+  const auto kept = cl::retain(driver().RetainMemObject, opencl::buffer_of(next(one)).buffer);
+  const Tensor wrapped = from_blob(next(one).data(), {1}, i32, *shared);
+  EXPECT_TRUE(holds(next(five), {6}));
+  EXPECT_EQ(read<int>(kept.get(), 1), std::vector{2});
+  EXPECT_TRUE(holds(wrapped, {2}));
+}
+
 TEST_P(OpenCl, SubBuffersOverlapTheirParent) {
   const auto half = static_cast<std::size_t>(processor().buffer_alignment) / sizeof(int);
   const auto size = static_cast<int64_t>(2 * half);

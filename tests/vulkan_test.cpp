@@ -66,6 +66,17 @@ TEST_P(Vulkan, AGridMayHaveMoreBlocksThanARow) {
   EXPECT_TRUE(x.to_vector<std::uint8_t>() == expected);
 }
 
+TEST_P(Vulkan, LargeBuffersAreReusedUnlessStillWrapped) {
+  constexpr int64_t bytes = 3 << 20;
+  device::Device& backend = *api::Access::backend(device());
+  const std::byte* first = backend.allocate(bytes).get();
+  device::Memory second = backend.allocate(bytes);
+  EXPECT_EQ(second.get(), first);
+  const device::Memory wrapped = backend.import(second.get(), 0, bytes, nullptr);
+  second.reset();
+  EXPECT_NE(backend.allocate(bytes).get(), first);
+}
+
 TEST_P(Vulkan, HostMemoryIsUsedInPlace) {
   if (context().processor.host_alignment == 0) GTEST_SKIP() << "the driver imports no host memory";
   std::vector<int> host(5000);

@@ -76,6 +76,7 @@ Tensor zero_image(int64_t height, int64_t width, DType dtype, const Device& devi
 BufferPlace buffer_of(const Tensor& tensor) {
   const device::opencl::Place place = own_context(tensor.device()).locate(tensor.data());
   if (place.allocation->image) refuse("buffer_of: the tensor is an image that lies over no buffer");
+  place.allocation->is_shared = true;
   return {place.allocation->memory.get(), place.offset};
 }
 

@@ -48,7 +48,7 @@ Memory Pool::allocate(int64_t bytes) {
 }
 
 void Pool::give_back(int64_t size, Memory memory) {
-  if (size > retained_bytes) return;
+  if (size > retained_bytes || (is_shared_ && is_shared_(memory))) return;
   Pieces dropped;  // outlives the lock, since the driver may wait
   const std::lock_guard lock(mutex_);
   if (free_bytes_ + size > retained_bytes) {

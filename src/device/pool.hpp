@@ -12,8 +12,10 @@ namespace frit::device {
 class Pool : public std::enable_shared_from_this<Pool> {
  public:
   /// `make` gets memory from the driver, and `wait` returns once what was dropped has gone back.
-  Pool(std::function<Memory(std::int64_t)> make, std::function<void()> wait)
-      : make_(std::move(make)), wait_(std::move(wait)) {}
+  /// A freed piece for which `is_shared` holds is dropped, since other code may still use it.
+  Pool(std::function<Memory(std::int64_t)> make, std::function<void()> wait,
+       std::function<bool(const Memory&)> is_shared = nullptr)
+      : make_(std::move(make)), wait_(std::move(wait)), is_shared_(std::move(is_shared)) {}
 
   Memory allocate(std::int64_t bytes);
 
@@ -25,6 +27,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   std::function<Memory(std::int64_t)> make_;
   std::function<void()> wait_;
+  std::function<bool(const Memory&)> is_shared_;
   std::mutex mutex_;
   Pieces free_;
   std::int64_t free_bytes_ = 0;

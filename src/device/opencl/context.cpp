@@ -72,8 +72,8 @@ std::shared_ptr<Allocation> Context::share(cl_mem memory, int64_t bytes,
   if (auto allocation = entry.lock()) return allocation;
   // A driver may work in the caller's own memory, which need not suit the widest access.
   const auto skew = image ? 0 : about<std::uintptr_t>(memory, CL_MEM_HOST_PTR) % widest_access;
-  auto allocation = std::make_shared<Allocation>(
-      Allocation{retain(driver().RetainMemObject, memory), 0, bytes, image});
+  std::shared_ptr<Allocation> allocation(
+      new Allocation{retain(driver().RetainMemObject, memory), 0, bytes, image});
   allocation->address = addresses().add(allocation, bytes, static_cast<int64_t>(skew));
   entry = allocation;
   return allocation;

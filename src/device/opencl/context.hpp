@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 
 #include "device/address_table.hpp"
@@ -22,6 +23,8 @@ struct Allocation {
   std::optional<ImageShape> image;
   /// The images that lie over a buffer while they are wrapped, by offset.
   std::map<std::int64_t, std::weak_ptr<_cl_mem>> views;
+  /// Whether the application has had its handle or has wrapped it, and so may keep using it.
+  std::atomic<bool> is_shared = false;
 };
 using Place = AddressTable<Allocation>::Place;
 

@@ -4,6 +4,7 @@
 #include <list>
 
 #include "device/opencl/recording.hpp"
+#include "device/pool.hpp"
 #include "device/releases.hpp"
 #include "support/error.hpp"
 #include "support/hash.hpp"
@@ -41,6 +42,15 @@ Triple whole_image(const Place& place, int64_t bytes) {
   return {std::size_t(shape.width), std::size_t(shape.height), 1};
 }
 
+std::shared_ptr<Pool> make_pool(const std::shared_ptr<const Queue>& queue) {
+  return std::make_shared<Pool>(
+      [queue](int64_t bytes) { return queue->context->allocate(bytes); },
+      [queue] { check(driver().Finish(queue->handle.get()), "run the kernels"); },
+      [queue](const Memory& piece) {
+        return queue->context->locate(piece.get()).allocation->is_shared.load();
+      });
+}
+
 class QueueDevice final : public Device {
  public:
   explicit QueueDevice(Queue queue)
@@ -60,7 +70,12 @@ class QueueDevice final : public Device {
   [[nodiscard]] const Target& target() const override { return context_.processor().target; }
   [[nodiscard]] bool is_host() const override { return false; }
 
-  Memory allocate(int64_t bytes) override { return context_.allocate(bytes); }
+  Memory allocate(int64_t bytes) override {
+    // The pool rounds sizes up, which would blind a checker of bounds or pass the driver's limit.
+    const Processor& processor = context_.processor();
+    return processor.is_oclgrind || bytes > processor.largest_buffer / 2 ? context_.allocate(bytes)
+                                                                         : pool_->allocate(bytes);
+  }
 
   Memory import(void* address, int64_t begin, int64_t end, std::function<void()> release) override {
     if (begin >= end && !AddressTable<Allocation>::is_address(address))
@@ -70,6 +85,7 @@ class QueueDevice final : public Device {
       refuse("the tensor spans the bytes {} to {} of a buffer that has {}", place.offset + begin,
              place.offset + end, place.allocation->bytes);
     }
+    place.allocation->is_shared = true;
     return {static_cast<std::byte*>(address),
             releases_->deferred(place.allocation, std::move(release), marker())};
   }
@@ -175,6 +191,7 @@ class QueueDevice final : public Device {
 
   std::shared_ptr<const Queue> queue_;
   Context& context_;
+  std::shared_ptr<Pool> pool_ = make_pool(queue_);
   std::shared_ptr<Releases> releases_ = std::make_shared<Releases>();
   std::mutex mutex_;
   std::list<std::pair<Digest, std::shared_ptr<Module>>> recent_;

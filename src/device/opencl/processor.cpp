@@ -59,6 +59,7 @@ Processor::Processor(cl_device_id device) : id(device), target(target_named("ope
   // A simulator claims every type.
   const cl_device_type type = info(cl_device_type(), CL_DEVICE_TYPE);
   is_gpu = (type & CL_DEVICE_TYPE_GPU) != 0 && (type & CL_DEVICE_TYPE_CPU) == 0;
+  is_oclgrind = name.starts_with("Oclgrind");
   identity = fmt::format("{} {} {}", name, version, text(CL_DRIVER_VERSION));
 
   const Target least = target;

@@ -101,8 +101,7 @@ void Program::build_generated(std::string_view source) {
     entries_[entry.name] = entry;
   }
   // Oclgrind cannot run the rotations that its optimiser makes of shifts.
-  const bool is_plain = processor.description.starts_with("Oclgrind") &&
-                        source.find(" << ") != std::string_view::npos;
+  const bool is_plain = processor.is_oclgrind && source.find(" << ") != std::string_view::npos;
   const std::string options = processor.options + (is_plain ? " -cl-opt-disable" : "");
   const auto compile = [&] {
     if (const auto reason = build(source, false, options))

@@ -25,6 +25,12 @@ Memory memory_of(const std::shared_ptr<Allocation>& allocation) {
 
 }  // namespace
 
+Heap::Heap(Context& context)
+    : context_(context),
+      pool_(std::make_shared<Pool>([this](int64_t bytes) { return allocate_whole(bytes); },
+                                   [this] { context_.finish(); },
+                                   [](const Memory& piece) { return piece.use_count() > 1; })) {}
+
 std::shared_ptr<Allocation> Heap::track(Part part, int64_t bytes, int64_t size_class) {
   const auto drop = [this, size_class](Allocation* pointer) {
     const std::unique_ptr<Allocation> dropped(pointer);
@@ -47,8 +53,14 @@ std::shared_ptr<Buffer> Heap::create_buffer(int64_t bytes) {
   }
 }
 
+Memory Heap::allocate_whole(int64_t bytes) {
+  return memory_of(track({create_buffer(bytes), 0}, bytes));
+}
+
 Memory Heap::allocate(int64_t bytes) {
-  if (bytes > largest_part) return memory_of(track({create_buffer(bytes), 0}, bytes));
+  // The pool rounds sizes up, which near the driver's limit could pass it.
+  if (bytes > context_.processor.largest_allocation / 2) return allocate_whole(bytes);
+  if (bytes > largest_part) return pool_->allocate(bytes);
   const auto size = static_cast<int64_t>(
       std::bit_ceil(static_cast<std::uint64_t>(std::max(bytes, smallest_part))));
   std::unique_lock lock(mutex_);

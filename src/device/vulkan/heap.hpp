@@ -1,7 +1,7 @@
 #pragma once
 
 #include "device/address_table.hpp"
-#include "device/device.hpp"
+#include "device/pool.hpp"
 #include "device/vulkan/buffer.hpp"
 
 namespace frit::device::vulkan {
@@ -27,10 +27,10 @@ struct Place {
 };
 
 /// The memory of a context. Drivers allow few allocations and make them slowly, so small ones share
-/// buffers. Since there is one queue, a part that is dropped can be used again at once.
+/// buffers and large ones are pooled. With one queue, what is dropped can be used again at once.
 class Heap {
  public:
-  explicit Heap(Context& context) : context_(context) {}
+  explicit Heap(Context& context);
 
   Memory allocate(std::int64_t bytes);
   /// The bytes [begin, end) of the host. Those that are wrapped already keep their addresses.
@@ -50,10 +50,12 @@ class Heap {
   };
 
   std::shared_ptr<Buffer> create_buffer(std::int64_t bytes);
+  Memory allocate_whole(std::int64_t bytes);
   /// With a `size_class`, the part goes back to that list when it is dropped.
   std::shared_ptr<Allocation> track(Part part, std::int64_t bytes, std::int64_t size_class = 0);
 
   Context& context_;
+  std::shared_ptr<Pool> pool_;
   std::mutex mutex_, import_mutex_;
   std::map<std::int64_t, std::vector<Part>> free_;
   std::vector<HostImport> imports_;
