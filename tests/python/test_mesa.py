@@ -54,13 +54,13 @@ def hopper_code(graph, folder):
     ]
 
 
-PRODUCT = "g ({0}[{1}, 64] a, {0}[64, {1}] b) => ({0}[{1}, {1}] y) {{ y = MatMul(a, b) }}"
+PRODUCT = "g ({0}[{1}, 256] a, {0}[256, {1}] b) => ({0}[{1}, {1}] y) {{ y = MatMul(a, b) }}"
 
 
 @pytest.mark.parametrize(
     ("graph", "writer", "cycles"),
     [
-        (PRODUCT.format("float16", 64), "HMMA", 24),
+        (PRODUCT.format("float16", 32), "HMMA", 24),
         ("g (double[4, 40] x) => (double[4, 40] y) { y = Softmax(x) }", "DFMA|DADD|DMUL", 10),
     ],
     ids=["tensor cores", "f64"],
