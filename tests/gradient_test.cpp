@@ -115,6 +115,9 @@ TEST(Gradients, AreRightAtAwkwardPoints) {
   EXPECT_TRUE(
       holds(slopes({2, 0, 3, 0}, [](const Tensor& x) { return cumprod(x, 0); }), {1, 8, 0, 0}));
   EXPECT_TRUE(holds(slopes({5, 1, 5}, [](const Tensor& x) { return max(x); }), {0.5, 0, 0.5}));
+  EXPECT_TRUE(holds(slopes({NAN}, relu), {1}));
+  EXPECT_TRUE(holds(slopes({5, NAN}, [](const Tensor& x) { return max(x); }), {0, 1}));
+  EXPECT_TRUE(holds(slopes({5, NAN, 7}, [](const Tensor& x) { return cummin(x, 0); }), {1, 2, 0}));
   EXPECT_TRUE(holds(slopes({3}, [](const Tensor& x) { return x * stop_gradient(x); }), {3}));
 }
 
@@ -126,6 +129,31 @@ TEST(Gradients, TakeWhatWasComputedEarlierForAConstant) {
   };
   EXPECT_TRUE(holds(slope(), {6}));
   EXPECT_TRUE(holds(jit(slope)(), {6}));
+}
+
+TEST(Gradients, WriteNothingToOverlappingArguments) {
+  std::array<float, 3> series{1, 2, 3};
+  const Device device("reference");
+  const auto slope = jit([](const Tensor& now, const Tensor& next) {
+    return grad([&] { return sum(now * next); }, {now})[0];
+  });
+  EXPECT_TRUE(holds(
+      slope(from_blob(series.data(), {2}, f32, device), from_blob(&series[1], {2}, f32, device)),
+      {2, 3}));
+}
+
+TEST(Gradients, RefuseAResultThatNoParameterReaches) {
+  const Tensor x = tensor<float>({3}, Device("reference")), other = x + 1;
+  const auto too_late = [&] {
+    const Tensor loss = x * x;
+    return grad([&] { return loss * 1; }, {x})[0];
+  };
+  EXPECT_THROW(too_late(), InputError);
+  EXPECT_THROW(jit(too_late)(), InputError);
+  EXPECT_TRUE(holds(grad([&] { return x * x; }, {x, other})[1], {0}));
+  EXPECT_TRUE(holds(grad([&] { return pow(x, 0); }, {x})[0], {0}));
+  const auto slope = [&] { return grad([&] { return x * other; }, {x})[0]; };
+  EXPECT_TRUE(holds(grad(slope, {x})[0], {0}));
 }
 
 TEST(Gradients, RefuseWhatTheyCannotFollow) {
@@ -164,6 +192,13 @@ TEST_P(CompiledGradients, MatchTheReference) {
   const std::vector actual = all(device()), expected = all(Device("reference"));
   for (std::size_t i = 0; i < actual.size(); ++i)
     EXPECT_TRUE(close(actual[i], expected[i], 1e-5)) << chosen[i / 2].name;
+}
+
+TEST_P(CompiledGradients, OfARowThatIsPickedOftenAddUpInF32) {
+  const Tensor table = ones({2}, bf16, device()), picks = tensor(std::vector(512, 1), device());
+  EXPECT_TRUE(holds(grad([&] { return sum(take(table, picks)); }, {table})[0], {0, 512}));
+  EXPECT_TRUE(holds(put_along_axis(table * 4, picks, ones({512}, bf16, device()), 0, Combine::add),
+                    {4, 516}));
 }
 
 TEST_P(CompiledGradients, TrainInOnePlan) {

@@ -64,6 +64,15 @@ TEST(Training, MistakesAreRefusedByName) {
   says([&] { static_cast<void>(nn::Linear(parameters["a"], 2, 3)); }, "'a.weight' already");
   says([&] { parameters.load({{"a.bias", zeros({3}, f32, device)}}); }, "no tensor 'a.weight'");
   EXPECT_GT(sum(abs(parameters.all().at("a.bias"))).item<double>(), 0);
+  NamedTensors more = parameters.all();
+  more["b.num_batches_tracked"] = zeros({}, i64, device);
+  parameters.load(more);
+  more["b.weight"] = zeros({3}, f32, device);
+  says([&] { parameters.load(more); }, "network has no tensor 'b.weight'");
+  says([&] { static_cast<void>(nn::SGD({zeros({3}, i32, device)})); }, "must be a float");
+  says([&] { static_cast<void>(nn::AdamW(parameters.trainable(), {.epsilon = -1})); }, "epsilon");
+  says([&] { static_cast<void>(nn::BatchNorm(nn::Parameters(device), 1, 1e-5, 9)); }, "momentum");
+  EXPECT_TRUE(holds(nn::Linear(nn::Parameters(device), 0, 1)(zeros({0}, f32, device)), {0}));
   says([&] { nn::SGD(parameters.trainable()).step({}); }, "0 gradients do not fit 2");
   EXPECT_TRUE(
       holds(nn::cross_entropy(zeros({1, 2}, f32, device), tensor<int>({2}, device)), {NAN}));

@@ -93,7 +93,11 @@ Tensor operator>=(const Operand& a, const Operand& b) { return apply(Op::less_eq
 Tensor floor_divide(const Operand& a, const Operand& b) { return apply(ops::floor_divide, a, b); }
 Tensor remainder(const Operand& a, const Operand& b) { return apply(ops::remainder, a, b); }
 Tensor pow(const Operand& base, const Operand& exponent) {
-  return apply(ops::power, base, exponent);
+  Tensor result = apply(ops::power, base, exponent);
+  const auto* number = std::get_if<std::int64_t>(&exponent.value);
+  if (number != nullptr && *number < 0 && !is_float(result.dtype()))
+    refuse("pow: an integer to the power {} is no integer; use a float for either", *number);
+  return result;
 }
 Tensor atan2(const Operand& y, const Operand& x) { return apply(Op::atan2, y, x); }
 Tensor minimum(const Operand& a, const Operand& b) { return apply(Op::minimum, a, b); }

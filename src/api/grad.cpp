@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <frit/grad.hpp>
 #include <frit/jit.hpp>
+#include <unordered_set>
 
 #include "api/operands.hpp"
 #include "replay/trace.hpp"
@@ -38,14 +40,32 @@ class Marks {
   ir::Values nodes_, originals_;
 };
 
+/// Whether `value` is computed from tensors, but from none of the marked ones.
+bool bypasses(const ir::Value& value, const ir::Values& marks) {
+  const ir::Values nodes = ir::topological_order({value});
+  const std::unordered_set<ir::Value> marked(marks.begin(), marks.end());
+  return std::ranges::none_of(nodes, [&](const auto& node) { return marked.contains(node); }) &&
+         std::ranges::any_of(
+             nodes, [](const auto& node) { return node->primitive == ir::Primitive::input; });
+}
+
 /// The gradients, and then the value.
 std::vector<Tensor> differentiate(const std::function<Tensor()>& function,
                                   const std::vector<Tensor>& parameters) {
   const Marks marks(parameters);
+  thread_local std::uint64_t begun = 0;
+  const std::uint64_t number = ++begun;
   const Tensor value = function();
   if (value.size() != 1 || !is_float(value.dtype()))
     refuse("grad: the function must give one float, not {}; sum it",
            ops::describe(api::value_of(value)));
+  // An inner gradient may well be a constant, as that of a linear function is.
+  const bool has_elements = std::ranges::any_of(parameters, &Tensor::size);
+  if (begun == number && has_elements && bypasses(api::value_of(value), marks.nodes())) {
+    refuse(
+        "grad: the function's result depends on none of the parameters. Compute it inside the "
+        "function, from the very tensors that are listed");
+  }
   std::vector<Tensor> results;
   for (const ir::Value& gradient : ops::gradients(api::value_of(value), marks.nodes()))
     results.push_back(api::like(value, gradient));

@@ -161,6 +161,10 @@ Tensor avg_pool(const Tensor& x, const Shape& kernel, const PoolOptions& options
 
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
                  const AttentionOptions& options) {
+  if (options.mask && is_integer(options.mask->dtype())) {
+    refuse("attention: the mask {} must be bools that choose keys, or floats to add; use astype",
+           ops::describe(value_of(*options.mask)));
+  }
   ir::Value scores = ops::attention_scores(
       value_of(query), value_of(key), options.scale ? ops::full({}, f64, *options.scale) : nullptr);
   if (options.mask) scores = ops::mask_scores(scores, value_of(*options.mask));

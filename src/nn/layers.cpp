@@ -31,7 +31,8 @@ Tensor filled(const Parameters& parameters, const std::string& name, std::int64_
 
 /// One over the root of the inputs that each output has.
 double bound_for(const Shape& weights) {
-  return 1 / std::sqrt(std::accumulate(weights.begin() + 1, weights.end(), 1.0, std::multiplies()));
+  const double inputs = std::accumulate(weights.begin() + 1, weights.end(), 1.0, std::multiplies());
+  return inputs == 0 ? 0 : 1 / std::sqrt(inputs);
 }
 
 /// Squares overflow f16 early.
@@ -92,7 +93,10 @@ BatchNorm::BatchNorm(const Parameters& parameters, std::int64_t channels, double
       mean_(filled(parameters, "running_mean", channels, 0, false)),
       variance_(filled(parameters, "running_var", channels, 1, false)),
       epsilon_(epsilon),
-      momentum_(momentum) {}
+      momentum_(momentum) {
+  if (!(momentum >= 0 && momentum <= 1))
+    refuse("BatchNorm: the momentum {} is not in [0, 1]", momentum);
+}
 
 Tensor BatchNorm::operator()(const Tensor& x, bool training) const {
   const int rank = x.rank();

@@ -5,17 +5,28 @@
 #include "support/error.hpp"
 
 namespace frit::nn {
+namespace {
+
+void require_amount(std::string_view what, double amount) {
+  if (!(amount >= 0) || std::isinf(amount))
+    refuse("the {} {} must be finite and not negative", what, amount);
+}
+
+}  // namespace
 
 Optimizer::Optimizer(std::vector<Tensor> parameters, double learning_rate, int moments)
     : parameters_(std::move(parameters)),
       state_(parameters_.empty() ? Device("reference") : api::common_device(parameters_)) {
   if (parameters_.empty()) refuse("an optimiser needs at least one parameter");
-  if (!(learning_rate >= 0)) refuse("the learning rate {} must not be negative", learning_rate);
+  require_amount("learning rate", learning_rate);
   const Device host("reference");
   const DType wide = compute_type(parameters_[0].dtype());
   rate_ = state_.add("learning_rate", full({}, learning_rate, wide, host), false);
   steps_ = state_.add("steps", zeros({}, i64, host), false);
   for (const Tensor& parameter : parameters_) {
+    if (!is_float(parameter.dtype()))
+      refuse("an optimiser's parameter must be a float, not {}",
+             ops::describe(api::value_of(parameter)));
     const Parameters own = state_[std::to_string(moments_.size())];
     moments_.emplace_back();
     // What a 16-bit parameter cannot hold of a step is kept as one more moment, or it would be
@@ -59,7 +70,10 @@ void Optimizer::step(const std::vector<Tensor>& gradients) const {
 
 SGD::SGD(std::vector<Tensor> parameters, const SGDOptions& options)
     : Optimizer(std::move(parameters), options.learning_rate, options.momentum == 0 ? 0 : 1),
-      options_(options) {}
+      options_(options) {
+  require_amount("momentum", options.momentum);
+  require_amount("weight decay", options.weight_decay);
+}
 
 std::vector<Tensor> SGD::update(const Tensor& parameter, const Tensor& gradient,
                                 const std::vector<Tensor>& moments, const Tensor& rate,
@@ -73,6 +87,8 @@ std::vector<Tensor> SGD::update(const Tensor& parameter, const Tensor& gradient,
 
 AdamW::AdamW(std::vector<Tensor> parameters, const AdamWOptions& options)
     : Optimizer(std::move(parameters), options.learning_rate, 2), options_(options) {
+  require_amount("epsilon", options.epsilon);
+  require_amount("weight decay", options.weight_decay);
   for (const double beta : {options.beta1, options.beta2}) {
     if (!(beta >= 0 && beta < 1)) refuse("AdamW: the beta {} is not in [0, 1)", beta);
   }

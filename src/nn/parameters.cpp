@@ -53,14 +53,20 @@ NamedTensors Parameters::all() const {
 }
 
 void Parameters::load(const NamedTensors& tensors) const {
-  for (const auto& [name, own] : all()) {
+  const NamedTensors wanted = all();
+  for (const auto& [name, own] : wanted) {
     if (!tensors.contains(name) && own.dtype() == u64) continue;  // other frameworks keep no seeds
     if (!tensors.contains(name)) refuse("load: there is no tensor '{}'", name);
     if (tensors.at(name).shape() == own.shape()) continue;
     refuse("load: '{}' is {}, but must be {}", name, ops::describe(api::value_of(tensors.at(name))),
            ops::describe(api::value_of(own)));
   }
-  for (const auto& [name, own] : all()) {
+  for (const auto& [name, tensor] : tensors) {
+    // PyTorch's BatchNorm keeps this count, on which no result depends.
+    if (wanted.contains(name) || name.ends_with("num_batches_tracked")) continue;
+    refuse("load: the network has no tensor '{}'; if it needs none, leave that one out", name);
+  }
+  for (const auto& [name, own] : wanted) {
     if (tensors.contains(name)) own.assign(astype(tensors.at(name).to(device()), own.dtype()));
   }
 }

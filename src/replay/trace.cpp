@@ -92,7 +92,9 @@ void Trace::assign(const Handle& tensor, ir::Value value) {
 std::vector<std::pair<int, int>> Trace::reads_after_writes() const {
   std::vector<std::pair<int, int>> pairs;
   for (int written = 0; written < count(slots_); ++written) {
-    for (int read = 0; slots_[written].first_write != 0 && read < count(slots_); ++read) {
+    // `grad` assigns to its parameters, and then puts back what they held.
+    if (slots_[written].current == slots_[written].input) continue;
+    for (int read = 0; read < count(slots_); ++read) {
       if (slots_[read].last_read > slots_[written].first_write) pairs.emplace_back(read, written);
     }
   }

@@ -9,6 +9,7 @@
 #include "ir/traverse.hpp"
 #include "support/error.hpp"
 #include "tensor/ops.hpp"
+#include "tensor/scatter.hpp"
 
 namespace frit::ops {
 namespace {
@@ -17,12 +18,16 @@ using ir::Primitive;
 
 Value zeros_like(const Value& value) { return full(value->shape, value->dtype, 0); }
 
-/// Two tensors share the gradient at a tie. A constant takes it all, so relu has none at 0.
+/// Two tensors share the gradient at a tie. A constant takes it all, so relu has none at 0. A NaN
+/// never loses, as it does not in the result.
 Value through_extremum(const Value& y, const Value& own, const Value& other, const Value& g) {
-  const Value wins = y->op == Op::maximum ? less(other, own) : less(own, other);
-  if (uniform_element(other)) return where(wins, g, 0);
-  return where(wins, g, where(equal(own, other), g * 0.5, 0));
+  const auto [low, high] = y->op == Op::maximum ? std::pair(own, other) : std::pair(other, own);
+  if (uniform_element(other)) return where(less_equal(low, high), 0, g);
+  return where(less(low, high), 0, where(equal(own, other), g * 0.5, g));
 }
+
+/// Where the elements of `x` are the extremes that were taken of them.
+Value attains(const Value& x, const Value& extremes) { return equal(x, extremes) | isnan(x); }
 
 /// Null where the result is constant between its jumps.
 Value through_pointwise(const Value& y, int input, const Value& g) {
@@ -109,7 +114,7 @@ Value through_reduction(const Value& y, const Value& g) {
                     spread(y, sum(own.zeros, y->axes)), spread(y, sum(own.zero_sum, y->axes))},
                    own);
   }
-  const Value wins = equal(x, spread(y, y));
+  const Value wins = attains(x, spread(y, y));
   if (is_pool(y)) return where(first_winners(y, wins), spread(y, g), 0);
   const Value winners = sum(astype(wins, compute_type(x->dtype)), y->axes);
   return where(wins, spread(y, astype(g / winners, x->dtype)), 0);
@@ -124,7 +129,7 @@ Value through_scan(const Value& y, const Value& g) {
   if (y->op == Op::add) return from_end(g);
   if (y->op != Op::multiply) {
     const Value sources =
-        cumulative(Op::maximum, where(equal(x, y), iota(x->shape, axis), 0), axis);
+        cumulative(Op::maximum, where(attains(x, y), iota(x->shape, axis), 0), axis);
     return put_along_axis(zeros_like(x), sources, g, axis, Op::add);
   }
   const Value is_zero = equal(x, 0);
@@ -154,9 +159,9 @@ Value through_scatter(const Value& y, int input, const Value& g) {
     return without({gathered(all.product), gathered(all.zeros), gathered(all.zero_sum)}, added);
   }
   if (y->op != Op::constant) {
-    const Value base_wins = astype(equal(base, y), y->dtype),
-                update_wins = astype(equal(updates, gathered(y)), y->dtype);
-    const Value share = g / ir::scatter(base_wins, update_wins, indices, Op::add, y->unique);
+    const Value base_wins = astype(attains(base, y), y->dtype),
+                update_wins = astype(attains(updates, gathered(y)), y->dtype);
+    const Value share = g / ops::scatter(base_wins, update_wins, indices, Op::add, y->unique);
     return input == 0 ? base_wins * share : update_wins * gathered(share);
   }
   if (input == 0) return ir::scatter(g, zeros_like(updates), indices, Op::constant, y->unique);
@@ -178,7 +183,7 @@ std::pair<Value, Value> pull_back(const Value& y, int input, const Value& g) {
     case Primitive::scan: return {x, through_scan(y, g)};
     case Primitive::scatter: return {x, through_scatter(y, input, g)};
     case Primitive::gather:
-      return {x, ir::scatter(zeros_like(x), g, {y->inputs.begin() + 1, y->inputs.end()}, Op::add)};
+      return {x, ops::scatter(zeros_like(x), g, {y->inputs.begin() + 1, y->inputs.end()}, Op::add)};
     case Primitive::concat: {
       Expr start = 0;
       for (int part = 0; part < input; ++part) start = start + y->inputs[part]->shape[y->axes[0]];

@@ -3,6 +3,7 @@
 #include "support/error.hpp"
 #include "tensor/pointwise.hpp"
 #include "tensor/reductions.hpp"
+#include "tensor/scatter.hpp"
 #include "tensor/views.hpp"
 
 namespace frit::ops {
@@ -69,7 +70,7 @@ Value scatter_into(const Value& base, const Value& updates, Values indices, Op c
     combine = combine == Op::add || combine == Op::maximum ? Op::bit_or : Op::bit_and;
   }
   const Value spread = broadcast_to(astype(updates, base->dtype), indices[0]->shape);
-  return ir::scatter(base, spread, std::move(indices), combine, unique);
+  return ops::scatter(base, spread, std::move(indices), combine, unique);
 }
 
 }  // namespace

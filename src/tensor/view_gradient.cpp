@@ -7,6 +7,7 @@
 #include "ir/traverse.hpp"
 #include "tensor/gradient.hpp"
 #include "tensor/ops.hpp"
+#include "tensor/scatter.hpp"
 
 namespace frit::ops {
 namespace {
@@ -82,9 +83,9 @@ Value scattered(const ir::Node& view, const Value& gradient) {
   Values indices;
   for (const Expr& index : view.view.indices)
     indices.push_back(ir::formula(view.shape, ir::select(view.view.valid, index, 0)));
-  return ir::scatter(full(view.inputs[0]->shape, view.dtype, 0),
-                     where(ir::formula(view.shape, view.view.valid), gradient, 0), indices,
-                     Op::add);
+  return ops::scatter(full(view.inputs[0]->shape, view.dtype, 0),
+                      where(ir::formula(view.shape, view.view.valid), gradient, 0), indices,
+                      Op::add);
 }
 
 }  // namespace

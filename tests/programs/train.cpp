@@ -12,7 +12,9 @@ int main(int argc, char** argv) {
   const nn::Attention attention(parameters["attention"], 8, 2);
   const nn::LayerNorm layer_norm(parameters["layer_norm"], 8);
   const nn::Linear head(parameters["head"], 8, 4);
-  parameters.load(given);
+  NamedTensors weights = given;
+  for (const char* data : {"images", "words", "labels"}) weights.erase(data);
+  parameters.load(weights);
   const std::vector trained = parameters.trainable();
   const nn::AdamW adamw(trained, {.learning_rate = 0.01});
   const nn::SGD sgd(trained, {.learning_rate = 0.05, .momentum = 0.9, .weight_decay = 0.01});
