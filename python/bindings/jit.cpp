@@ -117,14 +117,15 @@ class Signature {
 };
 
 /// Whether each (cell, None, value) and (dict, name, value) still holds that value. An unset
-/// variable has the value None.
+/// variable comes with no value.
 bool are_unchanged(nb::handle variables) {
-  for (const nb::handle variable : nb::borrow<nb::list>(variables)) {
-    PyObject* holder = PyTuple_GET_ITEM(variable.ptr(), 0);
-    PyObject* now = PyCell_Check(holder)
-                        ? PyCell_GET(holder)
-                        : PyDict_GetItem(holder, PyTuple_GET_ITEM(variable.ptr(), 1));
-    if ((now == nullptr ? Py_None : now) != PyTuple_GET_ITEM(variable.ptr(), 2)) return false;
+  PyObject* variable = nullptr;
+  for (Py_ssize_t next = 0; PyDict_Next(variables.ptr(), &next, nullptr, &variable) != 0;) {
+    PyObject* holder = PyTuple_GET_ITEM(variable, 0);
+    PyObject* now = PyCell_Check(holder) ? PyCell_GET(holder)
+                                         : PyDict_GetItem(holder, PyTuple_GET_ITEM(variable, 1));
+    const bool was_set = PyTuple_GET_SIZE(variable) > 2;
+    if (now != (was_set ? PyTuple_GET_ITEM(variable, 2) : nullptr)) return false;
   }
   return true;
 }

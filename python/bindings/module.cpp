@@ -8,6 +8,8 @@ namespace frit::python {
 namespace {
 
 void raise_as(const char* name, const Error& error) {
+  // Ctrl-C at a terminal also ends a compiler that frit started, which is then not the news.
+  if (PyErr_CheckSignals() != 0) return;
   std::string text = error.what();
   for (std::size_t at = 0; (at = text.find("Tensor::", at)) != std::string::npos;)
     text.replace(at, std::strlen("Tensor::"), "Tensor.");

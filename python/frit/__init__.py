@@ -134,7 +134,7 @@ f32 = DType.f32
 f64 = DType.f64
 
 # Pickles name these, and must outlast a change to the private modules.
-for _pickled in tensor, Tensor, Device, DType, Jit:
+for _pickled in tensor, Tensor, Device, DeviceStatus, DType, Jit, Launch, Port, TopK:
     _pickled.__module__ = __name__
 
 __all__ = [

@@ -128,10 +128,11 @@ def pad(
     """`pad_width` is one amount, a pair (before, after), or a pair per axis. Negative ones crop."""
     source = as_tensor(x)
     before, after = np.broadcast_to(pad_width, (source.ndim, 2)).T
-    if isinstance(constant_values, Integral) and int(float(constant_values)) != int(
-        constant_values
-    ):
-        raise InputError(f"pad: {constant_values} is too large to fill with exactly")
+    if isinstance(constant_values, Integral) and source.dtype.kind in "iu":
+        fill, limits = int(constant_values), np.iinfo(source.dtype.dtype)
+        # The library takes the fill as a float, and would saturate it.
+        if float(fill) != fill or not limits.min <= fill <= limits.max:
+            raise InputError(f"pad: cannot fill {source.dtype} with exactly {fill}")
     number = choice("mode", mode, ("constant", "edge", "reflect", "wrap"))
     return _core.pad(source, integers(before), integers(after), number, float(constant_values))
 

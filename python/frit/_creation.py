@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 import numpy as np
@@ -38,6 +38,15 @@ def _first_leaf(data: Any) -> Any:
     return data
 
 
+def in_full(value: Any, others: Iterable[Any]) -> Any:
+    """Beside anything of f64, Python's floats must not be rounded to f32 on the way."""
+    if is_weak(_first_leaf(value)) and any(
+        DType.f64 == getattr(other, "dtype", None) for other in others
+    ):
+        return np.asarray(value)
+    return value
+
+
 def tensor(data: Any, dtype: DTypeLike | None = None, device: DeviceLike = None) -> Tensor:
     """A copy of an array, a number or nested lists. Python's floats become f32, its ints i64."""
     wanted = None if dtype is None else as_dtype(dtype)
@@ -50,7 +59,9 @@ def tensor(data: Any, dtype: DTypeLike | None = None, device: DeviceLike = None)
         return data.astype(wanted or data.dtype).to(device or data.device).copy()
     first = _first_leaf(data)
     if is_tensor(first):
-        return _core.stack([tensor(row, wanted, device or first.device) for row in data], 0)
+        rows = [in_full(row, [first]) for row in data]
+        return _core.stack([tensor(row, wanted, device or first.device) for row in rows], 0)
+    _interchange.refuse_masked(data)
     array = np.asarray(data, None if wanted in (None, DType.bf16) else wanted.dtype)
     if wanted is None and array.dtype == np.float64 and is_weak(first):
         array = array.astype(np.float32)
@@ -69,20 +80,20 @@ def as_tensor(value: Any, beside: Tensor | None = None) -> Tensor:
     device = None if beside is None else device_of(beside)
     if isinstance(value, np.generic) and value.dtype.kind in "biuf":
         return full((), value, device=device)
-    return tensor(value, device=device)
+    return tensor(in_full(value, [beside]), device=device)
 
 
 def as_tensors(*values: Any) -> list[Tensor]:
     beside = next(filter(is_tensor, values), None)
-    return [as_tensor(value, beside) for value in values]
+    return [as_tensor(in_full(value, values), beside) for value in values]
 
 
-def as_operands(*values: Any) -> list[Any]:
-    """Tensors and weak numbers, with at least one tensor among them."""
-    beside = next(filter(is_tensor, values), None)
+def as_operands(*values: Any, beside: Tensor | None = None) -> list[Any]:
+    """Tensors and weak numbers, with at least one tensor among them or `beside`."""
+    beside = next(filter(is_tensor, values), beside)
     if beside is None and all(map(is_weak, values)):
         return [tensor(values[0]), *values[1:]]
-    return [value if is_weak(value) else as_tensor(value, beside) for value in values]
+    return [each if is_weak(each) else as_tensor(in_full(each, values), beside) for each in values]
 
 
 def full(

@@ -43,7 +43,7 @@ class DType(enum.Enum):
         return np.dtype(f"{self.kind}{self.itemsize}")
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, DType) or other is None:
+        if isinstance(other, DType):
             return self is other
         try:
             return self is as_dtype(other)  # type: ignore[arg-type]
@@ -74,6 +74,8 @@ def as_dtype(given: DTypeLike) -> DType:
         return _BY_NUMPY[given]
     if isinstance(given, str) and (name := given.replace("bfloat", "bf")) in DType.__members__:
         return DType[name]
+    if given is None:  # which NumPy would take for f64
+        raise TypeError("None is not a dtype")
     dtype = np.dtype(given)
     if dtype.name == "bfloat16":  # from ml_dtypes
         return DType.bf16

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from . import _core
-from ._creation import TensorLike, as_operands, as_tensor, is_tensor, is_weak
+from ._creation import TensorLike, as_operands, as_tensor, is_tensor
 from ._dtypes import DType, DTypeLike, number_of
 
 if TYPE_CHECKING:
@@ -87,6 +87,6 @@ def clip(x: TensorLike, min: TensorLike | None = None, max: TensorLike | None = 
 
 
 def where(condition: TensorLike, if_true: TensorLike, if_false: TensorLike) -> Tensor:
-    test = as_tensor(condition, next(filter(is_tensor, (if_true, if_false)), None))
-    choices = [item if is_weak(item) else as_tensor(item, test) for item in (if_true, if_false)]
-    return _core.where(astype(test, DType.boolean), *choices)
+    beside = next(filter(is_tensor, (if_true, if_false)), None)
+    test = astype(as_tensor(condition, beside), DType.boolean)
+    return _core.where(test, *as_operands(if_true, if_false, beside=test))

@@ -28,6 +28,8 @@ def _as_item(item: Any) -> Any:
         return item
     if isinstance(item, (int, np.integer)) and not isinstance(item, bool):
         return operator.index(item)
+    if isinstance(item, (list, tuple)) and item and is_tensor(item[0]):
+        item = as_tensor(item)
     array = item if is_tensor(item) else np.asarray(item)
     if isinstance(item, (list, tuple)) and array.size == 0:
         array = array.astype(np.int64)

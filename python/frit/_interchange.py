@@ -62,6 +62,12 @@ def is_foreign(value: object) -> bool:
     )
 
 
+def refuse_masked(data: object) -> None:
+    """np.asarray would uncover whatever lies under the mask."""
+    if isinstance(data, np.ndarray) and type(data) is not np.ndarray and np.ma.is_masked(data):
+        raise InputError("frit has no masked arrays; choose the masked values with filled()")
+
+
 def is_on_host(array: Any) -> bool:
     return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _HOST_TYPES
 
@@ -213,6 +219,7 @@ def asarray(
     elif is_foreign(data):
         shared = _from_cuda_array(data, device)
     elif not isinstance(data, (list, tuple, range, int, float, np.generic)):
+        refuse_masked(data)
         data = np.asarray(memoryview(data) if isinstance(data, bytes) else data)
         device = host_device() if device is None else as_device(device)
         if is_host(device) and _can_wrap(data) and not _core.is_tracing():

@@ -44,6 +44,12 @@ def _is_traced(leaf: Any) -> bool:
     return is_number or isinstance(leaf, (Tensor, np.ndarray)) or _interchange.is_foreign(leaf)
 
 
+def _object_or_none(argument: Any) -> Any:
+    """Only what the signature holds as a whole can change with no effect on the signature."""
+    is_split = isinstance(argument, (tuple, list, dict)) or _trees.is_record(argument)
+    return None if is_split or is_tensor(argument) else argument
+
+
 def _structure_of(result: Any) -> tuple[list[Tensor], Any]:
     """The tensors of a result, and how a replay puts its own in their places."""
     if is_tensor(result):
@@ -89,7 +95,7 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
         super().__init__(*options)
         functools.update_wrapper(self, function, updated=())
         self._function, self._options = function, options
-        self._variables = _captures.variables_of(function)
+        self._variables: _captures.Variables = {}
         self._epoch = 0
         self._numbered: dict[Any, int] = {}
 
@@ -146,7 +152,7 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
 
     def _forget_traces(self) -> None:
         self._epoch += 1
-        self._variables = _captures.refreshed(self._variables)
+        self._variables = {}
 
     def _number(self, value: Any) -> int:
         """One number for the values that are equal, and of one type."""
@@ -154,6 +160,7 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
             key = type(value), value, repr(value) if isinstance(value, (float, complex)) else None
             if key not in self._numbered and len(self._numbered) >= _MOST_NUMBERED:
                 self._numbered.clear()
+                self._forget_traces()
             return self._numbered.setdefault(key, next(_numbers))
         except TypeError:
             raise TypeError(
@@ -189,7 +196,11 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
         )
         result = self._function(*args, **kwargs)
         # What the function itself rebinds, such as a count of its runs, does not make it stale.
-        self._variables = _captures.refreshed(self._variables)
+        self._variables = _captures.refreshed(self._variables) | _captures.variables_of(
+            self._function,
+            [_object_or_none(value) for value in args],
+            {name: _object_or_none(value) for name, value in kwargs.items()},
+        )
         return _structure_of(result)
 
 

@@ -27,7 +27,7 @@ def log_softmax(x: TensorLike, axis: int = -1) -> Tensor:
     return _core.log_softmax(as_tensor(x), axis)
 
 
-def layer_norm(x: TensorLike, epsilon: float = 1e-5) -> Tensor:
+def layer_norm(x: TensorLike, *, epsilon: float = 1e-5) -> Tensor:
     """Zero mean and unit variance along the last axis. A scale and shift that follow are fused."""
     return _core.layer_norm(as_tensor(x), epsilon)
 

@@ -78,7 +78,7 @@ class InferenceSession:
             home = Device("cpu", threads)
         self._model = load(path_or_bytes, home, **options)
         self._outputs = {port.name: port for port in self._model.outputs}
-        self._sequences = {port.name for port in self._model.inputs if port.sequence}
+        self._sequences = {port.name: port for port in self._model.inputs if port.sequence}
 
     def get_inputs(self) -> list[NodeArg]:
         return [_node_arg(port) for port in self._model.inputs]
@@ -103,6 +103,10 @@ class InferenceSession:
         names = output_names or [port.name for port in self._model.outputs]
         if unknown := [name for name in names if name not in self._outputs]:
             raise InputError(f"the model has no output {unknown[0]!r}; it has {[*self._outputs]}")
+        # To the model, a sequence of which nothing is given is an empty one.
+        for name, port in self._sequences.items():
+            if input_feed.get(name) is None and not port.optional:
+                raise InputError(f"the input {name!r} is missing")
         inputs: dict[str, Any] = {}
         for name, value in input_feed.items():
             if value is not None and name in self._sequences:

@@ -18,13 +18,23 @@ from ._errors import InputError
 _Operator = Callable[["Tensor", TensorLike], "Tensor"]
 _MOST_PRINTED = 1 << 24
 
+# NumPy turns `array + tensor` into a call of one of these functions.
+_REFLECTED = {
+    np.add: "__radd__", np.subtract: "__rsub__", np.multiply: "__rmul__",
+    np.divide: "__rtruediv__", np.floor_divide: "__rfloordiv__", np.remainder: "__rmod__",
+    np.power: "__rpow__", np.matmul: "__rmatmul__", np.bitwise_and: "__rand__",
+    np.bitwise_or: "__ror__", np.bitwise_xor: "__rxor__", np.left_shift: "__rlshift__",
+    np.right_shift: "__rrshift__", np.less: "__gt__", np.less_equal: "__ge__",
+    np.greater: "__lt__", np.greater_equal: "__le__", np.equal: "__eq__", np.not_equal: "__ne__",
+}  # fmt: skip
+
 
 def _operand(value: Any, beside: Tensor) -> Any:
     """None for what an operator leaves to the other side."""
     if is_tensor(value) or is_weak(value):
         return value
-    is_array = isinstance(value, (np.ndarray, np.generic, list, tuple))
-    return as_tensor(value, beside) if is_array else None
+    is_array = isinstance(value, (np.ndarray, np.generic, list, tuple, range))
+    return as_tensor(value, beside) if is_array or _interchange.is_foreign(value) else None
 
 
 def _forward(native: Callable[[Any, Any], Tensor]) -> _Operator:
@@ -44,7 +54,9 @@ def _operators(native: Callable[[Any, Any], Tensor]) -> tuple[_Operator, _Operat
         result = native(self, operand)
         if "buif".index(result.dtype.kind) > "buif".index(self.dtype.kind):
             raise TypeError(f"cannot store a result of {result.dtype} in {self.dtype}")
-        return self.assign(result)
+        # Not through `assign`, which refuses the view that x[i] += y works on.
+        _core.assign(self, _arrangement.as_values(result, self))
+        return self
 
     return _forward(native), _forward(lambda a, b: native(b, a)), in_place
 
@@ -56,9 +68,6 @@ class Tensor(_core.Handle):
 
     __slots__ = ("__weakref__", "_source")
     _source: weakref.ref[Tensor]  # of which NumPy would have made this a view
-
-    # Makes NumPy's operators leave `array + tensor` to this class.
-    __array_priority__ = 1000
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("make a tensor with frit.tensor(data) or frit.asarray(data)")
@@ -97,6 +106,7 @@ class Tensor(_core.Handle):
         """Replaces the elements, which are converted and broadcast. What was computed from this
         tensor earlier keeps its value.
         """
+        self._refuse_if_view("x[i].assign(value)", "x[i] = value")
         _core.assign(self, _arrangement.as_values(source, self))
         return self
 
@@ -199,17 +209,16 @@ class Tensor(_core.Handle):
         return self.numpy().astype(for_numpy(self.dtype) if dtype is None else dtype, copy=False)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        """NumPy's functions work on copies, which they cannot write to by mistake."""
+        return _call_on_copies(getattr(function, "_implementation", function), args, kwargs)
 
-        def frozen(leaf: Any) -> Any:
-            if not is_tensor(leaf):
-                return leaf
-            array = leaf.numpy()
-            array.flags.writeable = False
-            return array
-
-        args, kwargs = _trees.map_leaves(frozen, (args, kwargs))
-        return getattr(function, "_implementation", function)(*args, **kwargs)
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        """`array += tensor` comes with `out`, and so writes to the array."""
+        is_operator = method == "__call__" and not kwargs and ufunc in _REFLECTED
+        if is_operator and isinstance(args[0], (np.ndarray, np.generic)):
+            return getattr(self, _REFLECTED[ufunc])(args[0])
+        if method == "at" and is_tensor(args[0]):  # it ignores that an array is read-only
+            raise TypeError(f"{ufunc.__name__}.at cannot write to a tensor; use put_along_axis")
+        return _call_on_copies(getattr(ufunc, method), args, kwargs)
 
     # Indexing.
 
@@ -228,12 +237,15 @@ class Tensor(_core.Handle):
         return _indexing.get_item(self, key)
 
     def __setitem__(self, key: Any, value: TensorLike) -> None:
+        self._refuse_if_view("x[i][j] = value", "x[i, j] = value")
+        _indexing.set_item(self, key, value)
+
+    def _refuse_if_view(self, wrong: str, right: str) -> None:
         if self._live_source() is not None:
             raise InputError(
                 "this tensor is a slice or view of another, which an assignment to it would not "
-                "change. Write x[i, j] = value in place of x[i][j] = value, or take a copy() first"
+                f"change. Write {right} in place of {wrong}, or take a copy() first"
             )
-        _indexing.set_item(self, key, value)
 
     def _live_source(self) -> Tensor | None:
         return self._source() if hasattr(self, "_source") else None
@@ -316,6 +328,20 @@ class Tensor(_core.Handle):
     argmax = _reductions.argmax
     cumsum = _reductions.cumsum
     cumprod = _reductions.cumprod
+
+
+def _call_on_copies(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """NumPy's functions work on copies, which they cannot write to by mistake."""
+
+    def frozen(leaf: Any) -> Any:
+        if not is_tensor(leaf):
+            return leaf
+        array = leaf.numpy()
+        array.flags.writeable = False
+        return array
+
+    args, kwargs = _trees.map_leaves(frozen, (args, kwargs))
+    return function(*args, **kwargs)
 
 
 def _gathered(numbers: tuple[Any, ...]) -> Any:

@@ -11,7 +11,10 @@ def is_record(value: object) -> bool:
 
 
 def fields_of(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    """With the attributes that are not declared, such as those that __post_init__ adds."""
+    declared = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    others = getattr(record, "__dict__", {})
+    return declared | {name: item for name, item in others.items() if not name.startswith("__")}
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:

@@ -10,10 +10,12 @@ from typing import Any
 
 from . import _core, _trees
 from ._arguments import Integers, integers
-from ._creation import TensorLike, as_tensor, as_tensors, checked_seed, is_tensor, tensor
+from ._arrangement import as_indices
+from ._creation import TensorLike, as_tensor, as_tensors, checked_seed, in_full, is_tensor, tensor
 from ._device import Device, DeviceLike, native_device, wrap_device
 from ._dtypes import BY_NUMBER, DType, DTypeLike, number_of
 from ._errors import InputError
+from ._interchange import is_foreign
 from ._tensor import Tensor
 
 __all__ = [
@@ -36,6 +38,7 @@ __all__ = [
 class Parameters:
     """The tensors of a network, by name. The seed gives the layers their first values."""
 
+    __slots__ = ("__weakref__", "_native")
     __iter__ = None  # or Python would count through __getitem__
 
     def __init__(
@@ -78,31 +81,31 @@ class Parameters:
     def load(self, tensors: Mapping[str, Any]) -> None:
         """Assigns to every tensor the one of its name, as from `load_arrays` or a `state_dict`.
 
-        Refuses, and changes nothing, if one is missing or has another shape.
+        Refuses, and changes nothing, if one is missing, is left over or has another shape.
         """
-        wanted = self.all()
-        self._native.load({name: self._own(tensors[name]) for name in wanted if name in tensors})
+        self._native.load({name: self._own(value) for name, value in tensors.items()})
 
     def _own(self, value: Any) -> Tensor:
-        return value if is_tensor(value) else tensor(value, device=self.device)
+        return value if is_tensor(value) else tensor(in_full(value, [self]), device=self.device)
 
 
 class _Layer:
+    # Slots make an error of `layer.weight = x` or `optimizer.lr = x`, which would do nothing.
+    __slots__ = ("__weakref__", "_input", "_native")
     _native: Any
 
     def __init__(self, parameters: Parameters) -> None:
         if not isinstance(parameters, Parameters):
             raise TypeError('a layer first takes its part of the Parameters, as parameters["name"]')
-        self._device = parameters.device
-
-    def _input(self, x: TensorLike) -> Tensor:
-        return x if is_tensor(x) else tensor(x, device=self._device)
+        self._input = parameters._own
 
     def __call__(self, x: TensorLike) -> Tensor:
         return self._native(self._input(x))
 
 
 class Linear(_Layer):
+    __slots__ = ()
+
     def __init__(
         self, parameters: Parameters, inputs: int, outputs: int, *, bias: bool = True
     ) -> None:
@@ -112,6 +115,8 @@ class Linear(_Layer):
 
 class Conv(_Layer):
     """`kernel` has one size per spatial axis, as (3, 3)."""
+
+    __slots__ = ()
 
     def __init__(
         self,
@@ -134,19 +139,29 @@ class Conv(_Layer):
 
 
 class LayerNorm(_Layer):
+    __slots__ = ()
+
     def __init__(self, parameters: Parameters, size: int, *, epsilon: float = 1e-5) -> None:
         super().__init__(parameters)
         self._native = _core.LayerNorm(parameters._native, size, epsilon)
 
 
 class Embedding(_Layer):
+    __slots__ = ("_weight",)
+
     def __init__(self, parameters: Parameters, entries: int, size: int) -> None:
         super().__init__(parameters)
         self._native = _core.Embedding(parameters._native, entries, size)
+        self._weight = parameters.all()["weight"]
+
+    def __call__(self, x: TensorLike) -> Tensor:
+        return self._native(self._input(x) if is_foreign(x) else as_indices(x, self._weight, 0))
 
 
 class BatchNorm(_Layer):
     """Over all axes but the second. Training uses the batch's statistics and averages them."""
+
+    __slots__ = ()
 
     def __init__(
         self, parameters: Parameters, channels: int, *, epsilon: float = 1e-5, momentum: float = 0.1
@@ -161,6 +176,8 @@ class BatchNorm(_Layer):
 class Dropout(_Layer):
     """Draws anew at each call in training, also when that is replayed."""
 
+    __slots__ = ()
+
     def __init__(self, parameters: Parameters, probability: float) -> None:
         super().__init__(parameters)
         self._native = _core.Dropout(parameters._native, probability)
@@ -171,6 +188,8 @@ class Dropout(_Layer):
 
 class Attention(_Layer):
     """Multi-head self-attention over [..., tokens, size], with the options of `frit.attention`."""
+
+    __slots__ = ()
 
     def __init__(self, parameters: Parameters, size: int, heads: int) -> None:
         super().__init__(parameters)
@@ -202,6 +221,7 @@ def mse_loss(x: TensorLike, target: TensorLike) -> Tensor:
 class Optimizer:
     """The base of SGD and AdamW. They take tensors, or containers of them."""
 
+    __slots__ = ("__weakref__", "_names", "_native", "_tensors")
     _native: _core.Optimizer
 
     def __init__(self, parameters: Any) -> None:
@@ -243,6 +263,8 @@ def _names(tree: Any) -> list[Any]:
 
 
 class SGD(Optimizer):
+    __slots__ = ()
+
     def __init__(
         self,
         parameters: Any,
@@ -256,6 +278,8 @@ class SGD(Optimizer):
 
 
 class AdamW(Optimizer):
+    __slots__ = ()
+
     def __init__(
         self,
         parameters: Any,

@@ -43,6 +43,8 @@ class Solver:
     They are h, hu, hv and optionally bed; or rho, rho_u, rho_v and E. Absent momenta are 0.
     """
 
+    __slots__ = ("__weakref__", "_lock", "_native")
+
     def __init__(
         self,
         initial: Mapping[str, TensorLike],

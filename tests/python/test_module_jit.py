@@ -3,11 +3,13 @@
 import collections
 import copy
 import dataclasses
+import functools
 import gc
 import pickle
 import subprocess
 import sys
 import threading
+import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -150,6 +152,79 @@ def test_a_rebound_variable_is_noticed(monkeypatch):
     assert function(frit.tensor(5)).item() == 150
 
 
+STALE = """
+class Layer:
+    training = True
+    def __call__(self, x):
+        return x + self.shift if self.training else x
+    @property
+    def shift(self):
+        return self.amount
+
+@functools.singledispatch
+def helper(x):
+    return x * options["inner"].gain
+
+@frit.jit
+def function(x, given):
+    traces.append(0)
+    for layer in layers:
+        x = layer(x)
+    return helper(x) + (late or 0) + given.bias
+
+traces, layers, late = [], [Layer()], 100
+layers[0].amount = 1
+options = {"inner": Space(gain=2)}
+given = type("Given", (), {"bias": 0})()
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "expected", "traces"),
+    [
+        ("late = None", 12, 2),
+        ("layers[0].training = False", 110, 2),
+        ("layers[0].amount = 2", 114, 2),
+        ("options['inner'].gain = 3", 118, 2),
+        ("options['inner'] = Space(gain=4)", 124, 2),
+        ("given.bias = 5", 117, 2),
+        ("helper = abs", 106, 2),
+        ("options['gain'] = given.gain = layers[0].bias = 9", 112, 1),
+    ],
+)
+def test_a_change_is_noticed_along_the_names_that_the_code_spells_out(change, expected, traces):
+    names = {"frit": frit, "functools": functools, "Space": types.SimpleNamespace}
+    exec(STALE, names)
+    call = lambda: names["function"](frit.tensor(5), names["given"]).item()  # noqa: E731
+    assert (call(), call()) == (112, 112)
+    exec(change, names)
+    assert (call(), call(), len(names["traces"])) == (expected, expected, traces)
+
+
+def test_a_count_that_shares_its_name_with_a_method_traces_nothing_again():
+    class Trainer:
+        def __init__(self):
+            self.step, self.traces, self.weight = 0, 0, frit.zeros(1)
+            self.optimizer = frit.nn.SGD(self.weight, 1)
+
+        @frit.jit
+        def train(self):
+            self.traces += 1
+            self.optimizer.step(frit.ones(1))
+
+    trainer = Trainer()
+    for trainer.step in range(3):
+        trainer.train()
+    assert (trainer.traces, trainer.weight.item()) == (1, -3)
+
+
+def test_what_a_dataclass_does_not_declare_is_an_argument_too():
+    batches = [Batch(frit.tensor(1), 1), Batch(frit.tensor(1), 1)]
+    batches[0].extra, batches[1].extra = frit.tensor(2), frit.tensor(3)
+    function = frit.jit(lambda batch: batch.values + batch.extra)
+    assert [function(batch).item() for batch in batches] == [3, 4]
+
+
 def test_a_method_has_traces_for_each_object():
     class Base:
         def __init__(self, gain):
@@ -241,6 +316,19 @@ def test_gradients_have_the_form_of_the_parameters():
     for function, by, error in (lambda: 1.0, x, TypeError), (lambda: x, a, TypeError):
         with pytest.raises(error, match="grad"):
             frit.grad(function, by)
+
+
+def test_layers_take_python_values_as_operations_do():
+    parameters = frit.nn.Parameters(dtype=frit.f64)
+    linear = frit.nn.Linear(parameters["linear"], 1, 1, bias=False)
+    parameters.load({"linear.weight": [[0.3]]})
+    assert linear([0.1]).item() == 0.3 * 0.1
+    with pytest.raises(frit.InputError, match="no tensor 'linear.bias'"):
+        parameters.load({"linear.weight": [[1.0]], "linear.bias": [1.0]})
+    embedding = frit.nn.Embedding(parameters["embedding"], 3, 2)
+    assert embedding([[2, 0]]).shape == (1, 2, 2)
+    with pytest.raises(IndexError, match="index 3"):
+        embedding([0, 3])
 
 
 def test_a_network_learns_and_resumes(tmp_path):
@@ -348,6 +436,27 @@ for _ in range(2):
     threading.Thread(target=spin, daemon=True).start()
 started.wait()
 """)
+
+
+def test_ctrl_c_that_ends_the_compiler_is_a_keyboard_interrupt(tmp_path, monkeypatch):
+    compiler, flag = tmp_path / "gcc", tmp_path / "interrupt"
+    compiler.write_text(
+        f'#!/bin/sh\n[ -e {flag} ] && rm {flag} && kill -INT $PPID && exit 1\nexec cc "$@"\n'
+    )
+    compiler.chmod(0o755)
+    monkeypatch.setenv("FRIT_CC", str(compiler))
+    monkeypatch.setenv("FRIT_CACHE_DIR", str(tmp_path / "cache"))
+    printed = run_script(f"""
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+x, step = frit.ones(1).copy(), frit.jit(lambda x: x + 1)
+open({str(flag)!r}, 'w').close()
+try:
+    step(x)
+except KeyboardInterrupt as interrupt:
+    print(interrupt.__context__, step(x).item())
+""")
+    assert printed == "None 2.0\n"
 
 
 def test_a_forked_child_runs_and_compiles():

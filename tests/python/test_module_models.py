@@ -120,6 +120,8 @@ def test_a_session_answers_as_onnx_runtime_does(model, feed):
                 assert_allclose(*pair, 1e-5, strict=True)
     with pytest.raises(frit.InputError, match="no output 'z'"):
         own.run(["z"], feed)
+    with pytest.raises(frit.InputError, match="missing"):
+        own.run(None, dict(list(feed.items())[1:]))
     with pytest.raises(frit.InputError, match="none of the providers"):
         frit.InferenceSession(model.SerializeToString(), providers=providers[:1])
 

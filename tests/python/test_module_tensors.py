@@ -40,6 +40,12 @@ def test_each_dtype_goes_there_and_back(name):
     assert_same(frit.tensor(array.astype(array.dtype.newbyteorder())), array)
 
 
+def test_pickles_name_no_private_module():
+    x = interpreted([1.0])
+    for value in x, frit.topk(x, 1), frit.Launch(1, 1), frit.Port("x", frit.f32, (), False, False):
+        assert b"frit._" not in pickle.dumps(value)
+
+
 def test_bf16():
     array = np.array([1.5, -300.0, 1e30], ml_dtypes.bfloat16)
     for tensor in frit.tensor(array), interpreted([1.5, -300.0, 1e30]).astype("bfloat16"):
@@ -57,6 +63,36 @@ def test_python_values_get_the_documented_types():
     half = interpreted(np.ones(2, np.float16))
     assert [(half * 2.5).dtype, (half * np.float32(2)).dtype] == [frit.f16, frit.f32]
     assert_same(frit.tensor([half, half]), np.ones((2, 2), np.float16))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x * [0.1]",
+        "[0.1] - x",
+        "x @ [0.1]",
+        "m.stack([x[0], 0.1])",
+        "m.where(x < 0, x, [0.1])",
+        "m.maximum([0.1], -x)",
+        "m.concatenate([x.astype('float32'), [0.1], np.ones(1)])",
+    ],
+)
+def test_python_floats_keep_their_digits_beside_f64(source):
+    actual = eval(source, {"m": frit, "np": np, "x": interpreted(np.ones(1))})
+    assert_same(actual, eval(source, {"m": np, "np": np, "x": np.ones(1)}))
+
+
+def test_numpy_works_in_place_on_its_own_arrays_and_never_on_a_tensor():
+    x, array = interpreted(np.ones(2)), np.ones(2)
+    alias = array
+    alias += x
+    alias *= x + 2
+    assert alias is array and array.tolist() == [6, 6]
+    assert type(np.exp(x)) is np.ndarray and np.add.reduce(x) == 2
+    for write in lambda: np.add(array, 1, out=x), lambda: np.add.at(x, [0], 1):
+        with pytest.raises((TypeError, ValueError), match="read-only|cannot write"):
+            write()
+    assert x.tolist() == [1, 1] and (x == range(2)).tolist() == [False, True]
 
 
 def test_creation():
@@ -220,6 +256,7 @@ def test_an_index_tensor_out_of_range_reads_zero_and_writes_nothing():
     x = interpreted(np.arange(1, 7).reshape(2, 3))
     rows, columns = interpreted([0, 0, -1, 2]), interpreted([3, -4, -1, 0])
     assert x[rows, columns].tolist() == [0, 0, 6, 0]
+    assert frit.jit(lambda row: x[[row, row - 1], 0])(np.int32(2)).tolist() == [0, 4]
     x[rows, columns] = 9
     assert x.tolist() == [[1, 2, 3], [4, 5, 9]]
 
@@ -240,6 +277,8 @@ def test_assigning_through_a_view_is_refused():
     for view in x[0], x.T, x.reshape(4)[1:]:
         with pytest.raises(frit.InputError, match=r"x\[i, j\]"):
             view[0] = 1
+        with pytest.raises(frit.InputError, match=r"x\[i\] = value"):
+            view.assign(1)
     x[0] += 2
     row = x[0].copy()
     row[1] = 5
@@ -274,6 +313,15 @@ BAD = [
     ("x + 2**70", OverflowError, "64 bits"),
     ("x.astype('u8') + 300", ValueError, "300"),
     ("x.astype('i32').__iadd__(0.5)", TypeError, "f32"),
+    ("x.astype('i32') ** -1", ValueError, "power -1"),
+    ("frit.pad(x.astype('u8'), 1, constant_values=300)", ValueError, "300"),
+    ("frit.layer_norm(x, 3)", TypeError, "positional"),
+    ("x + np.ma.masked_equal([1, 2, 3], 2)", ValueError, "masked"),
+    ("frit.asarray(np.ma.masked_equal([1, 2, 3], 2))", ValueError, "masked"),
+    ("setattr(frit.nn.SGD(x), 'lr', 0.1)", AttributeError, "lr"),
+    ("setattr(frit.nn.LayerNorm(frit.nn.Parameters(), 3), 'weight', x)", AttributeError, "weight"),
+    ("x.astype(None)", TypeError, "None"),
+    ("frit.attention(x, x, x, mask=[[1, 0], [1, 1]])", ValueError, "bools"),
     ("x.reshape(4, 2)", ValueError, "reshape"),
     ("x.reshape(2.5)", TypeError, "float"),
     ("x.transpose(0, 1)", ValueError, "swapaxes"),
@@ -313,7 +361,7 @@ BAD = [
 @pytest.mark.parametrize(("source", "error", "message"), BAD, ids=[case[0] for case in BAD])
 def test_bad_input_gets_a_clear_error(source, error, message):
     with pytest.raises(error, match=message):
-        eval(source, {"frit": frit, "x": interpreted(noise(2, 3))})
+        eval(source, {"frit": frit, "np": np, "x": interpreted(noise(2, 3))})
 
 
 def test_arrays_go_to_files_and_back(tmp_path):
