@@ -32,11 +32,12 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--programs", type=Path, default=Path("build/bin"))
     options = parser.parse_args()
+    folder: Path = options.folder
     if options.folder is None:
         from huggingface_hub import hf_hub_download
 
         for name in ("merges.txt", "model.safetensors"):
-            options.folder = Path(hf_hub_download("openai-community/gpt2", name)).parent
+            folder = Path(hf_hub_download("openai-community/gpt2", name)).parent
 
     def figure(pattern: str, program: str, *arguments: object) -> float:
         printed = subprocess.check_output(
@@ -49,13 +50,13 @@ def main() -> None:
 
     turns = [
         (
-            figure(r"(\d+) us a token", "gpt2", options.folder, PROMPT, 50, options.precision),
+            figure(r"(\d+) us a token", "gpt2", folder, PROMPT, 50, options.precision),
             figure(r"([\d.]+) GB/s", "memory_peak"),
         )
         for _ in range(options.rounds)
     ]
     time, peak = map(statistics.median, zip(*turns, strict=True))
-    size = elements_read(options.folder / "model.safetensors") * int(options.precision[1:]) / 8
+    size = elements_read(folder / "model.safetensors") * int(options.precision[1:]) / 8
     rate = size / time / 1e3
     print(f"{time:.0f} us a token: {rate:.1f} of {peak:.1f} GB/s, {rate / peak:.0%}")
 

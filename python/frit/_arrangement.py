@@ -10,7 +10,16 @@ import numpy as np
 
 from . import _core
 from ._arguments import Integers, integers, is_single
-from ._creation import TensorLike, as_tensor, as_tensors, full, is_tensor, is_weak, tensor
+from ._creation import (
+    TensorLike,
+    as_tensor,
+    as_tensors,
+    diagonal_numbers,
+    full,
+    is_tensor,
+    is_weak,
+    tensor,
+)
 from ._errors import InputError
 
 if TYPE_CHECKING:
@@ -51,6 +60,17 @@ def swapaxes(x: TensorLike, axis1: int, axis2: int) -> Tensor:
     (first,), (second,) = (resolve_axes("swapaxes", axis, source.ndim) for axis in (axis1, axis2))
     order[first], order[second] = second, first
     return transpose(source, order)
+
+
+def moveaxis(x: TensorLike, source: Integers, destination: Integers) -> Tensor:
+    moved = as_tensor(x)
+    old, new = (resolve_axes("moveaxis", axes, moved.ndim) for axes in (source, destination))
+    if len(old) != len(new):
+        raise InputError(f"moveaxis: {source} and {destination} differ in length")
+    order = [axis for axis in range(moved.ndim) if axis not in old]
+    for place, axis in sorted(zip(new, old, strict=True)):
+        order.insert(place, axis)
+    return transpose(moved, order)
 
 
 def broadcast_to(x: TensorLike, shape: Integers) -> Tensor:
@@ -96,6 +116,33 @@ def tile(x: TensorLike, reps: Integers) -> Tensor:
     source, repeats = as_tensor(x), integers(reps)
     source = _core.reshape(source, [1] * (len(repeats) - source.ndim) + list(source.shape))
     return _core.tile(source, [1] * (source.ndim - len(repeats)) + repeats)
+
+
+def repeat(x: TensorLike, repeats: int, axis: int | None = None) -> Tensor:
+    """Each element so many times in a row. With no axis, of the flattened tensor."""
+    source = reshape(x, -1) if axis is None else as_tensor(x)
+    (along,) = resolve_axes("repeat", axis or 0, source.ndim)
+    before, (size, *after) = source.shape[:along], source.shape[along:]
+    spread = broadcast_to(expand_dims(source, along + 1), (*before, size, repeats, *after))
+    return _core.reshape(spread, [*before, size * repeats, *after])
+
+
+def _diagonals_of(name: str, source: Tensor) -> Tensor:
+    if source.ndim < 2:
+        raise InputError(f"{name}: needs matrices, but got the shape {source.shape}")
+    return diagonal_numbers(source.shape[-2], source.shape[-1], source.device)
+
+
+def tril(x: TensorLike, k: int = 0) -> Tensor:
+    """With zeros above the diagonal, or above the one that lies `k` above it."""
+    source = as_tensor(x)
+    return _core.where(_diagonals_of("tril", source) <= k, source, False)
+
+
+def triu(x: TensorLike, k: int = 0) -> Tensor:
+    """With zeros below the diagonal, or below the one that lies `k` above it."""
+    source = as_tensor(x)
+    return _core.where(_diagonals_of("triu", source) >= k, source, False)
 
 
 def concatenate(parts: Iterable[TensorLike], axis: int = 0) -> Tensor:

@@ -151,6 +151,40 @@ def arange(
     return result if dtype is None else result.astype(dtype)
 
 
+def linspace(
+    start: float,
+    stop: float,
+    num: int = 50,
+    *,
+    endpoint: bool = True,
+    dtype: DTypeLike = DType.f32,
+    device: DeviceLike = None,
+) -> Tensor:
+    return tensor(np.linspace(start, stop, num, endpoint), dtype, device)
+
+
+def eye(
+    rows: int,
+    columns: int | None = None,
+    /,
+    k: int = 0,
+    dtype: DTypeLike = DType.f32,
+    device: DeviceLike = None,
+) -> Tensor:
+    """Ones on the diagonal, or on the one that lies `k` above it."""
+    shape = rows, rows if columns is None else columns
+    return (diagonal_numbers(*shape, device) == operator.index(k)).astype(dtype)
+
+
+def diagonal_numbers(rows: int, columns: int, device: DeviceLike) -> Tensor:
+    """Each element's column less its row."""
+    down, across = (
+        _core.arange(size, DType.i64.value, native_device(device))
+        for size in integers((rows, columns))
+    )
+    return across - _core.expand_dims(down, 1)
+
+
 def checked_seed(seed: int) -> int:
     if not 0 <= operator.index(seed) < 2**64:
         raise InputError(f"the seed {seed} is not in 0 to 2**64 - 1")

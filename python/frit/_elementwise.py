@@ -71,6 +71,11 @@ minimum = _binary(_core.minimum, "The smaller of each pair. NaN wins.")
 maximum = _binary(_core.maximum, "The larger of each pair. NaN wins.")
 
 
+def isfinite(x: TensorLike, /) -> Tensor:
+    source = as_tensor(x)
+    return ~(isnan(source) | isinf(source))
+
+
 def astype(x: TensorLike, dtype: DTypeLike) -> Tensor:
     """Float to integer truncates and saturates, and NaN gives 0."""
     return _core.astype(as_tensor(x), number_of(dtype))

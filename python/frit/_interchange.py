@@ -68,8 +68,15 @@ def refuse_masked(data: object) -> None:
         raise InputError("frit has no masked arrays; choose the masked values with filled()")
 
 
-def is_on_host(array: Any) -> bool:
-    return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _HOST_TYPES
+def share_for_call(array: Any, device: DeviceLike, copy: bool | None = None) -> Tensor:
+    """An argument of a model or a jit function. Nothing would order a GPU's streams afterwards."""
+    place = getattr(array, "__dlpack_device__", None)
+    if is_foreign(array) and (place is None or place()[0] not in _HOST_TYPES):
+        raise TypeError(
+            "pass another library's GPU array through frit.from_dlpack, which orders the two "
+            "libraries' streams"
+        )
+    return asarray(array, device=device, copy=copy)
 
 
 def from_dlpack(array: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Tensor:

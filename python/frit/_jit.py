@@ -182,12 +182,7 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
             return self._number(value)
         if _core.is_tracing():
             return as_tensor(value, beside)
-        if not isinstance(value, np.generic) and not _interchange.is_on_host(value):
-            raise TypeError(
-                "jit: pass another library's GPU array through frit.from_dlpack, which orders the "
-                "two libraries' streams"
-            )
-        return _interchange.asarray(value, device=self._host_beside(beside))
+        return _interchange.share_for_call(value, self._host_beside(beside))
 
     def _trace(self, args: Any, kwargs: Any, parameters: list[Tensor]) -> tuple[list[Tensor], Any]:
         remaining = iter(parameters)

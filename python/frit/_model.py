@@ -62,7 +62,7 @@ class Model:
         targets = {
             name: target
             if is_tensor(target)
-            else _interchange.asarray(self._on_the_host(target), device=self.device, copy=False)
+            else _interchange.share_for_call(target, self.device, copy=False)
             for name, target in outputs.items()
         }
         self._native.run(self._as_inputs(inputs), targets)
@@ -89,15 +89,6 @@ class Model:
         inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
         return f"<frit.Model from {inputs} to {outputs} on {self.device.name}>"
 
-    @staticmethod
-    def _on_the_host(array: Any) -> Any:
-        if _interchange.is_foreign(array) and not _interchange.is_on_host(array):
-            raise TypeError(
-                "pass another library's GPU array through frit.from_dlpack, which orders the two "
-                "libraries' streams"
-            )
-        return array
-
     def _as_inputs(self, given: Mapping[str, Any]) -> dict[str, Tensor]:
         return {name: self._as_input(name, value) for name, value in given.items()}
 
@@ -106,7 +97,7 @@ class Model:
             return value
         device = "cpu" if name in self._on_host else self.device
         if isinstance(value, (np.ndarray, np.generic)) or _interchange.is_foreign(value):
-            return _interchange.asarray(self._on_the_host(value), device=device)
+            return _interchange.share_for_call(value, device)
         return tensor(value, self._dtypes.get(name), device)
 
 

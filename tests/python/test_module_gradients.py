@@ -131,6 +131,9 @@ x[picks % 3, :, picks]
 m.flip(x, (0, 2))
 m.roll(x, (1, -7), (1, 2))
 m.tile(y, (2, 1, 3))
+m.repeat(x, 2, 1) | m.repeat_interleave(x, 2, 1)
+m.moveaxis(x, 0, 2)
+m.tril(x) + m.triu(z, 1)
 m.concatenate([x, z, x[:, :1]], 1)
 m.stack([x, z, x], -1)
 m.split(x, 2, 1)[1]
@@ -217,7 +220,7 @@ m.put_along_axis(ties, repeats, other_ties, 1, "multiply")
   | m.scatter_reduce(ties, 1, repeats, other_ties, "prod")
 """)
 
-NOT_DIFFERENTIABLE = """all any argmax argmin argsort bitcast isinf isnan
+NOT_DIFFERENTIABLE = """all any argmax argmin argsort bitcast isfinite isinf isnan eye linspace
 arange asarray from_blob from_dlpack full full_like ones ones_like random_bits random_normal
 random_uniform tensor zeros zeros_like
 devices eval grad jit load load_arrays load_kernel save_arrays value_and_grad"""

@@ -154,6 +154,10 @@ def test_refusals():
             tensor.__dlpack__(**options)
     with pytest.raises(TypeError, match="__dlpack__"):
         frit.from_dlpack([1])
+    on_gpu = OldProducer(None)
+    on_gpu.__dlpack_device__ = lambda: (2, 0)
+    with pytest.raises(TypeError, match="from_dlpack"):
+        frit.jit(abs)(on_gpu)
     complex_numbers = np.ones(2, np.complex64)
     alive = weakref.ref(complex_numbers)
     with pytest.raises(frit.InputError, match="no dtype"):

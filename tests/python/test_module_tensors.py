@@ -105,6 +105,9 @@ def test_creation():
     for bounds in (5,), (2, 9, 3), (5, -4, -2), (3, 1):
         assert_same(frit.arange(*bounds, **on), np.arange(*bounds))
     assert_same(frit.arange(0, 1, 0.1, **on), np.arange(0, 1, 0.1).astype(np.float32))
+    assert_same(frit.linspace(0, 1, 7, **on), np.linspace(0, 1, 7, dtype=np.float32))
+    assert_same(frit.eye(2, **on), np.eye(2, dtype=np.float32))
+    assert_same(frit.eye(2, 4, 1, bool, **on), np.eye(2, 4, 1, bool))
     draws = frit.random_normal(4000, 1, **on).numpy()
     assert abs(draws.mean()) < 0.05 and abs(draws.std() - 1) < 0.05
 
@@ -133,7 +136,7 @@ def test_operators(name):
 
 
 UNARY = """abs sign floor ceil round trunc isnan isinf sqrt exp expm1 log log1p sin cos tan
-asin acos atan sinh cosh tanh"""
+isfinite asin acos atan sinh cosh tanh"""
 
 
 @pytest.mark.parametrize("name", UNARY.split())
@@ -158,7 +161,9 @@ m.take_along_axis(x, m.argsort(x, 1), 1); m.sort(x); m.einsum("abc,adc->bd", x, 
 m.matmul(x, x[0, 0]); x.sum(); x.sum(1); x.sum((0, -1), keepdims=True); x.sum(()); x.prod(0)
 x.min(1); x.max(); x.mean(axis=2); x.var(1); x.var((0, 1), ddof=1); x.std(); (x > 1).any(0)
 (x > -9).all(); (x > 0).sum(); x.argmin(); x.argmax(1, keepdims=True); x.cumsum(); x.cumsum(1)
-x.cumprod(-1); m.full_like(x, 3); m.ones_like(x, "int8")
+x.cumprod(-1); m.full_like(x, 3); m.ones_like(x, "int8"); m.moveaxis(x, 0, -1); m.tril(x)
+m.moveaxis(x, (2, 0), (1, 2)); m.repeat(x, 2); m.repeat(x, 3, -2); m.repeat(x, 0, 0); m.triu(x, 1)
+m.tril(x > 0, -1); m.triu(x.astype("int8"))
 """
 
 
@@ -320,6 +325,9 @@ BAD = [
     ("frit.asarray(np.ma.masked_equal([1, 2, 3], 2))", ValueError, "masked"),
     ("setattr(frit.nn.SGD(x), 'lr', 0.1)", AttributeError, "lr"),
     ("setattr(frit.nn.LayerNorm(frit.nn.Parameters(), 3), 'weight', x)", AttributeError, "weight"),
+    ("frit.eye(-1)", ValueError, "-1"),
+    ("frit.repeat(x, -1)", ValueError, "-1"),
+    ("frit.tril(x[0])", ValueError, "matrices"),
     ("x.astype(None)", TypeError, "None"),
     ("frit.attention(x, x, x, mask=[[1, 0], [1, 1]])", ValueError, "bools"),
     ("x.reshape(4, 2)", ValueError, "reshape"),
