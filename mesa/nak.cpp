@@ -35,6 +35,19 @@ void fold_offsets(Shader& shader) {
   call<bool>("nir_opt_offsets", shader.get(), &options);
 }
 
+/// In place of nak_preprocess_nir. That sees only accesses through variables, and so would decide
+/// that the barriers order nothing, after which NAK merges accesses from either side of one.
+void preprocess(Shader& shader, void* compiler) {
+  call<bool>("nir_lower_reg_intrinsics_to_ssa", shader.get());
+  call<void>("nak_optimize_nir", shader.get(), compiler);
+  call<bool>("nir_lower_load_const_to_scalar", shader.get());
+  call<bool>("nir_lower_compute_system_values", shader.get(), nullptr);
+  fold_offsets(shader);
+  // NAK holds the size in 16 bits, and only asks whether it is 0.
+  auto& shared_bytes = field<std::uint32_t>(shader.get(), shader_shared_bytes);
+  shared_bytes = std::min<std::uint32_t>(shared_bytes, UINT16_MAX);
+}
+
 class Nak final : public Compiler {
  public:
   explicit Nak(Target target)
@@ -57,10 +70,8 @@ class Nak final : public Compiler {
   }
 
   void add(const ir::Function& function, Shader& shader) override {
-    call<bool>("nir_lower_reg_intrinsics_to_ssa", shader.get());
     void* compiler = multiplies_matrices(function.body) ? matrix_compiler_ : compiler_;
-    call<void>("nak_preprocess_nir", shader.get(), compiler);
-    fold_offsets(shader);
+    preprocess(shader, compiler);
     void* binary = call("nak_compile_shader", shader.get(), false, compiler, 0, nullptr);
     if (binary == nullptr) fail("NAK cannot compile the kernel {}", function.name);
     // NAK would spill without regard to the stack that CUDA keeps in the same memory.

@@ -71,6 +71,11 @@ testing::AssertionResult MesaCode::decodes(const std::vector<Tensor>& tensors) {
   for (const ir::Value& node : ir::topological_order(graph.outputs)) {
     if (node->primitive == ir::Primitive::input) graph.inputs.push_back(node);
   }
+  return graph_decodes(graph);
+}
+
+testing::AssertionResult MesaCode::graph_decodes(const ir::Graph& graph) {
+  const Target target = target_named(GetParam());
   for (const std::string& binary : compile(graph, target, {}).binaries) {
     const std::string listing = tools::disassemble(binary, target);
     const std::string fault =

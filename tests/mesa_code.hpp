@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ir/node.hpp"
 #include "support.hpp"
 #include "support/target.hpp"
 
@@ -15,6 +16,7 @@ class MesaCode : public testing::TestWithParam<std::string> {
   /// Whether the tensors compile, to code in which the disassembler knows every instruction.
   /// Those that need f64 are left out for a target without it.
   static testing::AssertionResult decodes(const std::vector<Tensor>& tensors);
+  static testing::AssertionResult graph_decodes(const ir::Graph& graph);
 };
 
 }  // namespace frit::test

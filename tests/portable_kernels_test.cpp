@@ -1,11 +1,15 @@
-// The GPU skeletons on OpenCL and Vulkan, in the shapes that they take on other hardware too.
+// The GPU skeletons on OpenCL, Vulkan and NAK, in the shapes that they take on other hardware too.
 #include "api/access.hpp"
+#include "backend.hpp"
 #include "gpu_check.hpp"
 #include "ir/loop.hpp"
+#include "kernel/builder.hpp"
+#include "mesa_code.hpp"
 #include "support.hpp"
 #include "support/file.hpp"
 #include "support/process.hpp"
 #include "support/spirv_bundle.hpp"
+#include "tools/disassemble.hpp"
 
 namespace frit::test {
 namespace {
@@ -51,7 +55,9 @@ TEST_P(PortableKernels, TheShapesOfALargeGpuMatchTheReference) {
 }
 
 TEST_P(PortableKernels, TheShapesOfASmallGpuMatchTheReference) {
-  Target target = target_named(own().family == Family::opencl ? "opencl" : "vulkan");
+  Target target = own().through_mesa
+                      ? own()
+                      : target_named(own().family == Family::opencl ? "opencl" : "vulkan");
   target.cores = 1;
   for (const std::string& name : cases({"odd_product", "softmax_columns"}))
     check(name, f16, target);
@@ -68,7 +74,9 @@ TEST_P(PortableKernels, CooperativeMatricesMatchTheReference) {
   if (own().matrix_side == 0) GTEST_SKIP() << "the device has no cooperative matrices";
   const plan::Plan plan = compile(gpu_case("product").build(f16, f16), own(), {.build = false});
   const auto multiply = static_cast<int>(ir::Intrinsic::matrix_multiply);
-  EXPECT_NE(plan.sources.at(0).find("intrinsic " + std::to_string(multiply)), std::string::npos);
+  EXPECT_NE(plan.sources.at(0).find(own().through_mesa ? "cmat_muladd"
+                                                       : "intrinsic " + std::to_string(multiply)),
+            std::string::npos);
   check("product_by_transposed", f16, own(), {{}, {.variant = 1}});
   for (const std::string& name : cases({"transposed_product", "odd_product", "conv_1d"}))
     check(name, f16, own());
@@ -76,12 +84,45 @@ TEST_P(PortableKernels, CooperativeMatricesMatchTheReference) {
 
 std::vector<std::string> portable_devices() {
   std::vector<std::string> names = devices_of("opencl");
-  for (const std::string& name : devices_of("vulkan")) names.push_back(name);
+  for (const char* kind : {"vulkan", "nak"}) {
+    for (const std::string& name : devices_of(kind)) names.push_back(name);
+  }
   return names;
 }
 
 FRIT_TEST_ON(PortableKernels, portable_devices());
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(PortableKernels);
+
+class SkeletonCode : public MesaCode {};
+
+/// NAK refuses a kernel that would spill registers.
+TEST_P(SkeletonCode, Decodes) {
+  for (const GpuCase& entry : gpu_cases()) {
+    if (!is_full() && entry.name != "product" && entry.name != "attention_wide") continue;
+    for (const DType dtype : {f32, f16})
+      EXPECT_TRUE(graph_decodes(entry.build(dtype, dtype))) << entry.name << ", " << name_of(dtype);
+  }
+}
+
+TEST_P(SkeletonCode, ReadsSharedMemoryAgainAfterABarrier) {
+  constexpr int threads = 64;
+  const ir::Buffers none;
+  kernel::Builder block(none, {}, true);
+  block.function().block[0] = threads;
+  const int memory = block.allocate(ir::Space::shared, f32, threads);
+  const ir::Expr thread =
+      block.intrinsic(ir::Intrinsic::thread_index, {}, {}, {}, block.fresh_index(0, threads - 1));
+  const ir::Expr before = block.let(block.load(memory, thread));
+  block.intrinsic(ir::Intrinsic::barrier);
+  block.store(memory, thread, before * block.let(block.load(memory, thread)));
+  const ir::Function function = block.finish("twice");
+  const Target target = target_named(GetParam());
+  const std::string code =
+      tools::disassemble(backend_for(target).assemble({&function}, target, false), target);
+  EXPECT_NE(code.find("LDS"), code.rfind("LDS")) << code;
+}
+
+INSTANTIATE_TEST_SUITE_P(, SkeletonCode, testing::Values("nak-sm_90"), OnDevice::name_of_case);
 
 TEST(VulkanSource, IsValidForAGpuLikeHopper) {
   const std::optional<std::string> validator = find_program("spirv-val");
