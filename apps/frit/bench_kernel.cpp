@@ -110,7 +110,7 @@ std::vector<Shape> local_sizes(const Arguments& arguments) {
   if (!given.empty() && !std::ranges::equal(global, given, [](auto all, auto own) {
         return own > 0 && all % own == 0;
       }))
-    reject("each size of --local must divide that of --global");
+    reject("--local must have as many sizes as --global, and each must divide that one's");
   if (!arguments.sweep) return {given};
   std::vector<Shape> sizes{{}};
   for (const std::int64_t extent : global) {

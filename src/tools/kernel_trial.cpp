@@ -39,6 +39,21 @@ ir::Array contents_for(const TrialArgument& argument, const NamedTensors& given,
   return io::convert(array, argument.dtype);
 }
 
+/// The driver compares only the sizes, and would take the bits of an int for a float.
+void check_number(cl_kernel kernel, int position, DType given) {
+  std::array<char, 64> name{};
+  if (cl::driver().GetKernelArgInfo(kernel, position, CL_KERNEL_ARG_TYPE_NAME, name.size() - 1,
+                                    name.data(), nullptr) != CL_SUCCESS) {
+    return;
+  }
+  const std::string_view declared = name.data();
+  const auto is = [&](std::string_view type) {
+    return declared == type || declared == fmt::format("u{}", type);
+  };
+  if (is_float(given) ? is("int") || is("long") : is("float") || is("double"))
+    refuse("argument {} of the kernel is {}, but got {}", position + 1, declared, name_of(given));
+}
+
 }  // namespace
 
 struct KernelTrial::State {
@@ -99,7 +114,12 @@ KernelTrial::KernelTrial(const Device& device, const std::string& path, const st
            names.empty() ? "it has none" : list);
   }
   state_->entry.name = name.empty() ? names[0] : name;
-  for (const TrialArgument& argument : arguments) state_->add(argument, contents);
+  const cl::Owned<cl_kernel> kernel = state_->program->kernel(state_->entry.name);
+  for (const TrialArgument& argument : arguments) {
+    if (argument.kind == Kind::number)
+      check_number(kernel.get(), count(state_->words), argument.dtype);
+    state_->add(argument, contents);
+  }
   for (const auto& [key, tensor] : contents) {
     if (std::ranges::count(state_->operands, key, &Operand::name) == 0)
       refuse("the input '{}' names no buffer or image among the arguments", key);

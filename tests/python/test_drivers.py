@@ -205,6 +205,7 @@ def test_a_failed_build_shows_its_whole_log(tmp_path: Path) -> None:
     [
         (3, "short:40000", "fits its type"),
         (3, "int:3", "cannot be one of 4 bytes"),
+        (4, "int:2", "is float, but got i32"),
         (3, "null", "is a number, but got a buffer"),
         (0, "image:f32:4x4", "is a buffer, but got an image"),
         (0, "image:f32:4x4:8", "pitch"),
