@@ -85,8 +85,9 @@ class Tuner {
   Times times_of(plan::Executable& executable) const {
     plan::Trial memory = trial();
     Times least;
-    // A GPU's profile is already the median of several runs.
-    for (int timing = 0; timing < (device_->is_host() ? timings : 1); ++timing) {
+    // CUDA's profile is already the median of several runs.
+    const int profiles = device_->target().family == Family::cuda ? 1 : timings;
+    for (int timing = 0; timing < profiles; ++timing) {
       const std::vector<double> seconds = memory.profile(executable);
       Times sums;
       Digest key;
