@@ -48,6 +48,11 @@ def _forward(native: Callable[[Any, Any], Tensor]) -> _Operator:
 def _operators(native: Callable[[Any, Any], Tensor]) -> tuple[_Operator, _Operator, _Operator]:
     """The plain, reflected and in-place forms."""
 
+    def reflected(self: Tensor, other: Any) -> Any:
+        # With an answer here, another library's `array += tensor` would leave its array alone.
+        operand = None if _interchange.is_foreign(other) else _operand(other, self)
+        return NotImplemented if operand is None else native(operand, self)
+
     def in_place(self: Tensor, other: Any) -> Any:
         if (operand := _operand(other, self)) is None:
             return NotImplemented
@@ -58,7 +63,7 @@ def _operators(native: Callable[[Any, Any], Tensor]) -> tuple[_Operator, _Operat
         _core.assign(self, _arrangement.as_values(result, self))
         return self
 
-    return _forward(native), _forward(lambda a, b: native(b, a)), in_place
+    return _forward(native), reflected, in_place
 
 
 class Tensor(_core.Handle):

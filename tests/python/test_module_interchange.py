@@ -115,6 +115,13 @@ def test_copies_are_copies():
             frit.asarray(data, dtype, copy=False)
 
 
+def test_another_librarys_array_is_an_operand_only_on_the_right():
+    tensor, other = frit.ones(2, device="cpu"), OldProducer(np.arange(2))
+    assert (tensor == other).tolist() == [False, True]
+    with pytest.raises(TypeError, match="unsupported"):
+        other += tensor
+
+
 def test_the_buffer_protocol():
     array = np.arange(6, dtype=np.int16).reshape(2, 3)
     view = memoryview(frit.tensor(array, device="cpu"))
