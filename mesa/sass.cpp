@@ -99,6 +99,8 @@ Sass finish_sass(std::string_view code, int model) {
   Sass sass;
   for (std::size_t i = 0; i + 1 < words.size(); ++i) {
     Instruction& word = words[i];
+    // NAK_DEBUG=serial sets the two together, which is no valid encoding.
+    if (stall.of(word) == 0) keeps_turn.set(word, 0);
     drop_fence(word);
     if (model == 90) encode_for_hopper(word);
     if (model == 90 || model / 10 == 10) wait_for_slow_results(word);

@@ -90,6 +90,12 @@ def test_a_product_from_nak_wastes_little(tmp_path):
             assert operand.removesuffix(".reuse") == again != result or ".reuse" not in operand
 
 
+def test_naks_serial_code_for_debugging_is_valid(tmp_path):
+    env = {"NAK_DEBUG": "serial", "FRIT_CACHE_DIR": str(tmp_path / "cache")}
+    wide = save(parse("g (float[3, 4096] x) => (float[3, 4096] y) { y = Softmax(x) }"), tmp_path)
+    assert "BAR.SYNC" in frit("inspect", wide, "--target", "nak-sm_90", "--asm", env=env).stdout
+
+
 def test_a_plan_runs_without_mesa_and_the_rest_says_how_to_get_it(model, tmp_path):
     frit("compile", model, "-o", tmp_path / "plan.frit", "--target", "lvp")
     frit("run", model, "--device", "reference", "-o", tmp_path / "expected.npz")
