@@ -55,6 +55,19 @@ TEST_P(KnownValues, RandomBitsAreThreefry) {
   EXPECT_EQ(random_bits({}, 0, device()).item<std::uint32_t>(), 0x6B200159U);
 }
 
+TEST_P(KnownValues, ASeedThatIsATensorChangesBetweenCalls) {
+  const Tensor seed = full({}, 5, i32, device());
+  const auto draw = jit([&] {
+    seed.assign(seed + 1);
+    return random_uniform({9}, seed);
+  });
+  for (const std::uint64_t next : {6, 7, 8})
+    EXPECT_EQ(draw().to_vector<float>(),
+              random_uniform({9}, next, f32, device()).to_vector<float>());
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "a seed is one integer",
+                      refusal_of([&] { random_normal({9}, seed * 0.5); }));
+}
+
 TEST_P(KnownValues, RandomNumbersHaveTheirMoments) {
   const Tensor uniform = random_uniform({40000}, 7, f32, device());
   const Tensor normal = random_normal({40000}, 7, f32, device());

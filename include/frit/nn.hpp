@@ -20,8 +20,8 @@ class Parameters {
   [[nodiscard]] std::vector<Tensor> trainable() const;
   /// With the state, for save_arrays.
   [[nodiscard]] NamedTensors all() const;
-  /// Assigns to every tensor the one of its name. Refuses, and changes nothing, if one is missing
-  /// or has another shape.
+  /// Assigns to every tensor the one of its name. Refuses, and changes nothing, if one is missing,
+  /// has another shape or is left over.
   void load(const NamedTensors& tensors) const;
 
   [[nodiscard]] const Device& device() const;

@@ -41,6 +41,10 @@ Tensor random_uniform(const Shape& shape, std::uint64_t seed, DType dtype = f32,
                       const Device& device = {});
 Tensor random_normal(const Shape& shape, std::uint64_t seed, DType dtype = f32,
                      const Device& device = {});
+/// The same from a scalar integer tensor, which can differ at each call of a jit function.
+Tensor random_bits(const Shape& shape, const Tensor& seed);
+Tensor random_uniform(const Shape& shape, const Tensor& seed, DType dtype = f32);
+Tensor random_normal(const Shape& shape, const Tensor& seed, DType dtype = f32);
 
 // Elementwise.
 /// Float to integer truncates and saturates, and NaN gives 0.

@@ -69,9 +69,9 @@ void bind_arrangement(nb::module_& module) {
     return full(shape, operand_of(element), dtype, device);
   });
   module.def("arange", arange);
-  module.def("random_bits", random_bits, Unlocked());
-  module.def("random_uniform", random_uniform, Unlocked());
-  module.def("random_normal", random_normal, Unlocked());
+  define<Tensor(const Shape&, const Tensor&)>(module, {{"random_bits", random_bits}});
+  define<Tensor(const Shape&, const Tensor&, DType)>(
+      module, {{"random_uniform", random_uniform}, {"random_normal", random_normal}});
   define<Tensor(const Tensor&, const Shape&)>(module, {{"reshape", reshape},
                                                        {"transpose", transpose},
                                                        {"broadcast_to", broadcast_to},

@@ -191,26 +191,30 @@ def checked_seed(seed: int) -> int:
     return int(seed)
 
 
-def random_bits(shape: Integers, seed: int, device: DeviceLike = None) -> Tensor:
+def _seed_on(device: DeviceLike, seed: int | Tensor) -> Tensor:
+    if not is_tensor(seed):
+        return tensor(np.array(checked_seed(operator.index(seed)), np.uint64), device=device)
+    if device is not None and as_device(device) != device_of(seed):
+        raise InputError(f"the seed is on {device_of(seed)}, and not on {as_device(device)}")
+    return seed
+
+
+def random_bits(shape: Integers, seed: int | Tensor, device: DeviceLike = None) -> Tensor:
     """u32. A seed gives the same bits on every device and in every release."""
-    return _core.random_bits(integers(shape), checked_seed(seed), native_device(device))
+    return _core.random_bits(integers(shape), _seed_on(device, seed))
 
 
 def random_uniform(
-    shape: Integers, seed: int, dtype: DTypeLike = DType.f32, device: DeviceLike = None
+    shape: Integers, seed: int | Tensor, dtype: DTypeLike = DType.f32, device: DeviceLike = None
 ) -> Tensor:
     """In [0, 1)."""
-    return _core.random_uniform(
-        integers(shape), checked_seed(seed), number_of(dtype), native_device(device)
-    )
+    return _core.random_uniform(integers(shape), _seed_on(device, seed), number_of(dtype))
 
 
 def random_normal(
-    shape: Integers, seed: int, dtype: DTypeLike = DType.f32, device: DeviceLike = None
+    shape: Integers, seed: int | Tensor, dtype: DTypeLike = DType.f32, device: DeviceLike = None
 ) -> Tensor:
-    return _core.random_normal(
-        integers(shape), checked_seed(seed), number_of(dtype), native_device(device)
-    )
+    return _core.random_normal(integers(shape), _seed_on(device, seed), number_of(dtype))
 
 
 def load_arrays(path: Path, device: DeviceLike = None) -> dict[str, Tensor]:

@@ -12,8 +12,14 @@ using api::like;
 using api::value_of;
 
 /// The seed is data, so that a new one needs no new kernel.
-ir::Value seed_on(const Device& device, std::uint64_t seed) {
-  return value_of(tensor(&seed, 1, {}, u64, device));
+Tensor seed_on(const Device& device, std::uint64_t seed) {
+  return tensor(&seed, 1, {}, u64, device);
+}
+
+ir::Value checked_seed(std::string_view name, const Tensor& seed) {
+  if (seed.rank() != 0 || !is_integer(seed.dtype()))
+    refuse("{}: a seed is one integer, and not {}", name, ops::describe(value_of(seed)));
+  return ops::astype(value_of(seed), u64);
 }
 
 /// As in NumPy, indices broadcast against `x` on the other axes.
@@ -40,19 +46,33 @@ Tensor arange(std::int64_t count, DType dtype, const Device& device) {
                            device);
 }
 
+Tensor random_bits(const Shape& shape, const Tensor& seed) {
+  constexpr std::string_view name = "random_bits";
+  return like(seed, ops::random_bits(api::checked_shape(name, shape), checked_seed(name, seed)));
+}
+
+Tensor random_uniform(const Shape& shape, const Tensor& seed, DType dtype) {
+  constexpr std::string_view name = "random_uniform";
+  return like(
+      seed, ops::random_uniform(api::checked_shape(name, shape), dtype, checked_seed(name, seed)));
+}
+
+Tensor random_normal(const Shape& shape, const Tensor& seed, DType dtype) {
+  constexpr std::string_view name = "random_normal";
+  return like(seed,
+              ops::random_normal(api::checked_shape(name, shape), dtype, checked_seed(name, seed)));
+}
+
 Tensor random_bits(const Shape& shape, std::uint64_t seed, const Device& device) {
-  return api::Access::wrap(
-      ops::random_bits(api::checked_shape("random_bits", shape), seed_on(device, seed)), device);
+  return random_bits(shape, seed_on(device, seed));
 }
 
 Tensor random_uniform(const Shape& shape, std::uint64_t seed, DType dtype, const Device& device) {
-  const ir::Shape sizes = api::checked_shape("random_uniform", shape);
-  return api::Access::wrap(ops::random_uniform(sizes, dtype, seed_on(device, seed)), device);
+  return random_uniform(shape, seed_on(device, seed), dtype);
 }
 
 Tensor random_normal(const Shape& shape, std::uint64_t seed, DType dtype, const Device& device) {
-  const ir::Shape sizes = api::checked_shape("random_normal", shape);
-  return api::Access::wrap(ops::random_normal(sizes, dtype, seed_on(device, seed)), device);
+  return random_normal(shape, seed_on(device, seed), dtype);
 }
 
 Tensor reshape(const Tensor& x, const Shape& shape) {

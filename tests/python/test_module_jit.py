@@ -474,3 +474,11 @@ for gain in [1] * 20 + [2]:
 """)
         == "0" * 21
     )
+
+
+def test_a_tensor_as_the_seed_draws_anew():
+    draw = frit.jit(lambda seed: frit.random_normal(3, seed))
+    for seed in (1, 2**64 - 1):
+        np.testing.assert_array_equal(draw(np.uint64(seed)), frit.random_normal(3, seed))
+    with pytest.raises(frit.InputError, match="the seed is on"):
+        frit.random_bits(3, frit.tensor(1, device="cpu"), device="reference")
