@@ -1,6 +1,10 @@
 // What the snippets of the docs take from the program around them.
 #pragma once
 
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+
+#include <frit/adreno.hpp>
 #include <frit/frit.hpp>
 #include <frit/opencl.hpp>
 
@@ -19,3 +23,7 @@ extern cl_command_queue queue;
 extern cl_mem image, buffer;
 extern void* event;
 }  // namespace opencl_page
+namespace adreno_page {
+extern cl_context context;
+extern cl_command_queue queue;
+}  // namespace adreno_page
