@@ -25,7 +25,8 @@ class CpuKernels : public OnDevice {
     graph_.outputs.clear();
     for (const Tensor& output : outputs) graph_.outputs.push_back(api::value_of(output));
     const auto& backend = api::Access::backend(device());
-    const std::vector<ir::Array> inputs = plan::typical_inputs(graph_, {});
+    const ir::SymbolValues symbols = plan::typical_symbols(graph_, true);
+    const std::vector<ir::Array> inputs = plan::typical_inputs(graph_, symbols);
     Target target = backend->target();
     if (cache_bytes > 0) {
       target.cache_bytes = cache_bytes;
@@ -33,10 +34,10 @@ class CpuKernels : public OnDevice {
     }
     const auto executable =
         plan::instantiate(compile(graph_, target, {.variant = variant}), backend);
-    plan::Trial trial(graph_, {}, backend, {}, inputs);
+    plan::Trial trial(graph_, {}, backend, symbols, inputs);
     trial.run(*executable);
     const std::vector<ir::Array> actual = trial.outputs();
-    const std::vector<ir::Array> expected = interpret::evaluate(graph_, inputs);
+    const std::vector<ir::Array> expected = interpret::evaluate(graph_, inputs, symbols);
     for (int o = 0; o < count(actual); ++o) {
       EXPECT_LT(plan::relative_error(actual[o], expected[o]), actual[o].dtype == f64 ? 1e-13 : 1e-5)
           << "output " << o << ", variant " << variant;
@@ -73,6 +74,63 @@ TEST_P(CpuKernels, EveryWayToConvolve) {
          conv(x, weights({48, 1, 3, 3}), {.padding = {2, 2}, .dilations = {2, 2}, .groups = 48}),
          conv(x, weights({24, 12, 3, 3}), {.padding = {1, 1}, .groups = 4}),
          max_pool(x, {3, 3}, {{2, 2}, {1, 1}}), mean(x, {2, 3})});
+}
+
+TEST_P(CpuKernels, WinogradTakesManyTilesInBlocks) {
+  cache_bytes = 1 << 18;
+  const Tensor x = input({2, 19, 45, 50}), skipped = input({2, 21, 45, 50});
+  const Tensor y = relu(conv(x, weights({21, 19, 3, 3}), {.padding = {1, 1}}) + skipped);
+  for (const int variant : {0, 4}) {
+    const std::string names = check({y}, variant);
+    EXPECT_NE(names.find("blocks"), std::string::npos) << names;
+  }
+  const Tensor batches = input({ir::symbol("batch", 1, 3), 16, 40, 43});
+  const std::string names = check({conv(batches, weights({24, 16, 3, 3}))});
+  EXPECT_NE(names.find("blocks"), std::string::npos) << names;
+}
+
+TEST_P(CpuKernels, NarrowConvolutionsRunAsWindows) {
+  const Tensor x = conv(input({2, 3, 19, 23}), weights({44, 3, 5, 5}), {{2, 1}, {2, 2}});
+  const Tensor y = conv(input({1, 1, 90}), weights({5, 1, 10}), {.strides = {5}});
+  const std::string names =
+      check({conv(x, weights({44, 4, 3, 3}), {.padding = {1, 1}, .groups = 11}),
+             conv(x, weights({44, 2, 3, 3}), {{2, 2}, {1, 1}, {}, 22}),
+             conv(x, weights({88, 1, 3, 3}), {.dilations = {2, 2}, .groups = 44}),
+             conv(x, weights({22, 4, 1, 3}), {.groups = 11}),
+             conv(x, weights({3, 44, 9, 9}), {.padding = {4, 4}}), y});
+  EXPECT_EQ(names.find("contraction"), std::string::npos) << names;
+}
+
+TEST_P(CpuKernels, LanesThatReadNearbyElements) {
+  const Tensor x = input({5, 131});
+  check({slice(x, 1, 0, 131, 2) + slice(x, 1, 0, 66), flip(x, 1),
+         broadcast_to(expand_dims(x, 2), {5, 131, 2}) + 1});
+}
+
+TEST_P(CpuKernels, PartsOfAConcatenationAreWrittenInTheirPlaces) {
+  const Tensor x = input({2, 8, 24, 25});
+  const auto layer = [&](const Tensor& source, std::int64_t from, std::int64_t to,
+                         std::int64_t side) {
+    return relu(conv(source, weights({to, from, side, side}), {.padding = {side / 2, side / 2}}));
+  };
+  const Tensor a = layer(x, 8, 20, 1), b = layer(a, 20, 9, 1);
+  const Tensor c = layer(concatenate({a, b}, 1), 29, 24, 5);
+  const Tensor halves = concatenate({slice(a, 1, 0, 10), slice(a, 1, 10, 20), b, c}, 1);
+  const std::string names = check({layer(halves, 53, 17, 1)});
+  EXPECT_EQ(names.find("map"), std::string::npos) << names;
+  // These cannot all lie side by side.
+  check({layer(concatenate({a, b}, 1), 29, 17, 5), layer(concatenate({b, a}, 1), 29, 17, 5),
+         layer(concatenate({a, a}, 1), 40, 17, 5), layer(concatenate({a, c}, 1), 44, 17, 1),
+         layer(concatenate({slice(c, 1, 0, 8), b}, 1), 17, 17, 1),
+         layer(concatenate({c, c * 2}, 2), 24, 17, 5),
+         layer(concatenate({x, c, layer(x, 8, 16, 1), a * 2}, 1), 68, 17, 5),
+         concatenate({a, exp(-c)}, 1)});
+}
+
+TEST_P(CpuKernels, TapsThatMeetOnlyPaddingAreDropped) {
+  const std::string names =
+      check({conv(input({1, 20, 6, 30}), weights({20, 20, 3, 3}), {{}, {12, 12}, {12, 12}})});
+  EXPECT_NE(names.find("x60_"), std::string::npos) << names;
 }
 
 TEST_P(CpuKernels, AWindowOverALargeProductMarchesInStrips) {

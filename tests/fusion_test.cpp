@@ -107,6 +107,20 @@ TEST_P(Fusion, ALongChainOfStencilsIsCutIntoKernelsOfBoundedSize) {
   EXPECT_LT(launches({x}), 40);
 }
 
+TEST_P(Fusion, ARecurrenceReadsOnlyItsLastState) {
+  const Tensor recurrent = weights({64, 192}, 1);
+  Tensor hidden = input({1, 64}), memory = input({1, 64});
+  for (int step = 0; step < 20; ++step) {
+    const Tensor gates = matmul(hidden, recurrent);
+    const auto gate = [&](int first) { return tanh(slice(gates, 1, first, first + 64)); };
+    memory = gate(0) * memory + gate(64) * gate(128);
+    hidden = tanh(memory);
+  }
+  const plan::Plan plan = plan_for({hidden});
+  EXPECT_LE(count(plan.launches), 40);
+  for (const plan::KernelInfo& kernel : plan.kernels) EXPECT_LE(count(kernel.producers), 3);
+}
+
 TEST_P(Fusion, TheArenaIsReused) {
   Tensor x = input({256, 256});
   for (unsigned layer = 0; layer < 20; ++layer) x = relu(matmul(x, weights({256, 256}, layer)));

@@ -11,7 +11,7 @@ namespace {
 /// Calls `action` on a reference to each expression of a kernel, which may be const.
 template <class AnyKernel, class Action>
 void for_each_expression(AnyKernel& kernel, const Action& action) {
-  for (auto& feeder : kernel.feeder) for_each_expression(feeder, action);
+  for (auto& feeder : kernel.feeders) for_each_expression(feeder, action);
   for (auto& stage : kernel.stages) {
     for (auto& value : stage.values) action(value);
   }
@@ -57,7 +57,7 @@ Digest digest_of(const Kernel& kernel, const Buffers& buffers) {
     digest.add(stage.halo[0]).add(stage.halo[1]).add(stage.values.size());
   for (const Tap& tap : kernel.taps)
     digest.add(tap.stage).add(tap.value).add(tap.shift[0]).add(tap.shift[1]);
-  for (const Kernel& feeder : kernel.feeder) digest.add(digest_of(feeder, {}));
+  for (const Kernel& feeder : kernel.feeders) digest.add(digest_of(feeder, {}));
   for (const auto& [name, choice] : kernel.config) digest.add(name).add(choice);
   for (const Buffer& buffer : buffers) {
     digest.add(static_cast<std::uint64_t>(buffer.dtype))
@@ -136,7 +136,7 @@ std::vector<int> Kernel::reads() const {
 std::vector<int> Kernel::writes() const {
   std::vector<int> buffers;
   for (const Store& store : stores) add_once(buffers, store.buffer);
-  for (const Kernel& part : feeder) add_once(buffers, part.stores.at(0).buffer);
+  for (const Kernel& part : feeders) add_once(buffers, part.stores.at(0).buffer);
   return buffers;
 }
 
@@ -215,7 +215,9 @@ LocalKernel localize(const Kernel& kernel, const Buffers& buffers) {
   });
   local.kernel = kernel.transformed([&](const Expr& expr) { return renumbered.at(expr); });
   for (Store& store : local.kernel.stores) store.buffer = number_of(store.buffer);
-  for (Kernel& part : local.kernel.feeder) part.stores[0].buffer = number_of(part.stores[0].buffer);
+  for (Kernel& part : local.kernel.feeders) {
+    for (Store& store : part.stores) store.buffer = number_of(store.buffer);
+  }
   for (const int buffer : local.global) local.buffers.push_back(buffers[buffer]);
   local.digest = digest_of(local.kernel, local.buffers);
   return local;
@@ -228,10 +230,10 @@ void verify(const Program& program) {
     axes.insert(axes.end(), kernel.inner.begin(), kernel.inner.end());
     if (kernel.attention)
       axes.insert(axes.end(), kernel.attention->depth.begin(), kernel.attention->depth.end());
-    for (const Kernel& part : kernel.feeder) {
+    for (const Kernel& part : kernel.feeders) {
       axes.insert(axes.end(), part.outer.begin(), part.outer.end());
       axes.insert(axes.end(), part.inner.begin(), part.inner.end());
-      FRIT_ASSERT(part.stores.size() == 1);
+      FRIT_ASSERT(part.writes().size() == 1);
       written[part.stores[0].buffer] = true;
     }
     for (const Expr& axis : axes) FRIT_ASSERT(axis->op == Op::axis);

@@ -95,7 +95,8 @@ enum class Pattern : std::uint8_t {
   attention,
   ordered,  ///< a scan or scatter: the stores run in the inner loop, in order, on running results
   foreign,  ///< a user's kernel; its stores only name the buffers that it writes
-  strips,   ///< a `reduce` that has a feeder
+  strips,   ///< a `reduce` whose feeder stores each row just before it is read
+  blocks,   ///< a `map` that runs after its feeders at each point of their common first axis
   stencil,  ///< the inner axes are a plane: stages, then stores and reductions that tap them
 };
 std::string_view name_of(Pattern pattern);
@@ -118,8 +119,8 @@ struct Kernel {
   std::vector<std::pair<Expr, Expr>> inverse;
   std::shared_ptr<const ForeignCall> foreign;
   std::vector<int> foreign_buffers;  ///< one per tensor of the call
-  /// At most one: it stores each row of a buffer just before this kernel reads it.
-  std::vector<Kernel> feeder;
+  /// In order. Each fills one buffer, a part at a time, that only this kernel and its feeders read.
+  std::vector<Kernel> feeders;
 
   /// The operands of a contraction. A constant one is on the right.
   [[nodiscard]] const Expr& left() const { return reductions.at(0).body->args.at(0); }

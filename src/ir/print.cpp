@@ -120,8 +120,8 @@ std::string_view name_of(Primitive primitive) {
 }
 
 std::string_view name_of(Pattern pattern) {
-  static constexpr std::array names{"map",     "reduce",  "contraction", "attention",
-                                    "ordered", "foreign", "strips",      "stencil"};
+  static constexpr std::array names{"map",     "reduce", "contraction", "attention", "ordered",
+                                    "foreign", "strips", "blocks",      "stencil"};
   return names.at(static_cast<std::size_t>(pattern));
 }
 
@@ -184,7 +184,9 @@ std::string to_string(const Kernel& kernel) {
                      store.combine == Op::constant ? "" : name_of(store.combine),
                      print(store.value), store.valid.is_true() ? "" : " if " + print(store.valid)));
   }
-  return text + '\n' + (kernel.feeder.empty() ? "" : "  fed by " + to_string(kernel.feeder[0]));
+  text += '\n';
+  for (const Kernel& feeder : kernel.feeders) text += "  fed by " + to_string(feeder);
+  return text;
 }
 
 std::string to_string(const Program& program) {

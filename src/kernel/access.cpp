@@ -1,5 +1,7 @@
 #include "kernel/access.hpp"
 
+#include <algorithm>
+
 #include "support/error.hpp"
 
 namespace frit::kernel {
@@ -43,9 +45,10 @@ Expr converted(const Expr& x, DType to) {
 /// Lowers the expressions of one point.
 class Lowering {
  public:
-  Lowering(Builder& builder, const ir::Rule& expand, int lanes, Expr valid)
+  Lowering(Builder& builder, const ir::Rule& expand, bool shuffles, int lanes, Expr valid)
       : builder_(builder),
         expand_(expand),
+        shuffles_(shuffles),
         lanes_(lanes),
         lane_(ir::lane(lanes)),
         valid_(std::move(valid)) {}
@@ -79,6 +82,29 @@ class Lowering {
     return (*this)(lanes_ == 1 ? expr : ir::substitute(expr, {{lane_, lane}}));
   }
 
+  /// Null unless the lanes read at fixed distances, within the span of two vectors.
+  Expr load_nearby(int memory, const Expr& offset, const Expr& valid) {
+    if ((offset->uses & ir::uses_load) != 0 ||
+        size_of(builder_.function().memories[memory].dtype) != sizeof(float))
+      return {};
+    const Expr first = ir::substitute(offset, {{lane_, 0}});
+    std::vector<int> picks;
+    for (int lane = 0; lane < lanes_; ++lane) {
+      const auto distance = (ir::substitute(offset, {{lane_, lane}}) - first).known();
+      if (!distance || std::abs(*distance) >= int64_t{2} * lanes_) return {};
+      picks.push_back(static_cast<int>(*distance));
+    }
+    const auto [least, most] = std::ranges::minmax(picks);
+    const int span = most - least + 1, second = std::max(span - lanes_, 0);
+    if (span > 2 * lanes_) return {};
+    const auto read = [&](int start) {
+      return builder_.load(memory, (*this)(first + least + start), lanes_,
+                           (*this)(valid & less(lane_, span)));
+    };
+    for (int& pick : picks) pick += (pick - least < lanes_ ? 0 : lanes_ - second) - least;
+    return ir::shuffle(read(0), read(second), picks);
+  }
+
   Expr load(int memory, DType dtype, const Expr& offset, const Expr& condition) {
     const auto read = [&](const Expr& place, int lanes, const Expr& valid) {
       return builder_.load(memory, place, lanes, valid);
@@ -97,6 +123,9 @@ class Lowering {
       }
     }
     if (stride == Expr(1)) return converted(read(first, lanes_, test), dtype);
+    if (shuffles_ && first->lanes == 1 && test->lanes == 1) {
+      if (const Expr picked = load_nearby(memory, offset, valid)) return converted(picked, dtype);
+    }
     if (stride && (valid->uses & ir::uses_load) == 0 &&
         (test->lanes == 1 || valid->uses == ir::uses_lane)) {
       Exprs elements;
@@ -138,6 +167,7 @@ class Lowering {
 
   Builder& builder_;
   const ir::Rule& expand_;
+  bool shuffles_;
   int lanes_;
   Expr lane_;
   Expr valid_;
@@ -160,7 +190,7 @@ Exprs bound(const Exprs& exprs, const Point& point, Lowering& lowering) {
 }  // namespace
 
 Expr Access::value(const Expr& expr, const Point& point) const {
-  Lowering lowering(builder_, expand_, point.lanes, point.valid);
+  Lowering lowering(builder_, expand_, shuffles_, point.lanes, point.valid);
   return ir::splat(lowering(bound({expr}, point, lowering)[0]), point.lanes);
 }
 
@@ -182,7 +212,7 @@ void Access::store_in_step(const std::vector<ir::Store>& stores,
   std::vector<std::pair<Lowering, Exprs>> lowered;
   Exprs values;
   for (const Point& point : points) {
-    Lowering lowering(builder_, expand_, point.lanes, point.valid);
+    Lowering lowering(builder_, expand_, shuffles_, point.lanes, point.valid);
     Exprs own = bound(parts, point, lowering);
     for (std::size_t i = 0; points.size() > 1 && i < stores.size(); ++i)
       values.push_back(lowering(own[3 * i + 1]));
@@ -196,7 +226,7 @@ void Access::store_in_step(const std::vector<ir::Store>& stores,
 }
 
 Expr Access::vectorize(const Expr& bound, int lanes) const {
-  return Lowering(builder_, expand_, lanes, ir::truth(true))(bound);
+  return Lowering(builder_, expand_, shuffles_, lanes, ir::truth(true))(bound);
 }
 
 }  // namespace frit::kernel

@@ -28,8 +28,9 @@ struct Point {
 class Access {
  public:
   /// `expand` may replace operations that the target lacks; see expand_math.
-  Access(Builder& builder, ir::Rule expand = nullptr)
-      : builder_(builder), expand_(std::move(expand)) {}
+  /// With `shuffles`, lanes that read nearby elements load whole vectors and pick from those.
+  Access(Builder& builder, ir::Rule expand = nullptr, bool shuffles = false)
+      : builder_(builder), expand_(std::move(expand)), shuffles_(shuffles) {}
 
   /// The value at `point`, with point.lanes lanes.
   [[nodiscard]] ir::Expr value(const ir::Expr& expr, const Point& point) const;
@@ -44,6 +45,7 @@ class Access {
  private:
   Builder& builder_;
   ir::Rule expand_;
+  bool shuffles_;
 };
 
 /// Replaces an f32 exp, log, tanh, erf, sin or cos by arithmetic that vectorises.

@@ -92,9 +92,9 @@ Expr flatten_accesses(const Expr& expr, const ir::Buffers& buffers) {
 
 Kernel flatten_accesses(const Kernel& kernel, const ir::Buffers& buffers) {
   Kernel flat = kernel;
-  flat.feeder.clear();
+  flat.feeders.clear();
   flat = flat.transformed([&](const Expr& expr) { return flatten_accesses(expr, buffers); });
-  for (const Kernel& part : kernel.feeder) flat.feeder.push_back(flatten_accesses(part, buffers));
+  for (const Kernel& part : kernel.feeders) flat.feeders.push_back(flatten_accesses(part, buffers));
   for (ir::Store& store : flat.stores)
     store.indices = {buffers.at(store.buffer).offset(store.indices)};
   return flat;

@@ -167,12 +167,32 @@ class Fuser {
     }
   }
 
+  /// Whether a value gathers the results of so many kernels that a later one should not do so
+  /// again, as the state of a recurrent layer does.
+  bool is_running_total(const Value& node) {
+    constexpr int most_loads = 3;
+    const Lowered& lowered = state_[node];
+    return node->primitive == Primitive::pointwise && lowered.ready.step > 0 &&
+           lowered.work > cheap_work &&
+           count(ir::collect({lowered.element}, Op::load)) > most_loads;
+  }
+
+  /// Whether a value that is known at compile time takes f64, which would slow a kernel in f32.
+  bool is_wide_table(const Value& node) {
+    bool is_wide = false;
+    if (state_[node].ready.step < 0 && node->dtype != f64)
+      ir::visit({state_[node].element}, [&](const Expr& part) { is_wide |= part->dtype == f64; });
+    return is_wide;
+  }
+
   /// Stores the inputs that `node` would otherwise compute many times, or that are too large.
   void limit_inlining(const Value& node) {
     const bool is_view = node->primitive == Primitive::view;
     const bool constant =
         std::all_of(node->inputs.begin(), node->inputs.end(),
                     [&](const Value& input) { return state_[input].ready.step < 0; });
+    Place latest = at_compile_time;
+    for (const Value& input : node->inputs) latest = std::max(latest, state_[input].ready);
     for (int i = 0; i < count(node->inputs); ++i) {
       const Value& input = node->inputs[i];
       Lowered& source = state_[input];
@@ -188,10 +208,11 @@ class Fuser {
       } else if (is_view && state_[node].operand && !has_window(*node) && source.ready.step >= 0) {
         store = store || (grows && source.work > cheap_work);
       } else if (grows || (node->primitive == Primitive::gather && i == 0)) {
-        store = store || source.work > (loads ? 0 : cheap_formula);
+        store = store || source.work > (loads || is_wide_table(input) ? 0 : cheap_formula);
       } else if (is_view && source.uses > 1 && !is_sliver(*node)) {
         store = store || source.work > (loads ? 4 * cheap_work : cheap_formula);
       }
+      store = store || (source.uses > 1 && source.ready < latest && is_running_total(input));
       store = store || (!constant && loads && source.ready.step < 0 && source.work > 0);
       if (store) state_.materialize(input);
     }
@@ -205,7 +226,9 @@ class Fuser {
     if ((lowered.element->uses & ir::uses_symbol) != 0 || !ir::known_shape(node->shape))
       lowered.ready = std::max(lowered.ready, Place{});
     if (node->primitive == Primitive::view) return join_view(node);
-    if (!is_leaf(lowered.element->op)) ++lowered.work;
+    const bool widens_index =
+        node->op == Op::cast && node->dtype == i64 && is_integer(node->inputs[0]->dtype);
+    if (!is_leaf(lowered.element->op) && !widens_index) ++lowered.work;
     if (node->primitive == Primitive::pointwise) join_pointwise(node);
   }
 

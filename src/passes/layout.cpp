@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
+#include <utility>
 
 #include "passes/passes.hpp"
 
@@ -22,19 +23,35 @@ int64_t step_along(const Expr& offset, const Expr& axis) {
   return std::max<int64_t>(1, std::abs(step->high));
 }
 
-/// The offset of the run-time load that spans the most of the kernel, if there is one.
-Expr main_access(const Exprs& roots, const ir::Buffers& buffers) {
+/// The offset of a load, with an index that is looked up taken to follow its axes.
+Expr likely_offset(const Expr& load, const ir::Buffers& buffers) {
+  Exprs indices(load->args.begin() + 1, load->args.end());
+  for (Expr& index : indices) {
+    if ((index->uses & ir::uses_load) == 0) continue;
+    const Exprs axes = ir::collect({std::exchange(index, 0)}, Op::axis);
+    for (const Expr& axis : axes) index = index + axis;
+  }
+  return buffers[load->id].offset(indices);
+}
+
+/// The run-time load that spans the most of the kernel, if there is one.
+Expr main_load(const Exprs& roots, const ir::Buffers& buffers) {
   Expr best;
-  int64_t best_size = 0;
+  std::pair<int64_t, bool> best_rank{0, true};
   for (const Expr& load : ir::collect(roots, Op::load)) {
     const Expr offset = offset_of(load, buffers);
-    const int64_t size = ir::product(ir::extents_of(ir::collect({offset}, Op::axis)))->high;
-    if (buffers[load->id].constant || (offset->uses & ir::uses_load) != 0 || size <= best_size)
-      continue;
-    best = offset;
-    best_size = size;
+    const std::pair rank(ir::product(ir::extents_of(ir::collect({offset}, Op::axis)))->high,
+                         (offset->uses & ir::uses_load) == 0);
+    if (buffers[load->id].constant || rank <= best_rank) continue;
+    best = load;
+    best_rank = rank;
   }
   return best;
+}
+
+Expr main_access(const Exprs& roots, const ir::Buffers& buffers) {
+  const Expr load = main_load(roots, buffers);
+  return load ? likely_offset(load, buffers) : load;
 }
 
 /// Sorts the axes that `offset` depends on by falling step. The others keep their places.
@@ -105,6 +122,36 @@ void lay_out(ir::Buffer& buffer, const Exprs& indices, const Exprs& walk) {
   buffer.strides = ir::dense_strides(buffer.shape, order);
 }
 
+/// A map that enlarges its source into an output walks that output, and has the map before it
+/// write the source in the same order. Returns which kernels it has ordered.
+std::vector<bool> follow_outputs(ir::Program& program, std::vector<bool>& placed) {
+  constexpr int64_t least_growth = 2;
+  std::vector<bool> ordered(program.kernels.size()), is_from_map(program.buffers.size());
+  for (const Kernel& kernel : program.kernels) {
+    for (const int buffer : kernel.writes())
+      is_from_map[buffer] = kernel.pattern == ir::Pattern::map && kernel.stores.size() == 1;
+  }
+  for (int k = count(program.kernels) - 1; k >= 0; --k) {
+    Kernel& kernel = program.kernels[k];
+    if (kernel.pattern != ir::Pattern::map) continue;
+    const ir::Store& store = kernel.stores[0];
+    const ir::Buffer& target = program.buffers[store.buffer];
+    if (target.role != ir::Role::output && !placed[store.buffer]) continue;
+    const Expr load = main_load(kernel.expressions(), program.buffers);
+    if (!load) continue;
+    ir::Buffer& source = program.buffers[load->id];
+    if (ir::product(source.shape)->high >
+        ir::product(ir::extents_of(kernel.outer))->high / least_growth)
+      continue;
+    follow(kernel.outer, target.offset(store.indices));
+    ordered[k] = true;
+    if (source.role != ir::Role::temporary || source.fixed || !is_from_map[load->id]) continue;
+    lay_out(source, {load->args.begin() + 1, load->args.end()}, kernel.outer);
+    placed[load->id] = true;
+  }
+  return ordered;
+}
+
 /// Replaces the largest constant parts of an expression that compute, or that stride along the
 /// fastest axis, by loads from buffers in the order of `walk`.
 class ConstantPacker {
@@ -155,12 +202,14 @@ class ConstantPacker {
 void choose_layouts(ir::Program& program) {
   std::vector<bool> placed(program.buffers.size());
   std::vector<Kernel> kernels;
-  for (Kernel& kernel : program.kernels) {
+  const std::vector<bool> ordered = follow_outputs(program, placed);
+  for (int k = 0; k < count(program.kernels); ++k) {
+    Kernel& kernel = program.kernels[k];
     if (kernel.foreign || program.buffers[kernel.stores[0].buffer].constant) {
       kernels.push_back(std::move(kernel));
       continue;
     }
-    order_axes(kernel, program.buffers);
+    if (!ordered[k]) order_axes(kernel, program.buffers);
     const Exprs walk = walk_order(kernel, program.buffers);
     for (const ir::Store& store : kernel.stores) {
       const ir::Buffer& buffer = program.buffers[store.buffer];

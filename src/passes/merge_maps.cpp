@@ -23,11 +23,15 @@ ir::Exprs streams_of(const Kernel& kernel) {
   return loads;
 }
 
-/// Adds the guest's stores to the host, if they run over the same axes and are not too many.
+/// Adds the guest's stores to the host, if they run over axes of the same extents and are not too
+/// many.
 bool absorb(Kernel& host, const Kernel& guest) {
-  if (host.outer != guest.outer) return false;
+  if (ir::extents_of(host.outer) != ir::extents_of(guest.outer)) return false;
+  const ir::Bindings axes = ir::bind(guest.outer, host.outer);
+  const Kernel moved =
+      guest.transformed([&](const Expr& expr) { return ir::substitute(expr, axes); });
   Kernel both = host;
-  both.stores.insert(both.stores.end(), guest.stores.begin(), guest.stores.end());
+  both.stores.insert(both.stores.end(), moved.stores.begin(), moved.stores.end());
   int operations = 0;
   ir::visit(both.expressions(),
             [&](const Expr& expr) { operations += expr->args.empty() ? 0 : 1; });

@@ -35,6 +35,9 @@ void fold_scales(ir::Program& program);
 /// Orders each kernel's axes and gives every temporary the layout in which it is written.
 void choose_layouts(ir::Program& program);
 
+/// Has the parts of a concatenation written side by side in one buffer, which its users then read.
+void join_in_place(ir::Program& program);
+
 /// Makes one contraction of those that share their left operand and have constant right ones. Its
 /// stores are valid for ranges of the column axis that start at multiples of `multiple`.
 void merge_siblings(ir::Program& program, int64_t multiple);

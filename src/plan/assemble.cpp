@@ -11,7 +11,9 @@ using device::Word;
 
 int64_t volume(const ir::Exprs& axes) { return ir::product(ir::extents_of(axes))->high; }
 
-int64_t count_flops(const ir::Kernel& kernel) {
+/// All the work is repeated along `enclosing`, be it an axis or a constant.
+int64_t count_flops(const ir::Kernel& kernel, ir::Expr enclosing = 0) {
+  if (kernel.pattern == ir::Pattern::blocks) enclosing = kernel.outer.at(0);
   constexpr double most = 0x1p62;
   ir::Exprs roots;
   for (const ir::Store& store : kernel.stores) roots.push_back(store.value);
@@ -24,12 +26,13 @@ int64_t count_flops(const ir::Kernel& kernel) {
   ir::visit(roots, [&](const ir::Expr& expr) {
     if (!is_float(expr->dtype) || expr->op <= ir::Op::bitcast || expr->op == ir::Op::load) return;
     const bool in_epilogue = (expr->uses & ir::uses_value) != 0;
-    flops += !in_epilogue ? static_cast<double>(volume(ir::collect({expr}, ir::Op::axis)))
-             : (expr->uses & ir::axis_mask(kernel.inner)) != 0 || !kernel.taps.empty()
-                 ? outer * inner
-                 : outer;
+    flops +=
+        !in_epilogue ? static_cast<double>(volume(ir::collect({expr, enclosing}, ir::Op::axis)))
+        : (expr->uses & ir::axis_mask(kernel.inner)) != 0 || !kernel.taps.empty() ? outer * inner
+                                                                                  : outer;
   });
-  for (const ir::Kernel& feeder : kernel.feeder) flops += static_cast<double>(count_flops(feeder));
+  for (const ir::Kernel& feeder : kernel.feeders)
+    flops += static_cast<double>(count_flops(feeder, enclosing));
   if (const auto& attention = kernel.attention) {
     const ir::Exprs scores = ir::collect({attention->query, attention->key}, ir::Op::axis);
     flops += 2 * outer * inner + 2 * static_cast<double>(volume(scores));

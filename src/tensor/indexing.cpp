@@ -84,12 +84,14 @@ Value take(const Value& source, const Value& indices, int axis) {
   if (const auto element = uniform_element(index); element && ir::product(shape).known() != 0) {
     return broadcast_to(expand_dims(pick(source, axis, *element), axis_range(axis, after)), shape);
   }
+  // Narrow indices widen last, so that a stored table of them stays small and keeps its bounds.
+  const Value spread = broadcast_to(expand_dims(indices->dtype == u64 ? index : indices,
+                                                axis_range(indices->rank(), count(shape) - axis)),
+                                    shape);
   Values all;
   for (int other = 0; other < source->rank(); ++other) {
-    all.push_back(other != axis ? iota(shape, other < axis ? other : other + after - axis - 1)
-                                : broadcast_to(expand_dims(index, axis_range(indices->rank(),
-                                                                             count(shape) - axis)),
-                                               shape));
+    all.push_back(other == axis ? astype(spread, i64)
+                                : iota(shape, other < axis ? other : other + after - axis - 1));
   }
   return ir::gather(source, all);
 }

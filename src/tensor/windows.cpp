@@ -1,5 +1,7 @@
 #include "tensor/windows.hpp"
 
+#include <cmath>
+
 #include "ir/traverse.hpp"
 #include "support/error.hpp"
 #include "tensor/pointwise.hpp"
@@ -44,6 +46,31 @@ void check_groups(std::string_view name, const Value& source, const Value& weigh
     refuse("{}: the weights {} do not fit the input {} with {} group(s)", name, describe(weights),
            describe(source), groups);
   }
+}
+
+/// Drops the taps of constant weights that meet nothing but padding, as a wide dilation leaves.
+Value without_idle_taps(Value weights, const Shape& spatial, const Shape& places, Window& window) {
+  if (weights->primitive != ir::Primitive::constant) return weights;
+  const ir::Array data = weights->data;
+  const auto is_finite = [&] {
+    for (int64_t position = 0; position < data.size(); ++position) {
+      if (!std::isfinite(data.real(position))) return false;
+    }
+    return true;
+  };
+  for (int axis = 0; axis < count(spatial); ++axis) {
+    if (!spatial[axis].known() || !places[axis].known() || !window.before[axis].known()) continue;
+    const int64_t before = window.before[axis]->low, dilation = window.dilations[axis];
+    const int64_t taps = window.kernel[axis]->low;
+    const int64_t last_start = (places[axis]->low - 1) * window.strides[axis] - before;
+    const int64_t first = last_start >= 0 ? 0 : ceil_div(-last_start, dilation);
+    const int64_t end = std::min(taps, floor_div(spatial[axis]->low - 1 + before, dilation) + 1);
+    if (end <= first || end - first == taps || !is_finite()) continue;
+    weights = narrow(weights, 2 + axis, first, end - first);
+    window.kernel[axis] = end - first;
+    window.before[axis] = before - first * dilation;
+  }
+  return weights;
 }
 
 }  // namespace
@@ -116,6 +143,7 @@ Value conv(const Value& source, const Value& weights, Window window, int64_t gro
   if (dtype == boolean) refuse("conv: is not defined for bool; convert the operands first");
   const Shape spatial = spatial_part(source);
   const Shape places = places_of("conv", spatial, window);
+  const Value taps = without_idle_taps(weights, spatial, places, window);
   const Expr& batch = source->shape[0];
   const Expr& depth = weights->shape[1];
   const Shape group = groups > 1 ? Shape{groups} : Shape{};
@@ -131,7 +159,7 @@ Value conv(const Value& source, const Value& weights, Window window, int64_t gro
   const Value grouped =
       reshape_to(astype(source, dtype), joined(joined({batch}, group), joined({depth}, spatial)));
   const Value spread =
-      ir::reshape(astype(weights, dtype), joined(joined(outputs, Shape(places.size(), 1)), inner));
+      ir::reshape(astype(taps, dtype), joined(joined(outputs, Shape(places.size(), 1)), inner));
   const Value result = ir::contract(ir::view(grouped, joint, map), broadcast_to(spread, joint),
                                     axis_range(count(outer), count(joint)));
   return reshape_to(result, joined({batch, weights->shape[0]}, places));

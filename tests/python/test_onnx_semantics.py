@@ -218,6 +218,18 @@ def test_operator(op: str, inputs: dict, settings: dict, device: str, tmp_path: 
     assert_matches_peer(model, inputs, tmp_path, "--device", device)
 
 
+@pytest.mark.parametrize(
+    "window",
+    [{"dilations": [5, 9], "pads": [11, 0, 2, 13]}, {"strides": [7, 9], "pads": [3, 0, 0, 4]}],
+)
+def test_constant_taps_that_meet_only_padding(window: dict, tmp_path: Path) -> None:
+    weights = noise(3, 4, 4, 3) if "dilations" in window else noise(3, 4, 9, 11)
+    model = one_node("Conv", IMAGE | {"w": weights}, **window)
+    model.graph.input.pop()
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    assert_matches_peer(save(model, tmp_path), IMAGE, tmp_path)
+
+
 def test_functions_take_attributes_and_defaults(tmp_path: Path) -> None:
     function = """<domain: "local", opset_import: ["" : 18]>
         leak <slope: float = 0.5> (x) => (y) { y = LeakyRelu<alpha: float = @slope>(x) }"""

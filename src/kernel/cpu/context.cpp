@@ -14,7 +14,7 @@ Context::Context(const ir::LocalKernel& local, const Target& target)
       buffers(local.buffers),
       kernel(flatten_accesses(local.kernel, local.buffers).transformed(expand_logistics)),
       builder(local.buffers, local.kernel.writes(), false),
-      access(builder, expand_math),
+      access(builder, expand_math, true),
       lanes(lane_count(local.kernel, target)),
       cores(target.cores) {}
 
@@ -114,6 +114,10 @@ Expr accumulate(Op op, const Expr& total, const Expr& term) {
   if (op == Op::add && term->op == Op::multiply && is_float(term->dtype))
     return fma(term->args[0], term->args[1], total);
   return ir::apply(op, {total, term});
+}
+
+Expr enclosing_axis(int number, const Expr& extent) {
+  return ir::axis(ir::max_axes - 1 - number, extent);
 }
 
 Expr merge_axes(ir::Kernel& kernel, const Exprs& axes) {

@@ -24,8 +24,8 @@ struct Context {
   [[nodiscard]] ir::Expr lane() const { return ir::lane(lanes); }
 
   const Target& target;
-  const ir::Buffers& buffers;
-  ir::Kernel kernel;  ///< with flat accesses
+  ir::Buffers buffers;  ///< numbered as the function's memories are
+  ir::Kernel kernel;    ///< with flat accesses
   Builder builder;
   Access access;
   int lanes;
@@ -52,6 +52,9 @@ ir::Expr accumulate(ir::Op op, const ir::Expr& total, const ir::Expr& term);
 /// Replaces some outer or inner axes by one, in the place of the last; gives 0 for none.
 ir::Expr merge_axes(ir::Kernel& kernel, const ir::Exprs& axes);
 
+/// An axis that an enclosing skeleton runs over. It has an id that no part would choose.
+ir::Expr enclosing_axis(int number, const ir::Expr& extent);
+
 /// Writes a flattened kernel with the skeleton that suits it.
 void emit_kernel(Context& context, const ir::Kernel& kernel);
 /// Vectorises along an outer axis: maps, stencils, reductions of columns, scans and scatters.
@@ -65,6 +68,7 @@ void stencil_skeleton(Context& context);
 void contraction_skeleton(Context& context);
 void attention_skeleton(Context& context);
 void strips_skeleton(Context& context);
+void blocks_skeleton(Context& context);
 
 /// Cuts the depth of contractions with few results, so that cores share them and caches hold them.
 void split_deep_contractions(ir::Program& program, const Target& target);
@@ -75,6 +79,8 @@ void prepare_stencil(ir::Program& program, std::vector<ir::Kernel>& kernels,
                      const ir::Kernel& kernel, const Target& target);
 /// These return false, and append nothing, for a kernel that they do not suit.
 bool prepare_attention(std::vector<ir::Kernel>& kernels, ir::Kernel kernel);
+bool prepare_narrow_contraction(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                                ir::Kernel kernel, const Target& target);
 /// Nothing but `window` may read what `product` stores.
 bool prepare_strips(ir::Program& program, std::vector<ir::Kernel>& kernels,
                     const ir::Kernel& product, const ir::Kernel& window, const Target& target);

@@ -80,6 +80,8 @@ void emit_kernel(Context& context, const ir::Kernel& kernel) {
   if (kernel.pattern == Pattern::attention) return attention_skeleton(context);
   if (kernel.pattern == Pattern::stencil) return stencil_skeleton(context);
   if (kernel.pattern == Pattern::strips) return strips_skeleton(context);
+  if (kernel.pattern == Pattern::blocks) return blocks_skeleton(context);
+  if (kernel.config.contains("window")) return map_skeleton(context);
   context.kernel = simplify_axes(context.kernel);
   if (suits_columns(context)) return column_skeleton(context);
   (suits_rows(context) ? row_skeleton : map_skeleton)(context);

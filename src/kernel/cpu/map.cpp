@@ -2,6 +2,7 @@
 // several vectors of results in registers: neighbours along the axis that a window slides on, which
 // share their loads, or else neighbouring vectors.
 #include <algorithm>
+#include <set>
 
 #include "kernel/cpu/context.hpp"
 
@@ -71,7 +72,7 @@ class MapSkeleton {
       return;
     }
     auto best = rest_.end() - 1;
-    for (auto axis = rest_.end();
+    for (auto axis = kernel_.config.contains("window") ? rest_.begin() : rest_.end();
          axis != rest_.begin() && 4 * (*best)->extent->high <= context_.lanes;) {
       if ((*--axis)->extent->high > (*best)->extent->high) best = axis;
     }
@@ -84,7 +85,8 @@ class MapSkeleton {
         kernel_.inner.empty() || rest_.size() == kernel_.outer.size())
       return;
     const bool short_window = kernel_.inner.back()->extent.known().value_or(
-                                  longest_unrolled_axis + 1) <= longest_unrolled_axis;
+                                  longest_unrolled_axis + 1) <= longest_unrolled_axis ||
+                              kernel_.config.contains("window");
     if (short_window && !rest_.empty() && rest_.back()->extent.known()) {
       const int64_t most = context_.target.vector_registers >= 32 ? 8 : 7;
       slide_ = rest_.back();
@@ -162,6 +164,26 @@ class MapSkeleton {
            term->args[1]->op == Op::load && context_.buffers[term->args[1]->id].constant;
   }
 
+  /// The points and taps of a row of a window by the place that they read, so that each element
+  /// needs its register only briefly.
+  [[nodiscard]] std::set<std::tuple<int64_t, int, int64_t>> sweep(const Expr& body, const Expr& tap,
+                                                                  int points) const {
+    int64_t by_point = 0, by_tap = 1;
+    for (const Expr& load : slide_ ? ir::collect({body}, Op::load) : Exprs()) {
+      const auto step = [&](const Expr& axis) {
+        return ir::stride_of(load->args[1], axis).value_or(0).known().value_or(0);
+      };
+      if (step(slide_) > 0 && step(tap) > 0)
+        std::tie(by_point, by_tap) = std::pair(step(slide_), step(tap));
+    }
+    std::set<std::tuple<int64_t, int, int64_t>> order;
+    for (int p = 0; p < points; ++p) {
+      for (int64_t k = 0; k < ir::extents_of({tap})[0]->low; ++k)
+        order.emplace(p * by_point + k * by_tap, p, k);
+    }
+    return order;
+  }
+
   void reduce(const ir::Reduction& reduction, std::vector<Point>& points) {
     Exprs totals;
     for (const Point& point : points)
@@ -181,16 +203,16 @@ class MapSkeleton {
     }
     builder_.loops(looped, {}, [&](const Bindings& inner) {
       builder_.branch(ir::substitute(ir::substitute(needed, inner), points[0].bindings), [&] {
-        for (int64_t k = 0; k < ir::extents_of({unrolled})[0]->low; ++k) {
-          const Expr term = ir::substitute(ir::substitute(body, ir::bind({unrolled}, {k})), inner);
-          for (int p = 0; p < count(points); ++p) {
-            if (slide_ &&
-                is_neutral(reduction.op,
-                           ir::substitute(term, {{slide_, points[p].bindings.at(slide_)}})))
-              continue;
-            builder_.assign(totals[p], accumulate(reduction.op, totals[p],
-                                                  context_.access.value(term, points[p])));
-          }
+        Exprs terms;
+        for (int64_t k = 0; k < ir::extents_of({unrolled})[0]->low; ++k)
+          terms.push_back(ir::substitute(ir::substitute(body, ir::bind({unrolled}, {k})), inner));
+        for (const auto& [place, p, k] : sweep(body, unrolled, count(points))) {
+          if (slide_ &&
+              is_neutral(reduction.op,
+                         ir::substitute(terms[k], {{slide_, points[p].bindings.at(slide_)}})))
+            continue;
+          builder_.assign(totals[p], accumulate(reduction.op, totals[p],
+                                                context_.access.value(terms[k], points[p])));
         }
       });
     });

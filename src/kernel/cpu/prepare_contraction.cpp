@@ -128,6 +128,7 @@ void split_deep_contractions(ir::Program& program, const Target& target) {
 
 void prepare_contraction(ir::Program& program, std::vector<ir::Kernel>& kernels, ir::Kernel kernel,
                          const Target& target) {
+  if (prepare_narrow_contraction(program, kernels, kernel, target)) return;
   const ir::ContractionAxes axes = ir::contraction_axes(kernel);
   ir::Kernel plain = kernel;
   plain.pattern = ir::Pattern::reduce;

@@ -16,11 +16,6 @@ using ir::Kernel;
 
 constexpr int64_t strips_per_core = 2;
 
-/// Axes that the two parts leave to the march get the highest ids, which neither would choose.
-Expr marching_axis(int number, const Expr& extent) {
-  return ir::axis(ir::max_axes - 1 - number, extent);
-}
-
 Kernel substituted(const Kernel& kernel, const ir::Bindings& bindings) {
   Kernel result =
       kernel.transformed([&](const Expr& expr) { return ir::substitute(expr, bindings); });
@@ -114,11 +109,11 @@ bool prepare_strips(ir::Program& program, std::vector<Kernel>& kernels, const Ke
   const int ring = program.add_buffer(whole.dtype, shape);
   program.buffers[ring].strides = ir::dense_strides(shape, order);
 
-  const Expr y = marching_axis(0, rows), product_y = marching_axis(1, slide.product_y->extent);
+  const Expr y = enclosing_axis(0, rows), product_y = enclosing_axis(1, slide.product_y->extent);
   ir::Bindings in_window = ir::bind({slide.y}, {y}), in_product{{slide.product_y, product_y}};
   Exprs marching;
   for (int i = 0; i < count(slide.images); ++i) {
-    marching.push_back(marching_axis(2 + i, slide.images[i]->extent));
+    marching.push_back(enclosing_axis(2 + i, slide.images[i]->extent));
     in_window[slide.images[i]] = in_product[slide.product_images[i]] = marching.back();
   }
   const auto in_ring = [&](Exprs indices) {
@@ -140,7 +135,7 @@ bool prepare_strips(ir::Program& program, std::vector<Kernel>& kernels, const Ke
   both.outer.insert(both.outer.begin(), y);
   both.outer.insert(both.outer.begin(), marching.begin(), marching.end());
   both.pattern = ir::Pattern::strips;
-  both.feeder = {std::move(feeder)};
+  both.feeders = {std::move(feeder)};
   both.origins.insert(both.origins.begin(), product.origins.begin(), product.origins.end());
   both.tuning_key = product.tuning_key;
   both.config.insert({{"images", count(marching)},
@@ -154,7 +149,7 @@ bool prepare_strips(ir::Program& program, std::vector<Kernel>& kernels, const Ke
 
 void strips_skeleton(Context& context) {
   Kernel window = context.kernel;
-  Kernel product = std::exchange(window.feeder, {}).at(0);
+  Kernel product = std::exchange(window.feeders, {}).at(0);
   const auto config = window.config;
   const Exprs images(window.outer.begin(), window.outer.begin() + config.at("images"));
   const Expr y = window.outer.at(images.size()), product_y = product.outer.at(images.size());

@@ -1,5 +1,6 @@
 // A 3x3 convolution of stride 1 as F(m x m, 3 x 3): a transform of each input tile, (m + 2)^2
-// independent matrix products, and a transform back that takes over the epilogue.
+// independent matrix products, and a transform back that takes over the epilogue. With many tiles
+// the three are one kernel, which takes a block of tiles at a time.
 #include <algorithm>
 #include <array>
 
@@ -145,6 +146,53 @@ Exprs joined(Exprs first, const Exprs& second) {
   return first;
 }
 
+/// The tiles in a block whose transforms stay in a core's cache, or 0 where blocks do not pay.
+int64_t block_size(const Convolution& conv, const Expr& tiles, int64_t point_bytes,
+                   const Target& target) {
+  constexpr int64_t smallest = 9, usual = 12, largest = 48;
+  const int64_t channels = conv.channel->extent->high, columns = conv.column->extent->high;
+  const int64_t tile_bytes = point_bytes * (channels + columns);
+  const int64_t fitting = std::clamp(target.cache_bytes / 2 / tile_bytes, usual, largest);
+  const int64_t blocks = round_up(ceil_div(tiles->low, fitting), target.cores);
+  const int64_t size = blocks < 2 ? 0 : ceil_div(tiles->low, blocks);
+  // Each block reads all the weights. If those outgrow the cache, the tiles must do so by far.
+  constexpr int64_t caches_of_tiles = 3, most_weights_per_block = 8;
+  const int64_t weight_bytes = point_bytes * channels * columns;
+  const bool pays =
+      weight_bytes <= target.cache_bytes / 4 ||
+      (tiles->low > caches_of_tiles * target.cores * target.cache_bytes / tile_bytes &&
+       weight_bytes <= most_weights_per_block * size * tile_bytes);
+  return pays && size >= smallest ? size : 0;
+}
+
+/// How the three steps number the tiles, and where they keep a tile's points.
+struct Tiling {
+  Tiling(const Exprs& tiles, int64_t block_size, int free_axis) : axes(tiles), digits(tiles) {
+    if (block_size == 0) return;
+    const Expr total = ir::product(ir::extents_of(tiles));
+    block = enclosing_axis(0, ir::ceil_div(total, block_size));
+    axes = {ir::axis(free_axis, block_size)};
+    // The last block repeats the last tile.
+    digits = ir::unflatten(minimum(block * block_size + axes[0], total - 1), ir::extents_of(tiles));
+  }
+
+  int add_buffer(ir::Program& program, DType dtype, int64_t points, const Expr& width,
+                 int lanes) const {
+    // Padding keeps tiles and their points out of each other's cache sets.
+    const int buffer =
+        program.add_buffer(dtype, joined(ir::extents_of(axes), {points, width + lanes}));
+    if (!block) return buffer;
+    const int64_t pitch = (ceil_div(width->high, lanes) | 1) * lanes;
+    const int64_t plane = (axes[0]->extent->high * pitch / lanes | 1) * lanes;
+    program.buffers[buffer].strides = {pitch, plane, 1};
+    return buffer;
+  }
+
+  Expr block;    ///< if there are blocks
+  Exprs axes;    ///< over all tiles, or those of a block
+  Exprs digits;  ///< a tile's image, row and column
+};
+
 }  // namespace
 
 bool prepare_winograd(ir::Program& program, std::vector<Kernel>& kernels, const Kernel& kernel,
@@ -164,17 +212,21 @@ bool prepare_winograd(ir::Program& program, std::vector<Kernel>& kernels, const 
 
   const int size = m + 2;
   const DType dtype = kernel.left()->dtype;
-  const Expr tile_y = ir::axis(conv.y->id, ir::ceil_div(conv.y->extent, m));
-  const Expr tile_x = ir::axis(conv.x->id, ir::ceil_div(conv.x->extent, m));
   const Expr point = ir::axis(conv.tap_y->id, size * size);
-  const Exprs tiles = joined(conv.images, {tile_y, tile_x});
-  const auto add_tiles = [&](const Expr& last) {
-    // One vector of padding keeps the points of a tile out of each other's cache sets.
-    return program.add_buffer(dtype,
-                              joined(ir::extents_of(tiles), {size * size, last->extent + lanes}));
+  const Exprs all = joined(conv.images, {ir::axis(conv.y->id, ir::ceil_div(conv.y->extent, m)),
+                                         ir::axis(conv.x->id, ir::ceil_div(conv.x->extent, m))});
+  const int64_t point_bytes = int64_t{size} * size * static_cast<int64_t>(size_of(dtype));
+  const Tiling tiling(all, block_size(conv, ir::product(ir::extents_of(all)), point_bytes, target),
+                      conv.x->id);
+  const Exprs& tiles = tiling.axes;
+  const Expr tile_y = tiling.digits.end()[-2], tile_x = tiling.digits.back();
+  const auto at = [&](const Expr& y, const Expr& x) {
+    ir::Bindings bindings = ir::bind(conv.images, {tiling.digits.begin(), tiling.digits.end() - 2});
+    bindings.insert({{conv.y, y}, {conv.x, x}, {conv.tap_y, 0}, {conv.tap_x, 0}});
+    return bindings;
   };
-  const int inputs = add_tiles(conv.channel);
-  const int products = add_tiles(conv.column);
+  const int inputs = tiling.add_buffer(program, dtype, size * size, conv.channel->extent, lanes);
+  const int products = tiling.add_buffer(program, dtype, size * size, conv.column->extent, lanes);
   const int filters =
       program.add_buffer(dtype, {size * size, conv.channel->extent, conv.column->extent}, true);
 
@@ -183,9 +235,8 @@ bool prepare_winograd(ir::Program& program, std::vector<Kernel>& kernels, const 
   const Exprs patch = transform_square(input_transform, size, [&](int i, int j) {
     const Expr y = tile_y * m + i;
     const Expr x = tile_x * m + j;
-    const Expr element =
-        ir::substitute(kernel.left(), {{conv.y, y}, {conv.x, x}, {conv.tap_y, 0}, {conv.tap_x, 0}});
-    return ir::guard_loads(element, less(y, conv.y->extent + 2) & less(x, conv.x->extent + 2));
+    return ir::guard_loads(ir::substitute(kernel.left(), at(y, x)),
+                           less(y, conv.y->extent + 2) & less(x, conv.x->extent + 2));
   });
   Kernel weights{.outer = {conv.channel, conv.column}};
   const auto tap = [&](int i, int j) {
@@ -202,7 +253,7 @@ bool prepare_winograd(ir::Program& program, std::vector<Kernel>& kernels, const 
     weights.stores.push_back({filters, {p, conv.channel, conv.column}, filter[p]});
   }
   kernels.push_back(std::move(weights));
-  kernels.push_back(std::move(forward));
+  if (!tiling.block) kernels.push_back(forward);
 
   const Expr sum = kernel.reductions[0].result;
   const Expr body = ir::load(inputs, dtype, joined(tiles, {point, conv.channel})) *
@@ -230,14 +281,20 @@ bool prepare_winograd(ir::Program& program, std::vector<Kernel>& kernels, const 
     const Expr x = tile_x * m + p % m;
     const Expr inside = less(y, conv.y->extent) & less(x, conv.x->extent);
     const Kernel epilogue = kernel.transformed([&](const Expr& expr) {
-      return ir::substitute(
-          ir::guard_loads(ir::substitute(expr, {{conv.y, y}, {conv.x, x}}), inside),
-          {{sum, results[p]}});
+      return ir::substitute(ir::guard_loads(ir::substitute(expr, at(y, x)), inside),
+                            {{sum, results[p]}});
     });
     for (ir::Store store : epilogue.stores) {
       store.valid = store.valid & inside;
       backward.stores.push_back(std::move(store));
     }
+  }
+  if (tiling.block) {
+    backward.pattern = ir::Pattern::blocks;
+    backward.feeders = {std::move(forward), std::move(kernels.back())};
+    kernels.pop_back();
+    backward.outer.insert(backward.outer.begin(), tiling.block);
+    for (Kernel& part : backward.feeders) part.outer.insert(part.outer.begin(), tiling.block);
   }
   kernels.push_back(std::move(backward));
   return true;

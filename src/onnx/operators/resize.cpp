@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "ir/traverse.hpp"
 #include "onnx/operators/operators.hpp"
@@ -127,7 +128,9 @@ Value source_positions(const Scaling& scaling, Mapping mapping, Filter filter) {
 }
 
 Value clamped(const Value& positions, const Scaling& scaling) {
-  return clip(astype(positions, i64), 0, from_size(scaling.from - 1));
+  const Value indices = clip(astype(positions, i64), 0, from_size(scaling.from - 1));
+  return scaling.from->high <= std::numeric_limits<std::uint16_t>::max() ? astype(indices, u16)
+                                                                         : indices;
 }
 
 Value resize_nearest(const Call& call, const Value& x, const Scaling& scaling, Mapping mapping,
@@ -196,7 +199,13 @@ Results resize(const Call& call) {
                                              "tf_crop_and_resize", "tf_half_pixel_for_nn"}));
   const DType dtype = call[0]->dtype;
   Value x = filter == Filter::nearest ? call[0] : widen(call[0]);
-  for (const Scaling& scaling : scalings_of(call, mapping == Mapping::crop)) {
+  // A pass along an inner axis gathers single elements, so it should meet the smallest tensor.
+  std::vector<Scaling> scalings = scalings_of(call, mapping == Mapping::crop);
+  std::ranges::sort(scalings, {}, [](const Scaling& scaling) {
+    const bool grows = scaling.to->high > scaling.from->high;
+    return std::pair(grows, grows ? -scaling.axis : scaling.axis);
+  });
+  for (const Scaling& scaling : scalings) {
     const bool whole = scaling.start == 0 && scaling.end == 1;
     if (scaling.to == scaling.from && scaling.scale.value_or(1) == 1 && whole) continue;
     check_shape("its result", {scaling.to});
