@@ -206,8 +206,16 @@ TEST_P(CpuKernels, MathIsWithinAFewUlps) {
     double (*exact)(double);
     double ulps;
   };
-  const std::vector<Case> cases{{exp, std::exp, 2}, {log, std::log, 2},   {sin, std::sin, 3},
-                                {cos, std::cos, 3}, {tanh, std::tanh, 6}, {erf, std::erf, 6}};
+  const std::vector<Case> cases{
+      {exp, std::exp, 2},
+      {log, std::log, 2},
+      {sin, std::sin, 3},
+      {cos, std::cos, 3},
+      {tanh, std::tanh, 6},
+      {erf, std::erf, 6},
+      {expm1, std::expm1, 4},
+      {log1p, std::log1p, 4},
+      {[](const Tensor& y) { return atan2(y, 3); }, [](double y) { return std::atan2(y, 3); }, 4}};
   std::vector<float> points{0.0F, -0.0F,  INFINITY, -INFINITY, NAN,
                             1,    88.72F, 88.73F,   -87.5F,    -103.9F};
   for (std::uint64_t bits = 0; bits >> 32 == 0; bits += 65521)

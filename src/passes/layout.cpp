@@ -110,11 +110,13 @@ Exprs walk_order(const Kernel& kernel, const ir::Buffers& buffers) {
 }
 
 void lay_out(ir::Buffer& buffer, const Exprs& indices, const Exprs& walk) {
-  std::vector<int> speeds;
+  // Of the digits of one axis, the one that changes at every step is the faster.
+  std::vector<std::pair<int, bool>> speeds;
   for (const Expr& index : indices) {
     int fastest = count(walk) - 1;
     while (fastest >= 0 && !ir::depends_on(index, walk[fastest])) --fastest;
-    speeds.push_back(fastest);
+    const auto at = [&](int64_t step) { return ir::substitute(index, {{walk[fastest], step}}); };
+    speeds.emplace_back(fastest, fastest >= 0 && at(0) != at(1));
   }
   std::vector<int> order(indices.size());
   std::iota(order.begin(), order.end(), 0);

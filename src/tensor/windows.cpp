@@ -182,14 +182,15 @@ Value conv_transpose(const Value& source, const Value& weights, Window window, i
   }
   inner.after = inner.before;
 
+  // Within a group the channels come last, so that they stay together in memory.
   const Shape shape =
-      joined(joined({groups, weights->shape[1]}, phases), joined({depth}, inner.kernel));
+      joined(joined({groups}, phases), joined({weights->shape[1], depth}, inner.kernel));
   check_shape("conv_transpose", shape);
   const Exprs axes = ir::axes_of(shape);
-  ir::ViewMap map{.indices = {axes[0] * depth + axes[2 + rank], axes[1]},
+  ir::ViewMap map{.indices = {axes[0] * depth + axes[2 + rank], axes[1 + rank]},
                   .fill = ir::number(weights->dtype, 0)};
   for (int axis = 0; axis < rank; ++axis) {
-    const Expr tap = axes[2 + axis] + (inner.before[axis] - axes[3 + rank + axis]) * phases[axis];
+    const Expr tap = axes[1 + axis] + (inner.before[axis] - axes[3 + rank + axis]) * phases[axis];
     map.indices.push_back(tap / window.dilations[axis]);
     map.valid = map.valid & ir::less(tap, span_of(window, axis)) &
                 ir::equal(tap % window.dilations[axis], 0);
@@ -199,18 +200,18 @@ Value conv_transpose(const Value& source, const Value& weights, Window window, i
   const Value phased = conv(source, taps, inner, groups);
 
   const Shape places = spatial_part(phased);
-  const Shape leading{source->shape[0], outputs};
-  Axes order{0, 1};
-  Shape merged = leading;
+  Axes order{0, 1, 2 + rank};
+  Shape merged{source->shape[0], outputs};
   Exprs before{0, 0}, after{0, 0};
   for (int axis = 0; axis < rank; ++axis) {
-    order.insert(order.end(), {2 + rank + axis, 2 + axis});
+    order.insert(order.end(), {3 + rank + axis, 2 + axis});
     merged.push_back(places[axis] * phases[axis]);
     const Expr whole = (source->shape[2 + axis] - 1) * phases[axis] + span_of(window, axis);
     before.push_back(-window.before[axis]);
     after.push_back(whole - merged.back() - window.after[axis]);
   }
-  const Value split = reshape_to(phased, joined(joined(leading, phases), places));
+  const Value split = reshape_to(phased, joined(joined({source->shape[0], groups}, phases),
+                                                joined({weights->shape[1]}, places)));
   return pad(reshape_to(transpose(split, order), merged), before, after);
 }
 

@@ -3,18 +3,31 @@
 #include <algorithm>
 #include <numeric>
 
+#include "kernel/elementary.hpp"
+
 namespace frit::kernel::cpu {
 
 using ir::Expr;
 using ir::Exprs;
 using ir::Op;
 
+namespace {
+
+/// What is left calls the C library, one lane at a time.
+Expr expand_in_lanes(const Expr& expr) {
+  const bool is_derived = expr->op == Op::expm1 || expr->op == Op::log1p || expr->op == Op::atan2;
+  if (!is_derived || expr->dtype != f32) return expand_math(expr);
+  return ir::rewrite(expand_elementary(expr, false), expand_math);
+}
+
+}  // namespace
+
 Context::Context(const ir::LocalKernel& local, const Target& target)
     : target(target),
       buffers(local.buffers),
       kernel(flatten_accesses(local.kernel, local.buffers).transformed(expand_logistics)),
       builder(local.buffers, local.kernel.writes(), false),
-      access(builder, expand_math, true),
+      access(builder, expand_in_lanes, true),
       lanes(lane_count(local.kernel, target)),
       cores(target.cores) {}
 
