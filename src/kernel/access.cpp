@@ -94,8 +94,8 @@ class Lowering {
       if (!distance || std::abs(*distance) >= int64_t{2} * lanes_) return {};
       picks.push_back(static_cast<int>(*distance));
     }
-    const auto [least, most] = std::ranges::minmax(picks);
-    const int span = most - least + 1, second = std::max(span - lanes_, 0);
+    const int least = std::ranges::min(picks);
+    const int span = std::ranges::max(picks) - least + 1, second = std::max(span - lanes_, 0);
     if (span > 2 * lanes_) return {};
     const auto read = [&](int start) {
       return builder_.load(memory, (*this)(first + least + start), lanes_,

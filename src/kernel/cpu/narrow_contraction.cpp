@@ -32,7 +32,7 @@ bool prepare_narrow_contraction(ir::Program& program, std::vector<ir::Kernel>& k
         });
   };
   if (std::ranges::count_if(kernel.inner, slides) != 1) return false;
-  std::ranges::stable_partition(kernel.inner, std::not_fn(slides));
+  std::stable_partition(kernel.inner.begin(), kernel.inner.end(), std::not_fn(slides));
   constexpr int64_t widest_window = 11, deepest = 4096;
   const Expr depth = ir::product(ir::extents_of(kernel.inner));
   const int64_t taps = kernel.inner.back()->extent->high;
