@@ -177,7 +177,8 @@ class Fuser {
            count(ir::collect({lowered.element}, Op::load)) > most_loads;
   }
 
-  /// Whether a value that is known at compile time takes f64, which would slow a kernel in f32.
+  /// Whether a value that is known at compile time takes f64, which is slow in a kernel of f32, and
+  /// which some GPUs lack.
   bool is_wide_table(const Value& node) {
     bool is_wide = false;
     if (state_[node].ready.step < 0 && node->dtype != f64)
@@ -213,7 +214,11 @@ class Fuser {
         store = store || source.work > (loads ? 4 * cheap_work : cheap_formula);
       }
       store = store || (source.uses > 1 && source.ready < latest && is_running_total(input));
-      store = store || (!constant && loads && source.ready.step < 0 && source.work > 0);
+      constexpr int64_t largest_table = 1 << 16;
+      if (!constant && source.ready.step < 0 && source.work > 0) {
+        store = store || loads ||
+                (ir::product(input->shape)->high <= largest_table && is_wide_table(input));
+      }
       if (store) state_.materialize(input);
     }
   }

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from adreno import MESA, depthwise_network, disagreements, simulate
-from harness import PROGRAM, ROOT, assert_matches_peer, frit, need, noise, refusal
+from harness import PROGRAM, ROOT, assert_matches_peer, frit, need, noise, parse, refusal, save
 from simulators import run_tests
 
 # Together these are every test that takes a device.
@@ -46,6 +46,13 @@ def test_depthwise_network(adreno: None, tmp_path: Path, precision: str, toleran
     model, options = depthwise_network(tmp_path), ("--precision", precision)
     print(frit("check", model, *options, "--tolerance", tolerance).stdout)
     assert_matches_peer(model, {"x": noise(1, 3, 32, 32)}, tmp_path, *options, tolerance=tolerance)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_resizing_one_row_needs_no_f64(adreno: None, tmp_path: Path, mode: str) -> None:
+    model = parse(f"""main (float[1,1,50] x) => (y) <int64[3] sizes = {{1, 1, 35}}> {{
+        y = Resize <mode = "{mode}"> (x, , , sizes) }}""")
+    assert_matches_peer(save(model, tmp_path), {"x": noise(1, 1, 50)}, tmp_path)
 
 
 @pytest.mark.parametrize("options", [[], ["--undocumented"]], ids=["shared", "undocumented"])
