@@ -146,6 +146,18 @@ Value convert(Shader& shader, Value value, DType from, DType to) {
   return cast(is_signed(from) ? "i2f" : "u2f");
 }
 
+Value narrow_gradually(Shader& shader, Value value) {
+  const Floats floats{shader, f32};
+  constexpr double least_normal = 0x1p-14;
+  // The last place of a sum with 0.5 is that of a subnormal f16.
+  Value steps = shader.alu("fadd", {floats.size(value), floats.number(0.5)});
+  Value sign =
+      shader.alu("iand", {shader.alu("ushr", {value, shader.integer(16)}), shader.integer(0x8000)});
+  return floats.either(floats.below(floats.size(value), floats.number(least_normal)),
+                       shader.resized(shader.alu("ior", {steps, sign}), 16),
+                       convert(shader, value, f32, f16));
+}
+
 Value operate(Shader& shader, const ir::Expr& operation, Values operands, Refinement refinement) {
   const ir::Exprs& args = operation->args;
   const DType from = args.back()->dtype;

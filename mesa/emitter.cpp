@@ -109,6 +109,11 @@ class Emitter {
     }
     Values operands;
     for (const Expr& arg : operation->args) operands.push_back(operand(arg));
+    if (target_.family == Family::adreno && operation->op == Op::cast && operation->dtype == f16 &&
+        operation->args[0]->dtype == f32) {
+      value = narrow_gradually(shader_, operands[0]);
+      return;
+    }
     value = operation->op == Op::vector    ? shader_.vector(operands)
             : operation->op == Op::extract ? shader_.component(operands[0], operation->id)
                                            : operate(shader_, operation, operands, refinement_);

@@ -1,10 +1,13 @@
 #include "mesa_backend.hpp"
 
+#include <fmt/format.h>
+
 #include "gpu_backend.hpp"
 #include "kernel/cpu/cpu.hpp"
 #include "kernel/gpu/gpu.hpp"
 #include "passes/passes.hpp"
 #include "plan/loop_records.hpp"
+#include "support/error.hpp"
 #include "support/mesa_plugin.hpp"
 
 namespace frit {
@@ -26,11 +29,24 @@ std::string assemble(const Functions& functions, const Target& target, bool fast
   return ask_mesa("compile", target.name, request_for(functions, fast_math));
 }
 
+/// Here a refusal can still name the operators. What is constant is computed on the host.
+void refuse_f64(const ir::Program& program, const Target& target) {
+  for (const ir::Kernel& kernel : program.kernels) {
+    if (kernel.origins.empty() || program.buffers[kernel.stores.at(0).buffer].constant) continue;
+    ir::visit(kernel.expressions(), [&](const ir::Expr& expr) {
+      if (expr->dtype != f64) return;
+      refuse("{} has no f64, which {} needs; export the model in f32, with fixed sizes",
+             target.name, fmt::join(kernel.origins, " or "));
+    });
+  }
+}
+
 void prepare_with_images(ir::Program& program, const Target& target) {
   // An Adreno's 256 constant vectors hold two addresses each, and also the code's own numbers.
   constexpr int most_adreno_buffers = 128;
   prepare_for_gpu(program, target);
   passes::remove_dead_code(program);
+  if (!target.has_f64) refuse_f64(program, target);
   if (target.family == Family::adreno) passes::pool_operands(program, most_adreno_buffers);
   kernel::gpu::place_images(program, target);
 }

@@ -102,6 +102,14 @@ TEST_P(Adreno, TheShapesOfEverySkeletonMatchTheReference) {
   }
 }
 
+TEST_P(Adreno, ResultsInF16KeepTheirSubnormals) {
+  const Floats numbers{0x1p-24F, -0x1.8p-24F, 0x1p-25F, 0x1.4p-23F, -3e-5F, 0x1.fffp-15F, -0.F, 1};
+  const auto bits_on = [&](const Device& on) {
+    return bitcast(astype(tensor(numbers, on), f16), u16).to_vector<int>();
+  };
+  EXPECT_EQ(bits_on(device()), bits_on(reference_));
+}
+
 TEST_P(Adreno, AnOperandIsATextureAtAnyAddressOfAWholePixel) {
   const auto square = jit([](const Tensor& x) { return matmul(x, x); });
   const Floats numbers = sample({32 * 32 + 16}, f32, reference_, 1).to_vector<float>();

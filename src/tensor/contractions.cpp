@@ -188,9 +188,11 @@ Value attention_scores(const Value& query, const Value& key, const Value& scale)
   check_rank("attention", key, 2, max_rank);
   const Value product = widen(matmul(query, move_axis(key, -2, -1)));
   if (scale) return product * astype(scale, product->dtype);
-  const Expr depth = ir::cast(query->shape.back(), f64);
+  // An open size leaves this to the device, which may lack f64.
+  const Expr& size = query->shape.back();
+  const Expr depth = ir::cast(size, size.known() ? f64 : product->dtype);
   const Expr inverse_root =
-      ir::apply(Op::divide, {ir::number(f64, 1), ir::apply(Op::sqrt, {depth})});
+      ir::apply(Op::divide, {ir::number(depth->dtype, 1), ir::apply(Op::sqrt, {depth})});
   return product * ir::formula({}, ir::cast(inverse_root, product->dtype));
 }
 

@@ -82,6 +82,13 @@ def test_a_plan_runs_without_mesa_and_is_timed_by_kernel(adreno: None, tmp_path:
     assert len(report["kernels"]) > 5 and all(kernel["us"] > 0 for kernel in report["kernels"])
 
 
+def test_f64_is_refused_with_its_node(tmp_path: Path) -> None:
+    need(MESA.exists(), "Mesa")
+    model = save(parse("g (double[3] x) => (double[3] y) { [root] y = Sqrt(x) }"), tmp_path)
+    message = refusal("compile", model, "--target", "a630", "-o", tmp_path / "plan.frit")
+    assert "no f64, which root needs" in message
+
+
 def test_convolutions_read_images_by_default() -> None:
     need(MESA.exists(), "Mesa")
     listing = frit("inspect", "conv", "1x8x8x16", "16x3x3", "--target", "a630", "--asm").stdout
