@@ -107,7 +107,7 @@ TEST_P(Fusion, ALongChainOfStencilsIsCutIntoKernelsOfBoundedSize) {
   EXPECT_LT(launches({x}), 40);
 }
 
-TEST_P(Fusion, ARecurrenceReadsOnlyItsLastState) {
+TEST_P(Fusion, ARecurrenceReadsOnlyItsLastStateAndOneCopyOfItsWeights) {
   const Tensor recurrent = weights({64, 192}, 1);
   Tensor hidden = input({1, 64}), memory = input({1, 64});
   for (int step = 0; step < 20; ++step) {
@@ -118,6 +118,7 @@ TEST_P(Fusion, ARecurrenceReadsOnlyItsLastState) {
   }
   const plan::Plan plan = plan_for({hidden});
   EXPECT_LE(count(plan.launches), 40);
+  EXPECT_LT(plan.weights.bytes(), 3 * recurrent.size() * 4);
   for (const plan::KernelInfo& kernel : plan.kernels) EXPECT_LE(count(kernel.producers), 3);
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <numeric>
+#include <utility>
 
 #include "interpret/machine.hpp"
 #include "support/memory.hpp"
@@ -74,6 +76,36 @@ class Folding {
   std::atomic<bool> failed_{false};
 };
 
+/// Drops the maps that repeat an earlier one, as when each step of a recurrence packs the same
+/// weights. Returns, by buffer, the one that holds its contents.
+std::vector<int> share_equal_results(std::vector<ir::Kernel>& maps, const ir::Buffers& buffers) {
+  std::vector<int> holders(buffers.size()), writers(buffers.size());
+  std::iota(holders.begin(), holders.end(), 0);
+  for (const ir::Kernel& map : maps) {
+    for (const int buffer : map.writes()) ++writers[buffer];
+  }
+  const auto read_holder = [&](const ir::Expr& expr) {
+    if (expr->op != ir::Op::load || holders[expr->id] == expr->id) return expr;
+    return ir::load(holders[expr->id], expr->dtype, {expr->args.begin() + 1, expr->args.end()},
+                    expr->args[0]);
+  };
+  std::unordered_map<Digest, std::vector<int>, DigestHash> results;
+  for (ir::Kernel& map : std::exchange(maps, {})) {
+    if (std::ranges::any_of(map.reads(), [&](int buffer) { return holders[buffer] != buffer; }))
+      map = map.transformed([&](const ir::Expr& root) { return ir::rewrite(root, read_holder); });
+    Digest key = ir::localize(map, buffers).digest;
+    for (const int buffer : map.reads()) key.add(buffer);
+    const std::vector<int> written = map.writes();
+    const bool is_whole =
+        std::ranges::all_of(written, [&](int buffer) { return writers[buffer] == 1; });
+    const std::vector<int>& first =
+        is_whole ? results.emplace(key, written).first->second : written;
+    for (int i = 0; i < count(written); ++i) holders[written[i]] = first[i];
+    if (first == written) maps.push_back(std::move(map));
+  }
+  return holders;
+}
+
 }  // namespace
 
 Weights split_off_weights(ir::Program& program) {
@@ -84,11 +116,16 @@ Weights split_off_weights(ir::Program& program) {
         .push_back(std::move(kernel));
   }
   program.kernels = std::move(rest);
+  const std::vector<int> holders = share_equal_results(weights.kernels, program.buffers);
   for (const ir::Kernel& kernel : program.kernels) {
     for (const int buffer : kernel.reads()) {
-      if (!program.buffers[buffer].constant || weights.offsets[buffer] >= 0) continue;
-      weights.offsets[buffer] = weights.bytes;
-      weights.bytes += round_up(program.buffers[buffer].max_bytes(), weight_alignment);
+      if (!program.buffers[buffer].constant) continue;
+      int64_t& offset = weights.offsets[holders[buffer]];
+      if (offset < 0) {
+        offset = weights.bytes;
+        weights.bytes += round_up(program.buffers[buffer].max_bytes(), weight_alignment);
+      }
+      weights.offsets[buffer] = offset;
     }
   }
   return weights;

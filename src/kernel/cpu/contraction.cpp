@@ -244,10 +244,8 @@ class ContractionSkeleton {
     // While the tiles of this block run, they fetch the next block between them.
     const int64_t tiles = ceil_div(std::min(block_rows_, rows_->high), tile_.rows);
     const int64_t share = ceil_div(width_, tiles);
-    // One row gains only if it reads from memory; weights that a recurrence reuses stay cached.
-    const Target& target = context_.target;
-    if (context_.buffers[packed].max_bytes() >
-        (rows_->high > 1 ? target.cache_bytes / 8 : target.cache_bytes * target.cores)) {
+    // One row reads them so fast that the processor's own prefetcher does better.
+    if (rows_->high > 1 && context_.buffers[packed].max_bytes() > context_.target.cache_bytes / 8) {
       const Expr ahead = builder_.let(start + (begin + block_depth_) * width_ +
                                       (row / tile_.rows * block_depth_ - begin) * share);
       product.each_step = [&, ahead](const Expr& position) {
