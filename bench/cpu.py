@@ -33,13 +33,13 @@ def serve(peer: str, model: Path, threads: int, pipe: Connection) -> None:
     results = [np.array(call()) for _ in range(3)]
     pipe.send(float(np.linalg.norm(results[-1] - expected) / np.linalg.norm(expected)))
     while pipe.recv():
-        call()
         times: list[float] = []
-        while len(times) < 3 or sum(times) < TURN_SECONDS:
+        while sum(times) < TURN_SECONDS:
             start = time.perf_counter()
             call()
             times.append(time.perf_counter() - start)
-        pipe.send(statistics.median(times) * 1e3)
+        # The first call warms the caches, unless it took the whole turn.
+        pipe.send(statistics.median(times[1:] or times) * 1e3)
 
 
 def frit(program: Path, threads: int, *arguments: object) -> Any:
@@ -87,6 +87,8 @@ def measure(model: Path, options: argparse.Namespace) -> dict[str, float]:
             time.sleep(SETTLE_SECONDS)
     for pipe in pipes.values():
         pipe.send(False)
+    for process in multiprocessing.active_children():
+        process.join()
     result = {name: statistics.median(values) for name, values in times.items()}
     return {**result, "gigaflop": sum(kernel["flops"] for kernel in report["kernels"]) / 1e9}
 
@@ -143,11 +145,8 @@ def main(arguments: list[str] | None = None) -> None:
     options = parser.parse_args(arguments)
 
     environment = {**os.environ, "FRIT_THREADS": str(options.threads)}
-    peak = subprocess.check_output(
-        options.program.with_name("fma_peak"), env=environment, text=True
-    )
-    gemm = frit(options.program, options.threads, "bench", "gemm", "1024x1024x1024")["median_us"]
-    rate, ceiling = 2 * 1024**3 / gemm / 1e3, float(peak.split()[0])
+    peaks: list[str] = []
+    gemms: list[float] = []
     results = {}
     for name in options.models:
         if not (options.folder / f"{name}.expected.npz").exists():
@@ -156,6 +155,13 @@ def main(arguments: list[str] | None = None) -> None:
             options.folder.mkdir(parents=True, exist_ok=True)
             export(name, options.folder)
         results[name] = measure(options.folder / f"{name}.onnx", options)
+        # The machine's speed drifts, so the ceiling is the best of the whole run.
+        program = options.program.with_name("fma_peak")
+        peaks.append(subprocess.check_output(program, env=environment, text=True))
+        report = frit(options.program, options.threads, "bench", "gemm", "1024x1024x1024")
+        gemms.append(report["median_us"])
+    peak = max(peaks, key=lambda line: float(line.split()[0]))
+    rate, ceiling = 2 * 1024**3 / min(gemms) / 1e3, float(peak.split()[0])
     text = (
         f"The multiply-add peak is {peak.strip()}.\n"
         f"A 1024^3 GEMM runs at {rate:.1f} GFLOP/s, {rate / ceiling:.0%} of it.\n\n"

@@ -41,7 +41,7 @@ int main() {
     kernel({{blocks}, {1}}, {out, flops, steps});
     seconds.push_back(frit::Event(device).seconds_since(start));
   }
-  std::sort(seconds.begin(), seconds.end());
-  std::printf("%.1f GFLOP/s on %s\n", frit::sum(flops).item<double>() / seconds[samples / 2] / 1e9,
+  std::printf("%.1f GFLOP/s on %s\n",
+              frit::sum(flops).item<double>() / std::ranges::min(seconds) / 1e9,
               device.description().c_str());
 }
