@@ -127,7 +127,7 @@ def draw(results: dict[str, dict[str, float]], peers: list[str], path: Path) -> 
         axes.bar(
             np.arange(len(results)) + place * width - 0.4, speeds, width, align="edge", label=name
         )
-    axes.set_xticks(range(len(results)), list(results))
+    axes.set_xticks(range(len(results)), list(results), fontsize="small")
     axes.set_ylabel("speed, with frit as 1")
     figure.legend(loc="outside upper center", ncols=1 + len(peers), frameon=False)
     figure.savefig(path, dpi=90)
