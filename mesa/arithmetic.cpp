@@ -88,7 +88,6 @@ const char* float_operation(Op op) {
   switch (op) {
     case Op::negate: return "fneg";
     case Op::absolute: return "fabs";
-    case Op::sqrt: return "fsqrt";
     case Op::floor: return "ffloor";
     case Op::ceil: return "fceil";
     case Op::round: return "fround_even";
@@ -179,7 +178,13 @@ Value operate(Shader& shader, const ir::Expr& operation, Values operands, Refine
   if (op == Op::exp)
     return shader.alu("fexp2", {floats.times(operands[0], floats.number(M_LOG2E))});
   if (refines && op == Op::divide) return floats.quotient(operands[0], operands[1]);
-  if (refines && op == Op::sqrt) return floats.root(operands[0]);
+  if (op == Op::sqrt) {
+    Value root = refines ? floats.root(operands[0]) : shader.alu("fsqrt", operands);
+    // NIR's expansion for f64 makes a number of some negative operands.
+    return from == f64 ? floats.either(shader.alu("fge", {operands[0], floats.number(0)}), root,
+                                       floats.number(NAN))
+                       : root;
+  }
   return shader.alu(float_operation(op), operands);
 }
 
