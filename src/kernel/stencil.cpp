@@ -171,9 +171,11 @@ StencilTile::StencilTile(Builder& builder, const Access& access, const ir::Kerne
   }
   for (int i = 0; i < count(place); ++i) base.bindings[kernel.outer[i]] = builder.let(place[i]);
 
+  // A GPU's compiler leaves what is the same at every point in the loop, if it has a division.
   const Point batch = base;
   ir::visit(kernel.expressions(), [&](const Expr& expr) {
-    if (expr->op != Op::load || (expr->uses & ~(ir::uses_load | ir::uses_symbol)) != 0) return;
+    const bool is_number = expr->op == Op::load || (is_float(expr->dtype) && !is_leaf(expr->op));
+    if (!is_number || (expr->uses & ~(ir::uses_load | ir::uses_symbol)) != 0) return;
     base.bindings[expr] = builder.let(access.value(expr, batch));
   });
 }

@@ -25,7 +25,7 @@ INLINE f32 from_f16(f16 a) { f32 r; asm("cvt.f32.f16 %0, %1;" : "=f"(r) : "h"(a)
 INLINE f32 from_bf16(bf16 a) { return __uint_as_float((u32)a << 16); }
 INLINE f16 to_f16(f32 a) { f16 r; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(r) : "f"(a)); return r; }
 #ifdef FAST_MATH
-INLINE f32 near_divide(f32 a, f32 b) { asm("div.approx.ftz.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+INLINE f32 near_divide(f32 a, f32 b) { asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(b)); return a * b; }
 INLINE f32 near_sqrtf(f32 a) { asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(a)); return a; }
 #else
 INLINE f32 near_divide(f32 a, f32 b) { asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }

@@ -250,8 +250,9 @@ void prepare_stencil(ir::Program& program, std::vector<ir::Kernel>& kernels,
   const int64_t variant = kernel.config.contains("variant") ? kernel.config.at("variant") : 0;
   const int64_t width = steps.extent(steps.last(), 1)->high;
   const auto whole_row = std::bit_ceil(static_cast<std::uint64_t>(width + steps.halo[1]));
+  // A long scheme takes many registers, and its barriers stall a multiprocessor with few blocks.
   int64_t threads = std::clamp<int64_t>(static_cast<int64_t>(whole_row), 64,
-                                        std::min(256 >> variant % 2, target.block_threads));
+                                        std::min(128 << variant % 2, target.block_threads));
   while (threads > 64 && threads * thread_bytes > target.shared_bytes / 2) threads /= 2;
   if (threads * thread_bytes > target.shared_bytes / 2)
     return expand_stencil(program, kernels, kernel);
