@@ -39,7 +39,8 @@ VkDispatchIndirectCommand dispatch_for(const Call& call, std::span<const int64_t
 struct Resources {
   std::vector<std::shared_ptr<Module>> modules;
   std::optional<Buffer> staging;  ///< a copy of the table for each frame
-  std::array<std::optional<Commands>, frames_in_flight> commands;
+  /// For each frame: those that find the device's table as it should be, and those that fill it.
+  std::array<std::array<std::optional<Commands>, 2>, frames_in_flight> commands;
 };
 
 class CommandRecording final : public Recording {
@@ -73,10 +74,12 @@ class CommandRecording final : public Recording {
   CommandRecording& operator=(const CommandRecording&) = delete;
 
   void submit(std::span<const int64_t> slots) override {
-    std::optional<Commands>& commands = resources_->commands[prepare(slots)];
+    prepare(slots);
+    std::optional<Commands>& commands = resources_->commands[frame_][is_sent_ ? 0 : 1];
     if (!commands)
       commands.emplace(context_, [&](VkCommandBuffer buffer) { record(buffer, nullptr); });
     submissions_[frame_] = context_.submit(commands->get());
+    is_sent_ = true;
   }
 
   std::vector<double> profile(std::span<const int64_t> slots) override {
@@ -108,9 +111,10 @@ class CommandRecording final : public Recording {
     std::memcpy(&words_[call.dispatch()], &dispatch, sizeof(dispatch));
   }
 
-  /// Moves on to the next frame, and fills its copy of the table.
-  int prepare(std::span<const int64_t> slots) {
+  /// Moves on to the next frame, and fills its copy of the table if the device needs one.
+  void prepare(std::span<const int64_t> slots) {
     if (!is_bound_ || !std::equal(bound_.begin(), bound_.end(), slots.begin())) {
+      is_sent_ = false;
       try {
         for (const Call& call : calls_) bind(call, slots);
       } catch (...) {
@@ -122,19 +126,21 @@ class CommandRecording final : public Recording {
     }
     frame_ = (frame_ + 1) % frames_in_flight;
     context_.wait(submissions_[frame_]);
+    if (is_sent_) return;
     std::memcpy(resources_->staging->mapped() + frame_ * table_bytes(), words_.data(),
                 table_bytes());
-    return frame_;
   }
 
   void record(VkCommandBuffer commands, const Timestamps* times) const {
     const DeviceFunctions& api = context_.api;
     const Place table = heap_.locate(table_.get());
     const auto bytes = static_cast<VkDeviceSize>(table_bytes());
-    // Kernels would read the host's memory across the bus, each time.
-    const VkBufferCopy region{frame_ * bytes, table.buffer_offset(), bytes};
-    api.CmdCopyBuffer(commands, resources_->staging->get(), table.buffer(), 1, &region);
-    record_barrier(context_, commands, true);
+    if (!is_sent_) {
+      // Kernels would read the host's memory across the bus, each time.
+      const VkBufferCopy region{frame_ * bytes, table.buffer_offset(), bytes};
+      api.CmdCopyBuffer(commands, resources_->staging->get(), table.buffer(), 1, &region);
+      record_barrier(context_, commands, true);
+    }
     if (times != nullptr) times->record(commands, 0);
     for (int i = 0; i < count(calls_); ++i) {
       const Call& call = calls_[i];
@@ -159,6 +165,7 @@ class CommandRecording final : public Recording {
   std::vector<int64_t> words_;  ///< the table
   std::vector<int64_t> bound_;  ///< the slots that it was filled from
   bool is_bound_ = false;
+  bool is_sent_ = false;  ///< whether a submission has copied the table, as it is, to the device
   Memory table_;
   std::shared_ptr<Resources> resources_ = std::make_shared<Resources>();
   std::array<std::uint64_t, frames_in_flight> submissions_{};
