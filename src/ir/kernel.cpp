@@ -63,7 +63,7 @@ Digest digest_of(const Kernel& kernel, const Buffers& buffers) {
     digest.add(static_cast<std::uint64_t>(buffer.dtype))
         .add(buffer.alignment)
         .add(buffer.image_width)
-        .add(buffer.constant ? 1 : 0);
+        .add((buffer.constant ? 1 : 0) + (buffer.settled ? 2 : 0));
     add_all(digest, buffer.shape);
     add_all(digest, buffer.strides);
   }

@@ -25,6 +25,8 @@ struct Buffer {
   int alignment = 64;     ///< bytes that the address is known to be a multiple of
   bool constant = false;  ///< known at compile time: has `data` or is computed from such buffers
   Array data;
+  /// A launch may read it while earlier launches of the plan still run.
+  bool settled = false;
   bool fixed = false;    ///< a user's kernel relies on these strides
   bool aliased = false;  ///< an output in the memory of an input: written after all earlier reads
   Value node;            ///< what it holds, if that is a node of the graph

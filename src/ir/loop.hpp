@@ -70,15 +70,15 @@ enum class Intrinsic : std::uint8_t {
   warp_multiply,
 
   // NVIDIA from sm_90. A signal is an mbarrier: args[0] indexes a u64 shared memory.
-  await_launches,  ///< until earlier launches are complete; only constants may be read before it
-  allow_launches,  ///< lets later launches start, up to their own `await_launches`
-  elect,           ///< true in one thread of the warp
-  set_registers,   ///< of a warpgroup; attributes: count, whether that is an increase
-  signal_init,     ///< attributes: the arrivals that complete a phase
-  signal_publish,  ///< makes initialised signals visible to the copy engine and the cluster
-  signal_arrive,   ///< an optional args[1] names another block of the cluster
-  signal_expect,   ///< arrives, and makes the phase wait for attributes[0] copied bytes too
-  signal_wait,     ///< for the end of the phase with parity args[1]
+  await_launches,       ///< until earlier launches are complete; before it, see Buffer::settled
+  allow_launches,       ///< lets later launches start, up to their own `await_launches`
+  elect,                ///< true in one thread of the warp
+  set_registers,        ///< of a warpgroup; attributes: count, whether that is an increase
+  signal_init,          ///< attributes: the arrivals that complete a phase
+  signal_publish,       ///< makes initialised signals visible to the copy engine and the cluster
+  signal_arrive,        ///< an optional args[1] names another block of the cluster
+  signal_expect,        ///< arrives, and makes the phase wait for attributes[0] copied bytes too
+  signal_wait,          ///< for the end of the phase with parity args[1]
   tensor_map_prefetch,  ///< attributes: the map
   /// memories: tiles, signals; args: offset, signal, coordinates, then taps if the map has windows;
   /// attributes: the map, a mask of the cluster's blocks that receive it (0 for this one alone)

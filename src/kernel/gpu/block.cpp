@@ -43,7 +43,7 @@ Block::Block(const ir::LocalKernel& local, const Target& target, int threads)
       subgroup_(threads % target.subgroup == 0 ? target.subgroup : 1),
       access_(*this, has_narrow_results(local) ? multiply_by_inverse : ir::Rule()) {
   function().block[0] = threads;
-  function().starts_early = target.family == Family::cuda && target.capability >= 90;
+  function().starts_early = overlaps_launches(target);
   function().narrow_results = has_narrow_results(local);
   thread_ = intrinsic(Intrinsic::thread_index, {}, {}, {}, fresh_index(0, threads - 1));
 }
@@ -52,7 +52,6 @@ void Block::await_launches() {
   if (!function().starts_early) return;
   // In this order at most two launches are resident. The other lets many pile up on whichever
   // multiprocessors are idle, and measured slower.
-
   intrinsic(Intrinsic::await_launches);
   intrinsic(Intrinsic::allow_launches);
 }
@@ -100,13 +99,13 @@ Expr Block::combine_in_warp(ir::Op op, Expr value, int first, int last) {
 void Block::preload(const ir::Exprs& exprs, const Point& point, Loads which) {
   for (const Expr& load : ir::collect(exprs, ir::Op::load)) {
     if ((load->uses & ir::uses_value) != 0) continue;
-    const auto is_constant = [&](const Expr& part) { return buffers_[part->id].constant; };
-    if (which == Loads::constant &&
-        !std::ranges::all_of(ir::collect({load}, ir::Op::load), is_constant)) {
+    const auto is_settled = [&](const Expr& part) { return buffers_[part->id].settled; };
+    if (which == Loads::settled &&
+        !std::ranges::all_of(ir::collect({load}, ir::Op::load), is_settled)) {
       continue;
     }
     for (const Expr& part : ir::collect({access_.value(load, point)}, ir::Op::load)) {
-      if (which == Loads::all || is_constant(part)) let(part);
+      if (which == Loads::all || is_settled(part)) let(part);
     }
   }
 }

@@ -8,7 +8,12 @@ namespace frit::kernel::gpu {
 constexpr int warp_size = 32;
 constexpr int vector_bytes = 16;  ///< the widest access of one thread
 
-enum class Loads : std::uint8_t { constant, all };
+enum class Loads : std::uint8_t { settled, all };
+
+/// Whether a launch can start before the one that it follows is complete.
+inline bool overlaps_launches(const Target& target) {
+  return target.family == Family::cuda && target.capability >= 90;
+}
 
 /// A Builder for one block of GPU threads.
 class Block : public Builder {
@@ -18,8 +23,8 @@ class Block : public Builder {
   [[nodiscard]] const ir::Expr& thread() const { return thread_; }
   [[nodiscard]] const Access& access() const { return access_; }
 
-  /// Every kernel calls this before it touches anything but constants. Where launches overlap, it
-  /// waits for the earlier ones and then lets the next one start.
+  /// Every kernel calls this before it touches anything but settled buffers. Where launches
+  /// overlap, it waits for the earlier ones and then lets the next one start.
   void await_launches();
   void barrier();
   /// Combines `value` across the threads of a warp whose indices differ only in the bits from

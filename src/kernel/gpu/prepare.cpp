@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "kernel/gpu/block.hpp"
 #include "kernel/gpu/skeletons.hpp"
 
 namespace frit::kernel::gpu {
@@ -39,6 +40,10 @@ void prepare(ir::Program& program, const Target& target) {
     kernels.push_back(std::move(kernel));
   }
   program.kernels = std::move(kernels);
+  // An output that shares an input's memory is written after the last read of that input.
+  for (ir::Buffer& buffer : program.buffers)
+    buffer.settled =
+        buffer.constant || (overlaps_launches(target) && buffer.role == ir::Role::input);
 }
 
 }  // namespace frit::kernel::gpu

@@ -35,7 +35,7 @@ class Reduce {
     // A block may touch another's memory only once that one has started.
     if (shape_.parts > 1) block_.intrinsic(ir::Intrinsic::cluster_arrive, {}, {}, {0});
     // With a full GPU, other blocks hide the wait for weights, and registers are worth more.
-    if (!shape_.fills_gpu) preload(Loads::constant);
+    if (!shape_.fills_gpu) preload(Loads::settled);
     block_.await_launches();
     if (!shape_.fills_gpu || !shape_.across_rows) preload(Loads::all);
     for (const ir::Reduction& reduction : kernel_.reductions) reduce(reduction);

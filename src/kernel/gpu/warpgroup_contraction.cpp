@@ -130,7 +130,7 @@ class Contraction {
 
   void produce() {
     // Weights do not depend on earlier launches, so the first ones load while those still run.
-    const bool has_weights = local_.buffers[kernel_.right()->id].constant;
+    const bool has_weights = local_.buffers[kernel_.right()->id].settled;
     const Expr lead = has_weights ? ir::minimum(steps_, tiling_.stages) : 0;
     const Tile first = tile_at(0);
     block_.loop(
@@ -215,7 +215,7 @@ class Contraction {
       const FragmentStore output(block_, epilogue, fragments_at(sums, tile.row, tile.column),
                                  spare);
       if (is_single) {
-        output.preload(Loads::constant);
+        output.preload(Loads::settled);
         block_.await_launches();
       }
       output.preload(Loads::all);
@@ -230,7 +230,7 @@ class Contraction {
     const Tile tile = tile_at(0);
     const Epilogue epilogue(block_, local_, axes_, tile.batch);
     const SplitSums output(block_, epilogue, tiling_, rank_, tile.row, tile.column);
-    output.preload(Loads::constant);
+    output.preload(Loads::settled);
     block_.intrinsic(Intrinsic::cluster_wait);
     block_.await_launches();
     output.preload(Loads::all);
