@@ -42,6 +42,9 @@ int main(int argc, char** argv) {
       refuse("frit-mesa is started by a frit of the same version, and not by hand");
     write_file(argv[6], mesa::perform({argv + 2, argv + 6}));
     return 0;
+  } catch (const OutOfRegisters& error) {
+    fmt::print(stderr, "{}{}", mesa_spill, error.kernel);
+    return 1;
   } catch (const std::exception& error) {
     const bool is_refusal = dynamic_cast<const InputError*>(&error) != nullptr;
     fmt::print(stderr, "{}{}", is_refusal ? mesa_refusal : "", error.what());

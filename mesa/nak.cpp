@@ -3,6 +3,7 @@
 #include "compilers.hpp"
 #include "cubin.hpp"
 #include "sass.hpp"
+#include "support/mesa_plugin.hpp"
 
 namespace frit::mesa {
 namespace {
@@ -74,9 +75,7 @@ class Nak final : public Compiler {
     preprocess(shader, compiler);
     void* binary = call("nak_compile_shader", shader.get(), false, compiler, 0, nullptr);
     if (binary == nullptr) fail("NAK cannot compile the kernel {}", function.name);
-    // NAK would spill without regard to the stack that CUDA keeps in the same memory.
-    if (field<std::uint32_t>(binary, nak_local_bytes) != 0)
-      refuse("the kernel {} needs more registers than NAK has; use the device cuda", function.name);
+    if (field<std::uint32_t>(binary, nak_local_bytes) != 0) throw OutOfRegisters(function.name);
     const std::string_view code(field<const char*>(binary, nak_code),
                                 field<std::uint32_t>(binary, nak_code_bytes));
     CubinKernel& kernel =

@@ -1,6 +1,7 @@
 #include "compile.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "backend.hpp"
 #include "interpret/executable.hpp"
@@ -8,6 +9,7 @@
 #include "plan/assemble.hpp"
 #include "support/environment.hpp"
 #include "support/error.hpp"
+#include "support/mesa_plugin.hpp"
 #include "support/parallel.hpp"
 #include "tune.hpp"
 
@@ -71,7 +73,9 @@ std::vector<int> deal_units(Code& code) {
   return unit_of;
 }
 
-Code generate(const ir::Program& program, const Target& target) {
+/// The functions that `frugal` names are lowered to spare registers.
+Code generate(const ir::Program& program, const Target& target,
+              const std::set<std::string>& frugal) {
   Code code;
   std::vector<ir::LocalKernel> distinct;
   std::vector<int> function_of;
@@ -89,8 +93,11 @@ Code generate(const ir::Program& program, const Target& target) {
   }
   code.functions.resize(distinct.size());
   parallel_for(count(distinct), [&](int f) {
-    code.functions[f] = backend_for(target).lower(distinct[f], target);
-    code.functions[f].name = fmt::format("{}_{}", plan::kernel_name(distinct[f].kernel), f);
+    const std::string name = fmt::format("{}_{}", plan::kernel_name(distinct[f].kernel), f);
+    Target own = target;
+    own.spares_registers = frugal.contains(name);
+    code.functions[f] = backend_for(target).lower(distinct[f], own);
+    code.functions[f].name = name;
   });
   const std::vector<int> unit_of = deal_units(code);
   for (int k = 0; k < count(code.calls); ++k) {
@@ -108,6 +115,34 @@ Code generate(const ir::Program& program, const Target& target) {
     code.calls[k].module = unit_of[function_of[k]];
   }
   return code;
+}
+
+plan::Plan build(const ir::Graph& graph, const ir::Program& program, const plan::Weights& weights,
+                 const Code& code, const Target& target, const CompileOptions& options) {
+  const Backend& backend = backend_for(target);
+  const int debug = read_environment().debug;
+  for (const ir::Function& function : code.functions) check("lower", function, debug);
+
+  plan::Plan plan{.target = target, .inputs = count(graph.inputs), .outputs = count(graph.outputs)};
+  plan::assemble(plan, program, code.calls, weights, options.keep_intermediates);
+  for (const auto& unit : code.units) {
+    if (backend.assemble != nullptr && options.build && debug < debug_source) break;
+    plan.sources.push_back(backend.print(unit, target, options.fast_math));
+    if (debug >= debug_source) debug_print(plan.sources.back());
+  }
+  plan.weights = {u8, {weights.bytes}};
+  if (!options.build) return plan;
+
+  plan.binaries.resize(code.units.size());
+  parallel_for(count(code.units), [&](int unit) {
+    plan.binaries[unit] = backend.assemble != nullptr
+                              ? backend.assemble(code.units[unit], target, options.fast_math)
+                              : backend.build(plan.sources[unit], target, options.fast_math);
+  });
+  plan.binaries.insert(plan.binaries.end(), code.foreign.begin(), code.foreign.end());
+  plan.weights = plan::compute_weights(weights, program.buffers);
+  if (options.reversible) plan.unpacking = plan::invert_packing(weights, program.buffers);
+  return plan;
 }
 
 }  // namespace
@@ -141,29 +176,13 @@ plan::Plan compile(const ir::Graph& graph, const Target& processor, const Compil
   check("prepare", program, debug);
 
   const plan::Weights weights = plan::split_off_weights(program);
-  const Code code = generate(program, target);
-  for (const ir::Function& function : code.functions) check("lower", function, debug);
-
-  plan::Plan plan{.target = target, .inputs = count(graph.inputs), .outputs = count(graph.outputs)};
-  plan::assemble(plan, program, code.calls, weights, options.keep_intermediates);
-  for (const auto& unit : code.units) {
-    if (backend.assemble != nullptr && options.build && debug < debug_source) break;
-    plan.sources.push_back(backend.print(unit, target, options.fast_math));
-    if (debug >= debug_source) debug_print(plan.sources.back());
+  for (std::set<std::string> frugal;;) {
+    try {
+      return build(graph, program, weights, generate(program, target, frugal), target, options);
+    } catch (const OutOfRegisters& error) {
+      if (!frugal.insert(error.kernel).second) throw;
+    }
   }
-  plan.weights = {u8, {weights.bytes}};
-  if (!options.build) return plan;
-
-  plan.binaries.resize(code.units.size());
-  parallel_for(count(code.units), [&](int unit) {
-    plan.binaries[unit] = backend.assemble != nullptr
-                              ? backend.assemble(code.units[unit], target, options.fast_math)
-                              : backend.build(plan.sources[unit], target, options.fast_math);
-  });
-  plan.binaries.insert(plan.binaries.end(), code.foreign.begin(), code.foreign.end());
-  plan.weights = plan::compute_weights(weights, program.buffers);
-  if (options.reversible) plan.unpacking = plan::invert_packing(weights, program.buffers);
-  return plan;
 }
 
 std::shared_ptr<plan::Executable> prepare(const ir::Graph& graph,

@@ -95,13 +95,17 @@ GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(PortableKernels);
 
 class SkeletonCode : public MesaCode {};
 
-/// NAK refuses a kernel that would spill registers.
 TEST_P(SkeletonCode, Decodes) {
   for (const GpuCase& entry : gpu_cases()) {
     if (!is_full() && entry.name != "product" && entry.name != "attention_wide") continue;
     for (const DType dtype : {f32, f16})
       EXPECT_TRUE(graph_decodes(entry.build(dtype, dtype))) << entry.name << ", " << name_of(dtype);
   }
+}
+
+/// Unrolled, the binary searches that merge runs need more registers than there are.
+TEST_P(SkeletonCode, AKernelThatWouldSpillIsLoweredAgain) {
+  EXPECT_TRUE(decodes({argsort(sample({5000}, i32, Device("reference"), 1), 0)}));
 }
 
 TEST_P(SkeletonCode, ReadsSharedMemoryAgainAfterABarrier) {

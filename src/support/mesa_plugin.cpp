@@ -55,6 +55,7 @@ std::string ask_mesa(const std::string& action, const std::string& target, std::
     std::string report = try_read_file(log).value_or("");
     const std::size_t error = report.find("\nerror: ");
     report = report.substr(error == std::string::npos ? 0 : error + 1, longest_report);
+    if (report.starts_with(mesa_spill)) throw OutOfRegisters(report.substr(mesa_spill.size()));
     if (report.starts_with(mesa_refusal)) refuse("{}", report.substr(mesa_refusal.size()));
     fail("Mesa failed to {} for {}: {}", action, target, report.empty() ? "it crashed" : report);
   });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <frit/error.hpp>
 #include <string>
 #include <string_view>
 
@@ -10,6 +11,18 @@ namespace frit {
 constexpr std::string_view mesa_protocol = "frit-mesa-2";
 /// Starts a message about the caller's input.
 constexpr std::string_view mesa_refusal = "refused: ";
+/// Comes before the name of a kernel that is OutOfRegisters.
+constexpr std::string_view mesa_spill = "spilled: ";
+
+/// NAK would spill without regard to the stack that CUDA keeps in the same memory.
+struct OutOfRegisters : InputError {
+  explicit OutOfRegisters(const std::string& name)
+      : InputError("the kernel " + name +
+                   " needs more registers than NAK has; use the device cuda"),
+        kernel(name) {}
+
+  std::string kernel;
+};
 
 /// The path of the plugin. Refuses, saying how to get them, if it or Mesa's libraries are missing.
 std::string find_mesa_plugin(bool with_llvm);

@@ -32,7 +32,8 @@ struct Target {
   bool exact_division = true;  ///< whether the instruction for floats is correctly rounded
   int subnormal_bytes = 0;     ///< a mask of the float sizes whose subnormals are kept on request
   int loop_trips = 0;  ///< after which the driver ends all loops of a thread; 0 for no such limit
-  bool through_mesa = false;  ///< whether Mesa's compilers make the machine code
+  bool through_mesa = false;      ///< whether Mesa's compilers make the machine code
+  bool spares_registers = false;  ///< whether to keep loops rolled and vectors short
 };
 
 /// Lavapipe before Mesa 25 silently leaves a loop once a thread has made this many trips in all.

@@ -18,11 +18,11 @@ ir::Function lower_map(const ir::LocalKernel& local, const Target& target) {
 
   const DType stored = local.buffers[kernel.stores[0].buffer].dtype;
   const int limit = std::min(widest, vector_bytes / static_cast<int>(size_of(stored)));
-  const int lanes = lanes_along(kernel.outer, limit);
+  const int lanes = lanes_along(kernel.outer, target.spares_registers ? 1 : limit);
   const Expr vectors = size_of(kernel.outer) / lanes;
   const int64_t waves = vectors->high / (int64_t{target.cores} * threads_per_core);
   const int threads = std::min(waves > 0 ? 256 : 128, target.block_threads);
-  const int repeats = waves < 2 ? 1 : lanes == limit ? 2 : 4;
+  const int repeats = waves < 2 || target.spares_registers ? 1 : lanes == limit ? 2 : 4;
 
   Block block(local, target, threads);
   const Expr first = block.block_index(ir::ceil_div(vectors, threads * repeats)) * repeats;
@@ -31,7 +31,7 @@ ir::Function lower_map(const ir::LocalKernel& local, const Target& target) {
   for (int repeat = 0; repeat < repeats; ++repeat) {
     const Expr position = block.let((first + repeat) * threads + block.thread());
     points.push_back(advance({}, kernel.outer, position, lanes));
-    block.preload(exprs, points.back(), Loads::constant);
+    block.preload(exprs, points.back(), Loads::settled);
   }
   block.await_launches();
   for (const Point& point : points) block.preload(exprs, point);

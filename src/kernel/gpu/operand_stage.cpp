@@ -33,7 +33,7 @@ bool lies_along(const Expr& operand, const Exprs& rows, const ir::Buffers& buffe
 
 int64_t OperandStage::Shape::most_bytes() const {
   const int lines = keeps_order ? std::max(rows, depth) : depth;
-  return int64_t{2} * (rows * depth + lines * vector_of(dtype)) *
+  return int64_t{sides} * (rows * depth + lines * vector_of(dtype)) *
          static_cast<int64_t>(size_of(dtype));
 }
 
@@ -52,7 +52,8 @@ OperandStage::OperandStage(Block& block, const ir::LocalKernel& local, const Exp
           std::min(vector_of(shape.dtype), shape.rows * shape.depth / block.function().block[0]))),
       pitch_((has_lines_of_rows() ? shape.rows : shape.depth) + vector_of(shape.dtype)),
       size_((has_lines_of_rows() ? shape.depth : shape.rows) * pitch_),
-      memory_(block.allocate(ir::Space::shared, shape.dtype, int64_t{2} * size_, vector_bytes)) {
+      memory_(block.allocate(ir::Space::shared, shape.dtype, int64_t{shape.sides} * size_,
+                             vector_bytes)) {
   const int per_round = block.function().block[0] * lanes_;
   FRIT_ASSERT(shape.rows * shape.depth % per_round == 0);
   fetched_.resize(shape.rows * shape.depth / per_round);
@@ -102,23 +103,30 @@ void OperandStage::publish(const Expr& side) {
 void walk_depth(Block& block, const ir::Kernel& kernel, int depth, OperandStage& left,
                 OperandStage& right, const Builder::Body& multiply) {
   const Expr steps = ir::ceil_div(size_of(kernel.inner), depth);
-  const auto advance_to = [&](const Expr& step, const Expr& side,
-                              const std::function<void()>& meanwhile) {
+  const auto fetch = [&](const Expr& step) {
     left.fetch(step);
     right.fetch(step);
-    meanwhile();
+  };
+  const auto publish = [&](const Expr& side) {
     left.publish(side);
     right.publish(side);
-    block.barrier();
   };
   block.await_launches();
-  advance_to(0, 0, [] {});
-  if (steps.known() == 1) return multiply(0);
-  // The last step fetches its own tiles again, which spares the others a guard.
+  fetch(0);
+  publish(0);
+  if (steps.known() == 1) {
+    block.barrier();
+    return multiply(0);
+  }
   const auto step = [&](const Expr& index) {
-    const Expr side = block.let(index % 2);
-    advance_to(block.let(ir::minimum(index + 1, ir::maximum(steps - 1, 0))), 1 - side,
-               [&] { multiply(side); });
+    const Expr side = block.let(index % left.sides());
+    // The last step fetches its own tiles again, which spares the others a guard.
+    fetch(block.let(ir::minimum(index + 1, ir::maximum(steps - 1, 0))));
+    // Were the barrier not between them, the GPU's compiler would move the loads to their use.
+    block.barrier();
+    multiply(side);
+    if (left.sides() == 1) block.barrier();
+    publish(left.sides() - 1 - side);
   };
   block.loop(0, steps, step, 1, 1);
 }

@@ -17,7 +17,7 @@ struct TilePlace {
 /// Whether an operand is best read in vectors along the last of `rows`, and not along its depth.
 bool lies_along(const ir::Expr& operand, const ir::Exprs& rows, const ir::Buffers& buffers);
 
-/// Two tiles of one operand in shared memory: one is multiplied while the next is written.
+/// One operand's tiles in shared memory. With two, one is multiplied while the next is written.
 class OperandStage {
  public:
   struct Shape {
@@ -25,6 +25,7 @@ class OperandStage {
     DType dtype;  ///< in shared memory
     /// Whether a line of the tile runs as the operand does in memory. If not, it runs along rows.
     bool keeps_order = false;
+    int sides = 2;  ///< how many tiles there are
 
     [[nodiscard]] int64_t most_bytes() const;
   };
@@ -39,6 +40,7 @@ class OperandStage {
   void publish(const ir::Expr& side);
 
   [[nodiscard]] int memory() const { return memory_; }
+  [[nodiscard]] int sides() const { return shape_.sides; }
   [[nodiscard]] int pitch() const { return pitch_; }
   [[nodiscard]] bool has_lines_of_rows() const { return along_rows_ || !shape_.keeps_order; }
   [[nodiscard]] ir::Expr offset(const ir::Expr& side, const ir::Expr& row,
@@ -59,7 +61,8 @@ class OperandStage {
   std::vector<Point> fetched_;
 };
 
-/// Walks the depth with one barrier per step. `multiply` gets the side that is ready.
+/// Walks the depth with a barrier per step, or two if there is one side. `multiply` gets the side
+/// that is ready.
 void walk_depth(Block& block, const ir::Kernel& kernel, int depth, OperandStage& left,
                 OperandStage& right, const Builder::Body& multiply);
 

@@ -132,7 +132,7 @@ bool is_heavy(const ir::Kernel& kernel, const Target& target) {
     if (!is_leaf(expr->op) && expr->dtype != i64 && expr->dtype != boolean)
       operations += is_transcendental(expr->op) ? function_operations : 1;
   });
-  return target.family != Family::cuda && operations > most_operations;
+  return target.spares_registers || (target.family != Family::cuda && operations > most_operations);
 }
 
 }  // namespace

@@ -16,15 +16,16 @@ ir::Function lower_subgroup_contraction(const ir::LocalKernel& local, const Targ
   const ir::ContractionAxes axes = ir::contraction_axes(kernel);
   const ThreadTiling tiling = choose_thread_tiling(kernel, Engine::subgroups, target);
   const int side = target.matrix_side;
-  const int across = tiling.patch_rows / side;
+  const int down = tiling.patch_rows / side, across = tiling.patch_columns / side;
+  const int patches_across = tiling.columns / tiling.patch_columns;
   // The matrices are numbered: the sums, then the left operands, then the right ones.
-  const int sums = across * across;
+  const int sums = down * across;
 
   Block block(local, target, tiling.threads);
   const TilePlace tile(block, axes, tiling.rows, tiling.columns);
   const Expr subgroup = block.let(block.thread() / target.subgroup);
-  const Expr first_row = subgroup / 2 * tiling.patch_rows;
-  const Expr first_column = subgroup % 2 * tiling.patch_columns;
+  const Expr first_row = subgroup / patches_across * tiling.patch_rows;
+  const Expr first_column = subgroup % patches_across * tiling.patch_columns;
   const auto shapes = stage_shapes(tiling, Engine::subgroups, kernel.operand_type);
   OperandStage left(block, local, kernel.left(), axes.rows, shapes[0], tile.batch, tile.row);
   OperandStage right(block, local, kernel.right(), axes.columns, shapes[1], tile.batch,
@@ -33,16 +34,18 @@ ir::Function lower_subgroup_contraction(const ir::LocalKernel& local, const Targ
   for (int sum = 0; sum < sums; ++sum) block.intrinsic(Intrinsic::matrix_clear, {}, {}, {sum});
   walk_depth(block, kernel, tiling.depth, left, right, [&](const Expr& ready) {
     for (int depth = 0; depth < tiling.depth; depth += side) {
-      for (int i = 0; i < across; ++i) {
+      for (int i = 0; i < down; ++i) {
         block.intrinsic(Intrinsic::matrix_load, {left.offset(ready, first_row + i * side, depth)},
                         {left.memory()}, {sums + i, left.pitch(), 0, left.has_lines_of_rows()});
+      }
+      for (int i = 0; i < across; ++i) {
         block.intrinsic(Intrinsic::matrix_load,
                         {right.offset(ready, first_column + i * side, depth)}, {right.memory()},
-                        {sums + across + i, right.pitch(), 1, !right.has_lines_of_rows()});
+                        {sums + down + i, right.pitch(), 1, !right.has_lines_of_rows()});
       }
       for (int sum = 0; sum < sums; ++sum) {
         block.intrinsic(Intrinsic::matrix_multiply, {}, {},
-                        {sum, sums + sum / across, sums + across + sum % across});
+                        {sum, sums + sum / across, sums + down + sum % across});
       }
     }
   });

@@ -24,8 +24,10 @@ std::vector<ThreadTiling> tilings_for(Engine engine, DType dtype, const Target& 
   std::vector<ThreadTiling> tilings;
   if (engine == Engine::subgroups) {
     const int side = target.matrix_side;
+    // One side leaves shared memory for a second block, which hides more than a second side would.
     for (const auto& [patch, speed] : {std::pair(4 * side, 5.0), {2 * side, 3.0}})
-      tilings.push_back({2 * patch, 2 * patch, 2 * side, 4 * target.subgroup, patch, patch, speed});
+      tilings.push_back(
+          {2 * patch, 2 * patch, 2 * side, 4 * target.subgroup, patch, patch, speed, 1});
   } else {
     tilings = {{128, 128, 8, 256, 8, 8, 0.8}, {128, 64, 16, 256, 8, 4, 0.65},
                {64, 64, 16, 256, 4, 4, 0.5},  {64, 32, 16, 128, 4, 4, 0.45},
@@ -35,7 +37,8 @@ std::vector<ThreadTiling> tilings_for(Engine engine, DType dtype, const Target& 
     const auto [left, right] = stage_shapes(tiling, engine, dtype);
     const int64_t results = int64_t{4} * target.matrix_side * target.matrix_side * sizeof(float);
     return tiling.threads > target.block_threads ||
-           (size_of(dtype) > sizeof(float) && tiling.patch_rows > 4) ||
+           (engine == Engine::threads && tiling.patch_rows > 4 &&
+            (size_of(dtype) > sizeof(float) || target.spares_registers)) ||
            left.most_bytes() + right.most_bytes() + results > target.shared_bytes;
   });
   FRIT_ASSERT(!tilings.empty());
@@ -84,8 +87,8 @@ std::array<OperandStage::Shape, 2> stage_shapes(const ThreadTiling& tiling, Engi
                                                 DType dtype) {
   const bool matrices = engine == Engine::subgroups;
   const DType stored = matrices && !is_half(dtype) ? f16 : dtype;
-  return {{{tiling.rows, tiling.depth, stored, matrices},
-           {tiling.columns, tiling.depth, stored, matrices}}};
+  return {{{tiling.rows, tiling.depth, stored, matrices, tiling.sides},
+           {tiling.columns, tiling.depth, stored, matrices, tiling.sides}}};
 }
 
 ThreadTiling choose_thread_tiling(const ir::Kernel& kernel, Engine engine, const Target& target) {

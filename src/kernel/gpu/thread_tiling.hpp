@@ -11,6 +11,7 @@ struct ThreadTiling {
   int threads;
   int patch_rows, patch_columns;  ///< the results of one thread, or of one subgroup
   double speed;                   ///< relative to a multiprocessor's peak in plain arithmetic
+  int sides = 2;                  ///< tiles of each operand in shared memory
 };
 
 /// The tiling of a prepared contraction: the fastest by a cost formula, or config["variant"] places
