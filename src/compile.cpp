@@ -167,8 +167,7 @@ plan::Plan compile(const ir::Graph& graph, const Target& processor, const Compil
   check("fuse", program, debug);
   if (!options.reversible) passes::fold_scales(program);
   passes::choose_layouts(program);
-  // On a GPU, the branches that fill one buffer would wait for each other.
-  if (target.family == Family::cpu && !options.keep_intermediates) passes::join_in_place(program);
+  if (!options.keep_intermediates) passes::join_in_place(program);
   check("layout", program, debug);
   choose_variants(program, options);
   backend.prepare(program, target);
