@@ -23,8 +23,9 @@ void prepare_for_gpu(ir::Program& program, const Target& target) {
   passes::split_contractions(
       program, [&](const ir::Kernel& kernel) { return kernel::gpu::depth_parts(kernel, target); });
   kernel::gpu::prepare(program, target);
-  passes::split_long_reductions(program, target.cores * blocks_per_core, shortest_part,
-                                longest_part);
+  passes::separate_passes(program, target.cores / 2, 2 * shortest_part);
+  passes::split_long_reductions(
+      program, {target.cores * blocks_per_core, shortest_part, longest_part, shortest_part / 4});
 }
 
 }  // namespace frit

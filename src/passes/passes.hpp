@@ -42,10 +42,17 @@ void join_in_place(ir::Program& program);
 /// stores are valid for ranges of the column axis that start at multiples of `multiple`.
 void merge_siblings(ir::Program& program, int64_t multiple);
 
+struct SplitLimits {
+  int64_t parallelism, shortest, longest;
+  int64_t finest = shortest;  ///< the least length of a part
+};
 /// Splits a reduction in two kernels where it is longer than `longest`, or longer than `shortest`
 /// with fewer than `parallelism` results.
-void split_long_reductions(ir::Program& program, int64_t parallelism, int64_t shortest,
-                           int64_t longest);
+void split_long_reductions(ir::Program& program, const SplitLimits& limits);
+
+/// Where a kernel walks a few long rows several times, as a softmax does, makes each walk a kernel
+/// of its own, which can be split.
+void separate_passes(ir::Program& program, int64_t most_rows, int64_t shortest);
 
 /// Splits each contraction for which `parts` gives more than 1 into about that many over parts of
 /// its depth, and a reduction that adds their results and does its stores.

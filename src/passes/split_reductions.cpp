@@ -9,19 +9,15 @@ using ir::Expr;
 using ir::Exprs;
 using ir::Kernel;
 
-struct Limits {
-  int64_t parallelism, shortest, longest;
-};
-
 /// How many parts to cut the kernel's reductions into; 1 to leave them.
-int64_t part_count(const Kernel& kernel, const Limits& limits) {
+int64_t part_count(const Kernel& kernel, const SplitLimits& limits) {
   if (kernel.pattern != ir::Pattern::reduce || kernel.reductions.empty()) return 1;
   const int64_t length = ir::product(ir::extents_of(kernel.inner))->high;
   const int64_t results =
       std::clamp<int64_t>(ir::product(ir::extents_of(kernel.outer))->high, 1, limits.parallelism);
   if (length <= limits.shortest) return 1;
   return std::max((length - 1) / limits.longest + 1,
-                  std::min(ceil_div(limits.parallelism, results), length / limits.shortest));
+                  std::min(ceil_div(limits.parallelism, results), length / limits.finest));
 }
 
 bool revisits_row(const Kernel& kernel) {
@@ -83,13 +79,51 @@ bool split_off_parts(ir::Program& program, std::vector<Kernel>& kernels, Kernel&
   return true;
 }
 
+/// Appends a kernel for each reduction, and a map for the stores of each kind.
+void append_passes(ir::Program& program, std::vector<Kernel>& kernels, const Kernel& kernel) {
+  ir::Bindings results;
+  for (const ir::Reduction& reduction : kernel.reductions) {
+    const DType dtype = reduction.result->dtype;
+    const int buffer = program.add_buffer(dtype, ir::extents_of(kernel.outer));
+    Kernel& pass = kernels.emplace_back(kernel);
+    pass.reductions = {{reduction.op, ir::substitute(reduction.body, results), reduction.result}};
+    pass.stores = {{buffer, kernel.outer, reduction.result}};
+    results[reduction.result] = ir::load(buffer, dtype, kernel.outer);
+  }
+  for (const bool spans : {false, true}) {
+    Kernel map{.outer = kernel.outer, .origins = kernel.origins};
+    if (spans) map.outer.insert(map.outer.end(), kernel.inner.begin(), kernel.inner.end());
+    for (const ir::Store& store : kernel.stores) {
+      if (kernel.spans_inner(store) == spans) map.stores.push_back(store);
+    }
+    if (map.stores.empty()) continue;
+    kernels.push_back(
+        map.transformed([&](const Expr& expr) { return ir::substitute(expr, results); }));
+  }
+}
+
 }  // namespace
 
-void split_long_reductions(ir::Program& program, int64_t parallelism, int64_t shortest,
-                           int64_t longest) {
+void separate_passes(ir::Program& program, int64_t most_rows, int64_t shortest) {
+  const auto is_aliased = [&](int buffer) { return program.buffers[buffer].aliased; };
   std::vector<Kernel> kernels;
   for (Kernel& kernel : program.kernels) {
-    Limits limits{parallelism, shortest, longest};
+    if (kernel.pattern == ir::Pattern::reduce && revisits_row(kernel) &&
+        ir::product(ir::extents_of(kernel.outer))->high <= most_rows &&
+        ir::product(ir::extents_of(kernel.inner))->high >= shortest &&
+        std::ranges::none_of(kernel.writes(), is_aliased)) {
+      append_passes(program, kernels, kernel);
+    } else {
+      kernels.push_back(std::move(kernel));
+    }
+  }
+  program.kernels = std::move(kernels);
+}
+
+void split_long_reductions(ir::Program& program, const SplitLimits& first_limits) {
+  std::vector<Kernel> kernels;
+  for (Kernel& kernel : program.kernels) {
+    SplitLimits limits = first_limits;
     while (split_off_parts(program, kernels, kernel, part_count(kernel, limits)))
       limits.parallelism = 1;
     kernels.push_back(std::move(kernel));

@@ -70,8 +70,8 @@ void prepare(ir::Program& program, const Target& target) {
     }
   }
   program.kernels = std::move(kernels);
-  passes::split_long_reductions(program, results_per_core * target.cores, shortest_part,
-                                longest_part);
+  passes::split_long_reductions(program,
+                                {results_per_core * target.cores, shortest_part, longest_part});
 }
 
 void emit_kernel(Context& context, const ir::Kernel& kernel) {
