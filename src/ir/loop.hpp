@@ -92,7 +92,7 @@ enum class Intrinsic : std::uint8_t {
   warpgroup_wait,    ///< until at most attributes[0] groups are in flight; args: the results
   cluster_arrive,    ///< attributes: whether it also publishes this thread's stores
   cluster_wait,
-  cluster_store,  ///< to another block's shared memory; args: offset, f32 pair, block
+  cluster_store,  ///< to another block's shared memory; args: offset, one or two f32, block
 };
 
 enum class Action : std::uint8_t {

@@ -160,9 +160,10 @@ void write_cluster_store(Writer& writer, const Statement& statement) {
   assembly.input("r", writer.shared_address(statement.memories.at(0), statement.args.at(0)));
   assembly.input("r", writer.lane(statement.args.at(2)));
   assembly.inputs("f", writer.lanes(statement.args[1]));
-  assembly.write(writer,
-                 "{.reg .u32 a; mapa.shared::cluster.u32 a, %0, %1; "
-                 "st.shared::cluster.v2.f32 [a], {%2, %3};}");
+  const char* rest = statement.args[1]->lanes == 1 ? "f32 [a], %2" : "v2.f32 [a], {%2, %3}";
+  assembly.write(writer, fmt::format("{{.reg .u32 a; mapa.shared::cluster.u32 a, %0, %1; "
+                                     "st.shared::cluster.{};}}",
+                                     rest));
 }
 
 void write_map_prefetch(Writer& writer, const Statement& statement) {

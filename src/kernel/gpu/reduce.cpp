@@ -28,6 +28,11 @@ class Reduce {
       (std::ranges::any_of(expressions_of({store}), is_inner) ? element_stores_ : row_stores_)
           .push_back(store);
     }
+    deals_lanes_ = shape_.across_rows && shape_.team > 1 && element_stores_.empty() &&
+                   std::ranges::none_of(kernel_.reductions, [](const ir::Reduction& reduction) {
+                     return (reduction.body->uses & ir::uses_value) != 0;
+                   });
+    if (deals_lanes_) owners_ = std::min(shape_.lanes, members_in_warp());
   }
 
   ir::Function build() {
@@ -44,6 +49,12 @@ class Reduce {
   }
 
  private:
+  [[nodiscard]] int members_in_warp() const {
+    return std::clamp(warp_size / member_step_, 1, shape_.team);
+  }
+  /// The first of the lanes that this thread is dealt.
+  [[nodiscard]] Expr first_lane() const { return member_ % owners_ * (shape_.lanes / owners_); }
+
   /// Finds this thread's rows. Past the end it repeats the last one, so as to need no guards and
   /// to reach every barrier. Returns whether it may store.
   Expr place_rows() {
@@ -60,13 +71,21 @@ class Reduce {
     if (lanes > 1) extents.back() = extents.back() / lanes;
     if (shape_.neighbours > 1) extents[shared] = extents[shared] / shape_.neighbours;
     Exprs indices = ir::unflatten(position, extents);
+    if (deals_lanes_) {
+      const int own = lanes / owners_;
+      Exprs dealt = indices;
+      dealt.back() = dealt.back() * lanes + first_lane() + (own > 1 ? ir::lane(own) : 0);
+      results_.push_back({ir::bind(axes, dealt), own});
+    }
     if (lanes > 1) indices.back() = indices.back() * lanes + ir::lane(lanes);
     if (shape_.neighbours > 1) indices[shared] = indices[shared] * shape_.neighbours;
     for (int neighbour = 0; neighbour < shape_.neighbours; ++neighbour) {
       if (neighbour > 0) indices[shared] = indices[shared] + 1;
       rows_.push_back({ir::bind(axes, indices), lanes});
     }
-    return ir::less(first + team_, total) & ir::equal(part_, 0);
+    if (!deals_lanes_) results_ = rows_;
+    const Expr stores = element_stores_.empty() ? ir::less(member_, owners_) : ir::truth(true);
+    return ir::less(first + team_, total) & ir::equal(part_, 0) & stores;
   }
 
   [[nodiscard]] Point element(const Point& row, const Expr& trip) const {
@@ -88,8 +107,8 @@ class Reduce {
       if (shape_.unrolled) {
         for_each_trip([&](const Expr& trip) { block_.preload(exprs, element(row, trip), which); });
       }
-      block_.preload(expressions_of(row_stores_), row, which);
     }
+    for (const Point& row : results_) block_.preload(expressions_of(row_stores_), row, which);
   }
 
   void reduce(const ir::Reduction& reduction) {
@@ -109,9 +128,10 @@ class Reduce {
     for (int i = 0; i < count(rows_); ++i) {
       Expr sum = block_.let(sums[i]);
       if (!shape_.across_rows) sum = combine_lanes(reduction.op, sum);
-      sum = combine_team(reduction.op, sum);
-      rows_[i].bindings[reduction.result] =
-          shape_.parts > 1 ? combine_parts(reduction.op, sum) : sum;
+      sum = deals_lanes_ ? deal_lanes(reduction.op, sum) : combine_team(reduction.op, sum);
+      if (shape_.parts > 1) sum = combine_parts(reduction.op, sum);
+      results_[i].bindings[reduction.result] = sum;
+      if (!deals_lanes_) rows_[i].bindings[reduction.result] = sum;
     }
   }
 
@@ -127,7 +147,7 @@ class Reduce {
   /// Shuffles within each warp, passes the warps' results through shared memory, shuffles again.
   Expr combine_team(ir::Op op, const Expr& part) {
     const Expr sum = block_.combine_in_warp(op, part, member_step_, member_step_ * shape_.team);
-    const int in_warp = std::clamp(warp_size / member_step_, 1, shape_.team);
+    const int in_warp = members_in_warp();
     const int warps = shape_.team / in_warp;
     if (warps == 1) return sum;
     const int lanes = sum->lanes;
@@ -144,32 +164,65 @@ class Reduce {
     return block_.combine_in_warp(op, total, member_step_, member_step_ * readers);
   }
 
+  /// Likewise, but each exchange halves the vector, and the first members end with a piece each.
+  /// That takes a quarter of the shuffles, and shares out the arithmetic of the stores.
+  Expr deal_lanes(ir::Op op, Expr sum) {
+    for (int bit = owners_ / 2; bit > 0; bit /= 2) {
+      std::array<Exprs, 2> halves;
+      for (int lane = 0; lane < sum->lanes; ++lane)
+        halves[2 * lane / sum->lanes].push_back(ir::extract(sum, lane));
+      const auto half = [&](int which) {
+        return ir::select(ir::equal(member_ / bit % 2, which), ir::make_vector(halves[0]),
+                          ir::make_vector(halves[1]));
+      };
+      sum = block_.let(ir::apply(op, {half(0), block_.shuffle_xor(half(1), member_step_ * bit)}));
+    }
+    const int in_warp = members_in_warp();
+    sum = block_.combine_in_warp(op, sum, member_step_ * owners_, member_step_ * in_warp);
+    const int warps = shape_.team / in_warp;
+    if (warps == 1) return sum;
+    const int memory = allocate_slots(sum->dtype, warps);
+    block_.store(memory, slot(member_ / in_warp), sum, ir::less(member_ % in_warp, owners_));
+    block_.barrier();
+    return combine_slots(op, memory, warps, sum->lanes);
+  }
+
+  /// Shared memory for a number of partial results of each team.
+  int allocate_slots(DType dtype, int number) {
+    return block_.allocate(ir::Space::shared, dtype, int64_t{number} * shape_.teams * shape_.lanes);
+  }
+  [[nodiscard]] Expr slot(const Expr& index) const {
+    return (index * shape_.teams + team_) * shape_.lanes + first_lane();
+  }
+  Expr combine_slots(ir::Op op, int memory, int number, int lanes) {
+    Expr total = block_.load(memory, slot(0), lanes);
+    for (int i = 1; i < number; ++i)
+      total = ir::apply(op, {total, block_.load(memory, slot(i), lanes)});
+    return total;
+  }
+
   /// Collects the results of a cluster's blocks in the first, which alone stores.
   Expr combine_parts(ir::Op op, const Expr& sum) {
     const int lanes = sum->lanes;
-    const int memory =
-        block_.allocate(ir::Space::shared, f32, int64_t{shape_.parts} * shape_.teams * lanes);
-    const auto slot = [&](const Expr& part) { return (part * shape_.teams + team_) * lanes; };
+    const int memory = allocate_slots(f32, shape_.parts);
     block_.intrinsic(ir::Intrinsic::cluster_wait);
-    block_.branch(ir::equal(member_, 0), [&] {
-      for (int lane = 0; lane < lanes; lane += 2) {
-        const Expr pair = ir::make_vector({ir::extract(sum, lane), ir::extract(sum, lane + 1)});
-        block_.intrinsic(ir::Intrinsic::cluster_store, {slot(part_) + lane, pair, 0}, {memory});
+    block_.branch(ir::less(member_, owners_), [&] {
+      for (int lane = 0; lane < lanes; ++lane) {
+        block_.intrinsic(ir::Intrinsic::cluster_store,
+                         {slot(part_) + lane, ir::extract(sum, lane), 0}, {memory});
       }
     });
     block_.intrinsic(ir::Intrinsic::cluster_arrive, {}, {}, {1});
     block_.intrinsic(ir::Intrinsic::cluster_wait);
-    Expr total = block_.load(memory, slot(0), lanes);
-    for (int part = 1; part < shape_.parts; ++part) {
-      total = ir::apply(op, {total, block_.load(memory, slot(part), lanes)});
-    }
-    return block_.let(total);
+    return combine_slots(op, memory, shape_.parts, lanes);
   }
 
   void store() {
-    for (Point row : rows_) {
-      if (!element_stores_.empty()) store_elements(row);
-      row.valid = ir::equal(member_, 0);
+    for (Point row : results_) {
+      if (!element_stores_.empty()) {
+        store_elements(row);
+        row.valid = ir::equal(member_, 0);
+      }
       for (const ir::Store& store : row_stores_) block_.access().store(store, row);
     }
   }
@@ -192,7 +245,10 @@ class Reduce {
   int inner_lanes_;
   Expr member_, team_, trips_, part_;
   std::vector<ir::Store> row_stores_, element_stores_;
+  bool deals_lanes_ = false;  ///< no thread needs a whole result
+  int owners_ = 1;            ///< the members of a team that store a piece of its vector of results
   std::vector<Point> rows_;
+  std::vector<Point> results_;  ///< this thread's piece of each row
 };
 
 }  // namespace
