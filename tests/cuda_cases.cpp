@@ -121,6 +121,11 @@ std::vector<GpuCase> product_cases() {
            [](Maker& m) {
              return m.linear(m.input({1, 1000}), 77);
            }),
+      make("vector_times_input", "", 1,
+           [](Maker& m) {
+             const Value x = m.input({1, 4100});
+             return tanh(matmul(x, m.input({4100, 136})) / 64 + m.input({136}));
+           }),
       make(
           "symbolic_rows", "wgmma", 1,
           [=](Maker& m) {
@@ -158,6 +163,24 @@ std::vector<GpuCase> window_cases() {
       make("conv_few_channels", "im2col", 2,
            [](Maker& m) {
              return m.convolve(m.input({2, 3, 30, 28}), {32, 3, 7, 7}, window({2, 2}, {3, 3}));
+           }),
+      make("conv_few_channels_last", "im2col", 2,
+           convolution({n, 17, 21, 3}, {16, 3, 3, 3}, window({2, 2}, {1, 1})),
+           {{{"n", 5}}, {{"n", 1}}}),
+      make("conv_one_channel", "im2col", 2,
+           convolution({1, 40, 37, 1}, {24, 1, 5, 3}, window({1, 1}, {4, 0}, {2, 1}))),
+      make("conv_small_groups", "", 1,
+           convolution({2, 9, 11, 24}, {24, 4, 3, 3}, window({}, {1, 1}), 6)),
+      make("conv_groups_of_eight", "", 1,
+           convolution({1, 10, 9, 24}, {24, 8, 3, 3}, window({2, 2}, {1, 1}), 3)),
+      make("depthwise_wide", "", 1,
+           convolution({1, 14, 14, 40}, {40, 1, 7, 7}, window({}, {3, 3}), 40)),
+      make("conv_joined", "wgmma", 3,
+           [](Maker& m) {
+             const Value x = m.image({2, 12, 12, 64});
+             const Values branches{relu(m.convolve(x, {32, 64, 3, 3}, window({}, {1, 1}))),
+                                   relu(m.convolve(x, {48, 64, 1, 1}, window({}, {})))};
+             return m.convolve(concatenate(branches, 1), {16, 80, 3, 3}, window({}, {1, 1}));
            }),
       make("depthwise", "", 1, convolution({4, 28, 28, 48}, {48, 1, 5, 5}, window({}, {2, 2}), 48)),
       make("depthwise_strided", "", 1,
@@ -219,7 +242,8 @@ std::vector<GpuCase> row_cases() {
            {{{"n", 5000}}, {{"n", 0}}, {{"n", 33}}}),
       make("softmax", "", 1, on({37, 4096}, softmax_rows)),
       make("softmax_odd", "", 1, on({1000, 37}, softmax_rows)),
-      make("softmax_long", "", 1, on({3, 50001}, softmax_rows)),
+      make("softmax_long", "", 1, on({3, 30001}, softmax_rows)),
+      make("softmax_in_passes", "", 5, on({3, 50001}, softmax_rows)),
       make("softmax_columns", "", 1, on({3, 200, 72}, softmax_rows)),
       make("layer_norm", "", 1,
            [](Maker& m) {

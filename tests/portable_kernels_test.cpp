@@ -41,7 +41,7 @@ class PortableKernels : public OnDevice {
 };
 
 TEST_P(PortableKernels, EveryTilingMatchesTheReference) {
-  constexpr int tilings = 6;
+  constexpr int tilings = 7;
   std::vector<CompileOptions> variants(tilings);
   for (int variant = 0; variant < tilings; ++variant) variants[variant].variant = variant;
   check("product_by_transposed", f32, large_gpu(own()), variants);
@@ -50,7 +50,8 @@ TEST_P(PortableKernels, EveryTilingMatchesTheReference) {
 
 TEST_P(PortableKernels, TheShapesOfALargeGpuMatchTheReference) {
   for (const std::string& name :
-       cases({"deep_product", "conv_1d", "attention_narrow", "softmax_odd", "running_maximum"}))
+       cases({"deep_product", "conv_1d", "attention_narrow", "softmax_odd", "running_maximum",
+              "conv_small_groups", "vector_times_input", "softmax_in_passes"}))
     check(name, f32, large_gpu(own()));
 }
 

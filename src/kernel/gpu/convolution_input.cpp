@@ -1,6 +1,7 @@
 #include "kernel/gpu/convolution_input.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "kernel/gpu/axes.hpp"
 #include "kernel/gpu/operand.hpp"
@@ -36,6 +37,37 @@ std::optional<Expr> other_guards(const Expr& load, const Expr& index, const Expr
   return rest;
 }
 
+/// One column of a window as a flat range. Its last axis is padded so that a thread can copy a
+/// vector of it, and the whole so that each window starts on a chunk.
+class Column {
+ public:
+  Column(Exprs axes, int64_t stride) : axes_(std::move(axes)) {
+    const auto padded = [](const Expr& axis) { return round_up(axis->extent->high, 4); };
+    std::ranges::stable_sort(axes_, std::greater(), [&](const Expr& axis) {
+      return static_cast<double>(padded(axis)) / static_cast<double>(axis->extent->high);
+    });
+    extents_ = ir::extents_of(axes_);
+    if (!axes_.empty()) extents_.back() = padded(axes_.back());
+    size_ = ir::product(extents_)->high;
+    while (size_ * stride % chunk != 0) size_ += axes_.empty() ? 1 : extents_.back()->high;
+  }
+
+  [[nodiscard]] int64_t size() const { return size_; }
+  /// The axes at a position among adjacent columns.
+  [[nodiscard]] ir::Bindings at(const Expr& position) const {
+    return ir::bind(axes_, ir::unflatten(position % size_, extents_));
+  }
+  [[nodiscard]] Expr is_real(const Expr& position) const {
+    const Expr inside = ir::less(position % size_, ir::product(extents_));
+    if (axes_.empty()) return inside;
+    return inside & ir::less(position % extents_.back(), axes_.back()->extent);
+  }
+
+ private:
+  Exprs axes_, extents_;
+  int64_t size_ = 1;
+};
+
 }  // namespace
 
 std::optional<Sum> copy_channels_last(const Sum& sum, DType dtype, ir::Program& program,
@@ -58,58 +90,62 @@ std::optional<Sum> copy_channels_last(const Sum& sum, DType dtype, ir::Program& 
              sorted_by_stride(sum.inner, program.buffers[copy].offset(indices))};
 }
 
-std::optional<Sum> copy_window_rows(const Sum& sum, DType dtype, int free_axis,
+std::optional<Sum> copy_window_rows(const Sum& sum, const Exprs& rows, DType dtype, int free_axis,
                                     ir::Program& program, std::vector<ir::Kernel>& kernels) {
-  const int channel = channel_dimension(sum);
-  if (channel < 0) return {};
   const Expr& left = sum.left;
-  const ir::Shape source = program.buffers[left->id].shape;
+  if (left->op != ir::Op::load || rows.empty() || !size_of(sum.inner).known()) return {};
+  const Expr& place = rows.back();
   Exprs indices = indices_of(left);
-  const Expr slide = indices.back();
-  const Expr depth = indices[channel];
+  const auto moves = [&](const Expr& index) { return ir::depends_on(index, place); };
+  const auto found = std::ranges::find_if(indices, moves);
+  if (found == indices.end()) return {};
+  const Expr slide = std::exchange(*found, 0);
+  const Expr length = program.buffers[left->id].shape[found - indices.begin()];
   const Exprs taps = used_by(slide, sum.inner);
-  Exprs places = ir::collect({slide}, ir::Op::axis);
-  if (taps.size() != 1 || places.size() != 2) return {};
-  std::erase(places, taps[0]);
-  const Expr stride = ir::stride_of(slide, places[0]).value_or(0);
-  const Expr first = slide - places[0] * stride - taps[0];
-  const Expr& width = taps[0]->extent;
-  const std::optional<Expr> guards = other_guards(left, slide, source.back());
-  if (!guards || !first.known() || !stride.known() || !width.known() || !depth->extent.known() ||
-      stride->low < 1 || stride->low >= width->low) {
-    return {};
-  }
-  int64_t pixel = depth->extent->low;  // padded, so that each window starts on a chunk
-  while (pixel * stride->low % chunk != 0) ++pixel;
-  indices.pop_back();
-  indices.erase(indices.begin() + channel);
-  const Exprs merged{depth, taps[0]};
-  if (pixel * width->low > panel ||
-      ((ir::axis_mask(indices) | (*guards)->uses) & ir::axis_mask(merged)) != 0) {
+  if (taps.size() != 1) return {};
+  const Expr& tap = taps[0];
+  const int64_t stride = ir::stride_of(slide, place).value_or(0).known().value_or(0);
+  const int64_t width = tap->extent->high;
+  const Expr first = slide - place * stride - tap;
+  const std::optional<Expr> guards = other_guards(left, slide, length);
+  if (!guards || !first.known() || stride < 1 || stride >= width ||
+      (ir::axis_mask(indices) & ir::axis_mask({slide})) != 0 ||
+      ir::axis_mask({left}) != ir::axis_mask(joined(rows, sum.inner))) {
     return {};
   }
 
-  ir::Shape shape(source.begin(), source.end() - 1);
-  shape.erase(shape.begin() + channel);
-  const int others = count(shape);
-  const Exprs axes =
-      ir::axes_of(joined(shape, {places[0]->extent + ir::ceil_div(width, stride), stride * pixel}));
-  const Expr column = axes[others] * stride + axes.back() / pixel + first;
-  Exprs from(axes.begin(), axes.begin() + others);
-  from.insert(from.begin() + channel, axes.back() % pixel);
-  const Expr inside = ir::less(from[channel], depth->extent) & ir::in_range(column, source.back());
-  const Expr element = ir::load(left->id, left->dtype, joined(from, {column}), inside);
-  const int copy = ir::materialize(program, kernels, axes, element, dtype);
-  program.buffers[copy].shape.back() = width * pixel;
+  Exprs others = sum.inner;
+  std::erase(others, tap);
+  const Column column(others, stride);
+  const int64_t depth = size_of(others)->high;
+  const int64_t padded = column.size();
+  if (padded * stride >= round_up(depth * width, instruction_depth) ||
+      ceil_div(padded * width, panel) > 2 * ceil_div(depth * width, panel)) {
+    return {};  // a copy of the windows themselves is as good
+  }
 
-  const Expr run = ir::axis(free_axis, width * pixel);
-  const Expr is_real = ir::less(run % pixel, depth->extent);
-  const Expr right = ir::substitute(sum.right, ir::bind(merged, {run % pixel, run / pixel}));
-  Exprs inner = sum.inner;
-  for (const Expr& axis : merged) std::erase(inner, axis);
-  return Sum{ir::load(copy, left->dtype, joined(indices, {places[0], run}), *guards),
-             ir::select(is_real, ir::guard_loads(right, is_real), ir::number(right->dtype, 0)),
-             joined(inner, {run})};
+  ir::Shape shape = ir::extents_of(rows);
+  shape.back() = shape.back() + ceil_div(width, stride);
+  const Exprs axes = ir::axes_of(joined(shape, {stride * padded}));
+  ir::Bindings source = column.at(axes.back());
+  for (int i = 0; i + 1 < count(rows); ++i) source[rows[i]] = axes[i];
+  const auto dimension = found - indices.begin();
+  indices = ir::substitute(indices, source);
+  indices[dimension] = axes[count(rows) - 1] * stride + axes.back() / padded + first;
+  const Expr inside = ir::substitute(*guards, source) & column.is_real(axes.back()) &
+                      ir::in_range(indices[dimension], length);
+  const int copy = ir::materialize(program, kernels, axes,
+                                   ir::load(left->id, left->dtype, indices, inside), dtype);
+  program.buffers[copy].shape.back() = width * padded;
+
+  const Expr run = ir::axis(free_axis, width * padded);
+  const Expr is_real = column.is_real(run);
+  ir::Bindings weight = column.at(run);
+  weight[tap] = run / padded;
+  const Expr right = ir::guard_loads(ir::substitute(sum.right, weight), is_real);
+  return Sum{ir::load(copy, left->dtype, joined(rows, {run})),
+             ir::select(is_real, right, ir::number(right->dtype, 0)),
+             {run}};
 }
 
 }  // namespace frit::kernel::gpu

@@ -2,9 +2,9 @@
 
 #include "kernel/gpu/axes.hpp"
 #include "kernel/gpu/convolution_input.hpp"
-
 #include "kernel/gpu/operand.hpp"
 #include "kernel/gpu/prepare.hpp"
+#include "kernel/gpu/reduce_shape.hpp"
 #include "kernel/gpu/tiling.hpp"
 
 namespace frit::kernel::gpu {
@@ -64,6 +64,10 @@ class Preparation {
   [[nodiscard]] Expr offset_of(const Expr& operand) const {
     return main_offset({operand}, program_.buffers);
   }
+  [[nodiscard]] Expr stored_offset() const {
+    const ir::Store& store = kernel_.stores.at(0);
+    return program_.buffers[store.buffer].offset(store.indices);
+  }
   [[nodiscard]] bool is_weight(const Expr& operand) const {
     return (operand->uses & ir::uses_load) != 0 && ir::is_constant(operand, program_.buffers) &&
            size_of(kernel_.inner).known() && size_of(kernel_.inner)->low > 0;
@@ -88,35 +92,54 @@ class Preparation {
   }
 
   void sort_axes() {
-    const ir::Store& store = kernel_.stores.at(0);
-    const Expr stored = program_.buffers[store.buffer].offset(store.indices);
+    const Expr stored = stored_offset();
     kernel_.inner = sorted_by_stride(kernel_.inner, offset_of(left_));
     axes_.batch = sorted_by_stride(axes_.batch, stored);
     axes_.rows = sorted_by_stride(axes_.rows, offset_of(left_));
     axes_.columns = sorted_by_stride(axes_.columns, is_weight(right_) ? stored : offset_of(right_));
   }
 
+  /// Whether it is a convolution in groups of so few channels that a thread can take a window.
+  [[nodiscard]] bool has_small_groups() const {
+    return is_weight(right_) && !axes_.batch.empty() && !axes_.columns.empty() &&
+           size_of(axes_.columns)->high <= chunk && !kernel_.inner.empty() &&
+           kernel_.inner.back()->extent->high <= chunk &&
+           size_of(kernel_.inner)->high <= largest_group_window &&
+           is_contiguous(offset_of(left_), kernel_.inner.back()) &&
+           is_contiguous(stored_offset(), axes_.columns.back());
+  }
+
   /// Whether tiles would be mostly padding, or cost a launch for a copy that outweighs the work.
   [[nodiscard]] bool is_thin() const {
     constexpr double least_worth_a_copy = 4e6;
     const int64_t depth = size_of(kernel_.inner)->high;
-    if (has_thin_sides(kernel_)) return true;
+    if (has_thin_sides(kernel_) || has_small_groups()) return true;
     const double work =
         static_cast<double>(size_of(kernel_.outer)->high) * static_cast<double>(depth);
     return needs_descriptions() && depth < panel * 2 && depth % chunk != 0 &&
            work < least_worth_a_copy && kernel_.inner.size() == 1;
   }
 
+  void lay_out_weights(const Exprs& order) {
+    const Exprs axes = used_by(right_, order);
+    right_ = ir::load(ir::materialize(program_, before_, axes, right_, storage_type()),
+                      right_->dtype, axes);
+  }
+
   /// Lays the weights out along the axis on which the reduce skeleton will read the other operand.
+  /// In a convolution with small groups that one is too short, and the results' axis serves.
   void prepare_reduction() {
     kernel_.pattern = ir::Pattern::reduce;
     if (!is_weight(right_)) return;
     const Expr offset = offset_of(left_);
-    Exprs axes = used_by(right_, joined(kernel_.outer, kernel_.inner));
+    if (has_small_groups()) {
+      kernel_.config["follows_store"] = 1;
+      return lay_out_weights(joined(kernel_.inner, joined(axes_.batch, axes_.columns)));
+    }
+    Exprs axes = joined(kernel_.outer, kernel_.inner);
     std::stable_partition(axes.begin(), axes.end(),
                           [&](const Expr& axis) { return !is_contiguous(offset, axis); });
-    right_ = ir::load(ir::materialize(program_, before_, axes, right_, storage_type()),
-                      right_->dtype, axes);
+    lay_out_weights(axes);
   }
 
   [[nodiscard]] bool is_usable(const Expr& element, const MatrixAxes& axes) const {
@@ -169,7 +192,11 @@ class Preparation {
               copy_channels_last({left_, right_, kernel_.inner}, storage_type(), program_, before_))
         std::tie(left_, right_, kernel_.inner) = std::tie(sum->left, sum->right, sum->inner);
     }
-    if (is_weight(right_)) right_ = pack(program_, before_, right_, right_axes(0), storage_type());
+    if (!is_weight(right_)) return;
+    // Threads keep a tile with its columns adjacent, so weights in that order need no transposing.
+    if (engine_ == Engine::threads)
+      return lay_out_weights(joined(joined(axes_.batch, kernel_.inner), axes_.columns));
+    right_ = pack(program_, before_, right_, right_axes(0), storage_type());
   }
 
   void prepare_tensor_cores() {
@@ -177,7 +204,8 @@ class Preparation {
     const Sum sum{left_, right_, kernel_.inner};
     if (!find_taps()) try_copy(copy_channels_last(sum, kernel_.operand_type, program_, before_));
     if (!find_taps() && engine_ == Engine::warpgroups) {
-      try_copy(copy_window_rows(sum, kernel_.operand_type, kernel_.free_axis(), program_, before_));
+      try_copy(copy_window_rows(sum, axes_.rows, kernel_.operand_type, kernel_.free_axis(),
+                                program_, before_));
     }
     if (!find_taps()) left_ = pack(program_, before_, left_, left_axes(0), kernel_.operand_type);
     const int taps = find_taps().value_or(0);
@@ -217,8 +245,9 @@ class Preparation {
         problem.epilogue_bytes += bytes_of(store.buffer);
     }
     for (const Expr& load : ir::collect(values, Op::load)) {
-      if (!used_by(load, axes_.rows).empty()) problem.epilogue_bytes += bytes_of(load->id);
+      if (!used_by(load, axes_.rows).empty()) problem.loaded_bytes += bytes_of(load->id);
     }
+    problem.epilogue_bytes += problem.loaded_bytes;
     problem.epilogue_operations = count_operations(values);
     return problem;
   }

@@ -83,6 +83,7 @@ bool can_use_cluster(const ReduceShape& shape, const Target& target) {
 
 void shape_across_rows(ReduceShape& shape, int widest, const Expr& offset, const Target& target) {
   constexpr int serial_window = 25;
+  constexpr int held_bytes = 640;
   constexpr int loads_per_thread = 4;
   constexpr int line_threads = 8;    // with 16 bytes each, a cache line
   constexpr int sector_threads = 2;  // and the least that memory delivers
@@ -92,8 +93,15 @@ void shape_across_rows(ReduceShape& shape, int widest, const Expr& offset, const
   const int64_t rows = size_of(shape.kernel.outer)->high;
   shape.lanes = lanes_along(shape.kernel.outer, widest);
   if (inner->high <= serial_window && shape.lanes > 4 && rows / shape.lanes < busy) shape.lanes = 4;
+  // Unless the GPU is full, a thread holds a whole window and its weights at once.
+  const bool is_window = shape.kernel.config.contains("follows_store") ||
+                         (shape.kernel.inner.size() > 1 && inner->high <= largest_window);
+  while (is_window && !shape.is_heavy && shape.lanes > 1 && rows / shape.lanes < 4 * busy &&
+         2 * inner->high * shape.lanes * (vector_bytes / widest) > held_bytes) {
+    shape.lanes /= 2;
+  }
   const int64_t vectors = rows / shape.lanes;
-  if (inner->high > serial_window) {
+  if (inner->high > serial_window && !is_window) {
     const int64_t wanted = inner->high > largest_window ? 4 * busy : busy;
     while (vectors < wanted / shape.team && inner->high > int64_t{shape.team} * loads_per_thread &&
            shape.team * sector_threads < largest_block) {
@@ -110,8 +118,8 @@ void shape_across_rows(ReduceShape& shape, int widest, const Expr& offset, const
          inner->high > int64_t{2} * loads_per_thread * shape.team * shape.parts) {
     shape.parts *= 2;
   }
-  shape.unrolled = ceil_div(inner->high, int64_t{shape.team} * shape.parts) <=
-                   (shape.team == 1 ? largest_window : 8);
+  shape.unrolled = is_window || ceil_div(inner->high, int64_t{shape.team} * shape.parts) <=
+                                    (shape.team == 1 ? largest_window : 8);
   shape.fills_gpu = vectors >= 4 * busy / shape.team;
   if (shape.team == 1 && shape.unrolled && !shape.is_heavy && shape.fills_gpu)
     share_windows(shape, offset);
@@ -142,12 +150,16 @@ ReduceShape choose_reduce_shape(const ir::Kernel& kernel, const ir::Buffers& buf
   ReduceShape shape{flatten_accesses(kernel, buffers)};
   ir::Kernel& flat = shape.kernel;
   flat.pattern = ir::Pattern::reduce;
-  Expr offset = main_offset(bodies_of(flat), buffers);
+  const auto leading_offset = [&] {
+    return kernel.config.contains("follows_store") ? flat.stores[0].indices[0]
+                                                   : main_offset(bodies_of(flat), buffers);
+  };
+  Expr offset = leading_offset();
   flat.outer = sorted_by_stride(flat.outer, offset);
   flat.inner = sorted_by_stride(flat.inner, offset);
   flat = simplify_axes(flat);
 
-  offset = main_offset(bodies_of(flat), buffers);
+  offset = leading_offset();
   shape.is_heavy = is_heavy(flat, target);
   const int widest = shape.is_heavy ? 2 : widest_vector(bodies_of(flat), buffers);
   shape.across_rows = !flat.outer.empty() && is_contiguous(offset, flat.outer.back());

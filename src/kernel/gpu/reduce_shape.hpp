@@ -5,6 +5,10 @@
 
 namespace frit::kernel::gpu {
 
+/// The most elements per result of a kernel with config["follows_store"], whose threads lie along
+/// what it stores and not along what it reads.
+constexpr int largest_group_window = 72;
+
 /// How a block's threads cover a reduce kernel. A team of threads shares the inner axes of one row.
 struct ReduceShape {
   ir::Kernel kernel;         ///< flattened, with the axes in the order in which they are walked

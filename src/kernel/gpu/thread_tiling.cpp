@@ -29,9 +29,10 @@ std::vector<ThreadTiling> tilings_for(Engine engine, DType dtype, const Target& 
       tilings.push_back(
           {2 * patch, 2 * patch, 2 * side, 4 * target.subgroup, patch, patch, speed, 1});
   } else {
-    tilings = {{128, 128, 8, 256, 8, 8, 0.8}, {128, 64, 16, 256, 8, 4, 0.65},
-               {64, 64, 16, 256, 4, 4, 0.5},  {64, 32, 16, 128, 4, 4, 0.45},
-               {32, 64, 16, 128, 4, 4, 0.45}, {32, 32, 8, 64, 4, 4, 0.4}};
+    tilings = {{128, 128, 16, 256, 8, 8, 0.82}, {128, 128, 8, 256, 8, 8, 0.8},
+               {128, 64, 16, 256, 8, 4, 0.65},  {64, 64, 16, 256, 4, 4, 0.5},
+               {64, 32, 16, 128, 4, 4, 0.45},   {32, 64, 16, 128, 4, 4, 0.45},
+               {32, 32, 8, 64, 4, 4, 0.4}};
   }
   std::erase_if(tilings, [&](const ThreadTiling& tiling) {
     const auto [left, right] = stage_shapes(tiling, engine, dtype);

@@ -73,6 +73,7 @@ constexpr double fixed_operations = 1.6;
 constexpr double lone_warp_stalls = 2.2;  // per operation, with no other warp to hide them
 constexpr double result_bytes_per_us = 7.65e4;
 constexpr double tile_cost = 0.27;
+constexpr double late_load_cost = 1.5;   // where no registers are left to load a residual early
 constexpr double unhidden_share = 0.81;  // of the shorter phase, when blocks overlap
 constexpr double split_cost = 0.25;
 constexpr double partial_bytes_per_us = 1.63e4;
@@ -103,7 +104,10 @@ double epilogue_time(const Problem& problem, const Tiling& tiling, double togeth
   const double per_result =
       (problem.epilogue_operations + fixed_operations) * (1 + stalls) / operations_per_us +
       problem.epilogue_bytes / result_bytes_per_us;
-  return per_result * tiling.rows * tiling.columns / tiling.split + tile_cost / together;
+  const double wanted = tiling.sums_per_thread() * problem.loaded_bytes / 4.0 / tiling.split;
+  const double late = wanted > 0 ? std::clamp(1 - tiling.spare_registers() / wanted, 0.0, 1.0) : 0;
+  return per_result * tiling.rows * tiling.columns / tiling.split +
+         (tile_cost + late * late_load_cost) / together;
 }
 
 double estimate(const Problem& problem, const Tiling& tiling, const Target& target) {
@@ -135,6 +139,12 @@ double estimate(const Problem& problem, const Tiling& tiling, const Target& targ
 }  // namespace
 
 int Tiling::sums_per_thread() const { return rows * columns / (warpgroups * warpgroup_size); }
+
+int Tiling::spare_registers() const {
+  constexpr int working_registers = 44;
+  return Roles::registers(warpgroups, is_hungry(), resident) - sums_per_thread() -
+         working_registers;
+}
 
 bool Tiling::is_hungry() const { return sums_per_thread() > 64 && warpgroups * resident > 1; }
 

@@ -14,6 +14,7 @@ struct Problem {
   bool right_transposed = false;
   int epilogue_operations = 0;  ///< roughly, instructions per result
   int epilogue_bytes = 0;       ///< read and written per result
+  int loaded_bytes = 0;         ///< those that are read
 };
 
 /// How warpgroups cover a contraction.
@@ -26,7 +27,8 @@ struct Tiling {
   int resident = 1;  ///< blocks per multiprocessor
 
   [[nodiscard]] int sums_per_thread() const;
-  [[nodiscard]] bool is_hungry() const;  ///< see Roles
+  [[nodiscard]] int spare_registers() const;  ///< for what the epilogue loads ahead
+  [[nodiscard]] bool is_hungry() const;       ///< see Roles
   /// The f32 elements in which a block receives its rows of each block's partial sums.
   [[nodiscard]] int owned_rows() const { return (rows + split - 1) / split; }
   [[nodiscard]] int partial_pitch() const { return columns + 8; }

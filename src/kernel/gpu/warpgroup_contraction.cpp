@@ -204,16 +204,13 @@ class Contraction {
       sums.push_back(block_.variable(ir::splat(ir::number(f32, 0), tiling_.columns / 2)));
     }
     if (tiling_.split > 1) return consume_split(sums);
-    constexpr int working_registers = 44;
-    const int spare = Roles::registers(tiling_.warpgroups, tiling_.is_hungry(), tiling_.resident) -
-                      tiling_.sums_per_thread() - working_registers;
     const bool is_single = rounds_.known() == 1;
     if (!is_single) block_.await_launches();
     const auto round_body = [&](const Expr& round) {
       const Tile tile = tile_at(round);
       const Epilogue epilogue(block_, local_, axes_, tile.batch);
       const FragmentStore output(block_, epilogue, fragments_at(sums, tile.row, tile.column),
-                                 spare);
+                                 tiling_.spare_registers());
       if (is_single) {
         output.preload(Loads::settled);
         block_.await_launches();
