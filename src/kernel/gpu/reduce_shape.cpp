@@ -75,18 +75,17 @@ void share_windows(ReduceShape& shape, const Expr& offset) {
 
 bool can_use_cluster(const ReduceShape& shape, const Target& target) {
   const ir::Kernel& kernel = shape.kernel;
-  return target.family == Family::cuda && target.capability >= 90 && shape.team > 1 &&
-         shape.lanes > 1 && kernel.reductions.size() == 1 &&
-         kernel.reductions[0].result->dtype == f32 &&
+  return target.family == Family::cuda && target.capability >= 90 && shape.lanes > 1 &&
+         kernel.reductions.size() == 1 && kernel.reductions[0].result->dtype == f32 &&
          (ir::axis_mask(expressions_of(kernel.stores)) & ir::axis_mask(kernel.inner)) == 0;
 }
 
 void shape_across_rows(ReduceShape& shape, int widest, const Expr& offset, const Target& target) {
   constexpr int serial_window = 25;
   constexpr int held_bytes = 640;
-  constexpr int loads_per_thread = 4;
   constexpr int line_threads = 8;    // with 16 bytes each, a cache line
   constexpr int sector_threads = 2;  // and the least that memory delivers
+  constexpr int64_t streamed_vectors = 65536;
   const int largest_block = largest_block_on(target);
   const Expr inner = size_of(shape.kernel.inner);
   const int64_t busy = target.cores * busy_threads_per_core;
@@ -101,19 +100,27 @@ void shape_across_rows(ReduceShape& shape, int widest, const Expr& offset, const
     shape.lanes /= 2;
   }
   const int64_t vectors = rows / shape.lanes;
+  const int64_t loads = std::min(vectors, 4 * busy) * std::min(inner->high, 4 * busy);
+  const int loads_per_thread = loads <= 2 * busy ? 2 : 4;
+  // A large matrix is read faster by whole lines, if a cluster can make up for the fewer blocks.
+  const int fewest_teams =
+      can_use_cluster(shape, target) && loads >= streamed_vectors &&
+              vectors * largest_cluster >= int64_t{line_threads} * target.cores / 2
+          ? line_threads
+          : sector_threads;
   if (inner->high > serial_window && !is_window) {
     const int64_t wanted = inner->high > largest_window ? 4 * busy : busy;
     while (vectors < wanted / shape.team && inner->high > int64_t{shape.team} * loads_per_thread &&
-           shape.team * sector_threads < largest_block) {
+           shape.team * fewest_teams < largest_block) {
       shape.team *= 2;
     }
   }
   shape.teams = std::clamp(line_threads, smallest_block / shape.team, largest_block / shape.team);
-  while (shape.teams > sector_threads && shape.teams * shape.team > smallest_block &&
+  while (shape.teams > fewest_teams && shape.teams * shape.team > smallest_block &&
          vectors / shape.teams < target.cores / 2) {
     shape.teams /= 2;
   }
-  while (can_use_cluster(shape, target) && shape.parts < largest_cluster &&
+  while (shape.team > 1 && can_use_cluster(shape, target) && shape.parts < largest_cluster &&
          ceil_div(vectors, shape.teams) * shape.parts < target.cores &&
          inner->high > int64_t{2} * loads_per_thread * shape.team * shape.parts) {
     shape.parts *= 2;

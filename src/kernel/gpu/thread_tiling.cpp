@@ -67,7 +67,6 @@ double estimate(const ir::Kernel& kernel, const ThreadTiling& tiling, int64_t pa
 /// The numbers of parts that pad the depth little or not at all. A part takes whole axes from the
 /// outermost on, and a piece of the next.
 std::vector<int64_t> even_parts(const ir::Exprs& inner) {
-  constexpr int64_t long_axis = 2048;
   constexpr int64_t last_multiple = 64;  // to which a piece of the last axis is rounded up
   const int64_t most = std::min<int64_t>(most_parts, size_of(inner)->high / shortest_part);
   std::vector<int64_t> numbers{1};
@@ -76,7 +75,9 @@ std::vector<int64_t> even_parts(const ir::Exprs& inner) {
     const int64_t extent = inner[i]->extent->high;
     const int64_t unit = i + 1 == count(inner) ? last_multiple : 1;
     for (int64_t pieces = 2; whole * pieces <= most; ++pieces) {
-      if (extent % (pieces * unit) == 0 || extent >= long_axis) numbers.push_back(whole * pieces);
+      const int64_t piece = round_up(ceil_div(extent, pieces), unit);
+      if (ceil_div(extent, piece) == pieces && piece * pieces <= extent + extent / 6)
+        numbers.push_back(whole * pieces);
     }
   }
   return numbers;
