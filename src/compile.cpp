@@ -167,7 +167,8 @@ plan::Plan compile(const ir::Graph& graph, const Target& processor, const Compil
   check("fuse", program, debug);
   if (!options.reversible) passes::fold_scales(program);
   passes::choose_layouts(program);
-  if (!options.keep_intermediates) passes::join_in_place(program);
+  // A contraction that reads a part through an image could need a copy of the whole.
+  if (!options.keep_intermediates && !target.prefers_images) passes::join_in_place(program);
   check("layout", program, debug);
   choose_variants(program, options);
   backend.prepare(program, target);

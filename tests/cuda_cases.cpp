@@ -117,6 +117,15 @@ std::vector<GpuCase> product_cases() {
            [](Maker& m) {
              return m.linear(m.linear(m.linear(m.input({128, 96}), 256), 64), 48);
            }),
+      // Merging must not move the last product, which reads both parts, ahead of the deep one.
+      make("joined_siblings", "wgmma", 0,
+           [](Maker& m) {
+             const Value x = m.input({16, 32});
+             const Value first = m.linear(x, 32);
+             const Value deep = m.linear(m.linear(first, 32), 32);
+             const Value joined = concatenate({deep, m.linear(x, 32)}, 1);
+             return joined + m.linear(first, 64);
+           }),
       make("vector_product", "", 1,
            [](Maker& m) {
              return m.linear(m.input({1, 1000}), 77);

@@ -105,7 +105,9 @@ void merge_siblings(ir::Program& program, int64_t multiple) {
       family = first = movable ? first : family;
     }
     if (family == count(families)) families.emplace_back();
-    for (const int buffer : kernel.writes()) written_by[buffer] = family;
+    // The parts of a concatenation have several writers, of which an earlier one may run last.
+    for (const int buffer : kernel.writes())
+      written_by[buffer] = std::max(written_by[buffer], family);
     families[family].push_back(std::move(kernel));
   }
   program.kernels.clear();
