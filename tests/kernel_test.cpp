@@ -160,9 +160,12 @@ TEST_P(Kernels, BinariesAndSharedMemory) {
   } else {
     Kernel(ptx, "put", device())({{1}, {1}}, {out, 3});
   }
-  const Kernel cubin(is_amd(target.family) ? emit::hip::compile_users(std::string(source), target)
-                                           : emit::cuda::compile(std::string(source), target, true),
-                     "add", device());
+  const std::string binary =
+      is_amd(target.family)
+          ? emit::hip::compile_users(std::string(source), target)
+          : emit::cuda::compile(std::string(source),
+                                target_named("sm_" + std::to_string(target.capability)), true);
+  const Kernel cubin(binary, "add", device());
   cubin({{1}, {1}}, {out, nullptr, 1, 1, 1, 4.0F});
   EXPECT_TRUE(holds(out, {7}));
   EXPECT_PRED_FORMAT2(IsSubstring, "has 4 bytes, but got f64", refusal_of([&] {
