@@ -164,7 +164,8 @@ TEST_P(Kernels, BinariesAndSharedMemory) {
       is_amd(target.family)
           ? emit::hip::compile_users(std::string(source), target)
           : emit::cuda::compile(std::string(source),
-                                target_named("sm_" + std::to_string(target.capability)), true);
+                                target.through_mesa ? target_named(native_name(target)) : target,
+                                true);
   const Kernel cubin(binary, "add", device());
   cubin({{1}, {1}}, {out, nullptr, 1, 1, 1, 4.0F});
   EXPECT_TRUE(holds(out, {7}));
