@@ -130,11 +130,16 @@ class Contraction {
 
   void produce() {
     // Weights do not depend on earlier launches, so the first ones load while those still run.
-    const bool has_weights = local_.buffers[kernel_.right()->id].settled;
-    const Expr lead = has_weights ? ir::minimum(steps_, tiling_.stages) : 0;
+    const auto is_settled = [&](const Expr& load) { return local_.buffers[load->id].settled; };
+    const Expr lead = is_settled(kernel_.right()) ? ir::minimum(steps_, tiling_.stages) : 0;
+    // A left tile that need not wait must not queue behind a whole ring of right ones.
+    const bool left_leads = is_settled(kernel_.left());
     const Tile first = tile_at(0);
-    block_.loop(
-        0, lead, [&](const Expr& step) { start_stage(first, step, step); }, 1, 1);
+    const auto lead_body = [&](const Expr& step) {
+      start_stage(first, step, step);
+      if (left_leads) copy_left(first, step, step);
+    };
+    block_.loop(0, lead, lead_body, 1, 1);
     block_.await_launches();
     const auto round_body = [&](const Expr& round) {
       const Tile tile = tile_at(round);
@@ -143,8 +148,9 @@ class Contraction {
         block_.branch(ir::less_equal(lead, position), [&] {
           if (reuses_stages_) ring_.wait_until_free(position);
           start_stage(tile, step, position);
+          if (left_leads) copy_left(tile, step, position);
         });
-        copy_left(tile, step, position);
+        if (!left_leads) copy_left(tile, step, position);
       };
       block_.loop(0, steps_, step_body, 1, 1);
     };
