@@ -143,6 +143,15 @@ TEST_P(KnownValues, AttentionAveragesTheVisibleValues) {
   EXPECT_TRUE(holds(attention(keys, keys, values, {.mask = mask}), {0, 6}));
 }
 
+TEST_P(KnownValues, ANegatedValueOutlivesAReduction) {
+  std::vector<float> signs(66, -1);
+  std::vector<double> expected(66, 0.5);
+  std::fill_n(signs.begin(), 33, 1);
+  std::fill_n(expected.begin(), 33, -0.5);
+  const Tensor steps = floor(exp(-floats(signs)) / 2);
+  EXPECT_TRUE(holds(steps - mean(steps), expected));
+}
+
 TEST_P(KnownValues, NaNWinsMaxAndArgmax) {
   const Tensor x = floats({2, NAN, 7});
   EXPECT_TRUE(holds(max(x), {NAN}));

@@ -95,7 +95,10 @@ def test_the_validation_layers_are_silent(names: str) -> None:
 
 @pytest.mark.parametrize(
     "names",
-    ["OpenCl.*Image*", pytest.param(f"{MOST}:OpenCl*:KnownValues*", marks=pytest.mark.full)],
+    [
+        "OpenCl.*Image*:*Negated*",
+        pytest.param(f"{MOST}:OpenCl*:KnownValues*", marks=pytest.mark.full),
+    ],
     ids=["few", "most"],
 )
 def test_on_a_driver_with_images_over_buffers(names: str, intel: dict[str, str]) -> None:

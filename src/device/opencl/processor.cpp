@@ -92,12 +92,13 @@ Processor::Processor(cl_device_id device) : id(device), target(target_named("ope
   if ((floats & CL_FP_FMA) == 0 && is_gpu) options += " -DFUSED=mad";
 
   const auto platform = info(cl_platform_id(), CL_DEVICE_PLATFORM);
-  description = fmt::format(
-      "{} ({}){}{}", name, query<std::string>(driver().GetPlatformInfo, platform, CL_PLATFORM_NAME),
-      target.has_f64 ? "" : ", no f64",
-      target.image_side == 0 ? ", no images"
-      : pitch_alignment == 0 ? ", no images over buffers"
-                             : "");
+  const auto platform_name =
+      query<std::string>(driver().GetPlatformInfo, platform, CL_PLATFORM_NAME);
+  is_intel_runtime = !is_gpu && platform_name.starts_with("Intel");
+  description = fmt::format("{} ({}){}{}", name, platform_name, target.has_f64 ? "" : ", no f64",
+                            target.image_side == 0 ? ", no images"
+                            : pitch_alignment == 0 ? ", no images over buffers"
+                                                   : "");
   if (version < "OpenCL 1.2") {
     defect = fmt::format("{} has {}, and frit needs 1.2", name, version);
   } else if (text(CL_DEVICE_PROFILE) != "FULL_PROFILE" && !has("cles_khr_int64")) {

@@ -14,6 +14,7 @@ struct Processor {
   cl_device_id id;
   bool is_gpu = false;
   bool is_oclgrind = false;
+  bool is_intel_runtime = false;  ///< Intel's driver for CPUs
   std::string description;
   std::string identity;  ///< of the hardware and its compiler, for the keys of binaries
   std::string defect;    ///< why frit cannot use it, or empty

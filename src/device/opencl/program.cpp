@@ -41,6 +41,16 @@ const char* in_words(Kind kind) {
                                : "a buffer";
 }
 
+bool optimizes_wrongly(const Processor& processor, std::string_view source) {
+  const auto has = [&](std::string_view text) {
+    return source.find(text) != std::string_view::npos;
+  };
+  // Oclgrind cannot run the rotations that its optimiser makes of shifts. Intel's runtime takes a
+  // negated float for the same in every thread, and keeps only one across a barrier. Its optimiser
+  // also makes negations of other operations, so the source cannot avoid them.
+  return (processor.is_oclgrind && has(" << ")) || (processor.is_intel_runtime && has("barrier("));
+}
+
 }  // namespace
 
 Program::Program(std::shared_ptr<const Context> context, std::string_view module)
@@ -100,9 +110,8 @@ void Program::build_generated(std::string_view source) {
     }
     entries_[entry.name] = entry;
   }
-  // Oclgrind cannot run the rotations that its optimiser makes of shifts.
-  const bool is_plain = processor.is_oclgrind && source.find(" << ") != std::string_view::npos;
-  const std::string options = processor.options + (is_plain ? " -cl-opt-disable" : "");
+  const std::string options =
+      processor.options + (optimizes_wrongly(processor, source) ? " -cl-opt-disable" : "");
   const auto compile = [&] {
     if (const auto reason = build(source, false, options))
       fail("{} could not compile the kernels: {}", processor.description, *reason);
