@@ -27,7 +27,8 @@ constexpr int frames = 60;
 class Camera {
  public:
   explicit Camera(const frit::Device& device) : device_(device), memory_(ring * frame_bytes) {
-    if (!device.name().starts_with("cuda")) return;
+    const std::string name = device.name();
+    if (!name.starts_with("cuda") && !name.starts_with("nak")) return;
     // A GPU reaches host memory once it is page-locked. A CUDA program calls cudaHostRegister.
     void* driver = dlopen("libcuda.so.1", RTLD_NOW);
     const auto call = [&](const char* name, auto... arguments) {
@@ -35,7 +36,7 @@ class Camera {
         throw std::runtime_error(name);
     };
     void* context = nullptr;
-    call("cuDevicePrimaryCtxRetain", &context, std::stoi(device.name().substr(5)));
+    call("cuDevicePrimaryCtxRetain", &context, std::stoi(name.substr(name.find(':') + 1)));
     call("cuCtxSetCurrent", context);
     call("cuMemHostRegister_v2", memory_.data(), memory_.size(), 0U);
   }
@@ -48,8 +49,12 @@ class Camera {
     std::uint8_t* pixels = memory_.data() + frame % ring * frame_bytes;
     for (int i = 0; i < frame_bytes; ++i)
       pixels[i] = static_cast<std::uint8_t>(i % pitch / 3 + i / pitch / 2 + 5 * frame);
-    return frit::from_blob(pixels, {height * 3 / 2, width}, frit::u8, device_,
-                           {.strides = {pitch, 1}, .release = [&busy] { busy = false; }});
+    // OpenCL reaches only its own buffers, so there alone the frame is copied.
+    const bool copies = device_.name().starts_with("opencl");
+    const Tensor nv12 = frit::from_blob(
+        pixels, {height * 3 / 2, width}, frit::u8, copies ? frit::Device("cpu") : device_,
+        {.strides = {pitch, 1}, .release = [&busy] { busy = false; }});
+    return copies ? nv12.to(device_) : nv12;
   }
 
  private:
