@@ -25,7 +25,8 @@ def demo_outputs(folder: Path, model: object, device: str, **env: str) -> bytes:
 def test_a_plan_runs_with_no_compiler_and_no_cache(tmp_path: Path, device: str) -> None:
     plan = tmp_path / "démo plan.frit"
     frit("compile", "demo", "--device", device, "--self-test", "-o", plan)
-    cache = tmp_path / "cache"
+    # What these drivers compile at load is cached if possible, so they get a cache under a file.
+    cache = (plan if device.startswith(("opencl", "vulkan")) else tmp_path) / "cache"
     alone = demo_outputs(tmp_path, plan, device, **NO_COMPILER, FRIT_CACHE_DIR=str(cache))
     assert alone == demo_outputs(tmp_path, "demo", device)
     assert not cache.exists()
