@@ -7,6 +7,7 @@ option(FRIT_INSTALL "Add the rules for cmake --install and CPack" ${PROJECT_IS_T
 option(FRIT_INSTALL_STATIC "Install static libraries in place of the shared ones" OFF)
 option(FRIT_BUILD_TESTS "Build the tests" OFF)
 option(FRIT_BUILD_FUZZERS "Build the libFuzzer targets; needs clang" OFF)
+option(FRIT_UNITY "Compile the files of a folder together, which is much quicker" ON)
 option(FRIT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(FRIT_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 
@@ -36,12 +37,15 @@ endif()
 
 include(cmake/dependencies.cmake)
 
-file(GLOB_RECURSE frit_sources CONFIGURE_DEPENDS src/*.cpp)
-file(GLOB frit_tools_sources CONFIGURE_DEPENDS src/tools/*.cpp)
-list(REMOVE_ITEM frit_sources ${frit_tools_sources})
+include(cmake/unity.cmake)
+
+file(GLOB_RECURSE frit_sources CONFIGURE_DEPENDS src/*.cpp nn/*.cpp)
+list(FILTER frit_sources EXCLUDE REGEX "/src/(diagnostics|backends/mesa/plugin)/[^/]+$")
+file(GLOB frit_diagnostics_sources CONFIGURE_DEPENDS src/diagnostics/*.cpp)
 
 add_library(frit STATIC ${frit_sources})
 add_library(frit::frit ALIAS frit)
+frit_unity(frit)
 target_compile_features(frit PUBLIC cxx_std_20)
 target_include_directories(frit PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
 target_include_directories(frit SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR}
@@ -54,15 +58,16 @@ file(GLOB frit_hot_sources CONFIGURE_DEPENDS src/interpret/*.cpp)
 set_source_files_properties(${frit_hot_sources} PROPERTIES COMPILE_OPTIONS -O3)
 
 # What the command and the tests need beyond the public API. It is not installed.
-add_library(frit_tools STATIC EXCLUDE_FROM_ALL ${frit_tools_sources})
-target_include_directories(frit_tools PUBLIC src)
-target_include_directories(frit_tools SYSTEM PUBLIC ${OPENCL_INCLUDE_DIR} ${VULKAN_INCLUDE_DIR})
-target_link_libraries(frit_tools PUBLIC frit fmt::fmt)
+add_library(frit_diagnostics STATIC EXCLUDE_FROM_ALL ${frit_diagnostics_sources})
+frit_unity(frit_diagnostics)
+target_include_directories(frit_diagnostics PUBLIC src)
+target_include_directories(frit_diagnostics SYSTEM PUBLIC ${OPENCL_INCLUDE_DIR} ${VULKAN_INCLUDE_DIR})
+target_link_libraries(frit_diagnostics PUBLIC frit fmt::fmt)
 
 add_subdirectory(sim)
 if(FRIT_BUILD_PROGRAM)
   add_subdirectory(apps)
-  add_subdirectory(mesa)
+  add_subdirectory(src/backends/mesa/plugin)
 endif()
 if(FRIT_BUILD_PYTHON)
   add_subdirectory(python)

@@ -1,4 +1,5 @@
 file(GLOB frit_sim_sources CONFIGURE_DEPENDS *.cpp)
 add_library(frit_sim STATIC ${frit_sim_sources})
+frit_unity(frit_sim)
 add_library(frit::sim ALIAS frit_sim)
 target_link_libraries(frit_sim PUBLIC frit PRIVATE fmt::fmt)

@@ -8,6 +8,7 @@ endif()
 
 file(GLOB frit_sim_program_sources CONFIGURE_DEPENDS *.cpp)
 add_executable(frit-sim ${frit_sim_program_sources})
+frit_unity(frit-sim)
 target_include_directories(frit-sim PRIVATE ${PROJECT_SOURCE_DIR}/sim)
 target_include_directories(frit-sim SYSTEM PRIVATE ${NETCDF_INCLUDE_DIR} ${TOML_INCLUDE_DIR}
                            ${STB_INCLUDE_DIR})

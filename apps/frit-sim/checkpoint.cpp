@@ -5,7 +5,7 @@
 namespace frit::sim {
 namespace {
 
-constexpr std::int64_t format_version = 1;
+constexpr std::int64_t checkpoint_format = 1;
 
 /// Of the values in f32, in which the presets do not depend on the C library's last digit.
 std::uint32_t checksum(const Source& source, const Grid& grid) {
@@ -61,7 +61,7 @@ std::vector<double> fingerprint(const Scenario& scenario) {
 void Checkpoint::save(const std::filesystem::path& path, const Scenario& scenario) const {
   const Device host("reference");
   NamedTensors arrays = fields;
-  arrays["version"] = tensor<std::int64_t>({format_version}, host);
+  arrays["version"] = tensor<std::int64_t>({checkpoint_format}, host);
   arrays["scenario"] = tensor(fingerprint(scenario), host);
   arrays["times"] = tensor<double>({clock.target, clock.tick, clock.rate}, host);
   arrays["counts"] = tensor<std::int64_t>({clock.ticks_left, clock.steps, records, samples}, host);
@@ -77,9 +77,9 @@ Checkpoint Checkpoint::load(const std::filesystem::path& path, const Scenario& s
       reject("{} is no checkpoint of frit sim", path.string());
     return entry.mapped();
   };
-  if (const auto version = take("version", 1).item<std::int64_t>(); version != format_version) {
+  if (const auto version = take("version", 1).item<std::int64_t>(); version != checkpoint_format) {
     reject("{} has the format version {}, but this frit reads version {}", path.string(), version,
-           format_version);
+           checkpoint_format);
   }
   if (take("scenario", 0).to_vector<double>() != fingerprint(scenario))
     reject("{} is from another scenario, or from this one before it was changed", path.string());

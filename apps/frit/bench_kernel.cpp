@@ -9,16 +9,16 @@
 #include <utility>
 
 #include "commands.hpp"
+#include "diagnostics/kernel_trial.hpp"
 #include "json.hpp"
 #include "loading.hpp"
 #include "text.hpp"
-#include "tools/kernel_trial.hpp"
 
 namespace frit::program {
 namespace {
 
+using diagnostics::TrialArgument;
 using opencl_format::Kind;
-using tools::TrialArgument;
 
 constexpr std::int64_t smallest_swept = 32, largest_swept = 1024;
 constexpr std::size_t least_launches = 3;
@@ -146,8 +146,8 @@ void check_results(const Arguments& arguments, const NamedTensors& results,
     if (!results.contains(name)) reject("--expect has '{}', which is no buffer or image", name);
     const Tensor& result = results.at(name);
     const bool both_floats = result.dtype() >= f16 && wanted.dtype() >= f16;
-    const Tensor typed = both_floats ? tools::converted(result, wanted.dtype()) : result;
-    tools::Difference difference = tools::compare(
+    const Tensor typed = both_floats ? diagnostics::converted(result, wanted.dtype()) : result;
+    diagnostics::Difference difference = diagnostics::compare(
         typed.size() == wanted.size() ? reshape(typed, wanted.shape()) : typed, wanted);
     const double usual = result.dtype() < f16 ? 0 : size_of(result.dtype()) == 2 ? 2e-2 : 5e-4;
     timing.passed = timing.passed && difference.mismatch.empty() &&
@@ -157,8 +157,8 @@ void check_results(const Arguments& arguments, const NamedTensors& results,
   }
 }
 
-void measure(const Arguments& arguments, tools::KernelTrial& trial, double seconds, double bytes,
-             KernelTiming& timing) {
+void measure(const Arguments& arguments, diagnostics::KernelTrial& trial, double seconds,
+             double bytes, KernelTiming& timing) {
   using Clock = std::chrono::steady_clock;
   std::vector<double> times;
   const auto end = Clock::now() + std::chrono::duration<double>(seconds);
@@ -199,7 +199,7 @@ void print(const KernelBenchmark& benchmark) {
                timing.gflops > 0 ? fmt::format("{:.1f}", timing.gflops) : "-", timing.gigabytes,
                timing.launches);
     if (!timing.differences.empty()) fmt::print("  {}", timing.passed ? "ok" : "FAILED");
-    for (const tools::Difference& difference : timing.differences) {
+    for (const diagnostics::Difference& difference : timing.differences) {
       fmt::print("; {} {}", printable(difference.name),
                  !difference.mismatch.empty()
                      ? difference.mismatch
@@ -228,7 +228,7 @@ int bench_kernel(const Arguments& arguments) {
                                     ? NamedTensors()
                                     : load_arrays(arguments.expected, Device("reference"));
   const Device device(arguments.device.empty() ? "opencl" : arguments.device);
-  std::optional<tools::KernelTrial> built;
+  std::optional<diagnostics::KernelTrial> built;
   try {
     built.emplace(device, arguments.operands[1], arguments.function, arguments.build_options,
                   parameters, load_contents(arguments.inputs));
@@ -238,8 +238,8 @@ int bench_kernel(const Arguments& arguments) {
     for (std::string line; std::getline(lines, line);) note(line);
     return bad_input;
   }
-  tools::KernelTrial& trial = *built;
-  if (!arguments.binary.empty()) tools::save_text(arguments.binary, trial.binary());
+  diagnostics::KernelTrial& trial = *built;
+  if (!arguments.binary.empty()) diagnostics::save_text(arguments.binary, trial.binary());
   double bytes = arguments.bytes;
   for (const TrialArgument& parameter : parameters) {
     if (arguments.bytes == 0 && !parameter.shape.empty())

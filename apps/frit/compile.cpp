@@ -9,8 +9,8 @@ int compile(const Arguments& arguments) {
   // A plan for any processor loads on the interpreter, and can be compiled again from there.
   std::string target = arguments.target;
   int threads = arguments.threads;
-  if (tools::is_plan(arguments.operands[0])) {
-    if (target.empty()) std::tie(target, threads) = tools::target_of(options.device);
+  if (diagnostics::is_plan(arguments.operands[0])) {
+    if (target.empty()) std::tie(target, threads) = diagnostics::target_of(options.device);
     options.device = Device("reference");
   }
   const Model model = load_model(arguments, options);

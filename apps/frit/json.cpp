@@ -17,14 +17,14 @@ Json json_of(const DeviceStatus& device) {
   return {{"name", device.name}, {"available", device.available}, {"reason", device.reason}};
 }
 
-Json json_of(const tools::Difference& difference) {
+Json json_of(const diagnostics::Difference& difference) {
   if (!difference.mismatch.empty()) {
     return {{"name", difference.name}, {"mismatch", difference.mismatch}};
   }
   return {{"name", difference.name}, {"relative_l2", difference.relative_l2}};
 }
 
-Json json_of(const tools::TestResult& result) {
+Json json_of(const diagnostics::TestResult& result) {
   constexpr std::array verdicts{"passed", "failed", "refused"};
   return {{"name", result.name},
           {"verdict", verdicts.at(static_cast<int>(result.verdict))},
@@ -45,7 +45,7 @@ Json json_of(const Port& port) {
           {"optional", port.optional}};
 }
 
-Json json_of(const tools::Kernel& kernel) {
+Json json_of(const diagnostics::Kernel& kernel) {
   Json json{{"name", kernel.name},
             {"nodes", kernel.origins},
             {"flops", kernel.flops},
@@ -67,7 +67,7 @@ Json list_of(const std::vector<Entry>& entries) {
 std::string to_json(const std::vector<DeviceStatus>& devices) { return dump(list_of(devices)); }
 
 std::string to_json(const NamedTensors& outputs,
-                    const std::vector<tools::Difference>& differences) {
+                    const std::vector<diagnostics::Difference>& differences) {
   Json list = Json::array();
   for (const auto& [name, tensor] : outputs) {
     list.push_back({{"name", name}, {"dtype", name_of(tensor.dtype())}, {"shape", tensor.shape()}});
@@ -75,16 +75,16 @@ std::string to_json(const NamedTensors& outputs,
   return dump({{"outputs", list}, {"differences", list_of(differences)}});
 }
 
-std::string to_json(const tools::Check& check, bool passed) {
+std::string to_json(const diagnostics::Check& check, bool passed) {
   return dump(
       {{"passed", passed}, {"differences", list_of(check.outputs)}, {"warnings", check.warnings}});
 }
 
-std::string to_json(const std::vector<tools::TestResult>& results) {
+std::string to_json(const std::vector<diagnostics::TestResult>& results) {
   return dump(list_of(results));
 }
 
-std::string to_json(const Model& model, const tools::Inspection& inspection) {
+std::string to_json(const Model& model, const diagnostics::Inspection& inspection) {
   return dump({{"inputs", list_of(model.inputs())},
                {"outputs", list_of(model.outputs())},
                {"metadata", model.metadata()},
@@ -95,7 +95,7 @@ std::string to_json(const Model& model, const tools::Inspection& inspection) {
 }
 
 std::string to_json(const Benchmark& benchmark) {
-  const tools::Timing& timing = benchmark.timing;
+  const diagnostics::Timing& timing = benchmark.timing;
   return dump({{"device", benchmark.device},
                {"median_us", benchmark.median_seconds * 1e6},
                {"p99_us", benchmark.p99_seconds * 1e6},
@@ -131,10 +131,10 @@ std::string to_json(const KernelBenchmark& benchmark) {
   return dump(report);
 }
 
-std::string to_trace(const std::vector<tools::Kernel>& kernels) {
+std::string to_trace(const std::vector<diagnostics::Kernel>& kernels) {
   Json events = Json::array();
   double start = 0;
-  for (const tools::Kernel& kernel : kernels) {
+  for (const diagnostics::Kernel& kernel : kernels) {
     const double length = kernel.seconds * 1e6;
     events.push_back({{"name", kernel.name},
                       {"ph", "X"},

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tools/tools.hpp"
+#include "diagnostics/diagnostics.hpp"
 
 /// What --json prints.
 namespace frit::program {
@@ -12,7 +12,7 @@ struct Benchmark {
   double median_seconds = 0;
   double p99_seconds = 0;
   double gflops = 0;
-  tools::Timing timing;
+  diagnostics::Timing timing;
 };
 
 /// A user's kernel with one local size.
@@ -22,7 +22,7 @@ struct KernelTiming {
   std::size_t launches = 0;
   double median_seconds = 0, p99_seconds = 0, least_seconds = 0;
   double gflops = 0, gigabytes = 0;  ///< per second
-  std::vector<tools::Difference> differences;
+  std::vector<diagnostics::Difference> differences;
   bool passed = true;
 };
 
@@ -35,12 +35,13 @@ struct KernelBenchmark {
 
 std::string to_json(const KernelBenchmark& benchmark);
 std::string to_json(const std::vector<DeviceStatus>& devices);
-std::string to_json(const NamedTensors& outputs, const std::vector<tools::Difference>& differences);
-std::string to_json(const tools::Check& check, bool passed);
-std::string to_json(const std::vector<tools::TestResult>& results);
-std::string to_json(const Model& model, const tools::Inspection& inspection);
+std::string to_json(const NamedTensors& outputs,
+                    const std::vector<diagnostics::Difference>& differences);
+std::string to_json(const diagnostics::Check& check, bool passed);
+std::string to_json(const std::vector<diagnostics::TestResult>& results);
+std::string to_json(const Model& model, const diagnostics::Inspection& inspection);
 std::string to_json(const Benchmark& benchmark);
 /// The kernels one after another, in the Trace Event format.
-std::string to_trace(const std::vector<tools::Kernel>& kernels);
+std::string to_trace(const std::vector<diagnostics::Kernel>& kernels);
 
 }  // namespace frit::program

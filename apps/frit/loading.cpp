@@ -20,8 +20,8 @@ std::optional<DType> parse_precision(const std::string& name) {
   return std::nullopt;
 }
 
-tools::Convolution parse_convolution(const std::vector<std::string>& operands) {
-  tools::Convolution sizes;
+diagnostics::Convolution parse_convolution(const std::vector<std::string>& operands) {
+  diagnostics::Convolution sizes;
   if (operands.size() > 2)
     sizes = {parse_numbers(operands[1], "x"), parse_numbers(operands[2], "x")};
   if (sizes.input.size() != 4 || sizes.filters.size() != 3)
@@ -49,7 +49,7 @@ Tensor fit_type(const std::string& name, const Tensor& given, const Port* port) 
   if (port == nullptr || !port->dtype || *port->dtype == given.dtype()) return given;
   const DType wanted = *port->dtype;
   if ((wanted >= f16) != (given.dtype() >= f16)) return given;
-  Tensor result = tools::converted(given, wanted);
+  Tensor result = diagnostics::converted(given, wanted);
   if (wanted < f16 && result.to_vector<double>() != given.to_vector<double>()) {
     reject("the input '{}' is {} with values that do not fit the model's {}", name, describe(given),
            name_of(wanted));
@@ -139,16 +139,16 @@ Model load_model(const Arguments& arguments, const ModelOptions& options) {
   if (operands[0] == "gemm") {
     const Shape sizes = operands.size() == 2 ? parse_numbers(operands[1], "x") : Shape();
     if (sizes.size() != 3) reject("gemm needs its sizes as MxNxK, such as 1024x1024x1024");
-    return tools::gemm_model(sizes[0], sizes[1], sizes[2], options.precision.value_or(f32),
-                             options);
+    return diagnostics::gemm_model(sizes[0], sizes[1], sizes[2], options.precision.value_or(f32),
+                                   options);
   }
-  if (operands[0] == "conv") return tools::conv_model(parse_convolution(operands), options);
+  if (operands[0] == "conv") return diagnostics::conv_model(parse_convolution(operands), options);
   if (operands.size() > 1) reject("'{}' is one operand too many; give inputs with -i", operands[1]);
-  if (operands[0] == "demo") return tools::demo_model(options);
+  if (operands[0] == "demo") return diagnostics::demo_model(options);
   // Only a plan may be replaced, by compiling it again.
   if (std::error_code ignored;
       std::filesystem::equivalent(operands[0], arguments.output, ignored) &&
-      !(arguments.command == "compile" && tools::is_plan(operands[0]))) {
+      !(arguments.command == "compile" && diagnostics::is_plan(operands[0]))) {
     reject("-o would overwrite the model '{}'", operands[0]);
   }
   return load(operands[0], options);
@@ -169,7 +169,7 @@ NamedTensors load_inputs(const Arguments& arguments, const Model& model, bool qu
     reject("--mean and --std apply to PNG and JPEG inputs, and there is none");
   }
   if (arguments.inputs.empty()) {
-    inputs = tools::random_inputs(model);
+    inputs = diagnostics::random_inputs(model);
     if (!quiet && !inputs.empty()) note("no -i was given, so the inputs are seeded random values");
   }
   return inputs;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "arguments.hpp"
-#include "tools/tools.hpp"
+#include "diagnostics/diagnostics.hpp"
 
 /// From the command line to a model and its inputs.
 namespace frit::program {

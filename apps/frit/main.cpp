@@ -40,7 +40,7 @@ int dispatch(const Arguments& arguments) {
   if (arguments.command == "inspect") return inspect(arguments);
   if (arguments.command == "bench") return bench(arguments);
   if (arguments.command == "devices") return list_devices(arguments);
-  for (const std::string& name : tools::supported_operators()) fmt::print("{}\n", name);
+  for (const std::string& name : diagnostics::supported_operators()) fmt::print("{}\n", name);
   return success;
 }
 

@@ -145,7 +145,7 @@ Tensor load_picture(const std::string& path, const Port& port, const std::vector
   Shape shape =
       layout.channels_first ? Shape{channels, rows, columns} : Shape{rows, columns, channels};
   if (layout.batched) shape.insert(shape.begin(), 1);
-  return tools::converted(tensor(values, shape, device), dtype);
+  return diagnostics::converted(tensor(values, shape, device), dtype);
 }
 
 }  // namespace frit::program

@@ -11,11 +11,11 @@
 namespace frit::program {
 namespace {
 
-using Kernels = std::vector<tools::Kernel>;
+using Kernels = std::vector<diagnostics::Kernel>;
 
 std::size_t name_width(const Kernels& kernels) {
   std::size_t width = std::string_view("kernel").size();
-  for (const tools::Kernel& kernel : kernels) width = std::max(width, kernel.name.size());
+  for (const diagnostics::Kernel& kernel : kernels) width = std::max(width, kernel.name.size());
   return width;
 }
 
@@ -35,7 +35,7 @@ std::string dot_escaped(std::string_view text) {
 void print_dot(const Kernels& kernels) {
   fmt::print("digraph plan {{\n  node [shape=box];\n");
   for (std::size_t index = 0; index < kernels.size(); ++index) {
-    const tools::Kernel& kernel = kernels[index];
+    const diagnostics::Kernel& kernel = kernels[index];
     fmt::print("  k{} [label=\"{}\\n{}\"];\n", index, dot_escaped(kernel.name),
                dot_escaped(describe_origins(kernel)));
     for (const int producer : kernel.producers) fmt::print("  k{} -> k{};\n", producer, index);
@@ -43,7 +43,7 @@ void print_dot(const Kernels& kernels) {
   fmt::print("}}\n");
 }
 
-void print_inspection(const Model& model, const tools::Inspection& inspection) {
+void print_inspection(const Model& model, const diagnostics::Inspection& inspection) {
   for (const Port& port : model.inputs()) {
     fmt::print("input   {} {}\n", printable(port.name), describe(port));
   }
@@ -57,7 +57,7 @@ void print_inspection(const Model& model, const tools::Inspection& inspection) {
   const std::size_t width = name_width(inspection.kernels);
   fmt::print("\n{:>4}  {:<{}} {:>10} {:>11}  nodes\n", "#", "kernel", width, "MFLOP", "memory");
   int index = 0;
-  for (const tools::Kernel& kernel : inspection.kernels) {
+  for (const diagnostics::Kernel& kernel : inspection.kernels) {
     fmt::print("{:>4}  {:<{}} {:>10.2f} {:>11}  {}\n", index++, kernel.name, width,
                static_cast<double>(kernel.flops) / 1e6, describe_bytes(kernel.bytes),
                describe_origins(kernel));
@@ -67,24 +67,25 @@ void print_inspection(const Model& model, const tools::Inspection& inspection) {
 }
 
 /// Measuring compiles kernels, which a machine that only runs plans may be unable to do.
-std::optional<tools::Roofline> roofline_of(const Device& device, DType dtype) {
+std::optional<diagnostics::Roofline> roofline_of(const Device& device, DType dtype) {
   try {
-    return tools::measure_roofline(device, dtype);
+    return diagnostics::measure_roofline(device, dtype);
   } catch (const Error& error) {
     fmt::print(stderr, "frit: the roofline is not measured: {}\n", error.what());
     return std::nullopt;
   }
 }
 
-void print_benchmark(const Benchmark& benchmark, const std::optional<tools::Roofline>& roofline) {
+void print_benchmark(const Benchmark& benchmark,
+                     const std::optional<diagnostics::Roofline>& roofline) {
   const Kernels& kernels = benchmark.timing.kernels;
   double total = 0;
-  for (const tools::Kernel& kernel : kernels) total += kernel.seconds;
+  for (const diagnostics::Kernel& kernel : kernels) total += kernel.seconds;
   const std::size_t width = name_width(kernels);
   fmt::print("{:>4}  {:<{}} {:>10} {:>6} {:>9} {:>8} {:>8}  nodes\n", "#", "kernel", width, "us",
              "share", "GFLOP/s", "GB/s", "roofline");
   int index = 0;
-  for (const tools::Kernel& kernel : kernels) {
+  for (const diagnostics::Kernel& kernel : kernels) {
     fmt::print("{:>4}  {:<{}} {:>10.2f} {:>5.1f}% {:>9.1f} {:>8.1f} {:>8}  {}\n", index++,
                kernel.name, width, kernel.seconds * 1e6,
                total > 0 ? kernel.seconds / total * 100 : 0,
@@ -108,11 +109,11 @@ void print_benchmark(const Benchmark& benchmark, const std::optional<tools::Roof
 int inspect(const Arguments& arguments) {
   ModelOptions options = model_options(arguments);
   // A plan for any processor loads on the interpreter.
-  if (!arguments.target.empty() && tools::is_plan(arguments.operands[0]))
+  if (!arguments.target.empty() && diagnostics::is_plan(arguments.operands[0]))
     options.device = Device("reference");
   const Model model = load_model(arguments, options);
-  const tools::Inspection inspection = tools::inspect(model, load_inputs(arguments, model, true),
-                                                      arguments.target, arguments.assembly);
+  const diagnostics::Inspection inspection = diagnostics::inspect(
+      model, load_inputs(arguments, model, true), arguments.target, arguments.assembly);
   if (arguments.source || arguments.assembly) {
     fmt::print("{}", arguments.source ? inspection.source : inspection.assembly);
   } else if (arguments.dot) {
@@ -140,18 +141,18 @@ int bench(const Arguments& arguments) {
   show_progress("compiling and timing");
   Benchmark benchmark{
       .device = fmt::format("{}: {}", options.device.name(), options.device.description()),
-      .timing = tools::time_model(model, inputs, arguments.runs, arguments.seconds)};
+      .timing = diagnostics::time_model(model, inputs, arguments.runs, arguments.seconds)};
   show_progress("");
 
-  const tools::Timing& timing = benchmark.timing;
+  const diagnostics::Timing& timing = benchmark.timing;
   benchmark.median_seconds = timing.samples[timing.samples.size() / 2];
   benchmark.p99_seconds = timing.samples[timing.samples.size() * 99 / 100];
   benchmark.compile_seconds =
       loading.count() + std::max(timing.first_call_seconds - benchmark.median_seconds, 0.0);
-  for (const tools::Kernel& kernel : timing.kernels) {
+  for (const diagnostics::Kernel& kernel : timing.kernels) {
     benchmark.gflops += billions_per_second(kernel.flops, benchmark.median_seconds);
   }
-  if (!arguments.trace.empty()) tools::save_text(arguments.trace, to_trace(timing.kernels));
+  if (!arguments.trace.empty()) diagnostics::save_text(arguments.trace, to_trace(timing.kernels));
   if (arguments.json) {
     fmt::print("{}", to_json(benchmark));
   } else {

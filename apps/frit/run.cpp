@@ -53,10 +53,10 @@ double tolerance_for(const Arguments& arguments, const Model& model) {
 
 /// Whether all are within the tolerance. Says so for each, unless the output is JSON.
 bool judge(const Arguments& arguments, const Model& model,
-           const std::vector<tools::Difference>& differences) {
+           const std::vector<diagnostics::Difference>& differences) {
   const double tolerance = tolerance_for(arguments, model);
   bool passed = true;
-  for (const tools::Difference& difference : differences) {
+  for (const diagnostics::Difference& difference : differences) {
     const bool close = difference.mismatch.empty() && difference.relative_l2 <= tolerance;
     passed = passed && close;
     if (arguments.json) continue;
@@ -69,13 +69,13 @@ bool judge(const Arguments& arguments, const Model& model,
   return passed;
 }
 
-std::vector<tools::Difference> compare_with(const NamedTensors& outputs,
-                                            const NamedTensors& expected) {
-  std::vector<tools::Difference> differences;
+std::vector<diagnostics::Difference> compare_with(const NamedTensors& outputs,
+                                                  const NamedTensors& expected) {
+  std::vector<diagnostics::Difference> differences;
   for (const auto& [name, wanted] : expected) {
     const auto output = name.empty() && outputs.size() == 1 ? outputs.begin() : outputs.find(name);
     if (output == outputs.end()) reject("--expect has '{}', which is not an output", name);
-    differences.push_back(tools::compare(output->second, wanted));
+    differences.push_back(diagnostics::compare(output->second, wanted));
     differences.back().name = output->first;
   }
   if (differences.empty()) reject("--expect has no arrays");
@@ -85,20 +85,22 @@ std::vector<tools::Difference> compare_with(const NamedTensors& outputs,
 int check_folders(const Arguments& arguments) {
   std::vector<std::string> folders;
   for (const std::string& operand : arguments.operands) {
-    const std::vector<std::string> found = tools::find_onnx_tests(operand);
+    const std::vector<std::string> found = diagnostics::find_onnx_tests(operand);
     if (found.empty()) reject("'{}' is not an ONNX test folder or a folder of them", operand);
     folders.insert(folders.end(), found.begin(), found.end());
   }
   const ModelOptions options = model_options(arguments);
-  std::vector<tools::TestResult> results;
+  std::vector<diagnostics::TestResult> results;
   std::array<int, 3> counts{};
   for (const std::string& folder : folders) {
     show_progress(fmt::format("{} of {}", results.size() + 1, folders.size()));
-    const tools::TestResult& result = results.emplace_back(tools::run_onnx_test(folder, options));
+    const diagnostics::TestResult& result =
+        results.emplace_back(diagnostics::run_onnx_test(folder, options));
     show_progress("");
     ++counts.at(static_cast<int>(result.verdict));
-    if (arguments.json || result.verdict == tools::Verdict::passed) continue;
-    fmt::print("{} {}: {}\n", result.verdict == tools::Verdict::failed ? "FAILED " : "refused",
+    if (arguments.json || result.verdict == diagnostics::Verdict::passed) continue;
+    fmt::print("{} {}: {}\n",
+               result.verdict == diagnostics::Verdict::failed ? "FAILED " : "refused",
                printable(result.name), printable(result.reason));
   }
   const auto [passed, failed, refused] = counts;
@@ -123,7 +125,7 @@ int run(const Arguments& arguments) {
   show_progress("");
   if (!arguments.output.empty()) save_arrays(arguments.output, outputs);
   const auto differences =
-      compares ? compare_with(outputs, expected) : std::vector<tools::Difference>();
+      compares ? compare_with(outputs, expected) : std::vector<diagnostics::Difference>();
   if (arguments.json) {
     fmt::print("{}", to_json(outputs, differences));
   } else {
@@ -135,11 +137,12 @@ int run(const Arguments& arguments) {
 }
 
 int check(const Arguments& arguments) {
-  if (!tools::find_onnx_tests(arguments.operands[0]).empty()) return check_folders(arguments);
+  if (!diagnostics::find_onnx_tests(arguments.operands[0]).empty()) return check_folders(arguments);
   const Model model = load_model(arguments, model_options(arguments));
   const NamedTensors inputs = load_inputs(arguments, model);
   show_progress("compiling, and running the reference");
-  const tools::Check result = tools::check_model(model, inputs, tolerance_for(arguments, model));
+  const diagnostics::Check result =
+      diagnostics::check_model(model, inputs, tolerance_for(arguments, model));
   show_progress("");
   const bool passed = judge(arguments, model, result.outputs) && result.warnings.empty();
   if (arguments.json) {

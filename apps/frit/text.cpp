@@ -61,7 +61,7 @@ std::string describe_bytes(std::int64_t bytes) {
                           : fmt::format("{:.1f} MiB", kibibytes / 1024);
 }
 
-std::string describe_origins(const tools::Kernel& kernel) {
+std::string describe_origins(const diagnostics::Kernel& kernel) {
   constexpr std::size_t room = 60;
   std::string list;
   std::size_t shown = 0;

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "tools/tools.hpp"
+#include "diagnostics/diagnostics.hpp"
 
 /// Text for people.
 namespace frit::program {
@@ -24,6 +24,6 @@ std::string describe(const Port& port);
 std::string describe_time(double seconds);
 std::string describe_bytes(std::int64_t bytes);
 /// The first few of the nodes that a kernel came from.
-std::string describe_origins(const tools::Kernel& kernel);
+std::string describe_origins(const diagnostics::Kernel& kernel);
 
 }  // namespace frit::program

@@ -5,8 +5,8 @@
 #include <frit/ops.hpp>
 #include <list>
 
-#include "model/resident.hpp"
-#include "replay/storage.hpp"
+#include "runtime/resident.hpp"
+#include "runtime/storage.hpp"
 
 namespace frit {
 
@@ -81,7 +81,7 @@ ir::Value bound_input(const model::Resident& resident);
 /// Evaluates the tensor, into row-major and aligned memory if it is not there yet.
 model::Resident resident_of(const Tensor& tensor);
 Tensor upload(const ir::Array& array, const Device& device);
-ir::Array download(const replay::Storage& storage, const Device& device);
+ir::Array download(const runtime::Storage& storage, const Device& device);
 ir::Array download(const Tensor& tensor);
 
 /// Model::operator(), with an optional record of the call.

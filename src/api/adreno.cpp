@@ -2,11 +2,11 @@
 
 #include "api/blob.hpp"
 #include "api/operands.hpp"
-#include "device/adreno/buffer.hpp"
-#include "device/adreno/qualcomm_opencl.hpp"
+#include "backends/adreno/buffer.hpp"
+#include "backends/adreno/qualcomm_opencl.hpp"
+#include "backends/mesa/ir3_bundle.hpp"
 #include "ir/loop.hpp"
 #include "support/error.hpp"
-#include "support/ir3_bundle.hpp"
 
 namespace frit::adreno {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "api/blob.hpp"
 #include "api/operands.hpp"
-#include "replay/trace.hpp"
+#include "runtime/trace.hpp"
 #include "support/error.hpp"
 
 namespace frit {
@@ -42,13 +42,14 @@ bool is_nested(const Shape& shape, const Shape& strides) {
 
 Tensor wrap_memory(void* pointer, const Shape& shape, DType dtype, const Device& device,
                    BlobOptions options, bool read_only) {
-  replay::Trace::forbid("wrap memory");
+  runtime::Trace::forbid("wrap memory");
   api::checked_shape("from_blob", shape);
   if (!options.strides.empty() && options.strides.size() != shape.size()) {
     refuse("from_blob: {} strides do not fit the shape {}", options.strides.size(),
            ir::to_string(ir::to_shape(shape)));
   }
-  replay::Storage storage{nullptr, dtype, shape, normal_strides(shape, std::move(options.strides))};
+  runtime::Storage storage{nullptr, dtype, shape,
+                           normal_strides(shape, std::move(options.strides))};
   storage.extent = ir::extent_of(dtype, shape, storage.strides);
   storage.wrapped = true;
   storage.read_only = read_only || !is_nested(shape, storage.strides);
@@ -64,7 +65,7 @@ Tensor wrap_memory(void* pointer, const Shape& shape, DType dtype, const Device&
   storage.memory = api::Access::backend(device)->import(
       first, storage.extent.begin, storage.extent.end, std::move(options.release));
   const api::Handle handle =
-      api::Access::make_handle(replay::bound_input(std::move(storage)), device);
+      api::Access::make_handle(runtime::bound_input(std::move(storage)), device);
   handle->wraps = true;
   return api::Access::wrap(handle);
 }

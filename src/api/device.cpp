@@ -1,5 +1,5 @@
 #include "api/access.hpp"
-#include "replay/trace.hpp"
+#include "runtime/trace.hpp"
 #include "support/error.hpp"
 
 namespace frit {
@@ -44,7 +44,7 @@ Device Device::on_stream(void* native) const {
 void* Device::native_stream() const { return Access::backend(*this)->stream(); }
 
 void Device::wait_for(const Event& event) const {
-  replay::Trace::forbid("wait for an event");
+  runtime::Trace::forbid("wait for an event");
   Access::backend(*this)->wait_for(event.get());
 }
 
@@ -54,7 +54,7 @@ void Device::watch_packets(const std::function<void(std::string_view)>& watcher)
 }
 
 Event::Event(const Device& device) {
-  replay::Trace::forbid("record an event");
+  runtime::Trace::forbid("record an event");
   event_ = Access::backend(device)->event(nullptr);
 }
 

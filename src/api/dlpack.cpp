@@ -4,7 +4,7 @@
 
 #include "api/access.hpp"
 #include "ir/kernel.hpp"
-#include "replay/trace.hpp"
+#include "runtime/trace.hpp"
 #include "support/error.hpp"
 
 namespace frit {
@@ -62,7 +62,7 @@ Device device_for(DLDevice place, const std::optional<Device>& chosen) {
 
 struct Export {
   DLManagedTensor tensor{};
-  replay::Storage storage;
+  runtime::Storage storage;
 };
 
 }  // namespace
@@ -82,20 +82,20 @@ Tensor from_dlpack(DLManagedTensor* tensor, const std::optional<Device>& device)
 }
 
 DLManagedTensor* to_dlpack(const Tensor& tensor, const std::optional<Device>& consumer) {
-  replay::Trace::forbid("export a tensor");
+  runtime::Trace::forbid("export a tensor");
   const api::Handle& handle = api::Access::handle(tensor);
-  if (replay::storage_of(api::evaluated(handle))->read_only)
+  if (runtime::storage_of(api::evaluated(handle))->read_only)
     refuse("to_dlpack: the tensor wraps memory that must not be written, which DLPack cannot say");
   // The consumer may write, so the tensor becomes a wrapper and its earlier results move to a copy.
   const int own_references = handle->pooled ? 3 : 2;
   if (handle->get().use_count() > own_references) api::detach_readers(handle);
-  replay::Storage shared = *replay::storage_of(handle->get());
+  runtime::Storage shared = *runtime::storage_of(handle->get());
   shared.wrapped = true;
-  handle->set(replay::bound_input(std::move(shared)));
+  handle->set(runtime::bound_input(std::move(shared)));
   handle->wraps = true;
   auto exported = std::make_unique<Export>();
-  replay::Storage& storage = exported->storage =
-      *replay::storage_of(api::evaluated(api::Access::handle(tensor)));
+  runtime::Storage& storage = exported->storage =
+      *runtime::storage_of(api::evaluated(api::Access::handle(tensor)));
   const Device device = tensor.device();
   if (!consumer) device.wait();
   if (consumer && *consumer != device) consumer->wait_for(Event(device));

@@ -1,10 +1,10 @@
 // Plain evaluation: each graph is compiled when it is first read, and kept for a while.
 #include <algorithm>
 
-#include "replay/routine.hpp"
-#include "replay/trace.hpp"
+#include "ops/views.hpp"
+#include "runtime/routine.hpp"
+#include "runtime/trace.hpp"
 #include "support/error.hpp"
-#include "tensor/views.hpp"
 
 namespace frit {
 
@@ -14,14 +14,14 @@ struct api::CachedRoutine {
 
   const Digest digest;
   std::mutex mutex;
-  replay::Routine routine;
+  runtime::Routine routine;
 };
 
 namespace {
 
 using api::Access;
 using api::Handle;
-using replay::storage_of;
+using runtime::storage_of;
 
 std::shared_ptr<api::CachedRoutine> routine_for(const ir::Graph& graph, const Device& device) {
   constexpr std::size_t capacity = 64;  // each keeps its arena
@@ -105,7 +105,7 @@ void eval(const std::vector<Tensor>& tensors) {
   handles.reserve(tensors.size());
   for (const Tensor& tensor : tensors) handles.push_back(Access::handle(tensor));
   // In a trace everything is computed by the one plan, so there is nothing to queue.
-  if (replay::Trace::current() != nullptr) return;
+  if (runtime::Trace::current() != nullptr) return;
   for (const Handle& tensor : handles) {
     if (!is_evaluated(tensor, tensor->get())) evaluate_on(tensor->device, handles);
   }
@@ -119,7 +119,7 @@ void Tensor::assign(const Tensor& source) const {
   }
   const ir::Shape sizes = api::value_of(*this)->shape;
   const auto broadcast = [&] { return ops::broadcast_to(api::value_of(source), sizes); };
-  if (replay::Trace* trace = replay::Trace::current()) return trace->assign(state_, broadcast());
+  if (runtime::Trace* trace = runtime::Trace::current()) return trace->assign(state_, broadcast());
   if (state_ == source.state_) return;
   // Evaluating now keeps a loop of assignments from growing one graph without end.
   if (source.shape() == shape()) api::eval_operands({source});
@@ -151,31 +151,31 @@ void api::eval_operands(std::vector<Tensor> tensors) {
 
 void api::detach_readers(const Handle& wrapper) {
   const ir::Value node = wrapper->get();
-  replay::Storage& storage = *storage_of(node);
+  runtime::Storage& storage = *storage_of(node);
   device::Device& device = *Access::backend(wrapper->device);
-  replay::Storage copy;
+  runtime::Storage copy;
   if (storage.strides.empty()) {
-    copy = replay::allocate_storage(device, storage.dtype, storage.shape);
+    copy = runtime::allocate_storage(device, storage.dtype, storage.shape);
     device.copy(copy.memory.get(), storage.memory.get(), storage.extent.end);
   } else {
     // Not through `compute`, whose routine for a plain copy may be the one that is calling.
     const ir::Value input = ir::input(node->dtype, node->shape);
     std::array<Handle, 1> results;
-    replay::Routine({{input}, {input}}, {}, false)
+    runtime::Routine({{input}, {input}}, {}, false)
         .run(wrapper->device, {&node, 1}, std::array<Handle, 1>(), {}, results);
     copy = *storage_of(results[0]->get());
   }
-  wrapper->set(replay::bound_input(storage));
+  wrapper->set(runtime::bound_input(storage));
   storage = std::move(copy);
 }
 
 ir::Value api::bound_input(const model::Resident& resident) {
-  return replay::bound_input(
+  return runtime::bound_input(
       {resident.memory, resident.dtype, resident.shape, {}, {0, resident.bytes()}});
 }
 
 model::Resident api::resident_of(const Tensor& tensor) {
-  replay::Trace::forbid("read a tensor's value");
+  runtime::Trace::forbid("read a tensor's value");
   ir::Value value = operand(Access::handle(tensor));
   const bool aligned =
       Access::backend(tensor.device())->is_host() ||

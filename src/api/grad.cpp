@@ -4,9 +4,9 @@
 #include <unordered_set>
 
 #include "api/operands.hpp"
-#include "replay/trace.hpp"
+#include "ops/gradient.hpp"
+#include "runtime/trace.hpp"
 #include "support/error.hpp"
-#include "tensor/gradient.hpp"
 
 namespace frit {
 namespace {
@@ -27,7 +27,7 @@ class Marks {
   ~Marks() {
     for (int i = count(nodes_) - 1; i >= 0; --i) {
       if (api::value_of(parameters_[i]) == nodes_[i])
-        replay::Trace::current()->assign(api::Access::handle(parameters_[i]), originals_[i]);
+        runtime::Trace::current()->assign(api::Access::handle(parameters_[i]), originals_[i]);
     }
   }
   Marks(const Marks&) = delete;

@@ -2,8 +2,8 @@
 #include <frit/jit.hpp>
 
 #include "api/saving.hpp"
-#include "replay/routine.hpp"
-#include "replay/trace.hpp"
+#include "runtime/routine.hpp"
+#include "runtime/trace.hpp"
 #include "support/error.hpp"
 
 namespace frit::detail {
@@ -16,9 +16,9 @@ class JitState {
   explicit JitState(const JitOptions& options)
       : options_{.precision = options.precision,
                  .fast_math = options.fast_math,
-                 .tune = options.tune,
                  .winograd = options.winograd,
-                 .images = options.images} {
+                 .images = options.images,
+                 .tune = options.tune} {
     if (options.precision && !is_float(*options.precision))
       refuse("the precision must be a float type, not {}", name_of(*options.precision));
   }
@@ -47,9 +47,9 @@ class JitState {
   void add(const TensorArgument& argument) {
     given_.push_back(argument);
     if (argument.tensor == nullptr) {
-      if (argument.length > replay::longest_scalar_vector)
+      if (argument.length > plan::longest_scalar_vector)
         refuse("jit: an array of {} numbers is longer than {}; pass a tensor", argument.length,
-               replay::longest_scalar_vector);
+               plan::longest_scalar_vector);
       return add_numbers({-1, static_cast<int64_t>(argument.dtype), argument.length});
     }
     const Handle& tensor = Access::handle(*argument.tensor);
@@ -59,7 +59,7 @@ class JitState {
                  reinterpret_cast<std::intptr_t>(&Access::state(tensor->device)),
                  static_cast<int64_t>(node.dtype), node.rank()});
     for (const ir::Expr& size : node.shape) add_numbers({size->low});
-    const Shape* strides = tensor->wraps ? &replay::storage_of(tensor->value)->strides : nullptr;
+    const Shape* strides = tensor->wraps ? &runtime::storage_of(tensor->value)->strides : nullptr;
     add_numbers({strides == nullptr ? 0 : count(*strides)});
     if (strides != nullptr) add_key(strides->data(), strides->size() * sizeof(int64_t));
   }
@@ -72,7 +72,7 @@ class JitState {
       variants_.splice(variants_.begin(), variants_, found);
       return false;
     }
-    trace_ = std::make_unique<replay::Trace>(options_);
+    trace_ = std::make_unique<runtime::Trace>(options_);
     return true;
   }
 
@@ -83,8 +83,9 @@ class JitState {
     if (argument.tensor != nullptr)
       return trace_ ? trace_->parameter(Access::handle(*argument.tensor), position)
                     : *argument.tensor;
-    const Device device = replay::Trace::current()->device().value_or(replay::Trace::any_device());
-    const replay::Scalars scalars = scalars_at(position);
+    const Device device =
+        runtime::Trace::current()->device().value_or(runtime::Trace::any_device());
+    const plan::Scalars scalars = scalars_at(position);
     if (trace_) return Access::wrap(scalars.value(), device);
     return Access::wrap(
         ir::constant(ir::Array::copy_of(argument.dtype, ir::evaluate_shape(scalars.shape(), {}),
@@ -105,13 +106,13 @@ class JitState {
     Variant variant{key_,
                     twin != variants_.end()
                         ? twin->routine
-                        : std::make_shared<replay::Routine>(graph, options_, true),
+                        : std::make_shared<runtime::Routine>(graph, options_, true),
                     trace_->device(),
                     count(traced_results_),
                     std::move(skeleton),
                     digest,
                     trace_->reads_after_writes()};
-    for (const replay::Trace::Slot& slot : trace_->slots()) {
+    for (const runtime::Trace::Slot& slot : trace_->slots()) {
       variant.slots.push_back({slot.argument, slot.captured, slot.captured ? slot.tensor : nullptr,
                                slot.current != slot.input, slot.tensor->rebindings,
                                slot.repeated || (slot.captured && slot.argument >= 0)});
@@ -122,7 +123,7 @@ class JitState {
     }
     // The function may have dropped a tensor that it captured; this call still uses it.
     slots_.clear();
-    for (const replay::Trace::Slot& slot : trace_->slots()) slots_.push_back(slot.tensor);
+    for (const runtime::Trace::Slot& slot : trace_->slots()) slots_.push_back(slot.tensor);
     trace_.reset();
     variants_.remove_if([](const Variant& old) {
       return std::any_of(old.slots.begin(), old.slots.end(), [](const Slot& slot) {
@@ -144,8 +145,8 @@ class JitState {
     }
     for (const auto& [read, written] : variant.reads_after_writes) {
       if (!inputs_[read] || !slots_[written]->wraps ||
-          !replay::may_collide(*replay::storage_of(inputs_[read]),
-                               *replay::storage_of(slots_[written]->get())))
+          !runtime::may_collide(*runtime::storage_of(inputs_[read]),
+                                *runtime::storage_of(slots_[written]->get())))
         continue;
       refuse(
           "the jit function reads a tensor after it assigns to another one in the same memory; "
@@ -241,14 +242,14 @@ class JitState {
 
   struct Variant {
     std::string key;
-    std::shared_ptr<replay::Routine> routine;
+    std::shared_ptr<runtime::Routine> routine;
     std::optional<Device> device;
     int results = 0;
     std::shared_ptr<const void> skeleton;
     Digest digest;
     std::vector<std::pair<int, int>> reads_after_writes;
     std::vector<Slot> slots;
-    std::vector<std::pair<int, replay::Scalars>> scalars;  ///< by argument
+    std::vector<std::pair<int, plan::Scalars>> scalars;  ///< by argument
     ir::SymbolValues symbols;
   };
 
@@ -265,9 +266,9 @@ class JitState {
     return -1;
   }
 
-  [[nodiscard]] replay::Scalars scalars_at(int position) const {
+  [[nodiscard]] plan::Scalars scalars_at(int position) const {
     return {fmt::format("input{}", position), given_[position].dtype, given_[position].length,
-            position * static_cast<int>(replay::longest_scalar_vector)};
+            position * static_cast<int>(plan::longest_scalar_vector)};
   }
 
   /// Fills slots_. A trace is stale once a variable that held a captured tensor is rebound or gone,
@@ -292,7 +293,7 @@ class JitState {
   std::vector<TensorArgument> given_;
   std::vector<Handle> slots_, targets_, results_;
   ir::Values inputs_, traced_results_;
-  std::unique_ptr<replay::Trace> trace_;
+  std::unique_ptr<runtime::Trace> trace_;
   int next_ = 0;
 };
 
@@ -301,17 +302,17 @@ std::shared_ptr<JitState> make_jit_state(const JitOptions& options) {
 }
 
 void save_jit(JitState& state, const std::string& path, const PlanOptions& options) {
-  replay::Trace::forbid("save a plan");
+  runtime::Trace::forbid("save a plan");
   api::encode(state.describe(), options).write(path);
 }
 
 std::string jit_to_bytes(JitState& state, const PlanOptions& options) {
-  replay::Trace::forbid("save a plan");
+  runtime::Trace::forbid("save a plan");
   return api::encode(state.describe(), options).bytes();
 }
 
 JitCall::JitCall(JitState& state)
-    : nested_(replay::Trace::current() == nullptr ? nullptr : make_jit_state({})),
+    : nested_(runtime::Trace::current() == nullptr ? nullptr : make_jit_state({})),
       state_(nested_ ? *nested_ : state) {
   state_.begin();
 }

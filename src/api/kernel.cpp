@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <limits>
 
-#include "foreign/arguments.hpp"
+#include "api/kernel_arguments.hpp"
 #include "ir/traverse.hpp"
-#include "replay/trace.hpp"
+#include "runtime/trace.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
 
@@ -12,7 +12,7 @@ namespace {
 
 using api::Access;
 using api::Handle;
-using replay::storage_of;
+using runtime::storage_of;
 
 constexpr int64_t largest_block = 1024;
 
@@ -28,8 +28,8 @@ std::array<int64_t, 3> three_sizes(const Shape& sizes, std::string_view what, in
 }
 
 /// Memory of frit's own with the same bytes and layout.
-replay::Storage copy_of(const replay::Storage& storage, device::Device& device) {
-  replay::Storage copy = storage;
+runtime::Storage copy_of(const runtime::Storage& storage, device::Device& device) {
+  runtime::Storage copy = storage;
   copy.image = false;
   const int64_t bytes = storage.extent.end - storage.extent.begin;
   const device::Memory memory = device.allocate(bytes);
@@ -50,7 +50,7 @@ ir::Value made_writable(const Handle& tensor) {
   if (tensor->wraps) {
     if (node.use_count() > own_references) api::detach_readers(tensor);
   } else if (node.use_count() > own_references || storage_of(node)->memory.use_count() > 1) {
-    tensor->set(replay::bound_input(copy_of(*storage_of(node), *Access::backend(tensor->device))));
+    tensor->set(runtime::bound_input(copy_of(*storage_of(node), *Access::backend(tensor->device))));
   }
   return tensor->get();
 }
@@ -138,7 +138,7 @@ struct Kernel::State {
     found->recording->submit(slots);
   }
 
-  void record(replay::Trace& trace, ir::ForeignCall call, const foreign::BoundArguments& bound) {
+  void record(runtime::Trace& trace, ir::ForeignCall call, const foreign::BoundArguments& bound) {
     const foreign::Binary& binary = binary_for(bound.types);
     call.binary = binary.bytes;
     call.entry = binary.entry;
@@ -199,7 +199,7 @@ void Kernel::operator()(const Launch& launch, const std::vector<KernelArgument>&
       foreign::bind_arguments(state_->name, state_->signature, arguments, device);
   const std::scoped_lock lock(state_->mutex);
   ir::ForeignCall call = state_->describe(launch, bound);
-  if (replay::Trace* trace = replay::Trace::current())
+  if (runtime::Trace* trace = runtime::Trace::current())
     return state_->record(*trace, std::move(call), bound);
   // Tensors that are only read come first, so that they stop referring to written ones.
   ir::Values nodes(bound.tensors.size());
@@ -220,7 +220,7 @@ Launch Kernel::tune(const Shape& threads, const std::vector<KernelArgument>& arg
                     const std::function<std::int64_t(const Shape&)>& shared_bytes) const {
   constexpr int timings = 5;
   if (!state_) refuse("the Kernel was moved from");
-  replay::Trace::forbid("tune a kernel");
+  runtime::Trace::forbid("tune a kernel");
   three_sizes(threads, "threads", 1);
   const Device& device = state_->device;
   device::Device& backend = *Access::backend(device);
@@ -228,7 +228,7 @@ Launch Kernel::tune(const Shape& threads, const std::vector<KernelArgument>& arg
       foreign::bind_arguments(state_->name, state_->signature, arguments, device);
   const std::scoped_lock lock(state_->mutex);
   const auto time = [&](const Launch& launch) {
-    std::vector<replay::Storage> tensors;
+    std::vector<runtime::Storage> tensors;
     std::vector<std::byte*> addresses;
     for (int t = 0; t < count(bound.tensors); ++t) {
       const ir::Value node = readable(bound.tensors[t]);

@@ -1,8 +1,8 @@
 #include <cstring>
 
 #include "api/plan_model.hpp"
-#include "model/runner.hpp"
-#include "replay/trace.hpp"
+#include "runtime/runner.hpp"
+#include "runtime/trace.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
 #include "support/memory.hpp"
@@ -37,7 +37,7 @@ std::vector<Port> public_ports(const std::vector<onnx::Port>& ports) {
 }
 
 NamedTensors trace_call(const Model& model, const NamedTensors& inputs,
-                        const replay::Trace& trace) {
+                        const runtime::Trace& trace) {
   const auto& [options, runner, plan, serial] = Access::state(model);
   if (plan)
     refuse(
@@ -63,7 +63,7 @@ NamedTensors trace_call(const Model& model, const NamedTensors& inputs,
 }
 
 api::Saved describe(const Model& model) {
-  replay::Trace::forbid("save a plan");
+  runtime::Trace::forbid("save a plan");
   const auto& [options, runner, plan, serial] = Access::state(model);
   if (plan) return plan->describe();
   api::Saved saved{
@@ -100,12 +100,11 @@ api::Saved describe(const Model& model) {
 }  // namespace
 
 Model Access::wrap(std::shared_ptr<const onnx::Model> source, const ModelOptions& options) {
-  replay::Trace::forbid("load a model");
+  runtime::Trace::forbid("load a model");
   Model model;
   model.state_ = std::make_shared<Model::State>(Model::State{options});
-  const CompileOptions compiling{
-      options.precision, options.fast_math, options.tune, options.progress, {},
-      options.winograd,  options.images};
+  const CompileOptions compiling{options.precision, options.fast_math, options.winograd,
+                                 options.images,    options.tune,      options.progress};
   model.state_->runner = std::make_unique<model::Runner>(std::move(source), backend(options.device),
                                                          compiling, options.dims);
   model.state_->serial = zeros({}, u64, options.device);
@@ -114,7 +113,7 @@ Model Access::wrap(std::shared_ptr<const onnx::Model> source, const ModelOptions
 
 Model Access::wrap(std::shared_ptr<const std::byte> plan, std::size_t bytes,
                    const std::string& what, const ModelOptions& options) {
-  replay::Trace::forbid("load a model");
+  runtime::Trace::forbid("load a model");
   Model model;
   model.state_ = std::make_shared<Model::State>(Model::State{options});
   model.state_->plan =
@@ -139,7 +138,7 @@ const CompileOptions& api::compile_options(const Model& model) {
 
 NamedTensors api::call(const Model& model, const NamedTensors& inputs, model::Log* log) {
   const auto& state = Access::state(model);
-  const replay::Trace* trace = replay::Trace::current();
+  const runtime::Trace* trace = runtime::Trace::current();
   if (state.plan && trace == nullptr) return state.plan->call(inputs, log);
   const Device& device = state.options.device;
   std::vector<Tensor> all;
@@ -162,7 +161,7 @@ NamedTensors Model::operator()(const NamedTensors& inputs) const {
 }
 
 void Model::run(const NamedTensors& inputs, const NamedTensors& outputs) const {
-  if (Access::state(*this).plan && replay::Trace::current() == nullptr)
+  if (Access::state(*this).plan && runtime::Trace::current() == nullptr)
     return state_->plan->run(inputs, outputs);
   const NamedTensors results = (*this)(inputs);
   for (const auto& [name, tensor] : outputs) {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "api/access.hpp"
-#include "tensor/ops.hpp"
+#include "ops/ops.hpp"
 
-/// What the public operations share as they wrap those of src/tensor/.
+/// What the public operations share as they wrap those of src/ops/.
 namespace frit::api {
 
 /// A result on the device of `source`.

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
-#include "model/staged_program.hpp"
-#include "plan/trial.hpp"
+#include "compiler/trial.hpp"
+#include "ops/shape.hpp"
+#include "runtime/executor.hpp"
+#include "runtime/staged_program.hpp"
 #include "support/error.hpp"
 #include "support/scope.hpp"
-#include "tensor/shape.hpp"
 
 namespace frit::api {
 namespace {
@@ -81,19 +82,19 @@ void PlanModel::load_code(const std::string& what) {
         "again with `frit compile PLAN --target {}`",
         what, contents_.target, device_.name(), target.name, target.name);
   }
-  CompileOptions options = routine_.options();
-  options.layouts = contents_.layouts;
-  routine_.adopt(contents_.layouts, contents_.code && !interprets
-                                        ? plan::instantiate(*contents_.code, backend)
-                                        : prepare(contents_.complete_graph(), backend, options));
+  const CompileRequest request{routine_.options(), contents_.layouts};
+  routine_.adopt(contents_.layouts,
+                 contents_.code && !interprets
+                     ? runtime::instantiate(*contents_.code, backend)
+                     : runtime::build_executable(contents_.complete_graph(), backend, request));
   if (!contents_.test || interprets) return;
-  plan::Trial trial(contents_.graph, contents_.layouts, backend, contents_.test->symbols,
-                    contents_.test->inputs);
+  trial::Trial trial(contents_.graph, contents_.layouts, backend, contents_.test->symbols,
+                     contents_.test->inputs);
   trial.run(*routine_.executable());
   const std::vector<ir::Array> results = trial.outputs();
   for (int o = 0; o < count(results); ++o) {
-    const double error = plan::relative_error(results[o], contents_.test->outputs.at(o));
-    if (error <= plan::tolerance_for(contents_.graph, contents_.precision)) continue;
+    const double error = trial::relative_error(results[o], contents_.test->outputs.at(o));
+    if (error <= trial::tolerance_for(contents_.graph, contents_.precision)) continue;
     fail("the plan {} failed its self-test on {}: output {} has a relative error of {:.2e}", what,
          device_.description(), o, error);
   }
@@ -133,10 +134,10 @@ void PlanModel::bind_inputs(const NamedTensors& inputs) {
     inputs_[i] = operand(tensor);
     if (input.updated_by >= 0) targets_[input.updated_by] = tensor;
   }
-  for (const replay::Scalars& scalars : contents_.scalars) {
+  for (const plan::Scalars& scalars : contents_.scalars) {
     const Tensor& tensor = find(scalars.name);
     const ir::Value value = operand(Access::handle(tensor));
-    const replay::Storage& storage = *replay::storage_of(value);
+    const runtime::Storage& storage = *runtime::storage_of(value);
     if (storage.dtype != scalars.dtype || count(storage.shape) != (scalars.length < 0 ? 0 : 1) ||
         (scalars.length >= 0 && storage.shape[0] != scalars.length)) {
       refuse("'{}' must be {}, but is {}", scalars.name, ops::describe(scalars.value()),
@@ -192,7 +193,7 @@ NamedTensors PlanModel::call(const NamedTensors& inputs, model::Log* log) {
     arguments.push_back((results_[o] ? results_[o] : targets_[o])->get());
   for (const ir::Value& node : arguments)
     step.arguments.push_back(
-        {node->dtype, replay::storage_of(node)->shape, replay::storage_of(node)->memory});
+        {node->dtype, runtime::storage_of(node)->shape, runtime::storage_of(node)->memory});
   return outputs;
 }
 
@@ -203,7 +204,7 @@ std::vector<Port> PlanModel::inputs() const {
     if (!contents_.inputs[i].state)
       ports.push_back(port_of(contents_.inputs[i].name, node->dtype, node->shape));
   }
-  for (const replay::Scalars& scalars : contents_.scalars)
+  for (const plan::Scalars& scalars : contents_.scalars)
     ports.emplace_back(port_of(scalars.name, scalars.dtype, scalars.shape())).on_host = true;
   return ports;
 }

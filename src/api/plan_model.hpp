@@ -1,7 +1,7 @@
 #pragma once
 
 #include "api/saving.hpp"
-#include "replay/routine.hpp"
+#include "runtime/routine.hpp"
 
 namespace frit::api {
 
@@ -32,7 +32,7 @@ class PlanModel {
 
   plan::Contents contents_;
   Device device_;
-  replay::Routine routine_;
+  runtime::Routine routine_;
   std::vector<Handle> state_;  ///< by input
   std::mutex mutex_;
 

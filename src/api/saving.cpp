@@ -4,10 +4,11 @@
 #include <set>
 
 #include "api/access.hpp"
+#include "compiler/trial.hpp"
+#include "compiler/tune.hpp"
 #include "interpret/reference.hpp"
-#include "plan/trial.hpp"
+#include "runtime/executor.hpp"
 #include "support/error.hpp"
-#include "tune.hpp"
 
 namespace frit::api {
 namespace {
@@ -29,7 +30,7 @@ void rename(plan::Contents& contents, const PlanOptions& options) {
     if (!input.state) inputs.push_back(&input.name);
   }
   // Scalars go among the tensors by their generated names, which end in their positions.
-  for (replay::Scalars& scalars : contents.scalars) inputs.push_back(&scalars.name);
+  for (plan::Scalars& scalars : contents.scalars) inputs.push_back(&scalars.name);
   if (!contents.scalars.empty())
     std::ranges::sort(inputs, {},
                       [](const std::string* name) { return std::pair(name->size(), *name); });
@@ -56,19 +57,20 @@ plan::Encoded encode(Saved saved, const PlanOptions& options) {
   if (options.threads > 0 && target.family == Family::cpu) target.cores = options.threads;
   contents.layouts.resize(contents.graph.inputs.size() + contents.graph.outputs.size());
   for (ir::Layout& layout : contents.layouts) layout.image = false;
-  CompileOptions compiling{contents.precision, contents.fast_math, saved.tune, saved.progress,
+  CompileRequest compiling{{contents.precision, contents.fast_math, contents.winograd, saved.images,
+                            saved.tune, saved.progress},
                            contents.layouts};
-  compiling.winograd = contents.winograd;
-  compiling.images = saved.images;
   compiling.reversible = true;
-  if (saved.tune) compiling.variants = tune(contents.graph, device, compiling);
+  if (saved.tune)
+    compiling = tuned(contents.graph, device, compiling,
+                      [&](const plan::Plan& plan) { return runtime::instantiate(plan, device); });
   contents.code = compile(contents.graph, target, compiling);
   contents.target = target.name;
   contents.test.reset();
   if (options.self_test) {
     plan::SelfTest& test =
-        contents.test.emplace(plan::SelfTest{plan::typical_symbols(contents.graph, false)});
-    test.inputs = plan::typical_inputs(contents.graph, test.symbols);
+        contents.test.emplace(plan::SelfTest{trial::typical_symbols(contents.graph, false)});
+    test.inputs = trial::typical_inputs(contents.graph, test.symbols);
     test.outputs = interpret::evaluate(contents.graph, test.inputs, test.symbols);
   }
   return plan::encode(contents);

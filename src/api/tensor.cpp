@@ -2,11 +2,11 @@
 #include <utility>
 
 #include "api/access.hpp"
+#include "compiler/trial.hpp"
 #include "io/arrays.hpp"
-#include "plan/trial.hpp"
-#include "replay/trace.hpp"
+#include "ops/views.hpp"
+#include "runtime/trace.hpp"
 #include "support/error.hpp"
-#include "tensor/views.hpp"
 
 namespace frit {
 namespace api {
@@ -25,19 +25,19 @@ Tensor Access::wrap(Handle handle) {
 Tensor Access::wrap(ir::Value value, const Device& device) {
   ops::check_shape("a tensor", value->shape);
   Handle handle = make_handle(std::move(value), device);
-  if (replay::Trace* trace = replay::Trace::current()) trace->note_made(handle);
+  if (runtime::Trace* trace = runtime::Trace::current()) trace->note_made(handle);
   return wrap(std::move(handle));
 }
 
 ir::Value value_of(const Tensor& tensor) {
-  replay::Trace* trace = replay::Trace::current();
+  runtime::Trace* trace = runtime::Trace::current();
   return trace == nullptr ? Access::handle(tensor)->get() : trace->read(Access::handle(tensor));
 }
 
 void require_on(const Device& wanted, const Device& actual, std::string_view what,
                 std::string_view owner) {
   if (wanted == actual ||
-      (replay::Trace::current() != nullptr && actual == replay::Trace::any_device()))
+      (runtime::Trace::current() != nullptr && actual == runtime::Trace::any_device()))
     return;
   refuse("{} and {} are on different devices, {} and {}{}; move one with Tensor::to", what, owner,
          actual.name(), wanted.name(),
@@ -48,7 +48,7 @@ Device common_device(const std::vector<Tensor>& tensors) {
   if (tensors.empty()) refuse("an operation needs at least one tensor");
   Device device = tensors[0].device();
   for (const Tensor& tensor : tensors) {
-    if (replay::Trace::current() != nullptr && device == replay::Trace::any_device())
+    if (runtime::Trace::current() != nullptr && device == runtime::Trace::any_device())
       device = tensor.device();
     require_on(device, tensor.device(), "one operand", "another");
   }
@@ -59,14 +59,14 @@ Tensor upload(const ir::Array& array, const Device& device) {
   return Access::wrap(bound_input(model::upload(*Access::backend(device), array)), device);
 }
 
-ir::Array download(const replay::Storage& storage, const Device& device) {
-  return plan::download_strided(*Access::backend(device), storage.memory.get(), storage.dtype,
-                                storage.shape, storage.strides);
+ir::Array download(const runtime::Storage& storage, const Device& device) {
+  return trial::download_strided(*Access::backend(device), storage.memory.get(), storage.dtype,
+                                 storage.shape, storage.strides);
 }
 
 ir::Array download(const Tensor& tensor) {
-  replay::Trace::forbid("read a tensor's value");
-  return download(*replay::storage_of(evaluated(Access::handle(tensor))), tensor.device());
+  runtime::Trace::forbid("read a tensor's value");
+  return download(*runtime::storage_of(evaluated(Access::handle(tensor))), tensor.device());
 }
 
 }  // namespace api
@@ -98,14 +98,14 @@ std::int64_t Tensor::size() const { return ir::product(api::value_of(*this)->sha
 Device Tensor::device() const { return api::Access::handle(*this)->device; }
 
 const void* Tensor::data() const {
-  replay::Trace::forbid("take a tensor's address");
-  return replay::storage_of(api::evaluated(api::Access::handle(*this)))->memory.get();
+  runtime::Trace::forbid("take a tensor's address");
+  return runtime::storage_of(api::evaluated(api::Access::handle(*this)))->memory.get();
 }
 
 Tensor Tensor::to(const Device& device) const {
   const Device home = this->device();
   if (device == home) return api::Access::wrap(api::value_of(*this), device);
-  replay::Trace::forbid("copy a tensor to another device");
+  runtime::Trace::forbid("copy a tensor to another device");
   if (device.name() != home.name()) return api::upload(api::download(*this), device);
   // Two streams of one processor: each waits for the other, and the host for neither.
   const model::Resident source = api::resident_of(*this);

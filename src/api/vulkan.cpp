@@ -1,8 +1,8 @@
 #include <frit/vulkan.hpp>
 
 #include "api/access.hpp"
-#include "device/vulkan/heap.hpp"
-#include "device/vulkan/vulkan_device.hpp"
+#include "backends/vulkan/heap.hpp"
+#include "backends/vulkan/vulkan_device.hpp"
 
 namespace frit::vulkan {
 

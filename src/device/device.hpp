@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "support/target.hpp"
-#include "support/tensor_map.hpp"
+#include "target/target.hpp"
+#include "target/tensor_map.hpp"
 
 /// What a back end offers: memory, code and recorded launches. It knows nothing of tensors.
 namespace frit::device {

@@ -6,8 +6,8 @@
 
 #include "interpret/reference.hpp"
 #include "io/arrays.hpp"
+#include "ops/shape.hpp"
 #include "support/error.hpp"
-#include "tensor/shape.hpp"
 
 namespace frit::io {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "ir/expr.hpp"
-#include "support/tensor_map.hpp"
+#include "target/tensor_map.hpp"
 
 /// The Loop level: structured SSA. Every operand is a constant, a symbol or a value, and effects
 /// happen in statement order. A load has one index, the offset in elements: a scalar for adjacent

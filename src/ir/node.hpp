@@ -5,7 +5,7 @@
 #include "ir/foreign.hpp"
 
 /// The Tensor level: an immutable graph of a few primitives. Nothing here broadcasts or promotes;
-/// src/tensor/ composes the operators and checks what users pass.
+/// src/ops/ composes the operators and checks what users pass.
 namespace frit::ir {
 
 enum class Primitive : std::uint8_t {

@@ -4,8 +4,8 @@
 
 #include "interpret/reference.hpp"
 #include "ir/traverse.hpp"
+#include "ops/shape.hpp"
 #include "support/error.hpp"
-#include "tensor/shape.hpp"
 
 namespace frit::onnx {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "tensor/tracing.hpp"
+#include "ops/tracing.hpp"
 
 namespace frit::onnx {
 

@@ -5,7 +5,7 @@
 #include "onnx/model.hpp"
 #include "onnx/order.hpp"
 #include "onnx/tensor_reader.hpp"
-#include "tensor/shape.hpp"
+#include "ops/shape.hpp"
 
 // The field numbers are those of onnx.proto.
 namespace frit::onnx {

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "onnx/fields.hpp"
+#include "ops/shape.hpp"
 #include "support/file.hpp"
-#include "tensor/shape.hpp"
 
 namespace frit::onnx {
 namespace {

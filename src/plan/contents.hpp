@@ -2,7 +2,7 @@
 
 #include "ir/layout.hpp"
 #include "plan/plan.hpp"
-#include "replay/scalars.hpp"
+#include "plan/scalars.hpp"
 
 /// Plan files. docs/plans.md describes the format.
 namespace frit::plan {
@@ -26,7 +26,7 @@ struct Contents {
   ir::Graph graph;                   ///< once read, its constants have no data
   std::vector<Input> inputs;         ///< one per input of the graph
   std::vector<std::string> outputs;  ///< the names of its first outputs
-  std::vector<replay::Scalars> scalars;
+  std::vector<plan::Scalars> scalars;
   ir::Layouts layouts;
   std::string target;
   std::optional<Plan> code;  ///< none if another release wrote it

@@ -57,6 +57,4 @@ class Executable {
   [[nodiscard]] virtual const std::byte* arena() const { return nullptr; }
 };
 
-std::shared_ptr<Executable> instantiate(const Plan& plan, std::shared_ptr<device::Device> device);
-
 }  // namespace frit::plan

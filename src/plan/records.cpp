@@ -22,10 +22,10 @@ static void transfer(Archive& archive, Contents::Input& input) {
   archive(name, updated_by, state);
 }
 
-static void transfer(Archive& archive, replay::Scalars& scalars) {
+static void transfer(Archive& archive, plan::Scalars& scalars) {
   auto& [name, dtype, length, first] = scalars;
   archive(name, dtype, length, first);
-  Archive::require(length <= replay::longest_scalar_vector);
+  Archive::require(length <= plan::longest_scalar_vector);
 }
 
 static void transfer(Archive& archive, ir::Buffer& buffer) {

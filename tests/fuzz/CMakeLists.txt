@@ -1,5 +1,5 @@
 foreach(reader onnx arrays plan)
   add_executable(fuzz_${reader} ${reader}.cpp)
-  target_link_libraries(fuzz_${reader} PRIVATE frit_tools)
+  target_link_libraries(fuzz_${reader} PRIVATE frit_diagnostics)
   target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)
 endforeach()

@@ -1,7 +1,7 @@
 #include <frit/error.hpp>
 
 #include "onnx/importer.hpp"
-#include "tensor/shape.hpp"
+#include "ops/shape.hpp"
 
 namespace frit {
 namespace {

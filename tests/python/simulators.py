@@ -14,7 +14,7 @@ TESTS = PROGRAM.parent / "frit_tests"
 
 def preload(device: str, monkeypatch: pytest.MonkeyPatch) -> None:
     """Gives the programs that a test starts the environment of ./dev simulate."""
-    variables = subprocess.check_output([ROOT / "tests/simulators/run", device, "env", "-0"])
+    variables = subprocess.check_output([ROOT / "tools/simulators/run", device, "env", "-0"])
     for entry in filter(None, os.fsdecode(variables).split("\0")):
         name, _, value = entry.partition("=")
         if os.environ.get(name) != value:

@@ -121,7 +121,7 @@ def test_the_arm_build_runs_a_plan(monkeypatch: pytest.MonkeyPatch, tmp_path: Pa
         pytest.skip("there is no Arm build; run ./dev build aarch64")
     command = compile_plan(tmp_path)
     monkeypatch.delenv("LD_PRELOAD")
-    sources, simulator = ROOT / "tests/simulators", tmp_path / "libadreno.so"
+    sources, simulator = ROOT / "tools/simulators", tmp_path / "libadreno.so"
     libraries /= "lib/aarch64-linux-gnu"
     build = ["aarch64-linux-gnu-g++", "-std=c++20", "-shared", "-fPIC", "-fvisibility=hidden"]
     build += ["-ffp-contract=off", "-Wno-psabi", f"-I{sources}", "-o", simulator]

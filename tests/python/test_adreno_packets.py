@@ -203,7 +203,7 @@ def test_the_kernels_interface_is_that_of_its_header() -> None:
         facts.append(f"offsetof(own::{own}) == offsetof(kgsl_{real})")
         facts.append(f"sizeof(own::{own.split(',')[0]}) == sizeof(kgsl_{real.split(',')[0]})")
     program = f"""#include <cstddef>
-        #include "{ROOT}/src/device/adreno/kgsl_abi.hpp"
+        #include "{ROOT}/src/backends/adreno/kgsl_abi.hpp"
         #define __user
         #include "{SOURCE}/vulkan/msm_kgsl.h"
         namespace own = frit::device::adreno::abi;

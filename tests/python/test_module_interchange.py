@@ -214,7 +214,7 @@ def test_the_stream_protocol_on_a_simulated_gpu():
         (Path(os.environ.get("ROCM_PATH", ROOT / ".cache/hip")) / "lib/libamdhip64.so").exists(),
         "HIP",
     )
-    run_program("stream_protocol.py", ROOT / "tests/simulators/run", "hip")
+    run_program("stream_protocol.py", ROOT / "tools/simulators/run", "hip")
 
 
 def test_a_pytorch_cuda_tensor_passes_through_with_the_same_address_and_no_host_wait():

@@ -103,8 +103,8 @@ def test_the_shared_libraries_export_the_public_interface_and_nothing_else(tmp_p
     for name in "libfrit.so", "libfrit_sim.so":
         call("strip", "-o", tmp_path / name, ROOT / "build/lib" / name)
         exported |= check_library(tmp_path / name, headers)
-    sources = [*ROOT.glob("src/api/*.cpp"), *ROOT.glob("src/nn/*.cpp")]
-    objects = [ROOT / f"build/CMakeFiles/frit.dir/{each.relative_to(ROOT)}.o" for each in sources]
+    batches = ROOT / "build/CMakeFiles/frit.dir/Unity"
+    objects = [*batches.glob("unity_src_api_*.o"), *batches.glob("unity_nn_*.o")]
     defined = set(re.findall(r" T (.*)", call("nm", "--demangle", *objects)))
     assert len(defined) > 200
     assert {name for name in defined - exported if not name.startswith("frit::api::")} == set()

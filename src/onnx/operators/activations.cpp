@@ -84,7 +84,7 @@ Results hardmax(const Call& call) {
   return reshape_to(astype(equal(iota(merged, 1), best), call[0]->dtype), shape);
 }
 
-constexpr Operator operators[] = {
+constexpr Operator activation_table[] = {
     {"Relu", [](const Call& call) -> Results { return relu(call[0]); }},
     {"Sigmoid", [](const Call& call) -> Results { return sigmoid(call[0]); }},
     {"Softplus", [](const Call& call) -> Results { return softplus(call[0]); }},
@@ -114,6 +114,6 @@ constexpr Operator operators[] = {
 
 }  // namespace
 
-Operators activation_operators() { return operators; }
+Operators activation_operators() { return activation_table; }
 
 }  // namespace frit::onnx

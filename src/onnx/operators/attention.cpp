@@ -7,7 +7,7 @@
 namespace frit::onnx {
 namespace {
 
-constexpr int64_t max_steps = 1 << 14;
+constexpr int64_t max_linear_attention_steps = 1 << 14;
 
 Results standard_attention(const Call& call) {
   const Value query = split_heads(call, call[0], "q_num_heads");
@@ -84,8 +84,8 @@ Results linear_attention(const Call& call) {
       rule % 2 == 0 ? expand_dims(transpose(widen(call(5, 3)), {0, 2, 1}), {3}) : nullptr;
   const Shape shape{key->shape[0], key->shape[1], key->shape[3], value->shape[3]};
   Value state = call.has(3) ? broadcast_to(widen(call[3]), shape) : full(shape, key->dtype, 0);
-  const int64_t steps =
-      bounded("the sequence length", fixed_size("LinearAttention", key->shape[2]), 1, max_steps);
+  const int64_t steps = bounded("the sequence length", fixed_size("LinearAttention", key->shape[2]),
+                                1, max_linear_attention_steps);
   Values outputs;
   for (int64_t step = 0; step < steps; ++step) {
     const auto row = [&](const Value& x) { return expand_dims(pick(x, 2, step), {2}); };
@@ -116,7 +116,7 @@ Results causal_convolution(const Call& call) {
   return Values{result, narrow(all, 2, x->shape[2], history)};
 }
 
-constexpr Operator operators[] = {
+constexpr Operator attention_table[] = {
     {"Attention", standard_attention},
     {"RotaryEmbedding", rotary_embedding},
     {"LinearAttention", linear_attention},
@@ -176,6 +176,6 @@ Value rotate(const Value& x, const Value& cosines, const Value& sines, bool inte
   return astype(concatenate({reshape_to(turned, parts[0]->shape), parts[1]}, 3), x->dtype);
 }
 
-Operators attention_operators() { return operators; }
+Operators attention_operators() { return attention_table; }
 
 }  // namespace frit::onnx

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "onnx/importer.hpp"
+#include "ops/ops.hpp"
 #include "support/error.hpp"
-#include "tensor/ops.hpp"
 
 namespace frit::onnx {
 

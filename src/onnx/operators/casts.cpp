@@ -102,7 +102,7 @@ Results reinterpret(const Call& call) {
               to);
 }
 
-constexpr Operator operators[] = {
+constexpr Operator cast_table[] = {
     {"Cast", [](const Call& call) { return cast_to(call, call.element("to", Element::undefined)); },
      Narrow::handled},
     {"CastLike", cast_like, Narrow::handled},
@@ -137,6 +137,6 @@ Item encode(const Call& call, const Value& source, Element element) {
   return {low_bits(is_float(source->dtype) ? astype(source, i32) : source, element), element};
 }
 
-Operators cast_operators() { return operators; }
+Operators cast_operators() { return cast_table; }
 
 }  // namespace frit::onnx

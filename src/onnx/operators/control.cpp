@@ -194,7 +194,7 @@ Results map_sequence(const Call& call) {
   return outputs;
 }
 
-constexpr Operator operators[] = {
+constexpr Operator control_table[] = {
     {"If", branch},
     {"Loop", loop, Narrow::handled},
     {"Scan", scan_inputs},
@@ -203,6 +203,6 @@ constexpr Operator operators[] = {
 
 }  // namespace
 
-Operators control_operators() { return operators; }
+Operators control_operators() { return control_table; }
 
 }  // namespace frit::onnx

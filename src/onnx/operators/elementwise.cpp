@@ -70,7 +70,7 @@ Results clamp(const Call& call) {
   return result;
 }
 
-constexpr Operator operators[] = {
+constexpr Operator elementwise_table[] = {
     {"Abs", mapped<abs>}, {"Acos", mapped<acos>}, {"Acosh", mapped<acosh>}, {"Asin", mapped<asin>},
     {"Asinh", mapped<asinh>}, {"Atan", mapped<atan>}, {"Atanh", mapped<atanh>},
     {"BitwiseNot", mapped < operator~> }, {"Ceil", mapped<ceil>}, {"Cos", mapped<cos>},
@@ -117,6 +117,6 @@ constexpr Operator operators[] = {
 
 }  // namespace
 
-Operators elementwise_operators() { return operators; }
+Operators elementwise_operators() { return elementwise_table; }
 
 }  // namespace frit::onnx

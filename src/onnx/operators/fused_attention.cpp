@@ -152,7 +152,7 @@ Results group_query_attention(const Call& call) {
   return Values{merge_heads(matmul(weights, for_each_head(value, query))), key, value};
 }
 
-Results rotary_embedding(const Call& call) {
+Results microsoft_rotary_embedding(const Call& call) {
   refuse_extras(call, {"is_packed_batching"}, 4);
   require(call.real("scale", 1) == 1, call, "a scale of 1");
   check_rank("input 0", call[0], 3, 4);
@@ -171,16 +171,16 @@ Results rotary_embedding(const Call& call) {
   return call[0]->rank() == 3 ? merge_heads(result) : result;
 }
 
-constexpr Operator operators[] = {
+constexpr Operator fused_attention_table[] = {
     {"com.microsoft.Attention", projecting_attention},
     {"com.microsoft.QAttention", quantized_attention},
     {"com.microsoft.MultiHeadAttention", multi_head_attention},
     {"com.microsoft.GroupQueryAttention", group_query_attention},
-    {"com.microsoft.RotaryEmbedding", rotary_embedding},
+    {"com.microsoft.RotaryEmbedding", microsoft_rotary_embedding},
 };
 
 }  // namespace
 
-Operators fused_attention_operators() { return operators; }
+Operators fused_attention_operators() { return fused_attention_table; }
 
 }  // namespace frit::onnx

@@ -107,7 +107,7 @@ Results dropout(const Call& call) {
   return Values{call[0], full(call[0]->shape, call.opset < 10 ? call[0]->dtype : boolean, 1)};
 }
 
-constexpr Operator operators[] = {
+constexpr Operator generator_table[] = {
     {"Constant", constant},
     {"ConstantOfShape", constant_of_shape},
     {"Range", range},
@@ -123,6 +123,6 @@ constexpr Operator operators[] = {
 
 }  // namespace
 
-Operators generator_operators() { return operators; }
+Operators generator_operators() { return generator_table; }
 
 }  // namespace frit::onnx

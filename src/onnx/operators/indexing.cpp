@@ -50,7 +50,7 @@ Results extract_features(const Call& call) {
   return take(source, reshape_to(call[1], {-1}), source->rank() - 1);
 }
 
-constexpr Operator operators[] = {
+constexpr Operator indexing_table[] = {
     {"Gather", [](const Call& call) -> Results { return take(call[0], call[1], call.axis(0)); },
      Narrow::moved},
     {"GatherElements",
@@ -70,6 +70,6 @@ constexpr Operator operators[] = {
 
 }  // namespace
 
-Operators indexing_operators() { return operators; }
+Operators indexing_operators() { return indexing_table; }
 
 }  // namespace frit::onnx

@@ -56,7 +56,7 @@ Results determinant(const Call& call) {
   return astype(squeeze(result, {rows, columns}), call[0]->dtype);
 }
 
-constexpr Operator operators[] = {
+constexpr Operator linear_table[] = {
     {"MatMul", [](const Call& call) -> Results { return matmul(call[0], call[1]); }},
     {"Gemm", gemm},
     {"Einsum",
@@ -67,6 +67,6 @@ constexpr Operator operators[] = {
 
 }  // namespace
 
-Operators linear_operators() { return operators; }
+Operators linear_operators() { return linear_table; }
 
 }  // namespace frit::onnx

@@ -117,7 +117,7 @@ Results local_response_norm(const Call& call) {
       call[0]->dtype);
 }
 
-constexpr Operator operators[] = {
+constexpr Operator normalization_table[] = {
     {"BatchNormalization", batch_norm},
     {"InstanceNormalization", instance_norm},
     {"GroupNormalization", group_norm},
@@ -134,6 +134,6 @@ constexpr Operator operators[] = {
 
 }  // namespace
 
-Operators normalization_operators() { return operators; }
+Operators normalization_operators() { return normalization_table; }
 
 }  // namespace frit::onnx

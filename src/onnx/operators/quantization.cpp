@@ -166,7 +166,7 @@ Results block_quantized_matmul(const Call& call) {
   return affine(matmul(call[0], transpose(weights, {1, 0})), nullptr, call.optional(5));
 }
 
-constexpr Operator operators[] = {
+constexpr Operator quantization_table[] = {
     {"QuantizeLinear", quantize, Narrow::handled},
     {"DequantizeLinear", dequantize, Narrow::handled},
     {"DynamicQuantizeLinear",
@@ -204,6 +204,6 @@ Value quantized_product(const Value& a, const Value& a_scale, const Value& a_zer
   return affine(widen(integer_product(a, a_zero, b, b_zero)), scale, nullptr);
 }
 
-Operators quantization_operators() { return operators; }
+Operators quantization_operators() { return quantization_table; }
 
 }  // namespace frit::onnx

@@ -11,7 +11,7 @@ constexpr int64_t max_steps = 1 << 14;
 
 enum Input : std::uint8_t { x, w, r, bias, lengths, initial_h, initial_c, peepholes };
 
-struct Activation {
+struct GateActivation {
   std::string name;
   double alpha = 0, beta = 0;
 
@@ -32,7 +32,8 @@ struct Activation {
 };
 
 /// Those of all directions. Each that has parameters takes the next ones from the lists.
-std::vector<Activation> activations_of(const Call& call, const Names& defaults, int directions) {
+std::vector<GateActivation> activations_of(const Call& call, const Names& defaults,
+                                           int directions) {
   const std::map<Name, Reals> parameters{{"affine", {1, 0}},          {"scaledtanh", {1, 1}},
                                          {"hardsigmoid", {0.2, 0.5}}, {"leakyrelu", {0.01}},
                                          {"thresholdedrelu", {1}},    {"elu", {1}}};
@@ -42,7 +43,7 @@ std::vector<Activation> activations_of(const Call& call, const Names& defaults, 
   }
   require(count(names) >= count(defaults) * directions, call, "activations for every direction");
   Reals given[] = {call.reals("activation_alpha"), call.reals("activation_beta")};
-  std::vector<Activation> all;
+  std::vector<GateActivation> all;
   for (const Name name : names) {
     std::string lower(name);
     for (char& letter : lower)
@@ -66,7 +67,7 @@ struct Cell {
   Value weights;    ///< of the state: [hidden, gates * hidden]
   Value bias;       ///< of the state
   Value peepholes;  ///< or null
-  const Activation* activations;
+  const GateActivation* activations;
 
   [[nodiscard]] Value gate(const Value& all, int first, int gates = 1) const {
     return narrow(all, all->rank() - 1, hidden * first, hidden * gates);
@@ -179,7 +180,7 @@ Results recur(const Call& call, Step step, int gates, const Names& default_activ
   return results;
 }
 
-constexpr Operator operators[] = {
+constexpr Operator recurrent_table[] = {
     {"RNN", [](const Call& call) { return recur(call, simple_step, 1, {"tanh"}); }},
     {"GRU",
      [](const Call& call) {
@@ -193,6 +194,6 @@ constexpr Operator operators[] = {
 
 }  // namespace
 
-Operators recurrent_operators() { return operators; }
+Operators recurrent_operators() { return recurrent_table; }
 
 }  // namespace frit::onnx

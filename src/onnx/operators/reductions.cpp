@@ -81,7 +81,7 @@ Results cross_entropy(const Call& call) {
   return Values{astype(likelihood_loss(call, logs), call[0]->dtype), astype(logs, call[0]->dtype)};
 }
 
-constexpr Operator operators[] = {
+constexpr Operator reduction_table[] = {
     {"ReduceSum", reduced<plain<Op::add>>},
     {"ReduceProd", reduced<plain<Op::multiply>>},
     {"ReduceMin", reduced<plain<Op::minimum>>},
@@ -102,6 +102,6 @@ constexpr Operator operators[] = {
 
 }  // namespace
 
-Operators reduction_operators() { return operators; }
+Operators reduction_operators() { return reduction_table; }
 
 }  // namespace frit::onnx

@@ -226,10 +226,10 @@ Results resize(const Call& call) {
   return astype(is_float(dtype) ? x : round(x), dtype);
 }
 
-constexpr Operator operators[] = {{"Resize", resize}, {"Upsample", resize}};
+constexpr Operator resize_table[] = {{"Resize", resize}, {"Upsample", resize}};
 
 }  // namespace
 
-Operators resize_operators() { return operators; }
+Operators resize_operators() { return resize_table; }
 
 }  // namespace frit::onnx

@@ -211,7 +211,7 @@ Results deformable_convolution(const Call& call) {
                 call[0]->dtype);
 }
 
-constexpr Operator operators[] = {
+constexpr Operator sampling_table[] = {
     {"GridSample", grid_sample},
     {"AffineGrid", affine_grid},
     {"RoiAlign", roi_align},
@@ -226,6 +226,6 @@ Value cubic_weight(const Value& distance, double a) {
   return where(less_equal(distance, 1), near, where(less(distance, 2), far, 0));
 }
 
-Operators sampling_operators() { return operators; }
+Operators sampling_operators() { return sampling_table; }
 
 }  // namespace frit::onnx

@@ -122,7 +122,7 @@ Results suppress_boxes(const Call& call) {
   return stack(selected, 1);
 }
 
-constexpr Operator operators[] = {
+constexpr Operator selection_table[] = {
     {"NonZero", nonzero},
     {"Compress", compress},
     {"Unique", unique},
@@ -131,6 +131,6 @@ constexpr Operator operators[] = {
 
 }  // namespace
 
-Operators selection_operators() { return operators; }
+Operators selection_operators() { return selection_table; }
 
 }  // namespace frit::onnx

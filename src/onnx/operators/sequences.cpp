@@ -53,12 +53,12 @@ Results split_to_sequence(const Call& call) {
   return Item::sequence(std::move(parts));
 }
 
-Results join(const Call& call) {
+Results join_sequence(const Call& call) {
   return (call.flag("new_axis") ? stack : concatenate)(values_of(call.sequence(0)),
                                                        call.integer("axis"));
 }
 
-constexpr Operator operators[] = {
+constexpr Operator sequence_table[] = {
     {"SequenceEmpty", [](const Call&) -> Results { return Item::sequence({}); }},
     {"SequenceConstruct", construct},
     {"SequenceInsert", insert},
@@ -67,7 +67,7 @@ constexpr Operator operators[] = {
     {"SequenceLength",
      [](const Call& call) -> Results { return from_size(count(call.sequence(0))); }},
     {"SplitToSequence", split_to_sequence},
-    {"ConcatFromSequence", join},
+    {"ConcatFromSequence", join_sequence},
     {"Optional", [](const Call& call) -> Results { return call.has(0) ? call.item(0) : Item(); }},
     {"OptionalHasElement",
      [](const Call& call) -> Results { return full({}, boolean, call.has(0) ? 1 : 0); }},
@@ -76,6 +76,6 @@ constexpr Operator operators[] = {
 
 }  // namespace
 
-Operators sequence_operators() { return operators; }
+Operators sequence_operators() { return sequence_table; }
 
 }  // namespace frit::onnx

@@ -186,7 +186,7 @@ Results triangle(const Call& call) {
   return where(kept, call[0], false);
 }
 
-constexpr Operator operators[] = {
+constexpr Operator shape_table[] = {
     {"Identity", [](const Call& call) -> Results { return call.inputs; }, Narrow::handled},
     {"Shape", shape_of, Narrow::handled},
     {"Size", [](const Call& call) -> Results { return from_size(ir::product(call[0]->shape)); },
@@ -210,6 +210,6 @@ constexpr Operator operators[] = {
 
 }  // namespace
 
-Operators shape_operators() { return operators; }
+Operators shape_operators() { return shape_table; }
 
 }  // namespace frit::onnx

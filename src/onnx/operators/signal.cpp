@@ -102,7 +102,7 @@ Results mel_weights(const Call& call) {
   return astype(where(equal(bin, centre), 1, relu(slope)), output_type(call));
 }
 
-constexpr Operator operators[] = {
+constexpr Operator signal_table[] = {
     {"HannWindow", [](const Call& call) -> Results { return cosine_window(call, 0.5, 0.5, 0); }},
     {"HammingWindow",
      [](const Call& call) -> Results { return cosine_window(call, 25.0 / 46, 21.0 / 46, 0); }},
@@ -115,6 +115,6 @@ constexpr Operator operators[] = {
 
 }  // namespace
 
-Operators signal_operators() { return operators; }
+Operators signal_operators() { return signal_table; }
 
 }  // namespace frit::onnx

@@ -152,7 +152,7 @@ Results columns_to_image(const Call& call) {
   return sum(ir::view(blocks, shape, map), axis_range(2 + rank, count(shape)));
 }
 
-constexpr Operator operators[] = {
+constexpr Operator window_table[] = {
     {"Conv",
      [](const Call& call) -> Results {
        return convolve(call, call[0], call[1], call.optional(2));
@@ -197,6 +197,6 @@ Value convolve(const Call& call, const Value& source, const Value& weights, cons
                    bias);
 }
 
-Operators window_operators() { return operators; }
+Operators window_operators() { return window_table; }
 
 }  // namespace frit::onnx

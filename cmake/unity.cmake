@@ -1,0 +1,22 @@
+# frit_unity(TARGET) compiles the sources of each folder in batches. Most of a file's time goes to
+# the same headers and templates as its neighbours', so a batch costs little more than one file.
+# The files of a folder therefore cannot give one name two meanings, even in unnamed namespaces.
+function(frit_unity target)
+  if(NOT FRIT_UNITY)
+    return()
+  endif()
+  set(batch_size 12)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${source})
+    cmake_path(GET path PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER ${folder} folder)
+    if(NOT DEFINED files_in_${folder})
+      set(files_in_${folder} 0)
+    endif()
+    math(EXPR batch "${files_in_${folder}} / ${batch_size}")
+    math(EXPR files_in_${folder} "${files_in_${folder}} + 1")
+    set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${folder}_${batch})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+endfunction()

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "backends/amd/queue.hpp"
+
+namespace frit::device::amd {
+
+/// Copies by the command processor's DMA. The host's data passes through two staging buffers, so
+/// that the host fills one while the GPU reads the other.
+class Copier {
+ public:
+  explicit Copier(std::shared_ptr<Queue> queue);
+  ~Copier();
+
+  /// Returns the number of its last submission.
+  std::uint64_t copy(const std::byte* to, const std::byte* from, std::int64_t bytes);
+  void upload(std::byte* to, const std::byte* from, std::int64_t bytes);
+  void download(std::byte* to, const std::byte* from, std::int64_t bytes);
+
+ private:
+  struct Stage {
+    std::shared_ptr<Buffer> buffer;
+    std::int64_t used = 0;
+    std::uint64_t last_use = 0;
+  };
+
+  std::shared_ptr<Queue> queue_;
+  std::mutex mutex_;
+  std::array<Stage, 2> stages_;
+  int current_ = 0;
+};
+
+}  // namespace frit::device::amd

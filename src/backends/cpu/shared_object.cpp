@@ -1,0 +1,47 @@
+#include "backends/cpu/shared_object.hpp"
+
+#include <sys/mman.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "support/error.hpp"
+
+namespace frit::device::cpu {
+namespace {
+
+/// The loader knows libraries by path, and descriptor numbers recur. Spelling a serial number in
+/// redundant separators gives each library its own path with no descriptor kept open.
+std::string unique_path(int descriptor) {
+  static std::atomic<std::uint64_t> loaded{0};
+  std::string path = "/proc/self/fd/";
+  for (std::uint64_t serial = ++loaded; serial != 0; serial /= 2)
+    path += serial % 2 != 0 ? "./" : "/";
+  return path + std::to_string(descriptor);
+}
+
+struct Closer {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+
+}  // namespace
+
+SharedObject::SharedObject(std::string_view binary) {
+  const int descriptor = memfd_create("frit-kernels", MFD_CLOEXEC);
+  const std::unique_ptr<std::FILE, Closer> file(descriptor < 0 ? nullptr : fdopen(descriptor, "w"));
+  if (!file || std::fwrite(binary.data(), 1, binary.size(), file.get()) != binary.size() ||
+      std::fflush(file.get()) != 0) {
+    fail("cannot load compiled kernels: {}", std::strerror(errno));
+  }
+  library_ = std::make_unique<Library>(std::vector{unique_path(descriptor)}, "compiled kernels");
+}
+
+Entry* SharedObject::entry(const std::string& name) const {
+  Entry* result = nullptr;
+  library_->bind(result, name.c_str());
+  return result;
+}
+
+}  // namespace frit::device::cpu

@@ -1,0 +1,152 @@
+#include "backends/cpu/task_list.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <tuple>
+
+#include "backends/cpu/shared_object.hpp"
+#include "support/integer.hpp"
+#include "support/memory.hpp"
+
+namespace frit::device::cpu {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+struct alignas(64) Counter {
+  std::atomic<int64_t> value{0};
+};
+
+/// Each thread owns one run of a launch's tasks, so that it tends to read what it wrote in the
+/// launch before, and helps the others when its own is done. Nobody waits for a thread, only for
+/// tasks, so a thread that has lost its core holds up nothing but the task that it has taken.
+class TaskList final : public Recording, ThreadPool::Job {
+ public:
+  TaskList(std::shared_ptr<Workers> workers, std::vector<std::shared_ptr<Module>> modules,
+           std::vector<Launch> launches)
+      : workers_(std::move(workers)), modules_(std::move(modules)), launches_(std::move(launches)) {
+    int64_t scratch_bytes = 0;
+    for (const Launch& launch : launches_) {
+      const auto& module = dynamic_cast<const Code&>(*modules_.at(launch.module));
+      steps_.push_back({module.entry(launch.function),
+                        std::vector<int64_t>(launch.arguments.size() + launch.grid.size())});
+      steps_.back().arguments.insert(steps_.back().arguments.end(), launch.block.begin(),
+                                     launch.block.end());
+      scratch_bytes = std::max(scratch_bytes, launch.shared_bytes);
+      for (const Word& size : launch.grid)
+        threads_ = size.slot >= 0 || size.offset > 1 ? workers_->threads : threads_;
+    }
+    if (threads_ == 1) {
+      own_scratch_ = allocate_host(scratch_bytes);
+      return;
+    }
+    counters_ = std::vector<Counter>(steps_.size() * (threads_ + 1));
+    const std::lock_guard lock(workers_->mutex);
+    workers_->started_pool();
+    if (workers_->scratch.empty() || scratch_bytes > workers_->scratch_bytes) {
+      std::vector<Memory> scratch(threads_);
+      for (Memory& memory : scratch) memory = allocate_host(scratch_bytes);
+      workers_->scratch = std::move(scratch);
+      workers_->scratch_bytes = scratch_bytes;
+    }
+  }
+
+  void submit(std::span<const int64_t> slots) override {
+    for (int s = 0; s < count(steps_); ++s) {
+      const Launch& launch = launches_[s];
+      auto argument = steps_[s].arguments.begin();
+      for (const Word& word : launch.arguments) *argument++ = word.resolve(slots);
+      steps_[s].tasks = 1;
+      for (const Word& size : launch.grid) steps_[s].tasks *= * argument++ = size.resolve(slots);
+    }
+    if (threads_ == 1) return run_alone();
+    for (Counter& counter : counters_) counter.value.store(0, std::memory_order_relaxed);
+    const std::lock_guard lock(workers_->mutex);
+    workers_->started_pool().run(*this);
+  }
+
+  std::vector<double> profile(std::span<const int64_t> slots) override {
+    ends_.resize(steps_.size());
+    Clock::time_point previous = Clock::now();
+    submit(slots);
+    std::vector<double> seconds;
+    for (const Clock::time_point end : ends_) {
+      seconds.push_back(std::chrono::duration<double>(end - previous).count());
+      previous = end;
+    }
+    ends_.clear();
+    return seconds;
+  }
+
+ private:
+  struct Step {
+    Entry* entry;
+    std::vector<int64_t> arguments;
+    int64_t tasks = 0;
+  };
+
+  void run_alone() {
+    for (int s = 0; s < count(steps_); ++s) {
+      const Step& step = steps_[s];
+      for (int64_t task = 0; task < step.tasks; ++task)
+        step.entry(step.arguments.data(), task, own_scratch_.get());
+      if (!ends_.empty()) ends_[s] = Clock::now();
+    }
+  }
+
+  void work(int thread) noexcept override {
+    std::byte* scratch = workers_->scratch[thread].get();
+    Counter* taken = counters_.data();
+    for (int s = 0; s < count(steps_); ++s, taken += threads_ + 1) {
+      const Step& step = steps_[s];
+      std::atomic<int64_t>& done = taken[threads_].value;
+      for (int turn = 0;
+           turn < threads_ && (turn == 0 || done.load(std::memory_order_relaxed) < step.tasks);
+           ++turn) {
+        const int owner = (thread + turn) % threads_;
+        const int64_t first = ceil_div(step.tasks * owner, threads_);
+        const int64_t share = ceil_div(step.tasks * (owner + 1), threads_) - first;
+        std::atomic<int64_t>& next = taken[owner].value;
+        int64_t finished = 0;
+        while (next.load(std::memory_order_relaxed) < share) {
+          const int64_t task = next.fetch_add(1, std::memory_order_relaxed);
+          if (task >= share) break;
+          step.entry(step.arguments.data(), first + task, scratch);
+          ++finished;
+        }
+        if (finished > 0) done.fetch_add(finished, std::memory_order_release);
+      }
+      for (Backoff backoff; done.load(std::memory_order_acquire) < step.tasks;) backoff.pause();
+      if (thread == 0 && !ends_.empty()) ends_[s] = Clock::now();
+    }
+  }
+
+  std::shared_ptr<Workers> workers_;
+  std::vector<std::shared_ptr<Module>> modules_;
+  std::vector<Launch> launches_;
+  std::vector<Step> steps_;
+  int threads_ = 1;
+  Memory own_scratch_;
+  std::vector<Counter> counters_;  ///< per launch: the tasks taken from each share, then those done
+  std::vector<Clock::time_point> ends_;  ///< while profiling
+};
+
+}  // namespace
+
+Workers::~Workers() {
+  if (pool && pool->is_inherited()) std::ignore = pool.release();
+}
+
+ThreadPool& Workers::started_pool() {
+  if (pool && pool->is_inherited()) std::ignore = pool.release();
+  if (!pool) pool = std::make_unique<ThreadPool>(threads);
+  return *pool;
+}
+
+std::unique_ptr<Recording> record_tasks(std::shared_ptr<Workers> workers,
+                                        std::vector<std::shared_ptr<Module>> modules,
+                                        std::vector<Launch> launches) {
+  return std::make_unique<TaskList>(std::move(workers), std::move(modules), std::move(launches));
+}
+
+}  // namespace frit::device::cpu

@@ -1,0 +1,83 @@
+#include "backends/cuda/cuda.hpp"
+
+namespace frit::codegen::cuda {
+namespace {
+
+// The 16-bit floats are held as their bits, two to a u32 where they form a vector.
+constexpr std::string_view types = R"cuda(typedef signed char i8;
+typedef short i16;
+typedef int i32;
+typedef long long i64;
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned u32;
+typedef unsigned long long u64;
+typedef u16 f16;
+typedef u16 bf16;
+typedef float f32;
+typedef double f64;
+)cuda";
+
+constexpr std::string_view common = R"cuda(struct __align__(64) TensorMap { u64 words[16]; };
+extern __shared__ __align__(1024) u8 shared[];
+#define INLINE static __device__ __forceinline__
+INLINE f32 from_f16(f16 a) { f32 r; asm("cvt.f32.f16 %0, %1;" : "=f"(r) : "h"(a)); return r; }
+INLINE f32 from_bf16(bf16 a) { return __uint_as_float((u32)a << 16); }
+INLINE f16 to_f16(f32 a) { f16 r; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(r) : "f"(a)); return r; }
+#ifdef FAST_MATH
+INLINE f32 near_divide(f32 a, f32 b) { asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(b)); return a * b; }
+INLINE f32 near_sqrtf(f32 a) { asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(a)); return a; }
+#else
+INLINE f32 near_divide(f32 a, f32 b) { asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+INLINE f32 near_sqrtf(f32 a) { return sqrtf(a); }
+#endif
+INLINE f32 fast_exp2(f32 a) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(a)); return a; }
+INLINE f64 maximum(f64 a, f64 b) { return a != a || b != b ? a + b : fmax(a, b); }
+INLINE f64 minimum(f64 a, f64 b) { return a != a || b != b ? a + b : fmin(a, b); }
+)cuda";
+
+constexpr std::string_view before_sm_80 = R"cuda(
+INLINE bf16 to_bf16(f32 a) {
+  const u32 bits = __float_as_uint(a);
+  return a != a ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+INLINE u32 pack_f16(f32 a, f32 b) { return to_f16(a) | (u32)to_f16(b) << 16; }
+INLINE u32 pack_bf16(f32 a, f32 b) { return to_bf16(a) | (u32)to_bf16(b) << 16; }
+INLINE f32 maximum(f32 a, f32 b) { return a != a || b != b ? a + b : fmaxf(a, b); }
+INLINE f32 minimum(f32 a, f32 b) { return a != a || b != b ? a + b : fminf(a, b); }
+)cuda";
+
+constexpr std::string_view from_sm_80 = R"cuda(
+INLINE bf16 to_bf16(f32 a) { bf16 r; asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(r) : "f"(a)); return r; }
+INLINE u32 pack_f16(f32 a, f32 b) {
+  u32 r; asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(r) : "f"(a), "f"(b)); return r;
+}
+INLINE u32 pack_bf16(f32 a, f32 b) {
+  u32 r; asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(r) : "f"(a), "f"(b)); return r;
+}
+INLINE f32 maximum(f32 a, f32 b) { asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+INLINE f32 minimum(f32 a, f32 b) { asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+)cuda";
+
+// 1 - 2^(t q(t)) with q fitted on [0, 4]: within 2e-5 relative and 3e-7 absolute in the tails, in
+// half the instructions of erff.
+constexpr std::string_view near_erf = R"cuda(INLINE f32 near_erf(f32 x) {
+  const f32 t = minimum(fabsf(x), 4.0f);
+  f32 q = fmaf(1.29446722e-4f, t, -3.5726903e-3f);
+  q = fmaf(fmaf(fmaf(fmaf(q, t, 0.0306589194f), t, -0.149432704f), t, -0.918287456f), t, -1.62791049f);
+  return t < 0x1p-7f ? x * 1.12837917f : copysignf(1 - fast_exp2(q * t), x);
+}
+)cuda";
+
+}  // namespace
+
+std::string_view type_definitions() { return types; }
+
+std::string prelude(const Target& target) {
+  return std::string(types)
+      .append(common)
+      .append(target.capability < 80 ? before_sm_80 : from_sm_80)
+      .append(near_erf);
+}
+
+}  // namespace frit::codegen::cuda

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+
+#include "backends/mesa/plugin/emitter.hpp"
+
+namespace frit::mesa {
+
+/// One of Mesa's compilers, making one module.
+class Compiler {
+ public:
+  virtual ~Compiler() = default;
+  virtual std::unique_ptr<Shader> translate(const ir::Function& function, bool fast_math) = 0;
+  virtual void add(const ir::Function& function, Shader& shader) = 0;
+  virtual std::string finish() = 0;
+};
+
+std::unique_ptr<Compiler> open_gallivm(const Target& target);  ///< gives an ELF object file
+std::unique_ptr<Compiler> open_nak(const Target& target);      ///< gives a cubin
+std::unique_ptr<Compiler> open_ir3(const Target& target);      ///< gives an ir3_bundle
+std::string disassemble_ir3(std::string_view bundle);
+
+/// gallivm takes every branch and loop for divergent, and every access for a gather. This rewrites
+/// what it made of a CPU function, whose loops all lanes leave together, so that LLVM sees plain
+/// control flow and vector loads.
+void unmask(void* function, void* builder);
+
+}  // namespace frit::mesa

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include "ir/kernel.hpp"
+#include "ir/loop.hpp"
+#include "support/environment.hpp"
+
+namespace frit {
+
+/// Verifies the result of a stage, and shows it when FRIT_DEBUG asks for that.
+template <class Level>
+void check(std::string_view stage, const Level& level, int debug) {
+  if (debug >= debug_stages)
+    debug_print(fmt::format("=== after {} ===\n{}", stage, ir::to_string(level)));
+  ir::verify(level);
+}
+
+}  // namespace frit

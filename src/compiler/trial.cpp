@@ -1,0 +1,97 @@
+#include "compiler/trial.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "interpret/strided.hpp"
+
+namespace frit::trial {
+
+Trial::Trial(const ir::Graph& graph, ir::Layouts layouts, std::shared_ptr<device::Device> device,
+             ir::SymbolValues symbols, const std::vector<ir::Array>& inputs)
+    : device_(std::move(device)),
+      layouts_(std::move(layouts)),
+      symbols_(std::move(symbols)),
+      inputs_(inputs.size()) {
+  layouts_.resize(graph.inputs.size() + graph.outputs.size());
+  for (std::size_t i = 0; i < layouts_.size(); ++i) {
+    const ir::Value& node = i < inputs_ ? graph.inputs.at(i) : graph.outputs.at(i - inputs_);
+    const ir::Layout& layout = layouts_[i];
+    const ir::Array& argument =
+        arguments_.emplace_back(ir::Array{node->dtype, ir::evaluate_shape(node->shape, symbols_)});
+    if (layout.replaces >= 0) {
+      addresses_.push_back(addresses_.at(layout.replaces));
+      continue;
+    }
+    const ir::Extent extent = ir::extent_of(argument.dtype, argument.shape, layout.strides);
+    const int64_t lead = round_up(-extent.begin, ir::full_alignment);
+    addresses_.push_back(memory_.emplace_back(device_->allocate(lead + extent.end)).get() + lead);
+    if (i >= inputs_) continue;
+    const ir::Array staged = ir::Array::allocate(u8, {lead + extent.end});
+    interpret::write_strided(staged.writable() + lead, layout.strides, inputs[i]);
+    device_->upload(memory_.back().get(), staged.data.get(), staged.bytes());
+  }
+}
+
+std::vector<ir::Array> Trial::outputs() const {
+  std::vector<ir::Array> arrays;
+  for (std::size_t i = inputs_; i < arguments_.size(); ++i) {
+    arrays.push_back(download_strided(*device_, addresses_[i], arguments_[i].dtype,
+                                      arguments_[i].shape, layouts_[i].strides));
+  }
+  return arrays;
+}
+
+ir::Array download_strided(device::Device& device, const std::byte* first, DType dtype,
+                           const std::vector<int64_t>& shape, const std::vector<int64_t>& strides) {
+  const ir::Extent extent = ir::extent_of(dtype, shape, strides);
+  const ir::Array bytes = ir::Array::allocate(u8, {extent.end - extent.begin});
+  device.download(bytes.writable(), first + extent.begin, bytes.bytes());
+  if (strides.empty()) return {dtype, shape, bytes.data};
+  return interpret::read_strided(bytes.data.get() - extent.begin, dtype, shape, strides);
+}
+
+ir::SymbolValues typical_symbols(const ir::Graph& graph, bool largest) {
+  ir::SymbolValues values;
+  for (const ir::Expr& symbol : ir::symbols_of(graph)) {
+    values[symbol->name] = symbol->low < 0 ? 0
+                           : largest       ? symbol->high
+                                           : std::max(symbol->low, symbol->divisor);
+  }
+  return values;
+}
+
+std::vector<ir::Array> typical_inputs(const ir::Graph& graph, const ir::SymbolValues& symbols) {
+  std::vector<ir::Array> arrays;
+  for (const ir::Value& input : graph.inputs) {
+    arrays.push_back(ir::random_array(input->dtype, ir::evaluate_shape(input->shape, symbols), 1,
+                                      arrays.size()));
+  }
+  return arrays;
+}
+
+double relative_error(const ir::Array& actual, const ir::Array& expected) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  if (actual.shape != expected.shape) return infinity;
+  long double error = 0;  // wide enough for the squares of f64 values
+  long double norm = 0;
+  for (int64_t position = 0, size = actual.size(); position < size; ++position) {
+    const long double got = actual.real(position);
+    const long double wanted = expected.real(position);
+    if (std::isfinite(wanted)) norm += wanted * wanted;
+    if (got == wanted || (std::isnan(got) && std::isnan(wanted))) continue;
+    if (!std::isfinite(got) || !std::isfinite(wanted)) return infinity;
+    error += (got - wanted) * (got - wanted);
+  }
+  return error == 0 ? 0 : static_cast<double>(std::sqrt(error / norm));
+}
+
+double tolerance_for(const ir::Graph& graph, std::optional<DType> precision) {
+  std::vector<DType> types{precision.value_or(f32)};
+  for (const ir::Value& node : ir::topological_order(graph.outputs)) types.push_back(node->dtype);
+  if (std::count(types.begin(), types.end(), bf16) > 0) return 1e-1;
+  return std::count(types.begin(), types.end(), f16) > 0 ? 2e-2 : 5e-4;
+}
+
+}  // namespace frit::trial

@@ -1,0 +1,50 @@
+#include "api/access.hpp"
+#include "backends/amd/amd_device.hpp"
+#include "backends/amd/command_list.hpp"
+#include "diagnostics/disassemble.hpp"
+#include "diagnostics/kernels.hpp"
+#include "onnx/operators/operators.hpp"
+#include "runtime/runner.hpp"
+
+namespace frit::diagnostics {
+namespace {
+
+/// With every size at its upper bound.
+std::string packets_of(const plan::Plan& plan) {
+  std::vector<int64_t> slots(plan::first_argument_slot + plan.inputs + plan.outputs);
+  for (const ir::Expr& size : plan.sizes) slots.push_back(size->high);
+  return "\n; The plan's indirect buffer, with made-up addresses\n" +
+         device::amd::list_packets(plan.binaries, plan.launches, slots, plan.target);
+}
+
+}  // namespace
+
+Inspection inspect(const Model& model, const NamedTensors& inputs, const std::string& target_name,
+                   bool assembly) {
+  const Target target = target_name.empty() ? api::Access::backend(model.options().device)->target()
+                                            : target_named(target_name);
+  if (target.family == Family::reference) {
+    refuse("the reference interpreter has no kernels; name another device or a --target");
+  }
+  model::Log log{.run_last = false};
+  api::call(model, inputs, &log);
+  CompileRequest options{api::compile_options(model)};
+  options.build = assembly;
+  Inspection result{target.name, count(log.steps)};
+  for (const model::Step& step : log.steps) {
+    const plan::Plan plan = compile(step.graph, target, options);
+    result.arena_bytes += plan.arena_bytes;
+    append_kernels(result.kernels, plan.kernels);
+    for (const std::string& source : plan.sources) result.source += source;
+    for (const std::string& binary : plan.binaries) {
+      if (assembly) result.assembly += disassemble(binary, target);
+    }
+    if (assembly && target.family == Family::amd && device::amd::has_packets(target))
+      result.assembly += packets_of(plan);
+  }
+  return result;
+}
+
+std::vector<std::string> supported_operators() { return onnx::operator_names(); }
+
+}  // namespace frit::diagnostics

@@ -1,0 +1,92 @@
+#include <algorithm>
+#include <chrono>
+
+#include "api/access.hpp"
+#include "diagnostics/kernels.hpp"
+#include "runtime/runner.hpp"
+
+namespace frit::diagnostics {
+namespace {
+
+/// On a GPU, a sample is a batch of calls this long, so that the one wait at its end is negligible.
+constexpr double batch_seconds = 4e-3;
+constexpr int largest_batch = 1000;
+constexpr double warm_up_share = 0.15;
+constexpr int least_samples = 3;
+constexpr int most_profiles = 9;
+
+double now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+std::vector<std::byte*> addresses_of(const model::Step& step) {
+  std::vector<std::byte*> addresses;
+  for (const model::Resident& argument : step.arguments) addresses.push_back(argument.memory.get());
+  return addresses;
+}
+
+/// Each kernel's median time over several runs.
+std::vector<Kernel> profile(const std::vector<model::Step>& steps, int runs) {
+  std::vector<Kernel> kernels;
+  for (const model::Step& step : steps) {
+    const std::size_t first = kernels.size();
+    append_kernels(kernels, step.executable->kernels());
+    std::vector<std::vector<double>> all(runs);
+    for (auto& seconds : all) seconds = step.executable->profile(addresses_of(step), step.symbols);
+    for (std::size_t index = 0; first + index < kernels.size(); ++index) {
+      std::ranges::sort(all, {}, [&](const auto& seconds) { return seconds.at(index); });
+      kernels[first + index].seconds = all[runs / 2][index];
+    }
+  }
+  return kernels;
+}
+
+}  // namespace
+
+Timing time_model(const Model& model, const NamedTensors& inputs, int runs, double seconds) {
+  device::Device& device = *api::Access::backend(model.options().device);
+  Timing timing;
+  model::Log log{.needs_weights = false};
+  const double started = now();
+  api::call(model, inputs, &log);
+  device.wait();
+  timing.first_call_seconds = now() - started;
+
+  // A program of one stage replays into the same outputs. Between several, the host must decide.
+  const model::Step* only = log.steps.size() == 1 ? log.steps.data() : nullptr;
+  const std::vector addresses = only != nullptr ? addresses_of(*only) : std::vector<std::byte*>();
+  const auto sample = [&] {
+    const double start = now();
+    for (int call = 0; call < timing.calls_per_sample; ++call) {
+      if (only != nullptr) {
+        only->executable->run(addresses, only->symbols);
+      } else {
+        model(inputs);
+      }
+    }
+    device.wait();
+    return (now() - start) / timing.calls_per_sample;
+  };
+
+  const double warm = now() + seconds * warm_up_share;
+  double estimate = 0;
+  do {
+    estimate = sample();
+    if (device.is_host()) continue;
+    timing.calls_per_sample =
+        static_cast<int>(std::clamp<double>(batch_seconds / estimate, 1, largest_batch));
+  } while (now() < warm);
+
+  const double end = now() + seconds;
+  while (count(timing.samples) < (runs > 0 ? runs : least_samples) || (runs == 0 && now() < end)) {
+    timing.samples.push_back(sample());
+  }
+  std::ranges::sort(timing.samples);
+  // CUDA's profile is already the median of several runs.
+  const int most = device.target().family == Family::cuda ? 1 : most_profiles;
+  timing.kernels =
+      profile(log.steps, static_cast<int>(std::clamp<double>(seconds / 2 / estimate, 1, most)));
+  return timing;
+}
+
+}  // namespace frit::diagnostics

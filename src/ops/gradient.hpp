@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ops/shape.hpp"
+
+namespace frit::ops {
+
+/// The gradient of the sum of `result` by each of `parameters`, which are nodes under it. The
+/// gradients are made of primitives, so they have gradients too.
+Values gradients(const Value& result, const Values& parameters);
+
+/// The gradient by a view's source, given that by the view as `factor`, times `other` if that is
+/// not null. The product is summed as a contraction.
+Value through_view(const ir::Node& view, const Value& factor, const Value& other = nullptr);
+
+}  // namespace frit::ops

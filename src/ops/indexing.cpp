@@ -1,0 +1,127 @@
+#include "ops/indexing.hpp"
+
+#include "ops/pointwise.hpp"
+#include "ops/reductions.hpp"
+#include "ops/scatter.hpp"
+#include "ops/views.hpp"
+#include "support/error.hpp"
+
+namespace frit::ops {
+namespace {
+
+/// The indices as i64, with the constant ones checked against an axis of `source`.
+Value checked(std::string_view name, const Value& indices, const Value& source, int axis) {
+  if (!is_integer(indices->dtype)) {
+    refuse("{}: indices must be integers, but got {}", name, describe(indices));
+  }
+  const int64_t size = source->shape.at(axis)->high;
+  const auto check = [&](int64_t index) {
+    if (index < size && index >= -size) return;
+    refuse("{}: index {} is out of range for axis {} of {}", name, index, axis, describe(source));
+  };
+  if (indices->primitive == ir::Primitive::constant) {
+    for (int64_t position = 0; position < indices->data.size(); ++position) {
+      check(indices->data.integer(position));
+    }
+  } else if (const auto element = uniform_element(indices)) {
+    if (ir::product(indices->shape).known() != 0) check((*element)->scalar.integer);
+  }
+  // The largest u64 values must not turn into negative indices.
+  return astype(indices->dtype == u64 ? minimum(indices, max_elements) : indices, i64);
+}
+
+Values element_indices(std::string_view name, const Value& source, const Value& indices, int axis) {
+  bool fits = indices->rank() == source->rank();
+  Values result;
+  for (int other = 0; fits && other < source->rank(); ++other) {
+    fits = other == axis || indices->shape[other]->low <= source->shape[other]->high;
+    result.push_back(other == axis ? checked(name, indices, source, axis)
+                                   : iota(indices->shape, other));
+  }
+  if (!fits) refuse("{}: the indices {} do not fit {}", name, describe(indices), describe(source));
+  return result;
+}
+
+Values slice_indices(std::string_view name, const Value& source, const Value& indices, int batch) {
+  const int leading = indices->rank() - 1;
+  const int64_t depth = leading < 0 ? 0 : fixed_size(name, indices->shape.back());
+  if (depth < 1 || batch < 0 || batch > leading || batch + depth > source->rank() ||
+      !same_shape(part_of(source->shape, 0, batch), part_of(indices->shape, 0, batch))) {
+    refuse("{}: the indices {} do not fit {}", name, describe(indices), describe(source));
+  }
+  const int rest = batch + static_cast<int>(depth);
+  const Shape shape =
+      joined(part_of(indices->shape, 0, leading), part_of(source->shape, rest, source->rank()));
+  Values result;
+  for (int axis = 0; axis < source->rank(); ++axis) {
+    if (axis < batch || axis >= rest) {
+      result.push_back(iota(shape, axis < batch ? axis : leading + axis - rest));
+      continue;
+    }
+    const Value index = checked(name, pick(indices, leading, axis - batch), source, axis);
+    result.push_back(broadcast_to(expand_dims(index, axis_range(leading, count(shape))), shape));
+  }
+  return result;
+}
+
+Value scatter_into(const Value& base, const Value& updates, Values indices, Op combine,
+                   bool unique) {
+  if (base->dtype == boolean && combine != Op::constant) {
+    combine = combine == Op::add || combine == Op::maximum ? Op::bit_or : Op::bit_and;
+  }
+  const Value spread = broadcast_to(astype(updates, base->dtype), indices[0]->shape);
+  return ops::scatter(base, spread, std::move(indices), combine, unique);
+}
+
+}  // namespace
+
+Value take(const Value& source, const Value& indices, int axis) {
+  const Value index = checked("take", indices, source, axis);
+  const Shape shape = joined(joined(part_of(source->shape, 0, axis), indices->shape),
+                             part_of(source->shape, axis + 1, source->rank()));
+  check_shape("take", shape);
+  const int after = axis + indices->rank();
+  if (const auto element = uniform_element(index); element && ir::product(shape).known() != 0) {
+    return broadcast_to(expand_dims(pick(source, axis, *element), axis_range(axis, after)), shape);
+  }
+  // Narrow indices widen last, so that a stored table of them stays small and keeps its bounds.
+  const Value spread = broadcast_to(expand_dims(indices->dtype == u64 ? index : indices,
+                                                axis_range(indices->rank(), count(shape) - axis)),
+                                    shape);
+  Values all;
+  for (int other = 0; other < source->rank(); ++other) {
+    all.push_back(other == axis ? astype(spread, i64)
+                                : iota(shape, other < axis ? other : other + after - axis - 1));
+  }
+  return ir::gather(source, all);
+}
+
+Value take_along_axis(const Value& source, const Value& indices, int axis) {
+  return ir::gather(source, element_indices("take_along_axis", source, indices, axis));
+}
+
+Value put_along_axis(const Value& base, const Value& indices, const Value& updates, int axis,
+                     Op combine, bool unique) {
+  return scatter_into(base, updates, element_indices("put_along_axis", base, indices, axis),
+                      combine, unique);
+}
+
+Value gather_nd(const Value& source, const Value& indices, int batch) {
+  return ir::gather(source, slice_indices("gather", source, indices, batch));
+}
+
+Value scatter_nd(const Value& base, const Value& indices, const Value& updates, Op combine) {
+  return scatter_into(base, updates, slice_indices("scatter", base, indices, 0), combine, false);
+}
+
+Value true_positions(const Value& mask, const Expr& total) {
+  const Value empty = full({total}, i64, 0);
+  if (total.known() == 0) return empty;
+  const Value slots = cumulative(Op::add, astype(mask, i64), 0, true);
+  // The false elements go to a spare slot, since an index out of range would be reported.
+  const Value all = put_along_axis(full({total + 1}, i64, 0), where(mask, slots, from_size(total)),
+                                   iota(mask->shape), 0);
+  return narrow(all, 0, 0, total);
+}
+
+}  // namespace frit::ops

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "ops/shape.hpp"
+
+/// A negative index counts from the end. Out of range, a constant index is refused, and one that
+/// is only known at run time reads zero or is dropped. `combine` is as for ir::scatter.
+namespace frit::ops {
+
+/// The result has the shape of `indices` in place of `axis`.
+Value take(const Value& source, const Value& indices, int axis);
+/// The result has the shape of `indices`, whose other sizes are at most the source's.
+Value take_along_axis(const Value& source, const Value& indices, int axis);
+Value put_along_axis(const Value& base, const Value& indices, const Value& updates, int axis,
+                     Op combine = Op::constant, bool unique = false);
+
+/// The last axis of `indices` holds coordinates for the axes that follow the `batch` shared ones.
+Value gather_nd(const Value& source, const Value& indices, int batch = 0);
+Value scatter_nd(const Value& base, const Value& indices, const Value& updates,
+                 Op combine = Op::constant);
+
+/// The positions of the true elements of a vector that has exactly `total` of them.
+Value true_positions(const Value& mask, const Expr& total);
+
+}  // namespace frit::ops

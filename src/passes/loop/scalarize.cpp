@@ -1,0 +1,266 @@
+#include "passes/loop/scalarize.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "ir/construct.hpp"
+#include "passes/loop/elementary.hpp"
+#include "schedule/gpu/block.hpp"
+#include "support/error.hpp"
+
+namespace frit::schedule::gpu {
+namespace {
+
+using ir::Action;
+using ir::Expr;
+using ir::Exprs;
+using ir::Op;
+using ir::Statement;
+using Statements = std::vector<Statement>;
+
+Expr word(int64_t value) { return ir::constant(u32, {value}); }
+Expr is_nan(const Expr& x) { return ir::apply(Op::not_equal, {x, x}); }
+
+Expr round_to_bf16(const Expr& x) {
+  const auto upper = [](const Expr& bits) { return ir::apply(Op::shift_right, {bits, word(16)}); };
+  const Expr bits = bitcast(x, u32);
+  const Expr nearest = upper(bits + word(0x7fff) + (upper(bits) & word(1)));
+  return bitcast(cast(select(is_nan(x), word(0x7fff), nearest), u16), bf16);
+}
+
+Expr simplified(const Expr& expr) {
+  const Expr& a = expr->args[0];
+  const Expr& b = expr->args.back();
+  if (expr->op == Op::cast && a->dtype == bf16) {
+    const Expr bits = ir::apply(Op::shift_left, {cast(bitcast(a, u16), u32), word(16)});
+    return cast(bitcast(bits, f32), expr->dtype);
+  }
+  if (expr->op == Op::cast && expr->dtype == bf16) return round_to_bf16(cast(a, f32));
+  if (!is_float(expr->dtype) || (expr->op != Op::minimum && expr->op != Op::maximum)) return expr;
+  const bool least = expr->op == Op::minimum;
+  if (b->op == Op::constant && !std::isnan(b->scalar.real))
+    return select(least ? less_equal(b, a) : less_equal(a, b), b, a);
+  return select((least ? less(a, b) : less(b, a)) | is_nan(a), a, b);
+}
+
+class Scalarizer {
+ public:
+  Scalarizer(const ir::Function& function, const ir::Rule& expand, bool expands_fmod)
+      : function_(function), expand_(expand), expands_fmod_(expands_fmod) {}
+
+  Statements block(const Statements& statements) {
+    return nested([&] {
+      for (const Statement& statement : statements) translate(statement);
+    });
+  }
+
+ private:
+  Statements nested(const std::function<void()>& body) {
+    Statements outer = std::exchange(current_, {});
+    body();
+    return std::exchange(current_, std::move(outer));
+  }
+
+  /// A new name with the type and the bounds of `like`.
+  Expr fresh(const Expr& like, int lanes = 1, Op op = Op::value) {
+    return ir::make_node({.op = op,
+                          .dtype = like->dtype,
+                          .lanes = lanes,
+                          .id = next_id_++,
+                          .low = like->low,
+                          .high = like->high,
+                          .divisor = like->divisor});
+  }
+
+  Expr let(const Expr& operation, const Expr& like) {
+    current_.push_back({Action::let, fresh(like, operation->lanes), {operation}});
+    return current_.back().result;
+  }
+
+  Expr declare(const Expr& initial, const Expr& like) {
+    current_.push_back({Action::declare, fresh(like, 1, Op::variable), {initial}});
+    return current_.back().result;
+  }
+
+  /// Computes an operation on operands, or what it expands to.
+  Expr operate(const Expr& operation, const Expr& like) {
+    if (operation->op == Op::fmod && is_float(operation->dtype) && expands_fmod_)
+      return remainder(operation->args[0], operation->args[1]);
+    Expr other = simplified(operation);
+    if (other == operation && expand_) other = expand_(operation);
+    if (other == operation) return let(operation, like);
+    return pinned(compute(other));
+  }
+
+  Expr compute(const Expr& root) {
+    ir::Bindings done;
+    ir::visit({root}, [&](const Expr& expr) {
+      ir::ExprNode node = *expr;
+      for (Expr& arg : node.args) arg = done.at(arg);
+      done[expr] = is_leaf(expr->op) ? expr : operate(ir::make_node(std::move(node)), expr);
+    });
+    return done.at(root);
+  }
+
+  Expr pinned(const Expr& leaf) { return leaf->op == Op::variable ? let(leaf, leaf) : leaf; }
+
+  Expr remainder(const Expr& a, const Expr& b) {
+    const LongDivision division(a, b);
+    const Expr rest = declare(compute(division.start()), ir::value(0, u64));
+    const Expr counter = fresh(cast(ir::index_value(0, 0, division.most_bits()), i32));
+    const Expr bits = compute(division.bits());
+    Statement loop{Action::loop,
+                   counter,
+                   {ir::constant(i32, {0}), bits, ir::constant(i32, {division.bits_per_step()})},
+                   {},
+                   {},
+                   {1}};
+    loop.body = nested([&] {
+      const Expr next = compute(division.step(rest, bits - counter));
+      current_.push_back({Action::assign, rest, {next}});
+    });
+    current_.push_back(std::move(loop));
+    return compute(division.result(rest));
+  }
+
+  [[nodiscard]] Expr lane(const Expr& operand, int index = 0) const {
+    if (operand->op == Op::constant || operand->op == Op::symbol) return operand;
+    return lanes_.at(operand->id).at(operand->lanes == 1 ? 0 : index);
+  }
+
+  Expr lane_of(const Expr& operation, const Expr& result, int index) {
+    const Exprs& args = operation->args;
+    switch (operation->op) {
+      case Op::splat: return pinned(lane(args[0]));
+      case Op::ramp: return ir::constant(operation->dtype, {index});
+      case Op::extract: return pinned(lane(args[0], operation->id));
+      case Op::vector: return pinned(lane(args[index]));
+      case Op::shuffle: {
+        const auto from = static_cast<int>(args[2 + index]->low);
+        return pinned(lane(args[from / args[0]->lanes], from % args[0]->lanes));
+      }
+      default: break;
+    }
+    if (is_leaf(operation->op)) return pinned(lane(operation, index));
+    ir::ExprNode node = *operation;
+    node.lanes = 1;
+    for (Expr& arg : node.args) arg = lane(arg, index);
+    return operate(ir::make_node(std::move(node)), result);
+  }
+
+  /// The lanes that one instruction can move.
+  [[nodiscard]] int width_of(int id, const Expr& offset, const Expr& valid, int lanes) const {
+    if (offset->lanes > 1 || valid->lanes > 1) return 1;
+    const ir::Memory& memory = function_.memories.at(id);
+    const int64_t aligned = std::gcd(offset.known().value_or(offset->divisor), lanes);
+    if (memory.image_width > 0) return aligned % ir::pixel_lanes == 0 ? ir::pixel_lanes : 1;
+    const auto size = static_cast<int64_t>(size_of(memory.dtype));
+    const int64_t bytes = std::gcd(std::gcd(aligned * size, memory.alignment), vector_bytes);
+    return static_cast<int>(std::max<int64_t>(bytes / size, 1));
+  }
+
+  Expr offset_at(const Expr& offset, int index) {
+    Expr start = lane(offset, index);
+    if (offset->lanes > 1 || index == 0) return start;
+    const Expr step = ir::constant(start->dtype, {index});
+    if (start->op == Op::constant) return start + step;
+    const Expr sum = ir::make_operation(Op::add, start->dtype, {start, step});
+    return let(sum, sum);
+  }
+
+  Exprs load(const Expr& access) {
+    const Expr& valid = access->args[0];
+    const Expr& offset = access->args[1];
+    const int width = width_of(access->id, offset, valid, access->lanes);
+    Exprs elements;
+    for (int first = 0; first < access->lanes; first += width) {
+      const Expr part = let(ir::make_node({.op = Op::load,
+                                           .dtype = access->dtype,
+                                           .lanes = width,
+                                           .id = access->id,
+                                           .args = {lane(valid, first), offset_at(offset, first)}}),
+                            access);
+      for (int i = 0; i < width; ++i)
+        elements.push_back(width == 1 ? part : let(ir::extract(part, i), access));
+      if (width > 1) loaded_[ir::make_vector({elements.end() - width, elements.end()})] = part;
+    }
+    return elements;
+  }
+
+  void store(const Statement& statement) {
+    const Expr& offset = statement.args[0];
+    const Expr& value = statement.args[1];
+    const Expr& valid = statement.args[2];
+    const int width = width_of(statement.memories[0], offset, valid, value->lanes);
+    for (int first = 0; first < value->lanes; first += width) {
+      Exprs elements;
+      for (int i = 0; i < width; ++i) elements.push_back(lane(value, first + i));
+      Expr part = elements[0];
+      if (width > 1) {
+        const Expr vector = ir::make_node(
+            {.op = Op::vector, .dtype = value->dtype, .lanes = width, .args = elements});
+        // What was loaded as a whole and is stored as a whole need not be taken apart.
+        part = loaded_.contains(vector) ? loaded_.at(vector) : let(vector, value);
+      }
+      Exprs args{offset_at(offset, first), part, lane(valid, first)};
+      current_.push_back({Action::store, {}, std::move(args), statement.memories});
+    }
+  }
+
+  /// One copy of a loop, a branch or an intrinsic, on one lane of its operands.
+  void repeat(const Statement& statement, int index) {
+    Statement copy{statement.action,    {}, {}, statement.memories, statement.intrinsic,
+                   statement.attributes};
+    for (const Expr& arg : statement.args) copy.args.push_back(lane(arg, index));
+    if (statement.result)
+      copy.result = lanes_[statement.result->id].emplace_back(fresh(statement.result));
+    copy.body = block(statement.body);
+    copy.otherwise = block(statement.otherwise);
+    current_.push_back(std::move(copy));
+  }
+
+  void translate(const Statement& statement) {
+    const Expr& result = statement.result;
+    if (statement.action == Action::store) return store(statement);
+    if (statement.action == Action::let && statement.args[0]->op == Op::load) {
+      lanes_[result->id] = load(statement.args[0]);
+      return;
+    }
+    for (int index = 0; index < (result ? result->lanes : 1); ++index) {
+      switch (statement.action) {
+        case Action::let:
+          lanes_[result->id].push_back(lane_of(statement.args[0], result, index));
+          break;
+        case Action::declare:
+          lanes_[result->id].push_back(declare(lane(statement.args[0], index), result));
+          break;
+        case Action::assign:
+          current_.push_back(
+              {Action::assign, lane(result, index), {lane(statement.args[0], index)}});
+          break;
+        default: repeat(statement, index);
+      }
+    }
+  }
+
+  const ir::Function& function_;
+  const ir::Rule& expand_;
+  bool expands_fmod_;
+  Statements current_;
+  std::unordered_map<int, Exprs> lanes_;  ///< by the id of a value or variable of the original
+  ir::Bindings loaded_;                   ///< from the lanes of a load, as a vector, to the load
+  int next_id_ = 0;
+};
+
+}  // namespace
+
+ir::Function scalarize(const ir::Function& function, const ir::Rule& expand, bool expands_fmod) {
+  ir::Function result = function;
+  result.body = Scalarizer(function, expand, expands_fmod).block(function.body);
+  ir::verify(result);
+  return result;
+}
+
+}  // namespace frit::schedule::gpu

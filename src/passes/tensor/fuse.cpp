@@ -1,0 +1,393 @@
+// One walk over the graph. A reduction or contraction starts a kernel. A pointwise node or a view
+// joins the last kernel that it reads if that kernel has its inputs at hand; otherwise it stays an
+// expression that its users inline, until one of them would repeat too much of its work.
+#include <algorithm>
+#include <bit>
+
+#include "ir/element.hpp"
+#include "passes/passes.hpp"
+#include "passes/tensor/fusion_state.hpp"
+#include "passes/tensor/stencils.hpp"
+
+namespace frit::passes {
+namespace {
+
+using ir::Expr;
+using ir::Exprs;
+using ir::Op;
+using ir::Pattern;
+using ir::Primitive;
+using ir::Value;
+
+/// Work that is cheaper to repeat than to store, when it reads memory and when it does not.
+constexpr int cheap_work = 2;
+constexpr int cheap_formula = 32;
+/// A longer row is reduced in parts by several threads, which rules out a second pass over it.
+constexpr int64_t longest_revisited_row = 65536;
+
+/// The joint axes of a reduction, numbered so that the kept ones are the axes of its result.
+Exprs joint_axes(const ir::Node& node) {
+  const ir::Shape& shape = node.inputs[0]->shape;
+  Exprs axes;
+  int kept = 0;
+  int reduced = node.rank();
+  for (int d = 0; d < count(shape); ++d) {
+    axes.push_back(ir::axis(
+        std::binary_search(node.axes.begin(), node.axes.end(), d) ? reduced++ : kept++, shape[d]));
+  }
+  return axes;
+}
+
+/// Whether an index of a view adds several axes, as a sliding window does.
+bool has_window(const ir::Node& view) {
+  const auto mixes = [](const Expr& index) {
+    return std::popcount(index->uses & ir::uses_axes) > 1;
+  };
+  return !view.view.inverse &&
+         std::any_of(view.view.indices.begin(), view.view.indices.end(), mixes);
+}
+
+/// Whether a view shows so little of its source that computing that part again costs next to
+/// nothing, as with the edge of a grid.
+bool is_sliver(const ir::Node& view) {
+  constexpr int64_t fraction = 16;
+  return ir::product(view.shape)->high <= ir::product(view.inputs[0]->shape)->high / fraction;
+}
+
+/// If `view` spreads a result of a reduce kernel over the row that it came from, moves `member` to
+/// the view's coordinates.
+bool broadcast_over_row(const ir::Node& view, Membership& member) {
+  const ir::Kernel& kernel = member.group->kernel;
+  if (kernel.pattern != Pattern::reduce || !view.view.valid.is_true() ||
+      (ir::axis_mask(member.coordinates) & ir::axis_mask(kernel.inner)) != 0 ||
+      ir::product(ir::extents_of(kernel.inner))->high > longest_revisited_row) {
+    return false;
+  }
+  Exprs coordinates(view.shape.size());
+  for (int d = 0; d < count(view.view.indices); ++d) {
+    const Expr& index = view.view.indices[d];
+    const Expr& size = view.inputs[0]->shape[d];
+    if (size.known() == 1) continue;
+    if (index->op != Op::axis || index->extent != size || coordinates[index->id]) return false;
+    coordinates[index->id] = member.coordinates[d];
+  }
+  int next = 0;
+  for (int d = 0; d < view.rank(); ++d) {
+    if (view.shape[d].known() == 1) coordinates[d] = 0;
+    if (coordinates[d]) continue;
+    if (next == count(kernel.inner) || kernel.inner[next]->extent != view.shape[d]) return false;
+    coordinates[d] = kernel.inner[next++];
+  }
+  member.coordinates = coordinates;
+  return next == count(kernel.inner);
+}
+
+class Fuser {
+ public:
+  Fuser(const ir::Graph& graph, std::optional<DType> precision, const ir::Layouts& layouts)
+      : state_(precision) {
+    const auto external = [&](ir::Role role, const Value& node, int position) {
+      const ir::Layout layout =
+          layouts.empty()
+              ? ir::Layout()
+              : layouts.at(position + (role == ir::Role::output ? graph.inputs.size() : 0));
+      return ir::Buffer{role,     node->dtype,     node->shape, strides_for(node, layout.strides),
+                        position, layout.alignment};
+    };
+    const Schedule schedule = find_stencils(graph.outputs);
+    const ir::Values& order = schedule.order;
+    for (const Value& output : graph.outputs) ++state_[output].uses;
+    for (const Value& node : order) {
+      for (const Value& input : schedule.inputs_of(node)) {
+        ++state_[input].uses;
+        if (schedule.stencils.contains(node.get())) ++state_[input].stencil_uses;
+      }
+    }
+    for (auto node = order.rbegin(); node != order.rend(); ++node) note_operands(*node);
+    for (int i = 0; i < count(graph.inputs); ++i)
+      state_.add_source(graph.inputs[i], external(ir::Role::input, graph.inputs[i], i));
+    for (const Value& node : order) {
+      const auto stencil = schedule.stencils.find(node.get());
+      if (stencil == schedule.stencils.end()) {
+        lower(node);
+      } else if (!state_[node].stored) {
+        lower_stencil(state_, *stencil->second);
+      }
+    }
+    for (int i = 0; i < count(graph.outputs); ++i)
+      state_.add_output(graph.outputs[i], external(ir::Role::output, graph.outputs[i], i));
+  }
+
+  ir::Program finish() { return state_.finish(); }
+
+ private:
+  void note_operands(const Value& node) {
+    const bool contracts = node->primitive == Primitive::contract;
+    if (contracts) state_[node].narrow = true;
+    if (!contracts && (node->primitive != Primitive::view || !state_[node].narrow)) return;
+    for (const Value& input : node->inputs) {
+      state_[input].narrow = true;
+      state_[input].operand = state_[input].uses == 1 && (contracts || state_[node].operand);
+    }
+  }
+
+  void lower(const Value& node) {
+    Lowered& lowered = state_[node];
+    if (node->primitive == Primitive::input) return;
+    if (node->primitive == Primitive::foreign) return state_.add_foreign(node);
+    if (node->primitive == Primitive::foreign_result) return state_.add_foreign_result(node);
+    if (node->primitive == Primitive::constant) {
+      return state_.add_source(node, {.role = ir::Role::constant,
+                                      .dtype = node->dtype,
+                                      .shape = node->shape,
+                                      .strides = ir::dense_strides(node->shape),
+                                      .constant = true,
+                                      .data = node->data});
+    }
+    limit_inlining(node);
+    constexpr std::size_t most_origins = 32;
+    for (const Value& input : node->inputs) {
+      const Lowered& source = state_[input];
+      lowered.ready = std::max(lowered.ready, source.ready);
+      lowered.work += source.work;
+      lowered.narrow = lowered.narrow || source.narrow;
+      if (source.ready.step < 0 || lowered.origins.size() > most_origins) continue;
+      lowered.origins.insert(lowered.origins.end(), source.origins.begin(), source.origins.end());
+    }
+    // One view may serve several operators, and does no work for any.
+    if (node->origin && node->primitive != Primitive::view &&
+        (lowered.origins.empty() || lowered.origins.back() != node->origin))
+      lowered.origins.push_back(node->origin);
+    switch (node->primitive) {
+      case Primitive::reduce: return lower_reduce(node);
+      case Primitive::contract: return lower_contract(node);
+      case Primitive::scan: return lower_scan(node);
+      case Primitive::scatter: return lower_scatter(node);
+      default: return lower_inline(node);
+    }
+  }
+
+  /// Whether a value gathers the results of so many kernels that a later one should not do so
+  /// again, as the state of a recurrent layer does.
+  bool is_running_total(const Value& node) {
+    constexpr int most_loads = 3;
+    const Lowered& lowered = state_[node];
+    return node->primitive == Primitive::pointwise && lowered.ready.step > 0 &&
+           lowered.work > cheap_work &&
+           count(ir::collect({lowered.element}, Op::load)) > most_loads;
+  }
+
+  /// Whether a value that is known at compile time takes f64, which is slow in a kernel of f32, and
+  /// which some GPUs lack.
+  bool is_wide_table(const Value& node) {
+    bool is_wide = false;
+    if (state_[node].ready.step < 0 && node->dtype != f64)
+      ir::visit({state_[node].element}, [&](const Expr& part) { is_wide |= part->dtype == f64; });
+    return is_wide;
+  }
+
+  /// Stores the inputs that `node` would otherwise compute many times, or that are too large.
+  void limit_inlining(const Value& node) {
+    const bool is_view = node->primitive == Primitive::view;
+    const bool constant =
+        std::all_of(node->inputs.begin(), node->inputs.end(),
+                    [&](const Value& input) { return state_[input].ready.step < 0; });
+    Place latest = at_compile_time;
+    for (const Value& input : node->inputs) latest = std::max(latest, state_[input].ready);
+    for (int i = 0; i < count(node->inputs); ++i) {
+      const Value& input = node->inputs[i];
+      Lowered& source = state_[input];
+      const bool loads = (source.element->uses & ir::uses_load) != 0;
+      const int allowance = largest_kernel / count(node->inputs);
+      if (source.work > allowance) source.work = operation_count(source.element);
+      const bool grows =
+          is_view && ir::product(node->shape)->high > ir::product(input->shape)->high;
+      bool store =
+          source.work > allowance || (is_view && operation_count(source.element) > largest_kernel);
+      if (is_view && input->rank() == 0 && state_[node].uses == state_[node].stencil_uses) {
+        store = store || operation_count(source.element) > 2 * cheap_formula;
+      } else if (is_view && state_[node].operand && !has_window(*node) && source.ready.step >= 0) {
+        store = store || (grows && source.work > cheap_work);
+      } else if (grows || (node->primitive == Primitive::gather && i == 0)) {
+        store = store || source.work > (loads || is_wide_table(input) ? 0 : cheap_formula);
+      } else if (is_view && source.uses > 1 && !is_sliver(*node)) {
+        store = store || source.work > (loads ? 4 * cheap_work : cheap_formula);
+      }
+      store = store || (source.uses > 1 && source.ready < latest && is_running_total(input));
+      constexpr int64_t largest_table = 1 << 16;
+      if (!constant && source.ready.step < 0 && source.work > 0) {
+        store = store || loads ||
+                (ir::product(input->shape)->high <= largest_table && is_wide_table(input));
+      }
+      if (store) state_.materialize(input);
+    }
+  }
+
+  void lower_inline(const Value& node) {
+    Lowered& lowered = state_[node];
+    lowered.element = ir::element_of(
+        *node, state_.compute(node->dtype),
+        [&](int i, const Exprs& indices) { return state_.read(node->inputs[i], indices); });
+    if ((lowered.element->uses & ir::uses_symbol) != 0 || !ir::known_shape(node->shape))
+      lowered.ready = std::max(lowered.ready, Place{});
+    if (node->primitive == Primitive::view) return join_view(node);
+    const bool widens_index =
+        node->op == Op::cast && node->dtype == i64 && is_integer(node->inputs[0]->dtype);
+    if (!is_leaf(lowered.element->op) && !widens_index) ++lowered.work;
+    if (node->primitive == Primitive::pointwise) join_pointwise(node);
+  }
+
+  void join_pointwise(const Value& node) {
+    const Place ready = state_[node].ready;
+    const Membership* host = nullptr;
+    int added = 1;
+    for (const Value& input : node->inputs) {
+      const Lowered& source = state_[input];
+      if (source.ready != ready) {
+        added += source.work;
+        continue;
+      }
+      if (!source.member || (host != nullptr && host->coordinates != source.member->coordinates))
+        return;
+      host = &*source.member;
+    }
+    if (host == nullptr || host->group->place != ready ||
+        host->group->size + added > largest_kernel)
+      return;
+    host->group->size += added;
+    const Expr value = ir::element_of(*node, state_.compute(node->dtype), [&](int i, const Exprs&) {
+      const Lowered& source = state_[node->inputs[i]];
+      return source.ready == ready && source.member
+                 ? source.member->value
+                 : state_.read(node->inputs[i], host->coordinates);
+    });
+    state_.join(node, {host->group, value, host->coordinates, host->outer});
+  }
+
+  void join_view(const Value& node) {
+    const Value& input = node->inputs[0];
+    const Lowered& source = state_[input];
+    if (!source.member || source.member->group->size >= largest_kernel ||
+        source.ready != state_[node].ready)
+      return;
+    Membership member = *source.member;
+    const Exprs source_axes = ir::axes_of(input->shape);
+    if (node->view.inverse) {
+      member.coordinates =
+          ir::substitute(*node->view.inverse, ir::bind(source_axes, member.coordinates));
+    } else if (!broadcast_over_row(*node, member)) {
+      return;
+    }
+    member.outer = ir::substitute(member.outer, ir::bind(source_axes, node->view.indices));
+    ++member.group->size;
+    // Storing a rearranged value as it will be read lets the layout suit both sides.
+    state_.join(node, std::move(member), node->view.inverse && source.uses == 1 && source.stored);
+  }
+
+  Expr add_reduction(Group& group, const Value& node, const Expr& body) {
+    group.size += state_[node].work + 1;
+    std::vector<ir::Reduction>& reductions = group.kernel.reductions;
+    return reductions
+        .emplace_back(ir::Reduction{node->op, body, ir::value(count(reductions), body->dtype)})
+        .result;
+  }
+
+  /// Adds a reduction to the kernel that computes its input, if that runs over the same rows.
+  bool join_row(const Value& node) {
+    const std::optional<Membership>& member = state_[node->inputs[0]].member;
+    if (!member || member->group->kernel.pattern != Pattern::reduce ||
+        member->group->size >= largest_kernel)
+      return false;
+    const std::uint64_t inner = ir::axis_mask(member->group->kernel.inner);
+    const Exprs kept = pick(member->coordinates, node->axes, false);
+    if (ir::axis_mask(pick(member->coordinates, node->axes, true)) != inner ||
+        (ir::axis_mask(kept) & inner) != 0)
+      return false;
+    const Exprs outer = ir::substitute(
+        member->outer, ir::bind(ir::axes_of(node->inputs[0]->shape), joint_axes(*node)));
+    state_.join(node,
+                {member->group, add_reduction(*member->group, node, member->value), kept, outer});
+    return true;
+  }
+
+  void lower_reduce(const Value& node) {
+    if (join_row(node)) return;
+    const Value& input = node->inputs[0];
+    const Exprs joint = joint_axes(*node);
+    const Exprs axes = ir::axes_of(node->shape);
+    Group* group = state_.last_anchor();
+    if (group == nullptr || group->source != input->shape || group->axes != node->axes ||
+        state_[input].ready >= group->place || group->size + state_[node].work > largest_kernel) {
+      group = &state_.add_anchor(Pattern::reduce, axes, pick(joint, node->axes, true));
+      group->source = input->shape;
+      group->axes = node->axes;
+    }
+    state_.join(node, {group, add_reduction(*group, node, state_.read(input, joint)), axes,
+                       real_axes(axes)});
+  }
+
+  void lower_contract(const Value& node) {
+    const Exprs joint = joint_axes(*node);
+    const Exprs axes = ir::axes_of(node->shape);
+    const ir::Values& inputs = node->inputs;
+    Group& group = state_.add_anchor(Pattern::reduce, axes, pick(joint, node->axes, true));
+    ir::Kernel& kernel = group.kernel;
+    kernel.operand_type = state_.operand_type(node->dtype);
+    if (!match_attention(state_, inputs[0], inputs[1], joint, kernel))
+      match_attention(state_, inputs[1], inputs[0], joint, kernel);
+    if (kernel.attention)
+      return state_.join(node, {&group, kernel.attention->result, axes, kernel.outer});
+    const int left = state_[inputs[0]].ready.step < 0 && state_[inputs[1]].ready.step >= 0 ? 1 : 0;
+    const Expr body = state_.read(inputs[left], joint) * state_.read(inputs[1 - left], joint);
+    if (is_float(node->dtype) && body->op == Op::multiply) kernel.pattern = Pattern::contraction;
+    state_.join(node, {&group, add_reduction(group, node, body), axes, kernel.outer});
+  }
+
+  void lower_scan(const Value& node) {
+    const Exprs axes = ir::axes_of(node->shape);
+    Group& group = state_.add_anchor(Pattern::ordered, pick(axes, node->axes, false),
+                                     pick(axes, node->axes, true));
+    state_.join(node, {&group, add_reduction(group, node, state_.read(node->inputs[0], axes)), axes,
+                       group.kernel.outer});
+  }
+
+  void lower_scatter(const Value& node) {
+    const Exprs all = ir::axes_of(node->shape);
+    Group& copy = state_.add_anchor(Pattern::map, all, {});
+    const Exprs axes = ir::axes_of(node->inputs[1]->shape);
+    ir::Store store{.value = state_.read(node->inputs[1], axes), .combine = node->op};
+    for (int d = 0; d < node->rank(); ++d) {
+      const ir::CheckedIndex checked =
+          ir::check_index(state_.read(node->inputs[2 + d], axes), node->shape[d]);
+      store.indices.push_back(checked.index);
+      store.valid = store.valid & checked.valid;
+    }
+    // Updates that differ along an axis that is itself an index cannot collide.
+    Exprs outer;
+    Exprs inner;
+    for (const Expr& axis : real_axes(axes)) {
+      const bool distinct = node->unique || std::find(store.indices.begin(), store.indices.end(),
+                                                      axis) != store.indices.end();
+      (distinct ? outer : inner).push_back(axis);
+    }
+    Group& update =
+        state_.add_anchor(inner.empty() ? Pattern::map : Pattern::ordered, outer, inner);
+    store.buffer = state_.add_temporary(node, update.place);
+    copy.kernel.stores.push_back({store.buffer, all, state_.read(node->inputs[0], all)});
+    update.kernel.stores.push_back(store);
+    if (node->origin) copy.kernel.origins = update.kernel.origins = {*node->origin};
+  }
+
+  FusionState state_;
+};
+
+}  // namespace
+
+ir::Program fuse(const ir::Graph& graph, std::optional<DType> precision,
+                 const ir::Layouts& layouts) {
+  ir::Program program = Fuser(graph, precision, layouts).finish();
+  remove_dead_code(program);
+  return program;
+}
+
+}  // namespace frit::passes

@@ -1,0 +1,191 @@
+#include "passes/tensor/fusion_state.hpp"
+
+#include <algorithm>
+
+namespace frit::passes {
+
+using ir::Expr;
+using ir::Exprs;
+using ir::Value;
+
+namespace {
+
+/// Whether storing a constant of this shape is within the memory budget for folding.
+bool is_affordable(const ir::Shape& shape, const Expr& element, const ir::Buffers& buffers) {
+  constexpr int64_t always = int64_t{1} << 24;
+  constexpr int64_t most_growth = 8;
+  int64_t budget = always;
+  for (const Expr& load : ir::collect({element}, ir::Op::load)) {
+    budget = std::max(budget, most_growth * ir::product(buffers[load->id].shape)->high);
+  }
+  return ir::known_shape(shape) && ir::product(shape)->high <= budget &&
+         ir::is_constant(element, buffers);
+}
+
+void add_origins(ir::Kernel& kernel, Lowered& lowered) {
+  for (const auto& origin : lowered.origins) {
+    if (std::find(kernel.origins.begin(), kernel.origins.end(), *origin) == kernel.origins.end())
+      kernel.origins.push_back(*origin);
+  }
+  lowered.origins.clear();
+}
+
+}  // namespace
+
+Exprs pick(const Exprs& items, const std::vector<int>& positions, bool among) {
+  Exprs result;
+  for (int d = 0; d < count(items); ++d) {
+    if (std::binary_search(positions.begin(), positions.end(), d) == among)
+      result.push_back(items[d]);
+  }
+  return result;
+}
+
+Exprs real_axes(const Exprs& axes) {
+  Exprs result = axes;
+  std::erase_if(result, [](const Expr& axis) { return axis->op != ir::Op::axis; });
+  return result;
+}
+
+Exprs strides_for(const Value& node, const std::vector<int64_t>& strides) {
+  return strides.empty() ? ir::dense_strides(node->shape) : ir::to_shape(strides);
+}
+
+int operation_count(const Expr& expr) {
+  int operations = 0;
+  ir::visit({expr}, [&](const Expr& node) { operations += node->args.empty() ? 0 : 1; });
+  return operations;
+}
+
+DType FusionState::compute(DType dtype) const { return compute_type(operand_type(dtype)); }
+
+DType FusionState::operand_type(DType dtype) const {
+  return is_float(dtype) ? precision_.value_or(dtype) : dtype;
+}
+
+Expr FusionState::read(const Value& node, const Exprs& indices) {
+  const Exprs axes = ir::axes_of(node->shape);
+  const Expr& element = (*this)[node].element;
+  return indices == axes ? element : ir::substitute(element, ir::bind(axes, indices));
+}
+
+void FusionState::add_source(const Value& node, ir::Buffer buffer) {
+  Lowered& lowered = (*this)[node];
+  lowered.element =
+      ir::load(count(program_.buffers), compute(node->dtype), ir::axes_of(node->shape));
+  lowered.ready = buffer.constant ? at_compile_time : Place{};
+  program_.buffers.push_back(std::move(buffer));
+}
+
+int FusionState::add_temporary(const Value& node, Place ready) {
+  Lowered& lowered = (*this)[node];
+  // Masks and positions, which no contraction feeds, often hold values beyond the range of f16.
+  DType dtype = operand_type(node->dtype);
+  if (is_half(dtype) && !lowered.narrow && dtype != node->dtype) dtype = f32;
+  const int buffer = program_.add_buffer(dtype, node->shape, ready.step < 0);
+  lowered.element = ir::load(buffer, compute(node->dtype), ir::axes_of(node->shape));
+  lowered.ready = ready;
+  lowered.work = 0;
+  lowered.stored = true;
+  program_.buffers[buffer].node = node;
+  return buffer;
+}
+
+Group& FusionState::add_anchor(ir::Pattern pattern, const Exprs& outer, const Exprs& inner) {
+  const Place place{last_anchor_ == nullptr ? 1 : last_anchor_->place.step + 1, 0};
+  last_anchor_ = &groups_.emplace_back(Group{{pattern, real_axes(outer), real_axes(inner)}, place});
+  return *last_anchor_;
+}
+
+void FusionState::join(const Value& node, Membership member, bool stored) {
+  Lowered& lowered = (*this)[node];
+  Group& group = *member.group;
+  if (stored)
+    group.kernel.stores.push_back(
+        {add_temporary(node, group.place), member.coordinates, member.value});
+  add_origins(group.kernel, lowered);
+  lowered.member = std::move(member);
+}
+
+Membership FusionState::add_map(const Value& node, Place after) {
+  const Exprs axes = ir::axes_of(node->shape);
+  Lowered& lowered = (*this)[node];
+  if (lowered.origins.empty() && node->origin) lowered.origins = {node->origin};
+  Group& group = groups_.emplace_back(
+      Group{{.outer = real_axes(axes)}, {after.step, count(groups_) + 1}, lowered.work});
+  return {&group, lowered.element, axes, group.kernel.outer};
+}
+
+void FusionState::materialize(const Value& node) {
+  const Lowered& lowered = (*this)[node];
+  if (lowered.stored) return;
+  if (lowered.member) return join(node, *lowered.member);
+  const bool folds =
+      lowered.ready.step < 0 && is_affordable(node->shape, lowered.element, program_.buffers);
+  join(node, add_map(node, folds ? at_compile_time : std::max(lowered.ready, Place{})));
+}
+
+void FusionState::add_foreign(const Value& node) {
+  ir::Kernel kernel{
+      .pattern = ir::Pattern::foreign, .origins = {node->foreign->name}, .foreign = node->foreign};
+  for (int i = 0; i < count(node->inputs); ++i) {
+    const Value& tensor = node->inputs[i];
+    const ir::ForeignCall::Operand& use = node->foreign->tensors[i];
+    const Expr element = (*this)[tensor].element;
+    const Exprs axes = ir::axes_of(tensor->shape);
+    const Exprs strides = strides_for(tensor, use.strides);
+    const bool is_whole =
+        element->op == ir::Op::load && element == ir::load(element->id, element->dtype, axes);
+    const ir::Buffer* source = is_whole ? &program_.buffers[element->id] : nullptr;
+    if (!use.written && source != nullptr && source->dtype == tensor->dtype &&
+        source->shape == tensor->shape && source->strides == strides) {
+      kernel.foreign_buffers.push_back(element->id);
+    } else {
+      kernel.foreign_buffers.push_back(program_.add_buffer(tensor->dtype, tensor->shape));
+      program_.buffers.back().strides = strides;
+      if (ir::product(tensor->shape) != Expr(0))
+        add_anchor(ir::Pattern::map, axes, {}).kernel.stores = {
+            {kernel.foreign_buffers.back(), axes, element}};
+    }
+    program_.buffers[kernel.foreign_buffers.back()].fixed = true;
+    if (use.written)
+      kernel.stores.push_back({kernel.foreign_buffers.back(), Exprs(axes.size(), 0),
+                               ir::number(compute(tensor->dtype), 0)});
+  }
+  Group& group = add_anchor(kernel.pattern, {}, {});
+  group.kernel = std::move(kernel);
+  (*this)[node].member = Membership{&group};
+}
+
+void FusionState::add_foreign_result(const Value& node) {
+  const Group& group = *(*this)[node->inputs[0]].member.value_or(Membership()).group;
+  Lowered& lowered = (*this)[node];
+  lowered.element = ir::load(group.kernel.foreign_buffers.at(node->axes.at(0)),
+                             compute(node->dtype), ir::axes_of(node->shape));
+  lowered.ready = group.place;
+  lowered.stored = true;
+}
+
+void FusionState::add_output(const Value& node, ir::Buffer buffer) {
+  Lowered& lowered = (*this)[node];
+  buffer.node = node;
+  program_.buffers.push_back(std::move(buffer));
+  if (ir::product(node->shape).known() == 0) return;
+  const bool computed = lowered.member && lowered.member->group->place.step >= 0;
+  const Membership member =
+      computed ? *lowered.member : add_map(node, std::max(lowered.ready, Place{}));
+  member.group->kernel.stores.push_back(
+      {count(program_.buffers) - 1, member.coordinates, member.value});
+  add_origins(member.group->kernel, lowered);
+}
+
+ir::Program FusionState::finish() {
+  std::vector<Group*> order;
+  for (Group& group : groups_) order.push_back(&group);
+  std::sort(order.begin(), order.end(),
+            [](const Group* a, const Group* b) { return a->place < b->place; });
+  for (Group* group : order) program_.kernels.push_back(std::move(group->kernel));
+  return std::move(program_);
+}
+
+}  // namespace frit::passes

@@ -1,0 +1,92 @@
+#include "runtime/cutter.hpp"
+
+#include <unordered_set>
+
+namespace frit::model {
+
+using ir::Value;
+using ir::Values;
+
+Cutter::Cutter(const Values& inputs) {
+  for (const Value& input : inputs) registers_.emplace(input, count(registers_));
+}
+
+int Cutter::register_of(const Value& value) const {
+  const auto found = registers_.find(value);
+  return found == registers_.end() ? -1 : found->second;
+}
+
+std::vector<const Value*> Cutter::between(const Values& roots) const {
+  std::vector<const Value*> order;
+  std::unordered_set<const ir::Node*> seen;
+  std::vector<std::pair<const Value*, std::size_t>> path;
+  const auto enter = [&](const Value& value) {
+    if (register_of(value) < 0 && seen.insert(value.get()).second) path.emplace_back(&value, 0);
+  };
+  for (const Value& root : roots) {
+    enter(root);
+    while (!path.empty()) {
+      const Value& node = *path.back().first;
+      if (path.back().second < node->inputs.size()) {
+        enter(node->inputs[path.back().second++]);
+      } else {
+        order.push_back(&node);
+        path.pop_back();
+      }
+    }
+  }
+  return order;
+}
+
+Piece Cutter::cut(const Value& wanted) {
+  Values outputs{wanted};
+  const std::vector<const Value*> order = between(outputs);
+  // What depends on no register is left for constant folding.
+  std::unordered_set<const ir::Node*> variable, needed;
+  std::unordered_map<const ir::Node*, long> inner_uses;
+  for (const Value* node : order) {
+    for (const Value& input : (*node)->inputs) {
+      ++inner_uses[input.get()];
+      if (register_of(input) >= 0 || variable.contains(input.get())) variable.insert(node->get());
+    }
+  }
+  Values kept;
+  for (int position = count(order) - 2; position >= 0; --position) {
+    const Value& node = *order[position];
+    const bool shared = needed.contains(node.get()) || node.use_count() > inner_uses[node.get()];
+    if (!shared || !variable.contains(node.get())) continue;
+    // A view may be far larger than its source, and is free to make again.
+    if (node->primitive == ir::Primitive::view) {
+      needed.insert(node->inputs[0].get());
+    } else {
+      kept.push_back(node);
+    }
+  }
+  outputs.insert(outputs.end(), kept.begin(), kept.end());
+  Piece piece = finish(outputs);
+  for (const Value& output : outputs) registers_.emplace(output, count(registers_));
+  return piece;
+}
+
+Piece Cutter::finish(const Values& outputs) const {
+  Piece piece;
+  std::unordered_map<const ir::Node*, Value> copies;
+  const auto copy_of = [&](const Value& value) {
+    Value& copy = copies[value.get()];
+    if (!copy) {
+      copy = ir::input(value->dtype, value->shape);
+      piece.graph.inputs.push_back(copy);
+      piece.reads.push_back(register_of(value));
+    }
+    return copy;
+  };
+  for (const Value* node : between(outputs)) {
+    Values inputs;
+    for (const Value& input : (*node)->inputs) inputs.push_back(copy_of(input));
+    copies[node->get()] = inputs == (*node)->inputs ? *node : ir::with_inputs(*node, inputs);
+  }
+  for (const Value& output : outputs) piece.graph.outputs.push_back(copy_of(output));
+  return piece;
+}
+
+}  // namespace frit::model

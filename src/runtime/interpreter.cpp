@@ -1,0 +1,64 @@
+#include "runtime/interpreter.hpp"
+
+#include "interpret/reference.hpp"
+#include "interpret/strided.hpp"
+
+namespace frit::interpret {
+namespace {
+
+class Interpreted final : public plan::Executable {
+ public:
+  // The inputs are copied without their bindings, so that the graph keeps no caller's memory.
+  Interpreted(const ir::Graph& graph, ir::Layouts layouts)
+      : graph_(ir::replaced(graph,
+                            [](const ir::Value& node) {
+                              return node->binding ? ir::input(node->dtype, node->shape) : nullptr;
+                            })),
+        layouts_(std::move(layouts)) {
+    layouts_.resize(graph.inputs.size() + graph.outputs.size());
+  }
+
+  void run(std::span<std::byte* const> addresses, const ir::SymbolValues& symbols) override {
+    std::size_t next = 0;
+    std::vector<ir::Array> inputs;
+    for (const ir::Value& input : graph_.inputs) {
+      inputs.push_back(read_strided(addresses[next], input->dtype,
+                                    ir::evaluate_shape(input->shape, symbols),
+                                    layouts_[next].strides));
+      ++next;
+    }
+    // An output may be an input as it is, which an earlier output may overwrite.
+    std::vector<ir::Array> outputs = evaluate(graph_, inputs, symbols);
+    for (ir::Array& output : outputs) {
+      if (output.data.use_count() == 0)
+        output = ir::Array::copy_of(output.dtype, output.shape, output.data.get());
+    }
+    for (const ir::Array& output : outputs) {
+      write_strided(addresses[next], layouts_[next].strides, output);
+      ++next;
+    }
+  }
+
+  std::vector<double> profile(std::span<std::byte* const> addresses,
+                              const ir::SymbolValues& symbols) override {
+    run(addresses, symbols);
+    return {};
+  }
+
+  [[nodiscard]] const std::vector<plan::KernelInfo>& kernels() const override { return kernels_; }
+
+ private:
+  ir::Graph graph_;
+  ir::Layouts layouts_;
+  std::vector<plan::KernelInfo> kernels_;
+};
+
+}  // namespace
+
+std::shared_ptr<plan::Executable> make_executable(const ir::Graph& graph,
+                                                  const ir::Layouts& layouts) {
+  ir::verify(graph);
+  return std::make_shared<Interpreted>(graph, layouts);
+}
+
+}  // namespace frit::interpret

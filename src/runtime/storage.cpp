@@ -1,0 +1,50 @@
+#include "runtime/storage.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace frit::runtime {
+
+namespace {
+
+/// The addresses of a tensor modulo `period` lie within this extent from its first element.
+ir::Extent extent_within(const Storage& storage, int64_t period) {
+  if (storage.strides.empty()) return storage.extent;
+  const auto size = static_cast<int64_t>(size_of(storage.dtype));
+  ir::Extent extent{0, size};
+  for (int d = 0; d < count(storage.shape); ++d) {
+    const int64_t step = storage.strides[d] * size;
+    if (step % period != 0) (step < 0 ? extent.begin : extent.end) += step * (storage.shape[d] - 1);
+  }
+  return extent;
+}
+
+}  // namespace
+
+bool may_collide(const Storage& a, const Storage& b) {
+  const int64_t distance = reinterpret_cast<std::intptr_t>(b.memory.get()) -
+                           reinterpret_cast<std::intptr_t>(a.memory.get());
+  if (a.extent.begin == a.extent.end || b.extent.begin == b.extent.end ||
+      a.extent.end <= distance + b.extent.begin || distance + b.extent.end <= a.extent.begin)
+    return false;
+  return std::none_of(a.strides.begin(), a.strides.end(), [&](int64_t stride) {
+    const int64_t period = std::abs(stride) * static_cast<int64_t>(size_of(a.dtype));
+    if (period == 0) return false;
+    const ir::Extent first = extent_within(a, period);
+    const ir::Extent second = extent_within(b, period);
+    const int64_t gap = floor_mod(distance + second.begin - first.begin, period);
+    return gap >= first.end - first.begin && gap + second.end - second.begin <= period;
+  });
+}
+
+Storage allocate_storage(device::Device& device, DType dtype, Shape shape) {
+  const ir::Extent extent = ir::extent_of(dtype, shape, {});
+  return {device.allocate(extent.end), dtype, std::move(shape), {}, extent};
+}
+
+ir::Value bound_input(Storage storage) {
+  const auto binding = std::make_shared<Storage>(std::move(storage));
+  return ir::input(binding->dtype, ir::to_shape(binding->shape), binding);
+}
+
+}  // namespace frit::runtime

@@ -1,0 +1,149 @@
+#include "schedule/cpu/context.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "passes/loop/elementary.hpp"
+
+namespace frit::schedule::cpu {
+
+using ir::Expr;
+using ir::Exprs;
+using ir::Op;
+
+namespace {
+
+/// What is left calls the C library, one lane at a time.
+Expr expand_in_lanes(const Expr& expr) {
+  const bool is_derived = expr->op == Op::expm1 || expr->op == Op::log1p || expr->op == Op::atan2;
+  if (!is_derived || expr->dtype != f32) return expand_math(expr);
+  return ir::rewrite(expand_elementary(expr, false), expand_math);
+}
+
+}  // namespace
+
+Context::Context(const ir::LocalKernel& local, const Target& target)
+    : target(target),
+      buffers(local.buffers),
+      kernel(flatten_accesses(local.kernel, local.buffers).transformed(expand_logistics)),
+      builder(local.buffers, local.kernel.writes(), false),
+      access(builder, expand_in_lanes, true),
+      lanes(lane_count(local.kernel, target)),
+      cores(target.cores) {}
+
+void Context::for_vectors(const Expr& begin, const Expr& end,
+                          const std::function<void(const Expr&, const Expr&)>& body) {
+  const Expr rest = (end - begin) % lanes;
+  builder.loop(
+      begin, end - rest, [&](const Expr& first) { body(first, ir::truth(true)); }, lanes, 1);
+  builder.branch(less(0, rest), [&] { body(end - rest, less(lane(), rest)); });
+}
+
+void Context::for_tasks(const Expr& tasks, const Builder::Body& body) {
+  if (given.empty()) return body(builder.block_index(tasks));
+  builder.loop(0, tasks, body, 1, 1);
+}
+
+void Context::for_share(const Expr& items, int64_t cycles, const Builder::Body& body) {
+  // A task should outlast the microsecond that handing it to another core takes.
+  constexpr int64_t shortest_task = 4000;
+  constexpr int64_t tasks_per_core = 8;
+  const int64_t fewest = ceil_div(shortest_task, std::max<int64_t>(cycles, 1));
+  const int64_t most_tasks = cores == 1 ? 1 : tasks_per_core * cores;
+  Expr tasks = maximum(minimum(items / fewest, most_tasks), 1);
+  if (tasks.known() && tasks->low > cores) tasks = tasks / cores * cores;
+  for_tasks(tasks, [&](const Expr& task) {
+    builder.loop(task * items / tasks, minimum((task + 1) * items / tasks, items), body, 1, 1);
+  });
+}
+
+ir::Bindings Context::bind_position(const Exprs& axes, const Expr& position) {
+  ir::Bindings bindings = ir::bind(axes, ir::unflatten(position, ir::extents_of(axes)));
+  bindings.insert(given.begin(), given.end());
+  return bindings;
+}
+
+Expr Context::across_lanes(Op op, Expr vector) {
+  while (vector->lanes > 2) {
+    vector = builder.let(vector);
+    std::vector<int> low(vector->lanes / 2);
+    std::vector<int> high(low.size());
+    std::iota(low.begin(), low.end(), 0);
+    std::iota(high.begin(), high.end(), count(low));
+    vector = ir::apply(op, {ir::shuffle(vector, vector, low), ir::shuffle(vector, vector, high)});
+  }
+  vector = builder.let(vector);
+  return builder.let(vector->lanes == 1 ? vector
+                                        : ir::apply(op, {extract(vector, 0), extract(vector, 1)}));
+}
+
+int variant_of(const ir::Kernel& kernel) {
+  const auto found = kernel.config.find("variant");
+  return found == kernel.config.end() ? 0 : static_cast<int>(found->second);
+}
+
+int lane_count(const ir::Kernel& kernel, const Target& target) {
+  bool doubles = false;
+  bool singles = false;
+  bool longs = false;
+  ir::visit(kernel.expressions(), [&](const Expr& expr) {
+    doubles = doubles || expr->dtype == f64;
+    singles = singles || expr->dtype == f32;
+    longs = longs || (expr->op == Op::load && size_of(expr->dtype) == 8);
+  });
+  return target.vector_bytes / (doubles || (longs && !singles) ? 8 : 4);
+}
+
+int64_t cycle_estimate(const Exprs& exprs) {
+  constexpr int64_t slow_operation = 16;
+  int64_t cycles = 1;
+  ir::visit(exprs, [&](const Expr& expr) {
+    if (expr->op == Op::load || (!expr->args.empty() && expr->dtype != i64))
+      cycles += is_transcendental(expr->op) ? slow_operation : 1;
+  });
+  return cycles;
+}
+
+bool has_long_chains(const std::vector<ir::Store>& stores) {
+  constexpr int64_t shortest = 14;
+  constexpr int64_t longest = 80;  // beyond it, more copies cost too much compile time
+  Exprs values;
+  for (const ir::Store& store : stores) values.push_back(store.value);
+  const int64_t cycles = cycle_estimate(values);
+  return cycles >= shortest && cycles <= longest;
+}
+
+bool is_contiguous(const Exprs& exprs, const Expr& axis) {
+  bool moves = false;
+  for (const Expr& load : ir::collect(exprs, Op::load)) {
+    const std::optional<Expr> stride = ir::stride_of(load->args.at(1), axis);
+    if (stride != Expr(0) && stride != Expr(1)) return false;
+    moves = moves || stride == Expr(1);
+  }
+  return moves;
+}
+
+Expr accumulate(Op op, const Expr& total, const Expr& term) {
+  if (op == Op::add && term->op == Op::multiply && is_float(term->dtype))
+    return fma(term->args[0], term->args[1], total);
+  return ir::apply(op, {total, term});
+}
+
+Expr enclosing_axis(int number, const Expr& extent) {
+  return ir::axis(ir::max_axes - 1 - number, extent);
+}
+
+Expr merge_axes(ir::Kernel& kernel, const Exprs& axes) {
+  if (axes.size() < 2) return axes.empty() ? 0 : axes[0];
+  Expr merged = ir::axis(kernel.free_axis(), ir::product(ir::extents_of(axes)));
+  const ir::Bindings digits = ir::bind(axes, ir::unflatten(merged, ir::extents_of(axes)));
+  kernel = kernel.transformed([&](const Expr& expr) { return ir::substitute(expr, digits); });
+  for (Exprs* list : {&kernel.outer, &kernel.inner,
+                      kernel.attention ? &kernel.attention->depth : &kernel.inner}) {
+    std::replace(list->begin(), list->end(), axes.back(), merged);
+    std::erase_if(*list, [&](const Expr& axis) { return digits.contains(axis); });
+  }
+  return merged;
+}
+
+}  // namespace frit::schedule::cpu

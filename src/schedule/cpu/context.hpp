@@ -1,0 +1,90 @@
+#pragma once
+
+#include "schedule/common/access.hpp"
+#include "target/target.hpp"
+
+/// What the CPU skeletons share.
+namespace frit::schedule::cpu {
+
+struct Context {
+  Context(const ir::LocalKernel& local, const Target& target);
+
+  /// Covers [0, extent) with vectors. The body gets the first position and which lanes are valid.
+  void for_vectors(const ir::Expr& begin, const ir::Expr& end,
+                   const std::function<void(const ir::Expr&, const ir::Expr&)>& body);
+  /// Runs the body once per task: on any core, or in a loop if all this is a part of one task.
+  void for_tasks(const ir::Expr& tasks, const Builder::Body& body);
+  /// Makes tasks of runs of `items`, each of which costs about `cycles`, and loops over this
+  /// task's.
+  void for_share(const ir::Expr& items, int64_t cycles, const Builder::Body& body);
+  /// Binds `axes` to the digits of `position`, beside what is given.
+  ir::Bindings bind_position(const ir::Exprs& axes, const ir::Expr& position);
+  /// Combines the lanes of a vector.
+  ir::Expr across_lanes(ir::Op op, ir::Expr vector);
+  [[nodiscard]] ir::Expr lane() const { return ir::lane(lanes); }
+
+  const Target& target;
+  ir::Buffers buffers;  ///< numbered as the function's memories are
+  ir::Kernel kernel;    ///< with flat accesses
+  Builder builder;
+  Access access;
+  int lanes;
+  int cores;           ///< that share the work
+  ir::Bindings given;  ///< the axes that an enclosing skeleton runs over, if there is one
+};
+
+/// A variant for tuning is a choice among tiles, plus tile_variants times a choice of blocking.
+constexpr int tile_variants = 4;
+int variant_of(const ir::Kernel& kernel);
+
+/// The vector of the widest type that a kernel computes with fills one register.
+int lane_count(const ir::Kernel& kernel, const Target& target);
+/// Roughly the cycles that one vector of these expressions takes.
+int64_t cycle_estimate(const ir::Exprs& exprs);
+/// Whether the stores take so many dependent steps that a processor cannot overlap one vector's
+/// with the next one's, unless they are written in step.
+bool has_long_chains(const std::vector<ir::Store>& stores);
+constexpr int chains_at_once = 4;
+/// Whether some load in `expr` steps by one element along `axis` and none steps further.
+bool is_contiguous(const ir::Exprs& exprs, const ir::Expr& axis);
+/// total = combine(total, term), as one multiply-add where it is a sum of products.
+ir::Expr accumulate(ir::Op op, const ir::Expr& total, const ir::Expr& term);
+/// Replaces some outer or inner axes by one, in the place of the last; gives 0 for none.
+ir::Expr merge_axes(ir::Kernel& kernel, const ir::Exprs& axes);
+
+/// An axis that an enclosing skeleton runs over. It has an id that no part would choose.
+ir::Expr enclosing_axis(int number, const ir::Expr& extent);
+
+/// Writes a flattened kernel with the skeleton that suits it.
+void emit_kernel(Context& context, const ir::Kernel& kernel);
+/// Vectorises along an outer axis: maps, stencils, reductions of columns, scans and scatters.
+void map_skeleton(Context& context);
+/// Vectorises along an inner axis.
+void row_skeleton(Context& context);
+/// Streams the rows of a large matrix past the totals of its columns.
+bool suits_columns(const Context& context);
+void column_skeleton(Context& context);
+void stencil_skeleton(Context& context);
+void contraction_skeleton(Context& context);
+void attention_skeleton(Context& context);
+void strips_skeleton(Context& context);
+void blocks_skeleton(Context& context);
+
+/// Cuts the depth of contractions with few results, so that cores share them and caches hold them.
+void split_deep_contractions(ir::Program& program, const Target& target);
+/// Each appends to `kernels` what replaces `kernel`, ready for the skeletons.
+void prepare_contraction(ir::Program& program, std::vector<ir::Kernel>& kernels, ir::Kernel kernel,
+                         const Target& target);
+void prepare_stencil(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                     const ir::Kernel& kernel, const Target& target);
+/// These return false, and append nothing, for a kernel that they do not suit.
+bool prepare_attention(std::vector<ir::Kernel>& kernels, ir::Kernel kernel);
+bool prepare_narrow_contraction(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                                ir::Kernel kernel, const Target& target);
+/// Nothing but `window` may read what `product` stores.
+bool prepare_strips(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                    const ir::Kernel& product, const ir::Kernel& window, const Target& target);
+bool prepare_winograd(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                      const ir::Kernel& kernel, const Target& target);
+
+}  // namespace frit::schedule::cpu

@@ -1,0 +1,338 @@
+// A task takes a block of rows and a run of column panels. The right operand comes packed in
+// panels. The left one is read in place if its rows all have one pattern of offsets, as a matrix or
+// a window does; otherwise the task first gathers its rows into scratch memory, which is where
+// fused prologues are applied.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "schedule/cpu/tile.hpp"
+
+namespace frit::schedule::cpu {
+namespace {
+
+using ir::Bindings;
+using ir::Expr;
+using ir::Exprs;
+using ir::Op;
+
+constexpr int64_t cache_line = 64;
+
+class ContractionSkeleton {
+ public:
+  explicit ContractionSkeleton(Context& context)
+      : context_(context),
+        builder_(context.builder),
+        kernel_(context.kernel),
+        dtype_(kernel_.left()->dtype),
+        bytes_(static_cast<int64_t>(size_of(dtype_))),
+        tile_{static_cast<int>(kernel_.config.at("tile_rows")),
+              static_cast<int>(kernel_.config.at("tile_vectors"))},
+        width_(int64_t{tile_.vectors} * context.lanes),
+        batch_(kernel_.outer),
+        column_(batch_.back()) {
+    batch_.pop_back();
+    if (kernel_.config.at("has_rows") != 0) {
+      row_ = batch_.back();
+      batch_.pop_back();
+    }
+    rows_ = ir::extents_of({row_})[0];
+    panels_ = ir::ceil_div(column_->extent, width_);
+    ir::Kernel operand{.inner = kernel_.inner,
+                       .reductions = {{Op::add, kernel_.left(), kernel_.reductions[0].result}}};
+    operand.outer = kernel_.outer;
+    operand = simplify_inner_axes(operand);
+    left_ = operand.reductions[0].body;
+    inner_ = operand.inner;
+    depth_ = ir::product(ir::extents_of(inner_));
+    staged_ = left_->op != Op::load || !left_->args[0].is_true() ||
+              context.buffers[left_->id].dtype != dtype_ || !split_left_offset();
+    choose_blocks();
+  }
+
+  void emit() {
+    const Expr row_blocks = ir::ceil_div(rows_, block_rows_);
+    const Expr runs = ir::ceil_div(panels_, block_panels_);
+    const Expr batches = ir::product(ir::extents_of(batch_));
+    context_.for_tasks(batches * row_blocks * runs, [&](const Expr& task) {
+      emit_task(ir::unflatten(task, {batches, row_blocks, runs}));
+    });
+  }
+
+ private:
+  void emit_task(const Exprs& digits) {
+    outer_ = context_.bind_position(batch_, digits[0]);
+    first_row_ = builder_.let(digits[1] * block_rows_);
+    const Expr rows = builder_.let(minimum(rows_ - first_row_, block_rows_));
+    sums_ = allocate_panel(context_, dtype_, depth_->high > block_depth_ ? block_rows_ : tile_.rows,
+                           width_);
+    if (staged_) stage_left(rows);
+    if (run_ > 0) list_runs();
+    builder_.loop(
+        digits[2] * block_panels_, minimum((digits[2] + 1) * block_panels_, panels_),
+        [&](const Expr& panel) {
+          builder_.loop(
+              0, maximum(depth_, 1),
+              [&](const Expr& begin) {
+                const int64_t tail = rows_.known() ? rows_->low % tile_.rows : 0;
+                const Expr whole = tail == 0 ? rows : rows / tile_.rows * tile_.rows;
+                builder_.loop(
+                    0, whole, [&](const Expr& row) { multiply(panel, begin, row, tile_.rows); },
+                    tile_.rows, 1);
+                if (tail != 0)
+                  builder_.branch(less(whole, rows),
+                                  [&] { multiply(panel, begin, whole, static_cast<int>(tail)); });
+              },
+              block_depth_, 1);
+        },
+        1, 1);
+  }
+
+  /// Whether the left operand's offset is that of its row plus that of its depth.
+  bool split_left_offset() {
+    const Expr& offset = left_->args[1];
+    row_start_ = ir::substitute(offset, ir::bind(inner_, Exprs(inner_.size(), 0)));
+    along_depth_ = offset - row_start_;
+    if (inner_.empty() || (offset->uses & ir::uses_load) != 0 ||
+        (along_depth_->uses & ir::uses_axes & ~ir::axis_mask(inner_)) != 0)
+      return false;
+    const std::optional<Expr> stride = ir::stride_of(along_depth_, inner_.back());
+    const bool is_even = stride && (((*stride)->uses & ir::uses_axes) == 0);
+    step_ = is_even ? *stride : 0;
+    if (is_even && inner_.size() == 1) return true;
+    if (kernel_.config.contains("staged")) return false;
+    constexpr int64_t longest_run = 128;
+    run_ = is_even ? longest_run : 1;
+    while (inner_.back()->extent->divisor % run_ != 0) --run_;
+    return true;
+  }
+
+  /// Notes where each run of the left operand's depth starts.
+  void list_runs() {
+    const Expr runs = depth_ / run_;
+    run_starts_ = builder_.allocate(ir::Space::shared, i64, std::max<int64_t>(runs->high, 1));
+    builder_.share_loads(run_starts_);
+    Exprs axes = inner_;
+    axes.back() = ir::axis(inner_.back()->id, inner_.back()->extent / run_);
+    const Expr start = ir::substitute(along_depth_, {{inner_.back(), axes.back() * run_}});
+    const Expr number = ir::flatten(axes, ir::extents_of(axes));
+    if (axes.back().known()) axes.pop_back();
+    builder_.loops(axes, {}, [&](const Bindings& at) {
+      builder_.store(run_starts_, ir::substitute(number, at), ir::substitute(start, at));
+    });
+  }
+
+  /// The cycles of the slowest core, with a multiply-add as one cycle.
+  [[nodiscard]] double estimate(int64_t block_rows, int64_t block_panels) const {
+    constexpr double far_bytes_per_cycle = 48;  // beyond the L2 cache, mostly behind prefetching
+    constexpr double task_overhead = 300;
+    constexpr double imbalance = 0.1;
+    const Target& target = context_.target;
+    const auto real = [](int64_t number) { return static_cast<double>(number); };
+    const double depth = real(depth_->high);
+    const double tasks = real(ir::product(ir::extents_of(batch_))->high) *
+                         real(ceil_div(rows_->high, block_rows)) *
+                         real(ceil_div(panels_->high, block_panels));
+    const double turns = std::ceil(tasks / context_.cores);
+    const double near = real(target.cache_bytes) / 2;
+    const double left = real(block_rows * bytes_) * depth;
+    const double right = real(block_panels * width_ * bytes_) * depth;
+    const bool right_stays = block_panels == panels_->high && right <= near && batch_.empty();
+    double task = real(block_rows * block_panels * tile_.vectors) * depth + task_overhead;
+    task += (left * (left > near ? real(block_panels) : 1) + right / (right_stays ? turns : 1)) /
+            far_bytes_per_cycle;
+    if (staged_)
+      task += 2 * real(block_rows) * depth /
+              real(std::min<int64_t>(context_.lanes, inner_.back()->extent->high));
+    return (turns + (context_.cores > 1 ? imbalance : 0)) * task;
+  }
+
+  void choose_blocks() {
+    // A block of the right operand stays in the L2 cache, or in L1 if the tile is narrow.
+    const std::array<int64_t, 3> depths{width_ * bytes_ <= cache_line ? 320 : 512, 128, 1024};
+    const int64_t deepest = depths.at(variant_of(kernel_) / tile_variants % depths.size());
+    const int64_t depth = std::max<int64_t>(depth_->high, 1);
+    block_depth_ = round_up(ceil_div(depth, ceil_div(depth, deepest)), std::max<int64_t>(run_, 1));
+    constexpr int64_t most_tiles = 96;
+    constexpr int64_t most_runs = 256;
+    const int64_t scratch_tiles =
+        staged_ ? std::max<int64_t>(1, context_.target.cache_bytes / (depth * bytes_ * tile_.rows))
+                : most_tiles;
+    // A size that varies is mostly far below its bound, so that blocks must be small.
+    const int64_t tiles = std::min({ceil_div(rows_->high, tile_.rows), scratch_tiles,
+                                    rows_.known() ? most_tiles : most_tiles / 4});
+    double least = std::numeric_limits<double>::max();
+    for (int64_t height = 1; height <= tiles; ++height) {
+      for (int64_t runs = rows_.known() ? 1 : std::min<int64_t>(panels_->high, context_.cores);
+           runs <= std::min(panels_->high, most_runs); ++runs) {
+        const double cycles = estimate(height * tile_.rows, ceil_div(panels_->high, runs));
+        if (cycles >= least) continue;
+        least = cycles;
+        block_rows_ = height * tile_.rows;
+        block_panels_ = ceil_div(panels_->high, runs);
+      }
+    }
+  }
+
+  void stage_left(const Expr& rows) {
+    staging_ = allocate_panel(context_, dtype_, block_rows_, depth_->high);
+    const auto copy_segment = [&](const Expr& row, const Bindings& segment) {
+      context_.for_vectors(0, inner_.back()->extent, [&](const Expr& first, const Expr& valid) {
+        Point point{segment, context_.lanes, valid};
+        point.bindings[inner_.back()] = first;
+        const Expr position =
+            ir::substitute(ir::flatten(inner_, ir::extents_of(inner_)), point.bindings);
+        point.bindings[inner_.back()] = first + context_.lane();
+        // Lanes past the end of a segment land where the next segment is written later.
+        builder_.store(staging_.memory, staging_.at(row, position),
+                       context_.access.value(left_, point));
+      });
+    };
+    // Written out, segments that are shorter than a vector share their masks.
+    constexpr int64_t most_unrolled = 24;
+    const Exprs axes(inner_.begin(), inner_.end() - 1);
+    const int64_t segments = ir::product(ir::extents_of(axes)).known().value_or(most_unrolled + 1);
+    const bool unrolls = segments <= most_unrolled && inner_.back()->extent->high <= context_.lanes;
+    const auto copy_row = [&](const Expr& row) {
+      Bindings bindings = outer_;
+      if (!row_.known()) bindings[row_] = first_row_ + row;
+      if (!unrolls)
+        return builder_.loops(axes, bindings, [&](const Bindings& at) { copy_segment(row, at); });
+      for (int64_t segment = 0; segment < segments; ++segment) {
+        Bindings at = context_.bind_position(axes, segment);
+        at.insert(bindings.begin(), bindings.end());
+        copy_segment(row, at);
+      }
+    };
+    builder_.loop(0, rows, copy_row, 1, 1);
+  }
+
+  Expr left_element(const Expr& row, const Expr& position) {
+    // With a size that varies, the last tile repeats the last row.
+    const Expr inside = rows_.known() ? first_row_ + row : minimum(first_row_ + row, rows_ - 1);
+    if (staged_) return builder_.load(staging_.memory, staging_.at(inside - first_row_, position));
+    Bindings bindings = outer_;
+    bindings.merge(ir::bind({row_}, {inside}));
+    const Expr start = ir::substitute(row_start_, bindings);
+    if (run_ == 0) return builder_.load(left_->id, start + position * step_);
+    return builder_.load(left_->id, builder_.let(start) +
+                                        builder_.load(run_starts_, position / run_) +
+                                        position % run_ * step_);
+  }
+
+  void multiply(const Expr& panel, const Expr& begin, const Expr& row, int height) {
+    const int packed = kernel_.right()->id;
+    Bindings origin = outer_;
+    origin[column_] = panel * width_;
+    for (const Expr& axis : kernel_.inner) origin[axis] = 0;
+    const Expr start = builder_.let(ir::substitute(kernel_.right()->args[1], origin));
+    const Panel sums = sums_.from(depth_->high > block_depth_ ? row : 0, 0);
+    TileProduct product;
+    product.shape = {height, tile_.vectors};
+    product.begin = begin;
+    product.run = run_;
+    product.end = minimum(begin + block_depth_, depth_);
+    product.left = [&](int r, const Expr& position) { return left_element(row + r, position); };
+    product.right = [&](const Expr& position, int column) {
+      return builder_.load(packed, start + position * width_ + column, context_.lanes);
+    };
+    // The compiler must see that the starts of the rows do not change in the loop.
+    for (int r = 0; run_ > 0 && r < height; ++r) left_element(row + r, begin);
+    product.result = sums;
+    product.accumulates = less(0, begin);
+    // While the tiles of this block run, they fetch the next block between them.
+    const int64_t tiles = ceil_div(std::min(block_rows_, rows_->high), tile_.rows);
+    const int64_t share = ceil_div(width_, tiles);
+    // One row reads them so fast that the processor's own prefetcher does better.
+    if (rows_->high > 1 && context_.buffers[packed].max_bytes() > context_.target.cache_bytes / 8) {
+      const Expr ahead = builder_.let(start + (begin + block_depth_) * width_ +
+                                      (row / tile_.rows * block_depth_ - begin) * share);
+      product.each_step = [&, ahead](const Expr& position) {
+        for (int64_t offset = 0; offset < share; offset += cache_line / bytes_)
+          builder_.intrinsic(ir::Intrinsic::prefetch, {ahead + position * share + offset}, {packed},
+                             {2});
+      };
+    }
+    multiply_tile(context_, product);
+    builder_.branch(less_equal(depth_, begin + block_depth_),
+                    [&] { finish(panel, row, height, sums); });
+  }
+
+  void finish(const Expr& panel, const Expr& row, int height, const Panel& sums) {
+    const int lanes = context_.lanes;
+    const Expr& columns = column_->extent;
+    const auto point_at = [&](const Expr& r, int v, const Expr& mask) {
+      Point point{outer_, lanes, mask};
+      point.bindings.merge(ir::bind(
+          {row_, column_}, {first_row_ + row + r, panel * width_ + v * lanes + context_.lane()}));
+      point.bindings[kernel_.reductions[0].result] =
+          builder_.let(builder_.load(sums.memory, sums.at(r, v * lanes), lanes));
+      return point;
+    };
+    const auto finish_vectors = [&](const Expr& r) {
+      for (int v = 0; v < tile_.vectors; ++v) {
+        const Expr first = panel * width_ + v * lanes;
+        const Expr valid = less(first + context_.lane(), columns);
+        const auto store = [&](const Expr& mask) {
+          context_.access.store(kernel_.stores, point_at(r, v, mask));
+        };
+        // Masks cost nothing with AVX-512; elsewhere only the last vector should pay for them.
+        const bool is_last = !columns.known() || (columns->low - 1) / lanes % tile_.vectors == v;
+        if (columns->divisor % lanes == 0 || !is_last) {
+          builder_.branch(less(first, columns), [&] { store(ir::truth(true)); });
+        } else if (context_.target.vector_bytes == cache_line) {
+          builder_.branch(less(first, columns), [&] { store(valid); });
+        } else {
+          builder_.branch(
+              less_equal(first + lanes, columns), [&] { store(ir::truth(true)); },
+              [&] { store(valid); });
+        }
+      }
+    };
+    const auto finish_rows = [&] {
+      builder_.loop(0, rows_.known() ? height : minimum(rows_ - first_row_ - row, height),
+                    finish_vectors, 1, 1);
+    };
+    if (!rows_.known() || !has_long_chains(kernel_.stores)) return finish_rows();
+    int group = std::max(1, chains_at_once / tile_.vectors);
+    while (height % group != 0) --group;
+    const auto finish_group = [&](const Expr& r) {
+      std::vector<Point> points;
+      for (int i = 0; i < group * tile_.vectors; ++i)
+        points.push_back(point_at(r + i / tile_.vectors, i % tile_.vectors, ir::truth(true)));
+      context_.access.store_in_step(kernel_.stores, points);
+    };
+    builder_.branch(
+        less_equal((panel + 1) * width_, columns),
+        [&] { builder_.loop(0, height, finish_group, group, 1); }, finish_rows);
+  }
+
+  Context& context_;
+  Builder& builder_;
+  const ir::Kernel& kernel_;
+  DType dtype_;
+  int64_t bytes_;
+  TileShape tile_;
+  int64_t width_;  ///< of a panel
+  Exprs batch_;
+  Expr column_, row_ = 0;
+  Expr rows_, panels_, depth_;
+  Expr left_;  ///< over inner_, which merges what it can of the kernel's inner axes
+  Exprs inner_;
+  bool staged_ = false;
+  Expr row_start_, along_depth_;  ///< the parts of its offset, unless it is staged
+  Expr step_;                     ///< from one element of a row to the next
+  int64_t run_ = 0;               ///< the elements for which that holds, or 0 for all
+  int run_starts_ = 0;
+  int64_t block_rows_ = 1, block_panels_ = 1, block_depth_ = 1;
+  Bindings outer_;
+  Expr first_row_;
+  Panel sums_, staging_;
+};
+
+}  // namespace
+
+void contraction_skeleton(Context& context) { ContractionSkeleton(context).emit(); }
+
+}  // namespace frit::schedule::cpu

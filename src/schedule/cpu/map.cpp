@@ -1,0 +1,286 @@
+// Each lane takes one point of the outer axes and runs the inner ones by itself. A reduction keeps
+// several vectors of results in registers: neighbours along the axis that a window slides on, which
+// share their loads, or else neighbouring vectors.
+#include <algorithm>
+#include <set>
+
+#include "schedule/cpu/context.hpp"
+
+namespace frit::schedule::cpu {
+namespace {
+
+using ir::Bindings;
+using ir::Expr;
+using ir::Exprs;
+using ir::Op;
+
+constexpr int64_t longest_unrolled_axis = 7;
+
+/// The comparisons that guard the loads in `exprs`.
+Exprs guards_of(const Exprs& exprs) {
+  Exprs guards;
+  for (const Expr& load : ir::collect(exprs, Op::load)) {
+    for (const Expr& test : ir::conjuncts(load->args[0])) {
+      if ((test->uses & ~(ir::uses_axes | ir::uses_symbol)) == 0 &&
+          std::find(guards.begin(), guards.end(), test) == guards.end())
+        guards.push_back(test);
+    }
+  }
+  return guards;
+}
+
+class MapSkeleton {
+ public:
+  explicit MapSkeleton(Context& context)
+      : context_(context),
+        builder_(context.builder),
+        kernel_(context.kernel),
+        rest_(kernel_.outer) {
+    choose_vector_axis();
+    choose_register_tile();
+  }
+
+  void emit() {
+    const int64_t step = int64_t{context_.lanes} * vectors_;
+    const Expr length = ir::extents_of({along_})[0];
+    const Expr rows = ir::product(ir::extents_of(rest_));
+    constexpr int64_t plenty = int64_t{1} << 20;
+    const int64_t cycles =
+        std::min(plenty, cycle_estimate(kernel_.expressions()) *
+                             std::min(plenty, ir::product(ir::extents_of(kernel_.inner))->high)) *
+        (slide_ ? slide_->extent->high : vectors_);
+    // Few rows leave cores idle, so long ones are cut. The last piece takes what remains.
+    constexpr int64_t piece_cycles = 2048;
+    const int64_t piece = step * ceil_div(piece_cycles, cycles);
+    const Expr pieces = rows->low >= int64_t{4} * context_.cores ? 1 : maximum(length / piece, 1);
+    const int64_t vectors =
+        pieces.known() == 1 ? std::min(plenty, ceil_div(length->high, step)) : piece / step;
+    context_.for_share(rows * pieces, cycles * vectors, [&](const Expr& item) {
+      const Expr number = item % pieces;
+      const Bindings bindings = context_.bind_position(rest_, item / pieces);
+      const Expr end = select(less(number, pieces - 1), (number + 1) * piece, length);
+      if (!slide_) return along_vectors({bindings}, number * piece, end);
+      slide(bindings,
+            [&](const std::vector<Bindings>& tile) { along_vectors(tile, number * piece, end); });
+    });
+  }
+
+ private:
+  void choose_vector_axis() {
+    if (rest_.empty()) {
+      context_.lanes = 1;
+      return;
+    }
+    auto best = rest_.end() - 1;
+    for (auto axis = kernel_.config.contains("window") ? rest_.begin() : rest_.end();
+         axis != rest_.begin() && 4 * (*best)->extent->high <= context_.lanes;) {
+      if ((*--axis)->extent->high > (*best)->extent->high) best = axis;
+    }
+    along_ = *best;
+    rest_.erase(best);
+  }
+
+  void choose_register_tile() {
+    if (kernel_.pattern != ir::Pattern::reduce || kernel_.reductions.size() != 1 ||
+        kernel_.inner.empty() || rest_.size() == kernel_.outer.size())
+      return;
+    const bool short_window = kernel_.inner.back()->extent.known().value_or(
+                                  longest_unrolled_axis + 1) <= longest_unrolled_axis ||
+                              kernel_.config.contains("window");
+    if (short_window && !rest_.empty() && rest_.back()->extent.known()) {
+      const int64_t most = context_.target.vector_registers >= 32 ? 8 : 7;
+      slide_ = rest_.back();
+      rest_.pop_back();
+      width_ = ceil_div(slide_->extent->low, ceil_div(slide_->extent->low, most));
+      return;
+    }
+    constexpr int most_vectors = 4;
+    vectors_ = static_cast<int>(
+        std::clamp<int64_t>(along_->extent->low / context_.lanes, 1, most_vectors));
+  }
+
+  /// Tiles the sliding axis. Tiles at the border get their own code, so that no tile tests for it.
+  void slide(const Bindings& bindings,
+             const std::function<void(const std::vector<Bindings>&)>& body) {
+    const int64_t extent = slide_->extent->low;
+    const auto emit_tile = [&](const Expr& first, int64_t size) {
+      std::vector<Bindings> tile(size, bindings);
+      for (int i = 0; i < size; ++i) tile[i][slide_] = first + i;
+      body(tile);
+    };
+    const Exprs guards = guards_of({kernel_.reductions[0].body});
+    const auto at_border = [&](int64_t tile) {
+      const Bindings inside{{slide_, tile * width_ + ir::index_value(0, 0, width_ - 1)}};
+      return std::any_of(guards.begin(), guards.end(), [&](const Expr& guard) {
+        return ir::depends_on(guard, slide_) && !ir::substitute(guard, inside).is_true();
+      });
+    };
+    const int64_t whole = extent / width_;
+    const int64_t first = at_border(0) ? 1 : 0;
+    const int64_t last =
+        extent % width_ == 0 && whole > first && at_border(whole - 1) ? whole - 1 : whole;
+    if (first == 1) emit_tile(0, width_);
+    builder_.loop(
+        first, last, [&](const Expr& tile) { emit_tile(tile * width_, width_); }, 1, 1);
+    if (last * width_ < extent) emit_tile(last * width_, extent - last * width_);
+  }
+
+  void along_vectors(const std::vector<Bindings>& tile, const Expr& begin, const Expr& end) {
+    const int lanes = context_.lanes;
+    const int64_t step = int64_t{lanes} * vectors_;
+    const auto at = [&](const Expr& first, const Expr& valid) {
+      std::vector<Point> points;
+      for (const Bindings& bindings : tile) {
+        for (int v = 0; v < vectors_; ++v) {
+          points.push_back({bindings, lanes, valid});
+          if (!along_.known()) points.back().bindings[along_] = first + v * lanes + context_.lane();
+        }
+      }
+      compute(points);
+    };
+    if (along_.known()) return at(0, ir::truth(true));
+    const Expr& length = along_->extent;
+    const bool overwrites =
+        std::all_of(kernel_.stores.begin(), kernel_.stores.end(),
+                    [](const ir::Store& store) { return store.combine == Op::constant; });
+    if (length->divisor % step == 0) {
+      builder_.loop(
+          begin, end, [&](const Expr& first) { at(first, ir::truth(true)); }, step, 1);
+    } else if (length->low >= step && (overwrites || vectors_ > 1)) {
+      // The last vector steps back and computes some points again, which needs no masks.
+      builder_.loop(
+          begin, end,
+          [&](const Expr& first) { at(minimum(first, length - step), ir::truth(true)); }, step, 1);
+    } else {
+      context_.for_vectors(begin, end, at);
+    }
+  }
+
+  /// Whether a term leaves a reduction as it is. Weights are taken to be finite.
+  [[nodiscard]] bool is_neutral(Op op, const Expr& term) const {
+    const Expr neutral = ir::identity(op, term->dtype);
+    if (term == neutral) return true;
+    return op == Op::add && term->op == Op::multiply && term->args[0] == neutral &&
+           term->args[1]->op == Op::load && context_.buffers[term->args[1]->id].constant;
+  }
+
+  /// The points and taps of a row of a window by the place that they read, so that each element
+  /// needs its register only briefly.
+  [[nodiscard]] std::set<std::tuple<int64_t, int, int64_t>> sweep(const Expr& body, const Expr& tap,
+                                                                  int points) const {
+    int64_t by_point = 0, by_tap = 1;
+    for (const Expr& load : slide_ ? ir::collect({body}, Op::load) : Exprs()) {
+      const auto step = [&](const Expr& axis) {
+        return ir::stride_of(load->args[1], axis).value_or(0).known().value_or(0);
+      };
+      if (step(slide_) > 0 && step(tap) > 0)
+        std::tie(by_point, by_tap) = std::pair(step(slide_), step(tap));
+    }
+    std::set<std::tuple<int64_t, int, int64_t>> order;
+    for (int p = 0; p < points; ++p) {
+      for (int64_t k = 0; k < ir::extents_of({tap})[0]->low; ++k)
+        order.emplace(p * by_point + k * by_tap, p, k);
+    }
+    return order;
+  }
+
+  void reduce(const ir::Reduction& reduction, std::vector<Point>& points) {
+    Exprs totals;
+    for (const Point& point : points)
+      totals.push_back(builder_.variable(
+          ir::splat(ir::identity(reduction.op, reduction.body->dtype), point.lanes)));
+    Exprs looped = kernel_.inner;
+    const Expr unrolled = slide_ ? looped.back() : 0;
+    if (slide_) looped.pop_back();
+    // A row of a window that lies in the padding is skipped as a whole.
+    Expr body = reduction.body;
+    Expr needed = ir::truth(true);
+    for (const Expr& guard : guards_of({body})) {
+      if ((guard->uses & ir::axis_mask({along_, unrolled, slide_ ? slide_ : 0})) != 0) continue;
+      if (!is_neutral(reduction.op, ir::substitute(body, {{guard, ir::truth(false)}}))) continue;
+      body = ir::substitute(body, {{guard, ir::truth(true)}});
+      needed = needed & guard;
+    }
+    builder_.loops(looped, {}, [&](const Bindings& inner) {
+      builder_.branch(ir::substitute(ir::substitute(needed, inner), points[0].bindings), [&] {
+        Exprs terms;
+        for (int64_t k = 0; k < ir::extents_of({unrolled})[0]->low; ++k)
+          terms.push_back(ir::substitute(ir::substitute(body, ir::bind({unrolled}, {k})), inner));
+        for (const auto& [place, p, k] : sweep(body, unrolled, count(points))) {
+          if (slide_ &&
+              is_neutral(reduction.op,
+                         ir::substitute(terms[k], {{slide_, points[p].bindings.at(slide_)}})))
+            continue;
+          builder_.assign(totals[p], accumulate(reduction.op, totals[p],
+                                                context_.access.value(terms[k], points[p])));
+        }
+      });
+    });
+    for (int p = 0; p < count(points); ++p)
+      points[p].bindings[reduction.result] = builder_.let(totals[p]);
+  }
+
+  void store(const std::vector<Point>& points, const Bindings& inner,
+             std::optional<bool> in_inner_loop) {
+    for (Point point : points) {
+      point.bindings.insert(inner.begin(), inner.end());
+      std::vector<ir::Store> stores = kernel_.stores;
+      std::erase_if(stores, [&](const ir::Store& store) {
+        return in_inner_loop && kernel_.spans_inner(store) != *in_inner_loop;
+      });
+      context_.access.store(stores, point);
+    }
+  }
+
+  void run_in_order(Point point) {
+    Exprs totals;
+    for (const ir::Reduction& reduction : kernel_.reductions)
+      totals.push_back(builder_.variable(
+          ir::splat(ir::identity(reduction.op, reduction.body->dtype), point.lanes)));
+    builder_.loops(kernel_.inner, point.bindings, [&](const Bindings& bindings) {
+      point.bindings = bindings;
+      for (int r = 0; r < count(totals); ++r) {
+        const ir::Reduction& reduction = kernel_.reductions[r];
+        builder_.assign(totals[r], accumulate(reduction.op, totals[r],
+                                              context_.access.value(reduction.body, point)));
+        point.bindings[reduction.result] = builder_.let(totals[r]);
+      }
+      store({point}, {}, std::nullopt);
+    });
+  }
+
+  void compute(std::vector<Point>& points) {
+    if (kernel_.pattern == ir::Pattern::ordered) return run_in_order(points.at(0));
+    for (const ir::Reduction& reduction : kernel_.reductions) reduce(reduction, points);
+    if (points.size() > 1 && has_long_chains(kernel_.stores) &&
+        std::none_of(kernel_.stores.begin(), kernel_.stores.end(),
+                     [&](const ir::Store& store) { return kernel_.spans_inner(store); })) {
+      for (int first = 0; first < count(points); first += chains_at_once) {
+        context_.access.store_in_step(
+            kernel_.stores, {points.begin() + first,
+                             points.begin() + std::min(count(points), first + chains_at_once)});
+      }
+      return;
+    }
+    store(points, {}, false);
+    if (std::none_of(kernel_.stores.begin(), kernel_.stores.end(),
+                     [&](const ir::Store& store) { return kernel_.spans_inner(store); }))
+      return;
+    builder_.loops(kernel_.inner, {}, [&](const Bindings& inner) { store(points, inner, true); });
+  }
+
+  Context& context_;
+  Builder& builder_;
+  const ir::Kernel& kernel_;
+  Exprs rest_;      ///< the outer axes that number the rows
+  Expr along_ = 0;  ///< the vector axis
+  Expr slide_;
+  int64_t width_ = 1;  ///< of a tile along slide_
+  int vectors_ = 1;    ///< of a tile along along_
+};
+
+}  // namespace
+
+void map_skeleton(Context& context) { MapSkeleton(context).emit(); }
+
+}  // namespace frit::schedule::cpu

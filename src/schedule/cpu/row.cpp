@@ -1,0 +1,128 @@
+// One row at a time: a vectorised pass for each reduction, then one for the stores.
+#include <algorithm>
+
+#include "schedule/cpu/context.hpp"
+
+namespace frit::schedule::cpu {
+namespace {
+
+using ir::Bindings;
+using ir::Expr;
+using ir::Exprs;
+using ir::Op;
+
+class RowSkeleton {
+ public:
+  explicit RowSkeleton(Context& context)
+      : context_(context),
+        builder_(context.builder),
+        kernel_(context.kernel),
+        along_(kernel_.inner.back()),
+        looped_(kernel_.inner.begin(), kernel_.inner.end() - 1),
+        length_(ir::product(ir::extents_of(kernel_.inner))->high) {}
+
+  void emit() {
+    constexpr int64_t plenty = int64_t{1} << 20;
+    constexpr int64_t cycles_to_finish = 20;
+    const int64_t cycles =
+        cycle_estimate(kernel_.expressions()) * std::min(plenty, length_ / context_.lanes + 1) +
+        cycles_to_finish;
+    context_.for_share(ir::product(ir::extents_of(kernel_.outer)), cycles, [&](const Expr& row) {
+      Bindings bindings = context_.bind_position(kernel_.outer, row);
+      for (int r = 0; r < count(kernel_.reductions); ++r) {
+        const Expr total = reduce(r, bindings);
+        bindings[kernel_.reductions[r].result] = total;
+      }
+      store(bindings);
+    });
+  }
+
+ private:
+  [[nodiscard]] Point at(const Bindings& bindings, const Expr& first,
+                         const Expr& valid = ir::truth(true)) const {
+    Point point{bindings, context_.lanes, valid};
+    point.bindings[along_] = first + context_.lane();
+    return point;
+  }
+
+  /// A store to scratch memory for a costly term that later passes need, which then load it.
+  std::optional<ir::Store> keep(const ir::Reduction& reduction) {
+    constexpr int64_t costly = 12;
+    constexpr int64_t longest = 65536;
+    const Expr term = reduction.body;
+    int uses = 0;
+    ir::visit(kernel_.expressions(), [&](const Expr& expr) {
+      uses += static_cast<int>(std::count(expr->args.begin(), expr->args.end(), term));
+    });
+    if (uses == 0 || cycle_estimate({term}) < costly || length_ > longest) return std::nullopt;
+    const int memory = builder_.allocate(ir::Space::shared, term->dtype, length_);
+    const Expr position = ir::flatten(kernel_.inner, ir::extents_of(kernel_.inner));
+    kernel_ = kernel_.transformed([&](const Expr& expr) {
+      return ir::substitute(expr, {{term, ir::load(memory, term->dtype, {position})}});
+    });
+    return ir::Store{memory, {position}, term};
+  }
+
+  Expr reduce(int number, const Bindings& row) {
+    const ir::Reduction reduction = kernel_.reductions[number];
+    const std::optional<ir::Store> kept = keep(reduction);
+    const int lanes = context_.lanes;
+    const Expr neutral = ir::identity(reduction.op, reduction.body->dtype);
+    // Several totals hide the latency of the combining operation.
+    constexpr int64_t cheap = 8;
+    const int ways =
+        cycle_estimate({reduction.body}) <= cheap && along_->extent->high >= int64_t{8} * lanes ? 4
+                                                                                                : 1;
+    Exprs totals;
+    for (int way = 0; way < ways; ++way)
+      totals.push_back(builder_.variable(ir::splat(neutral, lanes)));
+    const auto add = [&](int way, const Point& point) {
+      const Expr term = select(context_.access.vectorize(point.valid, lanes),
+                               context_.access.value(reduction.body, point), neutral);
+      builder_.assign(totals[way], accumulate(reduction.op, totals[way], term));
+      if (kept) context_.access.store(*kept, point);
+    };
+    builder_.loops(looped_, row, [&](const Bindings& bindings) {
+      const Expr unrolled = ways == 1 ? 0 : along_->extent / (ways * lanes) * (ways * lanes);
+      builder_.loop(
+          0, unrolled,
+          [&](const Expr& first) {
+            for (int way = 0; way < ways; ++way) add(way, at(bindings, first + way * lanes));
+          },
+          ways * lanes, 1);
+      context_.for_vectors(unrolled, along_->extent, [&](const Expr& first, const Expr& valid) {
+        add(0, at(bindings, first, valid));
+      });
+    });
+    Expr total = totals[0];
+    for (int way = 1; way < ways; ++way) total = ir::apply(reduction.op, {total, totals[way]});
+    return context_.across_lanes(reduction.op, total);
+  }
+
+  void store(const Bindings& row) {
+    std::vector<ir::Store> once;
+    std::vector<ir::Store> throughout;
+    for (const ir::Store& store : kernel_.stores)
+      (kernel_.spans_inner(store) ? throughout : once).push_back(store);
+    context_.access.store(once, {row});
+    if (throughout.empty()) return;
+    builder_.loops(looped_, row, [&](const Bindings& bindings) {
+      context_.for_vectors(0, along_->extent, [&](const Expr& first, const Expr& valid) {
+        context_.access.store(throughout, at(bindings, first, valid));
+      });
+    });
+  }
+
+  Context& context_;
+  Builder& builder_;
+  ir::Kernel& kernel_;
+  Expr along_;
+  Exprs looped_;
+  int64_t length_;
+};
+
+}  // namespace
+
+void row_skeleton(Context& context) { RowSkeleton(context).emit(); }
+
+}  // namespace frit::schedule::cpu

@@ -1,0 +1,187 @@
+// A contraction and a window that slides over its result, such as a depthwise convolution or a
+// pool, as one kernel. A task marches down a strip of the image, and the rows between the two
+// pass through a ring that stays in its core's cache.
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "schedule/cpu/context.hpp"
+
+namespace frit::schedule::cpu {
+namespace {
+
+using ir::Expr;
+using ir::Exprs;
+using ir::Kernel;
+
+constexpr int64_t strips_per_core = 2;
+
+Kernel substituted(const Kernel& kernel, const ir::Bindings& bindings) {
+  Kernel result =
+      kernel.transformed([&](const Expr& expr) { return ir::substitute(expr, bindings); });
+  std::erase_if(result.outer, [&](const Expr& axis) { return bindings.contains(axis); });
+  return result;
+}
+
+int dimension_of(const ir::Store& store, const Expr& axis) {
+  const auto others = std::ranges::count_if(
+      store.indices, [&](const Expr& index) { return ir::depends_on(index, axis); });
+  const auto place = std::ranges::find(store.indices, axis);
+  return others == 1 && place != store.indices.end()
+             ? static_cast<int>(place - store.indices.begin())
+             : -1;
+}
+
+/// Row `y` of the window kernel reads rows y * stride + [low, high] of the product.
+struct Window {
+  Expr load;
+  Expr y, product_y;
+  int dimension = 0;
+  int64_t stride = 0, low = 0, high = 0;
+  Exprs images, product_images;
+};
+
+std::optional<Window> match(const Kernel& product, const Kernel& window) {
+  if (product.pattern != ir::Pattern::contraction || product.stores.size() != 1 ||
+      window.pattern != ir::Pattern::reduce || window.reductions.size() != 1)
+    return std::nullopt;
+  const ir::Store& store = product.stores[0];
+  const ir::ContractionAxes axes = ir::contraction_axes(product);
+  Exprs loads = ir::collect(window.expressions(), ir::Op::load);
+  std::erase_if(loads, [&](const Expr& load) { return load->id != store.buffer; });
+  if (loads.size() != 1 || axes.rows.size() < 2 || !store.valid.is_true()) return std::nullopt;
+  Window found{.load = loads[0], .product_y = axes.rows.end()[-2]};
+  found.product_images = {axes.rows.begin(), axes.rows.end() - 2};
+  for (const Expr& axis : found.product_images) {
+    const int d = dimension_of(store, axis);
+    if (d < 0 || std::ranges::count(window.outer, found.load->args[d + 1]) == 0 ||
+        std::ranges::count(found.images, found.load->args[d + 1]) > 0)
+      return std::nullopt;
+    found.images.push_back(found.load->args[d + 1]);
+  }
+  found.dimension = dimension_of(store, found.product_y);
+  if (found.dimension < 0 || !found.product_y->extent.known()) return std::nullopt;
+  const Expr& row = found.load->args[found.dimension + 1];
+  for (const Expr& axis : window.outer) {
+    const int64_t stride = ir::stride_of(row, axis).value_or(0).known().value_or(0);
+    const Expr rest = row - axis * stride;
+    if (stride <= 0 || !axis->extent.known() || std::ranges::count(found.images, axis) > 0 ||
+        (rest->uses & ~ir::axis_mask(window.inner)) != 0)
+      continue;
+    found.y = axis;
+    found.stride = stride;
+    found.low = rest->low;
+    found.high = rest->high;
+    return found;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool prepare_strips(ir::Program& program, std::vector<Kernel>& kernels, const Kernel& product,
+                    const Kernel& window, const Target& target) {
+  const std::optional<Window> found = match(product, window);
+  if (!found) return false;
+  const Window& slide = *found;
+  const ir::Buffer whole = program.buffers[slide.load->id];
+  const int64_t rows = slide.y->extent->high, ring_rows = slide.high - slide.low + 1;
+  const int64_t images = ir::product(ir::extents_of(slide.images))->high;
+  const int64_t row_bytes =
+      whole.max_bytes() / std::max<int64_t>(images, 1) / slide.product_y->extent->high;
+  const int64_t strips =
+      ceil_div(strips_per_core * target.cores,
+               std::max<int64_t>(ir::product(ir::extents_of(slide.images))->low, 1));
+  const int64_t height = ceil_div(rows, strips);
+  constexpr int64_t most_repeated = 8;  // of so many rows, one may be computed by two strips
+  if (lane_count(product, target) != lane_count(window, target) ||
+      whole.role != ir::Role::temporary || whole.fixed || rows == 0 ||
+      whole.max_bytes() <= 2 * target.cores * target.cache_bytes ||
+      ring_rows * row_bytes > target.cache_bytes / 2 ||
+      (ring_rows - slide.stride) * most_repeated > height * slide.stride)
+    return false;
+
+  ir::Shape shape = whole.shape;
+  shape[slide.dimension] = ceil_div(rows, height) * ring_rows;
+  std::vector<int> order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](int d) { return whole.strides[d]->high; });
+  const int ring = program.add_buffer(whole.dtype, shape);
+  program.buffers[ring].strides = ir::dense_strides(shape, order);
+
+  const Expr y = enclosing_axis(0, rows), product_y = enclosing_axis(1, slide.product_y->extent);
+  ir::Bindings in_window = ir::bind({slide.y}, {y}), in_product{{slide.product_y, product_y}};
+  Exprs marching;
+  for (int i = 0; i < count(slide.images); ++i) {
+    marching.push_back(enclosing_axis(2 + i, slide.images[i]->extent));
+    in_window[slide.images[i]] = in_product[slide.product_images[i]] = marching.back();
+  }
+  const auto in_ring = [&](Exprs indices) {
+    indices[slide.dimension] = y / height * ring_rows + indices[slide.dimension] % ring_rows;
+    return indices;
+  };
+  Kernel feeder = substituted(product, in_product);
+  feeder.stores[0].buffer = ring;
+  feeder.stores[0].indices = in_ring(feeder.stores[0].indices);
+  prepare_contraction(program, kernels, feeder, target);
+  feeder = kernels.back();
+  feeder.outer.insert(feeder.outer.begin(), product_y);
+  feeder.outer.insert(feeder.outer.begin(), marching.begin(), marching.end());
+
+  const Expr load = ir::substitute(slide.load, in_window);
+  const Expr moved = ir::load(ring, load->dtype,
+                              in_ring({load->args.begin() + 1, load->args.end()}), load->args[0]);
+  Kernel both = substituted(substituted(window, in_window), {{load, moved}});
+  both.outer.insert(both.outer.begin(), y);
+  both.outer.insert(both.outer.begin(), marching.begin(), marching.end());
+  both.pattern = ir::Pattern::strips;
+  both.feeders = {std::move(feeder)};
+  both.origins.insert(both.origins.begin(), product.origins.begin(), product.origins.end());
+  both.tuning_key = product.tuning_key;
+  both.config.insert({{"images", count(marching)},
+                      {"height", height},
+                      {"stride", slide.stride},
+                      {"low", slide.low},
+                      {"high", slide.high}});
+  kernels.back() = std::move(both);
+  return true;
+}
+
+void strips_skeleton(Context& context) {
+  Kernel window = context.kernel;
+  Kernel product = std::exchange(window.feeders, {}).at(0);
+  const auto config = window.config;
+  const Exprs images(window.outer.begin(), window.outer.begin() + config.at("images"));
+  const Expr y = window.outer.at(images.size()), product_y = product.outer.at(images.size());
+  for (Kernel* part : {&window, &product})
+    part->outer.erase(part->outer.begin(), part->outer.begin() + count(images) + 1);
+  window.pattern = ir::Pattern::reduce;
+
+  Builder& builder = context.builder;
+  const int64_t height = config.at("height"), stride = config.at("stride");
+  const Expr strips = ir::ceil_div(y->extent, height);
+  const Expr task = builder.block_index(ir::product(ir::extents_of(images)) * strips);
+  context.given = context.bind_position(images, task / strips);
+  context.cores = 1;
+  const int lanes = context.lanes;
+  builder.share_loads(product.stores[0].buffer);
+  const Expr first = task % strips * height;
+  const auto march = [&](const Expr& row) {
+    context.given[y] = row;
+    const Expr top = row * stride + config.at("low"), end = row * stride + config.at("high") + 1;
+    const Expr fresh = select(less(first, row), maximum(top, end - stride), top);
+    builder.loop(
+        maximum(fresh, 0), minimum(end, product_y->extent),
+        [&](const Expr& product_row) {
+          context.given[product_y] = product_row;
+          context.lanes = lanes;
+          emit_kernel(context, product);
+        },
+        1, 1);
+    context.lanes = lanes;
+    emit_kernel(context, window);
+  };
+  builder.loop(first, minimum(first + height, y->extent), march, 1, 1);
+}
+
+}  // namespace frit::schedule::cpu

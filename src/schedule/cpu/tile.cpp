@@ -1,0 +1,165 @@
+#include "schedule/cpu/tile.hpp"
+
+#include <algorithm>
+#include <limits>
+
+namespace frit::schedule::cpu {
+
+using ir::Expr;
+using ir::Exprs;
+
+namespace {
+
+/// One step of a tile, in units of one multiply-add. Eight must be in flight to hide their latency.
+double step_cost(int64_t rows, int vectors) {
+  constexpr int64_t in_flight = 8;
+  constexpr double broadcast = 0.15;
+  constexpr double vector_load = 0.4;
+  return rows == 0 ? 0
+                   : static_cast<double>(std::max(rows * vectors, in_flight)) +
+                         broadcast * static_cast<double>(rows) + vector_load * vectors;
+}
+
+/// Interleaving the two halves of a list of vectors log2(lanes) times transposes it.
+Exprs transpose(Builder& builder, Exprs vectors) {
+  const int lanes = count(vectors);
+  std::vector<int> low;
+  std::vector<int> high;
+  for (int i = 0; i < lanes; ++i) {
+    low.push_back(i / 2 + i % 2 * lanes);
+    high.push_back(low.back() + lanes / 2);
+  }
+  for (int done = 1; done < lanes; done *= 2) {
+    Exprs next;
+    for (int i = 0; i < lanes / 2; ++i) {
+      for (const auto& half : {low, high})
+        next.push_back(builder.let(ir::shuffle(vectors[i], vectors[i + lanes / 2], half)));
+    }
+    vectors = std::move(next);
+  }
+  return vectors;
+}
+
+Expr masked_value(Context& context, const Expr& element, const Point& point) {
+  const Expr value = context.access.value(element, point);
+  return select(context.access.vectorize(point.valid, point.lanes), value,
+                ir::number(value->dtype, 0));
+}
+
+}  // namespace
+
+TileShape choose_tile(const Expr& rows, int64_t columns, int lanes, const Target& target,
+                      int rank) {
+  constexpr int most_rows = 12;  // each may need an address register
+  constexpr int most_vectors = 6;
+  std::vector<std::pair<double, TileShape>> ranked;
+  for (int vectors = 1; vectors <= most_vectors; ++vectors) {
+    const int fitting = std::min(most_rows, (target.vector_registers - 1 - vectors) / vectors);
+    auto& best = ranked.emplace_back(std::numeric_limits<double>::max(), TileShape());
+    for (int height = 1; height <= std::min<int64_t>(fitting, std::max<int64_t>(rows->high, 1));
+         ++height) {
+      const int64_t whole = rows.known() ? rows->low / height : ceil_div(rows->high, height);
+      const double panel = static_cast<double>(whole) * step_cost(height, vectors) +
+                           (rows.known() ? step_cost(rows->low % height, vectors) : 0);
+      const double cost = panel * static_cast<double>(ceil_div(columns, int64_t{vectors} * lanes));
+      if (cost < best.first) best = {cost, {height, vectors}};
+    }
+  }
+  std::stable_sort(ranked.begin(), ranked.end(),
+                   [](const auto& a, const auto& b) { return a.first < b.first; });
+  return ranked.at(rank).second;
+}
+
+Panel allocate_panel(Context& context, DType dtype, int64_t rows, int64_t columns) {
+  constexpr int64_t aliasing_bytes = 1024;
+  int64_t pitch = round_up(columns, context.lanes);
+  if (pitch * static_cast<int64_t>(size_of(dtype)) % aliasing_bytes == 0) pitch += context.lanes;
+  return {context.builder.allocate(ir::Space::shared, dtype, rows * pitch + context.lanes), pitch};
+}
+
+void multiply_tile(Context& context, const TileProduct& product) {
+  Builder& builder = context.builder;
+  const int rows = product.shape.rows;
+  const int vectors = product.shape.vectors;
+  const int lanes = context.lanes;
+  const Panel& result = product.result;
+  const DType dtype = builder.function().memories[result.memory].dtype;
+  Exprs sums;
+  Exprs places;
+  for (int i = 0; i < rows * vectors; ++i) {
+    sums.push_back(builder.variable(ir::splat(ir::number(dtype, 0), lanes)));
+    places.push_back(result.at(i / vectors, i % vectors * lanes));
+  }
+  const auto step = [&](const Expr& position) {
+    if (product.each_step) product.each_step(position);
+    Exprs right;
+    for (int v = 0; v < vectors; ++v)
+      right.push_back(builder.let(product.right(position, v * lanes)));
+    for (int r = 0; r < rows; ++r) {
+      const Expr left = builder.let(ir::splat(product.left(r, position), lanes));
+      for (int v = 0; v < vectors; ++v)
+        builder.assign(sums[r * vectors + v], fma(left, right[v], sums[r * vectors + v]));
+    }
+  };
+  constexpr int longest_unrolled = 7;
+  const int unroll = context.target.vector_bytes == 32 ? 2 : 1;
+  const auto run = [&](const Expr& first) {
+    builder.loop(
+        0, product.run, [&](const Expr& within) { step(first + within); }, 1,
+        product.run <= longest_unrolled ? longest_unrolled : unroll);
+  };
+  if (product.run == 0) {
+    builder.loop(product.begin, product.end, step, 1, unroll);
+  } else {
+    builder.loop(product.begin, product.end, run, product.run, 1);
+  }
+  // Adding the earlier blocks' sum last keeps the rounding error of a long sum small.
+  builder.branch(product.accumulates, [&] {
+    for (int i = 0; i < count(sums); ++i)
+      builder.assign(sums[i], sums[i] + builder.load(result.memory, places[i], lanes));
+  });
+  for (int i = 0; i < count(sums); ++i) builder.store(result.memory, places[i], sums[i]);
+}
+
+void stage(Context& context, const Panel& panel, const Expr& element, const Span& rows,
+           const Span& columns) {
+  Builder& builder = context.builder;
+  const int lanes = context.lanes;
+  const auto at = [&](const Expr& row, const Expr& column, const Expr& valid) {
+    return Point{ir::bind({rows.axis, columns.axis}, {rows.first + row, columns.first + column}),
+                 lanes, valid};
+  };
+  if (is_contiguous({element}, columns.axis) || !is_contiguous({element}, rows.axis) ||
+      rows.size->divisor % lanes != 0) {
+    return builder.loop(
+        0, rows.size,
+        [&](const Expr& row) {
+          context.for_vectors(0, columns.size, [&](const Expr& column, const Expr& valid) {
+            builder.store(panel.memory, panel.at(row, column),
+                          masked_value(context, element, at(row, column + context.lane(), valid)));
+          });
+        },
+        1, 1);
+  }
+  builder.loop(
+      0, columns.size,
+      [&](const Expr& column) {
+        builder.loop(
+            0, rows.size,
+            [&](const Expr& row) {
+              Exprs vectors;
+              for (int i = 0; i < lanes; ++i) {
+                vectors.push_back(builder.let(masked_value(
+                    context, element,
+                    at(row + context.lane(), column + i, less(column + i, columns.size)))));
+              }
+              vectors = transpose(builder, std::move(vectors));
+              for (int i = 0; i < lanes; ++i)
+                builder.store(panel.memory, panel.at(row + i, column), vectors[i]);
+            },
+            lanes, 1);
+      },
+      lanes, 1);
+}
+
+}  // namespace frit::schedule::cpu

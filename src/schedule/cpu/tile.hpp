@@ -1,0 +1,57 @@
+#pragma once
+
+#include "schedule/cpu/context.hpp"
+
+/// The register tile and the operand staging that contraction and attention are built from.
+namespace frit::schedule::cpu {
+
+struct TileShape {
+  int rows = 1;
+  int vectors = 1;
+};
+
+/// The tile that covers a rows x columns result in the fewest cycles, or the best of the width that
+/// ranks as given.
+TileShape choose_tile(const ir::Expr& rows, int64_t columns, int lanes, const Target& target,
+                      int rank);
+
+/// A matrix in scratch memory.
+struct Panel {
+  int memory = 0;
+  int64_t pitch = 0;
+  ir::Expr start = 0;
+
+  [[nodiscard]] ir::Expr at(const ir::Expr& row, const ir::Expr& column) const {
+    return start + row * pitch + column;
+  }
+  [[nodiscard]] Panel from(const ir::Expr& row, const ir::Expr& column) const {
+    return {memory, pitch, at(row, column)};
+  }
+};
+
+/// `columns` is rounded up to whole vectors, and to a pitch that spreads rows over the cache's
+/// sets.
+Panel allocate_panel(Context& context, DType dtype, int64_t rows, int64_t columns);
+
+struct TileProduct {
+  TileShape shape;
+  ir::Expr begin, end;                                                  ///< of the summed positions
+  std::function<ir::Expr(int row, const ir::Expr& position)> left;      ///< a scalar
+  std::function<ir::Expr(const ir::Expr& position, int column)> right;  ///< a vector
+  Panel result;
+  ir::Expr accumulates = ir::truth(false);  ///< whether it adds to what `result` holds
+  int64_t run = 0;                          ///< if not 0, positions are taken in loops of this many
+  Builder::Body each_step;                  ///< optional, for prefetching
+};
+void multiply_tile(Context& context, const TileProduct& product);
+
+/// A run of positions along an axis.
+struct Span {
+  ir::Expr axis, first, size;
+};
+
+/// Fills a panel with `element` over two spans, and with zeros up to the end of the last vector.
+void stage(Context& context, const Panel& panel, const ir::Expr& element, const Span& rows,
+           const Span& columns);
+
+}  // namespace frit::schedule::cpu

@@ -1,0 +1,303 @@
+// A 3x3 convolution of stride 1 as F(m x m, 3 x 3): a transform of each input tile, (m + 2)^2
+// independent matrix products, and a transform back that takes over the epilogue. With many tiles
+// the three are one kernel, which takes a block of tiles at a time.
+#include <algorithm>
+#include <array>
+
+#include "schedule/cpu/context.hpp"
+
+namespace frit::schedule::cpu {
+namespace {
+
+using ir::Expr;
+using ir::Exprs;
+using ir::Kernel;
+
+using Transform = Exprs (*)(const Exprs&);
+
+Expr times(double factor, const Expr& x) { return x * ir::number(x->dtype, factor); }
+
+// The interpolation points are 0, 1, -1 and infinity, and for m = 4 also 2 and -2.
+Exprs input_transform(const Exprs& d) {
+  if (d.size() == 4) return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]};
+  const Expr even = d[4] + times(-4, d[2]);
+  const Expr odd = d[3] + times(-4, d[1]);
+  return {d[4] + times(-5, d[2]) + times(4, d[0]),
+          even + odd,
+          even - odd,
+          (d[4] - d[2]) + times(2, d[3] - d[1]),
+          (d[4] - d[2]) + times(-2, d[3] - d[1]),
+          d[5] + times(-5, d[3]) + times(4, d[1])};
+}
+
+Exprs small_filter_transform(const Exprs& g) {
+  return {g[0], times(0.5, g[0] + g[2] + g[1]), times(0.5, g[0] + g[2] - g[1]), g[2]};
+}
+
+Exprs large_filter_transform(const Exprs& g) {
+  const Expr even = g[0] + times(4, g[2]);
+  return {times(0.25, g[0]),
+          times(-1.0 / 6, g[0] + g[2] + g[1]),
+          times(-1.0 / 6, g[0] + g[2] - g[1]),
+          times(1.0 / 24, even + times(2, g[1])),
+          times(1.0 / 24, even - times(2, g[1])),
+          g[2]};
+}
+
+Exprs filter_from_transformed(const Exprs& u) {
+  if (u.size() == 4) return {u[0], u[1] - u[2], u[3]};
+  return {times(4, u[0]), times(3, u[2] - u[1]), u[5]};
+}
+
+Exprs output_transform(const Exprs& p) {
+  if (p.size() == 4) return {p[0] + p[1] + p[2], p[1] - p[2] - p[3]};
+  const Expr even = p[1] + p[2];
+  const Expr odd = p[1] - p[2];
+  return {p[0] + even + (p[3] + p[4]), odd + times(2, p[3] - p[4]), even + times(4, p[3] + p[4]),
+          odd + times(8, p[3] - p[4]) + p[5]};
+}
+
+/// Applies a transform to the rows and then the columns of a square of elements, in row-major
+/// order.
+Exprs transform_square(Transform transform, int size,
+                       const std::function<Expr(int, int)>& element) {
+  std::vector<Exprs> rows;
+  for (int i = 0; i < size; ++i) {
+    Exprs row;
+    for (int j = 0; j < size; ++j) row.push_back(element(i, j));
+    rows.push_back(transform(row));
+  }
+  const int result_size = count(rows[0]);
+  Exprs result(static_cast<std::size_t>(result_size) * result_size);
+  for (int j = 0; j < result_size; ++j) {
+    Exprs column;
+    for (const Exprs& row : rows) column.push_back(row[j]);
+    column = transform(column);
+    for (int i = 0; i < result_size; ++i) result[i * result_size + j] = column[i];
+  }
+  return result;
+}
+
+struct Convolution {
+  Exprs images;  ///< the other row axes
+  Expr y, x, tap_y, tap_x, channel, column;
+};
+
+/// Whether `left` depends on a position and a tap only through their sum.
+bool slides(const Expr& left, const Expr& position, const Expr& tap) {
+  const Expr a = ir::index_value(-1, 0, position->high);
+  const Expr b = ir::index_value(-2, 0, tap->high);
+  return position->extent.known() && ir::substitute(left, {{position, a}, {tap, b}}) ==
+                                         ir::substitute(left, {{position, a + b}, {tap, 0}});
+}
+
+std::optional<Convolution> match(const Kernel& kernel, const ir::Buffers& buffers) {
+  const ir::ContractionAxes axes = ir::contraction_axes(kernel);
+  Exprs taps = kernel.inner;
+  const auto channel = std::find_if(taps.begin(), taps.end(),
+                                    [](const Expr& axis) { return axis->extent != Expr(3); });
+  if (taps.size() != 3 || channel == taps.end() || !axes.batch.empty() ||
+      axes.columns.size() != 1 || axes.rows.size() < 2 ||
+      kernel.operand_type != kernel.left()->dtype || kernel.left()->op != ir::Op::load ||
+      !ir::is_constant(kernel.right(), buffers)) {
+    return std::nullopt;
+  }
+  Convolution found{{axes.rows.begin(), axes.rows.end() - 2},
+                    axes.rows.end()[-2],
+                    axes.rows.back(),
+                    {},
+                    {},
+                    *channel,
+                    axes.columns[0]};
+  taps.erase(channel);
+  found.tap_y = taps[0];
+  found.tap_x = taps[1];
+  if (taps[0]->extent != Expr(3) || taps[1]->extent != Expr(3) ||
+      !slides(kernel.left(), found.y, taps[0]) || !slides(kernel.left(), found.x, taps[1]))
+    return std::nullopt;
+  return found;
+}
+
+/// Cycles on all cores together. Transformed weights are larger, and come from main memory.
+double estimate(const Convolution& conv, int m, int lanes, const Target& target) {
+  constexpr double bytes_per_cycle = 4;
+  constexpr double cycles_per_transformed_vector = 8;
+  const auto real = [](const Expr& size) { return static_cast<double>(size->high); };
+  const double tiles = real(ir::product(ir::extents_of(conv.images)) *
+                            ir::ceil_div(conv.y->extent, m) * ir::ceil_div(conv.x->extent, m));
+  const double points = (m + 2) * (m + 2);
+  const double weights = points * real(conv.channel->extent) * real(conv.column->extent);
+  const double transforms = m == 1 ? 0
+                                   : tiles * points *
+                                         real(conv.channel->extent + conv.column->extent) / lanes *
+                                         cycles_per_transformed_vector;
+  return std::max(tiles * weights / lanes,
+                  weights * target.vector_bytes / lanes / bytes_per_cycle) +
+         transforms;
+}
+
+Exprs without_constants(Exprs axes) {
+  std::erase_if(axes, [](const Expr& axis) { return axis.known(); });
+  return axes;
+}
+
+Exprs joined(Exprs first, const Exprs& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+/// The tiles in a block whose transforms stay in a core's cache, or 0 where blocks do not pay.
+int64_t block_size(const Convolution& conv, const Expr& tiles, int64_t point_bytes,
+                   const Target& target) {
+  constexpr int64_t smallest = 9, usual = 12, largest = 48;
+  const int64_t channels = conv.channel->extent->high, columns = conv.column->extent->high;
+  const int64_t tile_bytes = point_bytes * (channels + columns);
+  const int64_t fitting = std::clamp(target.cache_bytes / 2 / tile_bytes, usual, largest);
+  const int64_t blocks = round_up(ceil_div(tiles->low, fitting), target.cores);
+  const int64_t size = blocks < 2 ? 0 : ceil_div(tiles->low, blocks);
+  // Each block reads all the weights. If those outgrow the cache, the tiles must do so by far.
+  constexpr int64_t caches_of_tiles = 3, most_weights_per_block = 8;
+  const int64_t weight_bytes = point_bytes * channels * columns;
+  const bool pays =
+      weight_bytes <= target.cache_bytes / 4 ||
+      (tiles->low > caches_of_tiles * target.cores * target.cache_bytes / tile_bytes &&
+       weight_bytes <= most_weights_per_block * size * tile_bytes);
+  return pays && size >= smallest ? size : 0;
+}
+
+/// How the three steps number the tiles, and where they keep a tile's points.
+struct Tiling {
+  Tiling(const Exprs& tiles, int64_t block_size, int free_axis) : axes(tiles), digits(tiles) {
+    if (block_size == 0) return;
+    const Expr total = ir::product(ir::extents_of(tiles));
+    block = enclosing_axis(0, ir::ceil_div(total, block_size));
+    axes = {ir::axis(free_axis, block_size)};
+    // The last block repeats the last tile.
+    digits = ir::unflatten(minimum(block * block_size + axes[0], total - 1), ir::extents_of(tiles));
+  }
+
+  int add_buffer(ir::Program& program, DType dtype, int64_t points, const Expr& width,
+                 int lanes) const {
+    // Padding keeps tiles and their points out of each other's cache sets.
+    const int buffer =
+        program.add_buffer(dtype, joined(ir::extents_of(axes), {points, width + lanes}));
+    if (!block) return buffer;
+    const int64_t pitch = (ceil_div(width->high, lanes) | 1) * lanes;
+    const int64_t plane = (axes[0]->extent->high * pitch / lanes | 1) * lanes;
+    program.buffers[buffer].strides = {pitch, plane, 1};
+    return buffer;
+  }
+
+  Expr block;    ///< if there are blocks
+  Exprs axes;    ///< over all tiles, or those of a block
+  Exprs digits;  ///< a tile's image, row and column
+};
+
+}  // namespace
+
+bool prepare_winograd(ir::Program& program, std::vector<Kernel>& kernels, const Kernel& kernel,
+                      const Target& target) {
+  const std::optional<Convolution> found = match(kernel, program.buffers);
+  const int lanes = lane_count(kernel, target);
+  if (!found || kernel.config.contains("direct") || found->channel->extent->low < lanes)
+    return false;
+  const Convolution& conv = *found;
+  constexpr double worthwhile = 0.85;
+  std::array ranked{std::pair(worthwhile * estimate(conv, 1, lanes, target), 1),
+                    std::pair(estimate(conv, 2, lanes, target), 2),
+                    std::pair(estimate(conv, 4, lanes, target), 4)};
+  std::sort(ranked.begin(), ranked.end());
+  const int m = ranked.at(variant_of(kernel) / tile_variants % count(ranked)).second;
+  if (m == 1) return false;
+
+  const int size = m + 2;
+  const DType dtype = kernel.left()->dtype;
+  const Expr point = ir::axis(conv.tap_y->id, size * size);
+  const Exprs all = joined(conv.images, {ir::axis(conv.y->id, ir::ceil_div(conv.y->extent, m)),
+                                         ir::axis(conv.x->id, ir::ceil_div(conv.x->extent, m))});
+  const int64_t point_bytes = int64_t{size} * size * static_cast<int64_t>(size_of(dtype));
+  const Tiling tiling(all, block_size(conv, ir::product(ir::extents_of(all)), point_bytes, target),
+                      conv.x->id);
+  const Exprs& tiles = tiling.axes;
+  const Expr tile_y = tiling.digits.end()[-2], tile_x = tiling.digits.back();
+  const auto at = [&](const Expr& y, const Expr& x) {
+    ir::Bindings bindings = ir::bind(conv.images, {tiling.digits.begin(), tiling.digits.end() - 2});
+    bindings.insert({{conv.y, y}, {conv.x, x}, {conv.tap_y, 0}, {conv.tap_x, 0}});
+    return bindings;
+  };
+  const int inputs = tiling.add_buffer(program, dtype, size * size, conv.channel->extent, lanes);
+  const int products = tiling.add_buffer(program, dtype, size * size, conv.column->extent, lanes);
+  const int filters =
+      program.add_buffer(dtype, {size * size, conv.channel->extent, conv.column->extent}, true);
+
+  Kernel forward{.outer = without_constants(joined(tiles, {conv.channel})),
+                 .origins = kernel.origins};
+  const Exprs patch = transform_square(input_transform, size, [&](int i, int j) {
+    const Expr y = tile_y * m + i;
+    const Expr x = tile_x * m + j;
+    return ir::guard_loads(ir::substitute(kernel.left(), at(y, x)),
+                           less(y, conv.y->extent + 2) & less(x, conv.x->extent + 2));
+  });
+  Kernel weights{.outer = {conv.channel, conv.column}};
+  const auto tap = [&](int i, int j) {
+    return ir::substitute(kernel.right(), {{conv.tap_y, i}, {conv.tap_x, j}});
+  };
+  const Exprs filter =
+      transform_square(m == 2 ? small_filter_transform : large_filter_transform, 3, tap);
+  const Exprs taps = transform_square(filter_from_transformed, size, [&](int i, int j) {
+    return ir::load(filters, dtype, {i * size + j, conv.channel, conv.column});
+  });
+  for (int t = 0; t < count(taps); ++t) weights.inverse.emplace_back(tap(t / 3, t % 3), taps[t]);
+  for (int p = 0; p < size * size; ++p) {
+    forward.stores.push_back({inputs, joined(tiles, {p, conv.channel}), patch[p]});
+    weights.stores.push_back({filters, {p, conv.channel, conv.column}, filter[p]});
+  }
+  kernels.push_back(std::move(weights));
+  if (!tiling.block) kernels.push_back(forward);
+
+  const Expr sum = kernel.reductions[0].result;
+  const Expr body = ir::load(inputs, dtype, joined(tiles, {point, conv.channel})) *
+                    ir::load(filters, dtype, {point, conv.channel, conv.column});
+  prepare_contraction(program, kernels,
+                      {.pattern = ir::Pattern::contraction,
+                       .outer = without_constants(joined({point}, joined(tiles, {conv.column}))),
+                       .inner = {conv.channel},
+                       .reductions = {{ir::Op::add, body, sum}},
+                       .stores = {{products, joined(tiles, {point, conv.column}), sum}},
+                       .operand_type = dtype,
+                       .config = kernel.config,
+                       .origins = kernel.origins,
+                       .tuning_key = kernel.tuning_key},
+                      target);
+
+  Kernel backward{.outer = without_constants(joined(tiles, {conv.column})),
+                  .origins = kernel.origins,
+                  .tuning_key = kernel.tuning_key};
+  const Exprs results = transform_square(output_transform, size, [&](int i, int j) {
+    return ir::load(products, dtype, joined(tiles, {i * size + j, conv.column}));
+  });
+  for (int p = 0; p < m * m; ++p) {
+    const Expr y = tile_y * m + p / m;
+    const Expr x = tile_x * m + p % m;
+    const Expr inside = less(y, conv.y->extent) & less(x, conv.x->extent);
+    const Kernel epilogue = kernel.transformed([&](const Expr& expr) {
+      return ir::substitute(ir::guard_loads(ir::substitute(expr, at(y, x)), inside),
+                            {{sum, results[p]}});
+    });
+    for (ir::Store store : epilogue.stores) {
+      store.valid = store.valid & inside;
+      backward.stores.push_back(std::move(store));
+    }
+  }
+  if (tiling.block) {
+    backward.pattern = ir::Pattern::blocks;
+    backward.feeders = {std::move(forward), std::move(kernels.back())};
+    kernels.pop_back();
+    backward.outer.insert(backward.outer.begin(), tiling.block);
+    for (Kernel& part : backward.feeders) part.outer.insert(part.outer.begin(), tiling.block);
+  }
+  kernels.push_back(std::move(backward));
+  return true;
+}
+
+}  // namespace frit::schedule::cpu

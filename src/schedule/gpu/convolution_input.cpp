@@ -1,0 +1,149 @@
+#include "schedule/gpu/convolution_input.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "schedule/common/axis_lists.hpp"
+#include "schedule/gpu/operand.hpp"
+
+namespace frit::schedule::gpu {
+namespace {
+
+using ir::Expr;
+using ir::Exprs;
+
+/// The dimension of the left operand that is indexed by the longest inner axis alone, or -1.
+int channel_dimension(const Sum& sum) {
+  if (sum.left->op != ir::Op::load || sum.inner.size() < 2) return -1;
+  const Exprs indices = indices_of(sum.left);
+  int best = -1;
+  for (int d = 0; d < count(indices); ++d) {
+    const bool is_channel = std::ranges::count(sum.inner, indices[d]) > 0;
+    if (is_channel && (best < 0 || indices[d]->high > indices[best]->high)) best = d;
+  }
+  return best;
+}
+
+/// The guards of `load` without those that keep `index` below `size`, if no other uses its axes.
+std::optional<Expr> other_guards(const Expr& load, const Expr& index, const Expr& size) {
+  const Exprs bounds = ir::conjuncts(ir::in_range(index, size));
+  Expr rest = ir::truth(true);
+  for (const Expr& guard : ir::conjuncts(load->args[0])) {
+    if (std::ranges::count(bounds, guard) == 0) rest = rest & guard;
+  }
+  if ((rest->uses & index->uses & ir::uses_axes) != 0) return {};
+  return rest;
+}
+
+/// One column of a window as a flat range. Its last axis is padded so that a thread can copy a
+/// vector of it, and the whole so that each window starts on a chunk.
+class Column {
+ public:
+  Column(Exprs axes, int64_t stride) : axes_(std::move(axes)) {
+    const auto padded = [](const Expr& axis) { return round_up(axis->extent->high, 4); };
+    std::ranges::stable_sort(axes_, std::greater(), [&](const Expr& axis) {
+      return static_cast<double>(padded(axis)) / static_cast<double>(axis->extent->high);
+    });
+    extents_ = ir::extents_of(axes_);
+    if (!axes_.empty()) extents_.back() = padded(axes_.back());
+    size_ = ir::product(extents_)->high;
+    while (size_ * stride % chunk != 0) size_ += axes_.empty() ? 1 : extents_.back()->high;
+  }
+
+  [[nodiscard]] int64_t size() const { return size_; }
+  /// The axes at a position among adjacent columns.
+  [[nodiscard]] ir::Bindings at(const Expr& position) const {
+    return ir::bind(axes_, ir::unflatten(position % size_, extents_));
+  }
+  [[nodiscard]] Expr is_real(const Expr& position) const {
+    const Expr inside = ir::less(position % size_, ir::product(extents_));
+    if (axes_.empty()) return inside;
+    return inside & ir::less(position % extents_.back(), axes_.back()->extent);
+  }
+
+ private:
+  Exprs axes_, extents_;
+  int64_t size_ = 1;
+};
+
+}  // namespace
+
+std::optional<Sum> copy_channels_last(const Sum& sum, DType dtype, ir::Program& program,
+                                      std::vector<ir::Kernel>& kernels) {
+  const int channel = channel_dimension(sum);
+  if (channel < 0) return {};
+  const Expr& left = sum.left;
+  ir::Shape shape = program.buffers[left->id].shape;
+  const Expr channels = shape[channel];
+  if (channels->high < instruction_depth) return {};
+  shape[channel] = ir::ceil_div(channels, chunk) * chunk;
+  Exprs axes = ir::axes_of(shape);
+  const Expr element = ir::load(left->id, left->dtype, axes, ir::less(axes[channel], channels));
+  Exprs indices = indices_of(left);
+  for (Exprs* list : {&axes, &indices}) {
+    std::rotate(list->begin() + channel, list->begin() + channel + 1, list->end());
+  }
+  const int copy = ir::materialize(program, kernels, axes, element, dtype);
+  return Sum{ir::load(copy, left->dtype, indices, left->args[0]), sum.right,
+             sorted_by_stride(sum.inner, program.buffers[copy].offset(indices))};
+}
+
+std::optional<Sum> copy_window_rows(const Sum& sum, const Exprs& rows, DType dtype, int free_axis,
+                                    ir::Program& program, std::vector<ir::Kernel>& kernels) {
+  const Expr& left = sum.left;
+  if (left->op != ir::Op::load || rows.empty() || !size_of(sum.inner).known()) return {};
+  const Expr& place = rows.back();
+  Exprs indices = indices_of(left);
+  const auto moves = [&](const Expr& index) { return ir::depends_on(index, place); };
+  const auto found = std::ranges::find_if(indices, moves);
+  if (found == indices.end()) return {};
+  const Expr slide = std::exchange(*found, 0);
+  const Expr length = program.buffers[left->id].shape[found - indices.begin()];
+  const Exprs taps = used_by(slide, sum.inner);
+  if (taps.size() != 1) return {};
+  const Expr& tap = taps[0];
+  const int64_t stride = ir::stride_of(slide, place).value_or(0).known().value_or(0);
+  const int64_t width = tap->extent->high;
+  const Expr first = slide - place * stride - tap;
+  const std::optional<Expr> guards = other_guards(left, slide, length);
+  if (!guards || !first.known() || stride < 1 || stride >= width ||
+      (ir::axis_mask(indices) & ir::axis_mask({slide})) != 0 ||
+      ir::axis_mask({left}) != ir::axis_mask(joined(rows, sum.inner))) {
+    return {};
+  }
+
+  Exprs others = sum.inner;
+  std::erase(others, tap);
+  const Column column(others, stride);
+  const int64_t depth = size_of(others)->high;
+  const int64_t padded = column.size();
+  if (padded * stride >= round_up(depth * width, instruction_depth) ||
+      ceil_div(padded * width, panel) > 2 * ceil_div(depth * width, panel)) {
+    return {};  // a copy of the windows themselves is as good
+  }
+
+  ir::Shape shape = ir::extents_of(rows);
+  shape.back() = shape.back() + ceil_div(width, stride);
+  const Exprs axes = ir::axes_of(joined(shape, {stride * padded}));
+  ir::Bindings source = column.at(axes.back());
+  for (int i = 0; i + 1 < count(rows); ++i) source[rows[i]] = axes[i];
+  const auto dimension = found - indices.begin();
+  indices = ir::substitute(indices, source);
+  indices[dimension] = axes[count(rows) - 1] * stride + axes.back() / padded + first;
+  const Expr inside = ir::substitute(*guards, source) & column.is_real(axes.back()) &
+                      ir::in_range(indices[dimension], length);
+  const int copy = ir::materialize(program, kernels, axes,
+                                   ir::load(left->id, left->dtype, indices, inside), dtype);
+  program.buffers[copy].shape.back() = width * padded;
+
+  const Expr run = ir::axis(free_axis, width * padded);
+  const Expr is_real = column.is_real(run);
+  ir::Bindings weight = column.at(run);
+  weight[tap] = run / padded;
+  const Expr right = ir::guard_loads(ir::substitute(sum.right, weight), is_real);
+  return Sum{ir::load(copy, left->dtype, joined(rows, {run})),
+             ir::select(is_real, right, ir::number(right->dtype, 0)),
+             {run}};
+}
+
+}  // namespace frit::schedule::gpu

@@ -1,0 +1,62 @@
+#include "schedule/gpu/epilogue.hpp"
+
+#include "schedule/common/axis_lists.hpp"
+
+namespace frit::schedule::gpu {
+
+using ir::Expr;
+
+Epilogue::Epilogue(Block& block, const ir::LocalKernel& local, ir::ContractionAxes axes,
+                   Point batch)
+    : block_(block),
+      buffers_(local.buffers),
+      axes_(std::move(axes)),
+      batch_(std::move(batch)),
+      result_(local.kernel.attention ? local.kernel.attention->result
+                                     : local.kernel.reductions.at(0).result),
+      stores_(flatten_accesses(local.kernel, local.buffers).stores),
+      expressions_(expressions_of(stores_)) {}
+
+std::vector<Point> Epilogue::points_of(const Place& place) const {
+  const int lanes = lanes_along(axes_.columns, place.lanes);
+  const int pieces = place.lanes / lanes;
+  Point row = advance(batch_, axes_.rows, place.row);
+  row.valid = row.valid & place.valid;
+  std::vector<Point> points;
+  points.reserve(pieces);
+  for (int piece = 0; piece < pieces; ++piece) {
+    points.push_back(advance(row, axes_.columns, place.vector * pieces + piece, lanes));
+  }
+  return points;
+}
+
+void Epilogue::preload(const Place& place, Loads which) const {
+  for (const Point& point : points_of(place)) block_.preload(expressions_, point, which);
+}
+
+void Epilogue::prefetch(const Place& place) const {
+  block_.prefetch(expressions_, points_of(place).at(0));
+}
+
+void Epilogue::store(const Place& place, const Expr& results) const {
+  preload(place);
+  const Expr pinned = block_.let(ir::cast(results, result_->dtype));
+  int next = 0;
+  for (Point& point : points_of(place)) {
+    ir::Exprs lanes;
+    while (count(lanes) < point.lanes) lanes.push_back(ir::extract(pinned, next++));
+    point.bindings[result_] = block_.let(ir::make_vector(lanes));
+    for (const ir::Store& store : stores_) block_.access().store(store, point);
+  }
+}
+
+double Epilogue::registers_per_result() const {
+  double registers = 0;
+  for (const Expr& load : ir::collect(expressions_, ir::Op::load)) {
+    const double words = static_cast<double>(size_of(buffers_[load->id].dtype)) / 4;
+    registers += used_by(load, axes_.rows).empty() ? words / 2 : words;
+  }
+  return registers;
+}
+
+}  // namespace frit::schedule::gpu

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "schedule/gpu/block.hpp"
+
+namespace frit::schedule::gpu {
+
+/// Runs the stores of a contraction or of attention on parts of one matrix of results.
+class Epilogue {
+ public:
+  /// `batch` binds the batch axes.
+  Epilogue(Block& block, const ir::LocalKernel& local, ir::ContractionAxes axes, Point batch);
+
+  /// `lanes` adjacent results, starting at column `vector * lanes`. They may lie past the end.
+  struct Place {
+    ir::Expr row;
+    ir::Expr vector;
+    int lanes = 1;
+    ir::Expr valid = ir::truth(true);
+  };
+
+  void preload(const Place& place, Loads which = Loads::all) const;
+  void prefetch(const Place& place) const;
+  void store(const Place& place, const ir::Expr& results) const;
+  /// The registers that the loads of one result hold, counting a load that all rows share by half.
+  [[nodiscard]] double registers_per_result() const;
+
+ private:
+  /// More than one if a vector could straddle the end of the last axis.
+  [[nodiscard]] std::vector<Point> points_of(const Place& place) const;
+
+  Block& block_;
+  const ir::Buffers& buffers_;
+  ir::ContractionAxes axes_;
+  Point batch_;
+  ir::Expr result_;
+  std::vector<ir::Store> stores_;
+  ir::Exprs expressions_;
+};
+
+}  // namespace frit::schedule::gpu

@@ -1,0 +1,95 @@
+#include "schedule/gpu/fragments.hpp"
+
+#include <algorithm>
+
+namespace frit::schedule::gpu {
+namespace {
+
+using ir::Expr;
+using ir::Exprs;
+
+constexpr int widest = 8;
+
+/// Transposes four pairs across the threads of a quad, so that each ends with adjacent columns.
+void transpose_quad(Block& block, Exprs& pairs) {
+  for (const int mask : {1, 2}) {
+    const Expr is_upper = ir::equal(block.thread() / mask % 2, 1);
+    for (int low = 0; low < quad; ++low) {
+      if ((low & mask) != 0) continue;
+      Expr& first = pairs[low];
+      Expr& second = pairs[low + mask];
+      const Expr received = block.shuffle_xor(ir::select(is_upper, first, second), mask);
+      first = ir::select(is_upper, received, first);
+      second = ir::select(is_upper, second, received);
+    }
+  }
+}
+
+}  // namespace
+
+FragmentStore::FragmentStore(Block& block, const Epilogue& epilogue, Fragments fragments,
+                             int spare_registers)
+    : block_(block),
+      epilogue_(epilogue),
+      fragments_(std::move(fragments)),
+      spare_registers_(spare_registers) {
+  const int per_row = fragments_.sums.at(0)->lanes / 2;
+  lanes_ = per_row % widest == 0 ? widest : fragments_.runs;
+  for (int group = 0; group < per_row / lanes_; ++group) {
+    for (int fragment = 0; fragment < count(fragments_.sums); ++fragment) {
+      pieces_.push_back({fragment, 0, group});
+      pieces_.push_back({fragment, 1, group});
+    }
+  }
+}
+
+int FragmentStore::loaded_after(int stored) const {
+  const double per_piece = std::max(epilogue_.registers_per_result() * lanes_, 1.0);
+  const int ahead = static_cast<int>((spare_registers_ + stored * lanes_) / per_piece);
+  return std::min(stored + std::max(ahead, 1), count(pieces_));
+}
+
+Epilogue::Place FragmentStore::place_of(const Piece& piece) const {
+  const Expr lane = block_.thread() % warp_size;
+  return {fragments_.first_rows[piece.fragment] + lane / quad + piece.half * (fragment_rows / 2),
+          fragments_.first_column / lanes_ + piece.group * quad + lane % quad, lanes_};
+}
+
+void FragmentStore::preload(Loads which) const {
+  for (int i = 0; i < loaded_after(0); ++i) epilogue_.preload(place_of(pieces_[i]), which);
+}
+
+void FragmentStore::prefetch() const {
+  for (int i = loaded_after(0); i < count(pieces_); ++i) epilogue_.prefetch(place_of(pieces_[i]));
+}
+
+Expr FragmentStore::gather(const Expr& sums, const Piece& piece) const {
+  Exprs pairs;
+  for (int i = 0; i < lanes_ / 2; ++i) {
+    const int first = Fragments::lane(piece.group * lanes_ / 2 + i, piece.half, 0);
+    pairs.push_back(ir::make_vector({ir::extract(sums, first), ir::extract(sums, first + 1)}));
+  }
+  if (fragments_.runs != lanes_) transpose_quad(block_, pairs);
+  Exprs results;
+  for (const Expr& pair : pairs) {
+    results.push_back(ir::extract(pair, 0));
+    results.push_back(ir::extract(pair, 1));
+  }
+  return ir::make_vector(results);
+}
+
+void FragmentStore::store(const std::function<Expr(const Expr&, int)>& finish) const {
+  Exprs sums;
+  for (const Expr& variable : fragments_.sums) sums.push_back(block_.let(variable));
+  preload(Loads::all);
+  for (int i = 0; i < count(pieces_); ++i) {
+    const Piece& piece = pieces_[i];
+    const Expr results = gather(sums[piece.fragment], piece);
+    epilogue_.store(place_of(piece), finish ? finish(results, piece.half) : results);
+    for (int next = loaded_after(i); next < loaded_after(i + 1); ++next) {
+      epilogue_.preload(place_of(pieces_[next]));
+    }
+  }
+}
+
+}  // namespace frit::schedule::gpu

@@ -1,0 +1,30 @@
+#include "schedule/gpu/skeletons.hpp"
+
+namespace frit::schedule::gpu {
+
+Engine best_engine(DType operand_type, const Target& target) {
+  const bool suits_matrices = is_amd(target.family) ? is_half(operand_type) : operand_type == f16;
+  if (suits_matrices && target.matrix_side > 0) return Engine::subgroups;
+  if (!is_half(operand_type) || target.capability < 80) return Engine::threads;
+  return target.capability == 90 ? Engine::warpgroups : Engine::warps;
+}
+
+ir::Function lower(const ir::LocalKernel& local, const Target& target) {
+  const ir::Kernel& kernel = local.kernel;
+  if (kernel.pattern == ir::Pattern::map) return lower_map(local, target);
+  if (kernel.pattern == ir::Pattern::reduce) return lower_reduce(local, target);
+  if (kernel.pattern == ir::Pattern::ordered) return lower_ordered(local, target);
+  if (kernel.pattern == ir::Pattern::stencil) return lower_stencil(local, target);
+  const auto engine = static_cast<Engine>(kernel.config.at("engine"));
+  if (kernel.pattern == ir::Pattern::attention) {
+    return engine == Engine::warpgroups ? lower_warpgroup_attention(local, target)
+                                        : lower_thread_attention(local, target);
+  }
+  if (engine == Engine::warpgroups) return lower_warpgroup_contraction(local, target);
+  if (engine == Engine::subgroups) return lower_subgroup_contraction(local, target);
+  if (engine == Engine::textures) return lower_texture_contraction(local, target);
+  return engine == Engine::warps ? lower_warp_contraction(local, target)
+                                 : lower_thread_contraction(local, target);
+}
+
+}  // namespace frit::schedule::gpu

@@ -1,0 +1,228 @@
+#include "schedule/gpu/operand.hpp"
+
+#include <algorithm>
+
+#include "schedule/common/axis_lists.hpp"
+
+namespace frit::schedule::gpu {
+namespace {
+
+using ir::Expr;
+using ir::Exprs;
+
+constexpr int max_rank = 5;
+constexpr int64_t max_size = (int64_t{1} << 31) - 1024;  // coordinates are 32 bits, and overshoot
+
+Expr at_origin(const Expr& expr, const Exprs& axes) {
+  return ir::substitute(expr, ir::bind(axes, Exprs(axes.size(), 0)));
+}
+
+bool is_size(const Expr& expr) { return (expr->uses & ~ir::uses_symbol) == 0; }
+bool is_aligned(const Expr& elements) {
+  return is_size(elements) && elements->divisor % chunk == 0;
+}
+
+bool is_plain_load(const Expr& element, DType dtype, const ir::Buffers& buffers) {
+  return element->op == ir::Op::load && buffers[element->id].dtype == dtype &&
+         buffers[element->id].alignment >= chunk * half_bytes;
+}
+
+/// The stride of `axes` taken as one; `chunk` for no axes, where any aligned stride would do.
+std::optional<Expr> merged_stride(const Expr& offset, const Exprs& axes) {
+  if (axes.empty()) return chunk;
+  std::optional<Expr> stride = ir::stride_of(offset, axes.back());
+  if (!stride || offset != at_origin(offset, axes) + position_of(axes) * *stride) return {};
+  return stride;
+}
+
+bool add_dimension(Operand& operand, const Expr& size, const Expr& stride) {
+  const bool first = operand.map.sizes.empty();
+  operand.map.sizes.push_back(ir::maximum(size, 1));
+  if (!first) operand.map.strides.push_back(stride * half_bytes);
+  return size->high <= max_size && count(operand.map.sizes) <= max_rank &&
+         (first ? stride.known() == 1 : is_aligned(stride) && stride->low >= 0 && stride->high > 0);
+}
+
+/// One dimension of a convolution's input, read at stride * row + dilation * tap + first.
+struct Slide {
+  Expr row = 0, tap = 0;  ///< axes, or 0
+  int64_t stride = 1, dilation = 1, first = 0;
+  int dimension = 0;
+};
+
+std::optional<Slide> slide_of(const Expr& index, const MatrixAxes& axes) {
+  const Exprs rows = used_by(index, axes.rows);
+  const Exprs taps = used_by(index, axes.taps);
+  if (rows.size() > 1 || taps.size() > 1) return {};
+  const auto step = [&](const Expr& axis) {
+    return ir::stride_of(index, axis).value_or(0).known().value_or(0);
+  };
+  Slide slide;
+  if (!rows.empty()) slide.stride = step(slide.row = rows[0]);
+  if (!taps.empty()) slide.dilation = step(slide.tap = taps[0]);
+  const auto first = (index - slide.row * slide.stride - slide.tap * slide.dilation).known();
+  constexpr int max_stride = 8;
+  if (!first || slide.stride < 1 || slide.stride > max_stride || slide.dilation < 1) return {};
+  slide.first = *first;
+  return slide;
+}
+
+bool add_window(Operand& operand, const Slide& slide, const ir::Buffer& buffer, int windows) {
+  const Expr positions = ir::extents_of({slide.row})[0];
+  const Expr& size = buffer.shape[slide.dimension];
+  const auto last = (slide.first + (positions - 1) * slide.stride - (size - 1)).known();
+  // The windows of a map share 16 bits for each corner and for the taps.
+  constexpr int corner_bits = 16;
+  const int64_t limit = int64_t{1} << (corner_bits / windows - 1);
+  const Expr reach = slide.tap * slide.dilation;
+  if (!last || std::min(slide.first, *last) < -limit || std::max(slide.first, *last) >= limit ||
+      reach->high >= 2 * limit) {
+    return false;
+  }
+  operand.map.windows.push_back(
+      {static_cast<int>(slide.stride), static_cast<int>(slide.first), static_cast<int>(*last)});
+  operand.taps.push_back(reach);
+  operand.positions.insert(operand.positions.begin(), positions);
+  return add_dimension(operand, size, buffer.strides[slide.dimension]);
+}
+
+}  // namespace
+
+std::optional<Operand> describe_matrix(const Expr& element, const MatrixAxes& axes, DType dtype,
+                                       const ir::Buffers& buffers) {
+  if (!is_plain_load(element, dtype, buffers) || !element->args[0].is_true()) return {};
+  const Expr offset = buffers[element->id].offset(indices_of(element));
+  const auto rows = merged_stride(offset, axes.rows);
+  const auto channels = merged_stride(offset, axes.channels);
+  const Expr origin = at_origin(offset, joined(joined(axes.batch, axes.rows), axes.channels));
+  if (!axes.taps.empty() || !rows || !channels || !is_aligned(origin)) return {};
+
+  Operand operand{.map = {.argument = element->id, .offset = origin * half_bytes},
+                  .transposed = channels->known() != 1};
+  std::array dimensions{std::pair(size_of(axes.channels), *channels),
+                        std::pair(size_of(axes.rows), *rows)};
+  if (operand.transposed) std::swap(dimensions[0], dimensions[1]);
+  for (const auto& [size, stride] : dimensions) {
+    if (!add_dimension(operand, size, stride)) return {};
+  }
+  Exprs batch = used_by(offset, axes.batch);
+  while (!batch.empty()) {
+    auto first = batch.begin();
+    while (first + 1 != batch.end() && !merged_stride(offset, {first, batch.end()})) ++first;
+    const Exprs run(first, batch.end());
+    const auto stride = merged_stride(offset, run);
+    if (!stride || !add_dimension(operand, size_of(run), *stride)) return {};
+    operand.batch.push_back(position_of(run));
+    batch.erase(first, batch.end());
+  }
+  return operand;
+}
+
+std::optional<Operand> describe_windows(const Expr& element, const MatrixAxes& axes, DType dtype,
+                                        const ir::Buffers& buffers) {
+  if (!is_plain_load(element, dtype, buffers) || !used_by(element, axes.batch).empty()) return {};
+  const ir::Buffer& buffer = buffers[element->id];
+  Exprs indices = indices_of(element);
+  std::vector<Slide> slides;
+  Exprs rows, taps;
+  Expr inside = ir::truth(true);
+  for (int d = 0; d < count(indices); ++d) {
+    if (used_by(indices[d], joined(axes.rows, axes.taps)).empty()) continue;
+    std::optional<Slide> slide = slide_of(indices[d], axes);
+    if (!slide) return {};
+    slide->dimension = d;
+    slides.push_back(*slide);
+    if (slide->row->op == ir::Op::axis) rows.push_back(slide->row);
+    if (slide->tap->op == ir::Op::axis) taps.push_back(slide->tap);
+    inside = inside & ir::in_range(indices[d], buffer.shape[d]);
+    indices[d] = 0;
+  }
+  // The copy engine gives zeros outside the buffer and nowhere else.
+  const Exprs guards = ir::conjuncts(element->args[0]);
+  if (slides.empty() || rows != axes.rows || !std::ranges::is_permutation(taps, axes.taps) ||
+      !std::ranges::is_permutation(guards, ir::conjuncts(inside))) {
+    return {};
+  }
+  const Expr offset = buffer.offset(indices);
+  const Expr origin = at_origin(offset, axes.channels);
+  const auto channels = merged_stride(offset, axes.channels);
+  Operand operand{.map = {.argument = element->id, .offset = origin * half_bytes}};
+  if (!channels || !is_aligned(origin) ||
+      !add_dimension(operand, size_of(axes.channels), *channels)) {
+    return {};
+  }
+  const Slide& top = slides[0];
+  const bool has_images = slides.size() > 1 && top.tap.known() && top.stride == 1 && top.first == 0;
+  const int windows = count(slides) - (has_images ? 1 : 0);
+  if (windows + 2 > max_rank) return {};
+  for (int i = 1; i <= windows; ++i) {
+    if (!add_window(operand, slides[count(slides) - i], buffer, windows)) return {};
+  }
+  const Expr images = has_images ? top.row->extent : 1;
+  operand.positions.insert(operand.positions.begin(), images);
+  const Expr image_stride = buffer.strides[top.dimension];
+  if (!add_dimension(operand, images,
+                     has_images ? image_stride : image_stride * buffer.shape[top.dimension])) {
+    return {};
+  }
+  return operand;
+}
+
+std::optional<Operand> describe(const Expr& element, const MatrixAxes& axes, DType dtype,
+                                const ir::Buffers& buffers) {
+  std::optional<Operand> matrix = describe_matrix(element, axes, dtype, buffers);
+  return matrix ? matrix : describe_windows(element, axes, dtype, buffers);
+}
+
+bool fits_coordinates(std::initializer_list<Exprs> dimensions) {
+  return std::ranges::all_of(
+      dimensions, [](const Exprs& axes) { return size_of(axes)->high <= max_size - panel; });
+}
+
+Expr pack(ir::Program& program, std::vector<ir::Kernel>& kernels, const Expr& element,
+          const MatrixAxes& axes, DType dtype, Padding padding) {
+  const Exprs batch = used_by(element, axes.batch);
+  const auto padded = [](const Exprs& part, int multiple) {
+    return ir::ceil_div(size_of(part), multiple) * multiple;
+  };
+  Exprs shape =
+      joined({size_of(batch), padded(axes.rows, padding.rows)}, ir::extents_of(axes.taps));
+  shape.push_back(padded(axes.channels, padding.channels));
+  const Exprs targets = ir::axes_of(shape);
+  Point point = advance(advance({}, batch, targets[0]), axes.rows, targets[1]);
+  point = advance(point, axes.channels, targets.back());
+  for (int i = 0; i < count(axes.taps); ++i) point.bindings[axes.taps[i]] = targets[2 + i];
+  const Expr inside = ir::guard_loads(ir::substitute(element, point.bindings), point.valid);
+  const Expr value = ir::select(point.valid, inside, ir::number(element->dtype, 0));
+  const int buffer = ir::materialize(program, kernels, targets, value, dtype);
+
+  Exprs indices = joined({position_of(batch), position_of(axes.rows)}, axes.taps);
+  indices.push_back(position_of(axes.channels));
+  return ir::load(buffer, element->dtype, indices);
+}
+
+Operand describe_packed(const Expr& load, const ir::Buffers& buffers) {
+  const ir::Buffer& buffer = buffers[load->id];
+  Operand operand{.map = {.argument = load->id, .offset = 0}};
+  add_dimension(operand, buffer.strides[1], 1);
+  add_dimension(operand, buffer.shape[1], buffer.strides[1]);
+  if (buffer.shape[0].known() != 1) {
+    add_dimension(operand, buffer.shape[0], buffer.strides[0]);
+    operand.batch.push_back(load->args[1]);
+  }
+  return operand;
+}
+
+MatrixAxes left_axes(const ir::Kernel& kernel) {
+  const ir::ContractionAxes axes = ir::contraction_axes(kernel);
+  const auto split = kernel.inner.begin() + kernel.config.at("taps");
+  return {axes.batch, axes.rows, {kernel.inner.begin(), split}, {split, kernel.inner.end()}};
+}
+
+MatrixAxes right_axes(const ir::Kernel& kernel) {
+  MatrixAxes axes = left_axes(kernel);
+  axes.rows = ir::contraction_axes(kernel).columns;
+  return axes;
+}
+
+}  // namespace frit::schedule::gpu

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "ir/kernel.hpp"
+#include "target/tensor_map.hpp"
+
+/// Operands of tensor cores: 16-bit matrices that a tensor map can describe.
+namespace frit::schedule::gpu {
+
+/// Elements in 128 bytes. Tiles in shared memory are made of panels this wide.
+constexpr int panel = 64;
+constexpr int instruction_depth = 16;
+constexpr int chunk = 8;  ///< elements in 16 bytes, the unit of addresses and strides
+
+/// A kernel's axes as one operand sees them. Its depth is `taps`, then `channels`.
+struct MatrixAxes {
+  ir::Exprs batch, rows, taps, channels;
+};
+
+struct Operand {
+  TensorMap<ir::Expr> map;  ///< without a box
+  bool transposed = false;  ///< the rows, not the channels, are contiguous
+  ir::Exprs batch;          ///< the coordinates after the first two, over the batch axes
+  ir::Shape positions;      ///< with windows: the rows as [images, spatial dimensions...]
+  ir::Exprs taps;           ///< with windows: the offset in each, over the tap axes
+};
+
+/// The operand that `element` is, if it is a plain load of `dtype` with suitable strides. With
+/// windows it is the input of a convolution.
+std::optional<Operand> describe_matrix(const ir::Expr& element, const MatrixAxes& axes, DType dtype,
+                                       const ir::Buffers& buffers);
+std::optional<Operand> describe_windows(const ir::Expr& element, const MatrixAxes& axes,
+                                        DType dtype, const ir::Buffers& buffers);
+std::optional<Operand> describe(const ir::Expr& element, const MatrixAxes& axes, DType dtype,
+                                const ir::Buffers& buffers);
+
+/// Whether each list of axes, taken as one, is short enough for a tensor map.
+bool fits_coordinates(std::initializer_list<ir::Exprs> dimensions);
+
+struct Padding {
+  int rows = 1;
+  int channels = instruction_depth;
+};
+
+/// Appends a map that copies `element` to a buffer [batch, rows, taps..., channels], padded with
+/// zeros to multiples of `padding`, and returns the load that replaces it.
+ir::Expr pack(ir::Program& program, std::vector<ir::Kernel>& kernels, const ir::Expr& element,
+              const MatrixAxes& axes, DType dtype, Padding padding = {});
+/// A load from `pack` as a matrix that includes the padding, with taps and channels as its depth.
+Operand describe_packed(const ir::Expr& load, const ir::Buffers& buffers);
+
+/// The axes of a prepared contraction's operands. config["taps"] counts the tap axes.
+MatrixAxes left_axes(const ir::Kernel& kernel);
+MatrixAxes right_axes(const ir::Kernel& kernel);
+
+}  // namespace frit::schedule::gpu

@@ -1,0 +1,75 @@
+// Scans and scatters. One thread walks a row in order, or a warp scans it 32 elements at a time.
+#include <algorithm>
+
+#include "schedule/common/axis_lists.hpp"
+#include "schedule/gpu/block.hpp"
+#include "schedule/gpu/skeletons.hpp"
+
+namespace frit::schedule::gpu {
+namespace {
+
+using ir::Expr;
+
+/// Whether the rows are long and few, and the order of their stores cannot matter.
+bool suits_warps(const ir::Kernel& kernel, const Target& target) {
+  constexpr int threads_per_core = 256;
+  if (kernel.inner.size() != 1 || kernel.inner[0]->extent->high < warp_size) return false;
+  const auto is_distinct = [&](const ir::Store& store) {
+    const Expr stride = ir::stride_of(store.indices[0], kernel.inner[0]).value_or(0);
+    return (store.indices[0]->uses & (ir::uses_load | ir::uses_value)) == 0 &&
+           (stride->low > 0 || stride->high < 0);
+  };
+  return std::ranges::all_of(kernel.stores, is_distinct) &&
+         (has_unit_stride(kernel.stores[0].indices[0], kernel.inner[0]) ||
+          size_of(kernel.outer)->high < int64_t{target.cores} * threads_per_core);
+}
+
+/// Adds one element per thread of a team to `running`, and returns this thread's running result.
+Expr scan_step(Block& block, ir::Op op, const Expr& running, const Expr& element, int team) {
+  Expr prefix = block.let(element);
+  Expr total = prefix;
+  for (int mask = 1; mask < team; mask *= 2) {
+    const Expr other = block.shuffle_xor(total, mask);
+    const Expr is_later = ir::equal(block.thread() / mask % 2, 1);
+    prefix = block.let(ir::select(is_later, ir::apply(op, {other, prefix}), prefix));
+    total = block.let(ir::apply(op, {other, total}));
+  }
+  Expr result = block.let(ir::apply(op, {running, prefix}));
+  block.assign(running, team == 1 ? result : ir::apply(op, {running, total}));
+  return result;
+}
+
+}  // namespace
+
+ir::Function lower_ordered(const ir::LocalKernel& local, const Target& target) {
+  const ir::Kernel kernel = flatten_accesses(local.kernel, local.buffers);
+  const int team = suits_warps(kernel, target) ? warp_size : 1;
+  // A team that meets at barriers has a block to itself, since rows past the end are skipped.
+  const int threads = team > target.subgroup ? team : std::max(64, target.subgroup);
+  const int rows = threads / team;
+  const ir::Exprs outer = sorted_by_stride(kernel.outer, kernel.stores.at(0).indices.at(0));
+
+  Block block(local, target, threads);
+  const Expr first = block.block_index(ir::ceil_div(size_of(outer), rows)) * rows;
+  const Point row = advance({}, outer, block.let(first + block.thread() / team));
+  block.await_launches();
+  block.branch(row.valid, [&] {
+    ir::Exprs running;
+    for (const ir::Reduction& reduction : kernel.reductions) {
+      running.push_back(block.variable(ir::identity(reduction.op, reduction.result->dtype)));
+    }
+    block.loop(0, ir::ceil_div(size_of(kernel.inner), team), [&](const Expr& step) {
+      Point point = advance({row.bindings}, kernel.inner, step * team + block.thread() % team);
+      for (int i = 0; i < count(running); ++i) {
+        const ir::Reduction& reduction = kernel.reductions[i];
+        const Expr element = block.access().value(reduction.body, point);
+        point.bindings[reduction.result] =
+            scan_step(block, reduction.op, running[i], element, team);
+      }
+      for (const ir::Store& store : kernel.stores) block.access().store(store, point);
+    });
+  });
+  return block.finish("ordered");
+}
+
+}  // namespace frit::schedule::gpu

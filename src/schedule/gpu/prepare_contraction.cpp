@@ -1,0 +1,279 @@
+#include <algorithm>
+
+#include "schedule/common/axis_lists.hpp"
+#include "schedule/gpu/convolution_input.hpp"
+#include "schedule/gpu/operand.hpp"
+#include "schedule/gpu/prepare.hpp"
+#include "schedule/gpu/reduce_shape.hpp"
+#include "schedule/gpu/tiling.hpp"
+
+namespace frit::schedule::gpu {
+namespace {
+
+using ir::Expr;
+using ir::Exprs;
+using ir::Op;
+
+/// Roughly the instructions that one result's stores take.
+int count_operations(const Exprs& exprs) {
+  constexpr int transcendental_cost = 10;
+  constexpr int division_cost = 6;
+  int operations = 0;
+  ir::visit(exprs, [&](const Expr& expr) {
+    if (!is_float(expr->dtype) || is_leaf(expr->op)) return;
+    operations += is_transcendental(expr->op) ? transcendental_cost
+                  : expr->op == Op::divide    ? division_cost
+                                              : 1;
+  });
+  return operations;
+}
+
+class Preparation {
+ public:
+  Preparation(ir::Kernel& kernel, ir::Program& program, std::vector<ir::Kernel>& before,
+              const Target& target)
+      : kernel_(kernel),
+        program_(program),
+        before_(before),
+        target_(target),
+        axes_(ir::contraction_axes(kernel)),
+        left_(kernel.left()),
+        right_(kernel.right()),
+        engine_(left_->dtype == f32 && size_of(kernel.inner)->low > 0 &&
+                        fits_coordinates({axes_.batch, axes_.rows, axes_.columns, kernel.inner})
+                    ? best_engine(kernel.operand_type, target)
+                    : Engine::threads) {
+    if (target.prefers_images && left_->dtype == f32) engine_ = Engine::textures;
+  }
+
+  void run() {
+    sort_axes();
+    if (is_thin()) {
+      prepare_reduction();
+    } else if (!needs_descriptions()) {
+      prepare_threads();
+    } else {
+      prepare_tensor_cores();
+    }
+    kernel_.config["engine"] = static_cast<int64_t>(engine_);
+    kernel_.outer = joined(joined(axes_.batch, axes_.rows), axes_.columns);
+    kernel_.reductions[0].body = left_ * right_;
+  }
+
+ private:
+  [[nodiscard]] Expr offset_of(const Expr& operand) const {
+    return main_offset({operand}, program_.buffers);
+  }
+  [[nodiscard]] Expr stored_offset() const {
+    const ir::Store& store = kernel_.stores.at(0);
+    return program_.buffers[store.buffer].offset(store.indices);
+  }
+  [[nodiscard]] bool is_weight(const Expr& operand) const {
+    return (operand->uses & ir::uses_load) != 0 && ir::is_constant(operand, program_.buffers) &&
+           size_of(kernel_.inner).known() && size_of(kernel_.inner)->low > 0;
+  }
+  [[nodiscard]] DType storage_type() const {
+    return right_->dtype == f32 && is_half(kernel_.operand_type) ? kernel_.operand_type
+                                                                 : right_->dtype;
+  }
+  [[nodiscard]] MatrixAxes left_axes(int taps) const {
+    const auto split = kernel_.inner.begin() + taps;
+    return {axes_.batch, axes_.rows, {kernel_.inner.begin(), split}, {split, kernel_.inner.end()}};
+  }
+  [[nodiscard]] MatrixAxes right_axes(int taps) const {
+    MatrixAxes axes = left_axes(taps);
+    axes.rows = axes_.columns;
+    return axes;
+  }
+
+  /// Whether the engine copies its operands without passing them through registers.
+  [[nodiscard]] bool needs_descriptions() const {
+    return engine_ == Engine::warps || engine_ == Engine::warpgroups;
+  }
+
+  void sort_axes() {
+    const Expr stored = stored_offset();
+    kernel_.inner = sorted_by_stride(kernel_.inner, offset_of(left_));
+    axes_.batch = sorted_by_stride(axes_.batch, stored);
+    axes_.rows = sorted_by_stride(axes_.rows, offset_of(left_));
+    axes_.columns = sorted_by_stride(axes_.columns, is_weight(right_) ? stored : offset_of(right_));
+  }
+
+  /// Whether it is a convolution in groups of so few channels that a thread can take a window.
+  [[nodiscard]] bool has_small_groups() const {
+    return is_weight(right_) && !axes_.batch.empty() && !axes_.columns.empty() &&
+           size_of(axes_.columns)->high <= chunk && !kernel_.inner.empty() &&
+           kernel_.inner.back()->extent->high <= chunk &&
+           size_of(kernel_.inner)->high <= largest_group_window &&
+           has_unit_stride(offset_of(left_), kernel_.inner.back()) &&
+           has_unit_stride(stored_offset(), axes_.columns.back());
+  }
+
+  /// Whether tiles would be mostly padding, or cost a launch for a copy that outweighs the work.
+  [[nodiscard]] bool is_thin() const {
+    constexpr double least_worth_a_copy = 4e6;
+    const int64_t depth = size_of(kernel_.inner)->high;
+    if (has_thin_sides(kernel_) || has_small_groups()) return true;
+    const double work =
+        static_cast<double>(size_of(kernel_.outer)->high) * static_cast<double>(depth);
+    return needs_descriptions() && depth < panel * 2 && depth % chunk != 0 &&
+           work < least_worth_a_copy && kernel_.inner.size() == 1;
+  }
+
+  void lay_out_weights(const Exprs& order) {
+    const Exprs axes = used_by(right_, order);
+    right_ = ir::load(ir::materialize(program_, before_, axes, right_, storage_type()),
+                      right_->dtype, axes);
+  }
+
+  /// Lays the weights out along the axis on which the reduce skeleton will read the other operand.
+  /// In a convolution with small groups that one is too short, and the results' axis serves.
+  void prepare_reduction() {
+    kernel_.pattern = ir::Pattern::reduce;
+    if (!is_weight(right_)) return;
+    const Expr offset = offset_of(left_);
+    if (has_small_groups()) {
+      kernel_.config["follows_store"] = 1;
+      return lay_out_weights(joined(kernel_.inner, joined(axes_.batch, axes_.columns)));
+    }
+    Exprs axes = joined(kernel_.outer, kernel_.inner);
+    std::stable_partition(axes.begin(), axes.end(),
+                          [&](const Expr& axis) { return !has_unit_stride(offset, axis); });
+    lay_out_weights(axes);
+  }
+
+  [[nodiscard]] bool is_usable(const Expr& element, const MatrixAxes& axes) const {
+    const auto operand = describe(element, axes, kernel_.operand_type, program_.buffers);
+    if (!operand || engine_ == Engine::warpgroups) return operand.has_value();
+    return !operand->transposed && lanes_along(axes.channels, chunk) == chunk;
+  }
+
+  /// How many inner axes are taps, if tensor cores can read the left operand where it is.
+  [[nodiscard]] std::optional<int> find_taps() const {
+    for (int taps = 0; taps < count(kernel_.inner); ++taps) {
+      if (is_usable(left_, left_axes(taps))) return taps;
+    }
+    return std::nullopt;
+  }
+
+  /// Takes a sum over a copy of the input, if that makes the left operand usable.
+  void try_copy(const std::optional<Sum>& sum) {
+    if (!sum) return;
+    const Sum original{left_, right_, kernel_.inner};
+    const auto adopt = [&](const Sum& chosen) {
+      left_ = chosen.left;
+      right_ = chosen.right;
+      kernel_.inner = chosen.inner;
+    };
+    adopt(*sum);
+    if (find_taps()) return;
+    before_.pop_back();
+    adopt(original);
+  }
+
+  /// Keeps a constant factor from overflowing an operand that is rounded to 16 bits.
+  void move_scales() {
+    const Expr result = kernel_.reductions[0].result;
+    const Expr scaled = move_scale(left_, is_weight(right_) ? result : move_scale(right_, result));
+    for (ir::Store& store : kernel_.stores) {
+      for (Expr* expr : {&store.value, &store.valid})
+        *expr = ir::substitute(*expr, {{result, scaled}});
+      store.indices = ir::substitute(store.indices, {{result, scaled}});
+    }
+  }
+
+  void prepare_threads() {
+    if (engine_ == Engine::subgroups) move_scales();
+    const bool reads_vectors = !kernel_.inner.empty() &&
+                               has_unit_stride(offset_of(left_), kernel_.inner.back()) &&
+                               lanes_along(kernel_.inner, ir::pixel_lanes) > 1;
+    if (engine_ != Engine::threads && !reads_vectors) {
+      if (const auto sum =
+              copy_channels_last({left_, right_, kernel_.inner}, storage_type(), program_, before_))
+        std::tie(left_, right_, kernel_.inner) = std::tie(sum->left, sum->right, sum->inner);
+    }
+    if (!is_weight(right_)) return;
+    // Threads keep a tile with its columns adjacent, so weights in that order need no transposing.
+    if (engine_ == Engine::threads)
+      return lay_out_weights(joined(joined(axes_.batch, kernel_.inner), axes_.columns));
+    right_ = pack(program_, before_, right_, right_axes(0), storage_type());
+  }
+
+  void prepare_tensor_cores() {
+    move_scales();
+    const Sum sum{left_, right_, kernel_.inner};
+    if (!find_taps()) try_copy(copy_channels_last(sum, kernel_.operand_type, program_, before_));
+    if (!find_taps() && engine_ == Engine::warpgroups) {
+      try_copy(copy_window_rows(sum, axes_.rows, kernel_.operand_type, kernel_.free_axis(),
+                                program_, before_));
+    }
+    if (!find_taps()) left_ = pack(program_, before_, left_, left_axes(0), kernel_.operand_type);
+    const int taps = find_taps().value_or(0);
+    const bool packs =
+        is_weight(right_) || taps > 0 ||
+        !describe_matrix(right_, right_axes(0), kernel_.operand_type, program_.buffers) ||
+        !is_usable(right_, right_axes(0));
+    if (packs) {
+      constexpr int run_rows = 32;  // see can_make_runs
+      right_ = pack(program_, before_, right_, right_axes(taps), kernel_.operand_type,
+                    {run_rows, taps > 0 || size_of(kernel_.inner)->high > panel ? panel : 16});
+    }
+    kernel_.config["taps"] = taps;
+    kernel_.config["packed"] = packs ? 1 : 0;
+    if (engine_ != Engine::warpgroups) return;
+    const std::vector<Tiling> tilings = rank_tilings(problem(taps, packs), target_);
+    tilings.at(kernel_.config["variant"] % count(tilings)).save(kernel_);
+  }
+
+  [[nodiscard]] Problem problem(int taps, bool packed) const {
+    const MatrixAxes axes = right_axes(taps);
+    const Expr steps = size_of(axes.taps) * ir::ceil_div(size_of(axes.channels), panel);
+    Problem problem{size_of(axes_.batch)->high,   size_of(axes_.rows)->high,
+                    size_of(axes_.columns)->high, steps->high,
+                    steps.known().has_value(),    size_of(axes.channels)->high};
+    problem.right_transposed =
+        !packed &&
+        describe(right_, axes, kernel_.operand_type, program_.buffers).value().transposed;
+    const auto bytes_of = [&](int buffer) {
+      return static_cast<int>(size_of(program_.buffers[buffer].dtype));
+    };
+    Exprs values;
+    for (const ir::Store& store : kernel_.stores) {
+      values.push_back(store.value);
+      // The guarded stores of merged contractions take turns.
+      if (store.valid.is_true() || values.size() == 1)
+        problem.epilogue_bytes += bytes_of(store.buffer);
+    }
+    for (const Expr& load : ir::collect(values, Op::load)) {
+      if (!used_by(load, axes_.rows).empty()) problem.loaded_bytes += bytes_of(load->id);
+    }
+    problem.epilogue_bytes += problem.loaded_bytes;
+    problem.epilogue_operations = count_operations(values);
+    return problem;
+  }
+
+  ir::Kernel& kernel_;
+  ir::Program& program_;
+  std::vector<ir::Kernel>& before_;
+  const Target& target_;
+  ir::ContractionAxes axes_;
+  Expr left_, right_;
+  Engine engine_;
+};
+
+}  // namespace
+
+bool has_thin_sides(const ir::Kernel& kernel) {
+  constexpr int64_t fewest_rows = 4;
+  constexpr int64_t fewest_columns = 8;
+  const ir::ContractionAxes axes = ir::contraction_axes(kernel);
+  return size_of(axes.rows)->high < fewest_rows || size_of(axes.columns)->high < fewest_columns ||
+         size_of(kernel.inner)->high < 2;
+}
+
+void prepare_contraction(ir::Kernel& kernel, ir::Program& program, std::vector<ir::Kernel>& before,
+                         const Target& target) {
+  Preparation(kernel, program, before, target).run();
+}
+
+}  // namespace frit::schedule::gpu

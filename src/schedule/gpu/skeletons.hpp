@@ -1,0 +1,39 @@
+#pragma once
+
+#include "schedule/gpu/gpu.hpp"
+
+namespace frit::schedule::gpu {
+
+/// What runs a contraction or attention; `prepare` leaves it in config["engine"].
+enum class Engine : std::uint8_t {
+  threads,     ///< plain arithmetic, for any GPU and dtype
+  warps,       ///< cp.async and mma.sync
+  warpgroups,  ///< TMA and wgmma
+  subgroups,   ///< cooperative matrices
+  textures,    ///< plain arithmetic on operands in images
+};
+
+/// The fastest engine that the target has for these operands.
+Engine best_engine(DType operand_type, const Target& target);
+
+/// Whether the tiles of a contraction would be mostly padding, so that it runs as a reduction.
+bool has_thin_sides(const ir::Kernel& kernel);
+
+ir::Function lower_map(const ir::LocalKernel& local, const Target& target);
+ir::Function lower_reduce(const ir::LocalKernel& local, const Target& target);
+ir::Function lower_ordered(const ir::LocalKernel& local, const Target& target);
+ir::Function lower_stencil(const ir::LocalKernel& local, const Target& target);
+/// Appends to `kernels` what replaces `kernel`.
+void prepare_stencil(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                     const ir::Kernel& kernel, const Target& target);
+ir::Function lower_thread_contraction(const ir::LocalKernel& local, const Target& target);
+ir::Function lower_subgroup_contraction(const ir::LocalKernel& local, const Target& target);
+ir::Function lower_texture_contraction(const ir::LocalKernel& local, const Target& target);
+ir::Function lower_warp_contraction(const ir::LocalKernel& local, const Target& target);
+ir::Function lower_warpgroup_contraction(const ir::LocalKernel& local, const Target& target);
+ir::Function lower_thread_attention(const ir::LocalKernel& local, const Target& target);
+/// The shared memory that lower_thread_attention needs.
+int64_t thread_attention_bytes(const ir::Kernel& kernel);
+ir::Function lower_warpgroup_attention(const ir::LocalKernel& local, const Target& target);
+
+}  // namespace frit::schedule::gpu

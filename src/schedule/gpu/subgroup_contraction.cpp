@@ -1,0 +1,74 @@
+// A contraction of halves on cooperative matrices. Four subgroups share tiles of both operands, and
+// each multiplies a quarter. Their sums have no known layout, so they reach the stores through
+// shared memory.
+#include "schedule/common/axis_lists.hpp"
+#include "schedule/gpu/epilogue.hpp"
+#include "schedule/gpu/thread_tiling.hpp"
+#include "support/error.hpp"
+
+namespace frit::schedule::gpu {
+
+using ir::Expr;
+using ir::Intrinsic;
+
+ir::Function lower_subgroup_contraction(const ir::LocalKernel& local, const Target& target) {
+  const ir::Kernel& kernel = local.kernel;
+  const ir::ContractionAxes axes = ir::contraction_axes(kernel);
+  const ThreadTiling tiling = choose_thread_tiling(kernel, Engine::subgroups, target);
+  const int side = target.matrix_side;
+  const int down = tiling.patch_rows / side, across = tiling.patch_columns / side;
+  const int patches_across = tiling.columns / tiling.patch_columns;
+  // The matrices are numbered: the sums, then the left operands, then the right ones.
+  const int sums = down * across;
+
+  Block block(local, target, tiling.threads);
+  const TilePlace tile(block, axes, tiling.rows, tiling.columns);
+  const Expr subgroup = block.let(block.thread() / target.subgroup);
+  const Expr first_row = subgroup / patches_across * tiling.patch_rows;
+  const Expr first_column = subgroup % patches_across * tiling.patch_columns;
+  const auto shapes = stage_shapes(tiling, Engine::subgroups, kernel.operand_type);
+  OperandStage left(block, local, kernel.left(), axes.rows, shapes[0], tile.batch, tile.row);
+  OperandStage right(block, local, kernel.right(), axes.columns, shapes[1], tile.batch,
+                     tile.column);
+
+  for (int sum = 0; sum < sums; ++sum) block.intrinsic(Intrinsic::matrix_clear, {}, {}, {sum});
+  walk_depth(block, kernel, tiling.depth, left, right, [&](const Expr& ready) {
+    for (int depth = 0; depth < tiling.depth; depth += side) {
+      for (int i = 0; i < down; ++i) {
+        block.intrinsic(Intrinsic::matrix_load, {left.offset(ready, first_row + i * side, depth)},
+                        {left.memory()}, {sums + i, left.pitch(), 0, left.has_lines_of_rows()});
+      }
+      for (int i = 0; i < across; ++i) {
+        block.intrinsic(Intrinsic::matrix_load,
+                        {right.offset(ready, first_column + i * side, depth)}, {right.memory()},
+                        {sums + down + i, right.pitch(), 1, !right.has_lines_of_rows()});
+      }
+      for (int sum = 0; sum < sums; ++sum) {
+        block.intrinsic(Intrinsic::matrix_multiply, {}, {},
+                        {sum, sums + sum / across, sums + down + sum % across});
+      }
+    }
+  });
+
+  const int area = side * side;
+  const int lanes = area / target.subgroup;
+  const int results = block.allocate(
+      ir::Space::shared, f32, int64_t{area} * tiling.threads / target.subgroup, vector_bytes);
+  const Expr member = block.thread() % target.subgroup;
+  const Epilogue epilogue(block, local, axes, tile.batch);
+  for (int sum = 0; sum < sums; ++sum) {
+    const Expr row = tile.row * tiling.rows + first_row + sum / across * side;
+    const Expr column = tile.column * tiling.columns + first_column + sum % across * side;
+    const Epilogue::Place place{row + member / (side / lanes),
+                                column / lanes + member % (side / lanes), lanes};
+    epilogue.preload(place);
+    block.intrinsic(Intrinsic::matrix_store, {subgroup * area}, {results}, {sum, side});
+    block.barrier();
+    const Expr values = block.let(block.load(results, block.thread() * lanes, lanes));
+    block.barrier();
+    epilogue.store(place, values);
+  }
+  return block.finish(fmt::format("contract_{}x{}", tiling.rows, tiling.columns));
+}
+
+}  // namespace frit::schedule::gpu

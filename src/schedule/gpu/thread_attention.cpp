@@ -1,0 +1,188 @@
+// Attention in plain arithmetic. A block keeps 32 queries in shared memory and walks the keys 32 at
+// a time; eight threads share each pair of queries.
+#include "schedule/common/axis_lists.hpp"
+#include "schedule/gpu/epilogue.hpp"
+#include "schedule/gpu/online_softmax.hpp"
+#include "schedule/gpu/skeletons.hpp"
+
+namespace frit::schedule::gpu {
+namespace {
+
+using ir::Expr;
+using ir::Exprs;
+using ir::Op;
+
+constexpr int tile = 32;
+constexpr int team = 8;
+constexpr int thread_columns = tile / team;
+constexpr int rows_per_thread = 2;
+constexpr int attention_threads = tile / rows_per_thread * team;
+constexpr int pitch = tile + thread_columns;
+
+class ThreadAttention {
+ public:
+  ThreadAttention(const ir::LocalKernel& local, const Target& target)
+      : local_(local),
+        attention_(flatten_accesses(local.kernel, local.buffers).attention.value()),
+        keys_(local.kernel.inner),
+        axes_(attention_axes(local.kernel)),
+        dtype_(attention_.result->dtype),
+        depth_(size_of(attention_.depth)->high),
+        width_(round_up(size_of(axes_.columns)->high, tile)),
+        block_(local, target, attention_threads),
+        member_(block_.thread() % team),
+        query_tile_(block_.allocate(ir::Space::shared, dtype_, depth_ * pitch)),
+        key_tile_(block_.allocate(ir::Space::shared, dtype_, depth_ * pitch)),
+        value_tile_(block_.allocate(ir::Space::shared, dtype_, tile * width_)),
+        weight_tile_(block_.allocate(ir::Space::shared, dtype_, int64_t{tile} * pitch)) {}
+
+  ir::Function build() {
+    const Exprs grid{size_of(axes_.batch), ir::ceil_div(size_of(axes_.rows), tile)};
+    const Exprs where = ir::unflatten(block_.block_index(ir::product(grid)), grid);
+    batch_.bindings = advance({}, axes_.batch, block_.let(where[0])).bindings;
+    first_row_ = block_.let(where[1]) * tile;
+    for (Row& row : rows_) {
+      row.peak = block_.variable(ir::identity(Op::maximum, dtype_));
+      row.weight = block_.variable(zero());
+      for (int group = 0; group < width_ / tile; ++group) row.sums.push_back(zero_vector());
+    }
+    block_.await_launches();
+    stage(attention_.query, query_tile_, {axes_.rows, first_row_, 1},
+          {attention_.depth, depth_, pitch});
+    const auto step = [&](const Expr& index) { walk_keys(index * tile); };
+    block_.loop(0, ir::ceil_div(size_of(keys_), tile), step, 1, 1);
+
+    const Epilogue epilogue(block_, local_, axes_, batch_);
+    for (int r = 0; r < rows_per_thread; ++r) {
+      const Expr weight = block_.combine_in_warp(Op::add, rows_[r].weight, 1, team);
+      for (int group = 0; group < width_ / tile; ++group) {
+        epilogue.store({first_row_ + row(r), member_ + group * team, thread_columns},
+                       normalized(attention_, rows_[r].sums[group], weight));
+      }
+    }
+    return block_.finish("attention");
+  }
+
+ private:
+  struct Row {
+    Expr peak, weight;
+    Exprs sums;
+  };
+  struct Tokens {
+    const Exprs& axes;
+    Expr first;
+    int64_t stride;
+  };
+  struct Features {
+    const Exprs& axes;
+    int64_t size;
+    int64_t stride;
+  };
+
+  [[nodiscard]] Expr zero() const { return ir::number(dtype_, 0); }
+  Expr zero_vector() { return block_.variable(ir::splat(zero(), thread_columns)); }
+  [[nodiscard]] Expr row(int r) const { return block_.thread() / team * rows_per_thread + r; }
+
+  /// Copies `tile` tokens of an operand to shared memory, with zeros past the ends.
+  void stage(const Expr& operand, int memory, const Tokens& tokens, const Features& features) {
+    const auto copy = [&](const Expr& position) {
+      const Expr token = position / features.size;
+      const Expr feature = position % features.size;
+      const Point point =
+          advance(advance(batch_, tokens.axes, tokens.first + token), features.axes, feature);
+      const Expr value = ir::cast(block_.access().value(operand, point), dtype_);
+      block_.store(memory, token * tokens.stride + feature * features.stride,
+                   ir::select(point.valid, value, zero()),
+                   ir::less(position, tile * features.size));
+    };
+    const auto trip = [&](const Expr& index) { copy(index * attention_threads + block_.thread()); };
+    block_.loop(0, ceil_div(tile * features.size, attention_threads), trip, 1, 8);
+  }
+
+  void walk_keys(const Expr& first_key) {
+    stage(attention_.key, key_tile_, {keys_, first_key, 1}, {attention_.depth, depth_, pitch});
+    stage(attention_.value, value_tile_, {keys_, first_key, width_}, {axes_.columns, width_, 1});
+    block_.barrier();
+    const Exprs products{zero_vector(), zero_vector()};
+    const auto multiply = [&](const Expr& depth) {
+      const Expr keys = block_.let(
+          block_.load(key_tile_, depth * pitch + member_ * thread_columns, thread_columns));
+      for (int r = 0; r < rows_per_thread; ++r) {
+        const Expr query = block_.load(query_tile_, depth * pitch + row(r));
+        block_.assign(products[r], ir::fma(query, keys, products[r]));
+      }
+    };
+    block_.loop(0, depth_, multiply, 1, 8);
+    for (int r = 0; r < rows_per_thread; ++r) weigh(r, block_.let(products[r]), first_key);
+    block_.barrier();
+    block_.loop(
+        0, tile, [&](const Expr& key) { add_value(key); }, 1, 8);
+    block_.barrier();
+  }
+
+  /// Turns one row's products into weights, and rescales what earlier keys gave.
+  void weigh(int r, const Expr& products, const Expr& first_key) {
+    Row& state = rows_[r];
+    const Point query = advance(batch_, axes_.rows, first_row_ + row(r));
+    Exprs scores;
+    Expr peak = state.peak;
+    for (int lane = 0; lane < thread_columns; ++lane) {
+      Point point = advance(query, keys_, first_key + member_ * thread_columns + lane);
+      point.bindings[attention_.product] = block_.let(ir::extract(products, lane));
+      const Expr score = ir::cast(block_.access().value(attention_.score, point), dtype_);
+      scores.push_back(
+          block_.let(ir::select(point.valid, score, ir::identity(Op::maximum, dtype_))));
+      peak = ir::maximum(peak, scores.back());
+    }
+    peak = block_.combine_in_warp(Op::maximum, peak, 1, team);
+    const Expr shift = block_.let(softmax_shift(peak));
+    const Expr decay = block_.let(ir::apply(Op::exp, {state.peak - shift}));
+    const Expr weights = block_.let(ir::apply(Op::exp, {ir::make_vector(scores) - shift}));
+    Expr weight = state.weight * decay;
+    for (int lane = 0; lane < thread_columns; ++lane) weight = weight + ir::extract(weights, lane);
+    block_.assign(state.weight, weight);
+    block_.assign(state.peak, peak);
+    for (const Expr& sum : state.sums) block_.assign(sum, sum * decay);
+    block_.store(weight_tile_, row(r) * pitch + member_ * thread_columns, weights);
+  }
+
+  void add_value(const Expr& key) {
+    for (int group = 0; group < width_ / tile; ++group) {
+      const Expr offset = key * width_ + (member_ + group * team) * thread_columns;
+      const Expr values = block_.let(block_.load(value_tile_, offset, thread_columns));
+      for (int r = 0; r < rows_per_thread; ++r) {
+        const Expr& sum = rows_[r].sums[group];
+        block_.assign(sum, ir::fma(block_.load(weight_tile_, row(r) * pitch + key), values, sum));
+      }
+    }
+  }
+
+  const ir::LocalKernel& local_;
+  ir::Attention attention_;
+  const Exprs& keys_;
+  ir::ContractionAxes axes_;
+  DType dtype_;
+  int64_t depth_, width_;
+  Block block_;
+  Expr member_;
+  int query_tile_, key_tile_, value_tile_, weight_tile_;
+  Point batch_;
+  Expr first_row_;
+  std::array<Row, rows_per_thread> rows_;
+};
+
+}  // namespace
+
+int64_t thread_attention_bytes(const ir::Kernel& kernel) {
+  const int64_t depth = size_of(kernel.attention.value().depth)->high;
+  const int64_t width = round_up(size_of(attention_axes(kernel).columns)->high, tile);
+  const auto element = static_cast<int64_t>(size_of(kernel.attention.value().result->dtype));
+  constexpr int64_t padding = 256;
+  return ((2 * depth + tile) * pitch + tile * width + attention_threads) * element + padding;
+}
+
+ir::Function lower_thread_attention(const ir::LocalKernel& local, const Target& target) {
+  return ThreadAttention(local, target).build();
+}
+
+}  // namespace frit::schedule::gpu

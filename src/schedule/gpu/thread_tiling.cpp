@@ -1,0 +1,118 @@
+#include "schedule/gpu/thread_tiling.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "schedule/common/axis_lists.hpp"
+#include "support/error.hpp"
+
+namespace frit::schedule::gpu {
+namespace {
+
+// The cost formula counts the multiply-adds that one multiprocessor could do in the same time. Its
+// constants come from typical latencies and have not been fitted to measurements.
+constexpr double step_latency = 9e4;   // of a load from memory
+constexpr double launch_cost = 6e5;    // of the kernel that adds the parts of a split
+constexpr double partial_cost = 50;    // of writing and reading one partial sum
+constexpr double epilogue_cost = 24;   // per result
+constexpr int resident_threads = 768;  // that a multiprocessor's registers hold
+constexpr int most_parts = 32;
+constexpr int shortest_part = 128;
+
+std::vector<ThreadTiling> tilings_for(Engine engine, DType dtype, const Target& target) {
+  std::vector<ThreadTiling> tilings;
+  if (engine == Engine::subgroups) {
+    const int side = target.matrix_side;
+    // One side leaves shared memory for a second block, which hides more than a second side would.
+    for (const auto& [patch, speed] : {std::pair(4 * side, 5.0), {2 * side, 3.0}})
+      tilings.push_back(
+          {2 * patch, 2 * patch, 2 * side, 4 * target.subgroup, patch, patch, speed, 1});
+  } else {
+    tilings = {{128, 128, 16, 256, 8, 8, 0.82}, {128, 128, 8, 256, 8, 8, 0.8},
+               {128, 64, 16, 256, 8, 4, 0.65},  {64, 64, 16, 256, 4, 4, 0.5},
+               {64, 32, 16, 128, 4, 4, 0.45},   {32, 64, 16, 128, 4, 4, 0.45},
+               {32, 32, 8, 64, 4, 4, 0.4}};
+  }
+  std::erase_if(tilings, [&](const ThreadTiling& tiling) {
+    const auto [left, right] = stage_shapes(tiling, engine, dtype);
+    const int64_t results = int64_t{4} * target.matrix_side * target.matrix_side * sizeof(float);
+    return tiling.threads > target.block_threads ||
+           (engine == Engine::threads && tiling.patch_rows > 4 &&
+            (size_of(dtype) > sizeof(float) || target.spares_registers)) ||
+           left.most_bytes() + right.most_bytes() + results > target.shared_bytes;
+  });
+  FRIT_ASSERT(!tilings.empty());
+  return tilings;
+}
+
+double estimate(const ir::Kernel& kernel, const ThreadTiling& tiling, int64_t parts,
+                const Target& target) {
+  const ir::ContractionAxes axes = ir::contraction_axes(kernel);
+  const auto real = [](int64_t number) { return static_cast<double>(number); };
+  const double blocks = real(parts) * real(size_of(axes.batch)->high) *
+                        real(ceil_div(size_of(axes.rows)->high, tiling.rows)) *
+                        real(ceil_div(size_of(axes.columns)->high, tiling.columns));
+  const double turns = std::ceil(blocks / target.cores);
+  const double steps = real(ceil_div(size_of(kernel.inner)->high, parts * tiling.depth));
+  const double work =
+      turns * tiling.rows * tiling.columns * (steps * tiling.depth / tiling.speed + epilogue_cost);
+  const double waiting =
+      std::ceil(turns * tiling.threads / resident_threads) * (steps + 2) * step_latency;
+  const double split =
+      launch_cost + partial_cost * real(parts) * real(size_of(kernel.outer)->high) / target.cores;
+  return std::hypot(work, waiting) + (parts > 1 ? split : 0);
+}
+
+/// The numbers of parts that pad the depth little or not at all. A part takes whole axes from the
+/// outermost on, and a piece of the next.
+std::vector<int64_t> even_parts(const ir::Exprs& inner) {
+  constexpr int64_t last_multiple = 64;  // to which a piece of the last axis is rounded up
+  const int64_t most = std::min<int64_t>(most_parts, size_of(inner)->high / shortest_part);
+  std::vector<int64_t> numbers{1};
+  int64_t whole = 1;
+  for (int i = 0; i < count(inner) && whole < most; whole *= inner[i++]->extent->high) {
+    const int64_t extent = inner[i]->extent->high;
+    const int64_t unit = i + 1 == count(inner) ? last_multiple : 1;
+    for (int64_t pieces = 2; whole * pieces <= most; ++pieces) {
+      const int64_t piece = round_up(ceil_div(extent, pieces), unit);
+      if (ceil_div(extent, piece) == pieces && piece * pieces <= extent + extent / 6)
+        numbers.push_back(whole * pieces);
+    }
+  }
+  return numbers;
+}
+
+}  // namespace
+
+std::array<OperandStage::Shape, 2> stage_shapes(const ThreadTiling& tiling, Engine engine,
+                                                DType dtype) {
+  const bool matrices = engine == Engine::subgroups;
+  const DType stored = matrices && !is_half(dtype) ? f16 : dtype;
+  return {{{tiling.rows, tiling.depth, stored, matrices, tiling.sides},
+           {tiling.columns, tiling.depth, stored, matrices, tiling.sides}}};
+}
+
+ThreadTiling choose_thread_tiling(const ir::Kernel& kernel, Engine engine, const Target& target) {
+  std::vector<ThreadTiling> tilings = tilings_for(engine, kernel.left()->dtype, target);
+  std::ranges::stable_sort(
+      tilings, {}, [&](const ThreadTiling& tiling) { return estimate(kernel, tiling, 1, target); });
+  const auto variant = kernel.config.find("variant");
+  return tilings[variant == kernel.config.end() ? 0 : variant->second % count(tilings)];
+}
+
+int64_t depth_parts(const ir::Kernel& kernel, const Target& target) {
+  const Engine engine =
+      kernel.left()->dtype == f32 ? best_engine(kernel.operand_type, target) : Engine::threads;
+  const int64_t depth = size_of(kernel.inner)->high;
+  if ((engine != Engine::threads && engine != Engine::subgroups) || has_thin_sides(kernel))
+    return 1;
+  std::pair best{std::numeric_limits<double>::infinity(), int64_t{1}};
+  for (const ThreadTiling& tiling : tilings_for(engine, kernel.left()->dtype, target)) {
+    for (const int64_t parts : even_parts(kernel.inner))
+      best = std::min(best, {estimate(kernel, tiling, parts, target), parts});
+  }
+  return std::max(best.second, target.loop_trips > 0 ? ceil_div(depth, target.loop_trips / 4) : 1);
+}
+
+}  // namespace frit::schedule::gpu

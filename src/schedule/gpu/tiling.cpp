@@ -1,0 +1,196 @@
+#include "schedule/gpu/tiling.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "schedule/gpu/shared_tile.hpp"
+
+namespace frit::schedule::gpu {
+namespace {
+
+constexpr int64_t reserved_bytes = 1024;  // of shared memory, by the system for each block
+constexpr int64_t signal_bytes = 256;
+constexpr int most_stages = 12;
+
+constexpr std::array fields{std::pair("rows", &Tiling::rows),
+                            std::pair("columns", &Tiling::columns),
+                            std::pair("warpgroups", &Tiling::warpgroups),
+                            std::pair("stages", &Tiling::stages),
+                            std::pair("split", &Tiling::split),
+                            std::pair("sharers", &Tiling::sharers),
+                            std::pair("resident", &Tiling::resident)};
+
+int64_t tiles_of(const Problem& problem, const Tiling& tiling) {
+  return problem.batch * round_up(ceil_div(problem.rows, tiling.rows), tiling.sharers) *
+         ceil_div(problem.columns, tiling.columns);
+}
+
+/// Gives the tiling as many stages as fit and help. False if it does not work for the problem.
+bool complete(Tiling& tiling, const Problem& problem, const Target& target) {
+  constexpr int other_registers = 32;
+  const int64_t steps = ceil_div(problem.steps, tiling.split);
+  const int64_t tiles = tiles_of(problem, tiling);
+  const int64_t slots = int64_t{target.cores} * tiling.resident;
+  if (tiling.split > 1 && tiles >= target.cores) return false;
+  if (tiling.split > 1 && (!problem.fixed_depth || steps * (tiling.split - 1) >= problem.steps ||
+                           tiles * tiling.split > slots || tiling.sums_per_thread() > 64)) {
+    return false;
+  }
+  if (tiling.sharers > 1 && (tiling.split > 1 || tiles < target.cores / 2 || problem.steps < 4 ||
+                             tiling.columns % 64 != 0 || problem.rows <= tiling.rows)) {
+    return false;
+  }
+  if (problem.right_transposed && tiling.columns % (panel * tiling.sharers) != 0) return false;
+  if (tiling.columns / 2 + other_registers >
+      Roles::launch_registers(tiling.warpgroups, tiling.is_hungry(), tiling.resident)) {
+    return false;
+  }
+  if (tiling.sums_per_thread() + other_registers >
+      Roles::registers(tiling.warpgroups, tiling.is_hungry(), tiling.resident)) {
+    return false;
+  }
+  const int64_t room = (target.shared_bytes + reserved_bytes) / tiling.resident - reserved_bytes -
+                       signal_bytes - (tiling.split > 1 ? tiling.partial_size() * 4 : 0);
+  const int64_t useful = steps * ceil_div(tiles, slots);
+  const int64_t fitting = room / (int64_t{tiling.rows + tiling.columns} * panel * half_bytes);
+  tiling.stages = static_cast<int>(std::min<int64_t>({fitting, useful, most_stages}));
+  // A stage is released one step late, so a single one serves only a single step.
+  return tiling.stages >= std::min<int64_t>(useful, steps > 2 ? 3 : 2) &&
+         (problem.fixed_depth || tiling.stages > 1 || useful == 1);
+}
+
+// The cost formula. Its constants were fitted to the times of about 30 tilings each of 48 products
+// and convolutions on Hopper. Times are in microseconds, and rates are of one multiprocessor.
+constexpr double products_per_us = 4.24e6;
+constexpr double left_read_columns = 21;  // reading the left tile takes as long as these do
+constexpr double operand_bytes_per_us = 1.27e5;
+constexpr double multicast_share = 0.73;  // of the cost of copying the right tile alone
+constexpr double copy_latency = 1;
+constexpr double step_cost = 0.0088;
+constexpr double operations_per_us = 2.06e5;
+constexpr double fixed_operations = 1.6;
+constexpr double lone_warp_stalls = 2.2;  // per operation, with no other warp to hide them
+constexpr double result_bytes_per_us = 7.65e4;
+constexpr double tile_cost = 0.27;
+constexpr double late_load_cost = 1.5;   // where no registers are left to load a residual early
+constexpr double unhidden_share = 0.81;  // of the shorter phase, when blocks overlap
+constexpr double split_cost = 0.25;
+constexpr double partial_bytes_per_us = 1.63e4;
+constexpr double multicast_cost = 0.41;
+constexpr double exposed_launch = 0.22;  // where the next kernel has no room to start early
+constexpr double crowding = 0.19;        // small clusters may land on one multiprocessor
+
+/// A maximum that counts the runners-up a little, as limits that are close get in each other's way.
+double soft_maximum(std::initializer_list<double> times) {
+  double sum = 0;
+  for (const double time : times) sum += time * time * time * time;
+  return std::sqrt(std::sqrt(sum));
+}
+
+/// One panel of depth of one tile. Its copies are awaited only if the ring is too short for all.
+double step_time(const Problem& problem, const Tiling& tiling, bool awaits, double together) {
+  const auto depth = std::min<int64_t>(round_up(problem.channels, instruction_depth), panel);
+  const double copied = tiling.rows + tiling.columns * (tiling.sharers > 1 ? multicast_share : 1);
+  return step_cost +
+         soft_maximum({static_cast<double>(tiling.rows * depth) *
+                           (tiling.columns + left_read_columns) / products_per_us,
+                       copied * panel * half_bytes / operand_bytes_per_us,
+                       awaits ? copy_latency / std::max(tiling.stages - 1, 1) / together : 0});
+}
+
+double epilogue_time(const Problem& problem, const Tiling& tiling, double together) {
+  const double stalls = lone_warp_stalls / (tiling.warpgroups * together);
+  const double per_result =
+      (problem.epilogue_operations + fixed_operations) * (1 + stalls) / operations_per_us +
+      problem.epilogue_bytes / result_bytes_per_us;
+  const double wanted = tiling.sums_per_thread() * problem.loaded_bytes / 4.0 / tiling.split;
+  const double late = wanted > 0 ? std::clamp(1 - tiling.spare_registers() / wanted, 0.0, 1.0) : 0;
+  return per_result * tiling.rows * tiling.columns / tiling.split +
+         (tile_cost + late * late_load_cost) / together;
+}
+
+double estimate(const Problem& problem, const Tiling& tiling, const Target& target) {
+  const int64_t steps = ceil_div(problem.steps, tiling.split);
+  const int64_t blocks = tiles_of(problem, tiling) * tiling.split;
+  // A cluster stays within one group of multiprocessors, so large ones leave some idle.
+  const int64_t cores = tiling.split > 2 ? std::max(target.cores * 9 / 10, 1) : target.cores;
+  const int64_t turns = ceil_div(std::max<int64_t>(blocks, 1), cores);
+  const auto together = static_cast<double>(std::min<int64_t>(turns, tiling.resident));
+  auto waves = static_cast<double>(turns);
+  if (tiling.resident > 1 && tiling.split * tiling.sharers > 1 && turns == 1) {
+    waves += crowding * static_cast<double>(blocks) / static_cast<double>(cores);
+  }
+  const bool awaits = steps * ceil_div(turns, tiling.resident) > tiling.stages;
+  const double products = static_cast<double>(steps) * step_time(problem, tiling, awaits, together);
+  const double epilogue = epilogue_time(problem, tiling, together);
+  const double shorter = std::min(products, epilogue);
+  double total = waves * (products + epilogue);
+  if (together > 1) total -= (1 - unhidden_share) * (waves - 1) * shorter;
+  if (tiling.split > 1) {
+    total +=
+        split_cost + waves * tiling.rows * tiling.columns * sizeof(float) / partial_bytes_per_us;
+  }
+  if (tiling.sharers > 1) total += multicast_cost;
+  if (tiling.resident == 1 && blocks > target.cores / 2) total += exposed_launch;
+  return total;
+}
+
+}  // namespace
+
+int Tiling::sums_per_thread() const { return rows * columns / (warpgroups * warpgroup_size); }
+
+int Tiling::spare_registers() const {
+  constexpr int working_registers = 44;
+  return Roles::registers(warpgroups, is_hungry(), resident) - sums_per_thread() -
+         working_registers;
+}
+
+bool Tiling::is_hungry() const { return sums_per_thread() > 64 && warpgroups * resident > 1; }
+
+void Tiling::save(ir::Kernel& kernel) const {
+  for (const auto& [name, field] : fields) kernel.config[name] = this->*field;
+}
+
+Tiling Tiling::of(const ir::Kernel& kernel) {
+  Tiling tiling;
+  for (const auto& [name, field] : fields) tiling.*field = static_cast<int>(kernel.config.at(name));
+  return tiling;
+}
+
+std::vector<Tiling> rank_tilings(const Problem& problem, const Target& target) {
+  constexpr int most_sums = 128;
+  std::vector<std::pair<double, Tiling>> ranked;
+  const auto consider = [&](Tiling tiling) {
+    for (tiling.resident = 1; tiling.resident <= 4; ++tiling.resident) {
+      const bool is_needed =
+          tiling.resident <= 2 ||
+          tiles_of(problem, tiling) > int64_t{target.cores} * (tiling.resident - 1);
+      if (is_needed && complete(tiling, problem, target)) {
+        ranked.emplace_back(estimate(problem, tiling, target), tiling);
+      }
+    }
+  };
+  for (const auto& [rows, warpgroups] :
+       {std::pair(64, 1), {128, 2}, {128, 1}, {192, 3}, {256, 2}}) {
+    for (const int columns : {16, 32, 48, 64, 96, 128, 144, 160, 192, 256}) {
+      Tiling tiling{.rows = rows, .columns = columns, .warpgroups = warpgroups};
+      if (tiling.sums_per_thread() > most_sums) continue;
+      if (rows > 64 && rows >= 2 * problem.rows) continue;
+      if (columns > 64 && columns >= 2 * problem.columns) continue;
+      for (const int split : {1, 2, 3, 4, 6, 8}) {
+        tiling.split = split;
+        consider(tiling);
+      }
+      tiling.split = 1;
+      tiling.sharers = 2;
+      consider(tiling);
+    }
+  }
+  std::ranges::stable_sort(ranked, {}, &std::pair<double, Tiling>::first);
+  std::vector<Tiling> tilings;
+  tilings.reserve(ranked.size());
+  for (const auto& entry : ranked) tilings.push_back(entry.second);
+  return tilings;
+}
+
+}  // namespace frit::schedule::gpu

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "ir/kernel.hpp"
+#include "target/target.hpp"
+
+namespace frit::schedule::gpu {
+
+/// A contraction as the cost formula sees it, with every symbol at its upper bound.
+struct Problem {
+  int64_t batch = 1, rows = 1, columns = 1;
+  int64_t steps = 1;        ///< panels of depth
+  bool fixed_depth = true;  ///< no symbol changes `steps`
+  int64_t channels = 1;     ///< of one tap
+  bool right_transposed = false;
+  int epilogue_operations = 0;  ///< roughly, instructions per result
+  int epilogue_bytes = 0;       ///< read and written per result
+  int loaded_bytes = 0;         ///< those that are read
+};
+
+/// How warpgroups cover a contraction.
+struct Tiling {
+  int rows = 64, columns = 64;
+  int warpgroups = 1;
+  int stages = 1;
+  int split = 1;     ///< blocks of a cluster that divide one tile's depth
+  int sharers = 1;   ///< blocks of a cluster that share the copies of one tile of columns
+  int resident = 1;  ///< blocks per multiprocessor
+
+  [[nodiscard]] int sums_per_thread() const;
+  [[nodiscard]] int spare_registers() const;  ///< for what the epilogue loads ahead
+  [[nodiscard]] bool is_hungry() const;       ///< see Roles
+  /// The f32 elements in which a block receives its rows of each block's partial sums.
+  [[nodiscard]] int owned_rows() const { return (rows + split - 1) / split; }
+  [[nodiscard]] int partial_pitch() const { return columns + 8; }
+  [[nodiscard]] int partial_size() const { return split * owned_rows() * partial_pitch(); }
+
+  void save(ir::Kernel& kernel) const;
+  static Tiling of(const ir::Kernel& kernel);
+};
+
+/// The tilings that fit the target, fastest first by the cost formula.
+std::vector<Tiling> rank_tilings(const Problem& problem, const Target& target);
+
+}  // namespace frit::schedule::gpu

@@ -1,0 +1,271 @@
+// A contraction on Hopper. One thread feeds a ring of tiles through the copy engine while
+// warpgroups multiply them. Blocks stay resident and walk the tiles of the result, or the blocks of
+// a cluster split the depth of one.
+#include <algorithm>
+
+#include "schedule/common/axis_lists.hpp"
+#include "schedule/gpu/shared_tile.hpp"
+#include "schedule/gpu/skeletons.hpp"
+#include "schedule/gpu/split_sums.hpp"
+#include "support/error.hpp"
+
+namespace frit::schedule::gpu {
+namespace {
+
+using ir::Expr;
+using ir::Exprs;
+using ir::Intrinsic;
+
+Operand right_operand(const ir::LocalKernel& local) {
+  const ir::Kernel& kernel = local.kernel;
+  if (kernel.config.at("packed") != 0) return describe_packed(kernel.right(), local.buffers);
+  return describe(kernel.right(), right_axes(kernel), kernel.operand_type, local.buffers).value();
+}
+
+int choose_runs(const Operand& right, const Tiling& tiling) {
+  const int runs = tiling.columns % 32 == 0 ? 8 : 4;
+  return tiling.split == 1 && can_make_runs(right, runs) ? runs : 2;
+}
+
+/// Row tiles that are walked together, so that the tiles in flight share operands in L2.
+int choose_band(const Expr& row_tiles, const Expr& column_tiles, const Tiling& tiling) {
+  constexpr int band_rows = 2048;
+  if (column_tiles->high * tiling.columns <= 2 * int64_t{band_rows}) return 1;
+  int band = band_rows / (tiling.rows * tiling.sharers);
+  while (row_tiles->divisor % band != 0) --band;
+  return band;
+}
+
+class WarpgroupContraction {
+ public:
+  WarpgroupContraction(const ir::LocalKernel& local, const Target& target)
+      : local_(local),
+        kernel_(local.kernel),
+        axes_(ir::contraction_axes(kernel_)),
+        depth_axes_(left_axes(kernel_)),
+        tiling_(Tiling::of(kernel_)),
+        runs_(choose_runs(right_operand(local), tiling_)),
+        block_(local, target, Roles::threads(tiling_.warpgroups, tiling_.is_hungry())),
+        roles_(block_, tiling_.warpgroups, tiling_.is_hungry(), tiling_.resident),
+        left_(block_,
+              describe(kernel_.left(), depth_axes_, kernel_.operand_type, local.buffers).value(),
+              tiling_.rows, panel),
+        right_(block_, right_operand(local), tiling_.columns / tiling_.sharers, panel, runs_),
+        stage_size_(left_.size() + right_.size() * tiling_.sharers),
+        tiles_(block_.allocate(ir::Space::shared, kernel_.operand_type,
+                               stage_size_ * tiling_.stages, swizzle_bytes)),
+        ring_(block_, tiling_.stages, tiling_.warpgroups * warpgroup_warps * tiling_.sharers),
+        panels_(ir::ceil_div(size_of(depth_axes_.channels), panel)) {
+    place_block(target);
+  }
+
+  ir::Function build() {
+    roles_.as_producer([&] {
+      left_.prefetch_map();
+      right_.prefetch_map();
+      ring_.initialize();
+      block_.intrinsic(Intrinsic::signal_publish);
+    });
+    block_.barrier();
+    // A block may touch another's memory only once that one has started.
+    if (block_.function().cluster > 1) block_.intrinsic(Intrinsic::cluster_arrive, {}, {}, {0});
+    if (tiling_.sharers > 1) block_.intrinsic(Intrinsic::cluster_wait);
+    roles_.run([&] { produce(); }, [&] { consume(); });
+    std::string name = fmt::format("wgmma_{}x{}", tiling_.rows, tiling_.columns);
+    if (tiling_.split > 1) name += fmt::format("_split{}", tiling_.split);
+    return block_.finish(name);
+  }
+
+ private:
+  struct Tile {
+    Point batch;
+    Expr row, column;
+  };
+
+  void place_block(const Target& target) {
+    const int cluster = tiling_.split * tiling_.sharers;
+    const Expr row_tiles = ir::ceil_div(size_of(axes_.rows), tiling_.rows * tiling_.sharers);
+    const Expr column_tiles = ir::ceil_div(size_of(axes_.columns), tiling_.columns);
+    const int band = choose_band(row_tiles, column_tiles, tiling_);
+    grid_ = {size_of(axes_.batch), row_tiles / band, column_tiles, band};
+    const Expr tiles = ir::product(grid_);
+    walkers_ = tiling_.split > 1 ? tiles->high : target.cores * tiling_.resident / cluster;
+    block_.function().cluster = cluster;
+    const Expr index = block_.block_index(ir::minimum(tiles, walkers_) * cluster);
+    first_tile_ = block_.let(index / cluster);
+    rank_ = block_.let(index % cluster);
+    rounds_ = tiles->high <= walkers_ ? 1 : block_.let(ir::ceil_div(tiles - first_tile_, walkers_));
+
+    const Expr steps = size_of(depth_axes_.taps) * panels_;
+    const Expr share = ir::ceil_div(steps, tiling_.split);
+    first_step_ = tiling_.split > 1 ? rank_ * share : 0;
+    steps_ = block_.let(ir::minimum(share, steps - first_step_));
+    reuses_stages_ = rounds_->high * steps_->high > tiling_.stages || tiling_.sharers > 1;
+  }
+
+  Tile tile_at(const Expr& round) {
+    Exprs where = ir::unflatten(block_.let(first_tile_ + round * walkers_), grid_);
+    const Expr row = (where[1] * grid_[3] + where[3]) * tiling_.sharers + rank_ % tiling_.sharers;
+    return {{advance({}, axes_.batch, block_.let(where[0])).bindings},
+            block_.let(row) * tiling_.rows,
+            block_.let(where[2]) * tiling_.columns};
+  }
+
+  void copy_left(const Tile& tile, const Expr& step, const Expr& position) {
+    const Point tap = advance(tile.batch, depth_axes_.taps, (first_step_ + step) / panels_);
+    const Expr channel =
+        depth_axes_.taps.empty() ? first_step_ + step : (first_step_ + step) % panels_;
+    left_.copy({tap.bindings, tile.row, channel * panel}, tiles_,
+               ring_.stage(position) * stage_size_, ring_, position);
+  }
+
+  void start_stage(const Tile& tile, const Expr& step, const Expr& position) {
+    const Expr part = rank_ % tiling_.sharers;
+    ring_.expect(position, stage_size_ * static_cast<int64_t>(size_of(kernel_.operand_type)));
+    right_.copy({tile.batch.bindings, tile.column + part * (tiling_.columns / tiling_.sharers),
+                 (first_step_ + step) * panel},
+                tiles_, ring_.stage(position) * stage_size_ + left_.size() + part * right_.size(),
+                ring_, position, tiling_.sharers > 1 ? (1 << tiling_.sharers) - 1 : 0);
+  }
+
+  void produce() {
+    // Weights do not depend on earlier launches, so the first ones load while those still run.
+    const auto is_settled = [&](const Expr& load) { return local_.buffers[load->id].settled; };
+    const Expr lead = is_settled(kernel_.right()) ? ir::minimum(steps_, tiling_.stages) : 0;
+    // A left tile that need not wait must not queue behind a whole ring of right ones.
+    const bool left_leads = is_settled(kernel_.left());
+    const Tile first = tile_at(0);
+    const auto lead_body = [&](const Expr& step) {
+      start_stage(first, step, step);
+      if (left_leads) copy_left(first, step, step);
+    };
+    block_.loop(0, lead, lead_body, 1, 1);
+    block_.await_launches();
+    const auto round_body = [&](const Expr& round) {
+      const Tile tile = tile_at(round);
+      const auto step_body = [&](const Expr& step) {
+        const Expr position = block_.let(round * steps_ + step);
+        block_.branch(ir::less_equal(lead, position), [&] {
+          if (reuses_stages_) ring_.wait_until_free(position);
+          start_stage(tile, step, position);
+          if (left_leads) copy_left(tile, step, position);
+        });
+        if (!left_leads) copy_left(tile, step, position);
+      };
+      block_.loop(0, steps_, step_body, 1, 1);
+    };
+    block_.loop(0, rounds_, round_body, 1, 1);
+    if (tiling_.sharers == 1) return;
+    // The other blocks signal into this one's memory, which must outlive their last release.
+    const auto drain = [&](const Expr& stage) { ring_.wait_until_free(rounds_ * steps_ + stage); };
+    block_.loop(0, tiling_.stages, drain, 1, 1);
+  }
+
+  void multiply(const Exprs& sums, const Expr& round) {
+    const int64_t depth = std::min<int64_t>(size_of(depth_axes_.channels)->high, panel);
+    const Expr group = roles_.warp() / warpgroup_warps % tiling_.warpgroups * count(sums);
+    const auto step_body = [&](const Expr& step) {
+      const Expr position = block_.let(round * steps_ + step);
+      const Expr stage = ring_.stage(position) * stage_size_;
+      const Expr left = block_.let(stage + left_.offset(group, 0));
+      const Expr right = block_.let(stage + left_.size());
+      ring_.wait_until_full(position);
+      block_.intrinsic(Intrinsic::warpgroup_fence, sums);
+      for (int k = 0; k < depth; k += instruction_depth) {
+        for (int i = 0; i < count(sums); ++i) {
+          block_.intrinsic(Intrinsic::warpgroup_multiply,
+                           {sums[i], k > 0 ? ir::truth(true) : ir::less(0, step),
+                            left + left_.offset(i, k), right + right_.offset(0, k)},
+                           {tiles_},
+                           {left_.transposed() ? 1 : 0, right_.transposed() ? 1 : 0,
+                            int64_t{2} * right_.panel_size()});
+        }
+      }
+      block_.intrinsic(Intrinsic::warpgroup_commit);
+      if (!reuses_stages_) return;
+      block_.intrinsic(Intrinsic::warpgroup_wait, {}, {}, {1});
+      block_.branch(ir::less(0, step), [&] { ring_.release(position - 1, tiling_.sharers); });
+    };
+    block_.loop(0, steps_, step_body, 1, 1);
+    block_.intrinsic(Intrinsic::warpgroup_wait, sums, {}, {0});
+    if (reuses_stages_) ring_.release((round + 1) * steps_ - 1, tiling_.sharers);
+  }
+
+  /// The accumulators of this warp, for a tile that starts at `row` and `column`.
+  [[nodiscard]] Fragments fragments_at(const Exprs& sums, const Expr& row,
+                                       const Expr& column) const {
+    const Expr warp = block_.thread() / warp_size % (tiling_.warpgroups * warpgroup_warps);
+    Fragments fragments{sums, {}, column, runs_};
+    for (int i = 0; i < count(sums); ++i) {
+      const Expr group = warp / warpgroup_warps * count(sums) + i;
+      fragments.first_rows.push_back(row + group * warpgroup_rows +
+                                     warp % warpgroup_warps * fragment_rows);
+    }
+    return fragments;
+  }
+
+  void consume() {
+    Exprs sums;
+    while (count(sums) < tiling_.rows / (warpgroup_rows * tiling_.warpgroups)) {
+      sums.push_back(block_.variable(ir::splat(ir::number(f32, 0), tiling_.columns / 2)));
+    }
+    if (tiling_.split > 1) return consume_split(sums);
+    const bool is_single = rounds_.known() == 1;
+    if (!is_single) block_.await_launches();
+    const auto round_body = [&](const Expr& round) {
+      const Tile tile = tile_at(round);
+      const Epilogue epilogue(block_, local_, axes_, tile.batch);
+      const FragmentStore output(block_, epilogue, fragments_at(sums, tile.row, tile.column),
+                                 tiling_.spare_registers());
+      if (is_single) {
+        output.preload(Loads::settled);
+        block_.await_launches();
+      }
+      output.preload(Loads::all);
+      output.prefetch();
+      multiply(sums, round);
+      output.store();
+    };
+    block_.loop(0, rounds_, round_body, 1, 1);
+  }
+
+  void consume_split(const Exprs& sums) {
+    const Tile tile = tile_at(0);
+    const Epilogue epilogue(block_, local_, axes_, tile.batch);
+    const SplitSums output(block_, epilogue, tiling_, rank_, tile.row, tile.column);
+    output.preload(Loads::settled);
+    block_.intrinsic(Intrinsic::cluster_wait);
+    block_.await_launches();
+    output.preload(Loads::all);
+    multiply(sums, 0);
+    output.store(fragments_at(sums, 0, 0));
+  }
+
+  const ir::LocalKernel& local_;
+  const ir::Kernel& kernel_;
+  ir::ContractionAxes axes_;
+  MatrixAxes depth_axes_;
+  Tiling tiling_;
+  int runs_;
+  Block block_;
+  Roles roles_;
+  SharedTile left_, right_;  ///< `right_` is the part that this block copies
+  int64_t stage_size_;
+  int tiles_;
+  Ring ring_;
+  Expr panels_;  ///< of one tap
+
+  Exprs grid_;           ///< of tiles: batch, band, column, row in the band
+  int64_t walkers_ = 1;  ///< clusters that walk the grid
+  Expr first_tile_, rounds_, rank_;
+  Expr first_step_, steps_;  ///< this block's part of the depth
+  bool reuses_stages_ = true;
+};
+
+}  // namespace
+
+ir::Function lower_warpgroup_contraction(const ir::LocalKernel& local, const Target& target) {
+  return WarpgroupContraction(local, target).build();
+}
+
+}  // namespace frit::schedule::gpu

@@ -1,0 +1,127 @@
+// The GPU skeletons: compiled wherever NVRTC is, and compared with `reference` wherever a GPU is.
+#include <gtest/gtest.h>
+
+#include "backends/cuda/cuda.hpp"
+#include "compiler/compile.hpp"
+#include "support/error.hpp"
+#include "tests/backends/cuda/cuda_cases.hpp"
+#include "tests/harness/gpu_check.hpp"
+
+namespace frit::test {
+namespace {
+
+std::string missing_compiler() {
+  try {
+    codegen::cuda::compiler_identity(target_named("sm_90"));
+    return "";
+  } catch (const InputError& error) {
+    return error.what();
+  }
+}
+
+std::string source_of(const plan::Plan& plan) {
+  std::string source;
+  for (const std::string& unit : plan.sources) source += unit;
+  return source;
+}
+
+std::vector<std::string> case_names() {
+  std::vector<std::string> names;
+  for (const GpuCase& entry : gpu_cases()) names.push_back(entry.name);
+  return names;
+}
+
+std::string name_of_test(const testing::TestParamInfo<std::string>& info) { return info.param; }
+
+class CudaSource : public testing::TestWithParam<std::string> {};
+
+TEST_P(CudaSource, TakesTheIntendedPath) {
+  const GpuCase& entry = gpu_case(GetParam());
+  const plan::Plan hopper = compile(entry.build(f16, f16), target_named("sm_90"), {.build = false});
+  EXPECT_NE(source_of(hopper).find(entry.marker), std::string::npos);
+  if (entry.launches > 0) {
+    EXPECT_EQ(count(hopper.launches), entry.launches);
+  }
+  const plan::Plan ampere = compile(entry.build(f16, f16), target_named("sm_80"), {.build = false});
+  EXPECT_EQ(source_of(ampere).find("mma.sync") != std::string::npos, !entry.marker.empty());
+  const plan::Plan single = compile(entry.build(f32, f32), target_named("sm_90"), {.build = false});
+  EXPECT_EQ(source_of(single).find("mma"), std::string::npos) << "f32 must not use tensor cores";
+}
+
+TEST_P(CudaSource, Compiles) {
+  if (const std::string reason = missing_compiler(); !reason.empty()) GTEST_SKIP() << reason;
+  for (const auto& [target, dtype] : {std::pair("sm_90", f16), {"sm_80", bf16}, {"sm_75", f32}}) {
+    const plan::Plan plan =
+        compile(gpu_case(GetParam()).build(dtype, dtype), target_named(target), {});
+    ASSERT_FALSE(plan.binaries.empty());
+    for (const std::string& binary : plan.binaries) EXPECT_EQ(binary.substr(1, 3), "ELF");
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Cases, CudaSource, testing::ValuesIn(case_names()), name_of_test);
+
+class CudaKernels : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    try {
+      gpu_ = device::open("cuda");
+    } catch (const InputError& error) {
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  /// The GPU as if it had few multiprocessors, so that small programs get the shapes of large ones.
+  [[nodiscard]] Target crowded() const {
+    Target target = gpu_->target();
+    target.cores = 2;
+    return target;
+  }
+
+  /// Checks the plan for each of the `variants`, at each of the case's sizes.
+  void check(DType dtype, const Target& target, const std::vector<int>& variants = {0}) {
+    std::vector<CompileRequest> options;
+    options.reserve(variants.size());
+    for (const int variant : variants) options.push_back({.variant = variant});
+    check_case(gpu_case(GetParam()), dtype, gpu_, target, options);
+  }
+
+  std::shared_ptr<device::Device> gpu_;
+};
+
+TEST_P(CudaKernels, MatchReferenceInHalfPrecision) {
+  check(f16, gpu_->target());
+  check(f16, crowded());
+  check(bf16, gpu_->target());
+}
+
+TEST_P(CudaKernels, MatchReferenceInFullPrecision) {
+  check(f32, gpu_->target());
+  check(f32, crowded());
+  check(f64, gpu_->target());
+}
+
+TEST_P(CudaKernels, MatchReferenceWithTheInstructionsOfSm80) {
+  for (Target target : {gpu_->target(), crowded()}) {
+    target.capability = std::min(target.capability, 80);  // the name still picks the machine code
+    check(f16, target);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Cases, CudaKernels, testing::ValuesIn(case_names()), name_of_test);
+
+class CudaTilings : public CudaKernels {};
+
+TEST_P(CudaTilings, MatchReference) {
+  std::vector<int> variants;
+  for (int variant = 1; variant < 48; variant += 1 + variant / 6) variants.push_back(variant);
+  check(f16, gpu_->target(), variants);
+  check(f16, crowded(), variants);
+}
+
+INSTANTIATE_TEST_SUITE_P(Cases, CudaTilings,
+                         testing::Values("product", "linear_with_residual", "deep_product",
+                                         "conv_single_image", "symbolic_rows"),
+                         name_of_test);
+
+}  // namespace
+}  // namespace frit::test

@@ -1,0 +1,62 @@
+// The solvers on every device. tests/python/test_solvers.py measures the schemes themselves.
+#include <frit/sim.hpp>
+
+#include "tests/harness/harness.hpp"
+
+namespace frit::test {
+namespace {
+
+using sim::Boundary;
+
+class Solvers : public OnDevice {
+ protected:
+  void compare(const sim::Problem& problem, const NamedTensors& initial, double time) {
+    sim::Solver actual(problem, initial, {device()});
+    sim::Solver expected(problem, initial, {Device("reference")});
+    actual.advance_to(time);
+    expected.advance_to(time);
+    EXPECT_EQ(actual.time(), time);
+    EXPECT_EQ(actual.steps(), expected.steps());
+    EXPECT_GT(actual.steps(), 2);
+    for (const auto& [name, field] : expected.fields())
+      EXPECT_TRUE(close(actual.fields().at(name), field, 1e-4)) << name;
+  }
+
+  static Tensor plane(unsigned seed, double low, double high) {
+    return sample({18, 70}, f32, Device("reference"), seed, low, high);
+  }
+};
+
+TEST_P(Solvers, ADamBreaksOverRoughGround) {
+  const Tensor behind = arange(70, i64, Device("reference")) < 30;
+  compare({.size = {7, 2}, .east = {Boundary::Kind::outflow}, .manning = 0.03},
+          {{"h", where(behind, plane(1, 1, 1.1), 0)}, {"bed", plane(2, 0, 0.1)}}, 0.04);
+}
+
+TEST_P(Solvers, AGasFalls) {
+  const Boundary periodic{Boundary::Kind::periodic};
+  compare({sim::Equation::euler, sim::Scheme::hll2, {7, 2}, periodic, periodic, {}, {}, {}, 1.0},
+          {{"rho", plane(1, 1, 2)}, {"E", plane(2, 2, 3)}}, 0.2);
+}
+
+FRIT_TEST_ON(Solvers, compiled_device_names());
+
+TEST(Solver, ResultsKeepTheirValuesAndPausesChangeNothing) {
+  const Device cpu("cpu");
+  const NamedTensors initial{{"h", sample({12, 12}, f32, cpu, 1, 1, 2)}};
+  sim::Solver paused({.scheme = sim::Scheme::hll}, initial, {cpu});
+  sim::Solver straight({.scheme = sim::Scheme::hll}, initial, {cpu});
+  paused.advance_to(0.5, 3);
+  EXPECT_EQ(paused.steps(), 3);
+  const Tensor early = paused.fields().at("h");
+  const std::vector<double> seen = early.to_vector<double>();
+  paused.fields().at("hu").assign(early);
+  paused.advance_to(0.5);
+  straight.advance_to(0.5);
+  EXPECT_TRUE(holds(early, seen));
+  EXPECT_TRUE(holds(paused.fields().at("h"), straight.fields().at("h").to_vector<double>()));
+  EXPECT_THROW(paused.advance_to(0.25), InputError);
+}
+
+}  // namespace
+}  // namespace frit::test
