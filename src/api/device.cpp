@@ -1,4 +1,5 @@
 #include "api/access.hpp"
+#include "compiler/registry.hpp"
 #include "runtime/trace.hpp"
 #include "support/error.hpp"
 

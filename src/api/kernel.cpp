@@ -97,8 +97,7 @@ struct Kernel::State {
                          .shared_bytes = launch.shared_bytes,
                          .arguments = bound.arguments};
     std::ranges::copy(three_sizes(launch.block, "block", 1), call.block.begin());
-    if (target.family != Family::cpu &&
-        ir::product(ir::to_shape(launch.block))->high > largest_block)
+    if (!target.is_cpu && ir::product(ir::to_shape(launch.block))->high > largest_block)
       refuse("a block has at most {} threads, not {}", largest_block,
              ir::to_string(ir::to_shape(launch.block)));
     if (launch.shared_bytes < 0 ||

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/registry.hpp"
 #include "compiler/trial.hpp"
 #include "ops/shape.hpp"
 #include "runtime/executor.hpp"
@@ -75,7 +76,7 @@ PlanModel::PlanModel(plan::Contents contents, const std::string& what, ModelOpti
 void PlanModel::load_code(const std::string& what) {
   const std::shared_ptr<device::Device>& backend = Access::backend(device_);
   const Target& target = backend->target();
-  const bool interprets = target.family == Family::reference;
+  const bool interprets = target.interprets;
   if (!interprets && !can_run(target, contents_.target)) {
     refuse(
         "the plan {} is for {}, and the device {} is {}; choose another device, or compile it "

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "api/access.hpp"
+#include "compiler/registry.hpp"
 #include "compiler/trial.hpp"
 #include "compiler/tune.hpp"
 #include "interpret/reference.hpp"
@@ -54,7 +55,7 @@ plan::Encoded encode(Saved saved, const PlanOptions& options) {
   }
   if (options.threads < 0)
     refuse("the number of threads must not be negative, but is {}", options.threads);
-  if (options.threads > 0 && target.family == Family::cpu) target.cores = options.threads;
+  if (options.threads > 0 && target.is_cpu) target.cores = options.threads;
   contents.layouts.resize(contents.graph.inputs.size() + contents.graph.outputs.size());
   for (ir::Layout& layout : contents.layouts) layout.image = false;
   CompileRequest compiling{{contents.precision, contents.fast_math, contents.winograd, saved.images,

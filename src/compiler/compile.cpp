@@ -1,8 +1,8 @@
 #include "compiler/compile.hpp"
 
-#include "codegen/backend.hpp"
 #include "compiler/check.hpp"
 #include "compiler/generate.hpp"
+#include "compiler/registry.hpp"
 #include "passes/passes.hpp"
 #include "support/environment.hpp"
 #include "support/error.hpp"
@@ -49,7 +49,7 @@ plan::Plan compile(const ir::Graph& graph, const Target& processor, const Compil
   if (!request.keep_intermediates && !target.prefers_images) passes::join_in_place(program);
   check("layout", program, debug);
   choose_variants(program, request);
-  backend.prepare(program, target);
+  backend.schedule(program, target);
   passes::remove_dead_code(program);
   check("prepare", program, debug);
 

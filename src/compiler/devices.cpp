@@ -48,7 +48,7 @@ std::shared_ptr<Device> open_cpu(int /*index*/, int threads) {
   return cpu::open_host(cpu::host_target(threads));
 }
 std::shared_ptr<Device> open_reference(int /*index*/, int /*threads*/) {
-  return cpu::open_host({.name = "reference"});
+  return cpu::open_host({.name = "reference", .interprets = true});
 }
 
 // Without Mesa these two still open, since they can run plans.

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "backends/mesa/mesa_plugin.hpp"
-#include "codegen/backend.hpp"
 #include "compiler/check.hpp"
+#include "compiler/registry.hpp"
 #include "plan/assemble.hpp"
 #include "support/error.hpp"
 #include "support/parallel.hpp"

@@ -1,10 +1,12 @@
-#include "codegen/backend.hpp"
+#include "compiler/registry.hpp"
 
+#include "backends/amd/backend.hpp"
 #include "backends/cpu/cpu_source.hpp"
 #include "backends/cuda/backend.hpp"
 #include "backends/mesa/backend.hpp"
+#include "backends/opencl/backend.hpp"
+#include "backends/vulkan/backend.hpp"
 #include "schedule/cpu/cpu.hpp"
-#include "schedule/gpu/gpu_backend.hpp"
 #include "support/error.hpp"
 
 namespace frit {

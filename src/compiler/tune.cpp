@@ -86,8 +86,7 @@ class Tuner {
   Times times_of(plan::Executable& executable) const {
     trial::Trial memory = fresh_trial();
     Times least;
-    // CUDA's profile is already the median of several runs.
-    const int profiles = device_->target().family == Family::cuda ? 1 : timings;
+    const int profiles = device_->profile_is_median() ? 1 : timings;
     for (int timing = 0; timing < profiles; ++timing) {
       const std::vector<double> seconds = memory.profile(executable);
       Times sums;

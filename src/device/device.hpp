@@ -84,6 +84,10 @@ class Device {
   [[nodiscard]] virtual const Target& target() const = 0;
   /// Whether device addresses are host addresses.
   [[nodiscard]] virtual bool is_host() const = 0;
+  /// Whether `load` runs the driver's compiler, so that it pays to load modules side by side.
+  [[nodiscard]] virtual bool compiles_on_load() const { return false; }
+  /// Whether Recording::profile gives the median of several runs, so that one call is enough.
+  [[nodiscard]] virtual bool profile_is_median() const { return false; }
 
   /// Uninitialised and aligned to at least 64 bytes. Throws OutOfMemory.
   virtual Memory allocate(std::int64_t bytes) = 0;

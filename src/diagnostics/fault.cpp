@@ -28,7 +28,7 @@ double overflow(const ir::Array& actual, const ir::Array& expected) {
 std::optional<std::string> find_fault(const Model& model, const model::Step& step,
                                       const std::vector<ir::Array>& inputs, double tolerance) {
   const std::shared_ptr<device::Device>& device = api::Access::backend(model.options().device);
-  if (device->target().family == Family::reference) return std::nullopt;
+  if (device->target().interprets) return std::nullopt;
   CompileRequest options{api::compile_options(model)};
   options.keep_intermediates = true;
   const plan::Plan plan = compile(step.graph, device->target(), options);

@@ -1,6 +1,5 @@
 #include "api/access.hpp"
-#include "backends/amd/amd_device.hpp"
-#include "backends/amd/command_list.hpp"
+#include "compiler/registry.hpp"
 #include "diagnostics/disassemble.hpp"
 #include "diagnostics/kernels.hpp"
 #include "onnx/operators/operators.hpp"
@@ -13,8 +12,7 @@ namespace {
 std::string packets_of(const plan::Plan& plan) {
   std::vector<int64_t> slots(plan::first_argument_slot + plan.inputs + plan.outputs);
   for (const ir::Expr& size : plan.sizes) slots.push_back(size->high);
-  return "\n; The plan's indirect buffer, with made-up addresses\n" +
-         device::amd::list_packets(plan.binaries, plan.launches, slots, plan.target);
+  return backend_for(plan.target).list_packets(plan.binaries, plan.launches, slots, plan.target);
 }
 
 }  // namespace
@@ -23,7 +21,7 @@ Inspection inspect(const Model& model, const NamedTensors& inputs, const std::st
                    bool assembly) {
   const Target target = target_name.empty() ? api::Access::backend(model.options().device)->target()
                                             : target_named(target_name);
-  if (target.family == Family::reference) {
+  if (target.interprets) {
     refuse("the reference interpreter has no kernels; name another device or a --target");
   }
   model::Log log{.run_last = false};
@@ -39,8 +37,7 @@ Inspection inspect(const Model& model, const NamedTensors& inputs, const std::st
     for (const std::string& binary : plan.binaries) {
       if (assembly) result.assembly += disassemble(binary, target);
     }
-    if (assembly && target.family == Family::amd && device::amd::has_packets(target))
-      result.assembly += packets_of(plan);
+    if (assembly) result.assembly += packets_of(plan);
   }
   return result;
 }

@@ -82,8 +82,7 @@ Timing time_model(const Model& model, const NamedTensors& inputs, int runs, doub
     timing.samples.push_back(sample());
   }
   std::ranges::sort(timing.samples);
-  // CUDA's profile is already the median of several runs.
-  const int most = device.target().family == Family::cuda ? 1 : most_profiles;
+  const int most = device.profile_is_median() ? 1 : most_profiles;
   timing.kernels =
       profile(log.steps, static_cast<int>(std::clamp<double>(seconds / 2 / estimate, 1, most)));
   return timing;

@@ -34,9 +34,7 @@ class Replay final : public Executable {
     slots_[weights_slot] = as_word(weights_.get());
     std::vector<std::shared_ptr<device::Module>> modules(plan.binaries.size());
     const auto load = [&](int module) { modules[module] = device_->load(plan.binaries[module]); };
-    // These drivers compile a module when they load it.
-    if (const Family family = device_->target().family;
-        family == Family::opencl || family == Family::vulkan) {
+    if (device_->compiles_on_load()) {
       parallel_for(count(modules), load);
     } else {
       for (int module = 0; module < count(modules); ++module) load(module);
@@ -99,8 +97,7 @@ std::shared_ptr<Executable> instantiate(const Plan& plan, std::shared_ptr<device
 std::shared_ptr<Executable> build_executable(const ir::Graph& graph,
                                              const std::shared_ptr<device::Device>& device,
                                              const CompileRequest& request) {
-  if (device->target().family == Family::reference)
-    return interpret::make_executable(graph, request.layouts);
+  if (device->target().interprets) return interpret::make_executable(graph, request.layouts);
   const auto load = [&](const Plan& plan) { return instantiate(plan, device); };
   return load(compile(graph, device->target(),
                       request.options.tune ? tuned(graph, device, request, load) : request));

@@ -19,7 +19,23 @@ Target amd_target(std::string name, int compute_units) {
           .shared_bytes = 64 * kib,
           .cache_bytes = 4 * kib * kib,
           .subgroup = is_gcn ? 64 : 32,
-          .matrix_side = has_matrices ? 16 : 0};
+          .matrix_side = has_matrices ? 16 : 0,
+          .has_bf16_matrices = has_matrices};
+}
+
+Target cuda_target(int capability, int cores, std::int64_t shared_bytes, std::int64_t cache_bytes) {
+  return {.family = Family::cuda,
+          .name = fmt::format("sm_{}", capability),
+          .cores = cores,
+          .vector_registers = 255,
+          .capability = capability,
+          .shared_bytes = shared_bytes,
+          .cache_bytes = cache_bytes,
+          .has_warp_matrices = capability >= 80,
+          .has_warpgroup_matrices = capability == 90,
+          .has_clusters = capability >= 90,
+          .overlaps_launches = capability >= 90,
+          .compiles_long_code = true};
 }
 
 Target nak_target(Target gpu) {
@@ -27,7 +43,8 @@ Target nak_target(Target gpu) {
   gpu.name = "nak-" + gpu.name;
   // NAK does not know how long Blackwell's tensor cores take, and would read their results early.
   gpu.matrix_side = gpu.capability >= 80 && gpu.capability < 100 ? 16 : 0;
-  gpu.capability = 0;
+  gpu.has_warp_matrices = gpu.has_warpgroup_matrices = false;
+  gpu.has_clusters = gpu.overlaps_launches = false;
   gpu.shared_bytes = std::min(gpu.shared_bytes, most_shared);
   gpu.exact_division = false;
   gpu.through_mesa = true;
@@ -43,18 +60,18 @@ Target target_named(std::string_view name) {
   constexpr std::int64_t kib = 1024;
   constexpr std::int64_t mib = kib * kib;
   static const std::vector<Target> targets{
-      {Family::cpu, "portable", 4, 16, 16, 0, 0, 256 * kib},
-      {Family::cpu, "x86-64-v3", 4, 32, 16, 0, 0, 512 * kib},
-      {Family::cpu, "x86-64-v4", 4, 64, 32, 0, 0, mib},
-      {Family::cpu, "aarch64", 4, 16, 32, 0, 0, 512 * kib},
-      {Family::cuda, "sm_75", 40, 16, 255, 75, 64 * kib, 4 * mib},
-      {Family::cuda, "sm_80", 108, 16, 255, 80, 163 * kib, 40 * mib},
-      {Family::cuda, "sm_86", 82, 16, 255, 86, 99 * kib, 6 * mib},
-      {Family::cuda, "sm_87", 16, 16, 255, 87, 163 * kib, 4 * mib},
-      {Family::cuda, "sm_89", 128, 16, 255, 89, 99 * kib, 72 * mib},
-      {Family::cuda, "sm_90", 132, 16, 255, 90, 227 * kib, 50 * mib},
-      {Family::cuda, "sm_100", 148, 16, 255, 100, 227 * kib, 126 * mib},
-      {Family::cuda, "sm_120", 170, 16, 255, 120, 99 * kib, 96 * mib},
+      {Family::cpu, "portable", 4, 16, 16, 0, 0, 256 * kib, false, true},
+      {Family::cpu, "x86-64-v3", 4, 32, 16, 0, 0, 512 * kib, false, true},
+      {Family::cpu, "x86-64-v4", 4, 64, 32, 0, 0, mib, false, true},
+      {Family::cpu, "aarch64", 4, 16, 32, 0, 0, 512 * kib, false, true},
+      cuda_target(75, 40, 64 * kib, 4 * mib),
+      cuda_target(80, 108, 163 * kib, 40 * mib),
+      cuda_target(86, 82, 99 * kib, 6 * mib),
+      cuda_target(87, 16, 163 * kib, 4 * mib),
+      cuda_target(89, 128, 99 * kib, 72 * mib),
+      cuda_target(90, 132, 227 * kib, 50 * mib),
+      cuda_target(100, 148, 227 * kib, 126 * mib),
+      cuda_target(120, 170, 99 * kib, 96 * mib),
       amd_target("gfx90a", 104),
       amd_target("gfx942", 304),
       amd_target("gfx1100", 96),
@@ -66,6 +83,7 @@ Target target_named(std::string_view name) {
        .cores = 4,
        .vector_bytes = 32,
        .cache_bytes = 512 * kib,
+       .is_cpu = true,
        .through_mesa = true},
       {.family = Family::adreno,
        .name = "a630",
@@ -74,6 +92,7 @@ Target target_named(std::string_view name) {
        .cache_bytes = 128 * kib,
        .block_threads = 128,
        .subgroup = 1,
+       .image_alignment = 64,
        .image_side = 16384,
        .prefers_images = true,
        .has_f64 = false,

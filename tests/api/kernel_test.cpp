@@ -2,6 +2,7 @@
 #include "backends/amd/hip_source.hpp"
 #include "backends/cuda/cuda.hpp"
 #include "codegen/signature.hpp"
+#include "compiler/registry.hpp"
 #include "tests/harness/foreign_memory.hpp"
 #include "tests/harness/harness.hpp"
 

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "api/access.hpp"
+#include "compiler/registry.hpp"
 #include "tests/backends/mesa/mesa_code.hpp"
 
 // One list of operator cases, which every device must compute as the reference does. A group is

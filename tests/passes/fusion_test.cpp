@@ -1,6 +1,7 @@
 // Which operations share a kernel.
 #include "api/access.hpp"
 #include "compiler/compile.hpp"
+#include "compiler/registry.hpp"
 #include "tests/harness/harness.hpp"
 
 namespace frit::test {
@@ -26,7 +27,7 @@ class Fusion : public testing::TestWithParam<std::string> {
     const Target target = target_named(GetParam());
     return compile(
         graph, target,
-        {.options = {.precision = target.family == Family::cuda ? f16 : f32}, .build = false});
+        {.options = {.precision = target.has_warp_matrices ? f16 : f32}, .build = false});
   }
 
   static int launches(const std::vector<Tensor>& outputs) {

@@ -2,6 +2,7 @@
 #include "api/access.hpp"
 #include "backends/vulkan/spirv_bundle.hpp"
 #include "codegen/backend.hpp"
+#include "compiler/registry.hpp"
 #include "diagnostics/disassemble.hpp"
 #include "ir/loop.hpp"
 #include "schedule/common/builder.hpp"

@@ -2,7 +2,6 @@
 
 #include "backends/cuda/cuda.hpp"
 #include "schedule/gpu/gpu.hpp"
-#include "schedule/gpu/gpu_backend.hpp"
 #include "support/cache.hpp"
 
 namespace frit {
@@ -25,7 +24,7 @@ std::string build(const std::string& source, const Target& target, bool /*fast_m
 }  // namespace
 
 const Backend& cuda_backend() {
-  static constexpr Backend backend{prepare_for_gpu, schedule::gpu::lower, print, build};
+  static constexpr Backend backend{schedule::gpu::schedule, schedule::gpu::lower, print, build};
   return backend;
 }
 

@@ -29,13 +29,10 @@ Target target_of(int device) {
     driver().check(driver().device_attribute(&value, which, device), "describe the GPU");
     return value;
   };
-  Target target = target_named("sm_90");
-  target.capability =
-      10 * attribute(Attribute::capability_major) + attribute(Attribute::capability_minor);
-  target.name = fmt::format("sm_{}", target.capability);
-  target.cores = attribute(Attribute::multiprocessors);
-  target.shared_bytes = attribute(Attribute::shared_bytes_per_block);
-  target.cache_bytes = attribute(Attribute::l2_bytes);
+  Target target = cuda_target(
+      10 * attribute(Attribute::capability_major) + attribute(Attribute::capability_minor),
+      attribute(Attribute::multiprocessors), attribute(Attribute::shared_bytes_per_block),
+      attribute(Attribute::l2_bytes));
   if (target.capability < oldest_capability) {
     refuse("the GPU is {}, and frit needs sm_{} or later", target.name, oldest_capability);
   }
@@ -124,6 +121,7 @@ class Gpu final : public Device {
   [[nodiscard]] std::string description() const override { return description_; }
   [[nodiscard]] const Target& target() const override { return target_; }
   [[nodiscard]] bool is_host() const override { return false; }
+  [[nodiscard]] bool profile_is_median() const override { return true; }
 
   Memory allocate(std::int64_t bytes) override {
     const Driver& api = driver();

@@ -7,7 +7,6 @@
 #include "passes/passes.hpp"
 #include "schedule/cpu/cpu.hpp"
 #include "schedule/gpu/gpu.hpp"
-#include "schedule/gpu/gpu_backend.hpp"
 #include "support/error.hpp"
 
 namespace frit {
@@ -44,7 +43,7 @@ void refuse_f64(const ir::Program& program, const Target& target) {
 void prepare_with_images(ir::Program& program, const Target& target) {
   // An Adreno's 256 constant vectors hold two addresses each, and also the code's own numbers.
   constexpr int most_adreno_buffers = 128;
-  prepare_for_gpu(program, target);
+  schedule::gpu::schedule(program, target);
   passes::remove_dead_code(program);
   if (!target.has_f64) refuse_f64(program, target);
   if (target.family == Family::adreno) passes::pool_operands(program, most_adreno_buffers);

@@ -1,8 +1,9 @@
+#include "backends/opencl/backend.hpp"
+
 #include "backends/opencl/opencl.hpp"
 #include "passes/loop/scalarize.hpp"
 #include "passes/passes.hpp"
 #include "schedule/gpu/gpu.hpp"
-#include "schedule/gpu/gpu_backend.hpp"
 
 namespace frit {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 void prepare(ir::Program& program, const Target& target) {
   // A buffer takes 16 of the 1,024 bytes of arguments that every driver has. The rest is for sizes.
   constexpr int most_buffers = 56;
-  prepare_for_gpu(program, target);
+  schedule::gpu::schedule(program, target);
   passes::remove_dead_code(program);
   passes::pool_operands(program, most_buffers);
   schedule::gpu::place_images(program, target);
@@ -20,8 +21,7 @@ std::string print(const std::vector<const ir::Function*>& functions, const Targe
                   bool fast_math) {
   std::vector<ir::Function> scalar;
   scalar.reserve(functions.size());
-  for (const ir::Function* function : functions)
-    scalar.push_back(schedule::gpu::scalarize(*function));
+  for (const ir::Function* function : functions) scalar.push_back(passes::scalarize(*function));
   return codegen::opencl::print(scalar, fast_math);
 }
 

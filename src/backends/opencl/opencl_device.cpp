@@ -69,6 +69,7 @@ class QueueDevice final : public Device {
   }
   [[nodiscard]] const Target& target() const override { return context_.processor().target; }
   [[nodiscard]] bool is_host() const override { return false; }
+  [[nodiscard]] bool compiles_on_load() const override { return true; }
 
   Memory allocate(int64_t bytes) override {
     // The pool rounds sizes up, which would blind a checker of bounds or pass the driver's limit.

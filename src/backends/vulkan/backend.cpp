@@ -1,8 +1,9 @@
+#include "backends/vulkan/backend.hpp"
+
 #include "backends/vulkan/spirv.hpp"
 #include "passes/loop/elementary.hpp"
 #include "passes/loop/scalarize.hpp"
 #include "schedule/gpu/gpu.hpp"
-#include "schedule/gpu/gpu_backend.hpp"
 
 namespace frit {
 namespace {
@@ -21,10 +22,10 @@ std::string assemble(const Functions& functions, const Target& target, bool fast
     const bool approximates = fast_math || function->narrow_results;
     const auto expand = [&](const ir::Expr& expr) {
       const bool is_native = fast_math && expr->op == ir::Op::exp && expr->dtype == f32;
-      return is_native ? expr : schedule::expand_elementary(expr, target.has_f64);
+      return is_native ? expr : passes::expand_elementary(expr, target.has_f64);
     };
-    shaders.push_back(codegen::spirv::translate(schedule::gpu::scalarize(*function, expand, true),
-                                                target, approximates));
+    shaders.push_back(codegen::spirv::translate(passes::scalarize(*function, expand, true), target,
+                                                approximates));
   }
   return spirv_bundle::join(shaders);
 }
@@ -32,7 +33,8 @@ std::string assemble(const Functions& functions, const Target& target, bool fast
 }  // namespace
 
 const Backend& vulkan_backend() {
-  static constexpr Backend backend{prepare_for_gpu, schedule::gpu::lower, print, nullptr, assemble};
+  static constexpr Backend backend{schedule::gpu::schedule, schedule::gpu::lower, print, nullptr,
+                                   assemble};
   return backend;
 }
 

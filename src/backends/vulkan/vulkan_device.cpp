@@ -61,6 +61,7 @@ class Stream final : public Device {
   [[nodiscard]] std::string description() const override { return context_.processor.description; }
   [[nodiscard]] const Target& target() const override { return context_.processor.target; }
   [[nodiscard]] bool is_host() const override { return false; }
+  [[nodiscard]] bool compiles_on_load() const override { return true; }
 
   Memory allocate(int64_t bytes) override { return heap_.allocate(bytes); }
 

@@ -7,9 +7,9 @@
 #include <numbers>
 
 #include "ir/construct.hpp"
-#include "schedule/common/access.hpp"
+#include "passes/loop/vector_math.hpp"
 
-namespace frit::schedule {
+namespace frit::passes {
 namespace {
 
 using ir::Expr;
@@ -323,4 +323,4 @@ Expr LongDivision::result(const Expr& rest) const {
                 select(less(magnitude(dividend_), magnitude(divisor_)), dividend_, exact));
 }
 
-}  // namespace frit::schedule
+}  // namespace frit::passes

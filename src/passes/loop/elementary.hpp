@@ -3,7 +3,7 @@
 #include "ir/expr.hpp"
 
 /// The functions of f32 and f64 for a language that has no accurate ones, as arithmetic on scalars.
-namespace frit::schedule {
+namespace frit::passes {
 
 /// Replaces a transcendental function, or the rounding of f64, by an expression, which may use exp
 /// and log in turn. Only `has_f64` lets it compute a function of f32 in f64.
@@ -29,4 +29,4 @@ class LongDivision {
   ir::Expr dividend_, divisor_;
 };
 
-}  // namespace frit::schedule
+}  // namespace frit::passes

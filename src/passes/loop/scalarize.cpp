@@ -7,10 +7,9 @@
 
 #include "ir/construct.hpp"
 #include "passes/loop/elementary.hpp"
-#include "schedule/gpu/block.hpp"
 #include "support/error.hpp"
 
-namespace frit::schedule::gpu {
+namespace frit::passes {
 namespace {
 
 using ir::Action;
@@ -20,14 +19,16 @@ using ir::Op;
 using ir::Statement;
 using Statements = std::vector<Statement>;
 
+constexpr int vector_bytes = 16;  ///< the widest access of one thread
+
 Expr word(int64_t value) { return ir::constant(u32, {value}); }
-Expr is_nan(const Expr& x) { return ir::apply(Op::not_equal, {x, x}); }
+Expr is_unordered(const Expr& x) { return ir::apply(Op::not_equal, {x, x}); }
 
 Expr round_to_bf16(const Expr& x) {
   const auto upper = [](const Expr& bits) { return ir::apply(Op::shift_right, {bits, word(16)}); };
   const Expr bits = bitcast(x, u32);
   const Expr nearest = upper(bits + word(0x7fff) + (upper(bits) & word(1)));
-  return bitcast(cast(select(is_nan(x), word(0x7fff), nearest), u16), bf16);
+  return bitcast(cast(select(is_unordered(x), word(0x7fff), nearest), u16), bf16);
 }
 
 Expr simplified(const Expr& expr) {
@@ -42,7 +43,7 @@ Expr simplified(const Expr& expr) {
   const bool least = expr->op == Op::minimum;
   if (b->op == Op::constant && !std::isnan(b->scalar.real))
     return select(least ? less_equal(b, a) : less_equal(a, b), b, a);
-  return select((least ? less(a, b) : less(b, a)) | is_nan(a), a, b);
+  return select((least ? less(a, b) : less(b, a)) | is_unordered(a), a, b);
 }
 
 class Scalarizer {
@@ -263,4 +264,4 @@ ir::Function scalarize(const ir::Function& function, const ir::Rule& expand, boo
   return result;
 }
 
-}  // namespace frit::schedule::gpu
+}  // namespace frit::passes

@@ -3,7 +3,7 @@
 #include "ir/loop.hpp"
 #include "ir/traverse.hpp"
 
-namespace frit::schedule::gpu {
+namespace frit::passes {
 
 /// The same function for a language in which a thread computes on scalars. The only vectors left
 /// are those of aligned loads and stores of at most 16 bytes, or of one pixel, with one offset and
@@ -15,4 +15,4 @@ namespace frit::schedule::gpu {
 ir::Function scalarize(const ir::Function& function, const ir::Rule& expand = nullptr,
                        bool expands_fmod = false);
 
-}  // namespace frit::schedule::gpu
+}  // namespace frit::passes

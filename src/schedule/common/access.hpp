@@ -27,7 +27,7 @@ struct Point {
 /// lane, converts between storage and compute types and fuses multiply-adds.
 class Access {
  public:
-  /// `expand` may replace operations that the target lacks; see expand_math.
+  /// `expand` may replace operations that the target lacks; see passes::expand_math.
   /// With `shuffles`, lanes that read nearby elements load whole vectors and pick from those.
   Access(Builder& builder, ir::Rule expand = nullptr, bool shuffles = false)
       : builder_(builder), expand_(std::move(expand)), shuffles_(shuffles) {}
@@ -47,10 +47,5 @@ class Access {
   ir::Rule expand_;
   bool shuffles_;
 };
-
-/// Replaces an f32 exp, log, tanh, erf, sin or cos by arithmetic that vectorises.
-ir::Expr expand_math(const ir::Expr& expr);
-/// Replaces each f32 1 + exp(x) within `root` by less arithmetic that gives the same bits.
-ir::Expr expand_logistics(const ir::Expr& root);
 
 }  // namespace frit::schedule

@@ -1,6 +1,7 @@
 // A task takes a block of queries through the keys, a block at a time, with a running softmax.
 #include <algorithm>
 
+#include "passes/loop/vector_math.hpp"
 #include "schedule/cpu/tile.hpp"
 
 namespace frit::schedule::cpu {
@@ -144,7 +145,7 @@ class AttentionSkeleton {
     const Expr largest = builder_.let(maximum(before, context_.across_lanes(Op::maximum, peak)));
     const Expr shift = builder_.let(select(equal(largest, lowest), zero, largest));
     const auto weight = [&](const Expr& score) {
-      return builder_.let(expand_math(ir::apply(Op::exp, {score - shift})));
+      return builder_.let(passes::expand_math(ir::apply(Op::exp, {score - shift})));
     };
     const Expr partial = builder_.variable(ir::splat(zero, lanes));
     builder_.loop(

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "passes/loop/elementary.hpp"
+#include "passes/loop/vector_math.hpp"
 
 namespace frit::schedule::cpu {
 
@@ -16,8 +17,8 @@ namespace {
 /// What is left calls the C library, one lane at a time.
 Expr expand_in_lanes(const Expr& expr) {
   const bool is_derived = expr->op == Op::expm1 || expr->op == Op::log1p || expr->op == Op::atan2;
-  if (!is_derived || expr->dtype != f32) return expand_math(expr);
-  return ir::rewrite(expand_elementary(expr, false), expand_math);
+  if (!is_derived || expr->dtype != f32) return passes::expand_math(expr);
+  return ir::rewrite(passes::expand_elementary(expr, false), passes::expand_math);
 }
 
 }  // namespace
@@ -25,7 +26,7 @@ Expr expand_in_lanes(const Expr& expr) {
 Context::Context(const ir::LocalKernel& local, const Target& target)
     : target(target),
       buffers(local.buffers),
-      kernel(flatten_accesses(local.kernel, local.buffers).transformed(expand_logistics)),
+      kernel(flatten_accesses(local.kernel, local.buffers).transformed(passes::expand_logistics)),
       builder(local.buffers, local.kernel.writes(), false),
       access(builder, expand_in_lanes, true),
       lanes(lane_count(local.kernel, target)),

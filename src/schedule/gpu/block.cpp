@@ -43,7 +43,7 @@ Block::Block(const ir::LocalKernel& local, const Target& target, int threads)
       subgroup_(threads % target.subgroup == 0 ? target.subgroup : 1),
       access_(*this, has_narrow_results(local) ? multiply_by_inverse : ir::Rule()) {
   function().block[0] = threads;
-  function().starts_early = overlaps_launches(target);
+  function().starts_early = target.overlaps_launches;
   function().narrow_results = has_narrow_results(local);
   thread_ = intrinsic(Intrinsic::thread_index, {}, {}, {}, fresh_index(0, threads - 1));
 }

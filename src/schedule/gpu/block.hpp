@@ -12,11 +12,6 @@ constexpr int vector_bytes = 16;  ///< the widest access of one thread
 
 enum class Loads : std::uint8_t { settled, all };
 
-/// Whether a launch can start before the one that it follows is complete.
-inline bool overlaps_launches(const Target& target) {
-  return target.family == Family::cuda && target.capability >= 90;
-}
-
 /// A Builder for one block of GPU threads.
 class Block : public Builder {
  public:

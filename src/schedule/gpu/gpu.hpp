@@ -7,6 +7,9 @@
 /// Kernels for GPUs.
 namespace frit::schedule::gpu {
 
+/// Backend::schedule for any GPU.
+void schedule(ir::Program& program, const Target& target);
+
 /// Whether an attention kernel can stay whole. One that cannot must be expanded before `prepare`.
 bool takes_attention(const ir::Kernel& kernel, const Target& target);
 

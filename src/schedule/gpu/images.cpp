@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "backends/mesa/ir3_bundle.hpp"
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/gpu/skeletons.hpp"
 
@@ -111,10 +110,10 @@ class Placement {
     }
     const int64_t side = target_.image_side;
     const int64_t even = std::min(pixels & -pixels, usual_width);
-    if (target_.family == Family::adreno) {
+    if (target_.image_alignment > 0) {
       // Its images are plain memory, so the last row may be a part of one.
       const int64_t width =
-          std::max({even, ir3_bundle::image_alignment / pixel,
+          std::max({even, target_.image_alignment / pixel,
                     static_cast<int64_t>(
                         std::bit_ceil(static_cast<std::uint64_t>(ceil_div(pixels, side - 1))))});
       return width <= side ? width : 0;
@@ -136,7 +135,7 @@ class Placement {
       return contains(kernel.reads(), input) &&
              std::ranges::any_of(kernel.writes(), [&](int own) { return buffers_[own].aliased; });
     };
-    return target_.family == Family::adreno && buffer.role == ir::Role::input &&
+    return target_.image_alignment > 0 && buffer.role == ir::Role::input &&
            buffer.alignment >= ir::pixel_bytes(buffer.dtype) &&
            std::ranges::all_of(buffer.strides, [](const Expr& step) { return step->low >= 0; }) &&
            std::ranges::none_of(program_.kernels, may_overwrite);

@@ -3,10 +3,11 @@
 namespace frit::schedule::gpu {
 
 Engine best_engine(DType operand_type, const Target& target) {
-  const bool suits_matrices = is_amd(target.family) ? is_half(operand_type) : operand_type == f16;
+  const bool suits_matrices =
+      operand_type == f16 || (operand_type == bf16 && target.has_bf16_matrices);
   if (suits_matrices && target.matrix_side > 0) return Engine::subgroups;
-  if (!is_half(operand_type) || target.capability < 80) return Engine::threads;
-  return target.capability == 90 ? Engine::warpgroups : Engine::warps;
+  if (!is_half(operand_type) || !target.has_warp_matrices) return Engine::threads;
+  return target.has_warpgroup_matrices ? Engine::warpgroups : Engine::warps;
 }
 
 ir::Function lower(const ir::LocalKernel& local, const Target& target) {

@@ -43,7 +43,7 @@ void prepare(ir::Program& program, const Target& target) {
   // An output that shares an input's memory is written after the last read of that input.
   for (ir::Buffer& buffer : program.buffers)
     buffer.settled =
-        buffer.constant || (overlaps_launches(target) && buffer.role == ir::Role::input);
+        buffer.constant || (target.overlaps_launches && buffer.role == ir::Role::input);
 }
 
 }  // namespace frit::schedule::gpu

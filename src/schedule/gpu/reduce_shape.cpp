@@ -75,8 +75,8 @@ void share_windows(ReduceShape& shape, const Expr& offset) {
 
 bool can_use_cluster(const ReduceShape& shape, const Target& target) {
   const ir::Kernel& kernel = shape.kernel;
-  return target.family == Family::cuda && target.capability >= 90 && shape.lanes > 1 &&
-         kernel.reductions.size() == 1 && kernel.reductions[0].result->dtype == f32 &&
+  return target.has_clusters && shape.lanes > 1 && kernel.reductions.size() == 1 &&
+         kernel.reductions[0].result->dtype == f32 &&
          (ir::axis_mask(expressions_of(kernel.stores)) & ir::axis_mask(kernel.inner)) == 0;
 }
 
@@ -147,7 +147,7 @@ bool is_heavy(const ir::Kernel& kernel, const Target& target) {
     if (!is_leaf(expr->op) && expr->dtype != i64 && expr->dtype != boolean)
       operations += is_transcendental(expr->op) ? function_operations : 1;
   });
-  return target.spares_registers || (target.family != Family::cuda && operations > most_operations);
+  return target.spares_registers || (!target.compiles_long_code && operations > most_operations);
 }
 
 }  // namespace

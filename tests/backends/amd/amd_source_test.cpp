@@ -2,6 +2,7 @@
 #include "backends/amd/code_object.hpp"
 #include "backends/amd/hip_source.hpp"
 #include "compiler/compile.hpp"
+#include "compiler/registry.hpp"
 #include "diagnostics/disassemble.hpp"
 #include "tests/backends/cuda/cuda_cases.hpp"
 #include "tests/harness/harness.hpp"

@@ -10,6 +10,7 @@
 #include "backends/amd/hip_source.hpp"
 #include "backends/amd/interrupt.hpp"
 #include "backends/amd/ring.hpp"
+#include "compiler/registry.hpp"
 
 /// Valid work for the simulated Radeon, made without a device so that tests can break it.
 namespace frit::test::streams {

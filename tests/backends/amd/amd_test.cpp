@@ -9,6 +9,7 @@
 
 #include "backends/amd/hip_source.hpp"
 #include "backends/hip/runtime.hpp"
+#include "compiler/registry.hpp"
 #include "support/scope.hpp"
 #include "tests/harness/foreign_memory.hpp"
 #include "tests/harness/gpu_check.hpp"

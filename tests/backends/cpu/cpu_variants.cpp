@@ -9,6 +9,7 @@
 #include "api/access.hpp"
 #include "backends/cpu/cpu_device.hpp"
 #include "backends/cpu/cpu_source.hpp"
+#include "compiler/registry.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
 #include "support/process.hpp"

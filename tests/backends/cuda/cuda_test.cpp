@@ -3,6 +3,7 @@
 
 #include "backends/cuda/cuda.hpp"
 #include "compiler/compile.hpp"
+#include "compiler/registry.hpp"
 #include "support/error.hpp"
 #include "tests/backends/cuda/cuda_cases.hpp"
 #include "tests/harness/gpu_check.hpp"
@@ -102,7 +103,8 @@ TEST_P(CudaKernels, MatchReferenceInFullPrecision) {
 
 TEST_P(CudaKernels, MatchReferenceWithTheInstructionsOfSm80) {
   for (Target target : {gpu_->target(), crowded()}) {
-    target.capability = std::min(target.capability, 80);  // the name still picks the machine code
+    // The name still picks the machine code.
+    target.has_warpgroup_matrices = target.has_clusters = target.overlaps_launches = false;
     check(f16, target);
   }
 }

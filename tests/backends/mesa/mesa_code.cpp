@@ -7,6 +7,7 @@
 #include "api/access.hpp"
 #include "backends/mesa/mesa_plugin.hpp"
 #include "compiler/compile.hpp"
+#include "compiler/registry.hpp"
 #include "diagnostics/disassemble.hpp"
 
 namespace frit::test {

@@ -8,6 +8,7 @@
 #include "api/access.hpp"
 #include "backends/opencl/opencl_device.hpp"
 #include "backends/opencl/program.hpp"
+#include "compiler/registry.hpp"
 #include "diagnostics/diagnostics.hpp"
 #include "tests/harness/harness.hpp"
 

@@ -9,6 +9,7 @@
 #include "backends/vulkan/heap.hpp"
 #include "backends/vulkan/vulkan_device.hpp"
 #include "compiler/compile.hpp"
+#include "compiler/registry.hpp"
 #include "diagnostics/diagnostics.hpp"
 #include "ops/reductions.hpp"
 #include "support/scope.hpp"

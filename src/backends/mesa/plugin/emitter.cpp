@@ -218,14 +218,14 @@ void emit(Shader& shader, const ir::Function& function, const Target& target, bo
   const auto expand = [&](const Expr& expr) {
     const bool is_native =
         approximates && !dialect.scratch && expr->op == Op::exp && expr->dtype == f32;
-    return is_native ? expr : schedule::expand_elementary(expr, target.has_f64);
+    return is_native ? expr : passes::expand_elementary(expr, target.has_f64);
   };
   for (int d = 0; d < count(function.block); ++d)
     (&field<std::uint16_t>(shader.get(), shader_block))[d] = function.block.at(d);
   if (!dialect.scratch && function.shared_bytes > 0)
     field<std::uint32_t>(shader.get(), shader_shared_bytes) =
         dialect.first_shared_byte + function.shared_bytes;
-  const ir::Function scalar = schedule::gpu::scalarize(function, expand, true);
+  const ir::Function scalar = passes::scalarize(function, expand, true);
   Emitter(shader, scalar, target, approximates, dialect).block(scalar.body);
 }
 

@@ -1,18 +1,17 @@
-#include "schedule/gpu/gpu_backend.hpp"
-
-#include "passes/passes.hpp"
 #include "schedule/gpu/gpu.hpp"
 
-namespace frit {
+#include "passes/passes.hpp"
 
-void prepare_for_gpu(ir::Program& program, const Target& target) {
+namespace frit::schedule::gpu {
+
+void schedule(ir::Program& program, const Target& target) {
   constexpr int64_t sibling_columns = 32;  // what the threads of a quad store together
   constexpr int64_t blocks_per_core = 16;
   constexpr int64_t shortest_part = 16384;
   const int64_t longest_part = target.loop_trips > 0 ? shortest_part : int64_t{1} << 22;
   std::vector<ir::Kernel> kernels;
   for (ir::Kernel& kernel : program.kernels) {
-    if (kernel.attention && !schedule::gpu::takes_attention(kernel, target)) {
+    if (kernel.attention && !takes_attention(kernel, target)) {
       passes::expand_attention(program, kernels, kernel);
     } else {
       kernels.push_back(std::move(kernel));
@@ -20,13 +19,12 @@ void prepare_for_gpu(ir::Program& program, const Target& target) {
   }
   program.kernels = std::move(kernels);
   passes::merge_siblings(program, sibling_columns);
-  passes::split_contractions(program, [&](const ir::Kernel& kernel) {
-    return schedule::gpu::depth_parts(kernel, target);
-  });
-  schedule::gpu::prepare(program, target);
+  passes::split_contractions(program,
+                             [&](const ir::Kernel& kernel) { return depth_parts(kernel, target); });
+  prepare(program, target);
   passes::separate_passes(program, target.cores / 2, 2 * shortest_part);
   passes::split_long_reductions(
       program, {target.cores * blocks_per_core, shortest_part, longest_part, shortest_part / 4});
 }
 
-}  // namespace frit
+}  // namespace frit::schedule::gpu

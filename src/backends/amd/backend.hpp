@@ -1,0 +1,9 @@
+#pragma once
+
+#include "codegen/backend.hpp"
+
+namespace frit {
+
+const Backend& amd_backend();
+
+}  // namespace frit
