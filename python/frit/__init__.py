@@ -1,6 +1,6 @@
 """frit: a tensor compiler and runtime for CPUs and GPUs, with NumPy's names and rules."""
 
-from . import _core, nn, sim
+from . import _core, _methods, nn, sim  # noqa: F401 (importing _methods completes Tensor)
 from ._arrangement import (
     broadcast_to,
     concatenate,
@@ -25,6 +25,7 @@ from ._arrangement import (
 )
 from ._creation import (
     arange,
+    asarray,
     eye,
     full,
     full_like,
@@ -84,7 +85,7 @@ from ._elementwise import (
 )
 from ._errors import Error, InputError, OutOfMemory
 from ._grad import grad, value_and_grad
-from ._interchange import asarray, from_blob, from_dlpack
+from ._interchange import from_blob, from_dlpack
 from ._jit import Jit, jit
 from ._kernel import Kernel, Launch, load_kernel
 from ._model import Model, Port, load

@@ -4,26 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from . import _core
 from ._arguments import Integers, integers, is_single
-from ._creation import (
-    TensorLike,
-    as_tensor,
-    as_tensors,
-    diagonal_numbers,
-    full,
-    is_tensor,
-    is_weak,
-    tensor,
-)
+from ._creation import as_tensor, as_tensors, diagonal_numbers, full, is_weak, tensor
 from ._errors import InputError
-
-if TYPE_CHECKING:
-    from ._tensor import Tensor
+from ._tensor import Tensor, TensorLike, is_tensor
 
 
 def choice(what: str, given: str, names: tuple[str, ...]) -> int:

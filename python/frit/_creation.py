@@ -4,25 +4,16 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
+from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
 from . import _core, _interchange
 from ._arguments import Integers, Path, integers, path_text
-from ._device import DeviceLike, as_device, device_of, native_device
+from ._device import DeviceLike, as_device, device_of, is_host, native_device
 from ._dtypes import DType, DTypeLike, as_dtype, number_of
 from ._errors import InputError
-
-if TYPE_CHECKING:
-    from ._tensor import Tensor
-
-TensorLike: TypeAlias = "Tensor | npt.ArrayLike"
-
-
-def is_tensor(value: object) -> TypeGuard[Tensor]:
-    return isinstance(value, _core.Handle)
+from ._tensor import Tensor, TensorLike, is_tensor
 
 
 def is_weak(value: object) -> bool:
@@ -51,7 +42,7 @@ def tensor(data: Any, dtype: DTypeLike | None = None, device: DeviceLike = None)
     """A copy of an array, a number or nested lists. Python's floats become f32, its ints i64."""
     wanted = None if dtype is None else as_dtype(dtype)
     if not is_tensor(data) and _interchange.is_foreign(data):
-        shared = _interchange.asarray(data)
+        shared = _interchange.from_foreign(data)
         result = tensor(shared, wanted, as_device(device))
         shared.device.wait()  # or the caller's next write could overtake the copy
         return result
@@ -71,6 +62,51 @@ def tensor(data: Any, dtype: DTypeLike | None = None, device: DeviceLike = None)
     memory = dense.reshape(-1).view(np.uint8)
     result = _core.upload(memory, array.shape, own.value, native_device(device))
     return result if wanted in (None, own) else result.astype(wanted)
+
+
+def asarray(
+    data: Any,
+    /,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike = None,
+    *,
+    copy: bool | None = None,
+) -> Tensor:
+    """Shares the memory of an array or a buffer where it can, and else copies as `tensor` does.
+
+    With no device, an array stays where it is. `copy=False` refuses to copy.
+    """
+    shared = None
+    if is_tensor(data):
+        shared = data
+    elif _interchange.is_foreign(data):
+        shared = _interchange.from_foreign(data, device, copy=False if copy is False else None)
+    elif not isinstance(data, (list, tuple, range, int, float, np.generic)):
+        _interchange.refuse_masked(data)
+        data = np.asarray(memoryview(data) if isinstance(data, bytes) else data)
+        device = _interchange.host_device() if device is None else as_device(device)
+        if is_host(device) and _interchange.can_wrap(data) and not _core.is_tracing():
+            shared = _interchange.from_numpy(data, device)
+    if shared is not None:
+        fits = device is None or as_device(device) == shared.device
+        if fits and not copy and (dtype is None or as_dtype(dtype) is shared.dtype):
+            return shared
+    if copy is False:
+        raise InputError("asarray: this needs a copy")
+    result = tensor(data if shared is None else shared, dtype, device)
+    if shared is not None and shared is not data:
+        shared.device.wait()  # or the caller's next write could overtake the copy
+    return result
+
+
+def share_for_call(array: Any, device: DeviceLike, copy: bool | None = None) -> Tensor:
+    """An argument of a model or a jit function. Nothing would order a GPU's streams afterwards."""
+    if _interchange.is_foreign(array) and _interchange.is_on_gpu(array):
+        raise TypeError(
+            "pass another library's GPU array through frit.from_dlpack, which orders the two "
+            "libraries' streams"
+        )
+    return asarray(array, device=device, copy=copy)
 
 
 def as_tensor(value: Any, beside: Tensor | None = None) -> Tensor:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import _core
-from ._creation import TensorLike, as_operands, as_tensor, is_tensor
+from ._creation import as_operands, as_tensor
 from ._dtypes import DType, DTypeLike, number_of
-
-if TYPE_CHECKING:
-    from ._tensor import Tensor
+from ._tensor import Tensor, TensorLike, is_tensor
 
 
 def _unary(native: Callable[[Tensor], Tensor], doc: str = "") -> Callable[[TensorLike], Tensor]:

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from . import _core, _trees
-from ._creation import is_tensor
 from ._jit import jit
-from ._tensor import Tensor
+from ._tensor import Tensor, is_tensor
 
 Tree = TypeVar("Tree")
 

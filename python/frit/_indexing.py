@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from . import _core
 from ._arrangement import as_indices, as_values
-from ._creation import arange, as_tensor, is_tensor
+from ._creation import arange, as_tensor
 from ._dtypes import DType
 from ._elementwise import where
 from ._errors import InputError
-
-if TYPE_CHECKING:
-    from ._tensor import Tensor
+from ._tensor import Tensor, is_tensor
 
 # A slice that leaves out no more than this can be a shift in a stencil.
 _WIDEST_HALO = 16

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,7 @@ from ._arguments import Integers, integers
 from ._device import Device, DeviceLike, Event, as_device, is_host
 from ._dtypes import DType, DTypeLike, as_dtype, number_of
 from ._errors import InputError
-
-if TYPE_CHECKING:
-    from ._tensor import Tensor
+from ._tensor import Tensor
 
 # DLPack's device types.
 _CPU, _CUDA, _CUDA_HOST, _ROCM, _ROCM_HOST, _EXTENSION = 1, 2, 3, 10, 11, 12
@@ -62,21 +60,16 @@ def is_foreign(value: object) -> bool:
     )
 
 
+def is_on_gpu(array: Any) -> bool:
+    """Whether an array that passes `is_foreign` lies outside the host's memory."""
+    place = getattr(array, "__dlpack_device__", None)
+    return place is None or place()[0] not in _HOST_TYPES
+
+
 def refuse_masked(data: object) -> None:
     """np.asarray would uncover whatever lies under the mask."""
     if isinstance(data, np.ndarray) and type(data) is not np.ndarray and np.ma.is_masked(data):
         raise InputError("frit has no masked arrays; choose the masked values with filled()")
-
-
-def share_for_call(array: Any, device: DeviceLike, copy: bool | None = None) -> Tensor:
-    """An argument of a model or a jit function. Nothing would order a GPU's streams afterwards."""
-    place = getattr(array, "__dlpack_device__", None)
-    if is_foreign(array) and (place is None or place()[0] not in _HOST_TYPES):
-        raise TypeError(
-            "pass another library's GPU array through frit.from_dlpack, which orders the two "
-            "libraries' streams"
-        )
-    return asarray(array, device=device, copy=copy)
 
 
 def from_dlpack(array: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Tensor:
@@ -154,13 +147,13 @@ def _in_elements(strides: Sequence[int], shape: Sequence[int], dtype: DType) -> 
     return [step // item for step in strides]
 
 
-def _can_wrap(array: np.ndarray[Any, Any]) -> bool:
+def can_wrap(array: np.ndarray[Any, Any]) -> bool:
     return array.dtype.isnative and array.flags.aligned
 
 
 def from_numpy(array: np.ndarray[Any, Any], device: Device) -> Tensor:
     dtype = as_dtype(array.dtype)
-    if not _can_wrap(array):
+    if not can_wrap(array):
         raise InputError("the array is unaligned or byte-swapped; copy it with frit.tensor")
     address, is_read_only = array.__array_interface__["data"]
     strides = [] if array.flags.c_contiguous else _in_elements(array.strides, array.shape, dtype)
@@ -204,43 +197,11 @@ def cuda_array_interface(tensor: Tensor) -> dict[str, Any]:
     }
 
 
-def asarray(
-    data: Any,
-    /,
-    dtype: DTypeLike | None = None,
-    device: DeviceLike = None,
-    *,
-    copy: bool | None = None,
-) -> Tensor:
-    """Shares the memory of an array or a buffer where it can, and else copies as `tensor` does.
-
-    With no device, an array stays where it is. `copy=False` refuses to copy.
-    """
-    from ._creation import is_tensor, tensor
-
-    shared = None
-    if is_tensor(data):
-        shared = data
-    elif is_foreign(data) and hasattr(data, "__dlpack__"):
-        shared = from_dlpack(data, device=device, copy=False if copy is False else None)
-    elif is_foreign(data):
-        shared = _from_cuda_array(data, device)
-    elif not isinstance(data, (list, tuple, range, int, float, np.generic)):
-        refuse_masked(data)
-        data = np.asarray(memoryview(data) if isinstance(data, bytes) else data)
-        device = host_device() if device is None else as_device(device)
-        if is_host(device) and _can_wrap(data) and not _core.is_tracing():
-            shared = from_numpy(data, device)
-    if shared is not None:
-        fits = device is None or as_device(device) == shared.device
-        if fits and not copy and (dtype is None or as_dtype(dtype) is shared.dtype):
-            return shared
-    if copy is False:
-        raise InputError("asarray: this needs a copy")
-    result = tensor(data if shared is None else shared, dtype, device)
-    if shared is not None and shared is not data:
-        shared.device.wait()  # or the caller's next write could overtake the copy
-    return result
+def from_foreign(array: Any, device: DeviceLike = None, copy: bool | None = None) -> Tensor:
+    """Shares another library's array, through DLPack or else through the CUDA array interface."""
+    if hasattr(array, "__dlpack__"):
+        return from_dlpack(array, device=device, copy=copy)
+    return _from_cuda_array(array, device)
 
 
 def from_blob(

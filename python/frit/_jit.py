@@ -12,10 +12,10 @@ import numpy as np
 
 from . import _captures, _core, _interchange, _trees
 from ._arguments import Path, path_text
-from ._creation import as_tensor, is_tensor
+from ._creation import as_tensor, share_for_call
 from ._device import Device, is_host, wrap_device
 from ._dtypes import DTypeLike, number_of, precision_number
-from ._tensor import Tensor
+from ._tensor import Tensor, is_tensor
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -182,7 +182,7 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
             return self._number(value)
         if _core.is_tracing():
             return as_tensor(value, beside)
-        return _interchange.share_for_call(value, self._host_beside(beside))
+        return share_for_call(value, self._host_beside(beside))
 
     def _trace(self, args: Any, kwargs: Any, parameters: list[Tensor]) -> tuple[list[Tensor], Any]:
         remaining = iter(parameters)

@@ -8,9 +8,9 @@ import numpy as np
 
 from . import _core
 from ._arguments import Integers, Path, integers
-from ._creation import is_tensor
 from ._device import Device, DeviceLike, native_device
 from ._dtypes import DType, number_of
+from ._tensor import is_tensor
 
 
 class Launch(NamedTuple):

@@ -7,11 +7,11 @@ import numpy as np
 
 from . import _core, _interchange
 from ._arguments import Path, integers, path_text
-from ._creation import TensorLike, is_tensor, tensor
+from ._creation import share_for_call, tensor
 from ._device import Device, DeviceLike, as_device
 from ._dtypes import BY_NUMBER, DType, DTypeLike, precision_number
 from ._jit import plan_options
-from ._tensor import Tensor
+from ._tensor import Tensor, TensorLike, is_tensor
 
 
 class Port(NamedTuple):
@@ -60,9 +60,7 @@ class Model:
     def run(self, inputs: Mapping[str, TensorLike], outputs: Mapping[str, Any]) -> None:
         """Likewise, and assigns the outputs to the given tensors or host arrays."""
         targets = {
-            name: target
-            if is_tensor(target)
-            else _interchange.share_for_call(target, self.device, copy=False)
+            name: target if is_tensor(target) else share_for_call(target, self.device, copy=False)
             for name, target in outputs.items()
         }
         self._native.run(self._as_inputs(inputs), targets)
@@ -97,7 +95,7 @@ class Model:
             return value
         device = "cpu" if name in self._on_host else self.device
         if isinstance(value, (np.ndarray, np.generic)) or _interchange.is_foreign(value):
-            return _interchange.share_for_call(value, device)
+            return share_for_call(value, device)
         return tensor(value, self._dtypes.get(name), device)
 
 

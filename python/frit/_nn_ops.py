@@ -5,14 +5,10 @@ A size of a window is one number for all spatial axes, or one for each.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from . import _core
 from ._arguments import Integers, integers
-from ._creation import TensorLike, as_tensor, as_tensors
-
-if TYPE_CHECKING:
-    from ._tensor import Tensor
+from ._creation import as_tensor, as_tensors
+from ._tensor import Tensor, TensorLike
 
 
 def _per_axis(image: Tensor, *settings: Integers) -> list[list[int]]:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from . import _core
 from ._arguments import Integers, integers
-from ._creation import TensorLike, as_tensor, as_tensors
-
-if TYPE_CHECKING:
-    from ._tensor import Tensor
+from ._creation import as_tensor, as_tensors
+from ._tensor import Tensor, TensorLike
 
 
 def _reduce(

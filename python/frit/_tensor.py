@@ -1,21 +1,24 @@
+"""The class Tensor. Every operation imports this module, so it imports none of them."""
+
 from __future__ import annotations
 
 import math
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any, Self, SupportsIndex
+from typing import TYPE_CHECKING, Any, ClassVar, Self, SupportsIndex, TypeAlias, TypeGuard
 
 import numpy as np
 import numpy.typing as npt
 
-from . import _arrangement, _core, _elementwise, _indexing, _interchange, _reductions, _trees
+from . import _core, _trees
 from ._arguments import Integers
-from ._creation import TensorLike, as_tensor, is_tensor, is_weak, tensor
-from ._device import Device, DeviceLike, device_of, is_host, native_device
-from ._dtypes import BY_NUMBER, DType, for_numpy
+from ._device import Device, DeviceLike, device_of, native_device
+from ._dtypes import BY_NUMBER, DType, DTypeLike, for_numpy
 from ._errors import InputError
 
-_Operator = Callable[["Tensor", TensorLike], "Tensor"]
+TensorLike: TypeAlias = "Tensor | npt.ArrayLike"
+Operator: TypeAlias = Callable[["Tensor", TensorLike], "Tensor"]
+
 _MOST_PRINTED = 1 << 24
 
 # NumPy turns `array + tensor` into a call of one of these functions.
@@ -29,43 +32,6 @@ _REFLECTED = {
 }  # fmt: skip
 
 
-def _operand(value: Any, beside: Tensor) -> Any:
-    """None for what an operator leaves to the other side."""
-    if is_tensor(value) or is_weak(value):
-        return value
-    is_array = isinstance(value, (np.ndarray, np.generic, list, tuple, range))
-    return as_tensor(value, beside) if is_array or _interchange.is_foreign(value) else None
-
-
-def _forward(native: Callable[[Any, Any], Tensor]) -> _Operator:
-    def method(self: Tensor, other: Any) -> Any:
-        operand = _operand(other, self)
-        return NotImplemented if operand is None else native(self, operand)
-
-    return method
-
-
-def _operators(native: Callable[[Any, Any], Tensor]) -> tuple[_Operator, _Operator, _Operator]:
-    """The plain, reflected and in-place forms."""
-
-    def reflected(self: Tensor, other: Any) -> Any:
-        # With an answer here, another library's `array += tensor` would leave its array alone.
-        operand = None if _interchange.is_foreign(other) else _operand(other, self)
-        return NotImplemented if operand is None else native(operand, self)
-
-    def in_place(self: Tensor, other: Any) -> Any:
-        if (operand := _operand(other, self)) is None:
-            return NotImplemented
-        result = native(self, operand)
-        if "buif".index(result.dtype.kind) > "buif".index(self.dtype.kind):
-            raise TypeError(f"cannot store a result of {result.dtype} in {self.dtype}")
-        # Not through `assign`, which refuses the view that x[i] += y works on.
-        _core.assign(self, _arrangement.as_values(result, self))
-        return self
-
-    return _forward(native), reflected, in_place
-
-
 class Tensor(_core.Handle):
     """An array on a device. Operations are lazy: they are fused, compiled and run when a result is
     read or passed to `eval`. `frit.tensor` and `frit.asarray` make one.
@@ -73,6 +39,7 @@ class Tensor(_core.Handle):
 
     __slots__ = ("__weakref__", "_source")
     _source: weakref.ref[Tensor]  # of which NumPy would have made this a view
+    __hash__: ClassVar[None] = None  # type: ignore[assignment]  # == compares element by element
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("make a tensor with frit.tensor(data) or frit.asarray(data)")
@@ -106,14 +73,6 @@ class Tensor(_core.Handle):
         result = self.to(self.device)
         _core.eval([result])
         return result
-
-    def assign(self, source: TensorLike) -> Self:
-        """Replaces the elements, which are converted and broadcast. What was computed from this
-        tensor earlier keeps its value.
-        """
-        self._refuse_if_view("x[i].assign(value)", "x[i] = value")
-        _core.assign(self, _arrangement.as_values(source, self))
-        return self
 
     def data_ptr(self) -> int:
         """Evaluates the tensor and gives the address of its first element on the device."""
@@ -171,39 +130,13 @@ class Tensor(_core.Handle):
             return outline
         return f"Tensor({np.array2string(array, separator=', ', prefix='Tensor(')}, {traits})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return tensor, (self.numpy(), self.dtype.name, self.device)
-
     def __copy__(self) -> Tensor:
         return self.copy()
 
     def __deepcopy__(self, memo: object) -> Tensor:
         return self.copy()
 
-    # Sharing.
-
-    def __dlpack__(
-        self,
-        *,
-        stream: int | None = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> Any:
-        return _interchange.to_dlpack(self, stream, max_version, dl_device, copy)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return _interchange.dlpack_device(self.device)
-
-    @property
-    def __cuda_array_interface__(self) -> dict[str, Any]:
-        return _interchange.cuda_array_interface(self)
-
-    def _for_buffer(self) -> Tensor:
-        """What the buffer protocol shows."""
-        if not is_host(self.device) or self.dtype is DType.bf16:
-            raise BufferError(f"{self.dtype} on {self.device.name} has no buffer; use numpy()")
-        return self if _interchange.can_share(self) else self.copy()
+    # NumPy's protocols.
 
     def __array__(
         self, dtype: npt.DTypeLike | None = None, copy: bool | None = None
@@ -235,16 +168,6 @@ class Tensor(_core.Handle):
     def __iter__(self) -> Iterator[Tensor]:
         return map(self.__getitem__, range(len(self)))
 
-    def __contains__(self, value: TensorLike) -> bool:
-        return bool(_reductions.any(self == value))
-
-    def __getitem__(self, key: Any) -> Tensor:
-        return _indexing.get_item(self, key)
-
-    def __setitem__(self, key: Any, value: TensorLike) -> None:
-        self._refuse_if_view("x[i][j] = value", "x[i, j] = value")
-        _indexing.set_item(self, key, value)
-
     def _refuse_if_view(self, wrong: str, right: str) -> None:
         if self._live_source() is not None:
             raise InputError(
@@ -262,26 +185,6 @@ class Tensor(_core.Handle):
 
     # Operations.
 
-    __add__, __radd__, __iadd__ = _operators(_core.add)
-    __sub__, __rsub__, __isub__ = _operators(_core.subtract)
-    __mul__, __rmul__, __imul__ = _operators(_core.multiply)
-    __truediv__, __rtruediv__, __itruediv__ = _operators(_core.divide)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(_core.floor_divide)
-    __mod__, __rmod__, __imod__ = _operators(_core.remainder)
-    __pow__, __rpow__, __ipow__ = _operators(_core.pow)
-    __matmul__, __rmatmul__, __imatmul__ = _operators(_reductions.matmul)
-    __and__, __rand__, __iand__ = _operators(_core.bitwise_and)
-    __or__, __ror__, __ior__ = _operators(_core.bitwise_or)
-    __xor__, __rxor__, __ixor__ = _operators(_core.bitwise_xor)
-    __lshift__, __rlshift__, __ilshift__ = _operators(_core.left_shift)
-    __rshift__, __rrshift__, __irshift__ = _operators(_core.right_shift)
-    __lt__ = _forward(_core.less)
-    __le__ = _forward(_core.less_equal)
-    __gt__ = _forward(_core.greater)
-    __ge__ = _forward(_core.greater_equal)
-    __eq__ = _forward(_core.equal)  # type: ignore[assignment]
-    __ne__ = _forward(_core.not_equal)  # type: ignore[assignment]
-
     def __neg__(self) -> Tensor:
         return _core.negative(self)
 
@@ -294,45 +197,106 @@ class Tensor(_core.Handle):
     def __invert__(self) -> Tensor:
         return _core.invert(self)
 
-    @property
-    def T(self) -> Tensor:
-        return _arrangement.transpose(self)
-
-    @property
-    def mT(self) -> Tensor:
-        """With the last two axes swapped."""
-        return _arrangement.swapaxes(self, -1, -2)
-
-    def reshape(self, *shape: SupportsIndex | Integers) -> Tensor:
-        return _arrangement.reshape(self, _gathered(shape))
-
-    def transpose(self, *axes: SupportsIndex | Integers) -> Tensor:
-        """Takes the whole new order, as NumPy does. `swapaxes` exchanges two."""
-        # To PyTorch this is a swap, and to NumPy it is nothing.
-        if all(type(axis) is int for axis in axes) and axes in ((0, 1), (-2, -1)):
-            raise InputError(f"transpose{axes} would change nothing; use swapaxes{axes}")
-        return _arrangement.transpose(self, _gathered(axes) if axes else None)
-
     def flatten(self) -> Tensor:
         return _core.reshape(self, [self.size])
 
-    astype = _elementwise.astype
-    clip = _elementwise.clip
-    squeeze = _arrangement.squeeze
-    swapaxes = _arrangement.swapaxes
-    sum = _reductions.sum
-    prod = _reductions.prod
-    min = _reductions.min
-    max = _reductions.max
-    mean = _reductions.mean
-    var = _reductions.var
-    std = _reductions.std
-    any = _reductions.any
-    all = _reductions.all
-    argmin = _reductions.argmin
-    argmax = _reductions.argmax
-    cumsum = _reductions.cumsum
-    cumprod = _reductions.cumprod
+    # The members below are written with the operations, which import this module. _methods.py
+    # defines them and adds them to this class; these declarations are for type checkers.
+    if TYPE_CHECKING:
+        __add__: ClassVar[Operator]
+        __radd__: ClassVar[Operator]
+        __iadd__: ClassVar[Operator]
+        __sub__: ClassVar[Operator]
+        __rsub__: ClassVar[Operator]
+        __isub__: ClassVar[Operator]
+        __mul__: ClassVar[Operator]
+        __rmul__: ClassVar[Operator]
+        __imul__: ClassVar[Operator]
+        __truediv__: ClassVar[Operator]
+        __rtruediv__: ClassVar[Operator]
+        __itruediv__: ClassVar[Operator]
+        __floordiv__: ClassVar[Operator]
+        __rfloordiv__: ClassVar[Operator]
+        __ifloordiv__: ClassVar[Operator]
+        __mod__: ClassVar[Operator]
+        __rmod__: ClassVar[Operator]
+        __imod__: ClassVar[Operator]
+        __pow__: ClassVar[Operator]
+        __rpow__: ClassVar[Operator]
+        __ipow__: ClassVar[Operator]
+        __matmul__: ClassVar[Operator]
+        __rmatmul__: ClassVar[Operator]
+        __imatmul__: ClassVar[Operator]
+        __and__: ClassVar[Operator]
+        __rand__: ClassVar[Operator]
+        __iand__: ClassVar[Operator]
+        __or__: ClassVar[Operator]
+        __ror__: ClassVar[Operator]
+        __ior__: ClassVar[Operator]
+        __xor__: ClassVar[Operator]
+        __rxor__: ClassVar[Operator]
+        __ixor__: ClassVar[Operator]
+        __lshift__: ClassVar[Operator]
+        __rlshift__: ClassVar[Operator]
+        __ilshift__: ClassVar[Operator]
+        __rshift__: ClassVar[Operator]
+        __rrshift__: ClassVar[Operator]
+        __irshift__: ClassVar[Operator]
+        __lt__: ClassVar[Operator]
+        __le__: ClassVar[Operator]
+        __gt__: ClassVar[Operator]
+        __ge__: ClassVar[Operator]
+        __eq__: ClassVar[Operator]  # type: ignore[assignment]
+        __ne__: ClassVar[Operator]  # type: ignore[assignment]
+
+        def __contains__(self, value: TensorLike) -> bool: ...
+        def __getitem__(self, key: Any) -> Tensor: ...
+        def __setitem__(self, key: Any, value: TensorLike) -> None: ...
+        def __reduce__(self) -> tuple[Any, ...]: ...
+        def __dlpack__(
+            self,
+            *,
+            stream: int | None = None,
+            max_version: tuple[int, int] | None = None,
+            dl_device: tuple[int, int] | None = None,
+            copy: bool | None = None,
+        ) -> Any: ...
+        def __dlpack_device__(self) -> tuple[int, int]: ...
+        @property
+        def __cuda_array_interface__(self) -> dict[str, Any]: ...
+        def _for_buffer(self) -> Tensor: ...
+        def assign(self, source: TensorLike) -> Self: ...
+        @property
+        def T(self) -> Tensor: ...
+        @property
+        def mT(self) -> Tensor: ...
+        def reshape(self, *shape: SupportsIndex | Integers) -> Tensor: ...
+        def transpose(self, *axes: SupportsIndex | Integers) -> Tensor: ...
+        def astype(self, dtype: DTypeLike) -> Tensor: ...
+        def clip(self, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor: ...
+        def squeeze(self, axis: Integers | None = None) -> Tensor: ...
+        def swapaxes(self, axis1: int, axis2: int) -> Tensor: ...
+        def sum(self, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor: ...
+        def prod(self, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor: ...
+        def min(self, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor: ...
+        def max(self, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor: ...
+        def mean(self, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor: ...
+        def any(self, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor: ...
+        def all(self, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor: ...
+        def var(
+            self, axis: Integers | None = None, *, ddof: float = 0, keepdims: bool = False
+        ) -> Tensor: ...
+        def std(
+            self, axis: Integers | None = None, *, ddof: float = 0, keepdims: bool = False
+        ) -> Tensor: ...
+        def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Tensor: ...
+        def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Tensor: ...
+        def cumsum(self, axis: int | None = None) -> Tensor: ...
+        def cumprod(self, axis: int | None = None) -> Tensor: ...
+
+
+def is_tensor(value: object) -> TypeGuard[Tensor]:
+    return isinstance(value, _core.Handle)
 
 
 def _call_on_copies(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -347,10 +311,6 @@ def _call_on_copies(function: Callable[..., Any], args: Any, kwargs: Any) -> Any
 
     args, kwargs = _trees.map_leaves(frozen, (args, kwargs))
     return function(*args, **kwargs)
-
-
-def _gathered(numbers: tuple[Any, ...]) -> Any:
-    return numbers[0] if len(numbers) == 1 else numbers
 
 
 def eval(*tensors: Any) -> None:

@@ -11,12 +11,12 @@ from typing import Any
 from . import _core, _trees
 from ._arguments import Integers, integers
 from ._arrangement import as_indices
-from ._creation import TensorLike, as_tensor, as_tensors, checked_seed, in_full, is_tensor, tensor
+from ._creation import as_tensor, as_tensors, checked_seed, in_full, tensor
 from ._device import Device, DeviceLike, native_device, wrap_device
 from ._dtypes import BY_NUMBER, DType, DTypeLike, number_of
 from ._errors import InputError
 from ._interchange import is_foreign
-from ._tensor import Tensor
+from ._tensor import Tensor, TensorLike, is_tensor
 
 __all__ = [
     "SGD",

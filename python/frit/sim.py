@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from . import _core
 from ._arrangement import choice
-from ._creation import TensorLike, tensor
+from ._creation import tensor
 from ._device import DeviceLike, as_device
 from ._dtypes import DType, DTypeLike, number_of
 from ._errors import BlowUp, InputError
-from ._tensor import Tensor
+from ._tensor import Tensor, TensorLike
 
 __all__ = ["BlowUp", "Solver"]
 
