@@ -14,7 +14,7 @@ def is_single(given: Integers) -> bool:
 
 
 def integers(given: Integers, repeats: int = 1) -> list[int]:
-    """A single number is repeated."""
+    """Converts a sequence to a list of ints. A single number is repeated `repeats` times."""
     items = [given] * repeats if is_single(given) else given
     numbers = [operator.index(item) for item in items]  # type: ignore[union-attr, arg-type]
     if any(abs(number) >= 2**63 for number in numbers):

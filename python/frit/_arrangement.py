@@ -32,13 +32,13 @@ def resolve_axes(name: str, axes: Integers, rank: int) -> list[int]:
 
 
 def reshape(x: TensorLike, shape: Integers) -> Tensor:
-    """One size may be -1."""
+    """Gives the elements a new shape, in which one size may be -1 and is then inferred."""
     source = as_tensor(x)
     return _core.reshape(source, integers(shape))._as_view_of(source)
 
 
 def transpose(x: TensorLike, axes: Integers | None = None) -> Tensor:
-    """By default, reverses the axes."""
+    """Puts the axes in the order `axes`, or by default reverses them."""
     source = as_tensor(x)
     return _core.transpose(source, [] if axes is None else integers(axes))._as_view_of(source)
 
@@ -108,7 +108,7 @@ def tile(x: TensorLike, reps: Integers) -> Tensor:
 
 
 def repeat(x: TensorLike, repeats: int, axis: int | None = None) -> Tensor:
-    """Each element so many times in a row. With no axis, of the flattened tensor."""
+    """Repeats each element `repeats` times along an axis, or with none in the flattened tensor."""
     source = reshape(x, -1) if axis is None else as_tensor(x)
     (along,) = resolve_axes("repeat", axis or 0, source.ndim)
     before, (size, *after) = source.shape[:along], source.shape[along:]
@@ -123,13 +123,13 @@ def _diagonals_of(name: str, source: Tensor) -> Tensor:
 
 
 def tril(x: TensorLike, k: int = 0) -> Tensor:
-    """With zeros above the diagonal, or above the one that lies `k` above it."""
+    """The lower triangle: zeroes what lies above diagonal `k`, where 0 is the main diagonal."""
     source = as_tensor(x)
     return _core.where(_diagonals_of("tril", source) <= k, source, False)
 
 
 def triu(x: TensorLike, k: int = 0) -> Tensor:
-    """With zeros below the diagonal, or below the one that lies `k` above it."""
+    """The upper triangle: zeroes what lies below diagonal `k`, where 0 is the main diagonal."""
     source = as_tensor(x)
     return _core.where(_diagonals_of("triu", source) >= k, source, False)
 
@@ -143,7 +143,7 @@ def stack(parts: Iterable[TensorLike], axis: int = 0) -> Tensor:
 
 
 def split(x: TensorLike, indices_or_sections: Integers, axis: int = 0) -> list[Tensor]:
-    """Cuts into this many equal parts, or before each of these positions."""
+    """Cuts an axis into a given number of equal parts, or before each of a list of positions."""
     source, cuts = as_tensor(x), integers(indices_or_sections)
     size = source.shape[resolve_axes("split", axis, source.ndim)[0]]
     if is_single(indices_or_sections):
@@ -174,7 +174,7 @@ def pad(
 
 
 def as_indices(indices: Any, source: Tensor, axis: int) -> Tensor:
-    """Indices that the host has are checked. Those in a tensor are not known until it runs."""
+    """Converts indices to a tensor, and checks their range unless they are a tensor already."""
     if is_tensor(indices):
         return indices
     array = np.asarray(indices)
@@ -188,7 +188,10 @@ def as_indices(indices: Any, source: Tensor, axis: int) -> Tensor:
 
 
 def take(x: TensorLike, indices: TensorLike, axis: int | None = None) -> Tensor:
-    """With no axis, from the flattened tensor. An index tensor's entry out of range reads zero."""
+    """Picks elements along an axis, or with no axis from the flattened tensor.
+
+    An index out of range reads zero if `indices` is a tensor, and else raises IndexError.
+    """
     source = as_tensor(x, indices if is_tensor(indices) else None)
     if axis is None:
         source, axis = reshape(source, -1), 0
@@ -215,7 +218,7 @@ def put_along_axis(
 
 
 def as_values(values: Any, target: Tensor) -> Tensor:
-    """What is to be stored in `target`, in its dtype."""
+    """Converts values that will be stored in `target` to a tensor of its dtype."""
     if is_weak(values):
         return full((), values, target.dtype, target.device)
     if is_tensor(values):

@@ -13,9 +13,10 @@ import types
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-# A cell and None, or a dict and a name; and then the value that it held, unless it was unset.
+# A watched variable is (closure cell, None, value) or (dict, name, value), with the value that it
+# held when it was seen. An unset variable has no third item.
 Variable = tuple[Any, ...]
-# By the id of the cell or dict, and the name.
+# Watched variables, keyed by the id of their cell or dict and by their name.
 Variables = dict[tuple[int, str | None], Variable]
 
 _UNKNOWN = object()
@@ -23,7 +24,10 @@ _MOST_ITEMS = 1024  # a longer list holds data, and no layers
 
 
 def _paths(code: types.CodeType) -> Iterator[list[tuple[str, str]]]:
-    """Each is a "global" or "local" name, and then each "attribute" or "key" taken from it."""
+    """Yields the access paths in the code, such as a.b["c"], as lists of (kind, name).
+
+    A path starts with a "global" or "local" name, and goes on with "attribute" and "key" steps.
+    """
     path: list[tuple[str, str]] = []
     for instruction in dis.get_instructions(code):
         operation, name = instruction.opname, instruction.argval
@@ -67,7 +71,7 @@ class _Search:
     def __init__(self) -> None:
         self.found: Variables = {}
         self._home: str | None = None  # the package of the first function
-        self._seen: dict[tuple[int, ...], object] = {}  # with the objects, so that no id recurs
+        self._seen: dict[tuple[int, ...], object] = {}  # keeps the objects, so no id is reused
 
     def _is_library(self, module: Mapping[str, Any]) -> bool:
         package, file = _package_of(module), str(module.get("__file__"))
@@ -95,7 +99,7 @@ class _Search:
         return member
 
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        """`args` and `kwargs` are the arguments, as far as they are known."""
+        """Watches the variables that `function` reads, given those arguments that are known."""
         if isinstance(function, types.MethodType):
             return self.call(function.__func__, [function.__self__, *args], kwargs)
         key = id(function), *map(id, args)

@@ -17,7 +17,7 @@ from ._tensor import Tensor, TensorLike, is_tensor
 
 
 def is_weak(value: object) -> bool:
-    """Python's numbers take the type of the tensor beside them. NumPy's keep their own."""
+    """Whether a value is a Python number, which takes the dtype of the tensor it is used with."""
     return isinstance(value, (int, float)) and not isinstance(value, np.generic)
 
 
@@ -30,7 +30,7 @@ def _first_leaf(data: Any) -> Any:
 
 
 def in_full(value: Any, others: Iterable[Any]) -> Any:
-    """Beside anything of f64, Python's floats must not be rounded to f32 on the way."""
+    """Keeps Python floats in f64 if one of `others` is f64. `tensor` would round them to f32."""
     if is_weak(_first_leaf(value)) and any(
         DType.f64 == getattr(other, "dtype", None) for other in others
     ):
@@ -58,7 +58,7 @@ def tensor(data: Any, dtype: DTypeLike | None = None, device: DeviceLike = None)
         array = array.astype(np.float32)
     own = as_dtype(array.dtype)
     dense = np.ascontiguousarray(array, array.dtype if own is DType.bf16 else own.dtype)
-    # As bytes, since NumPy shares no buffer of bf16.
+    # The array is passed as bytes, since NumPy shares no buffer of bf16.
     memory = dense.reshape(-1).view(np.uint8)
     result = _core.upload(memory, array.shape, own.value, native_device(device))
     return result if wanted in (None, own) else result.astype(wanted)
@@ -100,7 +100,10 @@ def asarray(
 
 
 def share_for_call(array: Any, device: DeviceLike, copy: bool | None = None) -> Tensor:
-    """An argument of a model or a jit function. Nothing would order a GPU's streams afterwards."""
+    """Wraps an array that is passed to a model or a jit function.
+
+    Refuses another library's GPU array, since nothing would order the two streams after the call.
+    """
     if _interchange.is_foreign(array) and _interchange.is_on_gpu(array):
         raise TypeError(
             "pass another library's GPU array through frit.from_dlpack, which orders the two "
@@ -110,7 +113,7 @@ def share_for_call(array: Any, device: DeviceLike, copy: bool | None = None) -> 
 
 
 def as_tensor(value: Any, beside: Tensor | None = None) -> Tensor:
-    """A tensor as it is, and else a copy on the device of `beside`."""
+    """Returns a tensor unchanged, and copies any other value to the device of `beside`."""
     if is_tensor(value):
         return value
     device = None if beside is None else device_of(beside)
@@ -125,7 +128,10 @@ def as_tensors(*values: Any) -> list[Tensor]:
 
 
 def as_operands(*values: Any, beside: Tensor | None = None) -> list[Any]:
-    """Tensors and weak numbers, with at least one tensor among them or `beside`."""
+    """Converts an operation's operands to tensors on one device, but leaves Python numbers alone.
+
+    If all are numbers and no `beside` gives the device, the first becomes a tensor.
+    """
     beside = next(filter(is_tensor, values), beside)
     if beside is None and all(map(is_weak, values)):
         return [tensor(values[0]), *values[1:]]
@@ -207,13 +213,13 @@ def eye(
     dtype: DTypeLike = DType.f32,
     device: DeviceLike = None,
 ) -> Tensor:
-    """Ones on the diagonal, or on the one that lies `k` above it."""
+    """A matrix with ones on diagonal `k` and zeros elsewhere. 0 is the main diagonal."""
     shape = rows, rows if columns is None else columns
     return (diagonal_numbers(*shape, device) == operator.index(k)).astype(dtype)
 
 
 def diagonal_numbers(rows: int, columns: int, device: DeviceLike) -> Tensor:
-    """Each element's column less its row."""
+    """A matrix in which each element is its column index minus its row index."""
     down, across = (
         _core.arange(size, DType.i64.value, native_device(device))
         for size in integers((rows, columns))
@@ -236,14 +242,14 @@ def _seed_on(device: DeviceLike, seed: int | Tensor) -> Tensor:
 
 
 def random_bits(shape: Integers, seed: int | Tensor, device: DeviceLike = None) -> Tensor:
-    """u32. A seed gives the same bits on every device and in every release."""
+    """Random u32 values. A seed gives the same bits on every device and in every release."""
     return _core.random_bits(integers(shape), _seed_on(device, seed))
 
 
 def random_uniform(
     shape: Integers, seed: int | Tensor, dtype: DTypeLike = DType.f32, device: DeviceLike = None
 ) -> Tensor:
-    """In [0, 1)."""
+    """Random floats, distributed uniformly in [0, 1)."""
     return _core.random_uniform(integers(shape), _seed_on(device, seed), number_of(dtype))
 
 

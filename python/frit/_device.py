@@ -9,7 +9,7 @@ from . import _core
 
 @functools.cache
 def _open(name: str, threads: int, *environment: str | None) -> _core.Device:
-    """The library counts the allowed cores each time, which takes longer than most operations."""
+    """Opens a device. It is cached, since counting the allowed cores outlasts most operations."""
     return _core.Device(name, threads)
 
 
@@ -95,7 +95,7 @@ class Event:
         self._native.wait()
 
     def seconds_since(self, start: Event) -> float:
-        """Waits for both events."""
+        """The time from `start` to this event. Waits until both have happened."""
         return self._native.seconds_since(start._native)
 
 

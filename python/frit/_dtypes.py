@@ -67,7 +67,7 @@ _BY_NUMPY = {dtype.dtype: dtype for dtype in DType if dtype is not DType.bf16}
 
 
 def as_dtype(given: DTypeLike) -> DType:
-    """frit's names come first, so "i8" has 8 bits. NumPy's "int8" and "float32" work too."""
+    """Converts a dtype of frit or NumPy, or its name. "i8" is frit's 8 bits, not NumPy's 64."""
     if isinstance(given, DType):
         return given
     if isinstance(given, np.dtype) and given in _BY_NUMPY:

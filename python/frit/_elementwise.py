@@ -75,7 +75,7 @@ def isfinite(x: TensorLike, /) -> Tensor:
 
 
 def astype(x: TensorLike, dtype: DTypeLike) -> Tensor:
-    """Float to integer truncates and saturates, and NaN gives 0."""
+    """Converts the elements. From float to integer it truncates and saturates, and NaN gives 0."""
     return _core.astype(as_tensor(x), number_of(dtype))
 
 

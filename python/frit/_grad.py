@@ -45,5 +45,5 @@ def value_and_grad(
 
 
 def grad(function: Callable[[], Tensor], parameters: Tree) -> Tree:
-    """The gradients alone."""
+    """The gradients of `function` by `parameters`, as `value_and_grad` computes them."""
     return value_and_grad(function, parameters)[1]

@@ -16,12 +16,13 @@ from ._elementwise import where
 from ._errors import InputError
 from ._tensor import Tensor, is_tensor
 
-# A slice that leaves out no more than this can be a shift in a stencil.
+# A slice that leaves out at most this many elements may be a stencil's shift, so its start is
+# compiled into the kernel. The start of a narrower slice is passed as data.
 _WIDEST_HALO = 16
 
 
 def _as_item(item: Any) -> Any:
-    """None, Ellipsis, a slice, an int, a tensor or a NumPy array."""
+    """Converts one item of a key to None, Ellipsis, a slice, an int, a tensor or a NumPy array."""
     if item is None or item is Ellipsis or isinstance(item, slice):
         return item
     if isinstance(item, (int, np.integer)) and not isinstance(item, bool):
@@ -74,7 +75,7 @@ def _true_positions(mask: Any) -> tuple[Any, ...]:
 
 
 class _Selection:
-    """A key, resolved for a tensor."""
+    """What the key of x[key] picks along each axis of x."""
 
     def __init__(self, x: Tensor, items: list[Any]) -> None:
         self.shape: list[int] = []  # of the tensor, with a 1 for each new axis
@@ -140,7 +141,7 @@ def _as_range(pick: range | int) -> range:
 
 
 def _positions(pick: range, x: Tensor) -> Tensor:
-    """Outside a trace the start is data, so that a loop over starts compiles one kernel."""
+    """A range as a tensor. Outside a trace its start is data, so all starts share one kernel."""
     if _core.is_tracing():
         return arange(pick.start, pick.stop, pick.step, device=x.device)
     return arange(len(pick), device=x.device) * pick.step + as_tensor(np.array(pick.start), x)
@@ -195,14 +196,14 @@ def get_item(x: Tensor, key: Any) -> Tensor:
 
 
 def _spread(values: Tensor, shape: list[int]) -> Tensor:
-    """As in NumPy, the values may have further axes of size 1 in front."""
+    """Broadcasts assigned values. As in NumPy, they may have extra leading axes of size 1."""
     while values.ndim > len(shape) and values.shape[0] == 1:
         values = _core.squeeze(values, 0)
     return _core.broadcast_to(values, shape)
 
 
 def _with_block(x: Tensor, picks: list[range], block: Tensor) -> Tensor:
-    """A choice for each element, which fuses with what computes the block."""
+    """Replaces a block of `x` through `where`, which fuses with what computes the block."""
     before = [pick.start for pick in picks]
     after = [size - pick.start - len(pick) for pick, size in zip(picks, x.shape, strict=True)]
     inside = _core.full(block.shape, True, DType.boolean.value, _core.device(x))
@@ -210,7 +211,7 @@ def _with_block(x: Tensor, picks: list[range], block: Tensor) -> Tensor:
 
 
 def _with_rows(x: Tensor, axis: int, pick: Any, values: Tensor) -> Tensor:
-    """A scatter along one axis, which a jit function does in place."""
+    """Replaces slices of `x` by a scatter along one axis, which a jit function does in place."""
     index = pick if is_tensor(pick) else _positions(_as_range(pick), x)
     index = _core.reshape(index, [index.size if other == axis else 1 for other in range(x.ndim)])
     shape = [index.size if other == axis else size for other, size in enumerate(x.shape)]
@@ -218,7 +219,7 @@ def _with_rows(x: Tensor, axis: int, pick: Any, values: Tensor) -> Tensor:
 
 
 def _with_elements(x: Tensor, selection: _Selection, values: Tensor) -> Tensor:
-    # Numbered from 1, since an index tensor's entry out of range reads 0.
+    # The elements are numbered from 1, since an index tensor's entry out of range reads 0.
     numbers = _select(_core.reshape(arange(1, x.size + 1, device=x.device), x.shape), selection)
     index = _core.reshape(where(numbers == 0, x.size, numbers - 1), [numbers.size])
     flat = _core.reshape(x, [x.size])
@@ -241,7 +242,7 @@ def _updated(x: Tensor, selection: _Selection, values: Tensor) -> Tensor:
 def set_item(x: Tensor, key: Any, value: Any) -> None:
     items, values = _items(key, x.ndim), as_values(value, x)
     if len(items) == 1 and _is_mask(items[0]) and values.size == 1:
-        # This needs no positions, so it can be traced.
+        # Storing one value under a mask needs no list of positions, so it can be traced.
         mask = as_tensor(items[0], x)
         _check_mask(mask, x.shape[: mask.ndim])
         mask = _core.reshape(mask, [*mask.shape, *[1] * (x.ndim - mask.ndim)])

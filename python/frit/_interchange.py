@@ -18,7 +18,7 @@ from ._tensor import Tensor
 _CPU, _CUDA, _CUDA_HOST, _ROCM, _ROCM_HOST, _EXTENSION = 1, 2, 3, 10, 11, 12
 _HOST_TYPES = _CPU, _CUDA_HOST, _ROCM_HOST
 _GPU_NAMES = {_CUDA: "cuda", _ROCM: "hip"}
-# Streams, as both protocols number them.
+# Special streams, as DLPack and the CUDA array interface number them.
 _UNORDERED, _ROCM_DEFAULT, _CUDA_LEGACY, _CUDA_PER_THREAD = -1, 0, 1, 2
 
 
@@ -53,7 +53,7 @@ def host_device() -> Device:
 
 
 def is_foreign(value: object) -> bool:
-    """Whether it is an array of another library than NumPy."""
+    """Whether a value is an array of a library other than NumPy and frit."""
     kind = type(value)
     return not isinstance(value, (np.ndarray, np.generic, _core.Handle)) and (
         hasattr(kind, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
@@ -67,7 +67,7 @@ def is_on_gpu(array: Any) -> bool:
 
 
 def refuse_masked(data: object) -> None:
-    """np.asarray would uncover whatever lies under the mask."""
+    """Refuses a masked array, since np.asarray would uncover whatever lies under its mask."""
     if isinstance(data, np.ndarray) and type(data) is not np.ndarray and np.ma.is_masked(data):
         raise InputError("frit has no masked arrays; choose the masked values with filled()")
 
@@ -106,7 +106,7 @@ def from_dlpack(array: Any, /, *, device: DeviceLike = None, copy: bool | None =
 
 
 def can_share(tensor: Tensor) -> bool:
-    """Not if it wraps memory that must not be written, nor in a trace."""
+    """Whether a tensor can be exported with no copy: it is neither traced nor read-only memory."""
     try:
         _core.expose(tensor)
     except InputError:
@@ -181,7 +181,7 @@ def _from_cuda_array(array: Any, device: DeviceLike) -> Tensor:
 
 
 def cuda_array_interface(tensor: Tensor) -> dict[str, Any]:
-    # Consumers probe with hasattr.
+    # Consumers probe for the interface with hasattr, so its absence is an AttributeError.
     if dlpack_device(tensor.device)[0] != _CUDA or tensor.dtype is DType.bf16:
         raise AttributeError("only a tensor on cuda that is not bf16 has __cuda_array_interface__")
     if not can_share(tensor):

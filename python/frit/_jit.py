@@ -1,4 +1,6 @@
-"""What a jit function does rarely. bindings/jit.cpp has the replay, and calls the methods here."""
+"""The slow paths of a jit function, such as tracing. bindings/jit.cpp has the fast path of a call,
+and calls the methods here.
+"""
 
 from __future__ import annotations
 
@@ -45,7 +47,7 @@ def _is_traced(leaf: Any) -> bool:
 
 
 def _object_or_none(argument: Any) -> Any:
-    """Only what the signature holds as a whole can change with no effect on the signature."""
+    """The argument if its attributes must be watched, or None if the signature covers its parts."""
     is_split = isinstance(argument, (tuple, list, dict)) or _trees.is_record(argument)
     return None if is_split or is_tensor(argument) else argument
 
@@ -122,11 +124,11 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
         return self._to_bytes(plan_options(**options))
 
     def __get__(self, instance: object, owner: type | None = None) -> Jit[..., Result]:
-        """As a method, each object gets its own traces, which end with it."""
+        """Binds a jit method. Each object gets its own traces, which are freed with the object."""
         if instance is None or not hasattr(self._function, "__get__"):
             return self
         methods = vars(instance).get("_frit_methods")
-        # A shallow copy of an object comes with the original's.
+        # A shallow copy of an object holds the original's bound methods, and needs its own.
         if methods is None or methods.instance is not instance:
             methods = vars(instance)["_frit_methods"] = _Methods(instance)
         if self not in methods.bound:
@@ -145,7 +147,7 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
         return _interchange.host_device()._native
 
     def _host_beside(self, tensor: Tensor | None) -> Device:
-        """Where an array among the arguments is wrapped."""
+        """The device for a NumPy argument: that of `tensor` if it is a CPU, else the host's."""
         if tensor is not None and is_host(tensor.device):
             return tensor.device
         return wrap_device(self._native_host)
@@ -155,7 +157,7 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
         self._variables = {}
 
     def _number(self, value: Any) -> int:
-        """One number for the values that are equal, and of one type."""
+        """Interns a non-tensor argument: equal values of one type get the same number."""
         try:
             key = type(value), value, repr(value) if isinstance(value, (float, complex)) else None
             if key not in self._numbered and len(self._numbered) >= _MOST_NUMBERED:
@@ -169,7 +171,7 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
             ) from None
 
     def _simplify(self, value: Any, beside: Tensor | None) -> Any:
-        """An argument, in the few types that the replay knows."""
+        """Converts an argument to one of the few types that bindings/jit.cpp handles."""
         if type(value) is np.ndarray and not _core.is_tracing():
             return _interchange.from_numpy(value, self._host_beside(beside))
         if isinstance(value, (tuple, list)):

@@ -15,7 +15,7 @@ from ._tensor import is_tensor
 
 class Launch(NamedTuple):
     grid: Integers  # blocks, in one to three dimensions
-    block: Integers  # threads of a block, likewise
+    block: Integers  # threads of a block, in one to three dimensions
     shared_bytes: int = 0
     stream: Device | None = None  # another stream of the tensors' processor
 
@@ -30,7 +30,7 @@ def _argument(value: Any) -> Any:
     if isinstance(value, float):
         return DType.f64.value, value
     if isinstance(value, int):
-        # The type that C gives a literal.
+        # A Python int gets the type that C would give it as a literal.
         for dtype in (DType.i32, DType.i64, DType.u64):
             if np.iinfo(dtype.dtype).min <= value <= np.iinfo(dtype.dtype).max:
                 return dtype.value, value

@@ -22,7 +22,7 @@ from ._tensor import Operator, Tensor, TensorLike, is_tensor
 
 
 def _operand(value: Any, beside: Tensor) -> Any:
-    """None for what an operator leaves to the other side."""
+    """Converts an operator's other operand, or gives None if that operand should handle it."""
     if is_tensor(value) or is_weak(value):
         return value
     is_array = isinstance(value, (np.ndarray, np.generic, list, tuple, range))
@@ -38,10 +38,10 @@ def _forward(native: Callable[[Any, Any], Tensor]) -> Operator:
 
 
 def _operators(native: Callable[[Any, Any], Tensor]) -> tuple[Operator, Operator, Operator]:
-    """The plain, reflected and in-place forms."""
+    """The plain, reflected and in-place methods of an operator, as __add__, __radd__, __iadd__."""
 
     def reflected(self: Tensor, other: Any) -> Any:
-        # With an answer here, another library's `array += tensor` would leave its array alone.
+        # Another library's array is declined, or its `array += tensor` would not write in place.
         operand = None if _interchange.is_foreign(other) else _operand(other, self)
         return NotImplemented if operand is None else native(operand, self)
 
@@ -51,7 +51,7 @@ def _operators(native: Callable[[Any, Any], Tensor]) -> tuple[Operator, Operator
         result = native(self, operand)
         if "buif".index(result.dtype.kind) > "buif".index(self.dtype.kind):
             raise TypeError(f"cannot store a result of {result.dtype} in {self.dtype}")
-        # Not through `assign`, which refuses the view that x[i] += y works on.
+        # Tensor.assign is bypassed, since it refuses the view that x[i] += y works on.
         _core.assign(self, _arrangement.as_values(result, self))
         return self
 
@@ -98,7 +98,7 @@ class _Methods(Tensor):
         return _interchange.cuda_array_interface(self)
 
     def _for_buffer(self) -> Tensor:
-        """What the buffer protocol shows."""
+        """The tensor whose memory the buffer protocol exposes: this one, or else a copy."""
         if not is_host(self.device) or self.dtype is DType.bf16:
             raise BufferError(f"{self.dtype} on {self.device.name} has no buffer; use numpy()")
         return self if _interchange.can_share(self) else self.copy()
@@ -143,7 +143,7 @@ class _Methods(Tensor):
 
     @property
     def mT(self) -> Tensor:
-        """With the last two axes swapped."""
+        """The tensor with its last two axes swapped."""
         return _arrangement.swapaxes(self, -1, -2)
 
     def reshape(self, *shape: SupportsIndex | Integers) -> Tensor:
@@ -151,7 +151,7 @@ class _Methods(Tensor):
 
     def transpose(self, *axes: SupportsIndex | Integers) -> Tensor:
         """Takes the whole new order, as NumPy does. `swapaxes` exchanges two."""
-        # To PyTorch this is a swap, and to NumPy it is nothing.
+        # transpose(0, 1) swaps two axes in PyTorch, but changes nothing in NumPy.
         if all(type(axis) is int for axis in axes) and axes in ((0, 1), (-2, -1)):
             raise InputError(f"transpose{axes} would change nothing; use swapaxes{axes}")
         return _arrangement.transpose(self, _gathered(axes) if axes else None)

@@ -58,7 +58,7 @@ class Model:
         return {name: results[name] for name in declared} | results
 
     def run(self, inputs: Mapping[str, TensorLike], outputs: Mapping[str, Any]) -> None:
-        """Likewise, and assigns the outputs to the given tensors or host arrays."""
+        """Queues one run, and assigns the outputs to the given tensors or host arrays."""
         targets = {
             name: target if is_tensor(target) else share_for_call(target, self.device, copy=False)
             for name, target in outputs.items()

@@ -37,7 +37,7 @@ def conv(
     dilations: Integers = 1,
     groups: int = 1,
 ) -> Tensor:
-    """The weights are [outputs, channels / groups, kernel...]."""
+    """Convolution. The weights are [outputs, channels / groups, kernel...]."""
     image, filters = as_tensors(x, weights)
     return _core.conv(image, filters, *_per_axis(image, strides, padding, dilations), groups)
 
@@ -51,7 +51,7 @@ def conv_transpose(
     dilations: Integers = 1,
     groups: int = 1,
 ) -> Tensor:
-    """The weights are [channels, outputs / groups, kernel...]."""
+    """Transposed convolution. The weights are [channels, outputs / groups, kernel...]."""
     image, filters = as_tensors(x, weights)
     window = _per_axis(image, strides, padding, dilations)
     return _core.conv_transpose(image, filters, *window, groups)
@@ -65,7 +65,7 @@ def max_pool(
     padding: Integers = 0,
     ceil_mode: bool = False,
 ) -> Tensor:
-    """The strides are by default the kernel's sizes."""
+    """The maximum of each window. The strides are by default the kernel's sizes."""
     image = as_tensor(x)
     window = _per_axis(image, kernel, kernel if strides is None else strides, padding)
     return _core.max_pool(image, *window, bool(ceil_mode))
@@ -79,7 +79,7 @@ def avg_pool(
     padding: Integers = 0,
     ceil_mode: bool = False,
 ) -> Tensor:
-    """The strides are by default the kernel's sizes. The average does not count the padding."""
+    """The mean of each window, without padding. The strides are by default the kernel's sizes."""
     image = as_tensor(x)
     window = _per_axis(image, kernel, kernel if strides is None else strides, padding)
     return _core.avg_pool(image, *window, bool(ceil_mode))

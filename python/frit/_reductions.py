@@ -22,7 +22,7 @@ def _reduce(
 
 
 def sum(x: TensorLike, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor:
-    """Bools and integers are added in 64 bits."""
+    """The sum over some axes, or over all. Bools and integers are added in 64 bits."""
     return _reduce(_core.sum, x, axis, keepdims)
 
 
@@ -53,7 +53,7 @@ def all(x: TensorLike, axis: Integers | None = None, *, keepdims: bool = False) 
 def var(
     x: TensorLike, axis: Integers | None = None, *, ddof: float = 0, keepdims: bool = False
 ) -> Tensor:
-    """The divisor is the number of elements less `ddof`. PyTorch's default is ddof=1."""
+    """The variance, with the number of elements less `ddof` as divisor. PyTorch has ddof=1."""
     source = as_tensor(x)
     result = _reduce(_core.var, source, axis, keepdims)
     if ddof == 0 or result.size == 0:
@@ -72,12 +72,12 @@ def std(
 
 
 def argmin(x: TensorLike, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
-    """With no axis, the position in the flattened tensor. The first NaN wins."""
+    """The index of the minimum, or of the first NaN. With no axis, it indexes the flat tensor."""
     return _core.argmin(as_tensor(x), axis, bool(keepdims))
 
 
 def argmax(x: TensorLike, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
-    """With no axis, the position in the flattened tensor. The first NaN wins."""
+    """The index of the maximum, or of the first NaN. With no axis, it indexes the flat tensor."""
     return _core.argmax(as_tensor(x), axis, bool(keepdims))
 
 
@@ -103,7 +103,7 @@ def cummax(x: TensorLike, axis: int | None = None) -> Tensor:
 
 
 def sort(x: TensorLike, axis: int = -1, *, descending: bool = False) -> Tensor:
-    """Stable, with NaN as the largest value."""
+    """A stable sort along one axis, in which NaN is the largest value."""
     return _core.sort(as_tensor(x), axis, bool(descending))
 
 

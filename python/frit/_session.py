@@ -39,7 +39,7 @@ def _node_arg(port: Port) -> NodeArg:
 
 
 def _device_for(providers: Sequence[Provider], settings: Sequence[Mapping[str, Any]]) -> Device:
-    """The first provider that is present."""
+    """The device of the first execution provider that this machine has."""
     for provider, setting in itertools.zip_longest(providers, settings[: len(providers)]):
         name, options = (provider, setting or {}) if isinstance(provider, str) else provider
         kind = _PROVIDERS.get(name)

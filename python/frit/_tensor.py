@@ -38,7 +38,7 @@ class Tensor(_core.Handle):
     """
 
     __slots__ = ("__weakref__", "_source")
-    _source: weakref.ref[Tensor]  # of which NumPy would have made this a view
+    _source: weakref.ref[Tensor]  # the tensor that this one would be a view of in NumPy
     __hash__: ClassVar[None] = None  # type: ignore[assignment]  # == compares element by element
 
     def __init__(self, *args: object, **kwargs: object) -> None:
@@ -141,7 +141,7 @@ class Tensor(_core.Handle):
     def __array__(
         self, dtype: npt.DTypeLike | None = None, copy: bool | None = None
     ) -> npt.NDArray[Any]:
-        # NumPy comes here when there is no buffer.
+        # NumPy calls this method when the buffer protocol has failed.
         if copy is False:
             raise ValueError(f"{self.dtype} on {self.device.name} reaches NumPy only as a copy")
         return self.numpy().astype(for_numpy(self.dtype) if dtype is None else dtype, copy=False)
@@ -150,11 +150,13 @@ class Tensor(_core.Handle):
         return _call_on_copies(getattr(function, "_implementation", function), args, kwargs)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        """`array += tensor` comes with `out`, and so writes to the array."""
+        """Handles NumPy's ufuncs. `array + tensor` gives a tensor, and any other call runs in NumPy
+        on copies. That includes `array += tensor`, which passes `out` and so writes to the array.
+        """
         is_operator = method == "__call__" and not kwargs and ufunc in _REFLECTED
         if is_operator and isinstance(args[0], (np.ndarray, np.generic)):
             return getattr(self, _REFLECTED[ufunc])(args[0])
-        if method == "at" and is_tensor(args[0]):  # it ignores that an array is read-only
+        if method == "at" and is_tensor(args[0]):  # ufunc.at would write to a read-only copy
             raise TypeError(f"{ufunc.__name__}.at cannot write to a tensor; use put_along_axis")
         return _call_on_copies(getattr(ufunc, method), args, kwargs)
 
@@ -300,7 +302,7 @@ def is_tensor(value: object) -> TypeGuard[Tensor]:
 
 
 def _call_on_copies(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    """NumPy's functions work on copies, which they cannot write to by mistake."""
+    """Calls a NumPy function on read-only copies of tensors, so that a write to one fails."""
 
     def frozen(leaf: Any) -> Any:
         if not is_tensor(leaf):

@@ -11,7 +11,7 @@ def is_record(value: object) -> bool:
 
 
 def fields_of(record: Any) -> dict[str, Any]:
-    """With the attributes that are not declared, such as those that __post_init__ adds."""
+    """A dataclass's fields and its undeclared attributes, such as those from __post_init__."""
     declared = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
     others = getattr(record, "__dict__", {})
     return declared | {name: item for name, item in others.items() if not name.startswith("__")}
@@ -27,7 +27,7 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
         mapping.update((name, map_leaves(function, item)) for name, item in tree.items())
         return mapping
     if is_record(tree):
-        # Not through __init__, which may compute or check something.
+        # The record is copied, since its __init__ may compute or check something.
         record = copy.copy(tree)
         for name, item in fields_of(tree).items():
             object.__setattr__(record, name, map_leaves(function, item))

@@ -15,7 +15,7 @@ __all__ = ["Backend", "BackendRep", "prepare", "run_model", "run_node", "support
 
 
 def _is_small(dtype: np.dtype[Any]) -> bool:
-    """float8 and sub-byte types, which come from ml_dtypes. frit holds them in one byte each."""
+    """Whether a dtype is a float8 or sub-byte type of ml_dtypes, which frit holds in one byte."""
     return dtype.itemsize == 1 and dtype.name not in ("bool", "int8", "uint8")
 
 
@@ -60,7 +60,7 @@ class BackendRep(base.BackendRep):
 
 
 class Backend(base.Backend):
-    """A device is "CPU", "CUDA", "CUDA:1", or another of frit's names."""
+    """frit's ONNX backend. A device is "CPU", "CUDA", "CUDA:1", or another of frit's names."""
 
     @classmethod
     def supports_device(cls, device: str) -> bool:
@@ -72,7 +72,7 @@ class Backend(base.Backend):
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
-        """Further options are those of `frit.load`."""
+        """Loads a model for running. Further options are those of `frit.load`."""
         # ONNX's runner passes its tolerances along.
         options = {name: value for name, value in kwargs.items() if name not in ("rtol", "atol")}
         return BackendRep(model, Device(device.lower()), **options)

@@ -75,7 +75,7 @@ class Parameters:
         return self._native.trainable()
 
     def all(self) -> dict[str, Tensor]:
-        """With the state, for `save_arrays`."""
+        """Every tensor by name, whether trainable or state, as `save_arrays` takes them."""
         return self._native.all()
 
     def load(self, tensors: Mapping[str, Any]) -> None:
@@ -114,7 +114,7 @@ class Linear(_Layer):
 
 
 class Conv(_Layer):
-    """`kernel` has one size per spatial axis, as (3, 3)."""
+    """A convolution layer. `kernel` has one size per spatial axis, as (3, 3)."""
 
     __slots__ = ()
 
@@ -159,7 +159,10 @@ class Embedding(_Layer):
 
 
 class BatchNorm(_Layer):
-    """Over all axes but the second. Training uses the batch's statistics and averages them."""
+    """Normalises each channel, which is axis 1, over all other axes.
+
+    In training it uses the batch's statistics, and updates their running averages.
+    """
 
     __slots__ = ()
 
@@ -174,7 +177,7 @@ class BatchNorm(_Layer):
 
 
 class Dropout(_Layer):
-    """Draws anew at each call in training, also when that is replayed."""
+    """Zeroes random elements in training. Each call draws anew, also inside a jit function."""
 
     __slots__ = ()
 
@@ -210,7 +213,7 @@ class Attention(_Layer):
 
 
 def cross_entropy(logits: TensorLike, labels: TensorLike) -> Tensor:
-    """The mean over all but the last axis of `logits`. A label outside that axis gives NaN."""
+    """The mean cross-entropy. The last axis of `logits` has the classes; a bad label gives NaN."""
     return _core.cross_entropy(*as_tensors(logits, labels))
 
 
@@ -233,7 +236,7 @@ class Optimizer:
             raise TypeError("an optimiser takes tensors, such as parameters.trainable()")
 
     def step(self, gradients: Any) -> None:
-        """Takes the gradients in the form of the parameters."""
+        """Updates the parameters. The gradients come in the same containers as the parameters."""
         if _names(gradients) != self._names:
             raise InputError("step: the gradients' keys are not the parameters', in their order")
         self._native.step([as_tensor(leaf, self._tensors[0]) for leaf in _trees.leaves(gradients)])
@@ -245,7 +248,7 @@ class Optimizer:
 
     @property
     def learning_rate(self) -> Tensor:
-        """Setting it assigns to this tensor, so a schedule traces nothing again."""
+        """The learning rate, as a tensor. Setting it assigns in place, so jit need not retrace."""
         return self.state.all()["learning_rate"]
 
     @learning_rate.setter
@@ -255,7 +258,7 @@ class Optimizer:
 
 
 def _names(tree: Any) -> list[Any]:
-    """The keys of all dicts in it."""
+    """The keys of all dicts in a tree of containers."""
     if isinstance(tree, dict):
         return [*tree, *_names(list(tree.values()))]
     is_sequence = isinstance(tree, (list, tuple))

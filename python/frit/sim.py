@@ -15,7 +15,7 @@ from ._tensor import Tensor, TensorLike
 
 __all__ = ["BlowUp", "Solver"]
 
-# In the order of the C++ enums.
+# The names in these tuples are in the order of the C++ enums.
 _EQUATIONS = ("shallow-water", "euler")
 _SCHEMES = ("lxf", "force", "hll", "hll2", "kp07", "kp07-split", "waf")
 _KINDS = ("wall", "periodic", "outflow", "inflow", "drain")
@@ -38,9 +38,10 @@ def _sides(boundary: str | Mapping[str, _Side]) -> list[tuple[int, dict[str, flo
 
 
 class Solver:
-    """The fields are [y, x] values at cell centres, and the options are those of a scenario.
+    """Advances shallow water or a gas in time. The options are those of a scenario file.
 
-    They are h, hu, hv and optionally bed; or rho, rho_u, rho_v and E. Absent momenta are 0.
+    The fields are [y, x] values at cell centres: h, hu, hv and optionally bed for water, or rho,
+    rho_u, rho_v and E for a gas. Absent momenta are 0.
     """
 
     __slots__ = ("__weakref__", "_lock", "_native")
@@ -96,7 +97,7 @@ class Solver:
             return self._native.steps()
 
     def fields(self) -> dict[str, Tensor]:
-        """They keep their values when the solver goes on."""
+        """The current fields by name. The tensors keep their values when the solver goes on."""
         with self._lock:
             return self._native.fields()
 
@@ -104,7 +105,7 @@ class Solver:
         """Steps until exactly `time`, or until it has taken `max_steps`. Raises BlowUp."""
         if max_steps < 0:
             raise InputError(f"advance_to: max_steps is {max_steps}")
-        # In batches of a fraction of a second, so that Ctrl-C is heard.
+        # The steps run in batches of a fraction of a second, so that Ctrl-C is heard.
         batch, short_seconds = 16, 0.1
         with self._lock:
             last = self._native.steps() + max_steps
