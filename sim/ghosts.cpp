@@ -53,7 +53,8 @@ Fields boundary_cells(const Problem& problem, const Fields& cells, int axis, int
   return ghosts;
 }
 
-/// Extends along one axis the block that lies at `from`.
+/// Adds ghost cells at both ends of an axis to `cells`, which lie in the direction `from` as seen
+/// from this process's block.
 Fields extended(const Problem& problem, Fields cells, int axis, Direction from,
                 const Received& received) {
   // A grid that is narrower than its ghosts is extended several times.

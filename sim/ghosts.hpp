@@ -7,14 +7,15 @@ namespace frit::sim {
 /// A step to a neighbouring block: -1, 0 or 1 along each axis.
 using Direction = std::array<int, 2>;
 
-/// The cells that each neighbouring block has sent.
+/// The ghost cells that each neighbouring block has sent.
 using Received = std::map<Direction, Fields>;
 
 /// Surrounds a block with ghost cells: its neighbours', or else those of the boundaries. The
 /// conserved fields may be followed by Stage::fixed.
 Fields with_ghosts(const Problem& problem, const Fields& cells, const Received& received);
 
-/// The cells that the neighbour in this direction needs.
+/// The edge of a block, `ghosts` cells deep, that the neighbour in `direction` needs as ghost
+/// cells.
 Tensor edge_towards(const Tensor& cells, const Direction& direction, int ghosts);
 
 }  // namespace frit::sim

@@ -8,10 +8,10 @@ namespace {
 
 constexpr double steepness = 1.3;
 
-/// What happens along one axis, for the cells inside and one ring of ghosts.
+/// The fluxes and forces along one axis, for the inner cells and one ring of ghost cells.
 struct Crossing {
-  Fields carried;  ///< across the faces
-  Tensor force;    ///< against the momentum along the axis, in the cells
+  Fields carried;  ///< the fluxes across the faces, without the pressure term
+  Tensor force;    ///< per cell, the force against the momentum along the axis
 };
 
 Crossing crossing(const Stage& stage, const Fields& primitive, int axis) {
@@ -78,7 +78,7 @@ Fields kurganov_petrova(const Stage& stage) {
         [&](const Tensor& cell, const Tensor& loss) { return cell + -stage.ratio(axis) * loss; },
         cells, facing(losses, axis));
   }
-  cells[0] = maximum(cells[0], 0);  // a drained cell is off by a rounding error
+  cells[0] = maximum(cells[0], 0);  // rounding can leave a drained cell slightly negative
   if (stage.problem.rain != 0) cells[0] = cells[0] + stage.problem.rain * stage.dt;
   Tensor kept = minimum(cells[0] * (1 / stage.problem.dry_depth), 1);
   if (stage.problem.manning != 0) kept = kept * after_friction(stage, cells);

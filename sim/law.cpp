@@ -79,7 +79,7 @@ Fan estimated_fan(const Law& law, const Fields& left, const Fields& right) {
 }
 
 HllFlux::HllFlux(const Law& law, const Fields& left, const Fields& right, const Fan& fan) {
-  constexpr double narrowest_fan = 1e-30;  // between two dry cells
+  constexpr double narrowest_fan = 1e-30;  // avoids 0 / 0 between two dry cells
   const Tensor slowest = minimum(fan.slowest, 0), fastest = maximum(fan.fastest, 0);
   const Tensor inverse = 1 / maximum(fastest - slowest, narrowest_fan);
   const Tensor left_share = fastest * inverse, right_share = -slowest * inverse;

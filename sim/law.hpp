@@ -6,9 +6,9 @@
 
 namespace frit::sim {
 
-/// Shallow water or an ideal gas, along one axis. The conserved fields are the mass, its momenta
-/// along and across the axis and, for a gas, the energy. The primitive ones are the mass, the two
-/// velocities and, for a gas, the pressure.
+/// The conservation law of shallow water or an ideal gas, along one axis. The conserved fields are
+/// the mass, its momenta along and across the axis and, for a gas, the energy. The primitive ones
+/// are the mass, the two velocities and, for a gas, the pressure.
 class Law {
  public:
   explicit Law(const Problem& problem);
@@ -20,12 +20,13 @@ class Law {
   [[nodiscard]] Fields conserved(const Fields& primitive) const;
   [[nodiscard]] Fields flux(const Fields& conserved) const;
 
-  // Of primitive fields.
+  /// The pressure of primitive fields.
   [[nodiscard]] Tensor pressure(const Fields& state) const;
+  /// The speed of sound, or of gravity waves in water, from primitive fields.
   [[nodiscard]] Tensor sound(const Fields& state) const;
-  /// The smallest of what must stay positive.
+  /// The smallest of those primitive fields that must stay positive: mass, and a gas's pressure.
   [[nodiscard]] Tensor margin(const Fields& state) const;
-  /// How fast the state falls where it has these slopes.
+  /// Minus the time derivative of primitive fields that have these slopes along the axis.
   [[nodiscard]] Fields decline(const Fields& state, const Fields& slopes) const;
 
  private:
@@ -34,13 +35,14 @@ class Law {
   double dry_depth_;  ///< 0 where no cell may be dry
 };
 
-/// The slowest and the fastest wave from a face.
+/// The speeds of the slowest and the fastest wave that leave a face between two cells.
 struct Fan {
   Tensor slowest, fastest;
 };
-/// The extremes of the two sides' own waves, as the central-upwind scheme has them.
+/// Bounds a face's waves by the extreme wave speeds of its two sides, as central-upwind schemes do.
 Fan outer_fan(const Law& law, const Fields& left, const Fields& right);
-/// With estimates of the waves in between: two rarefactions for water, Roe's averages for a gas.
+/// Bounds a face's waves with an estimate of the state between its two sides: two rarefactions for
+/// water, Roe's averages for a gas.
 Fan estimated_fan(const Law& law, const Fields& left, const Fields& right);
 
 /// The flux of Harten, Lax and van Leer between two primitive states.
@@ -48,8 +50,8 @@ struct HllFlux {
   HllFlux(const Law& law, const Fields& left, const Fields& right, const Fan& fan);
   [[nodiscard]] Fields total() const;
 
-  Fields carried;   ///< all but the pressure's push on the momentum
-  Tensor pressure;  ///< that push
+  Fields carried;   ///< the flux without the pressure term of the momentum
+  Tensor pressure;  ///< the pressure term of the momentum's flux
 };
 
 /// Half the change across each cell, from the jumps at its faces: the generalised minmod limiter.

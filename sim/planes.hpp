@@ -10,7 +10,7 @@ using Fields = std::vector<Tensor>;
 constexpr int y_axis = 0;
 constexpr int x_axis = 1;
 
-/// `function` of the first of each list, of the second of each, and so on.
+/// Maps `function` over lists in step: result i is `function` of plane i of every list.
 template <class Function, class... More>
 Fields each(const Function& function, const Fields& first, const More&... more) {
   Fields results;
@@ -18,7 +18,7 @@ Fields each(const Function& function, const Fields& first, const More&... more) 
   return results;
 }
 
-/// Without `before` cells at the start of an axis and `after` at its end.
+/// A plane without `before` cells at the start of an axis and `after` at its end.
 inline Tensor cut(const Tensor& plane, int axis, std::int64_t before, std::int64_t after) {
   return slice(plane, axis, before, plane.shape()[axis] - after);
 }
@@ -26,7 +26,7 @@ inline Fields cut(const Fields& planes, int axis, std::int64_t before, std::int6
   return each([&](const Tensor& plane) { return cut(plane, axis, before, after); }, planes);
 }
 
-/// Of each pair of neighbours, the first and the second.
+/// `left` gives the cell before each interior face along an axis, and `right` the cell after it.
 template <class Planes>
 Planes left(const Planes& planes, int axis) {
   return cut(planes, axis, 0, 1);
@@ -46,7 +46,8 @@ Planes trim(const Planes& planes, std::int64_t cells) {
 
 inline Tensor jump(const Tensor& plane, int axis) { return right(plane, axis) - left(plane, axis); }
 
-/// Puts the momentum along `axis` second and the other one third, or back again.
+/// Orders fields so that the momentum along `axis` is second and the other one third. Doing it
+/// twice restores the order.
 inline Fields facing(Fields fields, int axis) {
   if (axis == y_axis) std::swap(fields[1], fields[2]);
   return fields;

@@ -76,7 +76,7 @@ void validate(const Problem& problem) {
   require(problem.gamma > 1, "gamma", problem.gamma, "above 1");
   require(problem.manning >= 0, "manning", problem.manning, "at least 0");
   require(problem.rain >= 0, "rain", problem.rain, "at least 0");
-  constexpr double thinnest = 1e-15;  // its power -7/3 fits f32
+  constexpr double thinnest = 1e-15;  // friction takes depth^(-7/3), which must fit f32
   require(problem.dry_depth >= thinnest, "dry_depth", problem.dry_depth, "at least 1e-15");
   if (problem.manning != 0) require_kp07(problem, "friction");
   if (problem.rain != 0) require_kp07(problem, "rain");
@@ -95,7 +95,7 @@ void validate(const Problem& problem) {
 
 double arriving_speed(const Problem& problem, double spacing, double lowest_bed) {
   const double gravity = Law(problem).gravity();
-  // The wave on the rain of one step crosses one cell.
+  // At this speed, a wave on the water that rains in one step crosses one cell in that step.
   double speed = std::cbrt(gravity * problem.rain * spacing);
   for (const Boundary* side : {&problem.west, &problem.east, &problem.south, &problem.north}) {
     if (side->values.empty()) continue;

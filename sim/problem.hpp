@@ -11,15 +11,15 @@ template <class... Args>
   throw InputError(fmt::format(format, std::forward<Args>(args)...));
 }
 
-/// The conserved fields, in order.
+/// The names of an equation's conserved fields, in the order in which Fields holds them.
 std::vector<std::string> field_names(Equation equation);
 
-/// The side at the start (0) or the end (1) of an axis.
+/// The boundary at the start (0) or the end (1) of an axis.
 const Boundary& side_of(const Problem& problem, int axis, int end);
 
-/// Refuses what makes no sense, and what the scheme cannot do.
+/// Refuses a problem with invalid values, or with physics that its scheme cannot solve.
 void validate(const Problem& problem);
-/// Refuses a part of the physics that only kp07 has.
+/// Refuses `feature`, a part of the physics that only the scheme kp07 has, under any other scheme.
 void require_kp07(const Problem& problem, std::string_view feature);
 
 /// A wave speed that the time step allows for before any cell shows it, since inflow and rain can

@@ -27,7 +27,7 @@ Fields updated(const Stage& stage, const Fields& cells, const Fields& fluxes, in
   return each(update, cells, fluxes);
 }
 
-/// Toro's mean of the Lax-Friedrichs and Richtmyer fluxes.
+/// Toro's FORCE scheme: the mean of the Lax-Friedrichs and Richtmyer fluxes.
 Fields force(const Stage& stage, const Fields& cells, int axis) {
   const Tensor ratio = stage.ratio(axis);
   const Fields fluxes = stage.law.flux(cells);
@@ -75,7 +75,7 @@ Fields hancock(const Stage& stage, const Fields& cells, int axis, double steepne
     midway[1] = midway[1] + 0.5 * *gain * trim(trim(*stage.fixed, x_axis, swept), y_axis, 1);
   }
   Fields low = each(std::minus(), midway, slopes), high = each(std::plus(), midway, slopes);
-  // Near a vacuum that can overshoot, and the cell falls back to first order.
+  // Near a vacuum the face values can turn negative, and the cell then falls back to first order.
   const Tensor is_safe = minimum(law.margin(low), law.margin(high)) > 0;
   const auto or_flat = [&](const Tensor& face, const Tensor& cell) {
     return where(is_safe, face, cell);
@@ -134,7 +134,8 @@ Fields waf(const Stage& stage, const Fields& cells, int axis) {
   return updated(stage, cells, faces, axis);
 }
 
-/// The first sweep covers the ghost cells that the second one reads.
+/// Dimensional splitting: a sweep along one axis and then along the other. The first sweep also
+/// updates the ghost cells that the second one reads.
 template <Fields (*sweep)(const Stage&, const Fields&, int)>
 Fields split(const Stage& stage) {
   Fields cells = stage.cells;

@@ -10,17 +10,19 @@ namespace frit::sim {
 struct Stage {
   const Problem& problem;
   Law law;
-  std::array<double, 2> spacing;  ///< by axis
+  std::array<double, 2> spacing;  ///< the width of a cell along each axis
   Tensor dt;
-  int first_axis;  ///< of a split scheme; it alternates from step to step
-  Fields cells;    ///< conserved, with ghost cells all round
-  /// What never changes: an uneven bed, or the sign of a gas's gravity, which a wall mirrors.
+  int first_axis;  ///< the axis that a split scheme sweeps first in this step
+  Fields cells;    ///< the conserved fields, with ghost cells all round
+  /// The field that never changes: an uneven bed, or the sign of a gas's gravity, which a wall
+  /// mirrors.
   std::optional<Tensor> fixed;
 
   /// The time step over the width of a cell.
   [[nodiscard]] Tensor ratio(int axis) const { return dt * (1 / spacing.at(axis)); }
 };
 
+/// The properties of a numerical scheme, and the function that computes one of its stages.
 struct Method {
   std::string_view name;
   int ghosts = 1;
@@ -28,8 +30,9 @@ struct Method {
   double courant = 0;
   double highest_courant = 0;
   bool solves_euler = false;
-  bool alternates = false;  ///< between sweeping along x first and along y first
-  Fields (*advance)(const Stage& stage) = nullptr;  ///< gives the cells inside the ghosts
+  bool alternates = false;  ///< whether the order of the x and y sweeps alternates
+  /// Computes a stage, and gives the new fields without ghost cells.
+  Fields (*advance)(const Stage& stage) = nullptr;
 };
 
 const Method& method_of(Scheme scheme);

@@ -4,7 +4,8 @@
 
 namespace frit::sim {
 
-/// The time to go is counted in whole ticks, so a run ends exactly on time in any precision.
+/// A leg is the time from the start of a call of `advance_to` to its target. It is counted down in
+/// whole ticks, so a run ends exactly on time in any precision.
 constexpr std::int64_t ticks_per_leg = std::int64_t{1} << 52;
 
 /// A time step, as tensor code on any rectangle of cells. A cell's arithmetic does not depend on
@@ -16,8 +17,9 @@ class Step {
   Step(const Problem& problem, const std::array<double, 2>& spacing, double arriving_speed,
        const Tensor& rate, const Tensor& counts, const Tensor& tick);
 
-  /// The fields after a stage. `cells` and Stage::fixed behind them have ghosts; `start` is from
-  /// before the step, with the maximum depth behind it if that is kept.
+  /// The fields after stage `number`. `cells` holds the conserved fields and then Stage::fixed, if
+  /// any, with ghost cells. `start` holds the fields from before the step, and then the maximum
+  /// depth if that is kept.
   [[nodiscard]] Fields stage(int number, int first_axis, Fields cells, const Fields& start) const;
   [[nodiscard]] Tensor next_counts() const;
 

@@ -22,8 +22,8 @@ Stepper::Stepper(const Problem& problem, const NamedTensors& initial, const Solv
   clock_ = clock.value_or(Clock{.rate = network_->largest(max(rates).item<double>())});
   if (std::isinf(clock_.rate))
     reject("the initial state is not physical in {}", find_cell(isinf(rates), fields).value_or(""));
-  motor_ = network_->neighbours.empty() ? whole_motor(setup_, fields)
-                                        : block_motor(setup_, fields, *network_);
+  integrator_ = network_->neighbours.empty() ? whole_grid_integrator(setup_, fields)
+                                             : block_integrator(setup_, fields, *network_);
   upload_clock();
 }
 
@@ -77,9 +77,10 @@ Fields Stepper::adopt(const NamedTensors& initial) {
 }
 
 void Stepper::upload_clock() {
-  motor_->rate = scalar_of(clock_.rate, setup_.options);
-  motor_->tick = scalar_of(clock_.tick, setup_.options);
-  motor_->counts = tensor<std::int64_t>({clock_.ticks_left, clock_.steps}, setup_.options.device);
+  integrator_->rate = scalar_of(clock_.rate, setup_.options);
+  integrator_->tick = scalar_of(clock_.tick, setup_.options);
+  integrator_->counts =
+      tensor<std::int64_t>({clock_.ticks_left, clock_.steps}, setup_.options.device);
 }
 
 void Stepper::advance_to(double time, std::int64_t max_steps) {
@@ -103,12 +104,12 @@ void Stepper::advance_to(double time, std::int64_t max_steps) {
         std::min(static_cast<std::int64_t>(std::clamp(0.9 * expected, 1.0, longest_batch)),
                  max_steps - (clock_.steps - first));
     for (std::int64_t step = clock_.steps; step < clock_.steps + batch; ++step)
-      motor_->step(method.alternates && step % 2 == 1 ? y_axis : x_axis);
-    const std::vector<std::int64_t> counts = motor_->counts.to_vector<std::int64_t>();
+      integrator_->step(method.alternates && step % 2 == 1 ? y_axis : x_axis);
+    const std::vector<std::int64_t> counts = integrator_->counts.to_vector<std::int64_t>();
     const bool stalled = counts[1] == clock_.steps;
     clock_.ticks_left = counts[0];
     clock_.steps = counts[1];
-    clock_.rate = motor_->rate.item<double>();
+    clock_.rate = integrator_->rate.item<double>();
     if (stalled && clock_.steps == 0) reject("the time {} is more than 2^50 steps away", time);
     if (stalled) report_blow_up();
   }
@@ -136,7 +137,7 @@ std::optional<std::string> Stepper::find_cell(const Tensor& faulty, const Fields
 }
 
 void Stepper::report_blow_up() {
-  const Fields fields = motor_->fields();
+  const Fields fields = integrator_->fields();
   const Tensor rates = wave_rates(setup_.problem, setup_.spacing, fields);
   const double fastest = network_->largest(max(rates).item<double>());
   throw BlowUp(fmt::format(
@@ -152,7 +153,7 @@ NamedTensors Stepper::fields() const {
   names.emplace_back("max_depth");
   NamedTensors named;
   // A reshape is a handle of its own, so that `assign` to it leaves the solver alone.
-  for (const Tensor& field : motor_->fields())
+  for (const Tensor& field : integrator_->fields())
     named[names.at(named.size())] = reshape(field, field.shape());
   return named;
 }

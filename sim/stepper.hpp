@@ -1,12 +1,12 @@
 #pragma once
 
-#include "motor.hpp"
+#include "integrator.hpp"
 
 namespace frit::sim {
 
 /// All that a run needs beside its fields in order to go on with the same bits.
 struct Clock {
-  double target = 0;  ///< the end of the present leg
+  double target = 0;  ///< the time that `advance_to` was last asked to reach
   double tick = 0;
   std::int64_t ticks_left = 0;
   std::int64_t steps = 0;
@@ -35,7 +35,7 @@ class Stepper {
 
   Setup setup_;
   std::shared_ptr<Network> network_;
-  std::unique_ptr<Motor> motor_;
+  std::unique_ptr<Integrator> integrator_;
   Clock clock_;
 };
 

@@ -122,7 +122,7 @@ Item Importer::look_up(Name name, const Scope& scope) {
       if (found == items->end()) continue;
       const Item& item = found->second;
       // The oracle may have revealed the value since it was made.
-      return item.value ? Item(knowledge_.fold(item.value), item.narrow) : item;
+      return item.value ? Item(constant_folder_.fold(item.value), item.narrow) : item;
     }
   }
   refuse("'{}' is used before anything defines it", name);
@@ -134,11 +134,11 @@ void Importer::finish(Item& output, const std::string& origin) {
   const int64_t bytes =
       ir::product(output.value->shape)->high * static_cast<int64_t>(size_of(output.value->dtype));
   if (bytes > max_constant_bytes && output.value->primitive != ir::Primitive::constant &&
-      knowledge_.is_constant(output.value)) {
+      constant_folder_.is_constant(output.value)) {
     refuse("the constant {} is past the limit of {} GiB", ops::describe(output.value),
            max_constant_bytes >> 30);
   }
-  output.value = knowledge_.fold(output.value);
+  output.value = constant_folder_.fold(output.value);
   ir::label({output.value}, origin);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "onnx/knowledge.hpp"
+#include "onnx/constant_folder.hpp"
 #include "onnx/model.hpp"
 
 namespace frit::onnx {
@@ -22,14 +22,14 @@ class Importer {
 
   /// `serial` is a u64 scalar that numbers the calls. Only a model that is `random` needs it.
   Importer(const Model& model, ops::Oracle oracle, ir::Value serial)
-      : model_(model), knowledge_(std::move(oracle)), serial_(std::move(serial)) {}
+      : model_(model), constant_folder_(std::move(oracle)), serial_(std::move(serial)) {}
 
   /// One item per input of the model gives one per output.
   Items run(Items inputs);
   /// Runs a subgraph of a node that is in `outer`.
   Items run(const Graph& graph, Items inputs, const Scope& outer);
 
-  Knowledge& knowledge() { return knowledge_; }
+  ConstantFolder& constant_folder() { return constant_folder_; }
   /// A u64 scalar that differs for each use and from call to call.
   ir::Value next_seed();
 
@@ -40,7 +40,7 @@ class Importer {
   void finish(Item& output, const std::string& origin);
 
   const Model& model_;
-  Knowledge knowledge_;
+  ConstantFolder constant_folder_;
   ir::Value serial_;
   int64_t nodes_ = 0;
   std::uint64_t seeds_ = 0;

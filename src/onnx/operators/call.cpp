@@ -96,12 +96,12 @@ int Call::axis(int64_t fallback) const {
 
 Exprs Call::sizes(int input, Name attribute) const {
   if (!has(input)) return ir::to_shape(attribute.empty() ? Integers{} : integers(attribute));
-  return importer.knowledge().sizes((*this)[input]);
+  return importer.constant_folder().sizes((*this)[input]);
 }
 
 Integers Call::known_integers(int input, Name attribute) const {
   if (!has(input)) return attribute.empty() ? Integers{} : integers(attribute);
-  const ir::Array array = importer.knowledge().contents((*this)[input]);
+  const ir::Array array = importer.constant_folder().contents((*this)[input]);
   Integers result(array.size());
   for (int position = 0; position < count(result); ++position) {
     result[position] = array.integer(position);
@@ -111,7 +111,7 @@ Integers Call::known_integers(int input, Name attribute) const {
 
 Reals Call::known_reals(int input, Name attribute) const {
   if (!has(input)) return attribute.empty() ? Reals{} : reals(attribute);
-  const ir::Array array = importer.knowledge().contents((*this)[input]);
+  const ir::Array array = importer.constant_folder().contents((*this)[input]);
   Reals result(array.size());
   for (int position = 0; position < count(result); ++position) {
     result[position] = array.real(position);
@@ -125,7 +125,7 @@ double Call::known_real(int input) const { return only_element(known_reals(input
 
 int64_t Call::reveal(const Value& value) const {
   if (!value) refuse("a condition or count is not a tensor");
-  const ir::Array array = importer.knowledge().contents(value);
+  const ir::Array array = importer.constant_folder().contents(value);
   if (array.size() != 1) refuse("a condition or count is {}, not one element", describe(value));
   return array.integer(0);
 }

@@ -27,17 +27,18 @@ Results constant_of_shape(const Call& call) {
 
 /// The length of a Range. One that comes from shapes stays an expression of their symbols.
 Expr range_length(const Call& call, const Value& start, const Value& limit, const Value& step) {
-  Knowledge& knowledge = call.importer.knowledge();
+  ConstantFolder& constant_folder = call.importer.constant_folder();
   if (is_float(step->dtype)) {
     const Value steps = ceil((astype(limit, f64) - astype(start, f64)) / astype(step, f64));
     const Value number = astype(relu(steps), i64);
-    if (knowledge.uses_input(number)) return knowledge.length(number);
+    if (constant_folder.uses_input(number)) return constant_folder.length(number);
     return call.reveal(number);
   }
   const int64_t stride = bounded("the step", call.reveal(step), -max_elements, max_elements);
   require(stride != 0, call, "a step other than 0");
   const Value distance = astype(limit, i64) - astype(start, i64);
-  return knowledge.length(relu(-floor_divide(stride > 0 ? -distance : distance, std::abs(stride))));
+  return constant_folder.length(
+      relu(-floor_divide(stride > 0 ? -distance : distance, std::abs(stride))));
 }
 
 Results range(const Call& call) {

@@ -13,7 +13,7 @@ Value count_true(const Value& mask, const Axes& axes) { return sum(astype(mask, 
 /// The row-major positions of the true elements.
 Value find_true(const Call& call, const Value& mask) {
   const Value flat = flattened(astype(mask, boolean));
-  return true_positions(flat, call.importer.knowledge().length(count_true(flat, {0})));
+  return true_positions(flat, call.importer.constant_folder().length(count_true(flat, {0})));
 }
 
 /// One vector per axis.

@@ -1,4 +1,4 @@
-#include "onnx/knowledge.hpp"
+#include "onnx/constant_folder.hpp"
 
 #include <algorithm>
 
@@ -139,7 +139,7 @@ Value from_elements(const ir::Shape& shape, DType dtype, const Exprs& elements) 
   return ir::formula(shape, element);
 }
 
-Knowledge::Facts& Knowledge::facts_of(const Value& value) {
+ConstantFolder::Facts& ConstantFolder::facts_of(const Value& value) {
   const auto is_known = [&](const Value& node) {
     const auto found = facts_.find(node.get());
     return found != facts_.end() && !found->second.node.expired();
@@ -168,12 +168,12 @@ Knowledge::Facts& Knowledge::facts_of(const Value& value) {
   return facts_.at(value.get());
 }
 
-bool Knowledge::is_constant(const Value& value) {
+bool ConstantFolder::is_constant(const Value& value) {
   const Facts& facts = facts_of(value);
   return !facts.uses_input && !facts.uses_symbol;
 }
 
-std::optional<Exprs> Knowledge::symbolic_elements(const Value& value) {
+std::optional<Exprs> ConstantFolder::symbolic_elements(const Value& value) {
   if (facts_of(value).uses_input || !ir::known_shape(value->shape)) return std::nullopt;
   const int64_t size = ir::product(value->shape)->high;
   if (size > most_folded) return std::nullopt;
@@ -185,7 +185,7 @@ std::optional<Exprs> Knowledge::symbolic_elements(const Value& value) {
   return elements;
 }
 
-Value Knowledge::fold(const Value& value) {
+Value ConstantFolder::fold(const Value& value) {
   const Facts& facts = facts_of(value);
   if (facts.answer) return facts.answer;
   const int64_t size = ir::product(value->shape)->high;
@@ -200,7 +200,7 @@ Value Knowledge::fold(const Value& value) {
   return facts.largest <= most_interpreted ? from_array(interpret::evaluate(value)) : value;
 }
 
-ir::Array Knowledge::contents(const Value& value) {
+ir::Array ConstantFolder::contents(const Value& value) {
   if (value->primitive == Primitive::constant) return value->data;
   Facts& facts = facts_of(value);
   if (facts.answer) return contents(facts.answer);
@@ -213,11 +213,11 @@ ir::Array Knowledge::contents(const Value& value) {
   return array;
 }
 
-Expr Knowledge::length(const Value& value) {
+Expr ConstantFolder::length(const Value& value) {
   return uses_input(value) ? oracle_.size(value) : sizes(value).at(0);
 }
 
-Exprs Knowledge::sizes(const Value& value) {
+Exprs ConstantFolder::sizes(const Value& value) {
   if (facts_of(value).uses_symbol) {
     if (auto elements = symbolic_elements(value)) {
       for (Expr& element : *elements) {

@@ -6,11 +6,11 @@
 
 namespace frit::onnx {
 
-/// What is known about values while a graph is imported. It folds shape arithmetic, and turns to
-/// the oracle for what depends on the contents of the inputs.
-class Knowledge {
+/// Works out the values that are known while a graph is imported, such as shape arithmetic. It asks
+/// the oracle for those that depend on the contents of the model's inputs.
+class ConstantFolder {
  public:
-  explicit Knowledge(ops::Oracle oracle) : oracle_(std::move(oracle)) {}
+  explicit ConstantFolder(ops::Oracle oracle) : oracle_(std::move(oracle)) {}
 
   /// A constant or a formula of symbols if the value is small and known; otherwise itself.
   ir::Value fold(const ir::Value& value);
@@ -30,7 +30,7 @@ class Knowledge {
     bool uses_input = false;
     bool uses_symbol = false;
     int64_t largest = 0;  ///< elements of the largest tensor computed on the way
-    ir::Value answer;     ///< the oracle's
+    ir::Value answer;     ///< what the oracle gave for this value
   };
 
   Facts& facts_of(const ir::Value& value);

@@ -1,13 +1,13 @@
 #include <frit/jit.hpp>
 
-#include "motor.hpp"
+#include "integrator.hpp"
 
 namespace frit::sim {
 namespace {
 
-class WholeMotor final : public Motor {
+class WholeGridIntegrator final : public Integrator {
  public:
-  WholeMotor(const Setup& setup, Fields fields)
+  WholeGridIntegrator(const Setup& setup, Fields fields)
       : setup_(setup),
         fields_(std::move(fields)),
         step_([this](const Fields& start, const Fields& clock,
@@ -46,8 +46,8 @@ class WholeMotor final : public Motor {
 
 }  // namespace
 
-std::unique_ptr<Motor> whole_motor(const Setup& setup, const Fields& fields) {
-  return std::make_unique<WholeMotor>(setup, fields);
+std::unique_ptr<Integrator> whole_grid_integrator(const Setup& setup, const Fields& fields) {
+  return std::make_unique<WholeGridIntegrator>(setup, fields);
 }
 
 }  // namespace frit::sim

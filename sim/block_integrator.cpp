@@ -2,7 +2,7 @@
 // read. So the interior can be computed before the ghost cells arrive, and nothing is copied.
 #include <frit/jit.hpp>
 
-#include "motor.hpp"
+#include "integrator.hpp"
 
 namespace frit::sim {
 namespace {
@@ -11,10 +11,10 @@ constexpr std::int64_t frame_width = 8;
 
 /// The fields of each piece: the interior, then west, east, south and north.
 using Pieces = std::vector<Fields>;
-/// By neighbour, the fields stacked.
+/// For each neighbour, the edge cells of all fields, stacked into one tensor.
 using Strips = std::map<Direction, Tensor>;
 
-/// A block that is too small for an interior is all frame.
+/// Divides a block into its interior and the four sides of its frame. A small block is one piece.
 std::vector<Block> pieces_of(const Block& block) {
   const auto [height, width] = block.extent;
   constexpr std::int64_t f = frame_width;
@@ -47,9 +47,9 @@ Fields joined(const Pieces& pieces) {
   return each(join, pieces[0], pieces[1], pieces[2], pieces[3], pieces[4]);
 }
 
-class BlockMotor final : public Motor {
+class BlockIntegrator final : public Integrator {
  public:
-  BlockMotor(const Setup& setup, const Fields& fields, Network& network)
+  BlockIntegrator(const Setup& setup, const Fields& fields, Network& network)
       : setup_(setup),
         method_(method_of(setup.problem.scheme)),
         network_(network),
@@ -100,7 +100,7 @@ class BlockMotor final : public Motor {
     return {setup_.problem, setup_.spacing, setup_.arriving_speed, clock[0], clock[1], clock[2]};
   }
 
-  /// The conserved fields and the fixed one.
+  /// Joins the pieces of the conserved fields, and appends Setup::fixed if there is one.
   [[nodiscard]] Fields operands(const Pieces& cells) const {
     Fields whole = joined(cells);
     whole.resize(field_names(setup_.problem.equation).size());
@@ -118,8 +118,8 @@ class BlockMotor final : public Motor {
     return strips;
   }
 
-  /// The interior without strips, and the frame with them. In the last stage each piece's fastest
-  /// wave follows its fields.
+  /// Computes a stage for the interior if `strips` is empty, and else for the frame. In the last
+  /// stage, each piece's fastest wave is appended to its fields.
   [[nodiscard]] Pieces advance(int stage, int first_axis, const Pieces& cells, const Pieces& start,
                                const Strips& strips, const Fields& clock) const {
     Fields whole = operands(cells);
@@ -155,8 +155,9 @@ class BlockMotor final : public Motor {
 
 }  // namespace
 
-std::unique_ptr<Motor> block_motor(const Setup& setup, const Fields& fields, Network& network) {
-  return std::make_unique<BlockMotor>(setup, fields, network);
+std::unique_ptr<Integrator> block_integrator(const Setup& setup, const Fields& fields,
+                                             Network& network) {
+  return std::make_unique<BlockIntegrator>(setup, fields, network);
 }
 
 }  // namespace frit::sim
