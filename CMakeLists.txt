@@ -51,7 +51,7 @@ target_include_directories(frit PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/i
 target_include_directories(frit SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR}
                            ${DLPACK_INCLUDE_DIR} ${OPENCL_INCLUDE_DIR} ${VULKAN_INCLUDE_DIR}
                            ${SPIRV_INCLUDE_DIR})
-target_link_libraries(frit PRIVATE fmt::fmt ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(frit PRIVATE fmt::fmt frit::zip Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(frit PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 # The interpreter's inner loops pack the weights of every model.
 file(GLOB frit_hot_sources CONFIGURE_DEPENDS src/interpret/*.cpp)

@@ -17,8 +17,9 @@ find_package(fmt QUIET)
 frit_need(fmt_FOUND libfmt-dev)
 find_package(nlohmann_json QUIET)
 frit_need(nlohmann_json_FOUND nlohmann-json3-dev)
-find_package(ZLIB QUIET)
-frit_need(ZLIB_FOUND zlib1g-dev)
+find_path(ZIP_INCLUDE_DIR zipconf.h)
+find_library(FRIT_ZIP_LIBRARY zip)
+frit_need(FRIT_ZIP_LIBRARY libzip-dev)
 frit_need_header(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp libprotozero-dev)
 frit_need_header(XXHASH_INCLUDE_DIR xxhash.h libxxhash-dev)
 frit_need_header(DLPACK_INCLUDE_DIR dlpack/dlpack.h libdlpack-dev)
@@ -40,3 +41,8 @@ if(frit_missing_packages)
   message(FATAL_ERROR "frit needs libraries that are not installed. On Debian or Ubuntu:\n"
                       "  sudo apt install ${names}\n")
 endif()
+
+# libzip's own CMake package also imports its command-line tools, which may not be installed.
+add_library(frit::zip UNKNOWN IMPORTED GLOBAL)
+set_target_properties(frit::zip PROPERTIES IMPORTED_LOCATION ${FRIT_ZIP_LIBRARY}
+                      INTERFACE_INCLUDE_DIRECTORIES ${ZIP_INCLUDE_DIR})

@@ -27,7 +27,7 @@ if(NOT SKBUILD)
   return()
 endif()
 
-# A wheel carries the command, and fmt, whose file name differs from one distribution to the next.
+# A wheel carries the command, and fmt and libzip, whose file names differ between distributions.
 set_property(TARGET frit_python PROPERTY INSTALL_RPATH $ORIGIN/lib)
 install(TARGETS frit_python DESTINATION frit)
 foreach(program frit_program frit-sim frit-mesa)
@@ -40,4 +40,8 @@ get_target_property(fmt_type fmt::fmt TYPE)
 if(fmt_type STREQUAL SHARED_LIBRARY)
   install(FILES $<TARGET_FILE:fmt::fmt> DESTINATION frit/lib
           RENAME $<TARGET_SONAME_FILE_NAME:fmt::fmt>)
+endif()
+file(REAL_PATH ${FRIT_ZIP_LIBRARY} zip_file)
+if(zip_file MATCHES "libzip\\.so\\.[0-9]+")
+  install(FILES ${zip_file} DESTINATION frit/lib RENAME ${CMAKE_MATCH_0})
 endif()

@@ -22,7 +22,7 @@ NamedArrays read_arrays(const std::string& path) {
     if (is_npy(bytes.view)) return {{"", parse_npy(bytes)}};
     if (!is_zip(bytes.view)) return parse_safetensors(file);
     NamedArrays arrays;
-    for (auto& [name, contents] : parse_zip(bytes)) {
+    for (auto& [name, contents] : parse_zip(bytes.view)) {
       member = fmt::format(" (member '{}')", name);
       arrays[name.ends_with(".npy") ? name.substr(0, name.size() - 4) : name] = parse_npy(contents);
     }

@@ -1,10 +1,9 @@
 #include "io/zip.hpp"
 
-#define ZLIB_CONST
-#include <zlib.h>
+#include <zip.h>
 
-#include <cstring>
-#include <deque>
+#include <array>
+#include <tuple>
 
 #include "support/error.hpp"
 #include "support/file.hpp"
@@ -15,205 +14,127 @@ namespace {
 
 using std::uint64_t;
 
-constexpr std::string_view local_mark = "PK\x03\x04";
-constexpr std::string_view entry_mark = "PK\x01\x02";
+constexpr std::string_view member_mark = "PK\x03\x04";
 constexpr std::string_view end_mark = "PK\x05\x06";
-constexpr std::string_view end64_mark = "PK\x06\x06";
-constexpr std::string_view locator_mark = "PK\x06\x07";
-constexpr std::size_t locator_bytes = 20;
-constexpr uint64_t in_extra_field = 0xFFFFFFFF;  ///< the real number is in the Zip64 field
-constexpr int zip64_field = 1;
-constexpr int zip64_version = 45;
-constexpr int utf8_flag = 1 << 11;
+constexpr std::size_t end_record_bytes = 22;
 constexpr int first_date = (1 << 5) | 1;  ///< 1980-01-01, so that equal arrays give equal files
 constexpr uint64_t best_deflate_ratio = 1032;
 
-void check(bool intact) {
+template <class Object, auto release>
+struct Release {
+  void operator()(Object* object) const { release(object); }
+};
+using Archive = std::unique_ptr<zip_t, Release<zip_t, zip_discard>>;
+using Source = std::unique_ptr<zip_source_t, Release<zip_source_t, zip_source_free>>;
+using Reader = std::unique_ptr<zip_file_t, Release<zip_file_t, zip_fclose>>;
+
+void check_intact(bool intact) {
   if (!intact) refuse("the archive is truncated or damaged");
 }
 
-/// Reads little-endian fields.
-class Cursor {
- public:
-  Cursor(std::string_view bytes, uint64_t start) : rest_(bytes) { take(start); }
-
-  std::string_view take(uint64_t bytes) {
-    check(bytes <= rest_.size());
-    const std::string_view part = rest_.substr(0, bytes);
-    rest_.remove_prefix(bytes);
-    return part;
-  }
-  uint64_t number(int bytes) {
-    uint64_t value = 0;
-    std::memcpy(&value, take(bytes).data(), bytes);
-    return value;
-  }
-  void expect(std::string_view mark) { check(take(mark.size()) == mark); }
-  [[nodiscard]] bool done() const { return rest_.empty(); }
-
- private:
-  std::string_view rest_;
-};
-
-struct Entry {
-  std::string_view name;
-  uint64_t method = 0, checksum = 0, stored_bytes = 0, bytes = 0, offset = 0;
-};
-
-Entry read_entry(Cursor& directory) {
-  Entry entry;
-  directory.expect(entry_mark);
-  directory.take(6);  // versions and flags
-  entry.method = directory.number(2);
-  directory.take(4);  // time and date
-  entry.checksum = directory.number(4);
-  entry.stored_bytes = directory.number(4);
-  entry.bytes = directory.number(4);
-  const uint64_t name_bytes = directory.number(2);
-  const uint64_t extra_bytes = directory.number(2);
-  const uint64_t comment_bytes = directory.number(2);
-  directory.take(8);  // disk and attributes
-  entry.offset = directory.number(4);
-  entry.name = directory.take(name_bytes);
-  for (Cursor extra(directory.take(extra_bytes), 0); !extra.done();) {
-    const uint64_t kind = extra.number(2);
-    Cursor field(extra.take(extra.number(2)), 0);
-    for (uint64_t* number : {&entry.bytes, &entry.stored_bytes, &entry.offset}) {
-      if (kind == zip64_field && *number == in_extra_field) *number = field.number(8);
-    }
-  }
-  directory.take(comment_bytes);
-  return entry;
+/// For calls of libzip that touch no file and get valid arguments, so that only memory can fail.
+void check_memory(bool succeeded) {
+  if (!succeeded) throw OutOfMemory("no memory for a .npz archive");
 }
 
-uint64_t checksum_of(std::string_view bytes, uint64_t start = 0) {
-  if (bytes.empty()) return start;
-  return crc32_z(start, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+Source source_over(std::string_view bytes) {
+  Source source(zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr));
+  check_memory(source != nullptr);
+  return source;
 }
 
-Bytes inflated(std::string_view stored, uint64_t bytes) {
-  check(bytes / best_deflate_ratio <= stored.size());
-  const std::shared_ptr<std::byte> memory = allocate_host(static_cast<std::int64_t>(bytes));
-  z_stream stream{.next_in = reinterpret_cast<const Bytef*>(stored.data()),
-                  .next_out = reinterpret_cast<Bytef*>(memory.get())};
-  if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) throw OutOfMemory("no memory to inflate an array");
-  int status = Z_OK;
-  while (status == Z_OK) {
-    constexpr uint64_t most = 1 << 30;
-    stream.avail_in = std::min<uint64_t>(stored.size() - stream.total_in, most);
-    stream.avail_out = std::min<uint64_t>(bytes - stream.total_out, most);
-    status = inflate(&stream, Z_NO_FLUSH);
-  }
-  inflateEnd(&stream);
-  check(status == Z_STREAM_END && stream.total_out == bytes);
-  return {memory, {reinterpret_cast<const char*>(memory.get()), bytes}};
+/// Null if the source holds no archive. The archive gets its own reference to the source.
+Archive open_archive(const Source& source, int flags) {
+  zip_error_t error;
+  zip_error_init(&error);
+  Archive archive(zip_open_from_source(source.get(), flags, &error));
+  check_memory(archive || zip_error_code_zip(&error) != ZIP_ER_MEMORY);
+  if (archive) zip_source_keep(source.get());
+  return archive;
 }
 
-Bytes contents_of(const Bytes& archive, const Entry& entry) {
-  Cursor local(archive.view, entry.offset);
-  local.expect(local_mark);
-  local.take(22);  // what the directory repeats
-  const uint64_t name_bytes = local.number(2);
-  local.take(name_bytes + local.number(2));
-  Bytes contents{archive.owner, local.take(entry.stored_bytes)};
-  if (entry.method == Z_DEFLATED) {
-    contents = inflated(contents.view, entry.bytes);
-  } else if (entry.method != 0) {
-    refuse("compression method {} is not supported; save it with numpy.savez", entry.method);
-  }
-  check(checksum_of(contents.view) == entry.checksum);
-  return contents;
+Bytes contents_of(const Archive& archive, const zip_stat_t& member) {
+  if (member.encryption_method != ZIP_EM_NONE)
+    refuse("encrypted members are not supported; save it with numpy.savez");
+  if (member.comp_method != ZIP_CM_STORE && member.comp_method != ZIP_CM_DEFLATE)
+    refuse("compression method {} is not supported; save it with numpy.savez", member.comp_method);
+  // A size that the stored bytes cannot give is refused before its memory is allocated.
+  check_intact(member.comp_method == ZIP_CM_STORE
+                   ? member.size == member.comp_size
+                   : member.size / best_deflate_ratio <= member.comp_size);
+  const auto size = static_cast<std::int64_t>(member.size);
+  const std::shared_ptr<std::byte> memory = allocate_host(size);
+  const Reader reader(zip_fopen_index(archive.get(), member.index, 0));
+  check_intact(reader && zip_fread(reader.get(), memory.get(), member.size) == size);
+  // libzip verifies the checksum when a read meets the member's end.
+  char beyond = 0;
+  check_intact(zip_fread(reader.get(), &beyond, 1) == 0);
+  return {memory, {reinterpret_cast<const char*>(memory.get()), member.size}};
 }
 
-/// Little-endian fields, each a value and its width.
-std::string pack(std::initializer_list<std::pair<uint64_t, int>> fields) {
-  std::string bytes;
-  for (const auto& [value, width] : fields)
-    bytes.append(reinterpret_cast<const char*>(&value), width);
-  return bytes;
+void add_member(const Archive& archive, const ZipMember& member) {
+  if (member.name.size() > UINT16_MAX) refuse("an array's name is too long for a .npz file");
+  if (member.name.find('\0') != std::string::npos)
+    refuse("an array's name in a .npz file cannot have a null character");
+  const auto fragment_of = [](std::string_view bytes) {
+    return zip_buffer_fragment_t{reinterpret_cast<zip_uint8_t*>(const_cast<char*>(bytes.data())),
+                                 bytes.size()};
+  };
+  const std::array fragments{fragment_of(member.head), fragment_of(member.body)};
+  const Source source(
+      zip_source_buffer_fragment(archive.get(), fragments.data(), fragments.size(), 0));
+  check_memory(source != nullptr);
+  const zip_int64_t index =
+      zip_file_add(archive.get(), member.name.c_str(), source.get(), ZIP_FL_ENC_GUESS);
+  check_memory(index >= 0);
+  zip_source_keep(source.get());  // the archive has taken over a reference
+  check_memory(zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0 &&
+               zip_file_set_dostime(archive.get(), index, 0, first_date, 0) == 0);
 }
 
 }  // namespace
 
 bool is_zip(std::string_view bytes) {
-  return bytes.starts_with(local_mark) || bytes.starts_with(end_mark);
+  return bytes.starts_with(member_mark) || bytes.starts_with(end_mark);
 }
 
-std::vector<std::pair<std::string, Bytes>> parse_zip(const Bytes& archive) {
-  const std::size_t end = archive.view.rfind(end_mark);
-  check(end != std::string_view::npos);
-  Cursor summary(archive.view, end + 10);
-  uint64_t members = summary.number(2);
-  summary.take(4);  // the directory's size
-  uint64_t start = summary.number(4);
-  if (end >= locator_bytes && archive.view.substr(end - locator_bytes).starts_with(locator_mark)) {
-    Cursor wide(archive.view, Cursor(archive.view, end - locator_bytes + 8).number(8));
-    wide.expect(end64_mark);
-    wide.take(28);  // its size, versions, disks and this disk's count
-    members = wide.number(8);
-    wide.take(8);
-    start = wide.number(8);
-  }
-  std::vector<std::pair<std::string, Bytes>> result;
-  uint64_t stored_bytes = 0;
-  for (Cursor directory(archive.view, start); result.size() < members;) {
-    const Entry entry = read_entry(directory);
+std::vector<std::pair<std::string, Bytes>> parse_zip(std::string_view bytes) {
+  const Archive archive = open_archive(source_over(bytes), ZIP_RDONLY);
+  check_intact(archive != nullptr);
+  std::vector<std::pair<std::string, Bytes>> members;
+  uint64_t unclaimed_bytes = bytes.size();
+  for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
+    zip_stat_t member;
+    check_intact(zip_stat_index(archive.get(), index, ZIP_FL_ENC_RAW, &member) == 0);
     // Members that overlap could expand without bound.
-    check(entry.stored_bytes <= archive.view.size() - stored_bytes);
-    stored_bytes += entry.stored_bytes;
-    result.emplace_back(entry.name, contents_of(archive, entry));
+    check_intact(member.comp_size <= unclaimed_bytes);
+    unclaimed_bytes -= member.comp_size;
+    members.emplace_back(member.name, contents_of(archive, member));
   }
-  return result;
+  return members;
 }
 
 void write_zip(const std::string& path, const std::vector<ZipMember>& members) {
-  std::deque<std::string> headers;
-  std::vector<std::string_view> parts;
-  std::string directory;
-  uint64_t offset = 0;
-  for (const ZipMember& member : members) {
-    if (member.name.size() > UINT16_MAX) refuse("an array's name is too long for a .npz file");
-    const uint64_t bytes = member.head.size() + member.body.size();
-    const std::string common = pack({{zip64_version, 2},
-                                     {utf8_flag, 2},
-                                     {0, 4},
-                                     {first_date, 2},
-                                     {checksum_of(member.body, checksum_of(member.head)), 4},
-                                     {in_extra_field, 4},
-                                     {in_extra_field, 4},
-                                     {member.name.size(), 2}});
-    directory += std::string(entry_mark) + pack({{zip64_version, 2}}) + common +
-                 pack({{28, 2}, {0, 2}, {0, 8}, {in_extra_field, 4}}) + member.name +
-                 pack({{zip64_field, 2}, {24, 2}, {bytes, 8}, {bytes, 8}, {offset, 8}});
-    headers.push_back(std::string(local_mark) + common + pack({{20, 2}}) + member.name +
-                      pack({{zip64_field, 2}, {16, 2}, {bytes, 8}, {bytes, 8}}));
-    parts.insert(parts.end(), {headers.back(), member.head, member.body});
-    offset += headers.back().size() + bytes;
-  }
-  const uint64_t total = members.size();
-  const uint64_t size = directory.size();
-  // NumPy knows an empty archive by its starting with the plain end record.
-  if (total > 0) {
-    directory += std::string(end64_mark) +
-                 pack({{44, 8},
-                       {zip64_version, 2},
-                       {zip64_version, 2},
-                       {0, 8},
-                       {total, 8},
-                       {total, 8},
-                       {size, 8},
-                       {offset, 8}}) +
-                 std::string(locator_mark) + pack({{0, 4}, {offset + size, 8}, {1, 4}});
-  }
-  const uint64_t short_total = std::min<uint64_t>(total, UINT16_MAX);
-  directory += std::string(end_mark) + pack({{0, 4},
-                                             {short_total, 2},
-                                             {short_total, 2},
-                                             {std::min(size, in_extra_field), 4},
-                                             {std::min(offset, in_extra_field), 4},
-                                             {0, 2}});
-  parts.emplace_back(directory);
-  write_file(path, parts);
+  // libzip writes no archive without members. NumPy expects an end record of zeros.
+  if (members.empty())
+    return write_file(path, std::string(end_mark).append(end_record_bytes - end_mark.size(), '\0'));
+  // The archive is built in memory, since libzip's own way to write a file would replace a pipe or
+  // a device, and leave a temporary file behind if the process is killed.
+  const Source buffer = source_over({});
+  Archive archive = open_archive(buffer, ZIP_TRUNCATE);
+  check_memory(archive != nullptr);
+  for (const ZipMember& member : members) add_member(archive, member);
+  check_memory(zip_close(archive.get()) == 0);
+  std::ignore = archive.release();  // zip_close has freed it
+
+  check_memory(zip_source_open(buffer.get()) == 0);
+  std::vector<char> block(1 << 20);
+  write_file_in_blocks(path, [&](uint64_t offset) {
+    check_memory(zip_source_seek(buffer.get(), static_cast<zip_int64_t>(offset), SEEK_SET) == 0);
+    const zip_int64_t size = zip_source_read(buffer.get(), block.data(), block.size());
+    check_memory(size >= 0);
+    return std::string_view(block.data(), size);
+  });
 }
 
 }  // namespace frit::io

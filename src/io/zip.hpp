@@ -12,17 +12,17 @@ struct Bytes {
 };
 
 bool is_zip(std::string_view bytes);
-/// The members of an archive, stored or deflated, with their checksums verified.
-std::vector<std::pair<std::string, Bytes>> parse_zip(const Bytes& archive);
+/// Copies out the members of an archive, stored or deflated, and verifies their checksums.
+std::vector<std::pair<std::string, Bytes>> parse_zip(std::string_view bytes);
 
-/// Its contents are `head` and then `body`.
+/// A member to write, whose contents are `head` and then `body`.
 struct ZipMember {
   std::string name;
   std::string head;
   std::string_view body;
 };
 
-/// Writes the members without compression.
+/// Writes an archive of uncompressed members, as atomically as write_file.
 void write_zip(const std::string& path, const std::vector<ZipMember>& members);
 
 }  // namespace frit::io

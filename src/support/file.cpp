@@ -43,6 +43,37 @@ bool write_all(int file, std::span<const std::string_view> parts) {
   return true;
 }
 
+/// `fill` writes the contents to a descriptor, and returns false with errno set if it cannot.
+void replace_file(const std::string& path, const std::function<bool(int)>& fill) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+    // A pipe or a device, such as /dev/null, must not be replaced by a file.
+    const Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+    if (file.get() >= 0 && fill(file.get())) return;
+    refuse("cannot write '{}': {}", path, std::strerror(errno));
+  }
+  // A file with no name yet leaves nothing behind if the process is killed while writing it.
+  const std::string folder = std::filesystem::path(path).parent_path();
+  const Descriptor unnamed(
+      open(folder.empty() ? "." : folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
+  static std::atomic<unsigned> serial{0};
+  const std::string temporary =
+      fmt::format("{}.{}-{}-{}.part", path, getpid(), std::time(nullptr), serial++);
+  bool written = unnamed.get() >= 0 && fill(unnamed.get()) &&
+                 linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", unnamed.get()).c_str(), AT_FDCWD,
+                        temporary.c_str(), AT_SYMLINK_FOLLOW) == 0;
+  if (!written) {
+    const Descriptor named(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    if (named.get() < 0) refuse("cannot write '{}': {}", path, std::strerror(errno));
+    written = fill(named.get());
+  }
+  if (!written || rename(temporary.c_str(), path.c_str()) != 0) {
+    const int cause = errno;
+    unlink(temporary.c_str());
+    fail("cannot write '{}': {}", path, std::strerror(cause));
+  }
+}
+
 }  // namespace
 
 MappedFile::MappedFile(const std::string& path) {
@@ -85,37 +116,23 @@ std::optional<std::string> try_read_file(const std::string& path) {
 }
 
 void write_file(const std::string& path, std::span<const std::string_view> parts) {
-  struct stat status {};
-  if (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
-    // A pipe or a device, such as /dev/null, must not be replaced by a file.
-    const Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
-    if (file.get() >= 0 && write_all(file.get(), parts)) return;
-    refuse("cannot write '{}': {}", path, std::strerror(errno));
-  }
-  // A file with no name yet leaves nothing behind if the process is killed while writing it.
-  const std::string folder = std::filesystem::path(path).parent_path();
-  const Descriptor unnamed(
-      open(folder.empty() ? "." : folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
-  static std::atomic<unsigned> serial{0};
-  const std::string temporary =
-      fmt::format("{}.{}-{}-{}.part", path, getpid(), std::time(nullptr), serial++);
-  bool written = unnamed.get() >= 0 && write_all(unnamed.get(), parts) &&
-                 linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", unnamed.get()).c_str(), AT_FDCWD,
-                        temporary.c_str(), AT_SYMLINK_FOLLOW) == 0;
-  if (!written) {
-    const Descriptor named(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    if (named.get() < 0) refuse("cannot write '{}': {}", path, std::strerror(errno));
-    written = write_all(named.get(), parts);
-  }
-  if (!written || rename(temporary.c_str(), path.c_str()) != 0) {
-    const int cause = errno;
-    unlink(temporary.c_str());
-    fail("cannot write '{}': {}", path, std::strerror(cause));
-  }
+  replace_file(path, [&](int file) { return write_all(file, parts); });
 }
 
 void write_file(const std::string& path, std::string_view bytes) {
   write_file(path, std::span(&bytes, 1));
+}
+
+void write_file_in_blocks(const std::string& path,
+                          const std::function<std::string_view(std::uint64_t)>& block_at) {
+  replace_file(path, [&](int file) {
+    for (std::uint64_t offset = 0;;) {
+      const std::string_view block = block_at(offset);
+      if (block.empty()) return true;
+      if (!write_all(file, std::span(&block, 1))) return false;
+      offset += block.size();
+    }
+  });
 }
 
 TemporaryFolder::TemporaryFolder() {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -30,6 +32,10 @@ std::optional<std::string> try_read_file(const std::string& path);
 /// Writes the parts in order. The file appears by rename, so a failure leaves the old one whole.
 void write_file(const std::string& path, std::span<const std::string_view> parts);
 void write_file(const std::string& path, std::string_view bytes);
+/// As write_file, for contents that are not in memory as a whole. `block_at` gives some of the
+/// bytes from an offset on, and none at the end. The writing may start again from offset 0.
+void write_file_in_blocks(const std::string& path,
+                          const std::function<std::string_view(std::uint64_t)>& block_at);
 
 /// A private folder that is removed with its contents.
 class TemporaryFolder {

@@ -16,7 +16,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   const frit::io::Bytes bytes{nullptr, {data, size}};
   try {
     if (!frit::io::is_zip(bytes.view)) read_npy(bytes);
-    for (const auto& member : frit::io::parse_zip(bytes)) read_npy(member.second);
+    for (const auto& member : frit::io::parse_zip(bytes.view)) read_npy(member.second);
   } catch (const frit::InputError&) {
     return 0;
   }

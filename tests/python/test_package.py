@@ -131,7 +131,8 @@ def test_the_deb_the_tarball_find_package_and_pkg_config(tmp_path, empty):
 
     # Unpacked and not installed, so that the test leaves the system alone.
     assert "Inst frit " in call("apt-get", "install", "--simulate", "--reinstall", deb)
-    assert "libfmt" in call("dpkg-deb", "--field", deb, "Depends")
+    depends = call("dpkg-deb", "--field", deb, "Depends")
+    assert "libfmt" in depends and "libzip" in depends
     call("dpkg-deb", "--extract", deb, tmp_path / "deb")
     shutil.unpack_archive(tarball, tmp_path / "tar")
     (unpacked,) = (tmp_path / "tar").iterdir()
@@ -174,11 +175,12 @@ def check_python(programs, empty):
     script = """import frit, numpy
 print(frit.InferenceSession("model.onnx").run(None, {"x": numpy.load("x.npy")})[0].tolist())
 print(frit.__file__)
-print(*{line.split()[-1] for line in open("/proc/self/maps") if "libfmt" in line})"""
-    result, module, fmt = call(programs / "python", "-c", script, cwd=empty).splitlines()
+for name in "libfmt", "libzip":
+    print(*{line.split()[-1] for line in open("/proc/self/maps") if name in line})"""
+    result, module, fmt, libzip = call(programs / "python", "-c", script, cwd=empty).splitlines()
     package = Path(module).parent
     assert result == "[7.0, 10.0]" and package.is_relative_to(programs.parent)
-    assert Path(fmt).is_relative_to(package)
+    assert Path(fmt).is_relative_to(package) and Path(libzip).is_relative_to(package)
     assert (package / "py.typed").exists() and (package / "_core.pyi").exists()
     (extension,) = package.glob("_core*.so")
     assert (
