@@ -4,6 +4,7 @@
 #include "api/access.hpp"
 #include "compiler/trial.hpp"
 #include "io/arrays.hpp"
+#include "onnx/tensor_reader.hpp"
 #include "ops/views.hpp"
 #include "runtime/trace.hpp"
 #include "support/error.hpp"
@@ -150,10 +151,15 @@ Tensor tensor(const void* elements, std::size_t count, const Shape& shape, DType
 }
 
 NamedTensors load_arrays(const std::string& path, const Device& device) {
+  std::optional<io::NamedArrays> arrays = io::read_arrays(path);
+  // An ONNX tensor starts with no mark of its format, so only the file's name tells.
+  if (!arrays && path.ends_with(".pb")) arrays = io::NamedArrays{onnx::read_tensor(path)};
+  if (!arrays) refuse("cannot read '{}': it is not a .npy, .npz, .safetensors or .pb file", path);
   NamedTensors tensors;
-  for (const auto& [name, array] : io::read_arrays(path)) {
+  for (auto& [name, array] : *arrays) {
     tensors[name] = api::upload(array, device);
-    array.evict();
+    // Each array leaves the host's memory once it is uploaded, whether it is mapped or a copy.
+    std::exchange(array, {}).evict();
   }
   return tensors;
 }

@@ -4,22 +4,19 @@
 #include "io/npy.hpp"
 #include "io/safetensors.hpp"
 #include "io/zip.hpp"
-#include "onnx/tensor_reader.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
 
 namespace frit::io {
 
-NamedArrays read_arrays(const std::string& path) {
+std::optional<NamedArrays> read_arrays(const std::string& path) {
   const auto file = std::make_shared<const MappedFile>(path);
   const Bytes bytes{file, file->bytes()};
-  if (!is_npy(bytes.view) && !is_zip(bytes.view) && !is_safetensors(bytes.view)) {
-    if (path.ends_with(".pb")) return {onnx::read_tensor(path)};
-    refuse("cannot read '{}': it is not a .npy, .npz, .safetensors or .pb file", path);
-  }
+  if (!is_npy(bytes.view) && !is_zip(bytes.view) && !is_safetensors(bytes.view))
+    return std::nullopt;
   std::string member;
   try {
-    if (is_npy(bytes.view)) return {{"", parse_npy(bytes)}};
+    if (is_npy(bytes.view)) return NamedArrays{{"", parse_npy(bytes)}};
     if (!is_zip(bytes.view)) return parse_safetensors(file);
     NamedArrays arrays;
     for (auto& [name, contents] : parse_zip(bytes.view)) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 
 #include "ir/array.hpp"
@@ -10,9 +11,10 @@ namespace frit::io {
 
 using NamedArrays = std::map<std::string, ir::Array>;
 
-/// Reads a .npz, a .npy, whose array is named "", or an ONNX tensor in a .pb.
-NamedArrays read_arrays(const std::string& path);
-/// Writes a .npz.
+/// Reads a .npz, a .safetensors, or a .npy, whose array is named "". The contents tell the format,
+/// and a file in none of the three gives nothing.
+std::optional<NamedArrays> read_arrays(const std::string& path);
+/// Writes a .safetensors if the path ends so, and else a .npz.
 void write_arrays(const std::string& path, const NamedArrays& arrays);
 
 /// Casts on the host.
