@@ -4,8 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "api/operands.hpp"
-#include "support/error.hpp"
+#include "common.hpp"
 
 namespace frit::nn {
 namespace {
@@ -81,8 +80,7 @@ LayerNorm::LayerNorm(const Parameters& parameters, std::int64_t size, double eps
 
 Tensor LayerNorm::operator()(const Tensor& x) const {
   if (x.rank() == 0 || x.shape().back() != weight_.size())
-    refuse("LayerNorm: the last axis of {} must have the size {}", ops::describe(api::value_of(x)),
-           weight_.size());
+    refuse("LayerNorm: the last axis of {} must have the size {}", describe(x), weight_.size());
   return layer_norm(x, epsilon_) * weight_ + bias_;
 }
 
@@ -102,7 +100,7 @@ Tensor BatchNorm::operator()(const Tensor& x, bool training) const {
   const int rank = x.rank();
   if (rank < 2 || x.shape()[1] != weight_.size() || (training && x.size() <= weight_.size())) {
     refuse("BatchNorm: {} must have {} channels and, for training, several values in each",
-           ops::describe(api::value_of(x)), weight_.size());
+           describe(x), weight_.size());
   }
   Axes others(rank);
   std::iota(others.begin(), others.end(), 0);
@@ -118,7 +116,7 @@ Tensor BatchNorm::operator()(const Tensor& x, bool training) const {
   }
   const Tensor scale = by_channel(weight_ / sqrt(variance + epsilon_), rank);
   return astype((x - by_channel(centre, rank)) * scale + by_channel(bias_, rank),
-                ops::float_type(x.dtype()));
+                float_type(x.dtype()));
 }
 
 Embedding::Embedding(const Parameters& parameters, std::int64_t entries, std::int64_t size)
@@ -140,7 +138,7 @@ Attention::Attention(const Parameters& parameters, std::int64_t size, std::int64
 }
 
 Tensor Attention::operator()(const Tensor& x, const AttentionOptions& options) const {
-  if (x.rank() < 2) refuse("Attention: {} has no axis of tokens", ops::describe(api::value_of(x)));
+  if (x.rank() < 2) refuse("Attention: {} has no axis of tokens", describe(x));
   const Tensor all = matmul(x, transpose(weight_)) + bias_;
   Shape split = x.shape();
   const std::int64_t size = std::exchange(split.back(), heads_);
@@ -164,8 +162,8 @@ Dropout::Dropout(const Parameters& parameters, double probability)
 
 Tensor Dropout::operator()(const Tensor& x, bool training) const {
   if (!training || probability_ == 0) return x;
-  const Tensor draws = api::among(
-      {x, seed_}, ops::random_uniform(ir::to_shape(x.shape()), f32, api::value_of(seed_)));
+  common_device({x, seed_});  // refuses an x on another device before the seed moves on
+  const Tensor draws = random_uniform(x.shape(), seed_, f32);
   seed_.assign(seed_ + 1);
   return where(draws < probability_, 0, x * (1 / (1 - probability_)));
 }
@@ -174,8 +172,8 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels) {
   Shape shape = logits.shape();
   if (shape.empty() || Shape(shape.begin(), shape.end() - 1) != labels.shape() ||
       !is_integer(labels.dtype())) {
-    refuse("cross_entropy: the labels {} must be integers, one per row of {}",
-           ops::describe(api::value_of(labels)), ops::describe(api::value_of(logits)));
+    refuse("cross_entropy: the labels {} must be integers, one per row of {}", describe(labels),
+           describe(logits));
   }
   const Tensor is_label =
       arange(shape.back(), i64, logits.device()) == expand_dims(astype(labels, i64), -1);
@@ -184,9 +182,8 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels) {
 
 Tensor mse_loss(const Tensor& x, const Tensor& target) {
   if (x.shape() != target.shape())
-    refuse("mse_loss: {} and {} differ in shape", ops::describe(api::value_of(x)),
-           ops::describe(api::value_of(target)));
-  return astype(mean(pow(wide(x) - wide(target), 2)), ops::float_type((x - target).dtype()));
+    refuse("mse_loss: {} and {} differ in shape", describe(x), describe(target));
+  return astype(mean(pow(wide(x) - wide(target), 2)), float_type((x - target).dtype()));
 }
 
 }  // namespace frit::nn

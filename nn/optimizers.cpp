@@ -1,8 +1,7 @@
 #include <cmath>
 #include <frit/nn.hpp>
 
-#include "api/operands.hpp"
-#include "support/error.hpp"
+#include "common.hpp"
 
 namespace frit::nn {
 namespace {
@@ -16,7 +15,7 @@ void require_amount(std::string_view what, double amount) {
 
 Optimizer::Optimizer(std::vector<Tensor> parameters, double learning_rate, int moments)
     : parameters_(std::move(parameters)),
-      state_(parameters_.empty() ? Device("reference") : api::common_device(parameters_)) {
+      state_(parameters_.empty() ? Device("reference") : common_device(parameters_)) {
   if (parameters_.empty()) refuse("an optimiser needs at least one parameter");
   require_amount("learning rate", learning_rate);
   const Device host("reference");
@@ -25,8 +24,7 @@ Optimizer::Optimizer(std::vector<Tensor> parameters, double learning_rate, int m
   steps_ = state_.add("steps", zeros({}, i64, host), false);
   for (const Tensor& parameter : parameters_) {
     if (!is_float(parameter.dtype()))
-      refuse("an optimiser's parameter must be a float, not {}",
-             ops::describe(api::value_of(parameter)));
+      refuse("an optimiser's parameter must be a float, not {}", describe(parameter));
     const Parameters own = state_[std::to_string(moments_.size())];
     moments_.emplace_back();
     // What a 16-bit parameter cannot hold of a step is kept as one more moment, or it would be
@@ -46,8 +44,8 @@ void Optimizer::step(const std::vector<Tensor>& gradients) const {
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
     const Tensor& parameter = parameters_[i];
     if (gradients[i].shape() != parameter.shape()) {
-      refuse("step: the gradient {} does not fit the parameter {}",
-             ops::describe(api::value_of(gradients[i])), ops::describe(api::value_of(parameter)));
+      refuse("step: the gradient {} does not fit the parameter {}", describe(gradients[i]),
+             describe(parameter));
     }
     const auto wide = [&](const Tensor& tensor) {
       return astype(tensor, compute_type(parameter.dtype()));

@@ -1,8 +1,7 @@
+#include <frit/jit.hpp>
 #include <frit/nn.hpp>
 
-#include "api/operands.hpp"
-#include "runtime/trace.hpp"
-#include "support/error.hpp"
+#include "common.hpp"
 
 namespace frit::nn {
 
@@ -26,7 +25,11 @@ Parameters Parameters::operator[](const std::string& name) const {
 }
 
 Tensor Parameters::add(const std::string& name, const Tensor& initial, bool is_trainable) const {
-  runtime::Trace::forbid("make a layer or an optimiser");
+  if (is_tracing()) {
+    refuse(
+        "cannot make a layer or an optimiser while jit traces a function: a replay would not "
+        "repeat it. Do it outside the function");
+  }
   if (state_->tensors.contains(prefix_ + name))
     refuse("there is a parameter '{}' already; give each layer a name, as in parameters[\"first\"]",
            prefix_ + name);
@@ -58,8 +61,7 @@ void Parameters::load(const NamedTensors& tensors) const {
     if (!tensors.contains(name) && own.dtype() == u64) continue;  // other frameworks keep no seeds
     if (!tensors.contains(name)) refuse("load: there is no tensor '{}'", name);
     if (tensors.at(name).shape() == own.shape()) continue;
-    refuse("load: '{}' is {}, but must be {}", name, ops::describe(api::value_of(tensors.at(name))),
-           ops::describe(api::value_of(own)));
+    refuse("load: '{}' is {}, but must be {}", name, describe(tensors.at(name)), describe(own));
   }
   for (const auto& [name, tensor] : tensors) {
     // PyTorch's BatchNorm keeps this count, on which no result depends.

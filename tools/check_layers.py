@@ -42,7 +42,7 @@ BACK_END_USERS = {
 }
 # The clients of the public interface, and the part of src/ that each may also use.
 CLIENTS = {
-    "nn": ("",),
+    "nn": (),
     "sim": (),
     "python": (),
     "examples": (),

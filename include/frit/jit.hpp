@@ -15,6 +15,10 @@ struct JitOptions {
   bool images = false;   ///< as in ModelOptions
 };
 
+/// Whether this thread is inside a function that jit or grad is tracing. Code with an effect that a
+/// replay would not repeat can refuse to run there.
+bool is_tracing();
+
 /// Nothing in here is part of the interface.
 namespace detail {
 

@@ -329,3 +329,5 @@ const void* JitCall::run() { return state_.run(); }
 Tensor JitCall::next_result() { return state_.next_result(); }
 
 }  // namespace frit::detail
+
+bool frit::is_tracing() { return runtime::Trace::current() != nullptr; }

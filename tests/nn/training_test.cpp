@@ -78,6 +78,31 @@ TEST(Training, MistakesAreRefusedByName) {
       holds(nn::cross_entropy(zeros({1, 2}, f32, device), tensor<int>({2}, device)), {NAN}));
 }
 
+TEST(Training, LayersCannotBeMadeInATrace) {
+  const nn::Parameters parameters(Device("reference"));
+  const auto make = jit([&] {
+    EXPECT_TRUE(is_tracing());
+    static_cast<void>(nn::Linear(parameters, 2, 3));
+  });
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "cannot make a layer or an optimiser while jit traces",
+                      refusal_of([&] { make(); }));
+  EXPECT_FALSE(is_tracing());
+}
+
+TEST(Training, TensorsOnAnotherDeviceAreRefusedBeforeAnythingChanges) {
+  const nn::Parameters parameters(Device("reference"));
+  const nn::Dropout dropout(parameters, 0.5);
+  const Tensor seed = parameters.all().at("seed"), elsewhere = ones({2, 0}, f32, Device("cpu"));
+  const auto first_seed = seed.item<std::uint64_t>();
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "on different devices, reference and cpu",
+                      refusal_of([&] { dropout(elsewhere, true); }));
+  EXPECT_EQ(seed.item<std::uint64_t>(), first_seed);
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "on different devices, cpu and reference",
+                      refusal_of([&] {
+                        nn::SGD({ones({}, f32, parameters.device()), elsewhere});
+                      }));
+}
+
 TEST(Safetensors, EveryDamagedFileIsReadOrRefused) {
   const Device device("reference");
   const TemporaryFolder folder;
