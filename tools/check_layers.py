@@ -40,6 +40,8 @@ BACK_END_USERS = {
     "diagnostics/kernel_trial.cpp",
     "diagnostics/kernel_trial.hpp",
 }
+# A comparison of Target::backend with a name.
+BACK_END_TEST = r'(\.|->)backend\s*[!=]=\s*"'
 # The clients of the public interface, and the part of src/ that each may also use.
 CLIENTS = {
     "nn": (),
@@ -79,8 +81,9 @@ def library_faults(src: Path) -> Iterator[str]:
         if layer not in ROW:
             yield f"src/{file} is in no layer"
             continue
-        if layer not in ("target", "backends") and re.search(r"\bFamily\b", path.read_text()):
-            yield f"src/{file} names a Family; ask the Target for a feature"
+        may_name_one = layer == "backends" or str(file) in BACK_END_USERS
+        if not may_name_one and re.search(BACK_END_TEST, path.read_text()):
+            yield f"src/{file} tests which back end it has; ask the Target for a feature"
         for name in includes(path):
             header = PurePosixPath(name)
             if header.parts[0] == "frit":

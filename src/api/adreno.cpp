@@ -16,7 +16,7 @@ namespace cl = device::opencl;
 
 const Target& adreno_target(std::string_view name, const Device& device) {
   const Target& target = api::Access::backend(device)->target();
-  if (target.family != Family::adreno)
+  if (target.backend != "adreno")
     refuse("adreno::{} needs the device adreno, and not {}", name, device.name());
   return target;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <frit/kernel.hpp>
+
 #include "api/access.hpp"
 #include "compiler/user_code.hpp"
 

@@ -1,35 +1,99 @@
 #pragma once
 
+#include "codegen/toolchain.hpp"
 #include "device/device.hpp"
 #include "ir/kernel.hpp"
-#include "ir/loop.hpp"
+#include "passes/loop/passes.hpp"
 #include "target/target.hpp"
 
 namespace frit {
 
-/// The stages that differ between families of processors. None of them needs the hardware.
-struct Backend {
-  /// Packs operands and chooses skeletons and tiles.
-  void (*schedule)(ir::Program& program, const Target& target);
-  ir::Function (*lower)(const ir::LocalKernel& kernel, const Target& target);
-  std::string (*print)(const std::vector<const ir::Function*>& functions, const Target& target,
-                       bool fast_math);
-  /// From source to a module's bytes, through the cache. Called from several threads.
-  std::string (*build)(const std::string& source, const Target& target, bool fast_math);
-  /// In place of `build`, for a back end that writes a module's bytes itself. What it prints is
-  /// then only for people.
-  std::string (*assemble)(const std::vector<const ir::Function*>& functions, const Target& target,
-                          bool fast_math) = nullptr;
+/// A translation unit: the legalised functions that become one device::Module.
+struct Unit {
+  std::vector<const ir::Function*> functions;
+  bool fast_math = false;
+  std::string source;  ///< what Backend::print made of the functions, if it was asked
+};
 
-  /// The packets that frit itself would write for these launches, decoded. Empty if it writes none.
-  [[nodiscard]] std::string list_packets(const std::vector<std::string>& binaries,
-                                         const std::vector<device::Launch>& launches,
-                                         const std::vector<std::int64_t>& slots,
-                                         const Target& target) const {
-    return packets == nullptr ? "" : packets(binaries, launches, slots, target);
+/// What a back end's compiler makes of a Unit.
+struct MachineCode {
+  std::string bytes;  ///< for Device::load
+  /// The names of the functions that need more registers than there are, where the compiler cannot
+  /// spill them to memory. If there are any, `bytes` is of no use.
+  std::vector<std::string> spilled;
+};
+
+/// All that differs between kinds of device. Only the methods under "Devices" need the hardware,
+/// and all may be called from several threads.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+  /// The name that users give its devices, and Target::backend of its targets.
+  [[nodiscard]] virtual std::string_view name() const = 0;
+
+  // Targets.
+
+  /// Typical processors, for compiling without the device.
+  [[nodiscard]] virtual std::vector<Target> targets() const { return {}; }
+  /// The target of that name, if it is this back end's. By default, one of targets().
+  [[nodiscard]] virtual std::optional<Target> find_target(std::string_view name) const;
+  /// Whether a processor also runs the code of another target, whose name is `compiled`.
+  [[nodiscard]] virtual bool also_runs(const Target& /*processor*/,
+                                       std::string_view /*compiled*/) const {
+    return false;
   }
-  std::string (*packets)(const std::vector<std::string>&, const std::vector<device::Launch>&,
-                         const std::vector<std::int64_t>&, const Target&) = nullptr;
+
+  // Devices.
+
+  /// Describes each device. Refuses, with the reason, if there is none.
+  [[nodiscard]] virtual std::vector<std::string> list_devices() const = 0;
+  /// `threads` is at least 1 if the back end runs_on_host(), and else 0.
+  [[nodiscard]] virtual std::shared_ptr<device::Device> open(int index, int threads) const = 0;
+  /// Whether its only device is the host's processor.
+  [[nodiscard]] virtual bool runs_on_host() const { return false; }
+  /// Whether its first device, if it has one, may serve a caller who names no device.
+  [[nodiscard]] virtual bool may_be_default() const { return true; }
+
+  // The stages of compilation, in order.
+
+  /// Chooses each kernel's skeleton and tiles, and adds the kernels that pack operands. By default
+  /// it uses the skeletons for CPUs or those for GPUs, as the target is.
+  virtual void schedule(ir::Program& program, const Target& target) const;
+  /// Runs the skeleton of a scheduled kernel.
+  [[nodiscard]] virtual ir::Function lower(const ir::LocalKernel& kernel,
+                                           const Target& target) const;
+  /// The passes that leave a lowered function with only what `print` and `compile` can spell.
+  [[nodiscard]] virtual passes::LoopPasses legalization(const Target& /*target*/,
+                                                        bool /*fast_math*/) const {
+    return {};
+  }
+  /// The unit as text.
+  [[nodiscard]] virtual std::string print(const Unit& unit, const Target& target) const = 0;
+  /// Whether `compile` reads Unit::source. If not, it reads the functions, and what `print` gives
+  /// is only for people.
+  [[nodiscard]] virtual bool compiles_source() const { return true; }
+  /// A back end that runs a compiler keeps the result in the cache.
+  [[nodiscard]] virtual MachineCode compile(const Unit& unit, const Target& target) const = 0;
+
+  // Users' own kernels.
+
+  /// What builds them for a target. By default it refuses, with the name of the user's `kernel`.
+  [[nodiscard]] virtual std::unique_ptr<foreign::Toolchain> toolchain(
+      const Target& target, const std::string& kernel) const;
+
+  // Listings for people.
+
+  /// The instructions in MachineCode::bytes. Refuses if the disassembler is not installed.
+  [[nodiscard]] virtual std::string disassemble(std::string_view binary,
+                                                const Target& target) const = 0;
+  /// The command packets that frit would write for these launches, decoded. Empty where a driver
+  /// writes them. `slots` are the values that device::Word refers to.
+  [[nodiscard]] virtual std::string list_packets(const std::vector<std::string>& /*binaries*/,
+                                                 const std::vector<device::Launch>& /*launches*/,
+                                                 const std::vector<std::int64_t>& /*slots*/,
+                                                 const Target& /*target*/) const {
+    return {};
+  }
 };
 
 }  // namespace frit

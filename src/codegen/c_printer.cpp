@@ -31,10 +31,26 @@ std::string CPrinter::operand(const ir::Expr& leaf) {
 
 std::string CPrinter::memory(int id) { return fmt::format("b{}", id); }
 
-void CPrinter::line(const std::string& text) {
+void CPrinter::line(std::string_view text) {
   text_.append(std::size_t{2} * depth_, ' ');
   text_ += text;
   text_ += '\n';
+}
+
+void CPrinter::define_value(const ir::Expr& result, const std::string& text) {
+  line(fmt::format("const {} {} = {};", type_of(result), operand(result), text));
+}
+
+void CPrinter::let(const ir::Expr& result, const ir::Expr& expr) {
+  define_value(result, is_leaf(expr->op) ? operand(expr) : operation(expr, result));
+}
+
+void CPrinter::declare(const ir::Expr& variable, const ir::Expr& initial) {
+  line(fmt::format("{} {} = {};", type_of(variable), operand(variable), operand(initial)));
+}
+
+void CPrinter::assign(const ir::Expr& variable, const ir::Expr& value) {
+  line(fmt::format("{} = {};", operand(variable), operand(value)));
 }
 
 void CPrinter::block(const std::vector<ir::Statement>& statements) {
@@ -47,12 +63,9 @@ void CPrinter::statement(const ir::Statement& statement) {
   const ir::Exprs& args = statement.args;
   const ir::Expr& result = statement.result;
   switch (statement.action) {
-    case Action::let:
-      return line(fmt::format("const {} {} = {};", type_of(result), operand(result),
-                              is_leaf(args[0]->op) ? operand(args[0]) : operation(args[0])));
-    case Action::declare:
-      return line(fmt::format("{} {} = {};", type_of(result), operand(result), operand(args[0])));
-    case Action::assign: return line(fmt::format("{} = {};", operand(result), operand(args[0])));
+    case Action::let: return let(result, args[0]);
+    case Action::declare: return declare(result, args[0]);
+    case Action::assign: return assign(result, args[0]);
     case Action::store: return store(statement);
     case Action::intrinsic: return intrinsic(statement);
     case Action::loop:
@@ -66,6 +79,12 @@ void CPrinter::statement(const ir::Statement& statement) {
   if (!statement.otherwise.empty()) line("} else {");
   block(statement.otherwise);
   line("}");
+}
+
+std::string join(const Texts& texts) {
+  std::string result;
+  for (const std::string& text : texts) result.append(result.empty() ? "" : ", ").append(text);
+  return result;
 }
 
 const char* c_operator(Op op) {
@@ -94,7 +113,7 @@ std::string infix(Op op, const std::string& a, const std::string& b) {
 }
 
 std::string integer_operation(const ir::Expr& operation, const ir::Expr& result,
-                              const std::vector<std::string>& args) {
+                              const Texts& args) {
   const DType dtype = operation->args[0]->dtype;
   const std::string& a = args[0];
   const std::string& b = args.back();

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <cctype>
-#include <set>
+#include <map>
 
+#include "codegen/tokens.hpp"
 #include "support/dtype.hpp"
 #include "support/error.hpp"
 #include "support/integer.hpp"
@@ -11,41 +12,8 @@
 namespace frit::foreign {
 namespace {
 
-using Tokens = std::vector<std::string>;
 /// A name that has several meanings, as under #if, has none here.
 using Aliases = std::map<std::string, std::optional<Tokens>>;
-
-bool is_word(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
-
-/// Words and single signs, without comments and strings. A preprocessor line ends in "\n".
-Tokens tokenize(std::string_view text) {
-  Tokens tokens;
-  bool in_directive = false;
-  const auto skip_past = [&](std::string_view end, std::size_t from) {
-    text.remove_prefix(
-        std::min(text.size(), std::min(text.find(end, from), text.size()) + end.size()));
-  };
-  while (!text.empty()) {
-    if (text.starts_with("/*")) {
-      skip_past("*/", 2);
-    } else if (text.starts_with("//")) {
-      text.remove_prefix(std::min(text.find('\n'), text.size()));
-    } else if (text.starts_with("\\\n") || text.starts_with("\\\r\n")) {
-      skip_past("\n", 1);
-    } else if (text[0] == '"') {
-      skip_past("\"", 1);
-    } else {
-      const std::size_t size =
-          is_word(text[0]) ? std::find_if_not(text.begin(), text.end(), is_word) - text.begin() : 1;
-      if (std::isspace(static_cast<unsigned char>(text[0])) == 0 ||
-          (text[0] == '\n' && in_directive))
-        tokens.emplace_back(text.substr(0, size));
-      in_directive = text[0] == '#' || (in_directive && text[0] != '\n');
-      text.remove_prefix(size);
-    }
-  }
-  return tokens;
-}
 
 Aliases find_aliases(const Tokens& tokens) {
   Aliases aliases;
@@ -135,23 +103,6 @@ Parameter parse_parameter(const Tokens& declared, const Aliases& aliases) {
   return parameter;
 }
 
-/// The tokens between the commas of the list that opens at `open`, and the token after the list.
-std::pair<std::vector<Tokens>, Tokens::const_iterator> split_list(Tokens::const_iterator open,
-                                                                  Tokens::const_iterator end) {
-  std::vector<Tokens> items(1);
-  int depth = 1;
-  for (++open; open != end && (*open != ")" || depth > 1); ++open) {
-    depth += *open == "(" || *open == "<" ? 1 : *open == ")" || *open == ">" ? -1 : 0;
-    if (*open == "," && depth == 1) {
-      items.emplace_back();
-    } else {
-      items.back().push_back(*open);
-    }
-  }
-  if (items[0].empty() || items[0] == Tokens{"void"}) items.clear();
-  return {items, open == end ? end : open + 1};
-}
-
 }  // namespace
 
 std::optional<Signature> source_signature(std::string_view source, const std::string& name) {
@@ -174,29 +125,6 @@ std::optional<Signature> source_signature(std::string_view source, const std::st
   return signature;
 }
 
-std::optional<Signature> ptx_signature(std::string_view ptx, const std::string& entry) {
-  const Tokens tokens = tokenize(ptx);
-  const Tokens start{"entry", entry, "("};
-  const auto found = std::search(tokens.begin(), tokens.end(), start.begin(), start.end());
-  if (found == tokens.end()) return std::nullopt;
-  Signature signature;
-  for (const Tokens& item : split_list(found + 2, tokens.end()).first) {
-    Parameter& parameter = signature.emplace_back(
-        Parameter{.declaration = item.empty() ? "" : item.back(), .any_sign = true});
-    if (std::ranges::count(item, "[") > 0) continue;
-    for (const DType dtype : {f32, f64, u8, u16, u32}) {
-      const std::string type(name_of(dtype));
-      if (std::ranges::count(item, type) +
-              (is_float(dtype) ? 0 : std::ranges::count(item, "s" + type.substr(1))) ==
-          0)
-        continue;
-      parameter.dtype = dtype;
-      parameter.is_pointer = false;
-    }
-  }
-  return signature;
-}
-
 std::string choose_entry(std::set<std::string_view> symbols, const std::string& name) {
   if (symbols.contains(name)) return name;
   const std::string prefix = fmt::format("_Z{}{}", name.size(), name);
@@ -205,19 +133,6 @@ std::string choose_entry(std::set<std::string_view> symbols, const std::string& 
     refuse("the code has {} kernels named '{}'; give the mangled name, such as {}", symbols.size(),
            name, *symbols.begin());
   return symbols.empty() ? name : std::string(*symbols.begin());
-}
-
-std::string find_entry(std::string_view binary, const std::string& name) {
-  std::set<std::string_view> symbols;
-  for (const std::string_view marker : {".text.", ".entry "}) {
-    for (std::size_t place = binary.find(marker); place != std::string_view::npos;
-         place = binary.find(marker, place + 1)) {
-      const std::string_view rest = binary.substr(place + marker.size());
-      symbols.insert(
-          rest.substr(0, std::find_if_not(rest.begin(), rest.end(), is_word) - rest.begin()));
-    }
-  }
-  return choose_entry(std::move(symbols), name);
 }
 
 }  // namespace frit::foreign

@@ -1,7 +1,11 @@
 #pragma once
 
-#include <frit/kernel.hpp>
+#include <optional>
 #include <set>
+#include <string>
+#include <vector>
+
+#include "support/dtype.hpp"
 
 /// Users' own kernels: what their code says about them, and how it is built.
 namespace frit::foreign {
@@ -17,14 +21,12 @@ struct Parameter {
 };
 using Signature = std::vector<Parameter>;
 
-/// From C or CUDA source, following simple macros and type aliases. Gives nothing if the function
-/// is not found, or if its declaration depends on the preprocessor in another way.
+/// The parameters of a function in C or CUDA source, following simple macros and type aliases.
+/// Gives nothing if the function is not found, or if its declaration depends on the preprocessor in
+/// another way.
 std::optional<Signature> source_signature(std::string_view source, const std::string& name);
-std::optional<Signature> ptx_signature(std::string_view ptx, const std::string& entry);
 
-/// The symbol of a kernel: its name or, for a C++ function, the mangled one.
+/// Which of a binary's symbols is the kernel `name`: that name or, for C++, the mangled one.
 std::string choose_entry(std::set<std::string_view> symbols, const std::string& name);
-/// The same among the symbols of PTX or a cubin.
-std::string find_entry(std::string_view binary, const std::string& name);
 
 }  // namespace frit::foreign

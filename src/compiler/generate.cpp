@@ -1,9 +1,8 @@
 #include "compiler/generate.hpp"
 
 #include <algorithm>
-#include <set>
+#include <numeric>
 
-#include "backends/mesa/mesa_plugin.hpp"
 #include "compiler/check.hpp"
 #include "compiler/registry.hpp"
 #include "plan/assemble.hpp"
@@ -13,13 +12,6 @@
 namespace frit {
 namespace {
 
-struct Code {
-  std::vector<ir::Function> functions;  ///< one for each distinct kernel
-  std::vector<plan::Call> calls;
-  std::vector<std::vector<const ir::Function*>> units;
-  std::vector<std::string> foreign;  ///< the binaries of users' kernels; they follow the units
-};
-
 int64_t statement_count(const std::vector<ir::Statement>& block) {
   int64_t total = count(block);
   for (const ir::Statement& statement : block)
@@ -28,110 +20,172 @@ int64_t statement_count(const std::vector<ir::Statement>& block) {
 }
 
 /// Deals the functions into one translation unit per core, or fewer if they are small, or more if
-/// they are so large that the compiler would need much memory. Returns the unit of each.
-std::vector<int> deal_units(Code& code) {
+/// they are so large that the compiler would need much memory. Returns the numbers of the functions
+/// in each unit.
+std::vector<std::vector<int>> deal_units(const std::vector<int64_t>& sizes) {
   constexpr int64_t smallest_unit = 1000;
   constexpr int64_t largest_unit = 40000;
-  std::vector<int64_t> sizes;
-  int64_t total = 0;
-  for (const ir::Function& function : code.functions)
-    total += sizes.emplace_back(1 + statement_count(function.body));
-  const int64_t units =
+  const int64_t total = std::accumulate(sizes.begin(), sizes.end(), int64_t{0});
+  const int64_t wanted =
       std::max(std::min<int64_t>(ceil_div(total, smallest_unit), available_cores()),
                ceil_div(total, largest_unit));
-  std::vector<int64_t> loads(std::min<int64_t>(units, count(sizes)));
-  code.units.resize(loads.size());
-  std::vector<int> unit_of;
+  std::vector<int64_t> loads(std::min<int64_t>(wanted, count(sizes)));
+  std::vector<std::vector<int>> units(loads.size());
   for (int f = 0; f < count(sizes); ++f) {
-    const auto unit = unit_of.emplace_back(
-        static_cast<int>(std::min_element(loads.begin(), loads.end()) - loads.begin()));
-    loads[unit] += sizes[f];
-    code.units[unit].push_back(&code.functions[f]);
+    const auto lightest = std::ranges::min_element(loads);
+    *lightest += sizes[f];
+    units[lightest - loads.begin()].push_back(f);
   }
-  return unit_of;
+  return units;
 }
 
-/// The functions that `frugal` names are lowered to spare registers.
-Code lower_kernels(const ir::Program& program, const Target& target,
-                   const std::set<std::string>& frugal) {
-  Code code;
-  std::vector<ir::LocalKernel> distinct;
-  std::vector<int> function_of;
-  std::unordered_map<Digest, int, DigestHash> numbers;
-  for (const ir::Kernel& kernel : program.kernels) {
-    if (kernel.foreign) {
-      code.calls.push_back({.buffers = kernel.foreign_buffers});
-      function_of.push_back(-1);
-      continue;
+/// Makes a Loop function of each distinct kernel, and source and machine code of the functions.
+class Generator {
+ public:
+  Generator(const Target& target, const CompileRequest& request)
+      : target_(target), request_(request) {}
+
+  /// The number of a kernel's function. Equal kernels share one.
+  int add(ir::LocalKernel kernel) {
+    const int f = numbers_.emplace(kernel.digest, count(kernels_)).first->second;
+    if (f == count(kernels_)) kernels_.push_back(std::move(kernel));
+    return f;
+  }
+
+  /// Adds the source and the binary of each unit to `plan`, as far as the request needs them.
+  void run(plan::Plan& plan) {
+    functions_.resize(kernels_.size());
+    unit_of_.resize(kernels_.size());
+    std::vector<int64_t> sizes(kernels_.size());
+    for_each(count(kernels_), [&](int f) {
+      lower(f, target_);
+      sizes[f] = 1 + statement_count(functions_[f].body);
+      legalize(functions_[f]);
+    });
+    members_ = deal_units(sizes);
+    std::vector<Unit> units(members_.size(), {.fast_math = request_.options.fast_math});
+    plan.binaries.resize(request_.build ? units.size() : 0);
+    for_each(count(units), [&](int u) {
+      for (const int f : members_[u]) {
+        units[u].functions.push_back(&functions_[f]);
+        unit_of_[f] = u;
+      }
+      print(units[u]);
+      if (request_.build) plan.binaries[u] = compile(units[u], members_[u]);
+    });
+    for (Unit& unit : units) {
+      if (needs_source()) plan.sources.push_back(std::move(unit.source));
     }
-    ir::LocalKernel local = ir::localize(kernel, program.buffers);
-    code.calls.push_back({.buffers = local.global});
-    function_of.push_back(numbers.emplace(local.digest, count(distinct)).first->second);
-    if (function_of.back() == count(distinct)) distinct.push_back(std::move(local));
   }
-  code.functions.resize(distinct.size());
-  parallel_for(count(distinct), [&](int f) {
-    const std::string name = fmt::format("{}_{}", plan::kernel_name(distinct[f].kernel), f);
-    Target own = target;
-    own.spares_registers = frugal.contains(name);
-    code.functions[f] = backend_for(target).lower(distinct[f], own);
-    code.functions[f].name = name;
-  });
-  const std::vector<int> unit_of = deal_units(code);
-  for (int k = 0; k < count(code.calls); ++k) {
-    if (const auto& call = program.kernels[k].foreign) {
-      if (!can_run(target, call->target))
-        refuse("the kernel '{}' was compiled for {}, which {} cannot run", call->name, call->target,
-               target.name);
-      const auto position =
-          std::find(code.foreign.begin(), code.foreign.end(), call->binary) - code.foreign.begin();
-      if (position == count(code.foreign)) code.foreign.push_back(call->binary);
-      code.calls[k].module = count(code.units) + static_cast<int>(position);
-      continue;
+
+  [[nodiscard]] const ir::Function& function(int f) const { return functions_[f]; }
+  [[nodiscard]] int unit_of(int f) const { return unit_of_[f]; }
+  [[nodiscard]] int units() const { return count(members_); }
+
+ private:
+  /// In parallel, unless that would shuffle the log.
+  void for_each(int total, const std::function<void(int)>& body) const {
+    if (debug_ < debug_source) return parallel_for(total, body);
+    for (int i = 0; i < total; ++i) body(i);
+  }
+
+  void lower(int f, const Target& target) {
+    functions_[f] = backend_.lower(kernels_[f], target);
+    functions_[f].name = fmt::format("{}_{}", plan::kernel_name(kernels_[f].kernel), f);
+    check("lower", functions_[f], debug_);
+  }
+
+  void legalize(ir::Function& function) const {
+    for (const passes::LoopPass& pass : legalization_) {
+      if (pass.run(function)) {
+        check(pass.name, function, debug_);
+      } else if (debug_ >= debug_stages) {
+        debug_print(fmt::format("=== {} leaves {} as it is ===\n", pass.name, function.name));
+      }
     }
-    code.calls[k].function = &code.functions[function_of[k]];
-    code.calls[k].module = unit_of[function_of[k]];
   }
-  return code;
-}
 
-void build(plan::Plan& plan, const ir::Program& program, const plan::Weights& weights,
-           const Code& code, const CompileRequest& request) {
-  const Target& target = plan.target;
-  const CompileOptions& options = request.options;
-  const Backend& backend = backend_for(target);
-  const int debug = read_environment().debug;
-  for (const ir::Function& function : code.functions) check("lower", function, debug);
-
-  plan::assemble(plan, program, code.calls, weights, request.keep_intermediates);
-  for (const auto& unit : code.units) {
-    if (backend.assemble != nullptr && request.build && debug < debug_source) break;
-    plan.sources.push_back(backend.print(unit, target, options.fast_math));
-    if (debug >= debug_source) debug_print(plan.sources.back());
+  [[nodiscard]] bool needs_source() const {
+    return backend_.compiles_source() || !request_.build || debug_ >= debug_source;
   }
-  if (!request.build) return;
 
-  plan.binaries.resize(code.units.size());
-  parallel_for(count(code.units), [&](int unit) {
-    plan.binaries[unit] = backend.assemble != nullptr
-                              ? backend.assemble(code.units[unit], target, options.fast_math)
-                              : backend.build(plan.sources[unit], target, options.fast_math);
-  });
-  plan.binaries.insert(plan.binaries.end(), code.foreign.begin(), code.foreign.end());
-}
+  void print(Unit& unit) const {
+    if (needs_source()) unit.source = backend_.print(unit, target_);
+    if (debug_ >= debug_source) debug_print(unit.source);
+  }
+
+  /// A function that runs out of registers is lowered once more, to need fewer.
+  std::string compile(Unit& unit, const std::vector<int>& members) {
+    MachineCode code = backend_.compile(unit, target_);
+    if (code.spilled.empty()) return std::move(code.bytes);
+    Target sparing = target_;
+    sparing.spares_registers = true;
+    for (const int f : members) {
+      if (std::ranges::count(code.spilled, functions_[f].name) == 0) continue;
+      lower(f, sparing);
+      legalize(functions_[f]);
+    }
+    print(unit);
+    code = backend_.compile(unit, target_);
+    if (!code.spilled.empty()) {
+      refuse(
+          "the kernel {} needs more registers than there are, and the compiler for {} cannot "
+          "spill; use another device for this GPU",
+          code.spilled[0], target_.name);
+    }
+    return std::move(code.bytes);
+  }
+
+  const Target& target_;
+  const CompileRequest& request_;
+  const Backend& backend_ = backend_for(target_);
+  passes::LoopPasses legalization_ = backend_.legalization(target_, request_.options.fast_math);
+  int debug_ = read_environment().debug;
+  std::unordered_map<Digest, int, DigestHash> numbers_;  ///< of the functions, by their kernels
+
+  // By the number of a function.
+  std::vector<ir::LocalKernel> kernels_;
+  std::vector<ir::Function> functions_;
+  std::vector<int> unit_of_;
+
+  std::vector<std::vector<int>> members_;  ///< the functions of each unit
+};
 
 }  // namespace
 
 void generate(plan::Plan& plan, const ir::Program& program, const plan::Weights& weights,
               const CompileRequest& request) {
-  const plan::Plan empty = plan;
-  for (std::set<std::string> frugal;; plan = empty) {
-    try {
-      return build(plan, program, weights, lower_kernels(program, plan.target, frugal), request);
-    } catch (const OutOfRegisters& error) {
-      if (!frugal.insert(error.kernel).second) throw;
+  Generator generator(plan.target, request);
+  std::vector<plan::Call> calls;
+  std::vector<int> function_of;  // by kernel; -1 for a user's
+  for (const ir::Kernel& kernel : program.kernels) {
+    if (const auto& call = kernel.foreign) {
+      if (!can_run(plan.target, call->target))
+        refuse("the kernel '{}' was compiled for {}, which {} cannot run", call->name, call->target,
+               plan.target.name);
+      calls.push_back({.buffers = kernel.foreign_buffers});
+      function_of.push_back(-1);
+      continue;
+    }
+    ir::LocalKernel local = ir::localize(kernel, program.buffers);
+    calls.push_back({.buffers = local.global});
+    function_of.push_back(generator.add(std::move(local)));
+  }
+  generator.run(plan);
+
+  std::vector<std::string> foreign;  // the binaries of users' kernels, which follow the units
+  for (int k = 0; k < count(calls); ++k) {
+    if (const auto& call = program.kernels[k].foreign) {
+      const auto position = std::ranges::find(foreign, call->binary) - foreign.begin();
+      if (position == count(foreign)) foreign.push_back(call->binary);
+      calls[k].module = generator.units() + static_cast<int>(position);
+    } else {
+      calls[k].function = &generator.function(function_of[k]);
+      calls[k].module = generator.unit_of(function_of[k]);
     }
   }
+  if (request.build) plan.binaries.insert(plan.binaries.end(), foreign.begin(), foreign.end());
+  plan::assemble(plan, program, calls, weights, request.keep_intermediates);
 }
 
 }  // namespace frit

@@ -1,42 +1,31 @@
 #pragma once
 
-#include "codegen/signature.hpp"
+#include <map>
+#include <memory>
+
+#include "codegen/toolchain.hpp"
 #include "target/target.hpp"
 
 namespace frit::foreign {
 
-/// The C type of each argument of a launch; `pointer` is false for a number.
-struct ArgumentType {
-  bool pointer = false;
-  std::optional<DType> dtype;  ///< none for a null pointer
-  friend auto operator<=>(const ArgumentType&, const ArgumentType&) = default;
-};
-using ArgumentTypes = std::vector<ArgumentType>;
-
-struct Binary {
-  std::string bytes;
-  std::string entry;
-};
-
-/// A user's source or binary.
+/// A user's kernel, as source or as a binary, with the toolchain that builds it for a target.
 class Code {
  public:
-  Code(std::string_view code, std::string name, const Defines& defines, Target target);
+  /// `defines` are macros for source, by name. Refuses code that the target cannot take.
+  Code(std::string_view code, std::string name, const std::map<std::string, std::string>& defines,
+       const Target& target);
 
+  /// The kernel's parameters, where the code tells them.
   [[nodiscard]] const std::optional<Signature>& signature() const { return signature_; }
-  /// The entry point of C and of OpenCL C says how to pass these arguments; other code ignores
-  /// them.
-  [[nodiscard]] bool depends_on_arguments() const {
-    return target_.family == Family::cpu || target_.family == Family::opencl;
-  }
-  /// Without `types`, C is only checked. A compiler's complaints are an InputError.
+  /// Whether each list of argument types needs a build of its own.
+  [[nodiscard]] bool depends_on_arguments() const { return toolchain_->depends_on_arguments(); }
+  /// If the result depends on `types` and there are none, the code is only checked. A compiler's
+  /// complaints are an InputError.
   [[nodiscard]] Binary build(const std::optional<ArgumentTypes>& types) const;
 
  private:
-  std::string name_;
-  Target target_;
-  bool is_source_ = true;
-  std::string text_;
+  UserKernel kernel_;
+  std::unique_ptr<Toolchain> toolchain_;
   std::optional<Signature> signature_;
 };
 

@@ -123,17 +123,4 @@ class Device {
   }
 };
 
-struct Status {
-  std::string name;
-  bool available = false;
-  std::string reason;  ///< the hardware, or why it is not available
-};
-
-std::vector<Status> list_devices();
-
-/// Opens "NAME" or "NAME:INDEX", or with an empty name FRIT_DEVICE or else the best device. Equal
-/// requests share one device. `threads` is for the CPU; 0 means FRIT_THREADS or all that are
-/// allowed.
-std::shared_ptr<Device> open(std::string_view name, int threads = 0);
-
 }  // namespace frit::device

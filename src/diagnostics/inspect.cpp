@@ -1,6 +1,5 @@
 #include "api/access.hpp"
 #include "compiler/registry.hpp"
-#include "diagnostics/disassemble.hpp"
 #include "diagnostics/kernels.hpp"
 #include "onnx/operators/operators.hpp"
 #include "runtime/runner.hpp"
@@ -35,7 +34,7 @@ Inspection inspect(const Model& model, const NamedTensors& inputs, const std::st
     append_kernels(result.kernels, plan.kernels);
     for (const std::string& source : plan.sources) result.source += source;
     for (const std::string& binary : plan.binaries) {
-      if (assembly) result.assembly += disassemble(binary, target);
+      if (assembly) result.assembly += backend_for(target).disassemble(binary, target);
     }
     if (assembly) result.assembly += packets_of(plan);
   }

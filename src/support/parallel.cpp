@@ -9,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include "support/environment.hpp"
 #include "support/file.hpp"
 #include "support/integer.hpp"
 
@@ -48,6 +49,11 @@ int available_cores() {
                           ? CPU_COUNT(&set)
                           : static_cast<int>(std::thread::hardware_concurrency());
   return std::max(1, within_cgroup(allowed));
+}
+
+int default_threads() {
+  const int threads = read_environment().threads;
+  return threads > 0 ? threads : available_cores();
 }
 
 void parallel_for(int count, const std::function<void(int)>& body) {

@@ -1,8 +1,7 @@
 // Users' own kernels. One source serves the CPU, CUDA and AMD GPUs.
-#include "backends/amd/hip_source.hpp"
-#include "backends/cuda/cuda.hpp"
+#include "backends/cuda/symbols.hpp"
 #include "codegen/signature.hpp"
-#include "compiler/registry.hpp"
+#include "compiler/user_code.hpp"
 #include "tests/harness/foreign_memory.hpp"
 #include "tests/harness/harness.hpp"
 
@@ -143,7 +142,7 @@ TEST_P(Kernels, NothingIsNarrowedSilently) {
 TEST_P(Kernels, BinariesAndSharedMemory) {
   const Tensor out = zeros({1}, f32, device());
   const Target& target = api::Access::backend(device())->target();
-  if (target.family == Family::cpu) {
+  if (target.is_cpu) {
     EXPECT_PRED_FORMAT2(IsSubstring, "cpu takes C source",
                         refusal_of([&] { Kernel(ptx, "put", device()); }));
     const Kernel kernel(
@@ -154,19 +153,14 @@ TEST_P(Kernels, BinariesAndSharedMemory) {
     EXPECT_TRUE(holds(out, {4}));
     return;
   }
-  if (is_amd(target.family)) {
+  if (target.name.starts_with("gfx")) {
     EXPECT_PRED_FORMAT2(IsSubstring, "not a linked code object",
                         refusal_of([&] { Kernel(ptx, "put", device()); }));
     out.assign(out + 3);
   } else {
     Kernel(ptx, "put", device())({{1}, {1}}, {out, 3});
   }
-  const std::string binary =
-      is_amd(target.family)
-          ? codegen::hip::compile_users(std::string(source), target)
-          : codegen::cuda::compile(std::string(source),
-                                   target.through_mesa ? target_named(native_name(target)) : target,
-                                   true);
+  const std::string binary = foreign::Code(source, "add", {}, target).build(std::nullopt).bytes;
   const Kernel cubin(binary, "add", device());
   cubin({{1}, {1}}, {out, nullptr, 1, 1, 1, 4.0F});
   EXPECT_TRUE(holds(out, {7}));

@@ -20,7 +20,7 @@ CASES = {
         "src/backends/y/b.hpp": '#include "backends/x/a.hpp"',
     },
     "is in no layer": {"src/loose.cpp": ""},
-    "names a Family": {"src/plan/a.cpp": "bool b = family == Family::cpu;"},
+    "tests which back end": {"src/plan/a.cpp": 'bool b = target.backend == "cpu";'},
     "below the public interface": {"src/runtime/a.cpp": "#include <frit/tensor.hpp>"},
     "is not public": {"sim/a.cpp": '#include "ir/b.hpp"', "src/ir/b.hpp": ""},
 }

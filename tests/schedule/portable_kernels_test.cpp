@@ -3,7 +3,6 @@
 #include "backends/vulkan/spirv_bundle.hpp"
 #include "codegen/backend.hpp"
 #include "compiler/registry.hpp"
-#include "diagnostics/disassemble.hpp"
 #include "ir/loop.hpp"
 #include "schedule/common/builder.hpp"
 #include "support/file.hpp"
@@ -57,9 +56,7 @@ TEST_P(PortableKernels, TheShapesOfALargeGpuMatchTheReference) {
 }
 
 TEST_P(PortableKernels, TheShapesOfASmallGpuMatchTheReference) {
-  Target target = own().through_mesa
-                      ? own()
-                      : target_named(own().family == Family::opencl ? "opencl" : "vulkan");
+  Target target = own().backend == "nak" ? own() : target_named(own().backend);
   target.cores = 1;
   for (const std::string& name : cases({"odd_product", "softmax_columns"}))
     check(name, f16, target);
@@ -77,8 +74,8 @@ TEST_P(PortableKernels, CooperativeMatricesMatchTheReference) {
   if (own().matrix_side == 0) GTEST_SKIP() << "the device has no cooperative matrices";
   const plan::Plan plan = compile(gpu_case("product").build(f16, f16), own(), {.build = false});
   const auto multiply = static_cast<int>(ir::Intrinsic::matrix_multiply);
-  EXPECT_NE(plan.sources.at(0).find(own().through_mesa ? "cmat_muladd"
-                                                       : "intrinsic " + std::to_string(multiply)),
+  EXPECT_NE(plan.sources.at(0).find(
+                own().backend == "nak" ? "cmat_muladd" : "intrinsic " + std::to_string(multiply)),
             std::string::npos);
   check("product_by_transposed", f16, own(), {{}, {.variant = 1}});
   for (const std::string& name : cases({"transposed_product", "odd_product", "conv_1d"}))
@@ -122,10 +119,12 @@ TEST_P(SkeletonCode, ReadsSharedMemoryAgainAfterABarrier) {
   const ir::Expr before = block.let(block.load(memory, thread));
   block.intrinsic(ir::Intrinsic::barrier);
   block.store(memory, thread, before * block.let(block.load(memory, thread)));
-  const ir::Function function = block.finish("twice");
+  ir::Function function = block.finish("twice");
   const Target target = target_named(GetParam());
+  const Backend& backend = backend_for(target);
+  for (const passes::LoopPass& pass : backend.legalization(target, false)) pass.run(function);
   const std::string code =
-      diagnostics::disassemble(backend_for(target).assemble({&function}, target, false), target);
+      backend.disassemble(backend.compile({{&function}}, target).bytes, target);
   EXPECT_NE(code.find("LDS"), code.rfind("LDS")) << code;
 }
 

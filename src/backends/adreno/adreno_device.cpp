@@ -5,6 +5,7 @@
 #include "backends/adreno/copier.hpp"
 #include "backends/adreno/host_memory.hpp"
 #include "backends/adreno/recording.hpp"
+#include "backends/adreno/target.hpp"
 #include "backends/adreno/timestamp.hpp"
 #include "device/pool.hpp"
 #include "device/releases.hpp"
@@ -146,7 +147,7 @@ class Gpu final : public Device {
 
  private:
   std::string description_;
-  Target target_ = target_named("a630");
+  Target target_ = a630_target();
   std::shared_ptr<Queue> queue_ = std::make_shared<Queue>();
   std::shared_ptr<Pool> pool_ =
       std::make_shared<Pool>([queue = queue_](int64_t bytes) { return make_memory(queue, bytes); },

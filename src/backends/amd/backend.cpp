@@ -1,49 +1,51 @@
 #include "backends/amd/backend.hpp"
 
 #include "backends/amd/amd_device.hpp"
+#include "backends/amd/code_object_backend.hpp"
 #include "backends/amd/command_list.hpp"
-#include "backends/amd/hip_source.hpp"
-#include "passes/loop/elementary.hpp"
-#include "passes/loop/scalarize.hpp"
-#include "schedule/gpu/gpu.hpp"
-#include "support/error.hpp"
+#include "backends/amd/compiler.hpp"
+#include "backends/amd/targets.hpp"
+#include "backends/amd/toolchain.hpp"
 
 namespace frit {
 namespace {
 
-std::string print(const std::vector<const ir::Function*>& functions, const Target& target,
-                  bool fast_math) {
-  std::string source = codegen::hip::prelude(target);
-  for (const ir::Function* function : functions) {
-    FRIT_ASSERT(function->shared_bytes <= target.shared_bytes);
-    const bool approximates = fast_math || function->narrow_results;
-    // Without ROCm's device libraries, clang has no accurate functions for these GPUs.
-    const auto expand = [&](const ir::Expr& expr) {
-      const bool is_native = approximates && expr->op == ir::Op::exp && expr->dtype == f32;
-      return is_native ? expr : passes::expand_elementary(expr, true);
-    };
-    source += '\n' + codegen::hip::print(passes::scalarize(*function, expand, true), approximates);
+class AmdBackend final : public CodeObjectBackend {
+ public:
+  [[nodiscard]] std::string_view name() const override { return "amd"; }
+
+  [[nodiscard]] std::vector<Target> targets() const override {
+    using device::amd::amd_target;
+    return {amd_target("gfx90a", 104), amd_target("gfx942", 304), amd_target("gfx1100", 96),
+            amd_target("gfx1101", 60), amd_target("gfx1102", 32), amd_target("gfx1201", 64)};
   }
-  return source;
-}
 
-std::string build(const std::string& source, const Target& target, bool /*fast_math*/) {
-  return codegen::hip::compile(source, target);
-}
+  [[nodiscard]] std::vector<std::string> list_devices() const override {
+    return device::amd::list_gpus();
+  }
+  [[nodiscard]] std::shared_ptr<device::Device> open(int index, int /*threads*/) const override {
+    return device::amd::open_gpu(index);
+  }
 
-std::string packets(const std::vector<std::string>& binaries,
-                    const std::vector<device::Launch>& launches,
-                    const std::vector<std::int64_t>& slots, const Target& target) {
-  if (target.family != Family::amd || !device::amd::has_packets(target)) return "";
-  return "\n; The plan's indirect buffer, with made-up addresses\n" +
-         device::amd::list_packets(binaries, launches, slots, target);
-}
+  [[nodiscard]] std::unique_ptr<foreign::Toolchain> toolchain(
+      const Target& target, const std::string& /*kernel*/) const override {
+    return foreign::code_object_toolchain(target, codegen::hip::compile_users);
+  }
+
+  [[nodiscard]] std::string list_packets(const std::vector<std::string>& binaries,
+                                         const std::vector<device::Launch>& launches,
+                                         const std::vector<std::int64_t>& slots,
+                                         const Target& target) const override {
+    if (!device::amd::has_packets(target)) return {};
+    return "\n; The plan's indirect buffer, with made-up addresses\n" +
+           device::amd::list_packets(binaries, launches, slots, target);
+  }
+};
 
 }  // namespace
 
 const Backend& amd_backend() {
-  static constexpr Backend backend{
-      schedule::gpu::schedule, schedule::gpu::lower, print, build, nullptr, packets};
+  static const Backend& backend = *new AmdBackend();
   return backend;
 }
 

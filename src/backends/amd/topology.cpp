@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "backends/amd/kfd_abi.hpp"
+#include "backends/amd/targets.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
 #include "support/integer.hpp"

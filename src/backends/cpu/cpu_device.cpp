@@ -1,7 +1,5 @@
 #include "backends/cpu/cpu_device.hpp"
 
-#include <unistd.h>
-
 #include <chrono>
 #include <cstring>
 #include <fstream>
@@ -44,11 +42,9 @@ class HostDevice final : public Device {
     workers_->threads = target_.cores;
   }
 
-  [[nodiscard]] std::string name() const override {
-    return target_.family == Family::cpu && !target_.through_mesa ? "cpu" : target_.name;
-  }
+  [[nodiscard]] std::string name() const override { return std::string(target_.backend); }
   [[nodiscard]] std::string description() const override {
-    if (target_.family == Family::reference) return "a slow interpreter to check results against";
+    if (target_.interprets) return "a slow interpreter to check results against";
     return fmt::format("{}, {}, {} thread{}", processor_name(), target_.name, target_.cores,
                        target_.cores == 1 ? "" : "s");
   }
@@ -99,39 +95,7 @@ class HostDevice final : public Device {
   std::shared_ptr<Workers> workers_ = std::make_shared<Workers>();
 };
 
-const char* host_target_name() {
-#if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
-    return "x86-64-v4";
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-      __builtin_cpu_supports("bmi2"))
-    return "x86-64-v3";
-#elif defined(__aarch64__)
-  return "aarch64";
-#endif
-  return "portable";
-}
-
 }  // namespace
-
-Target host_target(int threads) {
-  Target target = target_named(host_target_name());
-  target.cores = threads;
-#ifdef _SC_LEVEL2_CACHE_SIZE
-  if (const long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) target.cache_bytes = bytes;
-#endif
-  return target;
-}
-
-Target lvp_target(int threads) {
-  const Target host = host_target(threads);
-  Target target = target_named("lvp");
-  if (!can_run(host, native_name(target))) refuse("lvp needs an x86-64 processor with AVX2");
-  target.cores = host.cores;
-  target.cache_bytes = host.cache_bytes;
-  return target;
-}
 
 std::shared_ptr<Device> open_host(Target target) {
   return std::make_shared<HostDevice>(std::move(target));

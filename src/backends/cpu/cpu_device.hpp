@@ -4,12 +4,8 @@
 
 namespace frit::device::cpu {
 
-/// This machine's processor, with the widest vectors that it has.
-Target host_target(int threads);
-/// The same processor, with code from gallivm.
-Target lvp_target(int threads);
-
-/// A device on host memory: for this processor or an older kind that it can run, or `reference`.
+/// A device on host memory. The target is this processor's, that of an older kind whose code it can
+/// run, or one that interprets.
 std::shared_ptr<Device> open_host(Target target);
 
 }  // namespace frit::device::cpu

@@ -1,45 +1,27 @@
 #include "backends/cpu/object_file.hpp"
 
-#include <elf.h>
 #include <sys/mman.h>
 
 #include <cstring>
 
+#include "support/elf.hpp"
 #include "support/error.hpp"
 #include "support/integer.hpp"
 
 namespace frit::device::cpu {
 namespace {
 
-void require(bool condition) {
-  if (!condition) refuse("the compiled kernels are damaged");
-}
-
-template <class Record>
-std::vector<Record> records(std::string_view binary, std::uint64_t offset, std::uint64_t bytes) {
-  require(offset <= binary.size() && bytes <= binary.size() - offset);
-  std::vector<Record> result(bytes / sizeof(Record));
-  if (!result.empty())
-    std::memcpy(result.data(), binary.data() + offset, result.size() * sizeof(Record));
-  return result;
-}
-
-template <class Record>
-std::vector<Record> contents(std::string_view binary, const Elf64_Shdr& section) {
-  return records<Record>(binary, section.sh_offset, section.sh_size);
-}
+constexpr const char* damaged_kernels = "the compiled kernels are damaged";
 
 }  // namespace
 
 bool ObjectFile::is_one(std::string_view binary) {
-  return binary.size() >= sizeof(Elf64_Ehdr) &&
-         records<Elf64_Ehdr>(binary, 0, sizeof(Elf64_Ehdr))[0].e_type == ET_REL;
+  return ElfFile(binary, damaged_kernels).header().e_type == ET_REL;
 }
 
 ObjectFile::ObjectFile(std::string_view binary) {
-  const Elf64_Ehdr header = records<Elf64_Ehdr>(binary, 0, sizeof(Elf64_Ehdr)).at(0);
-  std::vector sections =
-      records<Elf64_Shdr>(binary, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
+  const ElfFile file(binary, damaged_kernels);
+  std::vector<Elf64_Shdr> sections = file.sections();
   // Code and constants share one image, in which each section is aligned for any vector.
   constexpr std::int64_t alignment = 64;
   std::vector<char> image;
@@ -47,7 +29,7 @@ ObjectFile::ObjectFile(std::string_view binary) {
     if ((section.sh_flags & SHF_ALLOC) == 0) continue;
     section.sh_addr = round_up(std::ssize(image), alignment);
     image.resize(section.sh_addr);
-    for (const char byte : contents<char>(binary, section)) image.push_back(byte);
+    for (const char byte : file.contents(section)) image.push_back(byte);
   }
   void* pages =
       mmap(nullptr, image.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -56,32 +38,28 @@ ObjectFile::ObjectFile(std::string_view binary) {
             [size = image.size()](std::byte* start) { munmap(start, size); }};
 
   const auto section_at = [&](std::size_t index) {
-    require(index < sections.size());
+    file.require(index < sections.size());
     return sections[index];
   };
   std::vector<std::uint64_t> addresses;
   for (const Elf64_Shdr& section : sections) {
     if (section.sh_type != SHT_SYMTAB) continue;
-    std::vector names = contents<char>(binary, section_at(section.sh_link));
-    names.push_back('\0');
-    for (const Elf64_Sym& symbol : contents<Elf64_Sym>(binary, section)) {
-      require(symbol.st_name < names.size());
-      const std::string name = &names[symbol.st_name];
+    for (const auto& [name, symbol] : file.symbols(section)) {
       if (symbol.st_shndx == SHN_UNDEF && !name.empty()) fail("a compiled kernel calls {}", name);
       addresses.push_back(
           symbol.st_shndx == SHN_ABS ? 0 : section_at(symbol.st_shndx).sh_addr + symbol.st_value);
       if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC)
-        symbols_[name] = image_.get() + addresses.back();
+        symbols_[std::string(name)] = image_.get() + addresses.back();
     }
   }
   for (const Elf64_Shdr& section : sections) {
     if (section.sh_type != SHT_RELA) continue;
-    for (const Elf64_Rela& fix : contents<Elf64_Rela>(binary, section)) {
+    for (const Elf64_Rela& fix : file.relocations(section)) {
       const std::uint64_t place = section_at(section.sh_info).sh_addr + fix.r_offset;
       const auto kind = ELF64_R_TYPE(fix.r_info);
-      require((kind == R_X86_64_PC32 || kind == R_X86_64_PLT32) &&
-              ELF64_R_SYM(fix.r_info) < addresses.size() && place < image.size() &&
-              image.size() - place >= sizeof(std::uint32_t));
+      file.require((kind == R_X86_64_PC32 || kind == R_X86_64_PLT32) &&
+                   ELF64_R_SYM(fix.r_info) < addresses.size() && place < image.size() &&
+                   image.size() - place >= sizeof(std::uint32_t));
       const auto distance =
           static_cast<std::uint32_t>(addresses[ELF64_R_SYM(fix.r_info)] + fix.r_addend - place);
       std::memcpy(&image[place], &distance, sizeof(distance));
@@ -93,7 +71,7 @@ ObjectFile::ObjectFile(std::string_view binary) {
 }
 
 Entry* ObjectFile::entry(const std::string& name) const {
-  require(symbols_.contains(name));
+  if (!symbols_.contains(name)) refuse("{}", damaged_kernels);
   return reinterpret_cast<Entry*>(symbols_.at(name));
 }
 

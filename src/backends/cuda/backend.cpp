@@ -1,30 +1,53 @@
 #include "backends/cuda/backend.hpp"
 
-#include "backends/cuda/cuda.hpp"
-#include "schedule/gpu/gpu.hpp"
-#include "support/cache.hpp"
+#include "backends/cuda/compiler.hpp"
+#include "backends/cuda/cuda_device.hpp"
+#include "backends/cuda/dialect.hpp"
+#include "backends/cuda/targets.hpp"
+#include "backends/cuda/toolchain.hpp"
 
 namespace frit {
 namespace {
 
-std::string print(const std::vector<const ir::Function*>& functions, const Target& target,
-                  bool fast_math) {
-  std::string source = (fast_math ? "#define FAST_MATH\n" : "") + codegen::cuda::prelude(target);
-  for (const ir::Function* function : functions) {
-    source += '\n' + codegen::cuda::print(*function, target, fast_math);
-  }
-  return source;
-}
+class CudaBackend final : public Backend {
+ public:
+  [[nodiscard]] std::string_view name() const override { return "cuda"; }
 
-std::string build(const std::string& source, const Target& target, bool /*fast_math*/) {
-  const Digest key = Digest().add(codegen::cuda::compiler_identity(target)).add(source);
-  return cached(key, [&] { return codegen::cuda::compile(source, target); });
-}
+  [[nodiscard]] std::vector<Target> targets() const override {
+    return device::cuda::cuda_targets();
+  }
+  [[nodiscard]] bool also_runs(const Target& processor, std::string_view compiled) const override {
+    return device::cuda::is_earlier_in_generation(processor, compiled);
+  }
+
+  [[nodiscard]] std::vector<std::string> list_devices() const override {
+    return device::cuda::list_gpus();
+  }
+  [[nodiscard]] std::shared_ptr<device::Device> open(int index, int /*threads*/) const override {
+    return device::cuda::open_gpu(index);
+  }
+
+  [[nodiscard]] std::string print(const Unit& unit, const Target& target) const override {
+    return codegen::cuda::print(unit.functions, target, unit.fast_math);
+  }
+  [[nodiscard]] MachineCode compile(const Unit& unit, const Target& target) const override {
+    return {codegen::cuda::compile(unit.source, target)};
+  }
+
+  [[nodiscard]] std::unique_ptr<foreign::Toolchain> toolchain(
+      const Target& target, const std::string& /*kernel*/) const override {
+    return foreign::cuda_toolchain(target);
+  }
+  [[nodiscard]] std::string disassemble(std::string_view binary,
+                                        const Target& /*target*/) const override {
+    return codegen::cuda::disassemble(binary);
+  }
+};
 
 }  // namespace
 
 const Backend& cuda_backend() {
-  static constexpr Backend backend{schedule::gpu::schedule, schedule::gpu::lower, print, build};
+  static const Backend& backend = *new CudaBackend();
   return backend;
 }
 

@@ -4,6 +4,7 @@
 
 namespace frit {
 
+/// NVIDIA GPUs, with kernels in CUDA C that NVRTC compiles.
 const Backend& cuda_backend();
 
 }  // namespace frit

@@ -6,6 +6,7 @@
 
 #include "backends/cuda/event.hpp"
 #include "backends/cuda/recording.hpp"
+#include "backends/cuda/targets.hpp"
 #include "device/releases.hpp"
 #include "support/error.hpp"
 #include "support/integer.hpp"
@@ -108,15 +109,15 @@ class Gpu final : public Device {
         target_(target_of(device_at(index))),
         context_(std::make_shared<Context>(device_at(index), stream)) {}
 
-  /// The same queue and memory, with code from NAK.
-  [[nodiscard]] std::shared_ptr<Gpu> with_nak() const {
+  /// The same queue and memory, for the code of another back end.
+  [[nodiscard]] std::shared_ptr<Gpu> with_target(Target target) const {
     auto twin = std::make_shared<Gpu>(*this);
-    twin->target_ = nak_target(target_);
+    twin->target_ = std::move(target);
     return twin;
   }
 
   [[nodiscard]] std::string name() const override {
-    return fmt::format("{}:{}", target_.through_mesa ? "nak" : "cuda", index_);
+    return fmt::format("{}:{}", target_.backend, index_);
   }
   [[nodiscard]] std::string description() const override { return description_; }
   [[nodiscard]] const Target& target() const override { return target_; }
@@ -289,11 +290,17 @@ std::shared_ptr<Device> open_gpu(int index) {
   if (index < 0 || index >= count(names)) {
     refuse("there is no cuda:{}; the last is cuda:{}", index, count(names) - 1);
   }
-  return std::make_shared<Gpu>(index, names[index]);
+  // Never destroyed: tensors in static storage may outlast any destructor here.
+  static auto& opened = *new std::map<int, std::shared_ptr<Device>>();
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  std::shared_ptr<Device>& gpu = opened[index];
+  if (!gpu) gpu = std::make_shared<Gpu>(index, names[index]);
+  return gpu;
 }
 
-std::shared_ptr<Device> with_nak(const Device& gpu) {
-  return dynamic_cast<const Gpu&>(gpu).with_nak();
+std::shared_ptr<Device> with_target(const Device& gpu, Target target) {
+  return dynamic_cast<const Gpu&>(gpu).with_target(std::move(target));
 }
 
 }  // namespace frit::device::cuda

@@ -7,8 +7,9 @@ namespace frit::device::cuda {
 /// The name of each NVIDIA GPU. Refuses, with the reason, if there is none.
 std::vector<std::string> list_gpus();
 
+/// Gives the same device for the same index.
 std::shared_ptr<Device> open_gpu(int index);
-/// The device `nak` on the queue of one from open_gpu.
-std::shared_ptr<Device> with_nak(const Device& gpu);
+/// A device with the queue and the memory of one from open_gpu, for the code of another back end.
+std::shared_ptr<Device> with_target(const Device& gpu, Target target);
 
 }  // namespace frit::device::cuda

@@ -1,5 +1,6 @@
-// The PTX of each intrinsic.
-#include "backends/cuda/writer.hpp"
+#include "backends/cuda/intrinsics.hpp"
+
+#include "backends/cuda/inline_ptx.hpp"
 #include "support/error.hpp"
 
 namespace frit::codegen::cuda {
@@ -9,41 +10,48 @@ using ir::Expr;
 using ir::Intrinsic;
 using ir::Statement;
 
-void write_plain(Writer& writer, std::string_view code) { Assembly().write(writer, code); }
+/// The 32-bit address that PTX takes for shared memory.
+std::string shared_address(SimtDialect& printer, int memory, const Expr& offset) {
+  const ir::Memory& place = printer.function().memories.at(memory);
+  return fmt::format("base + {} + (u32){} * {}", place.offset, printer.lane(offset),
+                     size_of(place.dtype));
+}
+
+void write_plain(SimtDialect& printer, std::string_view code) { InlinePtx().write(printer, code); }
 
 /// Keeps the compiler from moving uses of registers across the wait for an asynchronous product.
-void pin(Writer& writer, const ir::Exprs& variables) {
+void pin(SimtDialect& printer, const ir::Exprs& variables) {
   for (const Expr& variable : variables) {
-    Assembly assembly;
-    assembly.outputs(variable->dtype == f32 ? "+f" : "+r", writer.registers(variable));
-    assembly.write(writer, "");
+    InlinePtx ptx;
+    ptx.outputs(variable->dtype == f32 ? "+f" : "+r", printer.registers(variable));
+    ptx.write(printer, "");
   }
 }
 
-void write_shuffle(Writer& writer, const Statement& statement) {
+void write_shuffle(SimtDialect& printer, const Statement& statement) {
   const Expr& value = statement.args.at(0);
   const char* widen = size_of(value->dtype) < size_of(i32) ? "(i32)" : "";
   Texts lanes;
-  for (const std::string& lane : writer.lanes(value)) {
+  for (const std::string& lane : printer.lanes(value)) {
     lanes.push_back(
         fmt::format("__shfl_xor_sync(~0u, {}{}, {})", widen, lane, statement.attributes.at(0)));
   }
-  writer.define(statement.result, lanes);
+  printer.define(statement.result, lanes);
 }
 
-void write_elect(Writer& writer, const Statement& statement) {
-  const std::string name = writer.temporary();
-  writer.line(fmt::format("u32 {};", name));
-  Assembly assembly;
-  assembly.output("=r", name);
-  assembly.write(writer, "{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}");
-  writer.define(statement.result, {name + " != 0"});
+void write_elect(SimtDialect& printer, const Statement& statement) {
+  const std::string name = printer.temporary();
+  printer.line(fmt::format("u32 {};", name));
+  InlinePtx ptx;
+  ptx.output("=r", name);
+  ptx.write(printer, "{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}");
+  printer.define(statement.result, {name + " != 0"});
 }
 
-void write_signal(Writer& writer, const Statement& statement) {
-  Assembly assembly;
-  assembly.input("r", writer.shared_address(statement.memories.at(0), statement.args.at(0)));
-  if (statement.args.size() > 1) assembly.input("r", writer.lane(statement.args[1]));
+void write_signal(SimtDialect& printer, const Statement& statement) {
+  InlinePtx ptx;
+  ptx.input("r", shared_address(printer, statement.memories.at(0), statement.args.at(0)));
+  if (statement.args.size() > 1) ptx.input("r", printer.lane(statement.args[1]));
   const int64_t number = statement.attributes.empty() ? 0 : statement.attributes[0];
   std::string code = "mbarrier.arrive.shared::cta.b64 _, [%0];";
   if (statement.intrinsic == Intrinsic::signal_init) {
@@ -57,182 +65,184 @@ void write_signal(Writer& writer, const Statement& statement) {
         "{.reg .u32 a; mapa.shared::cluster.u32 a, %0, %1; "
         "mbarrier.arrive.shared::cluster.b64 _, [a];}";
   }
-  assembly.write(writer, code);
+  ptx.write(printer, code);
 }
 
-void write_tensor_copy(Writer& writer, const Statement& statement) {
+void write_tensor_copy(SimtDialect& printer, const Statement& statement) {
   const int64_t map = statement.attributes.at(0);
   const int64_t receivers = statement.attributes.at(1);
-  const int rank = count(writer.function().tensor_maps.at(map).sizes);
+  const int rank = count(printer.function().tensor_maps.at(map).sizes);
   Texts coordinates, taps;
   for (int i = 2; i < count(statement.args); ++i) {
-    (i < 2 + rank ? coordinates : taps).push_back(writer.lane(statement.args[i]));
+    (i < 2 + rank ? coordinates : taps).push_back(printer.lane(statement.args[i]));
   }
-  Assembly assembly;
-  assembly.input("r", writer.shared_address(statement.memories.at(0), statement.args[0]));
-  assembly.input("l", fmt::format("&m{}", map));
-  assembly.input("r", writer.shared_address(statement.memories.at(1), statement.args[1]));
+  InlinePtx ptx;
+  ptx.input("r", shared_address(printer, statement.memories.at(0), statement.args[0]));
+  ptx.input("l", fmt::format("&m{}", map));
+  ptx.input("r", shared_address(printer, statement.memories.at(1), statement.args[1]));
   std::string code = fmt::format(
       "cp.async.bulk.tensor.{}d.shared::cluster.global{}.mbarrier::complete_tx::bytes{} "
       "[%0], [%1, {}], [%2]",
       rank, taps.empty() ? "" : ".im2col", receivers == 0 ? "" : ".multicast::cluster",
-      assembly.inputs("r", coordinates));
-  if (!taps.empty()) code += ", " + assembly.inputs("h", taps);
-  if (receivers != 0) code += ", " + assembly.input("h", std::to_string(receivers));
-  assembly.write(writer, code + ";");
+      ptx.inputs("r", coordinates));
+  if (!taps.empty()) code += ", " + ptx.inputs("h", taps);
+  if (receivers != 0) code += ", " + ptx.input("h", std::to_string(receivers));
+  ptx.write(printer, code + ";");
 }
 
 /// The descriptor by which wgmma finds a tile with 128-byte swizzled rows. Its fields count 16
 /// bytes.
-std::string descriptor(const Writer& writer, int memory, const Expr& offset, int64_t panel_bytes) {
+std::string descriptor(SimtDialect& printer, int memory, const Expr& offset, int64_t panel_bytes) {
   constexpr int unit_bytes = 16;
   constexpr int unit_elements = 8;
   constexpr std::uint64_t address_mask = 0x3fff;
   constexpr int panel_stride_shift = 16;
   constexpr std::uint64_t eight_rows_stride = std::uint64_t{1024 / unit_bytes} << 32;
   constexpr std::uint64_t swizzle_128_bytes = std::uint64_t{1} << 62;
-  const int64_t fixed = writer.function().memories.at(memory).offset / unit_bytes +
+  const int64_t fixed = printer.function().memories.at(memory).offset / unit_bytes +
                         (panel_bytes / unit_bytes << panel_stride_shift);
   return fmt::format("{:#x}ull | ((base / {} & {:#x}) + {}u + (u32){} / {})",
                      swizzle_128_bytes | eight_rows_stride, unit_bytes, address_mask, fixed,
-                     writer.lane(offset), unit_elements);
+                     printer.lane(offset), unit_elements);
 }
 
-void write_warpgroup_multiply(Writer& writer, const Statement& statement) {
+void write_warpgroup_multiply(SimtDialect& printer, const Statement& statement) {
   const Expr& sums = statement.args.at(0);
   const Expr& adds = statement.args.at(1);
   const Expr& left = statement.args.at(2);
   const int memory = statement.memories.at(0);
   const int64_t panel_bytes = statement.attributes.at(2);
   const bool from_registers = left->lanes > 1;
-  Assembly assembly;
-  const std::string d = assembly.outputs(adds.is_false() ? "=f" : "+f", writer.registers(sums));
+  InlinePtx ptx;
+  const std::string d = ptx.outputs(adds.is_false() ? "=f" : "+f", printer.registers(sums));
   const std::string a = from_registers
-                            ? assembly.inputs("r", writer.registers(left))
-                            : assembly.input("l", descriptor(writer, memory, left, panel_bytes));
+                            ? ptx.inputs("r", printer.registers(left))
+                            : ptx.input("l", descriptor(printer, memory, left, panel_bytes));
   const std::string b =
-      assembly.input("l", descriptor(writer, memory, statement.args.at(3), panel_bytes));
+      ptx.input("l", descriptor(printer, memory, statement.args.at(3), panel_bytes));
   const std::string code = fmt::format(
       "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, {4}, {5}, 1, 1, {6}{7};",
-      2 * sums->lanes, name_of(writer.function().memories[memory].dtype), d, a, b,
+      2 * sums->lanes, name_of(printer.function().memories[memory].dtype), d, a, b,
       adds.known() ? std::to_string(adds->low) : "p",
       from_registers ? "" : fmt::format("{}, ", statement.attributes[0]), statement.attributes[1]);
-  assembly.write(writer, adds.known() ? code : assembly.with_predicate(writer.lane(adds), code));
+  ptx.write(printer, adds.known() ? code : ptx.with_predicate(printer.lane(adds), code));
 }
 
-void write_warp_multiply(Writer& writer, const Statement& statement) {
-  const Texts sums = writer.registers(statement.args.at(0));
-  const Texts right = writer.registers(statement.args.at(2));
+void write_warp_multiply(SimtDialect& printer, const Statement& statement) {
+  const Texts sums = printer.registers(statement.args.at(0));
+  const Texts right = printer.registers(statement.args.at(2));
   for (const int64_t half : {0, 1}) {
     const auto first = sums.begin() + statement.attributes.at(0) + 4 * half;
-    Assembly assembly;
-    const std::string d = assembly.outputs("+f", {first, first + 4});
-    const std::string a = assembly.inputs("r", writer.registers(statement.args[1]));
-    const std::string b = assembly.inputs("r", {right.at(2 * half), right.at(2 * half + 1)});
-    assembly.write(
-        writer,
-        fmt::format("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {1}, {2}, {3}, {1};",
-                    name_of(statement.args[1]->dtype), d, a, b),
-        false);
+    InlinePtx ptx;
+    const std::string d = ptx.outputs("+f", {first, first + 4});
+    const std::string a = ptx.inputs("r", printer.registers(statement.args[1]));
+    const std::string b = ptx.inputs("r", {right.at(2 * half), right.at(2 * half + 1)});
+    ptx.write(printer,
+              fmt::format("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {1}, {2}, {3}, {1};",
+                          name_of(statement.args[1]->dtype), d, a, b),
+              false);
   }
 }
 
-void write_load_fragments(Writer& writer, const Statement& statement) {
-  writer.define_words(statement.result, Texts(4, "0"));
-  Assembly assembly;
-  const std::string results = assembly.outputs("=r", writer.registers(statement.result));
+void write_load_fragments(SimtDialect& printer, const Statement& statement) {
+  printer.define_words(statement.result, Texts(4, "0"));
+  InlinePtx ptx;
+  const std::string results = ptx.outputs("=r", printer.registers(statement.result));
   const std::string address =
-      assembly.input("r", writer.shared_address(statement.memories.at(0), statement.args.at(0)));
-  assembly.write(
-      writer, fmt::format("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {}, [{}];", results, address));
+      ptx.input("r", shared_address(printer, statement.memories.at(0), statement.args.at(0)));
+  ptx.write(printer,
+            fmt::format("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {}, [{}];", results, address));
 }
 
-void write_async_copy(Writer& writer, const Statement& statement) {
-  Assembly assembly;
-  assembly.input("r", writer.shared_address(statement.memories.at(0), statement.args.at(0)));
-  assembly.input("l", Writer::pointer(statement.memories.at(1), writer.lane(statement.args.at(1))));
-  assembly.input("r", writer.lane(statement.args.at(2)) + " ? 16 : 0");
-  assembly.write(writer, "cp.async.cg.shared.global [%0], [%1], 16, %2;");
+void write_async_copy(SimtDialect& printer, const Statement& statement) {
+  InlinePtx ptx;
+  ptx.input("r", shared_address(printer, statement.memories.at(0), statement.args.at(0)));
+  ptx.input("l",
+            SimtDialect::pointer(statement.memories.at(1), printer.lane(statement.args.at(1))));
+  ptx.input("r", printer.lane(statement.args.at(2)) + " ? 16 : 0");
+  ptx.write(printer, "cp.async.cg.shared.global [%0], [%1], 16, %2;");
 }
 
-void write_cluster_store(Writer& writer, const Statement& statement) {
-  Assembly assembly;
-  assembly.input("r", writer.shared_address(statement.memories.at(0), statement.args.at(0)));
-  assembly.input("r", writer.lane(statement.args.at(2)));
-  assembly.inputs("f", writer.lanes(statement.args[1]));
+void write_cluster_store(SimtDialect& printer, const Statement& statement) {
+  InlinePtx ptx;
+  ptx.input("r", shared_address(printer, statement.memories.at(0), statement.args.at(0)));
+  ptx.input("r", printer.lane(statement.args.at(2)));
+  ptx.inputs("f", printer.lanes(statement.args[1]));
   const char* rest = statement.args[1]->lanes == 1 ? "f32 [a], %2" : "v2.f32 [a], {%2, %3}";
-  assembly.write(writer, fmt::format("{{.reg .u32 a; mapa.shared::cluster.u32 a, %0, %1; "
-                                     "st.shared::cluster.{};}}",
-                                     rest));
+  ptx.write(printer, fmt::format("{{.reg .u32 a; mapa.shared::cluster.u32 a, %0, %1; "
+                                 "st.shared::cluster.{};}}",
+                                 rest));
 }
 
-void write_map_prefetch(Writer& writer, const Statement& statement) {
-  Assembly assembly;
-  assembly.input("l", fmt::format("&m{}", statement.attributes.at(0)));
-  assembly.write(writer, "prefetch.tensormap [%0];");
+void write_map_prefetch(SimtDialect& printer, const Statement& statement) {
+  InlinePtx ptx;
+  ptx.input("l", fmt::format("&m{}", statement.attributes.at(0)));
+  ptx.write(printer, "prefetch.tensormap [%0];");
 }
 
-void write_prefetch(Writer& writer, const Statement& statement) {
-  Assembly assembly;
-  assembly.input("l", Writer::pointer(statement.memories.at(0), writer.lane(statement.args.at(0))));
-  assembly.write(writer, "prefetch.global.L2 [%0];", false);
+void write_prefetch(SimtDialect& printer, const Statement& statement) {
+  InlinePtx ptx;
+  ptx.input("l",
+            SimtDialect::pointer(statement.memories.at(0), printer.lane(statement.args.at(0))));
+  ptx.write(printer, "prefetch.global.L2 [%0];", false);
 }
 
-void write_exp2(Writer& writer, const Statement& statement) {
-  Texts lanes = writer.lanes(statement.args.at(0));
+void write_exp2(SimtDialect& printer, const Statement& statement) {
+  Texts lanes = printer.lanes(statement.args.at(0));
   for (std::string& lane : lanes) lane = fmt::format("fast_exp2({})", lane);
-  writer.define(statement.result, lanes);
+  printer.define(statement.result, lanes);
 }
 
 }  // namespace
 
-void write_intrinsic(Writer& writer, const Statement& statement) {
+void write_intrinsic(SimtDialect& printer, const Statement& statement) {
   const int64_t first = statement.attributes.empty() ? 0 : statement.attributes[0];
   switch (statement.intrinsic) {
     case Intrinsic::block_index:
-      return writer.define(statement.result, {fmt::format("blockIdx.{}", "xyz"[first])});
-    case Intrinsic::thread_index: return writer.define(statement.result, {"threadIdx.x"});
+      return printer.define(statement.result, {fmt::format("blockIdx.{}", "xyz"[first])});
+    case Intrinsic::thread_index: return printer.define(statement.result, {"threadIdx.x"});
     case Intrinsic::warp_index:
-      return writer.define(statement.result, {"__shfl_sync(~0u, threadIdx.x / 32, 0)"});
-    case Intrinsic::prefetch: return write_prefetch(writer, statement);
-    case Intrinsic::barrier: return writer.line("__syncthreads();");
-    case Intrinsic::shuffle_xor: return write_shuffle(writer, statement);
-    case Intrinsic::fast_exp2: return write_exp2(writer, statement);
-    case Intrinsic::async_copy: return write_async_copy(writer, statement);
-    case Intrinsic::async_commit: return write_plain(writer, "cp.async.commit_group;");
+      return printer.define(statement.result, {"__shfl_sync(~0u, threadIdx.x / 32, 0)"});
+    case Intrinsic::prefetch: return write_prefetch(printer, statement);
+    case Intrinsic::barrier: return printer.line("__syncthreads();");
+    case Intrinsic::shuffle_xor: return write_shuffle(printer, statement);
+    case Intrinsic::fast_exp2: return write_exp2(printer, statement);
+    case Intrinsic::async_copy: return write_async_copy(printer, statement);
+    case Intrinsic::async_commit: return write_plain(printer, "cp.async.commit_group;");
     case Intrinsic::async_wait:
-      return write_plain(writer, fmt::format("cp.async.wait_group {};", first));
-    case Intrinsic::load_fragments: return write_load_fragments(writer, statement);
-    case Intrinsic::warp_multiply: return write_warp_multiply(writer, statement);
-    case Intrinsic::await_launches: return write_plain(writer, "griddepcontrol.wait;");
-    case Intrinsic::allow_launches: return write_plain(writer, "griddepcontrol.launch_dependents;");
-    case Intrinsic::elect: return write_elect(writer, statement);
+      return write_plain(printer, fmt::format("cp.async.wait_group {};", first));
+    case Intrinsic::load_fragments: return write_load_fragments(printer, statement);
+    case Intrinsic::warp_multiply: return write_warp_multiply(printer, statement);
+    case Intrinsic::await_launches: return write_plain(printer, "griddepcontrol.wait;");
+    case Intrinsic::allow_launches:
+      return write_plain(printer, "griddepcontrol.launch_dependents;");
+    case Intrinsic::elect: return write_elect(printer, statement);
     case Intrinsic::set_registers:
-      return write_plain(writer,
+      return write_plain(printer,
                          fmt::format("setmaxnreg.{}.sync.aligned.u32 {};",
                                      statement.attributes.at(1) != 0 ? "inc" : "dec", first));
     case Intrinsic::signal_publish:
-      return write_plain(writer, "fence.mbarrier_init.release.cluster;");
+      return write_plain(printer, "fence.mbarrier_init.release.cluster;");
     case Intrinsic::signal_init:
     case Intrinsic::signal_arrive:
     case Intrinsic::signal_expect:
-    case Intrinsic::signal_wait: return write_signal(writer, statement);
-    case Intrinsic::tensor_map_prefetch: return write_map_prefetch(writer, statement);
-    case Intrinsic::tensor_copy: return write_tensor_copy(writer, statement);
-    case Intrinsic::warpgroup_multiply: return write_warpgroup_multiply(writer, statement);
+    case Intrinsic::signal_wait: return write_signal(printer, statement);
+    case Intrinsic::tensor_map_prefetch: return write_map_prefetch(printer, statement);
+    case Intrinsic::tensor_copy: return write_tensor_copy(printer, statement);
+    case Intrinsic::warpgroup_multiply: return write_warpgroup_multiply(printer, statement);
     case Intrinsic::warpgroup_fence:
-      pin(writer, statement.args);
-      return write_plain(writer, "wgmma.fence.sync.aligned;");
+      pin(printer, statement.args);
+      return write_plain(printer, "wgmma.fence.sync.aligned;");
     case Intrinsic::warpgroup_commit:
-      return write_plain(writer, "wgmma.commit_group.sync.aligned;");
+      return write_plain(printer, "wgmma.commit_group.sync.aligned;");
     case Intrinsic::warpgroup_wait:
-      write_plain(writer, fmt::format("wgmma.wait_group.sync.aligned {};", first));
-      return pin(writer, statement.args);
+      write_plain(printer, fmt::format("wgmma.wait_group.sync.aligned {};", first));
+      return pin(printer, statement.args);
     case Intrinsic::cluster_arrive:
       return write_plain(
-          writer, first != 0 ? "barrier.cluster.arrive;" : "barrier.cluster.arrive.relaxed;");
-    case Intrinsic::cluster_wait: return write_plain(writer, "barrier.cluster.wait;");
-    case Intrinsic::cluster_store: return write_cluster_store(writer, statement);
+          printer, first != 0 ? "barrier.cluster.arrive;" : "barrier.cluster.arrive.relaxed;");
+    case Intrinsic::cluster_wait: return write_plain(printer, "barrier.cluster.wait;");
+    case Intrinsic::cluster_store: return write_cluster_store(printer, statement);
     default:
       fail("internal error: CUDA has no intrinsic {}", static_cast<int>(statement.intrinsic));
   }

@@ -1,22 +1,9 @@
-#include "backends/cuda/cuda.hpp"
+#include "backends/cuda/prelude.hpp"
+
+#include "codegen/simt_dialect.hpp"
 
 namespace frit::codegen::cuda {
 namespace {
-
-// The 16-bit floats are held as their bits, two to a u32 where they form a vector.
-constexpr std::string_view types = R"cuda(typedef signed char i8;
-typedef short i16;
-typedef int i32;
-typedef long long i64;
-typedef unsigned char u8;
-typedef unsigned short u16;
-typedef unsigned u32;
-typedef unsigned long long u64;
-typedef u16 f16;
-typedef u16 bf16;
-typedef float f32;
-typedef double f64;
-)cuda";
 
 constexpr std::string_view common = R"cuda(struct __align__(64) TensorMap { u64 words[16]; };
 extern __shared__ __align__(1024) u8 shared[];
@@ -71,10 +58,8 @@ constexpr std::string_view near_erf = R"cuda(INLINE f32 near_erf(f32 x) {
 
 }  // namespace
 
-std::string_view type_definitions() { return types; }
-
 std::string prelude(const Target& target) {
-  return std::string(types)
+  return std::string(simt_type_definitions())
       .append(common)
       .append(target.capability < 80 ? before_sm_80 : from_sm_80)
       .append(near_erf);

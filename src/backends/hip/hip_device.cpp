@@ -1,5 +1,6 @@
 #include "backends/hip/hip_device.hpp"
 
+#include "backends/amd/targets.hpp"
 #include "backends/amd/topology.hpp"
 #include "backends/hip/recording.hpp"
 #include "device/pool.hpp"
@@ -16,9 +17,9 @@ Target target_of(int index, const Properties& properties) {
   runtime().check(runtime().device_attribute(&multiprocessors, attribute_multiprocessors, index),
                   "describe the GPU");
   // On RDNA, HIP counts pairs of compute units.
-  Target target = amd_target(std::string(architecture.substr(0, architecture.find(':'))),
-                             multiprocessors * (architecture.starts_with("gfx9") ? 1 : 2));
-  target.family = Family::hip;
+  Target target = amd::amd_target(std::string(architecture.substr(0, architecture.find(':'))),
+                                  multiprocessors * (architecture.starts_with("gfx9") ? 1 : 2));
+  target.backend = "hip";
   return target;
 }
 

@@ -1,6 +1,6 @@
 #include "backends/hip/runtime.hpp"
 
-#include "backends/amd/rocm.hpp"
+#include "backends/hip/rocm.hpp"
 #include "support/error.hpp"
 
 namespace frit::device::hip {

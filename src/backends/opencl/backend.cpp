@@ -1,39 +1,79 @@
 #include "backends/opencl/backend.hpp"
 
-#include "backends/opencl/opencl.hpp"
-#include "passes/loop/scalarize.hpp"
+#include "backends/opencl/dialect.hpp"
+#include "backends/opencl/opencl_device.hpp"
+#include "backends/opencl/targets.hpp"
+#include "backends/opencl/toolchain.hpp"
+#include "device/gpu_node.hpp"
 #include "passes/passes.hpp"
 #include "schedule/gpu/gpu.hpp"
+#include "support/error.hpp"
 
 namespace frit {
 namespace {
 
-void prepare(ir::Program& program, const Target& target) {
-  // A buffer takes 16 of the 1,024 bytes of arguments that every driver has. The rest is for sizes.
-  constexpr int most_buffers = 56;
-  schedule::gpu::schedule(program, target);
-  passes::remove_dead_code(program);
-  passes::pool_operands(program, most_buffers);
-  schedule::gpu::place_images(program, target);
-}
+class OpenclBackend final : public Backend {
+ public:
+  [[nodiscard]] std::string_view name() const override { return "opencl"; }
 
-std::string print(const std::vector<const ir::Function*>& functions, const Target& /*target*/,
-                  bool fast_math) {
-  std::vector<ir::Function> scalar;
-  scalar.reserve(functions.size());
-  for (const ir::Function* function : functions) scalar.push_back(passes::scalarize(*function));
-  return codegen::opencl::print(scalar, fast_math);
-}
+  [[nodiscard]] std::vector<Target> targets() const override {
+    return {device::opencl::least_target()};
+  }
+  [[nodiscard]] std::optional<Target> find_target(std::string_view name) const override {
+    return device::opencl::parse_target(name);
+  }
+  [[nodiscard]] bool also_runs(const Target& processor, std::string_view compiled) const override {
+    const std::optional<Target> needs = find_target(compiled);
+    return compiled == "opencl" || (needs && needs->block_threads <= processor.block_threads &&
+                                    needs->shared_bytes <= processor.shared_bytes);
+  }
 
-/// Only the driver can compile, so a module is its source, and the device caches the binary.
-std::string build(const std::string& source, const Target& /*target*/, bool /*fast_math*/) {
-  return source;
-}
+  [[nodiscard]] std::vector<std::string> list_devices() const override {
+    return device::opencl::list_devices();
+  }
+  [[nodiscard]] std::shared_ptr<device::Device> open(int index, int /*threads*/) const override {
+    return device::opencl::open_device(index);
+  }
+  [[nodiscard]] bool may_be_default() const override {
+    return device::has_gpu_node() && device::opencl::has_gpu();
+  }
+
+  void schedule(ir::Program& program, const Target& target) const override {
+    // A buffer takes 16 of the 1,024 bytes of arguments that every driver has. The rest is for
+    // sizes.
+    constexpr int most_buffers = 56;
+    Backend::schedule(program, target);
+    passes::remove_dead_code(program);
+    passes::pool_operands(program, most_buffers);
+    schedule::gpu::place_images(program, target);
+  }
+  [[nodiscard]] passes::LoopPasses legalization(const Target& /*target*/,
+                                                bool /*fast_math*/) const override {
+    return {passes::scalarize(), passes::expand_float_extrema(),
+            passes::expand_bf16_casts(passes::NanBits::canonical)};
+  }
+  [[nodiscard]] std::string print(const Unit& unit, const Target& /*target*/) const override {
+    return codegen::opencl::print(unit.functions, unit.fast_math);
+  }
+  /// Only the driver can compile, so a module is its source, and the device caches the binary.
+  [[nodiscard]] MachineCode compile(const Unit& unit, const Target& /*target*/) const override {
+    return {unit.source};
+  }
+
+  [[nodiscard]] std::unique_ptr<foreign::Toolchain> toolchain(
+      const Target& /*target*/, const std::string& /*kernel*/) const override {
+    return foreign::opencl_toolchain();
+  }
+  [[nodiscard]] std::string disassemble(std::string_view /*binary*/,
+                                        const Target& /*target*/) const override {
+    refuse("only an OpenCL driver has the machine code; --source shows what it is given");
+  }
+};
 
 }  // namespace
 
 const Backend& opencl_backend() {
-  static constexpr Backend backend{prepare, schedule::gpu::lower, print, build};
+  static const Backend& backend = *new OpenclBackend();
   return backend;
 }
 

@@ -4,6 +4,7 @@
 
 namespace frit {
 
+/// Any device with an OpenCL driver, with kernels in OpenCL C.
 const Backend& opencl_backend();
 
 }  // namespace frit

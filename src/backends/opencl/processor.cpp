@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/opencl/targets.hpp"
 #include "support/error.hpp"
-#include "target/driver_target.hpp"
 
 namespace frit::device::opencl {
 namespace {
@@ -43,7 +43,7 @@ std::vector<Processor> find_processors() {
 
 }  // namespace
 
-Processor::Processor(cl_device_id device) : id(device), target(target_named("opencl")) {
+Processor::Processor(cl_device_id device) : id(device), target(least_target()) {
   const auto info = [&]<class Value>(Value, cl_device_info which) {
     return query<Value>(driver().GetDeviceInfo, id, which);
   };
@@ -68,7 +68,7 @@ Processor::Processor(cl_device_id device) : id(device), target(target_named("ope
   // On PoCL the tiles of larger blocks, with 8x8 results a thread, are several times slower.
   if (is_gpu && size(CL_DEVICE_MAX_WORK_GROUP_SIZE) >= largest_block)
     target.block_threads = largest_block;
-  target.name = driver_name(target);
+  target.name = target_name(target);
   target.has_f64 = has("cl_khr_fp64");
   target.image_side = 0;
   if (info(cl_bool(), CL_DEVICE_IMAGE_SUPPORT) != CL_FALSE) {

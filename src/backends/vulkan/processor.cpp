@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "backends/vulkan/targets.hpp"
 #include "support/error.hpp"
 #include "support/parallel.hpp"
-#include "target/driver_target.hpp"
 
 namespace frit::device::vulkan {
 namespace {
@@ -148,7 +148,7 @@ std::vector<Processor> find_processors() {
 
 }  // namespace
 
-Processor::Processor(VkPhysicalDevice device) : handle(device), target(target_named("vulkan")) {
+Processor::Processor(VkPhysicalDevice device) : handle(device), target(least_target()) {
   const Driver& api = driver();
   api.GetPhysicalDeviceProperties(device, &properties);
   api.GetPhysicalDeviceMemoryProperties(device, &memory);
@@ -203,7 +203,7 @@ Processor::Processor(VkPhysicalDevice device) : handle(device), target(target_na
   describe_subgroups(*this, features, limits);
   target.matrix_side = matrix_side(*this, features);
   if (target.matrix_side == 0) extensions.erase(matrix_extension);
-  target.name = driver_name(target);
+  target.name = target_name(target);
 
   description =
       fmt::format("{} ({}){}{}{}", name, std::string(limits.v12.driverInfo),

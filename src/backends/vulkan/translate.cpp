@@ -7,7 +7,7 @@
 
 #include "backends/vulkan/arithmetic.hpp"
 #include "backends/vulkan/memories.hpp"
-#include "backends/vulkan/spirv.hpp"
+#include "backends/vulkan/translate.hpp"
 #include "support/error.hpp"
 
 namespace frit::codegen::spirv {

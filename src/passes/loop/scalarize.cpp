@@ -1,13 +1,10 @@
-#include "passes/loop/scalarize.hpp"
-
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <utility>
 
 #include "ir/construct.hpp"
-#include "passes/loop/elementary.hpp"
-#include "support/error.hpp"
+#include "ir/traverse.hpp"
+#include "passes/loop/passes.hpp"
 
 namespace frit::passes {
 namespace {
@@ -21,49 +18,17 @@ using Statements = std::vector<Statement>;
 
 constexpr int vector_bytes = 16;  ///< the widest access of one thread
 
-Expr word(int64_t value) { return ir::constant(u32, {value}); }
-Expr is_unordered(const Expr& x) { return ir::apply(Op::not_equal, {x, x}); }
-
-Expr round_to_bf16(const Expr& x) {
-  const auto upper = [](const Expr& bits) { return ir::apply(Op::shift_right, {bits, word(16)}); };
-  const Expr bits = bitcast(x, u32);
-  const Expr nearest = upper(bits + word(0x7fff) + (upper(bits) & word(1)));
-  return bitcast(cast(select(is_unordered(x), word(0x7fff), nearest), u16), bf16);
-}
-
-Expr simplified(const Expr& expr) {
-  const Expr& a = expr->args[0];
-  const Expr& b = expr->args.back();
-  if (expr->op == Op::cast && a->dtype == bf16) {
-    const Expr bits = ir::apply(Op::shift_left, {cast(bitcast(a, u16), u32), word(16)});
-    return cast(bitcast(bits, f32), expr->dtype);
-  }
-  if (expr->op == Op::cast && expr->dtype == bf16) return round_to_bf16(cast(a, f32));
-  if (!is_float(expr->dtype) || (expr->op != Op::minimum && expr->op != Op::maximum)) return expr;
-  const bool least = expr->op == Op::minimum;
-  if (b->op == Op::constant && !std::isnan(b->scalar.real))
-    return select(least ? less_equal(b, a) : less_equal(a, b), b, a);
-  return select((least ? less(a, b) : less(b, a)) | is_unordered(a), a, b);
-}
-
 class Scalarizer {
  public:
-  Scalarizer(const ir::Function& function, const ir::Rule& expand, bool expands_fmod)
-      : function_(function), expand_(expand), expands_fmod_(expands_fmod) {}
+  explicit Scalarizer(const ir::Function& function) : function_(function) {}
 
   Statements block(const Statements& statements) {
-    return nested([&] {
-      for (const Statement& statement : statements) translate(statement);
-    });
-  }
-
- private:
-  Statements nested(const std::function<void()>& body) {
     Statements outer = std::exchange(current_, {});
-    body();
+    for (const Statement& statement : statements) translate(statement);
     return std::exchange(current_, std::move(outer));
   }
 
+ private:
   /// A new name with the type and the bounds of `like`.
   Expr fresh(const Expr& like, int lanes = 1, Op op = Op::value) {
     return ir::make_node({.op = op,
@@ -85,46 +50,8 @@ class Scalarizer {
     return current_.back().result;
   }
 
-  /// Computes an operation on operands, or what it expands to.
-  Expr operate(const Expr& operation, const Expr& like) {
-    if (operation->op == Op::fmod && is_float(operation->dtype) && expands_fmod_)
-      return remainder(operation->args[0], operation->args[1]);
-    Expr other = simplified(operation);
-    if (other == operation && expand_) other = expand_(operation);
-    if (other == operation) return let(operation, like);
-    return pinned(compute(other));
-  }
-
-  Expr compute(const Expr& root) {
-    ir::Bindings done;
-    ir::visit({root}, [&](const Expr& expr) {
-      ir::ExprNode node = *expr;
-      for (Expr& arg : node.args) arg = done.at(arg);
-      done[expr] = is_leaf(expr->op) ? expr : operate(ir::make_node(std::move(node)), expr);
-    });
-    return done.at(root);
-  }
-
+  /// A leaf that keeps its present value, which a variable would not.
   Expr pinned(const Expr& leaf) { return leaf->op == Op::variable ? let(leaf, leaf) : leaf; }
-
-  Expr remainder(const Expr& a, const Expr& b) {
-    const LongDivision division(a, b);
-    const Expr rest = declare(compute(division.start()), ir::value(0, u64));
-    const Expr counter = fresh(cast(ir::index_value(0, 0, division.most_bits()), i32));
-    const Expr bits = compute(division.bits());
-    Statement loop{Action::loop,
-                   counter,
-                   {ir::constant(i32, {0}), bits, ir::constant(i32, {division.bits_per_step()})},
-                   {},
-                   {},
-                   {1}};
-    loop.body = nested([&] {
-      const Expr next = compute(division.step(rest, bits - counter));
-      current_.push_back({Action::assign, rest, {next}});
-    });
-    current_.push_back(std::move(loop));
-    return compute(division.result(rest));
-  }
 
   [[nodiscard]] Expr lane(const Expr& operand, int index = 0) const {
     if (operand->op == Op::constant || operand->op == Op::symbol) return operand;
@@ -148,7 +75,7 @@ class Scalarizer {
     ir::ExprNode node = *operation;
     node.lanes = 1;
     for (Expr& arg : node.args) arg = lane(arg, index);
-    return operate(ir::make_node(std::move(node)), result);
+    return let(ir::make_node(std::move(node)), result);
   }
 
   /// The lanes that one instruction can move.
@@ -247,8 +174,6 @@ class Scalarizer {
   }
 
   const ir::Function& function_;
-  const ir::Rule& expand_;
-  bool expands_fmod_;
   Statements current_;
   std::unordered_map<int, Exprs> lanes_;  ///< by the id of a value or variable of the original
   ir::Bindings loaded_;                   ///< from the lanes of a load, as a vector, to the load
@@ -257,11 +182,12 @@ class Scalarizer {
 
 }  // namespace
 
-ir::Function scalarize(const ir::Function& function, const ir::Rule& expand, bool expands_fmod) {
-  ir::Function result = function;
-  result.body = Scalarizer(function, expand, expands_fmod).block(function.body);
-  ir::verify(result);
-  return result;
+LoopPass scalarize() {
+  const auto run = [](ir::Function& function) {
+    function.body = Scalarizer(function).block(function.body);
+    return true;
+  };
+  return {"scalarize", run};
 }
 
 }  // namespace frit::passes

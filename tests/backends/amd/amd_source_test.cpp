@@ -1,9 +1,8 @@
 // Code objects for AMD GPUs, which need clang and no GPU.
 #include "backends/amd/code_object.hpp"
-#include "backends/amd/hip_source.hpp"
+#include "backends/amd/compiler.hpp"
 #include "compiler/compile.hpp"
 #include "compiler/registry.hpp"
-#include "diagnostics/disassemble.hpp"
 #include "tests/backends/cuda/cuda_cases.hpp"
 #include "tests/harness/harness.hpp"
 #include "tests/harness/random_graph.hpp"
@@ -59,9 +58,10 @@ TEST_P(AmdSource, OnlyHalfProductsUseMatrixInstructions) {
   const char* instruction =
       GetParam().starts_with("gfx9") ? "v_mfma_f32_16x16x16" : "v_wmma_f32_16x16x16";
   for (const DType dtype : {f16, bf16, f32}) {
+    const Target target = target_named(GetParam());
     std::string listing;
     for (const std::string& binary : built(gpu_case("odd_product").build(dtype, dtype)).binaries)
-      listing += diagnostics::disassemble(binary, target_named(GetParam()));
+      listing += backend_for(target).disassemble(binary, target);
     EXPECT_EQ(listing.find(instruction) != std::string::npos, dtype != f32) << name_of(dtype);
   }
 }

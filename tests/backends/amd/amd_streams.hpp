@@ -7,7 +7,7 @@
 #include <iostream>
 
 #include "backends/amd/command_list.hpp"
-#include "backends/amd/hip_source.hpp"
+#include "backends/amd/compiler.hpp"
 #include "backends/amd/interrupt.hpp"
 #include "backends/amd/ring.hpp"
 #include "compiler/registry.hpp"

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <random>
 
-#include "backends/amd/hip_source.hpp"
+#include "backends/amd/compiler.hpp"
 #include "backends/hip/runtime.hpp"
 #include "compiler/registry.hpp"
 #include "support/scope.hpp"

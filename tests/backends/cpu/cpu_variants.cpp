@@ -7,8 +7,9 @@
 #include <utility>
 
 #include "api/access.hpp"
+#include "backends/cpu/compiler.hpp"
 #include "backends/cpu/cpu_device.hpp"
-#include "backends/cpu/cpu_source.hpp"
+#include "backends/cpu/targets.hpp"
 #include "compiler/registry.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"

@@ -1,7 +1,7 @@
 // The GPU skeletons: compiled wherever NVRTC is, and compared with `reference` wherever a GPU is.
 #include <gtest/gtest.h>
 
-#include "backends/cuda/cuda.hpp"
+#include "backends/cuda/compiler.hpp"
 #include "compiler/compile.hpp"
 #include "compiler/registry.hpp"
 #include "support/error.hpp"

@@ -5,10 +5,10 @@
 #include <sstream>
 
 #include "api/access.hpp"
-#include "backends/mesa/mesa_plugin.hpp"
+#include "backends/mesa/client.hpp"
+#include "backends/mesa/protocol.hpp"
 #include "compiler/compile.hpp"
 #include "compiler/registry.hpp"
-#include "diagnostics/disassemble.hpp"
 
 namespace frit::test {
 namespace {
@@ -59,7 +59,7 @@ bool uses_f64(const Tensor& tensor) {
 }
 
 void MesaCode::SetUp() {
-  const std::string refusal = refusal_of([] { find_mesa_plugin(true); });
+  const std::string refusal = refusal_of([] { mesa::find_plugin(mesa::gallivm); });
   if (refusal != refusal_of([] {}) && std::getenv("CI") == nullptr) GTEST_SKIP() << refusal;
 }
 
@@ -78,9 +78,9 @@ testing::AssertionResult MesaCode::decodes(const std::vector<Tensor>& tensors) {
 testing::AssertionResult MesaCode::graph_decodes(const ir::Graph& graph) {
   const Target target = target_named(GetParam());
   for (const std::string& binary : compile(graph, target, {}).binaries) {
-    const std::string listing = diagnostics::disassemble(binary, target);
+    const std::string listing = backend_for(target).disassemble(binary, target);
     const std::string fault =
-        target.family == Family::cuda ? fault_in_sass(listing) : fault_in_ir3(listing);
+        target.backend == "nak" ? fault_in_sass(listing) : fault_in_ir3(listing);
     if (!fault.empty()) return testing::AssertionFailure() << fault;
   }
   return testing::AssertionSuccess();

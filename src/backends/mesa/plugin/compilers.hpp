@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "backends/mesa/plugin/emitter.hpp"
+#include "codegen/backend.hpp"
 
 namespace frit::mesa {
 
@@ -10,9 +11,11 @@ namespace frit::mesa {
 class Compiler {
  public:
   virtual ~Compiler() = default;
+  /// Writes a legalised function as NIR.
   virtual std::unique_ptr<Shader> translate(const ir::Function& function, bool fast_math) = 0;
+  /// Compiles what `translate` gave, as a kernel of the module.
   virtual void add(const ir::Function& function, Shader& shader) = 0;
-  virtual std::string finish() = 0;
+  virtual MachineCode finish() = 0;
 };
 
 std::unique_ptr<Compiler> open_gallivm(const Target& target);  ///< gives an ELF object file

@@ -6,8 +6,6 @@
 #include <unordered_set>
 
 #include "backends/mesa/plugin/arithmetic.hpp"
-#include "passes/loop/elementary.hpp"
-#include "passes/loop/scalarize.hpp"
 
 namespace frit::mesa {
 namespace {
@@ -26,9 +24,7 @@ class Emitter {
         function_(function),
         target_(target),
         dialect_(dialect),
-        refinement_(approximates || target.family == Family::cpu ? Refinement::none
-                    : target.family == Family::cuda              ? Refinement::fused
-                                                                 : Refinement::split),
+        refinement_(approximates ? Refinement::none : dialect.refinement),
         memories_(shader, function, dialect),
         matrices_(shader, memories_) {
     for (int i = 0; i < count(function.symbols); ++i)
@@ -109,7 +105,7 @@ class Emitter {
     }
     Values operands;
     for (const Expr& arg : operation->args) operands.push_back(operand(arg));
-    if (target_.family == Family::adreno && operation->op == Op::cast && operation->dtype == f16 &&
+    if (dialect_.flushes_f16 && operation->op == Op::cast && operation->dtype == f16 &&
         operation->args[0]->dtype == f32) {
       value = narrow_gradually(shader_, operands[0]);
       return;
@@ -215,18 +211,12 @@ class Emitter {
 void emit(Shader& shader, const ir::Function& function, const Target& target, bool fast_math,
           const Dialect& dialect) {
   const bool approximates = fast_math || function.narrow_results;
-  const auto expand = [&](const Expr& expr) {
-    const bool is_native =
-        approximates && !dialect.scratch && expr->op == Op::exp && expr->dtype == f32;
-    return is_native ? expr : passes::expand_elementary(expr, target.has_f64);
-  };
   for (int d = 0; d < count(function.block); ++d)
     (&field<std::uint16_t>(shader.get(), shader_block))[d] = function.block.at(d);
   if (!dialect.scratch && function.shared_bytes > 0)
     field<std::uint32_t>(shader.get(), shader_shared_bytes) =
         dialect.first_shared_byte + function.shared_bytes;
-  const ir::Function scalar = passes::scalarize(function, expand, true);
-  Emitter(shader, scalar, target, approximates, dialect).block(scalar.body);
+  Emitter(shader, function, target, approximates, dialect).block(function.body);
 }
 
 }  // namespace frit::mesa

@@ -1,28 +1,26 @@
 #pragma once
 
-#include "backends/mesa/plugin/shader.hpp"
+#include "backends/mesa/plugin/arithmetic.hpp"
 #include "target/target.hpp"
 
 namespace frit::mesa {
 
 /// What differs between the compilers that take the NIR.
 struct Dialect {
-  std::function<Value(int)> argument;  ///< 64 bits
+  std::function<Value(int)> argument;  ///< gives the 64 bits of the kernel's argument at a position
   /// Set where the threads are the lanes of a CPU's vectors: the address of the shared memory.
   std::function<Value()> scratch;
-  int first_shared_byte = 0;
-  Value block_index = nullptr;  ///< in place of the hardware's
+  int first_shared_byte = 0;    ///< the driver keeps the shared memory before it
+  Value block_index = nullptr;  ///< if set, it replaces the index that the hardware gives
+  Refinement refinement = Refinement::none;  ///< of divisions and square roots
+  bool flushes_f16 = false;  ///< whether a conversion to f16 gives zero for a subnormal result
 };
 
-/// Writes a Loop function as the body of a shader.
+/// Writes a function as the body of a shader. It must have been through passes::to_simple_scalars.
 void emit(Shader& shader, const ir::Function& function, const Target& target, bool fast_math,
           const Dialect& dialect);
 
-/// The same CPU function with one thread for each lane of its vectors. It has no vectors left, and
-/// block[0] is the number of threads.
-ir::Function spread_lanes(const ir::Function& function);
-
-/// Loads and stores.
+/// Writes the loads and stores of one function.
 class Memories {
  public:
   Memories(Shader& shader, const ir::Function& function, const Dialect& dialect);

@@ -39,8 +39,7 @@ class Gallivm final : public Compiler {
           shader.alu("iadd", {base(argument_table), shader.integer(int64_t{8} * position, 64)});
       return shader.intrinsic("load_global", {place}, {1, 64}, {{index_alignment, 8}});
     };
-    emit(shader, spread_lanes(function), target_, fast_math,
-         {argument, [&] { return base(scratch_memory); }});
+    emit(shader, function, target_, fast_math, {argument, [&] { return base(scratch_memory); }});
     return result;
   }
 
@@ -89,7 +88,7 @@ class Gallivm final : public Compiler {
     unmask(entry, builder_);
   }
 
-  std::string finish() override {
+  MachineCode finish() override {
     void* processor = nullptr;
     char* message = nullptr;
     if (call<int>("LLVMGetTargetFromTriple", triple, &processor, &message) != 0)
@@ -109,8 +108,8 @@ class Gallivm final : public Compiler {
     if (call<int>("LLVMTargetMachineEmitToMemoryBuffer", machine, module_, object_file, &message,
                   &buffer) != 0)
       fail("LLVM: {}", message);
-    return {call<const char*>("LLVMGetBufferStart", buffer),
-            call<std::size_t>("LLVMGetBufferSize", buffer)};
+    return {std::string(call<const char*>("LLVMGetBufferStart", buffer),
+                        call<std::size_t>("LLVMGetBufferSize", buffer))};
   }
 
  private:

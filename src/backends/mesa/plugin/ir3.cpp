@@ -25,20 +25,11 @@ int count_arguments(const ir::Function& function) {
          count(function.symbols);
 }
 
-/// An image is plain memory too, which is how a kernel reaches those that it has no sampler for.
-ir::Function with_few_images(ir::Function function) {
-  int images = 0;
-  for (ir::Memory& memory : function.memories) {
-    if (memory.image_width > 0 && ++images > ir3_bundle::most_images) memory.image_width = 0;
-  }
-  return function;
-}
-
 std::vector<ir3_bundle::Image> images_of(const ir::Function& function) {
   std::vector<ir3_bundle::Image> images;
   std::uint32_t argument = 0;
   for (const ir::Memory& memory : function.memories) {
-    if (memory.image_width > 0 && count(images) < ir3_bundle::most_images) {
+    if (memory.image_width > 0) {
       images.push_back({argument, static_cast<std::uint32_t>(memory.image_width),
                         static_cast<std::uint32_t>(memory.image_height),
                         static_cast<std::uint32_t>(size_of(memory.dtype)),
@@ -59,8 +50,7 @@ class Ir3 final : public Compiler {
         call("ir3_compiler_create", nullptr, &device_, call("fd_dev_info_raw", &device_), &options);
   }
 
-  std::unique_ptr<Shader> translate(const ir::Function& whole, bool fast_math) override {
-    const ir::Function function = with_few_images(whole);
+  std::unique_ptr<Shader> translate(const ir::Function& function, bool fast_math) override {
     auto result =
         std::make_unique<Shader>(function.name, call("ir3_get_compiler_options", compiler_));
     Shader& shader = *result;
@@ -70,8 +60,9 @@ class Ir3 final : public Compiler {
       return shader.alu("pack_64_2x32", {shader.intrinsic("load_const_ir3", {shader.integer(0)},
                                                           {2, 32}, {{index_base, 2 * position}})});
     };
+    Dialect dialect{.argument = argument, .refinement = Refinement::split, .flushes_f16 = true};
     if (!folds_grid(function)) {
-      emit(shader, function, target_, fast_math, {argument});
+      emit(shader, function, target_, fast_math, dialect);
       return result;
     }
     Value group = shader.intrinsic("load_workgroup_id", {}, {0, 32});
@@ -79,9 +70,9 @@ class Ir3 final : public Compiler {
         "imul", {shader.component(group, 1), shader.integer(ir3_bundle::groups_per_row)});
     Value index = shader.alu("iadd", {rows, shader.component(group, 0)});
     Value groups = shader.resized(argument(count_arguments(function)), 32);
-    shader.branch(shader.alu("ult", {index, groups}), [&] {
-      emit(shader, function, target_, fast_math, {.argument = argument, .block_index = index});
-    });
+    dialect.block_index = index;
+    shader.branch(shader.alu("ult", {index, groups}),
+                  [&] { emit(shader, function, target_, fast_math, dialect); });
     return result;
   }
 
@@ -108,7 +99,7 @@ class Ir3 final : public Compiler {
     call<void>("ir3_shader_destroy", owner);
   }
 
-  std::string finish() override { return ir3_bundle::join(kernels_); }
+  MachineCode finish() override { return {ir3_bundle::join(kernels_)}; }
 
  private:
   static void read(void* variant, ir3_bundle::Kernel& kernel) {

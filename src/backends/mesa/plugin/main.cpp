@@ -1,8 +1,7 @@
 // The plugin is a program of its own, so that no fault in Mesa can end the host program, and its
-// LLVM cannot clash with another. See src/backends/mesa/mesa_plugin.cpp for the caller.
-#include "backends/mesa/loop_records.hpp"
-#include "backends/mesa/mesa_plugin.hpp"
+// LLVM cannot clash with another. See src/backends/mesa/client.cpp for the caller.
 #include "backends/mesa/plugin/compilers.hpp"
+#include "backends/mesa/protocol.hpp"
 #include "support/file.hpp"
 
 namespace frit::mesa {
@@ -10,21 +9,21 @@ namespace {
 
 std::string perform(const std::vector<std::string>& words) {
   const std::string& action = words.at(0);
-  const Target target = target_named(words.at(1));
-  load_libraries(words.at(2), target.family == Family::cpu);
+  const std::string& chosen = words.at(1);
+  load_libraries(words.at(2), chosen == gallivm);
   const MappedFile input(words.at(3));
   if (action == "disassemble") return disassemble_ir3(input.bytes());
-  const plan::LoopUnit unit = plan::decode_unit(input.bytes());
-  const std::unique_ptr<Compiler> compiler = target.family == Family::cpu    ? open_gallivm(target)
-                                             : target.family == Family::cuda ? open_nak(target)
-                                                                             : open_ir3(target);
+  const Request request = decode_request(input.bytes());
+  const std::unique_ptr<Compiler> compiler = (chosen == gallivm ? open_gallivm
+                                              : chosen == nak   ? open_nak
+                                                                : open_ir3)(request.target);
   std::string text;
-  for (const ir::Function& function : unit.functions) {
-    const std::unique_ptr<Shader> shader = compiler->translate(function, unit.fast_math);
+  for (const ir::Function& function : request.functions) {
+    const std::unique_ptr<Shader> shader = compiler->translate(function, request.fast_math);
     if (action == "print") text += shader->text() + '\n';
     if (action == "compile") compiler->add(function, *shader);
   }
-  return action == "print" ? text : compiler->finish();
+  return action == "print" ? text : encode_answer(compiler->finish());
 }
 
 }  // namespace
@@ -38,16 +37,13 @@ int main(int argc, char** argv) {
     return 0;
   }
   try {
-    if (argc != 7 || std::string_view(argv[1]) != mesa_protocol)
+    if (argc != 7 || std::string_view(argv[1]) != mesa::protocol)
       refuse("frit-mesa is started by a frit of the same version, and not by hand");
     write_file(argv[6], mesa::perform({argv + 2, argv + 6}));
     return 0;
-  } catch (const OutOfRegisters& error) {
-    fmt::print(stderr, "{}{}", mesa_spill, error.kernel);
-    return 1;
   } catch (const std::exception& error) {
     const bool is_refusal = dynamic_cast<const InputError*>(&error) != nullptr;
-    fmt::print(stderr, "{}{}", is_refusal ? mesa_refusal : "", error.what());
+    fmt::print(stderr, "{}{}", is_refusal ? mesa::refusal_mark : "", error.what());
     return 1;
   }
 }

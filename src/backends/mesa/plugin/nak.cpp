@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "backends/mesa/mesa_plugin.hpp"
 #include "backends/mesa/plugin/compilers.hpp"
 #include "backends/mesa/plugin/cubin.hpp"
 #include "backends/mesa/plugin/sass.hpp"
@@ -53,7 +52,7 @@ class Nak final : public Compiler {
  public:
   explicit Nak(Target target)
       : target_(std::move(target)),
-        model_(std::stoi(native_name(target_).substr(3))),
+        model_(target_.capability),
         compiler_(create_compiler(model_)),
         matrix_compiler_(model_ == hopper ? create_compiler(ampere) : compiler_) {}
 
@@ -66,7 +65,10 @@ class Nak final : public Compiler {
           "ldc_nv", {shader.integer(0), shader.integer(first_argument_byte(model_) + 8 * position)},
           {1, 64}, {{index_alignment, 8}});
     };
-    emit(shader, function, target_, fast_math, {argument, nullptr, reserved_shared_bytes(model_)});
+    emit(shader, function, target_, fast_math,
+         {.argument = argument,
+          .first_shared_byte = reserved_shared_bytes(model_),
+          .refinement = Refinement::fused});
     return result;
   }
 
@@ -75,7 +77,11 @@ class Nak final : public Compiler {
     preprocess(shader, compiler);
     void* binary = call("nak_compile_shader", shader.get(), false, compiler, 0, nullptr);
     if (binary == nullptr) fail("NAK cannot compile the kernel {}", function.name);
-    if (field<std::uint32_t>(binary, nak_local_bytes) != 0) throw OutOfRegisters(function.name);
+    // NAK spills without regard to the stack that CUDA keeps in the same memory.
+    if (field<std::uint32_t>(binary, nak_local_bytes) != 0) {
+      spilled_.push_back(function.name);
+      return call<void>("nak_shader_bin_destroy", binary);
+    }
     const std::string_view code(field<const char*>(binary, nak_code),
                                 field<std::uint32_t>(binary, nak_code_bytes));
     CubinKernel& kernel =
@@ -90,7 +96,9 @@ class Nak final : public Compiler {
     call<void>("nak_shader_bin_destroy", binary);
   }
 
-  std::string finish() override { return write_cubin(model_, kernels_); }
+  MachineCode finish() override {
+    return {spilled_.empty() ? write_cubin(model_, kernels_) : "", spilled_};
+  }
 
  private:
   Target target_;
@@ -100,6 +108,7 @@ class Nak final : public Compiler {
   /// Ampere, whose latencies NAK knows and whose instructions Hopper has.
   void* matrix_compiler_;
   std::vector<CubinKernel> kernels_;
+  std::vector<std::string> spilled_;
 };
 
 }  // namespace

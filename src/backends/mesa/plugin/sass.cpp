@@ -37,7 +37,7 @@ constexpr int opcode_fence = 0x992, opcode_to_uniform = 0x2ca, opcode_fused_regi
 constexpr int always = 7, zero_register = 255;
 constexpr Instruction padding = Instruction{0x000fc00000000000} << 64 | 0x7000 | opcode_nothing;
 
-/// NAK encodes these three for Hopper as it does for Ampere.
+/// Three instructions have other encodings on Hopper than Ampere's, which NAK uses.
 void encode_for_hopper(Instruction& word) {
   constexpr int float_extremum = 0x009, old_to_uniform = 0x3c2;
   if (opcode.of(word) == old_to_uniform) opcode.set(word, opcode_to_uniform);
@@ -51,8 +51,8 @@ void encode_for_hopper(Instruction& word) {
   whole.set(word, distance >> low_byte.width);
 }
 
-/// On Hopper and sm_100 only a stall holds back the reader of these results. ptxas allows them up
-/// to 14 cycles, and NAK as few as 6.
+/// On Hopper and sm_100 only a stall holds back the reader of f64 arithmetic, or of a move to a
+/// uniform register. ptxas 13.0 allows them up to 14 cycles, and NAK only 6 and 12.
 void wait_for_slow_results(Instruction& word) {
   constexpr int first_double = 0x028, last_double = 0x02b;  // DMUL, DADD, DSETP, DFMA
   constexpr int longest_stall = 15;

@@ -1,0 +1,58 @@
+#include "backends/cpu/backend.hpp"
+
+#include "backends/cpu/compiler.hpp"
+#include "backends/cpu/cpu_device.hpp"
+#include "backends/cpu/dialect.hpp"
+#include "backends/cpu/targets.hpp"
+#include "backends/cpu/toolchain.hpp"
+#include "support/parallel.hpp"
+
+namespace frit {
+namespace {
+
+class CpuBackend final : public Backend {
+ public:
+  [[nodiscard]] std::string_view name() const override { return "cpu"; }
+
+  [[nodiscard]] std::vector<Target> targets() const override { return device::cpu::cpu_targets(); }
+  [[nodiscard]] bool also_runs(const Target& processor, std::string_view compiled) const override {
+    return compiled == "portable" || (processor.name == "x86-64-v4" && compiled == "x86-64-v3");
+  }
+
+  [[nodiscard]] std::vector<std::string> list_devices() const override {
+    return {open(0, default_threads())->description()};
+  }
+  [[nodiscard]] std::shared_ptr<device::Device> open(int /*index*/, int threads) const override {
+    return device::cpu::open_host(device::cpu::host_target(threads));
+  }
+  [[nodiscard]] bool runs_on_host() const override { return true; }
+
+  [[nodiscard]] passes::LoopPasses legalization(const Target& target,
+                                                bool /*fast_math*/) const override {
+    return codegen::cpu_legalization(target);
+  }
+  [[nodiscard]] std::string print(const Unit& unit, const Target& target) const override {
+    return codegen::print_cpu(unit.functions, target, unit.fast_math);
+  }
+  [[nodiscard]] MachineCode compile(const Unit& unit, const Target& target) const override {
+    return {codegen::build_cpu(unit.source, target, unit.fast_math)};
+  }
+
+  [[nodiscard]] std::unique_ptr<foreign::Toolchain> toolchain(
+      const Target& target, const std::string& /*kernel*/) const override {
+    return foreign::c_toolchain(target);
+  }
+  [[nodiscard]] std::string disassemble(std::string_view binary,
+                                        const Target& target) const override {
+    return codegen::disassemble_cpu(binary, target);
+  }
+};
+
+}  // namespace
+
+const Backend& cpu_backend() {
+  static const Backend& backend = *new CpuBackend();
+  return backend;
+}
+
+}  // namespace frit

@@ -1,0 +1,214 @@
+#include "backends/cpu/helpers.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "support/error.hpp"
+
+namespace frit::codegen {
+
+using fmt::format;
+using ir::Op;
+
+namespace {
+
+std::string each_lane(int lanes, const std::string& statement) {
+  return format("for (int i = 0; i < {}; ++i) {};", lanes, statement);
+}
+
+std::string either_compiler(const std::string& clang, const std::string& gcc) {
+  return format("\n#ifdef __clang__\n  {}\n#else\n  {}\n#endif\n", clang, gcc);
+}
+
+const char* library_name(Op op) {
+  switch (op) {
+    case Op::absolute: return "fabs";
+    case Op::round: return "rint";
+    case Op::power: return "pow";
+    default: return ir::name_of(op).data();
+  }
+}
+
+}  // namespace
+
+std::vector<int> f16_conversion_lanes(const Target& target) {
+  if (target.instruction_set != InstructionSet::x86_64) return {};
+  return target.vector_bytes >= 64 ? std::vector{8, 16} : std::vector{8};
+}
+
+std::string CpuHelpers::type(DType dtype, int lanes) {
+  static constexpr std::array scalars{"_Bool",
+                                      "signed char",
+                                      "short",
+                                      "int",
+                                      "long long",
+                                      "unsigned char",
+                                      "unsigned short",
+                                      "unsigned",
+                                      "unsigned long long",
+                                      "unsigned short",
+                                      "unsigned short",
+                                      "float",
+                                      "double"};
+  if (lanes == 1) return scalars.at(static_cast<std::size_t>(dtype));
+  dtype = dtype == boolean ? i32 : is_half(dtype) ? u16 : dtype;
+  std::string name = format("{}x{}", name_of(dtype), lanes);
+  if (first_use(name)) {
+    add_to_prelude(format("typedef {} {} __attribute__((vector_size({})));", type(dtype, 1), name,
+                          size_of(dtype) * lanes));
+    add_to_prelude(
+        format("typedef {0} {0}_unaligned __attribute__((aligned({1})));", name, size_of(dtype)));
+  }
+  return name;
+}
+
+std::string CpuHelpers::stored_type(DType dtype, int lanes) {
+  return type(dtype == boolean ? u8 : dtype, lanes);
+}
+
+std::string CpuHelpers::helper(const std::string& name, const std::string& result,
+                               const std::string& parameters, const std::string& body) {
+  if (first_use(name))
+    add_to_prelude(format("static inline __attribute__((always_inline)) {} {}({}) {{ {} }}", result,
+                          name, parameters, body));
+  return name;
+}
+
+int CpuHelpers::x86_bits(DType dtype, int lanes) const {
+  const auto bytes = static_cast<int>(size_of(dtype)) * lanes;
+  return target_.instruction_set == InstructionSet::x86_64 && size_of(dtype) >= 4 && bytes >= 16 &&
+                 bytes <= target_.vector_bytes
+             ? 8 * bytes
+             : 0;
+}
+
+std::string CpuHelpers::splat(DType dtype, int lanes) {
+  const std::string vector = type(dtype, lanes);
+  std::string elements = "a";
+  for (int i = 1; i < lanes; ++i) elements += ", a";
+  return helper("splat_" + vector, vector, type(dtype == boolean ? i32 : dtype, 1) + " a",
+                format("return ({}){{{}}};", vector, elements));
+}
+
+std::string CpuHelpers::select(DType dtype, int lanes) {
+  const std::string vector = type(dtype, lanes);
+  const std::string bits = type(dtype == boolean ? i32 : signed_type(size_of(dtype)), lanes);
+  return helper("select_" + vector, vector,
+                format("{1} test, {0} a, {0} b", vector, type(boolean, lanes)),
+                format("const {1} m = __builtin_convertvector(test, {1}); return ({0})((({1})a & "
+                       "m) | (({1})b & ~m));",
+                       vector, bits));
+}
+
+std::string CpuHelpers::fma(DType dtype, int lanes) {
+  const std::string vector = type(dtype, lanes);
+  const std::string scalar = format("__builtin_fma{}", dtype == f32 ? "f" : "");
+  const char kind = dtype == f32 ? 's' : 'd';
+  const int bits = x86_bits(dtype, lanes);
+  std::string body = each_lane(lanes, "a[i] = " + scalar + "(a[i], b[i], c[i])") + " return a;";
+  if (lanes == 1) body = "return " + scalar + "(a, b, c);";
+  if (bits == 512) body = format("return __builtin_ia32_vfmaddp{}512_mask(a, b, c, -1, 4);", kind);
+  if (bits == 256 || bits == 128)
+    body = format("return __builtin_ia32_vfmaddp{}{}(a, b, c);", kind, bits == 256 ? "256" : "");
+  if (target_.instruction_set == InstructionSet::aarch64 && size_of(dtype) * lanes == 16)
+    body = format("return __builtin_aarch64_fmav{}{}f(a, b, c);", lanes, kind);
+  // Clang has no portable builtin for it, and contracts within one statement when asked.
+  body = either_compiler("{\n#pragma STDC FP_CONTRACT ON\n  return a * b + c; }", body);
+  if (target_.instruction_set == InstructionSet::portable) body = "return a * b + c;";
+  return helper(format("fma_{}x{}", name_of(dtype), lanes), vector,
+                format("{0} a, {0} b, {0} c", vector), body);
+}
+
+std::string CpuHelpers::pick(Op op, DType dtype, int lanes) {
+  const std::string vector = type(dtype, lanes);
+  const char* name = op == Op::maximum ? "max" : "min";
+  const char relation = op == Op::maximum ? '>' : '<';
+  const std::string builtin = format("__builtin_ia32_{}p{}", name, dtype == f32 ? 's' : 'd');
+  const int bits = is_float(dtype) ? x86_bits(dtype, lanes) : 0;
+  std::string body = format("return a {} b ? a : b;", relation);
+  if (bits == 512) {
+    body = either_compiler(format("return {}512(a, b, 4);", builtin),
+                           format("return {}512_mask(a, b, a, -1, 4);", builtin));
+  } else if (bits != 0) {
+    body = format("return {}{}(a, b);", builtin, bits == 256 ? "256" : "");
+  } else if (lanes > 1) {
+    body = format("return {}(__builtin_convertvector(a {} b, {}), a, b);", select(dtype, lanes),
+                  relation, type(boolean, lanes));
+  }
+  return helper(format("{}_{}x{}", name, name_of(dtype), lanes), vector,
+                format("{0} a, {0} b", vector), body);
+}
+
+std::string CpuHelpers::library(Op op, DType dtype, int lanes) {
+  std::string scalar = format("__builtin_{}{}", library_name(op), dtype == f32 ? "f" : "");
+  if (lanes == 1) return scalar;
+  const std::string vector = type(dtype, lanes);
+  return helper(
+      format("{}_{}", ir::name_of(op), vector), vector,
+      format(fmt::runtime(is_unary(op) ? "{0} a" : "{0} a, {0} b"), vector),
+      each_lane(lanes, format("a[i] = {}(a[i]{})", scalar, is_unary(op) ? "" : ", b[i]")) +
+          " return a;");
+}
+
+std::string CpuHelpers::convert_f16(DType from, DType to, int lanes) {
+  const int bits = x86_bits(f32, lanes);
+  FRIT_ASSERT(bits >= 256 && std::minmax(from, to) == std::minmax(f16, f32));
+  const std::string shorts = type(i16, lanes);
+  const std::string floats = type(f32, lanes);
+  const std::string halves = type(f16, lanes);
+  const char* body = nullptr;
+  if (from == f16) {
+    body = bits == 512 ? "return __builtin_ia32_vcvtph2ps512_mask(({0})a, ({1}){{0}}, -1, 4);"
+                       : "return __builtin_ia32_vcvtph2ps256(({0})a);";
+  } else {
+    body = bits == 512 ? "return ({2})__builtin_ia32_vcvtps2ph512_mask(a, 0, ({0}){{0}}, -1);"
+                       : "return ({2})__builtin_ia32_vcvtps2ph256(a, 0);";
+  }
+  return helper(format("{}_to_{}x{}", name_of(from), name_of(to), lanes), type(to, lanes),
+                type(from, lanes) + " a", format(fmt::runtime(body), shorts, floats, halves));
+}
+
+std::string CpuHelpers::masked_load(DType dtype, int lanes, std::optional<DType> index) {
+  const std::string vector = stored_type(dtype, lanes);
+  const std::string mask = type(boolean, lanes);
+  const int bits = size_of(dtype) == 4 && !index ? x86_bits(dtype, lanes) : 0;
+  std::string body =
+      format("{} r = {{0}}; {} return r;", vector,
+             each_lane(lanes, index ? "if (m[i]) r[i] = p[at[i]]" : "if (m[i]) r[i] = p[i]"));
+  if (bits == 512) {
+    body = format(
+        "return ({})__builtin_ia32_loadups512_mask((const float*)p, ({}){{0}}, "
+        "__builtin_ia32_cvtd2mask512(m));",
+        vector, type(f32, lanes));
+  } else if (bits != 0) {
+    body = format("return ({})__builtin_ia32_maskloadps{}((const {}*)p, m);", vector,
+                  bits == 256 ? "256" : "", type(f32, lanes));
+  }
+  return helper(format("load_{}{}", vector, index ? name_of(*index) : ""), vector,
+                format("const {}* p, {}{} m", stored_type(dtype, 1),
+                       index ? type(*index, lanes) + " at, " : "", mask),
+                body);
+}
+
+std::string CpuHelpers::masked_store(DType dtype, int lanes, std::optional<DType> index) {
+  const std::string vector = stored_type(dtype, lanes);
+  const int bits = size_of(dtype) == 4 && !index ? x86_bits(dtype, lanes) : 0;
+  std::string body =
+      each_lane(lanes, index ? "if (m[i]) p[at[i]] = a[i]" : "if (m[i]) p[i] = a[i]");
+  if (bits == 512) {
+    body =
+        format("__builtin_ia32_storeups512_mask((float*)p, ({})a, __builtin_ia32_cvtd2mask512(m));",
+               type(f32, lanes));
+  } else if (bits != 0) {
+    body = format("__builtin_ia32_maskstoreps{0}(({1}*)p, m, ({1})a);", bits == 256 ? "256" : "",
+                  type(f32, lanes));
+  }
+  return helper(format("store_{}{}", vector, index ? name_of(*index) : ""), "void",
+                format("{}* p, {}{} m, {} a", stored_type(dtype, 1),
+                       index ? type(*index, lanes) + " at, " : "", type(boolean, lanes), vector),
+                body);
+}
+
+}  // namespace frit::codegen
