@@ -13,8 +13,8 @@ std::optional<Target> Backend::find_target(std::string_view name) const {
   return std::nullopt;
 }
 
-void Backend::schedule(ir::Program& program, const Target& target) const {
-  (target.is_cpu ? schedule::cpu::prepare : schedule::gpu::schedule)(program, target);
+passes::Pipeline Backend::schedule(const Target& target, const schedule::Options& options) const {
+  return (target.is_cpu ? schedule::cpu::schedule : schedule::gpu::schedule)(target, options);
 }
 
 ir::Function Backend::lower(const ir::LocalKernel& kernel, const Target& target) const {

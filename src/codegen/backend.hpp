@@ -4,6 +4,8 @@
 #include "device/device.hpp"
 #include "ir/kernel.hpp"
 #include "passes/loop/passes.hpp"
+#include "passes/passes.hpp"
+#include "schedule/common/selector.hpp"
 #include "target/target.hpp"
 
 namespace frit {
@@ -56,9 +58,11 @@ class Backend {
 
   // The stages of compilation, in order.
 
-  /// Chooses each kernel's skeleton and tiles, and adds the kernels that pack operands. By default
-  /// it uses the skeletons for CPUs or those for GPUs, as the target is.
-  virtual void schedule(ir::Program& program, const Target& target) const;
+  /// The passes that choose each kernel's skeleton and tiles, and add the kernels that pack
+  /// operands. They may refer to `target`. By default, those for CPUs or for GPUs, as the target
+  /// is.
+  [[nodiscard]] virtual passes::Pipeline schedule(const Target& target,
+                                                  const schedule::Options& options) const;
   /// Runs the skeleton of a scheduled kernel.
   [[nodiscard]] virtual ir::Function lower(const ir::LocalKernel& kernel,
                                            const Target& target) const;

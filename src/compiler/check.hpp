@@ -8,11 +8,12 @@
 
 namespace frit {
 
-/// Verifies the result of a stage, and shows it when FRIT_DEBUG asks for that.
+/// Verifies the result of a pass, at any of the three levels, and shows it when FRIT_DEBUG asks for
+/// that.
 template <class Level>
-void check(std::string_view stage, const Level& level, int debug) {
+void check(std::string_view pass, const Level& level, int debug) {
   if (debug >= debug_stages)
-    debug_print(fmt::format("=== after {} ===\n{}", stage, ir::to_string(level)));
+    debug_print(fmt::format("=== after {} ===\n{}", pass, ir::to_string(level)));
   ir::verify(level);
 }
 

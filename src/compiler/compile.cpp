@@ -10,48 +10,90 @@
 namespace frit {
 namespace {
 
-void choose_variants(ir::Program& program, const CompileRequest& request) {
-  const CompileOptions& options = request.options;
-  for (ir::Kernel& kernel : program.kernels) {
-    if (kernel.foreign || program.buffers[kernel.stores[0].buffer].constant) continue;
-    if (options.tune) kernel.tuning_key = ir::localize(kernel, program.buffers).digest;
-    const auto chosen = request.variants.find(kernel.tuning_key);
-    const int variant = chosen == request.variants.end() ? request.variant : chosen->second;
-    if (!options.winograd) kernel.config["direct"] = 1;
-    if (variant != 0) kernel.config["variant"] = variant;
-  }
-}
-
-}  // namespace
-
-plan::Plan compile(const ir::Graph& graph, const Target& processor, const CompileRequest& request) {
-  const CompileOptions& options = request.options;
-  const Backend& backend = backend_for(processor);
-  if (options.images && processor.image_side == 0)
+/// The processor, with the preferences that a request changes.
+Target target_for(const Target& processor, const CompileRequest& request) {
+  if (request.options.images && processor.image_side == 0)
     refuse("images need an opencl device that has them, which {} is not", processor.name);
   Target target = processor;
   // A probe reads the arena, where the pixels of an image need not be.
   target.prefers_images =
-      (options.images || processor.prefers_images) && !request.keep_intermediates;
+      (request.options.images || processor.prefers_images) && !request.keep_intermediates;
+  return target;
+}
+
+void assign_tuning_keys(ir::Program& program) {
+  for (ir::Kernel& kernel : program.kernels) {
+    if (!kernel.foreign && !program.buffers[kernel.stores[0].buffer].constant)
+      kernel.tuning_key = ir::localize(kernel, program.buffers).digest;
+  }
+}
+
+/// The passes on the Kernel level, in order. They refer to all three arguments.
+passes::Pipeline kernel_passes(const Target& target, const CompileRequest& request,
+                               schedule::Selector& selector) {
+  passes::Pipeline pipeline;
+  const auto add = [&](std::string_view name, std::function<void(ir::Program&)> run) {
+    pipeline.push_back({name, std::move(run)});
+  };
+  // Both set flags of buffers that merge_maps must respect: it moves no write of an output above a
+  // read of the input in the same memory, and leaves each image its own writer.
+  add("update_in_place", [&](ir::Program& p) { passes::update_in_place(p, request.layouts); });
+  add("mark_images", [&](ir::Program& p) { passes::mark_images(p, request.layouts); });
+  add("merge_maps", passes::merge_maps);
+  // Before choose_layouts, which would pack the scales of an epilogue in buffers of their own.
+  if (!request.reversible) add("fold_scales", passes::fold_scales);
+  // Every kernel now has its final stores, which decide the layouts.
+  add("choose_layouts", passes::choose_layouts);
+  // Only parts whose layouts agree can share a buffer. A probe needs each part by itself, and a
+  // contraction that reads a part through an image could need a copy of the whole.
+  if (!request.keep_intermediates && !target.prefers_images)
+    add("join_in_place", passes::join_in_place);
+  // A key must not depend on the choice that it looks up, so it precedes all scheduling.
+  if (request.options.tune) add("assign_tuning_keys", assign_tuning_keys);
+  for (passes::Pass& pass :
+       backend_for(target).schedule(target, {selector, request.options.winograd}))
+    pipeline.push_back(std::move(pass));
+  // Scheduling gives kernels copies of their operands, which can leave the originals unread.
+  add("remove_dead_code", passes::remove_dead_code);
+  return pipeline;
+}
+
+/// Takes a graph to kernels that are ready for their skeletons, and checks it after every pass.
+ir::Program run_passes(const ir::Graph& graph, const Target& target, const CompileRequest& request,
+                       schedule::Selector& selector) {
   const int debug = read_environment().debug;
   check("import", graph, debug);
+  // Fusion counts each node's users, so equal nodes must be merged first.
   const ir::Graph simplified = passes::simplify(graph);
   check("simplify", simplified, debug);
-
-  ir::Program program = passes::fuse(simplified, options.precision, request.layouts);
-  passes::update_in_place(program, request.layouts);
-  passes::mark_images(program, request.layouts);
-  passes::merge_maps(program);
+  ir::Program program = passes::fuse(simplified, request.options.precision, request.layouts);
   check("fuse", program, debug);
-  if (!request.reversible) passes::fold_scales(program);
-  passes::choose_layouts(program);
-  // A contraction that reads a part through an image could need a copy of the whole.
-  if (!request.keep_intermediates && !target.prefers_images) passes::join_in_place(program);
-  check("layout", program, debug);
-  choose_variants(program, request);
-  backend.schedule(program, target);
-  passes::remove_dead_code(program);
-  check("prepare", program, debug);
+  for (const passes::Pass& pass : kernel_passes(target, request, selector)) {
+    const std::string before = debug >= debug_stages ? ir::to_string(program) : "";
+    pass.run(program);
+    if (debug >= debug_stages && ir::to_string(program) == before) {
+      debug_print(fmt::format("=== after {}: prints the same ===\n", pass.name));
+      ir::verify(program);
+    } else {
+      check(pass.name, program, debug);
+    }
+  }
+  return program;
+}
+
+}  // namespace
+
+schedule::CandidateCounts count_candidates(const ir::Graph& graph, const Target& processor,
+                                           const CompileRequest& request) {
+  schedule::Selector selector(request.choices, request.choice);
+  run_passes(graph, target_for(processor, request), request, selector);
+  return selector.counts();
+}
+
+plan::Plan compile(const ir::Graph& graph, const Target& processor, const CompileRequest& request) {
+  const Target target = target_for(processor, request);
+  schedule::Selector selector(request.choices, request.choice);
+  ir::Program program = run_passes(graph, target, request, selector);
 
   const plan::Weights weights = plan::split_off_weights(program);
   plan::Plan plan{.target = target, .inputs = count(graph.inputs), .outputs = count(graph.outputs)};

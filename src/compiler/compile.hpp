@@ -3,11 +3,9 @@
 #include "ir/layout.hpp"
 #include "plan/options.hpp"
 #include "plan/plan.hpp"
+#include "schedule/common/selector.hpp"
 
 namespace frit {
-
-/// A choice among a kernel's tilings, by Kernel::tuning_key. Variant 0 is the formula's favourite.
-using Variants = std::map<Digest, int>;
 
 /// One compilation: the user's options, and what the caller of the compiler adds to them.
 struct CompileRequest {
@@ -20,11 +18,18 @@ struct CompileRequest {
   /// Whether every intermediate gets memory of its own, which Plan::probes lists.
   bool keep_intermediates = false;
 
-  int variant = 0;  ///< for the kernels that `variants` lacks
-  Variants variants;
+  /// The candidates to take for some kernels, as tuning found them. It needs `options.tune`.
+  schedule::Choices choices;
+  /// The candidate to take for all other kernels. The default is the cost formulas' favourite.
+  schedule::Choice choice;
 };
 
-/// Runs every stage. It needs no device.
+/// Runs every pass and generates the code. It needs no device.
 plan::Plan compile(const ir::Graph& graph, const Target& target, const CompileRequest& request);
+
+/// How many candidates the skeletons list for each kernel under this request, by its tuning key. It
+/// runs the passes, but generates no code.
+schedule::CandidateCounts count_candidates(const ir::Graph& graph, const Target& target,
+                                           const CompileRequest& request);
 
 }  // namespace frit

@@ -10,11 +10,12 @@
 namespace frit {
 namespace {
 
-constexpr int variant_count = 12;
+/// Of a longer list of tilings, only so many are timed.
+constexpr int most_tilings = 12;
 constexpr int timings = 7;
-/// No further variant is started after this long.
+/// No further round is started after this long.
 constexpr std::chrono::seconds time_limit{120};
-/// A variant must win by more than the noise of a timing.
+/// A candidate must win by more than the noise of a timing.
 constexpr double clear_gain = 0.98;
 
 using Times = std::map<Digest, double>;
@@ -30,24 +31,35 @@ class Tuner {
         symbols_(trial::typical_symbols(graph, true)),
         inputs_(trial::typical_inputs(graph, symbols_)) {}
 
-  Variants run() {
+  schedule::Choices run() {
     const auto deadline = std::chrono::steady_clock::now() + time_limit;
-    const std::shared_ptr<plan::Executable> usual = build(0, {});
+    const auto candidates = tuning_candidates(graph_, device_->target(), request_);
+    if (candidates.empty()) {
+      report(1);
+      return {};
+    }
+    int rounds = 0;
+    for (const auto& [key, list] : candidates) rounds = std::max(rounds, count(list));
+    const std::shared_ptr<plan::Executable> usual = build({});
     expected_ = results_of(*usual);
     Times best = times_of(*usual);
-    Variants chosen;
-    for (int variant = 1; variant < variant_count && std::chrono::steady_clock::now() < deadline;
-         ++variant) {
-      report(static_cast<double>(variant) / (variant_count + 1));
-      const std::shared_ptr<plan::Executable> candidate = build(variant, {});
+    schedule::Choices chosen;
+    for (int round = 1; round < rounds && std::chrono::steady_clock::now() < deadline; ++round) {
+      report(static_cast<double>(round) / (rounds + 1));
+      schedule::Choices tried;
+      for (const auto& [key, list] : candidates) {
+        if (round < count(list)) tried[key] = list[round];
+      }
+      const std::shared_ptr<plan::Executable> candidate = build(tried);
       if (!agrees(*candidate)) continue;
       for (const auto& [key, seconds] : times_of(*candidate)) {
-        if (!best.contains(key) || seconds >= clear_gain * best[key]) continue;
+        if (!tried.contains(key) || !best.contains(key) || seconds >= clear_gain * best[key])
+          continue;
         best[key] = seconds;
-        chosen[key] = variant;
+        chosen[key] = tried[key];
       }
     }
-    if (!chosen.empty() && !confirm(*build(0, chosen), *usual)) chosen.clear();
+    if (!chosen.empty() && !confirm(*build(chosen), *usual)) chosen.clear();
     report(1);
     return chosen;
   }
@@ -57,9 +69,8 @@ class Tuner {
     if (request_.options.progress) request_.options.progress(fraction);
   }
 
-  std::shared_ptr<plan::Executable> build(int variant, const Variants& variants) {
-    request_.variant = variant;
-    request_.variants = variants;
+  std::shared_ptr<plan::Executable> build(const schedule::Choices& choices) {
+    request_.choices = choices;
     return load_(compile(graph_, device_->target(), request_));
   }
 
@@ -82,7 +93,7 @@ class Tuner {
                       });
   }
 
-  /// The least time of each fused kernel, with the launches that prepare its operands.
+  /// The least time of each fused kernel, with the launches that copy its operands.
   Times times_of(plan::Executable& executable) const {
     trial::Trial memory = fresh_trial();
     Times least;
@@ -127,6 +138,31 @@ class Tuner {
 
 }  // namespace
 
+std::map<Digest, std::vector<schedule::Choice>> tuning_candidates(const ir::Graph& graph,
+                                                                  const Target& target,
+                                                                  CompileRequest request) {
+  request.options.tune = true;
+  request.choices.clear();
+  std::map<Digest, std::vector<schedule::Choice>> candidates;
+  // Each algorithm leads to its own kernels, with their own lists of tilings.
+  for (int algorithm = 0, algorithms = 1; algorithm < algorithms; ++algorithm) {
+    request.choice = {.algorithm = algorithm};
+    for (const auto& [key, listed] : count_candidates(graph, target, request)) {
+      if (key == Digest() || algorithm >= listed.algorithms) continue;
+      algorithms = std::max(algorithms, listed.algorithms);
+      for (int tiling = 0; tiling < std::min(listed.tilings, most_tilings); ++tiling)
+        candidates[key].push_back({algorithm, tiling});
+    }
+  }
+  std::erase_if(candidates, [](const auto& entry) { return entry.second.size() == 1; });
+  // If time runs out, it is the least promising that go untried.
+  for (auto& [key, list] : candidates) {
+    std::ranges::stable_sort(
+        list, {}, [](const schedule::Choice& choice) { return choice.algorithm + choice.tiling; });
+  }
+  return candidates;
+}
+
 CompileRequest tuned(const ir::Graph& graph, const std::shared_ptr<device::Device>& device,
                      CompileRequest request, const PlanLoader& load) {
   // A user's kernel may not survive made-up inputs.
@@ -136,18 +172,18 @@ CompileRequest tuned(const ir::Graph& graph, const std::shared_ptr<device::Devic
     return request;
   CompileRequest outline = request;
   outline.build = false;
-  Digest key = Digest().add("variants").add(device->description());
+  Digest key = Digest().add("schedule choices").add(device->description());
   for (const std::string& source : compile(graph, device->target(), outline).sources)
     key.add(source);
 
   struct Entry {
     Digest kernel;
-    int64_t variant;
+    schedule::Choice choice;
   };
   const std::string bytes = cached(key, [&] {
     std::string text;
-    for (const auto& [kernel, variant] : Tuner(graph, device, request, load).run()) {
-      const Entry entry{kernel, variant};
+    for (const auto& [kernel, choice] : Tuner(graph, device, request, load).run()) {
+      const Entry entry{kernel, choice};
       text.append(reinterpret_cast<const char*>(&entry), sizeof(entry));
     }
     return text;
@@ -155,7 +191,7 @@ CompileRequest tuned(const ir::Graph& graph, const std::shared_ptr<device::Devic
   for (std::size_t place = 0; place + sizeof(Entry) <= bytes.size(); place += sizeof(Entry)) {
     Entry entry{};
     std::memcpy(&entry, bytes.data() + place, sizeof(entry));
-    request.variants[entry.kernel] = static_cast<int>(entry.variant);
+    request.choices[entry.kernel] = entry.choice;
   }
   return request;
 }

@@ -58,7 +58,7 @@ Digest digest_of(const Kernel& kernel, const Buffers& buffers) {
   for (const Tap& tap : kernel.taps)
     digest.add(tap.stage).add(tap.value).add(tap.shift[0]).add(tap.shift[1]);
   for (const Kernel& feeder : kernel.feeders) digest.add(digest_of(feeder, {}));
-  for (const auto& [name, choice] : kernel.config) digest.add(name).add(choice);
+  if (!kernel.schedule.empty()) digest.add(kernel.schedule.text());
   for (const Buffer& buffer : buffers) {
     digest.add(static_cast<std::uint64_t>(buffer.dtype))
         .add(buffer.alignment)
@@ -143,6 +143,16 @@ std::vector<int> Kernel::writes() const {
 bool Kernel::spans_inner(const Store& store) const {
   return ((axis_mask(store.indices) | store.value->uses | store.valid->uses) & axis_mask(inner)) !=
          0;
+}
+
+bool Kernel::revisits_row() const {
+  const auto is_along_row = [&](const Store& store) {
+    return (axis_mask(store.indices) & axis_mask(inner)) != 0;
+  };
+  const auto uses_result = [](const Reduction& reduction) {
+    return (reduction.body->uses & uses_value) != 0;
+  };
+  return std::ranges::any_of(stores, is_along_row) || std::ranges::any_of(reductions, uses_result);
 }
 
 int Kernel::free_axis() const {

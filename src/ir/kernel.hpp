@@ -3,12 +3,14 @@
 #include <array>
 
 #include "ir/node.hpp"
+#include "ir/schedule.hpp"
 #include "ir/traverse.hpp"
 
 /// The Kernel level: a list of fused kernels over buffers. Arithmetic is in compute types: a load
 /// widens from its buffer's dtype and a store rounds to it.
 namespace frit::ir {
 
+/// Where the memory of a buffer comes from.
 enum class Role : std::uint8_t {
   input,
   output,
@@ -16,23 +18,28 @@ enum class Role : std::uint8_t {
   temporary,  ///< lives in the arena, or among the weights if it depends on constants alone
 };
 
+/// A tensor in memory, which kernels load and store by its position in Program::buffers.
 struct Buffer {
   Role role = Role::temporary;
   DType dtype = f32;
   Shape shape;
-  Exprs strides;          ///< in elements: the layout
-  int position = 0;       ///< among the graph's inputs or outputs
+  Exprs strides;          ///< in elements, one for each dimension
+  int position = 0;       ///< of an input or output: its number among the graph's
   int alignment = 64;     ///< bytes that the address is known to be a multiple of
   bool constant = false;  ///< known at compile time: has `data` or is computed from such buffers
   Array data;
-  /// A launch may read it while earlier launches of the plan still run.
+  /// Whether a launch may read the buffer while earlier launches of the plan still run.
   bool settled = false;
   bool fixed = false;    ///< a user's kernel relies on these strides
   bool aliased = false;  ///< an output in the memory of an input: written after all earlier reads
-  Value node;            ///< what it holds, if that is a node of the graph
-  int64_t image_width = 0;  ///< see Memory::image_width
+  Value node;            ///< the node of the graph that the buffer holds, if any
+  int64_t image_width = 0;  ///< pixels in a row if the buffer is a GPU image, else 0
+  /// The rule of fusion that had this value stored instead of inlined, if one did. For printing.
+  std::string_view stored_by;
 
+  /// The position of an element, counted in elements from the first.
   [[nodiscard]] Expr offset(const Exprs& indices) const;
+  /// The size with every symbol at its upper bound.
   [[nodiscard]] int64_t max_bytes() const;
 };
 
@@ -46,13 +53,14 @@ struct Reduction {
   Expr result;  ///< an Op::value
 };
 
-/// Runs once per point of the outer axes or, if it mentions an inner axis, of all axes.
+/// Writes one element of a buffer. It runs once per point of the outer axes or, if it mentions an
+/// inner axis, of all axes.
 struct Store {
   int buffer = 0;
   Exprs indices;
   Expr value;
-  Expr valid = truth(true);   ///< loads in `value` carry their own guards
-  Op combine = Op::constant;  ///< with what the buffer holds; `constant` overwrites
+  Expr valid = truth(true);   ///< whether to store; loads in `value` have their own guards
+  Op combine = Op::constant;  ///< joins `value` with the old element; `constant` overwrites
 };
 
 /// result = sum over the inner axis of softmax(score) * value, where score is a function of
@@ -71,7 +79,7 @@ struct Attention {
   [[nodiscard]] Expr counts(const Expr& total) const;
 };
 
-/// Rows, then columns.
+/// A distance or a size in a stencil's plane: rows, then columns.
 using Offset = std::array<int64_t, 2>;
 
 /// Values that a stencil computes once per point of a plane that is `halo` larger than its own.
@@ -79,10 +87,10 @@ struct Stage {
   Offset halo{};
   Exprs axes;  ///< the row and the column, with the ids of the kernel's
   Exprs values;
-  bool fetches = false;  ///< its values read memory, and no other stage
+  bool fetches = false;  ///< whether the values load from buffers instead of tapping stages
 };
 
-/// What an earlier stage holds at the reader's own coordinates plus `shift`.
+/// A read of `stages[stage].values[value]` at the reader's own coordinates plus `shift`.
 struct Tap {
   Expr result;  ///< an Op::value
   int stage = 0;
@@ -90,6 +98,7 @@ struct Tap {
   Offset shift{};
 };
 
+/// The form of a kernel's computation, which decides the skeletons that can run it.
 enum class Pattern : std::uint8_t {
   map,          ///< no inner axes
   reduce,       ///< any number of reductions, in order, then the stores
@@ -103,6 +112,7 @@ enum class Pattern : std::uint8_t {
 };
 std::string_view name_of(Pattern pattern);
 
+/// One launch: for each point of the outer axes, reductions over the inner axes and then stores.
 struct Kernel {
   Pattern pattern = Pattern::map;
   Exprs outer;  ///< independent axes, outermost first; none has an extent of 1
@@ -113,15 +123,20 @@ struct Kernel {
   std::vector<Tap> taps;
   std::vector<Store> stores;
   DType operand_type = f32;  ///< what contraction and attention may round their operands to
-  /// Choices made for a skeleton when the kernel was prepared, such as the width of packed panels.
-  std::map<std::string, int64_t> config;
-  std::vector<std::string> origins;
-  Digest tuning_key;  ///< shared by the kernels that one choice of config["variant"] affects
-  /// For a map of constants that mixes elements: each original, and how to get it from the stores.
+  /// Set by a back end's scheduling passes. It stays empty where a skeleton has nothing to choose.
+  Schedule schedule;
+  std::vector<std::string>
+      origins;  ///< the names of the model's operators that the kernel computes
+  /// While tuning, the digest of the kernel before it was scheduled. The kernels that scheduling
+  /// makes of it keep the key, so that they are timed together.
+  Digest tuning_key;
+  /// For a map that mixes constants, as Winograd's filter transform does: each element that it
+  /// reads, and how to compute that back from what it stores.
   std::vector<std::pair<Expr, Expr>> inverse;
-  std::shared_ptr<const ForeignCall> foreign;
-  std::vector<int> foreign_buffers;  ///< one per tensor of the call
-  /// In order. Each fills one buffer, a part at a time, that only this kernel and its feeders read.
+  std::shared_ptr<const ForeignCall> foreign;  ///< the user's kernel, for Pattern::foreign
+  std::vector<int> foreign_buffers;            ///< one for each tensor of that call
+  /// Kernels that run inside this one, in order. Each fills one buffer, a part at a time, that only
+  /// this kernel and later feeders read.
   std::vector<Kernel> feeders;
 
   /// The operands of a contraction. A constant one is on the right.
@@ -131,17 +146,21 @@ struct Kernel {
   [[nodiscard]] Exprs expressions() const;
   /// The same kernel with `change` applied to each of expressions().
   [[nodiscard]] Kernel transformed(const Rule& change) const;
+  /// The buffers that the kernel loads from, and those that it stores to, each listed once.
   [[nodiscard]] std::vector<int> reads() const;
   [[nodiscard]] std::vector<int> writes() const;
   /// Whether a store runs at every point of the inner axes.
   [[nodiscard]] bool spans_inner(const Store& store) const;
+  /// Whether the kernel walks its inner axes again after a reduction, as a softmax does.
+  [[nodiscard]] bool revisits_row() const;
   /// An axis id that the kernel does not use.
   [[nodiscard]] int free_axis() const;
 };
 
 using Buffers = std::vector<Buffer>;
 
-/// A kernel reads only what earlier kernels wrote.
+/// Kernels in the order in which they run. Each reads only inputs, constants and what earlier
+/// kernels wrote.
 struct Program {
   Buffers buffers;
   std::vector<Kernel> kernels;
@@ -152,9 +171,9 @@ struct Program {
 
 /// The outer axes of a contraction by the operands that depend on them, in the kernel's order.
 struct ContractionAxes {
-  Exprs batch;    ///< both or neither
-  Exprs rows;     ///< the left alone
-  Exprs columns;  ///< the right alone
+  Exprs batch;    ///< both operands depend on these, or neither does
+  Exprs rows;     ///< only the left operand depends on these
+  Exprs columns;  ///< only the right operand depends on these
 };
 ContractionAxes contraction_axes(const Kernel& kernel);
 
@@ -171,12 +190,13 @@ struct LocalKernel {
   Kernel kernel;
   Buffers buffers;
   std::vector<int> global;  ///< the program's number for each buffer
-  Digest digest;
+  Digest digest;            ///< equal for kernels that lower to the same code
 };
 LocalKernel localize(const Kernel& kernel, const Buffers& buffers);
 
 std::string to_string(const Kernel& kernel);
 std::string to_string(const Program& program);
+/// Throws if a kernel is malformed, or reads a buffer that nothing has written.
 void verify(const Program& program);
 
 }  // namespace frit::ir

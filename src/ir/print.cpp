@@ -153,7 +153,7 @@ std::string to_string(const Graph& graph) {
 std::string to_string(const Kernel& kernel) {
   std::string text = std::string(name_of(kernel.pattern)) + ranges(kernel.outer);
   if (!kernel.inner.empty()) text += " |" + ranges(kernel.inner);
-  for (const auto& [name, choice] : kernel.config) text += fmt::format(" {}={}", name, choice);
+  if (!kernel.schedule.empty()) text += " as " + kernel.schedule.text();
   Printer print(kernel.expressions());
   const auto line = [&](const std::string& body) {
     text += "\n  " + body + print.take_definitions();
@@ -199,9 +199,11 @@ std::string to_string(const Program& program) {
         if (shown[id]) continue;
         shown[id] = true;
         const Buffer& buffer = program.buffers[id];
-        text += fmt::format("b{}: {} {}{} strides {}\n", id,
+        text += fmt::format("b{}: {} {}{} strides {}", id,
                             roles.at(static_cast<std::size_t>(buffer.role)), name_of(buffer.dtype),
                             to_string(buffer.shape), to_string(buffer.strides));
+        if (!buffer.stored_by.empty()) text += fmt::format(", stored by {}", buffer.stored_by);
+        text += '\n';
       }
     }
     text += to_string(kernel);

@@ -3,7 +3,27 @@
 #include "ir/kernel.hpp"
 #include "ir/layout.hpp"
 
+/// The passes on the Tensor and Kernel levels that know nothing of any processor.
 namespace frit::passes {
+
+/// A rewrite of a Kernel-level program. The compiler verifies the program after each pass, and
+/// FRIT_DEBUG=3 prints it under the pass's name.
+struct Pass {
+  std::string_view name;
+  std::function<void(ir::Program&)> run;
+};
+/// Passes in the order in which they run.
+using Pipeline = std::vector<Pass>;
+
+/// Calls `replace(kernel, kernels)` on each kernel in turn, to append to `kernels` what takes its
+/// place. It may add buffers to the program.
+template <class Replace>
+void replace_kernels(ir::Program& program, const Replace& replace) {
+  std::vector<ir::Kernel> kernels;
+  kernels.reserve(program.kernels.size());
+  for (ir::Kernel& kernel : program.kernels) replace(std::move(kernel), kernels);
+  program.kernels = std::move(kernels);
+}
 
 // On the Tensor level.
 
@@ -13,7 +33,8 @@ ir::Graph simplify(const ir::Graph& graph);
 
 // From the Tensor level to the Kernel level.
 
-/// Groups the nodes into kernels.
+/// Groups the nodes into kernels, and gives a buffer to each value that passes between two.
+/// tensor/store_rules.cpp decides which values are stored and which are computed again.
 ir::Program fuse(const ir::Graph& graph, std::optional<DType> precision,
                  const ir::Layouts& layouts);
 
@@ -23,10 +44,10 @@ ir::Program fuse(const ir::Graph& graph, std::optional<DType> precision,
 /// and keeps an output that shares memory with an input from overwriting what is still to be read.
 void update_in_place(ir::Program& program, const ir::Layouts& layouts);
 
-/// Marks the inputs and outputs that are images.
+/// Sets Buffer::image_width for the inputs and outputs that the caller holds as images.
 void mark_images(ir::Program& program, const ir::Layouts& layouts);
 
-/// Makes one map of those that do not wait for each other, and are tiny or read the same elements.
+/// Merges maps that do not wait for each other, if they are tiny or read the same elements.
 void merge_maps(ir::Program& program);
 
 /// Moves a constant factor per output channel, as batch norm leaves, into the weights.
@@ -36,36 +57,45 @@ void fold_scales(ir::Program& program);
 void choose_layouts(ir::Program& program);
 
 /// Has the parts of a concatenation written side by side in one buffer, which its users then read.
+/// From here on a buffer may have several writers.
 void join_in_place(ir::Program& program);
 
-/// Makes one contraction of those that share their left operand and have constant right ones. Its
-/// stores are valid for ranges of the column axis that start at multiples of `multiple`.
+/// Merges contractions that share their left operand and have constant right ones, such as the
+/// projections to queries, keys and values. Each must have a multiple of `multiple` columns; its
+/// stores become valid for its range of the merged column axis.
 void merge_siblings(ir::Program& program, int64_t multiple);
 
+/// When split_long_reductions cuts a reduction. Lengths count the elements of one result.
 struct SplitLimits {
-  int64_t parallelism, shortest, longest;
+  int64_t parallelism;        ///< the results that keep the processor busy
+  int64_t shortest;           ///< a reduction up to this length stays whole
+  int64_t longest;            ///< a longer reduction is always cut
   int64_t finest = shortest;  ///< the least length of a part
 };
 /// Splits a reduction in two kernels where it is longer than `longest`, or longer than `shortest`
 /// with fewer than `parallelism` results.
 void split_long_reductions(ir::Program& program, const SplitLimits& limits);
 
-/// Where a kernel walks a few long rows several times, as a softmax does, makes each walk a kernel
-/// of its own, which can be split.
-void separate_passes(ir::Program& program, int64_t most_rows, int64_t shortest);
-
-/// Splits each contraction for which `parts` gives more than 1 into about that many over parts of
-/// its depth, and a reduction that adds their results and does its stores.
+/// Split-K. Where `parts` gives more than 1 for a contraction, it becomes a batch of about that
+/// many over parts of its depth, and a reduction that adds their results and does its stores.
 void split_contractions(ir::Program& program,
                         const std::function<int64_t(const ir::Kernel&)>& parts);
 
-/// Appends to `kernels` a contraction, a softmax and a contraction that do what `attention` does.
-void expand_attention(ir::Program& program, std::vector<ir::Kernel>& kernels,
-                      const ir::Kernel& attention);
+/// Where a kernel walks at most `most_rows` rows of at least `shortest` elements several times, as
+/// a softmax does, makes each walk a kernel of its own, which split_long_reductions can then cut.
+void unfuse_long_rows(ir::Program& program, int64_t most_rows, int64_t shortest);
+
+/// Replaces each attention kernel that `stays_fused` rejects by a contraction, a softmax and a
+/// contraction.
+void expand_attention(ir::Program& program,
+                      const std::function<bool(const ir::Kernel&)>& stays_fused);
 
 /// Where a kernel has more than `most` buffers, copies the smallest that it reads into one buffer
 /// per type, and lets it read them there.
 void pool_operands(ir::Program& program, int most);
+
+/// Sets Buffer::settled for constants, and for inputs too on a GPU where `launches_overlap`.
+void mark_settled(ir::Program& program, bool launches_overlap);
 
 /// Drops the stores that nothing reads, and the kernels that are left without any.
 void remove_dead_code(ir::Program& program);

@@ -78,8 +78,8 @@ void check_case(const GpuCase& entry, DType dtype, const std::shared_ptr<device:
     const plan::Plan plan = compile(graph, target, chosen);
     const auto executable = runtime::instantiate(plan, gpu);
     for (int i = 0; i < count(expected); ++i) {
-      SCOPED_TRACE(fmt::format("{} for {} cores of {}, variant {}, sizes {}", name_of(dtype),
-                               target.cores, target.name, chosen.variant, i));
+      SCOPED_TRACE(fmt::format("{} for {} cores of {}, tiling {}, sizes {}", name_of(dtype),
+                               target.cores, target.name, chosen.choice.tiling, i));
       const Arrays inputs = inputs_for(graph, entry.sizes[i]);
       const ir::Array first = execute(*executable, *gpu, inputs, expected[i], entry.sizes[i]);
       const ir::Array again = execute(*executable, *gpu, inputs, expected[i], entry.sizes[i]);

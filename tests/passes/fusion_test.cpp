@@ -1,32 +1,22 @@
 // Which operations share a kernel.
-#include "api/access.hpp"
 #include "compiler/compile.hpp"
 #include "compiler/registry.hpp"
 #include "tests/harness/harness.hpp"
+#include "tests/passes/programs.hpp"
 
 namespace frit::test {
 namespace {
 
-Tensor input(const Shape& shape) {
-  return api::Access::wrap(ir::input(f32, ir::to_shape(shape)), Device("reference"));
-}
-
-Tensor weights(const Shape& shape, unsigned seed) {
-  return api::Access::wrap(ir::constant(ir::random_array(f32, shape, 1, seed)),
-                           Device("reference"));
-}
+using programs::graph_of;
+using programs::input;
+using programs::weights;
 
 class Fusion : public testing::TestWithParam<std::string> {
  protected:
   static plan::Plan plan_for(const std::vector<Tensor>& outputs) {
-    ir::Graph graph;
-    for (const Tensor& output : outputs) graph.outputs.push_back(api::value_of(output));
-    for (const ir::Value& node : ir::topological_order(graph.outputs)) {
-      if (node->primitive == ir::Primitive::input) graph.inputs.push_back(node);
-    }
     const Target target = target_named(GetParam());
     return compile(
-        graph, target,
+        graph_of(outputs), target,
         {.options = {.precision = target.has_warp_matrices ? f16 : f32}, .build = false});
   }
 

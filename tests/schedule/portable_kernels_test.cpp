@@ -42,10 +42,10 @@ class PortableKernels : public OnDevice {
 
 TEST_P(PortableKernels, EveryTilingMatchesTheReference) {
   constexpr int tilings = 7;
-  std::vector<CompileRequest> variants(tilings);
-  for (int variant = 0; variant < tilings; ++variant) variants[variant].variant = variant;
-  check("product_by_transposed", f32, large_gpu(own()), variants);
-  if (!is_brief()) check("transposed_product", f32, large_gpu(own()), variants);
+  std::vector<CompileRequest> requests(tilings);
+  for (int tiling = 0; tiling < tilings; ++tiling) requests[tiling].choice.tiling = tiling;
+  check("product_by_transposed", f32, large_gpu(own()), requests);
+  if (!is_brief()) check("transposed_product", f32, large_gpu(own()), requests);
 }
 
 TEST_P(PortableKernels, TheShapesOfALargeGpuMatchTheReference) {
@@ -67,7 +67,7 @@ TEST_P(PortableKernels, ImagesMatchTheReference) {
   for (const std::string& name : cases({"odd_product", "conv_channels_first", "symbolic_depth"}))
     check(name, f32, own(), {{.options = {.images = true}}});
   check("chain", f16, own(),
-        {{.options = {.images = true}}, {.options = {.images = true}, .variant = 1}});
+        {{.options = {.images = true}}, {.options = {.images = true}, .choice = {.tiling = 1}}});
 }
 
 TEST_P(PortableKernels, CooperativeMatricesMatchTheReference) {
@@ -77,7 +77,7 @@ TEST_P(PortableKernels, CooperativeMatricesMatchTheReference) {
   EXPECT_NE(plan.sources.at(0).find(
                 own().backend == "nak" ? "cmat_muladd" : "intrinsic " + std::to_string(multiply)),
             std::string::npos);
-  check("product_by_transposed", f16, own(), {{}, {.variant = 1}});
+  check("product_by_transposed", f16, own(), {{}, {.choice = {.tiling = 1}}});
   for (const std::string& name : cases({"transposed_product", "odd_product", "conv_1d"}))
     check(name, f16, own());
 }

@@ -42,14 +42,18 @@ class AdrenoBackend final : public mesa::MesaBackend {
     return device::adreno::open_gpu(index);
   }
 
-  void schedule(ir::Program& program, const Target& target) const override {
+  [[nodiscard]] passes::Pipeline schedule(const Target& target,
+                                          const schedule::Options& options) const override {
     // The 256 constant vectors hold two addresses each, and also the code's own numbers.
     constexpr int most_buffers = 128;
-    Backend::schedule(program, target);
-    passes::remove_dead_code(program);
-    refuse_f64(program, target);
-    passes::pool_operands(program, most_buffers);
-    schedule::gpu::place_images(program, target);
+    passes::Pipeline pipeline = Backend::schedule(target, options);
+    pipeline.push_back({"remove_dead_code", passes::remove_dead_code});
+    pipeline.push_back({"refuse_f64", [&](ir::Program& p) { refuse_f64(p, target); }});
+    pipeline.push_back(
+        {"pool_operands", [](ir::Program& p) { passes::pool_operands(p, most_buffers); }});
+    pipeline.push_back(
+        {"place_images", [&](ir::Program& p) { schedule::gpu::place_images(p, target); }});
+    return pipeline;
   }
   [[nodiscard]] passes::LoopPasses legalization(const Target& target,
                                                 bool fast_math) const override {

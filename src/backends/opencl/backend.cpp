@@ -38,14 +38,18 @@ class OpenclBackend final : public Backend {
     return device::has_gpu_node() && device::opencl::has_gpu();
   }
 
-  void schedule(ir::Program& program, const Target& target) const override {
+  [[nodiscard]] passes::Pipeline schedule(const Target& target,
+                                          const schedule::Options& options) const override {
     // A buffer takes 16 of the 1,024 bytes of arguments that every driver has. The rest is for
     // sizes.
     constexpr int most_buffers = 56;
-    Backend::schedule(program, target);
-    passes::remove_dead_code(program);
-    passes::pool_operands(program, most_buffers);
-    schedule::gpu::place_images(program, target);
+    passes::Pipeline pipeline = Backend::schedule(target, options);
+    pipeline.push_back({"remove_dead_code", passes::remove_dead_code});
+    pipeline.push_back(
+        {"pool_operands", [](ir::Program& p) { passes::pool_operands(p, most_buffers); }});
+    pipeline.push_back(
+        {"place_images", [&](ir::Program& p) { schedule::gpu::place_images(p, target); }});
+    return pipeline;
   }
   [[nodiscard]] passes::LoopPasses legalization(const Target& /*target*/,
                                                 bool /*fast_math*/) const override {

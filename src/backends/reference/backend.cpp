@@ -26,7 +26,8 @@ class ReferenceBackend final : public Backend {
   }
   [[nodiscard]] bool runs_on_host() const override { return true; }
 
-  void schedule(ir::Program& /*program*/, const Target& /*target*/) const override {
+  [[nodiscard]] passes::Pipeline schedule(const Target& /*target*/,
+                                          const schedule::Options& /*options*/) const override {
     refuse_kernels();
   }
   [[nodiscard]] std::string print(const Unit& /*unit*/, const Target& /*target*/) const override {

@@ -17,10 +17,8 @@ void set_contraction(ir::Kernel& kernel, const Expr& left, const Expr& right, co
   }
 }
 
-}  // namespace
-
-void expand_attention(ir::Program& program, std::vector<ir::Kernel>& kernels,
-                      const ir::Kernel& attention) {
+void append_unfused_attention(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                              const ir::Kernel& attention) {
   const ir::Attention parts = attention.attention.value_or(ir::Attention{});
   const DType dtype = parts.score->dtype;
   ir::Exprs rows = attention.outer;
@@ -58,6 +56,19 @@ void expand_attention(ir::Program& program, std::vector<ir::Kernel>& kernels,
 
   kernels.push_back(attention);
   set_contraction(kernels.back(), ir::load(probabilities, dtype, all), parts.value, parts.result);
+}
+
+}  // namespace
+
+void expand_attention(ir::Program& program,
+                      const std::function<bool(const ir::Kernel&)>& stays_fused) {
+  replace_kernels(program, [&](ir::Kernel kernel, std::vector<ir::Kernel>& kernels) {
+    if (kernel.attention && !stays_fused(kernel)) {
+      append_unfused_attention(program, kernels, kernel);
+    } else {
+      kernels.push_back(std::move(kernel));
+    }
+  });
 }
 
 }  // namespace frit::passes

@@ -19,6 +19,24 @@ bool is_finite(const ir::Buffer& buffer) {
   return true;
 }
 
+/// The product `sum * scale`, if that is the kernel's only use of its sum; else null.
+Expr sole_product_of(const ir::Kernel& kernel, const Expr& sum) {
+  const ir::Exprs roots = kernel.expressions();
+  ir::Exprs users;
+  ir::visit(roots, [&](const Expr& expr) {
+    if (std::ranges::count(expr->args, sum) > 0) users.push_back(expr);
+  });
+  const bool is_stored_unscaled = std::ranges::count(roots, sum) > 0;
+  if (users.size() != 1 || users[0]->op != ir::Op::multiply || is_stored_unscaled) return {};
+  return users[0];
+}
+
+/// Whether `scale` is a finite constant that varies only along axes that the weights have.
+bool fits_weights(const Expr& scale, const Expr& weights, const ir::Buffers& buffers) {
+  return scale->op == ir::Op::load && ir::is_constant(scale, buffers) &&
+         (scale->uses & ~weights->uses) == 0 && is_finite(buffers[scale->id]);
+}
+
 }  // namespace
 
 void fold_scales(ir::Program& program) {
@@ -28,21 +46,12 @@ void fold_scales(ir::Program& program) {
         !ir::is_constant(kernel.right(), program.buffers))
       continue;
     const Expr sum = kernel.reductions[0].result;
-    const ir::Exprs roots = kernel.expressions();
-    ir::Exprs users;
-    ir::visit(roots, [&](const Expr& expr) {
-      if (std::find(expr->args.begin(), expr->args.end(), sum) != expr->args.end())
-        users.push_back(expr);
-    });
-    if (users.size() != 1 || users[0]->op != ir::Op::multiply ||
-        std::find(roots.begin(), roots.end(), sum) != roots.end())
-      continue;
-    const Expr scale = users[0]->args[users[0]->args[0] == sum ? 1 : 0];
-    if (scale->op != ir::Op::load || !ir::is_constant(scale, program.buffers) ||
-        (scale->uses & ~kernel.right()->uses) != 0 || !is_finite(program.buffers[scale->id]))
-      continue;
+    const Expr product = sole_product_of(kernel, sum);
+    if (!product) continue;
+    const Expr scale = product->args[product->args[0] == sum ? 1 : 0];
+    if (!fits_weights(scale, kernel.right(), program.buffers)) continue;
     kernel = kernel.transformed([&](const Expr& expr) {
-      return ir::substitute(expr, {{users[0], sum}});
+      return ir::substitute(expr, {{product, sum}});
     });
     kernel.reductions[0].body = kernel.left() * (kernel.right() * scale);
   }

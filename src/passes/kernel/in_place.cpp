@@ -65,16 +65,18 @@ void rename(ir::Program& program, const Uses& uses, int from, int to) {
 void elide_copies(ir::Program& program, Uses& uses, const std::vector<int>& replaced) {
   for (int k = 0; k < count(program.kernels); ++k) {
     const int from = copied_buffer(program.kernels[k], program.buffers);
-    if (from < 0) continue;
+    if (from < 0 || program.buffers[from].role != Role::temporary) continue;
     const int to = program.kernels[k].stores[0].buffer;
     const ir::Buffer& source = program.buffers[from];
     ir::Buffer& target = program.buffers[to];
     const bool target_is_bound = target.fixed || target.role == Role::output;
-    const bool stays = uses.writers[to].back() == k && target.aliased && !source.fixed;
-    if (source.role != Role::temporary || (uses.last_reader(from) != k && !stays) ||
-        uses.writers[from].back() > k || uses.writers[to].front() != k ||
-        (target.aliased && replaced[to] < 0) ||
-        (source.fixed && target_is_bound && source.strides != target.strides)) {
+    const bool target_never_changes =
+        uses.writers[to].back() == k && target.aliased && !source.fixed;
+    const bool old_value_is_needed = uses.last_reader(from) != k && !target_never_changes;
+    const bool lifetimes_overlap = uses.writers[from].back() > k || uses.writers[to].front() != k;
+    const bool may_overlap_any_input = target.aliased && replaced[to] < 0;
+    const bool strides_clash = source.fixed && target_is_bound && source.strides != target.strides;
+    if (old_value_is_needed || lifetimes_overlap || may_overlap_any_input || strides_clash) {
       continue;
     }
     if (source.fixed) target.strides = source.strides;
@@ -92,7 +94,7 @@ void elide_copies(ir::Program& program, Uses& uses, const std::vector<int>& repl
 }
 
 /// Computes an output in a temporary, and copies it to its place after all else.
-void stage_output(ir::Program& program, const Uses& uses, int output) {
+void write_output_last(ir::Program& program, const Uses& uses, int output) {
   const ir::Buffer place = program.buffers[output];
   const int temporary = program.add_buffer(place.dtype, place.shape);
   program.buffers[temporary].fixed = place.fixed;
@@ -105,15 +107,6 @@ void stage_output(ir::Program& program, const Uses& uses, int output) {
 }
 
 }  // namespace
-
-void mark_images(ir::Program& program, const ir::Layouts& layouts) {
-  const auto inputs = std::ranges::count(program.buffers, Role::input, &ir::Buffer::role);
-  for (ir::Buffer& buffer : program.buffers) {
-    if (layouts.empty() || (buffer.role != Role::input && buffer.role != Role::output)) continue;
-    if (layouts.at(buffer.position + (buffer.role == Role::output ? inputs : 0)).image)
-      buffer.image_width = buffer.shape.at(1)->high;
-  }
-}
 
 void update_in_place(ir::Program& program, const ir::Layouts& layouts) {
   std::vector<int> inputs;
@@ -136,7 +129,7 @@ void update_in_place(ir::Program& program, const ir::Layouts& layouts) {
     if (starts_as_input && uses.last_reader(replaced[b]) == first) {
       program.kernels[first].stores.clear();
     } else if (replaced[b] < 0 || uses.last_reader(replaced[b]) >= first) {
-      stage_output(program, uses, b);
+      write_output_last(program, uses, b);
     }
   }
   std::erase_if(program.kernels, [](const Kernel& kernel) { return kernel.stores.empty(); });

@@ -56,15 +56,13 @@ void pool(ir::Program& program, std::vector<Kernel>& kernels, Kernel& kernel, in
 }  // namespace
 
 void pool_operands(ir::Program& program, int most) {
-  std::vector<Kernel> kernels;
-  for (Kernel& kernel : program.kernels) {
+  replace_kernels(program, [&](Kernel kernel, std::vector<Kernel>& kernels) {
     if (!kernel.foreign && kernel.pattern != ir::Pattern::stencil &&
         !program.buffers[kernel.stores.at(0).buffer].constant) {
       pool(program, kernels, kernel, most);
     }
     kernels.push_back(std::move(kernel));
-  }
-  program.kernels = std::move(kernels);
+  });
 }
 
 }  // namespace frit::passes

@@ -1,3 +1,4 @@
+// Cuts a reduction or a contraction into parts, and leaves a second kernel to combine them.
 #include <algorithm>
 
 #include "passes/passes.hpp"
@@ -20,22 +21,11 @@ int64_t part_count(const Kernel& kernel, const SplitLimits& limits) {
                   std::min(ceil_div(limits.parallelism, results), length / limits.finest));
 }
 
-bool revisits_row(const Kernel& kernel) {
-  const std::uint64_t inner = ir::axis_mask(kernel.inner);
-  return std::any_of(
-             kernel.stores.begin(), kernel.stores.end(),
-             [&](const ir::Store& store) { return (ir::axis_mask(store.indices) & inner) != 0; }) ||
-         std::any_of(kernel.reductions.begin(), kernel.reductions.end(),
-                     [](const ir::Reduction& reduction) {
-                       return (reduction.body->uses & ir::uses_value) != 0;
-                     });
-}
-
 /// Appends a kernel that reduces about `parts` parts, and makes `kernel` reduce its results.
 /// Returns whether it did.
 bool split_off_parts(ir::Program& program, std::vector<Kernel>& kernels, Kernel& kernel,
                      int64_t parts) {
-  if (parts <= 1 || revisits_row(kernel)) return false;
+  if (parts <= 1 || kernel.revisits_row()) return false;
   // Whole axes become parts from the outermost on; the axis that would give too many is cut.
   Kernel first = kernel;
   Exprs added;
@@ -79,66 +69,23 @@ bool split_off_parts(ir::Program& program, std::vector<Kernel>& kernels, Kernel&
   return true;
 }
 
-/// Appends a kernel for each reduction, and a map for the stores of each kind.
-void append_passes(ir::Program& program, std::vector<Kernel>& kernels, const Kernel& kernel) {
-  ir::Bindings results;
-  for (const ir::Reduction& reduction : kernel.reductions) {
-    const DType dtype = reduction.result->dtype;
-    const int buffer = program.add_buffer(dtype, ir::extents_of(kernel.outer));
-    Kernel& pass = kernels.emplace_back(kernel);
-    pass.reductions = {{reduction.op, ir::substitute(reduction.body, results), reduction.result}};
-    pass.stores = {{buffer, kernel.outer, reduction.result}};
-    results[reduction.result] = ir::load(buffer, dtype, kernel.outer);
-  }
-  for (const bool spans : {false, true}) {
-    Kernel map{.outer = kernel.outer, .origins = kernel.origins};
-    if (spans) map.outer.insert(map.outer.end(), kernel.inner.begin(), kernel.inner.end());
-    for (const ir::Store& store : kernel.stores) {
-      if (kernel.spans_inner(store) == spans) map.stores.push_back(store);
-    }
-    if (map.stores.empty()) continue;
-    kernels.push_back(
-        map.transformed([&](const Expr& expr) { return ir::substitute(expr, results); }));
-  }
-}
-
 }  // namespace
 
-void separate_passes(ir::Program& program, int64_t most_rows, int64_t shortest) {
-  const auto is_aliased = [&](int buffer) { return program.buffers[buffer].aliased; };
-  std::vector<Kernel> kernels;
-  for (Kernel& kernel : program.kernels) {
-    if (kernel.pattern == ir::Pattern::reduce && revisits_row(kernel) &&
-        ir::product(ir::extents_of(kernel.outer))->high <= most_rows &&
-        ir::product(ir::extents_of(kernel.inner))->high >= shortest &&
-        std::ranges::none_of(kernel.writes(), is_aliased)) {
-      append_passes(program, kernels, kernel);
-    } else {
-      kernels.push_back(std::move(kernel));
-    }
-  }
-  program.kernels = std::move(kernels);
-}
-
 void split_long_reductions(ir::Program& program, const SplitLimits& first_limits) {
-  std::vector<Kernel> kernels;
-  for (Kernel& kernel : program.kernels) {
+  replace_kernels(program, [&](Kernel kernel, std::vector<Kernel>& kernels) {
     SplitLimits limits = first_limits;
     while (split_off_parts(program, kernels, kernel, part_count(kernel, limits)))
       limits.parallelism = 1;
     kernels.push_back(std::move(kernel));
-  }
-  program.kernels = std::move(kernels);
+  });
 }
 
 void split_contractions(ir::Program& program, const std::function<int64_t(const Kernel&)>& parts) {
-  std::vector<Kernel> kernels;
-  for (Kernel& kernel : program.kernels) {
+  replace_kernels(program, [&](Kernel kernel, std::vector<Kernel>& kernels) {
     if (kernel.pattern == ir::Pattern::contraction)
       split_off_parts(program, kernels, kernel, parts(kernel));
     kernels.push_back(std::move(kernel));
-  }
-  program.kernels = std::move(kernels);
+  });
 }
 
 }  // namespace frit::passes

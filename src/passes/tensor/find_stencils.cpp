@@ -191,20 +191,20 @@ std::optional<Shift> shift_of(const ir::Node& node) {
   return shift;
 }
 
-const Values& Schedule::inputs_of(const Value& node) const {
+const Values& StencilPartition::inputs_of(const Value& node) const {
   static const Values none;
   const auto found = stencils.find(node.get());
   if (found == stencils.end()) return node->inputs;
   return found->second->results[0] == node ? found->second->leaves : none;
 }
 
-Schedule find_stencils(const Values& outputs) {
-  Schedule schedule{ir::topological_order(outputs)};
-  Finder finder(schedule.order);
+StencilPartition find_stencils(const Values& outputs) {
+  StencilPartition partition{ir::topological_order(outputs)};
+  Finder finder(partition.order);
   for (const Value& output : outputs) finder[output].result = finder[output].mixes;
 
   std::unordered_map<Digest, Values, DigestHash> groups;
-  for (const Value& node : schedule.order) {
+  for (const Value& node : partition.order) {
     if (!finder[node].result || plane_shape(node).back()->high < narrowest_plane) continue;
     Digest key = Digest().add(finder[node].generation);
     for (const Expr& size : plane_shape(node)) key.add(size->digest);
@@ -213,23 +213,23 @@ Schedule find_stencils(const Values& outputs) {
   for (const auto& [key, results] : groups) {
     const std::shared_ptr<const Stencil> stencil = finder.gather(results);
     for (int i = 0; stencil && i < count(results); ++i)
-      schedule.stencils[results[i].get()] = stencil;
+      partition.stencils[results[i].get()] = stencil;
   }
-  if (schedule.stencils.empty()) return schedule;
+  if (partition.stencils.empty()) return partition;
 
-  std::ranges::stable_sort(schedule.order, {}, [&](const Value& node) {
-    const int turn = schedule.stencils.contains(node.get()) ? 1 : finder[node].mixes ? 2 : 0;
+  std::ranges::stable_sort(partition.order, {}, [&](const Value& node) {
+    const int turn = partition.stencils.contains(node.get()) ? 1 : finder[node].mixes ? 2 : 0;
     return std::pair(finder[node].generation, turn);
   });
   std::unordered_set<const ir::Node*> needed;
   for (const Value& output : outputs) needed.insert(output.get());
-  for (auto node = schedule.order.rbegin(); node != schedule.order.rend(); ++node) {
-    if (schedule.stencils.contains(node->get())) needed.insert(node->get());
+  for (auto node = partition.order.rbegin(); node != partition.order.rend(); ++node) {
+    if (partition.stencils.contains(node->get())) needed.insert(node->get());
     if (!needed.contains(node->get())) continue;
-    for (const Value& input : schedule.inputs_of(*node)) needed.insert(input.get());
+    for (const Value& input : partition.inputs_of(*node)) needed.insert(input.get());
   }
-  std::erase_if(schedule.order, [&](const Value& node) { return !needed.contains(node.get()); });
-  return schedule;
+  std::erase_if(partition.order, [&](const Value& node) { return !needed.contains(node.get()); });
+  return partition;
 }
 
 }  // namespace frit::passes

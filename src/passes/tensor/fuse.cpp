@@ -1,13 +1,21 @@
-// One walk over the graph. A reduction or contraction starts a kernel. A pointwise node or a view
-// joins the last kernel that it reads if that kernel has its inputs at hand; otherwise it stays an
-// expression that its users inline, until one of them would repeat too much of its work.
+// Fusion is one walk over the graph. A reduction, contraction, scan or scatter starts a kernel,
+// unless one of these rules puts it in a kernel that exists:
+//
+//   join_pointwise  a pointwise node joins the last kernel that it reads, as its epilogue
+//   join_view       so does a view that rearranges, or that spreads a result back over its row
+//   join_row        a reduction joins the kernel that computes its input along the same rows
+//   join_sibling    a reduction joins the previous one, if both reduce the same shape alike
+//   match_attention a contraction of a softmax of a contraction takes over both
+//
+// A node that joins no kernel stays an expression that its users inline, until one of the rules in
+// store_rules.cpp has it stored.
 #include <algorithm>
-#include <bit>
 
 #include "ir/element.hpp"
 #include "passes/passes.hpp"
 #include "passes/tensor/fusion_state.hpp"
 #include "passes/tensor/stencils.hpp"
+#include "passes/tensor/store_rules.hpp"
 
 namespace frit::passes {
 namespace {
@@ -19,9 +27,6 @@ using ir::Pattern;
 using ir::Primitive;
 using ir::Value;
 
-/// Work that is cheaper to repeat than to store, when it reads memory and when it does not.
-constexpr int cheap_work = 2;
-constexpr int cheap_formula = 32;
 /// A longer row is reduced in parts by several threads, which rules out a second pass over it.
 constexpr int64_t longest_revisited_row = 65536;
 
@@ -36,22 +41,6 @@ Exprs joint_axes(const ir::Node& node) {
         std::binary_search(node.axes.begin(), node.axes.end(), d) ? reduced++ : kept++, shape[d]));
   }
   return axes;
-}
-
-/// Whether an index of a view adds several axes, as a sliding window does.
-bool has_window(const ir::Node& view) {
-  const auto mixes = [](const Expr& index) {
-    return std::popcount(index->uses & ir::uses_axes) > 1;
-  };
-  return !view.view.inverse &&
-         std::any_of(view.view.indices.begin(), view.view.indices.end(), mixes);
-}
-
-/// Whether a view shows so little of its source that computing that part again costs next to
-/// nothing, as with the edge of a grid.
-bool is_sliver(const ir::Node& view) {
-  constexpr int64_t fraction = 16;
-  return ir::product(view.shape)->high <= ir::product(view.inputs[0]->shape)->high / fraction;
 }
 
 /// If `view` spreads a result of a reduce kernel over the row that it came from, moves `member` to
@@ -94,21 +83,21 @@ class Fuser {
       return ir::Buffer{role,     node->dtype,     node->shape, strides_for(node, layout.strides),
                         position, layout.alignment};
     };
-    const Schedule schedule = find_stencils(graph.outputs);
-    const ir::Values& order = schedule.order;
+    const StencilPartition partition = find_stencils(graph.outputs);
+    const ir::Values& order = partition.order;
     for (const Value& output : graph.outputs) ++state_[output].uses;
     for (const Value& node : order) {
-      for (const Value& input : schedule.inputs_of(node)) {
+      for (const Value& input : partition.inputs_of(node)) {
         ++state_[input].uses;
-        if (schedule.stencils.contains(node.get())) ++state_[input].stencil_uses;
+        if (partition.stencils.contains(node.get())) ++state_[input].stencil_uses;
       }
     }
     for (auto node = order.rbegin(); node != order.rend(); ++node) note_operands(*node);
     for (int i = 0; i < count(graph.inputs); ++i)
       state_.add_source(graph.inputs[i], external(ir::Role::input, graph.inputs[i], i));
     for (const Value& node : order) {
-      const auto stencil = schedule.stencils.find(node.get());
-      if (stencil == schedule.stencils.end()) {
+      const auto stencil = partition.stencils.find(node.get());
+      if (stencil == partition.stencils.end()) {
         lower(node);
       } else if (!state_[node].stored) {
         lower_stencil(state_, *stencil->second);
@@ -144,7 +133,7 @@ class Fuser {
                                       .constant = true,
                                       .data = node->data});
     }
-    limit_inlining(node);
+    store_inputs(node);
     constexpr std::size_t most_origins = 32;
     for (const Value& input : node->inputs) {
       const Lowered& source = state_[input];
@@ -167,59 +156,13 @@ class Fuser {
     }
   }
 
-  /// Whether a value gathers the results of so many kernels that a later one should not do so
-  /// again, as the state of a recurrent layer does.
-  bool is_running_total(const Value& node) {
-    constexpr int most_loads = 3;
-    const Lowered& lowered = state_[node];
-    return node->primitive == Primitive::pointwise && lowered.ready.step > 0 &&
-           lowered.work > cheap_work &&
-           count(ir::collect({lowered.element}, Op::load)) > most_loads;
-  }
-
-  /// Whether a value that is known at compile time takes f64, which is slow in a kernel of f32, and
-  /// which some GPUs lack.
-  bool is_wide_table(const Value& node) {
-    bool is_wide = false;
-    if (state_[node].ready.step < 0 && node->dtype != f64)
-      ir::visit({state_[node].element}, [&](const Expr& part) { is_wide |= part->dtype == f64; });
-    return is_wide;
-  }
-
-  /// Stores the inputs that `node` would otherwise compute many times, or that are too large.
-  void limit_inlining(const Value& node) {
-    const bool is_view = node->primitive == Primitive::view;
-    const bool constant =
-        std::all_of(node->inputs.begin(), node->inputs.end(),
-                    [&](const Value& input) { return state_[input].ready.step < 0; });
+  /// Stores each input of `node` to which one of the rules in store_rules.cpp applies.
+  void store_inputs(const Value& node) {
     Place latest = at_compile_time;
     for (const Value& input : node->inputs) latest = std::max(latest, state_[input].ready);
     for (int i = 0; i < count(node->inputs); ++i) {
-      const Value& input = node->inputs[i];
-      Lowered& source = state_[input];
-      const bool loads = (source.element->uses & ir::uses_load) != 0;
-      const int allowance = largest_kernel / count(node->inputs);
-      if (source.work > allowance) source.work = operation_count(source.element);
-      const bool grows =
-          is_view && ir::product(node->shape)->high > ir::product(input->shape)->high;
-      bool store =
-          source.work > allowance || (is_view && operation_count(source.element) > largest_kernel);
-      if (is_view && input->rank() == 0 && state_[node].uses == state_[node].stencil_uses) {
-        store = store || operation_count(source.element) > 2 * cheap_formula;
-      } else if (is_view && state_[node].operand && !has_window(*node) && source.ready.step >= 0) {
-        store = store || (grows && source.work > cheap_work);
-      } else if (grows || (node->primitive == Primitive::gather && i == 0)) {
-        store = store || source.work > (loads || is_wide_table(input) ? 0 : cheap_formula);
-      } else if (is_view && source.uses > 1 && !is_sliver(*node)) {
-        store = store || source.work > (loads ? 4 * cheap_work : cheap_formula);
-      }
-      store = store || (source.uses > 1 && source.ready < latest && is_running_total(input));
-      constexpr int64_t largest_table = 1 << 16;
-      if (!constant && source.ready.step < 0 && source.work > 0) {
-        store = store || loads ||
-                (ir::product(input->shape)->high <= largest_table && is_wide_table(input));
-      }
-      if (store) state_.materialize(input);
+      const std::string_view rule = rule_to_store(state_, node, i, latest);
+      if (!rule.empty()) state_.materialize(node->inputs[i], rule);
     }
   }
 
@@ -237,6 +180,8 @@ class Fuser {
     if (node->primitive == Primitive::pointwise) join_pointwise(node);
   }
 
+  /// Adds the node to the last kernel that it reads, if all that it reads from there is computed
+  /// at the same coordinates and the kernel has room.
   void join_pointwise(const Value& node) {
     const Place ready = state_[node].ready;
     const Membership* host = nullptr;
@@ -264,6 +209,8 @@ class Fuser {
     state_.join(node, {host->group, value, host->coordinates, host->outer});
   }
 
+  /// Adds a view to the kernel that computes its source, if each point of that kernel then holds
+  /// one element of the view.
   void join_view(const Value& node) {
     const Value& input = node->inputs[0];
     const Lowered& source = state_[input];
@@ -310,14 +257,24 @@ class Fuser {
     return true;
   }
 
+  /// The latest kernel, if the reduction `node` can run beside that kernel's own; else null.
+  Group* join_sibling(const Value& node) {
+    const Value& input = node->inputs[0];
+    Group* group = state_.last_anchor();
+    if (group == nullptr) return nullptr;
+    const bool reduces_alike = group->source == input->shape && group->axes == node->axes;
+    const bool input_is_ready = state_[input].ready < group->place;
+    const bool has_room = group->size + state_[node].work <= largest_kernel;
+    return reduces_alike && input_is_ready && has_room ? group : nullptr;
+  }
+
   void lower_reduce(const Value& node) {
     if (join_row(node)) return;
     const Value& input = node->inputs[0];
     const Exprs joint = joint_axes(*node);
     const Exprs axes = ir::axes_of(node->shape);
-    Group* group = state_.last_anchor();
-    if (group == nullptr || group->source != input->shape || group->axes != node->axes ||
-        state_[input].ready >= group->place || group->size + state_[node].work > largest_kernel) {
+    Group* group = join_sibling(node);
+    if (group == nullptr) {
       group = &state_.add_anchor(Pattern::reduce, axes, pick(joint, node->axes, true));
       group->source = input->shape;
       group->axes = node->axes;

@@ -116,13 +116,17 @@ Membership FusionState::add_map(const Value& node, Place after) {
   return {&group, lowered.element, axes, group.kernel.outer};
 }
 
-void FusionState::materialize(const Value& node) {
+void FusionState::materialize(const Value& node, std::string_view rule) {
   const Lowered& lowered = (*this)[node];
   if (lowered.stored) return;
-  if (lowered.member) return join(node, *lowered.member);
-  const bool folds =
-      lowered.ready.step < 0 && is_affordable(node->shape, lowered.element, program_.buffers);
-  join(node, add_map(node, folds ? at_compile_time : std::max(lowered.ready, Place{})));
+  if (lowered.member) {
+    join(node, *lowered.member);
+  } else {
+    const bool folds =
+        lowered.ready.step < 0 && is_affordable(node->shape, lowered.element, program_.buffers);
+    join(node, add_map(node, folds ? at_compile_time : std::max(lowered.ready, Place{})));
+  }
+  program_.buffers.back().stored_by = rule;
 }
 
 void FusionState::add_foreign(const Value& node) {

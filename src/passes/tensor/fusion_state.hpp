@@ -16,29 +16,31 @@ struct Place {
 };
 constexpr Place at_compile_time{-1, 0};
 
+/// A kernel that fusion is still adding nodes to.
 struct Group {
   ir::Kernel kernel;
   Place place;
-  int size = 0;      ///< operations so far
-  ir::Shape source;  ///< of a reduce kernel: the shape and axes that it reduces
-  std::vector<int> axes;
+  int size = 0;           ///< operations so far
+  ir::Shape source;       ///< of a reduce kernel: the shape of what it reduces
+  std::vector<int> axes;  ///< of a reduce kernel: the dimensions of `source` that it removes
 };
 
-/// A node that a kernel computes once per point.
+/// How a kernel computes a node, one element at each of its points.
 struct Membership {
   Group* group = nullptr;
-  ir::Expr value;         ///< over the kernel's axes
+  ir::Expr value;         ///< the element, over the kernel's axes
   ir::Exprs coordinates;  ///< the node's coordinates, over the kernel's axes
   ir::Exprs outer;        ///< the kernel's outer axes, over the node's coordinates
 };
 
+/// What fusion knows about one node of the graph.
 struct Lowered {
-  ir::Expr element;               ///< how any later kernel obtains it, over axes_of(shape)
-  Place ready = at_compile_time;  ///< the last kernel that `element` reads
-  std::optional<Membership> member;
+  ir::Expr element;                  ///< how any later kernel obtains it, over axes_of(shape)
+  Place ready = at_compile_time;     ///< the last kernel that `element` reads
+  std::optional<Membership> member;  ///< if a kernel computes the node
   int work = 0;  ///< arithmetic in `element`; an overestimate where subexpressions are shared
-  int uses = 0;
-  int stencil_uses = 0;  ///< those by stencils, which compute a scalar once per tile
+  int uses = 0;  ///< by other nodes, and as an output
+  int stencil_uses = 0;  ///< the uses by stencils, which compute a scalar once per tile
   bool stored = false;   ///< it has a temporary of its own
   bool operand = false;  ///< it leads, through views at most, to one contraction and nothing else
   bool narrow = false;   ///< it feeds or follows a contraction, so it is stored in the precision
@@ -53,22 +55,25 @@ class FusionState {
   explicit FusionState(std::optional<DType> precision) : precision_(precision) {}
 
   Lowered& operator[](const ir::Value& node) { return nodes_[node.get()]; }
+  /// The type in which kernels compute a value of `dtype`, under the chosen precision.
   [[nodiscard]] DType compute(DType dtype) const;
+  /// The type to which a contraction may round an operand of `dtype`.
   [[nodiscard]] DType operand_type(DType dtype) const;
   /// The node's element at `indices`, for a kernel that does not compute it.
   ir::Expr read(const ir::Value& node, const ir::Exprs& indices);
 
   /// Makes a buffer that exists before any kernel runs the source of a node.
   void add_source(const ir::Value& node, ir::Buffer buffer);
-  /// A temporary for the node, which later kernels then load.
+  /// Adds a temporary for the node, which later kernels then load.
   int add_temporary(const ir::Value& node, Place ready);
+  /// Starts a kernel that runs after all others so far.
   Group& add_anchor(ir::Pattern pattern, const ir::Exprs& outer, const ir::Exprs& inner);
   Group* last_anchor() { return last_anchor_; }
   /// Records that a kernel computes the node. If `stored`, others load it; else `element` stands.
   void join(const ir::Value& node, Membership member, bool stored = true);
-  /// Gives the node a buffer, and a kernel of its own if it has none.
-  void materialize(const ir::Value& node);
-  /// A user's kernel works on copies of the tensors that it changes.
+  /// Gives the node a buffer, and a kernel of its own if it has none. `rule` names the reason.
+  void materialize(const ir::Value& node, std::string_view rule);
+  /// Adds a user's kernel, which works on copies of the tensors that it changes.
   void add_foreign(const ir::Value& node);
   void add_foreign_result(const ir::Value& node);
   void add_output(const ir::Value& node, ir::Buffer buffer);
@@ -93,10 +98,11 @@ bool match_attention(FusionState& state, const ir::Value& weights, const ir::Val
 
 /// The items whose positions are, or are not, among the sorted `positions`.
 ir::Exprs pick(const ir::Exprs& items, const std::vector<int>& positions, bool among);
-/// Without the constants that stand for dimensions of size 1.
+/// `axes` without the constants that stand for dimensions of size 1.
 ir::Exprs real_axes(const ir::Exprs& axes);
-/// `strides`, or without any the row-major ones.
+/// `strides` as expressions, or the node's row-major strides if it is empty.
 ir::Exprs strides_for(const ir::Value& node, const std::vector<int64_t>& strides);
+/// The distinct operations in an expression.
 int operation_count(const ir::Expr& expr);
 
 }  // namespace frit::passes

@@ -81,10 +81,14 @@ int64_t StencilSteps::age(int reader, const ir::Tap& tap) const {
 
 Expr StencilSteps::extent(int stage, int d) const { return ir::extents_of(stages[stage].axes)[d]; }
 
+std::string StencilSchedule::describe() const {
+  return fmt::format("stencil(tile={}x{}, threads={})", tile[0], tile[1], threads);
+}
+
 void tile_stencil(ir::Program& program, std::vector<ir::Kernel>& kernels, ir::Kernel kernel,
-                  const ir::Offset& tile) {
-  kernel.config["rows"] = tile[0];
-  kernel.config["columns"] = tile[1];
+                  const StencilSchedule& schedule) {
+  const ir::Offset& tile = schedule.tile;
+  kernel.schedule = ir::Schedule(schedule);
   ir::Kernel finish = split_off_reductions(kernel);
   const Exprs plane = plane_of(kernel);
   const Exprs extents = ir::extents_of(plane);
@@ -151,9 +155,10 @@ void expand_stencil(ir::Program& program, std::vector<ir::Kernel>& kernels,
 }
 
 static Exprs tile_grid(const ir::Kernel& kernel, const StencilSteps& steps) {
+  const ir::Offset tile = kernel.schedule.as<StencilSchedule>().tile;
   Exprs grid = ir::extents_of(kernel.outer);
-  grid.push_back(ir::ceil_div(steps.extent(steps.last(), 0), kernel.config.at("rows")));
-  grid.push_back(ir::ceil_div(steps.extent(steps.last(), 1), kernel.config.at("columns")));
+  grid.push_back(ir::ceil_div(steps.extent(steps.last(), 0), tile[0]));
+  grid.push_back(ir::ceil_div(steps.extent(steps.last(), 1), tile[1]));
   return grid;
 }
 
@@ -163,7 +168,7 @@ Expr StencilTile::count_of(const ir::Kernel& kernel, const StencilSteps& steps) 
 
 StencilTile::StencilTile(Builder& builder, const Access& access, const ir::Kernel& kernel,
                          const StencilSteps& steps, const Expr& number)
-    : size{kernel.config.at("rows"), kernel.config.at("columns")} {
+    : size(kernel.schedule.as<StencilSchedule>().tile) {
   Exprs place = ir::unflatten(number, tile_grid(kernel, steps));
   for (int d = 1; d >= 0; --d) {
     origin.at(d) = builder.let(place.back() * size.at(d));

@@ -16,23 +16,32 @@ struct StencilSteps {
   [[nodiscard]] ir::Expr extent(int stage, int d) const;
 
   std::vector<ir::Stage> stages;
-  std::vector<std::vector<ir::Tap>> taps;  ///< by reader
-  std::vector<ir::Store> stores;           ///< those of every point
+  std::vector<std::vector<ir::Tap>> taps;  ///< for each stage, the taps that it reads
+  std::vector<ir::Store> stores;           ///< the stores that run at every point
   std::vector<ir::Store> tile_stores;      ///< one per reduction, at the first point of a tile
-  ir::Offset halo{};                       ///< the largest
+  ir::Offset halo{};                       ///< the largest halo of any stage
 };
 
-/// Appends `kernel` with tiles of this size, and what finishes its reductions.
+struct StencilSchedule {
+  ir::Offset tile{};  ///< the rows and columns that one task or block computes
+  int threads = 1;    ///< of a GPU's block: one for each column of a tile and of its halo
+
+  friend bool operator==(const StencilSchedule&, const StencilSchedule&) = default;
+  [[nodiscard]] std::string describe() const;
+};
+
+/// Appends `kernel` with this schedule, and a kernel that combines its tiles' reductions.
 void tile_stencil(ir::Program& program, std::vector<ir::Kernel>& kernels, ir::Kernel kernel,
-                  const ir::Offset& tile);
-/// Appends plain kernels that do the same, with each stage in memory.
+                  const StencilSchedule& schedule);
+/// Appends maps and a reduction that compute the stencil `kernel`, with each stage in a buffer.
 void expand_stencil(ir::Program& program, std::vector<ir::Kernel>& kernels,
                     const ir::Kernel& kernel);
 
-/// One tile of a prepared stencil.
+/// One tile of a scheduled stencil.
 struct StencilTile {
   static ir::Expr count_of(const ir::Kernel& kernel, const StencilSteps& steps);
-  /// Also computes what is the same throughout the plane, such as a time step.
+  /// The tile `number`, counted in row-major order. This also emits what is the same throughout the
+  /// plane, such as a time step.
   StencilTile(Builder& builder, const Access& access, const ir::Kernel& kernel,
               const StencilSteps& steps, const ir::Expr& number);
 

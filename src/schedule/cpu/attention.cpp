@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "passes/loop/vector_math.hpp"
+#include "schedule/cpu/scheduling.hpp"
 #include "schedule/cpu/tile.hpp"
 
 namespace frit::schedule::cpu {
@@ -65,16 +66,16 @@ class AttentionSkeleton {
     largest_ = builder_.allocate(ir::Space::shared, dtype_, block_queries_);
     totals_ = builder_.allocate(ir::Space::shared, dtype_, block_queries_);
 
-    stage(context_, queries, ir::substitute(parts_.query, outer_), {query_, first_query_, queries_},
-          {depth_, 0, depth_->extent});
+    fill_panel(context_, queries, ir::substitute(parts_.query, outer_),
+               {query_, first_query_, queries_}, {depth_, 0, depth_->extent});
     builder_.loop(
         0, maximum(key_->extent, 1),
         [&](const Expr& first_key) {
           const Expr size = builder_.let(minimum(key_->extent - first_key, block_keys_));
-          stage(context_, keys, ir::substitute(parts_.key, outer_), {depth_, 0, depth_->extent},
-                {key_, first_key, size});
-          stage(context_, values, ir::substitute(parts_.value, outer_), {key_, first_key, size},
-                {feature_, 0, features});
+          fill_panel(context_, keys, ir::substitute(parts_.key, outer_),
+                     {depth_, 0, depth_->extent}, {key_, first_key, size});
+          fill_panel(context_, values, ir::substitute(parts_.value, outer_),
+                     {key_, first_key, size}, {feature_, 0, features});
           builder_.loop(
               0, queries_,
               [&](const Expr& row) {
@@ -82,7 +83,8 @@ class AttentionSkeleton {
                 multiply(score_tile_, size, depth_->extent, queries.from(row, 0), last, keys,
                          scores_, ir::truth(false));
                 builder_.loop(
-                    0, last + 1, [&](const Expr& r) { soften(r, row + r, first_key, size); }, 1, 1);
+                    0, last + 1,
+                    [&](const Expr& r) { update_softmax(r, row + r, first_key, size); }, 1, 1);
                 multiply(value_tile_, features, size, scores_, last, values, sums_.from(row, 0),
                          less(0, first_key));
               },
@@ -124,7 +126,7 @@ class AttentionSkeleton {
   }
 
   /// Turns one row of products into weights, and rescales what earlier blocks have added up.
-  void soften(const Expr& r, const Expr& row, const Expr& first_key, const Expr& size) {
+  void update_softmax(const Expr& r, const Expr& row, const Expr& first_key, const Expr& size) {
     const int lanes = context_.lanes;
     const Expr zero = ir::number(dtype_, 0);
     const Expr lowest = ir::identity(Op::maximum, dtype_);
@@ -202,33 +204,46 @@ class AttentionSkeleton {
   int largest_ = 0, totals_ = 0;  ///< per query
 };
 
+/// The outer axes of attention: those that pick a query, a feature of the values, or neither.
+struct AttentionAxes {
+  explicit AttentionAxes(const ir::Kernel& kernel) {
+    const ir::Attention parts = kernel.attention.value_or(ir::Attention{});
+    depth = parts.depth;
+    for (const Expr& axis : kernel.outer) {
+      const bool scored = ir::depends_on(parts.query, axis) || ir::depends_on(parts.key, axis) ||
+                          ir::depends_on(parts.score, axis);
+      const bool shared = !ir::depends_on(parts.key, axis) && !ir::depends_on(parts.value, axis);
+      (!scored ? features : shared ? queries : batch).push_back(axis);
+    }
+  }
+
+  Exprs batch, queries, features;
+  Exprs depth;  ///< not outer axes: the features of a query and a key
+};
+
 }  // namespace
 
-bool prepare_attention(std::vector<ir::Kernel>& kernels, ir::Kernel kernel) {
-  const ir::Attention parts = kernel.attention.value_or(ir::Attention{});
-  Exprs batch;
-  Exprs queries;
-  Exprs features;
-  for (const Expr& axis : kernel.outer) {
-    const bool scored = ir::depends_on(parts.query, axis) || ir::depends_on(parts.key, axis) ||
-                        ir::depends_on(parts.score, axis);
-    const bool shared = !ir::depends_on(parts.key, axis) && !ir::depends_on(parts.value, axis);
-    (!scored ? features : shared ? queries : batch).push_back(axis);
-  }
-  const auto is_moderate = [](const Exprs& axes) {
-    return !axes.empty() &&
-           ir::product(ir::extents_of(axes)).known().value_or(most_features + 1) <= most_features;
-  };
+bool takes_attention(const ir::Kernel& kernel) {
   constexpr int64_t fewest_queries = 3;
-  if (!is_moderate(features) || !is_moderate(parts.depth) ||
-      ir::product(ir::extents_of(queries))->high < fewest_queries)
-    return false;
-  merge_axes(kernel, parts.depth);
-  batch.push_back(merge_axes(kernel, queries));
-  batch.push_back(merge_axes(kernel, features));
-  kernel.outer = batch;
-  kernels.push_back(std::move(kernel));
-  return true;
+  const AttentionAxes axes(kernel);
+  const auto is_moderate = [](const Exprs& list) {
+    return !list.empty() &&
+           ir::product(ir::extents_of(list)).known().value_or(most_features + 1) <= most_features;
+  };
+  return is_moderate(axes.features) && is_moderate(axes.depth) &&
+         ir::product(ir::extents_of(axes.queries))->high >= fewest_queries;
+}
+
+void merge_attention_axes(ir::Program& program) {
+  for (ir::Kernel& kernel : program.kernels) {
+    if (!kernel.attention) continue;
+    const AttentionAxes axes(kernel);
+    merge_axes(kernel, axes.depth);
+    Exprs outer = axes.batch;
+    outer.push_back(merge_axes(kernel, axes.queries));
+    outer.push_back(merge_axes(kernel, axes.features));
+    kernel.outer = outer;
+  }
 }
 
 void attention_skeleton(Context& context) { AttentionSkeleton(context).emit(); }

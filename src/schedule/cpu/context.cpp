@@ -78,11 +78,6 @@ Expr Context::across_lanes(Op op, Expr vector) {
                                         : ir::apply(op, {extract(vector, 0), extract(vector, 1)}));
 }
 
-int variant_of(const ir::Kernel& kernel) {
-  const auto found = kernel.config.find("variant");
-  return found == kernel.config.end() ? 0 : static_cast<int>(found->second);
-}
-
 int lane_count(const ir::Kernel& kernel, const Target& target) {
   bool doubles = false;
   bool singles = false;

@@ -1,23 +1,25 @@
 #pragma once
 
 #include "schedule/common/access.hpp"
+#include "schedule/cpu/schedules.hpp"
 #include "target/target.hpp"
 
 /// What the CPU skeletons share.
 namespace frit::schedule::cpu {
 
+/// The function that a skeleton is writing, and the kernel that it writes it for.
 struct Context {
   Context(const ir::LocalKernel& local, const Target& target);
 
-  /// Covers [0, extent) with vectors. The body gets the first position and which lanes are valid.
+  /// Covers [begin, end) with vectors. The body gets the first position and which lanes are valid.
   void for_vectors(const ir::Expr& begin, const ir::Expr& end,
                    const std::function<void(const ir::Expr&, const ir::Expr&)>& body);
   /// Runs the body once per task: on any core, or in a loop if all this is a part of one task.
   void for_tasks(const ir::Expr& tasks, const Builder::Body& body);
-  /// Makes tasks of runs of `items`, each of which costs about `cycles`, and loops over this
-  /// task's.
+  /// Makes tasks of runs of `items`, each of which costs about `cycles`, and runs the
+  /// body on each item of the current task.
   void for_share(const ir::Expr& items, int64_t cycles, const Builder::Body& body);
-  /// Binds `axes` to the digits of `position`, beside what is given.
+  /// Binds `axes` to the digits of `position`, in addition to the axes in `given`.
   ir::Bindings bind_position(const ir::Exprs& axes, const ir::Expr& position);
   /// Combines the lanes of a vector.
   ir::Expr across_lanes(ir::Op op, ir::Expr vector);
@@ -28,22 +30,19 @@ struct Context {
   ir::Kernel kernel;    ///< with flat accesses
   Builder builder;
   Access access;
-  int lanes;
-  int cores;           ///< that share the work
+  int lanes;           ///< of a vector
+  int cores;           ///< the cores that share the work; 1 inside a task of another skeleton
   ir::Bindings given;  ///< the axes that an enclosing skeleton runs over, if there is one
 };
 
-/// A variant for tuning is a choice among tiles, plus tile_variants times a choice of blocking.
-constexpr int tile_variants = 4;
-int variant_of(const ir::Kernel& kernel);
-
-/// The vector of the widest type that a kernel computes with fills one register.
+/// The lanes that fill one register with the widest type that a kernel computes with.
 int lane_count(const ir::Kernel& kernel, const Target& target);
 /// Roughly the cycles that one vector of these expressions takes.
 int64_t cycle_estimate(const ir::Exprs& exprs);
 /// Whether the stores take so many dependent steps that a processor cannot overlap one vector's
 /// with the next one's, unless they are written in step.
 bool has_long_chains(const std::vector<ir::Store>& stores);
+/// The vectors that are written in step where has_long_chains holds.
 constexpr int chains_at_once = 4;
 /// Whether some load in `expr` steps by one element along `axis` and none steps further.
 bool is_contiguous(const ir::Exprs& exprs, const ir::Expr& axis);
@@ -61,30 +60,15 @@ void emit_kernel(Context& context, const ir::Kernel& kernel);
 void map_skeleton(Context& context);
 /// Vectorises along an inner axis.
 void row_skeleton(Context& context);
-/// Streams the rows of a large matrix past the totals of its columns.
+/// Whether column_skeleton should run the context's kernel.
 bool suits_columns(const Context& context);
+/// Streams the rows of a large matrix past the totals of its columns.
 void column_skeleton(Context& context);
+// Each of these runs the kernels of the ir::Pattern of its name.
 void stencil_skeleton(Context& context);
 void contraction_skeleton(Context& context);
 void attention_skeleton(Context& context);
 void strips_skeleton(Context& context);
 void blocks_skeleton(Context& context);
-
-/// Cuts the depth of contractions with few results, so that cores share them and caches hold them.
-void split_deep_contractions(ir::Program& program, const Target& target);
-/// Each appends to `kernels` what replaces `kernel`, ready for the skeletons.
-void prepare_contraction(ir::Program& program, std::vector<ir::Kernel>& kernels, ir::Kernel kernel,
-                         const Target& target);
-void prepare_stencil(ir::Program& program, std::vector<ir::Kernel>& kernels,
-                     const ir::Kernel& kernel, const Target& target);
-/// These return false, and append nothing, for a kernel that they do not suit.
-bool prepare_attention(std::vector<ir::Kernel>& kernels, ir::Kernel kernel);
-bool prepare_narrow_contraction(ir::Program& program, std::vector<ir::Kernel>& kernels,
-                                ir::Kernel kernel, const Target& target);
-/// Nothing but `window` may read what `product` stores.
-bool prepare_strips(ir::Program& program, std::vector<ir::Kernel>& kernels,
-                    const ir::Kernel& product, const ir::Kernel& window, const Target& target);
-bool prepare_winograd(ir::Program& program, std::vector<ir::Kernel>& kernels,
-                      const ir::Kernel& kernel, const Target& target);
 
 }  // namespace frit::schedule::cpu

@@ -3,7 +3,6 @@
 // a window does; otherwise the task first gathers its rows into scratch memory, which is where
 // fused prologues are applied.
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
@@ -27,13 +26,13 @@ class ContractionSkeleton {
         kernel_(context.kernel),
         dtype_(kernel_.left()->dtype),
         bytes_(static_cast<int64_t>(size_of(dtype_))),
-        tile_{static_cast<int>(kernel_.config.at("tile_rows")),
-              static_cast<int>(kernel_.config.at("tile_vectors"))},
+        schedule_(kernel_.schedule.as<ContractionSchedule>()),
+        tile_(schedule_.tile),
         width_(int64_t{tile_.vectors} * context.lanes),
         batch_(kernel_.outer),
         column_(batch_.back()) {
     batch_.pop_back();
-    if (kernel_.config.at("has_rows") != 0) {
+    if (schedule_.has_rows) {
       row_ = batch_.back();
       batch_.pop_back();
     }
@@ -46,8 +45,8 @@ class ContractionSkeleton {
     left_ = operand.reductions[0].body;
     inner_ = operand.inner;
     depth_ = ir::product(ir::extents_of(inner_));
-    staged_ = left_->op != Op::load || !left_->args[0].is_true() ||
-              context.buffers[left_->id].dtype != dtype_ || !split_left_offset();
+    copies_left_ = left_->op != Op::load || !left_->args[0].is_true() ||
+                   context.buffers[left_->id].dtype != dtype_ || !split_left_offset();
     choose_blocks();
   }
 
@@ -67,7 +66,7 @@ class ContractionSkeleton {
     const Expr rows = builder_.let(minimum(rows_ - first_row_, block_rows_));
     sums_ = allocate_panel(context_, dtype_, depth_->high > block_depth_ ? block_rows_ : tile_.rows,
                            width_);
-    if (staged_) stage_left(rows);
+    if (copies_left_) copy_left(rows);
     if (run_ > 0) list_runs();
     builder_.loop(
         digits[2] * block_panels_, minimum((digits[2] + 1) * block_panels_, panels_),
@@ -101,7 +100,7 @@ class ContractionSkeleton {
     const bool is_even = stride && (((*stride)->uses & ir::uses_axes) == 0);
     step_ = is_even ? *stride : 0;
     if (is_even && inner_.size() == 1) return true;
-    if (kernel_.config.contains("staged")) return false;
+    if (schedule_.prefers_copy) return false;
     constexpr int64_t longest_run = 128;
     run_ = is_even ? longest_run : 1;
     while (inner_.back()->extent->divisor % run_ != 0) --run_;
@@ -142,23 +141,21 @@ class ContractionSkeleton {
     double task = real(block_rows * block_panels * tile_.vectors) * depth + task_overhead;
     task += (left * (left > near ? real(block_panels) : 1) + right / (right_stays ? turns : 1)) /
             far_bytes_per_cycle;
-    if (staged_)
+    if (copies_left_)
       task += 2 * real(block_rows) * depth /
               real(std::min<int64_t>(context_.lanes, inner_.back()->extent->high));
     return (turns + (context_.cores > 1 ? imbalance : 0)) * task;
   }
 
   void choose_blocks() {
-    // A block of the right operand stays in the L2 cache, or in L1 if the tile is narrow.
-    const std::array<int64_t, 3> depths{width_ * bytes_ <= cache_line ? 320 : 512, 128, 1024};
-    const int64_t deepest = depths.at(variant_of(kernel_) / tile_variants % depths.size());
     const int64_t depth = std::max<int64_t>(depth_->high, 1);
-    block_depth_ = round_up(ceil_div(depth, ceil_div(depth, deepest)), std::max<int64_t>(run_, 1));
+    block_depth_ = round_up(schedule_.block_depth, std::max<int64_t>(run_, 1));
     constexpr int64_t most_tiles = 96;
     constexpr int64_t most_runs = 256;
     const int64_t scratch_tiles =
-        staged_ ? std::max<int64_t>(1, context_.target.cache_bytes / (depth * bytes_ * tile_.rows))
-                : most_tiles;
+        copies_left_
+            ? std::max<int64_t>(1, context_.target.cache_bytes / (depth * bytes_ * tile_.rows))
+            : most_tiles;
     // A size that varies is mostly far below its bound, so that blocks must be small.
     const int64_t tiles = std::min({ceil_div(rows_->high, tile_.rows), scratch_tiles,
                                     rows_.known() ? most_tiles : most_tiles / 4});
@@ -175,8 +172,8 @@ class ContractionSkeleton {
     }
   }
 
-  void stage_left(const Expr& rows) {
-    staging_ = allocate_panel(context_, dtype_, block_rows_, depth_->high);
+  void copy_left(const Expr& rows) {
+    left_copy_ = allocate_panel(context_, dtype_, block_rows_, depth_->high);
     const auto copy_segment = [&](const Expr& row, const Bindings& segment) {
       context_.for_vectors(0, inner_.back()->extent, [&](const Expr& first, const Expr& valid) {
         Point point{segment, context_.lanes, valid};
@@ -185,7 +182,7 @@ class ContractionSkeleton {
             ir::substitute(ir::flatten(inner_, ir::extents_of(inner_)), point.bindings);
         point.bindings[inner_.back()] = first + context_.lane();
         // Lanes past the end of a segment land where the next segment is written later.
-        builder_.store(staging_.memory, staging_.at(row, position),
+        builder_.store(left_copy_.memory, left_copy_.at(row, position),
                        context_.access.value(left_, point));
       });
     };
@@ -211,7 +208,8 @@ class ContractionSkeleton {
   Expr left_element(const Expr& row, const Expr& position) {
     // With a size that varies, the last tile repeats the last row.
     const Expr inside = rows_.known() ? first_row_ + row : minimum(first_row_ + row, rows_ - 1);
-    if (staged_) return builder_.load(staging_.memory, staging_.at(inside - first_row_, position));
+    if (copies_left_)
+      return builder_.load(left_copy_.memory, left_copy_.at(inside - first_row_, position));
     Bindings bindings = outer_;
     bindings.merge(ir::bind({row_}, {inside}));
     const Expr start = ir::substitute(row_start_, bindings);
@@ -313,6 +311,7 @@ class ContractionSkeleton {
   const ir::Kernel& kernel_;
   DType dtype_;
   int64_t bytes_;
+  ContractionSchedule schedule_;
   TileShape tile_;
   int64_t width_;  ///< of a panel
   Exprs batch_;
@@ -320,15 +319,15 @@ class ContractionSkeleton {
   Expr rows_, panels_, depth_;
   Expr left_;  ///< over inner_, which merges what it can of the kernel's inner axes
   Exprs inner_;
-  bool staged_ = false;
-  Expr row_start_, along_depth_;  ///< the parts of its offset, unless it is staged
+  bool copies_left_ = false;
+  Expr row_start_, along_depth_;  ///< the parts of its offset, unless it is copied
   Expr step_;                     ///< from one element of a row to the next
   int64_t run_ = 0;               ///< the elements for which that holds, or 0 for all
   int run_starts_ = 0;
   int64_t block_rows_ = 1, block_panels_ = 1, block_depth_ = 1;
   Bindings outer_;
   Expr first_row_;
-  Panel sums_, staging_;
+  Panel sums_, left_copy_;
 };
 
 }  // namespace

@@ -2,76 +2,58 @@
 
 #include <utility>
 
-#include "passes/passes.hpp"
 #include "schedule/cpu/context.hpp"
+#include "schedule/cpu/scheduling.hpp"
 
 namespace frit::schedule::cpu {
 namespace {
 
 using ir::Pattern;
 
-void prepare_kernel(ir::Program& program, std::vector<ir::Kernel>& kernels,
-                    const ir::Kernel& kernel, const Target& target) {
-  if (kernel.pattern == Pattern::contraction) {
-    prepare_contraction(program, kernels, kernel, target);
-  } else if (kernel.pattern == Pattern::stencil) {
-    prepare_stencil(program, kernels, kernel, target);
-  } else if (kernel.pattern != Pattern::attention) {
-    kernels.push_back(kernel);
-  } else if (!prepare_attention(kernels, kernel)) {
-    std::vector<ir::Kernel> parts;
-    passes::expand_attention(program, parts, kernel);
-    for (const ir::Kernel& part : parts) prepare_kernel(program, kernels, part, target);
-  }
-}
-
 bool suits_rows(const Context& context) {
   const ir::Kernel& kernel = context.kernel;
   if (kernel.pattern != Pattern::reduce || kernel.inner.empty()) return false;
   if (kernel.outer.empty()) return true;
-  ir::Exprs passes;
-  for (const ir::Reduction& reduction : kernel.reductions) passes.push_back(reduction.body);
+  ir::Exprs bodies;
+  for (const ir::Reduction& reduction : kernel.reductions) bodies.push_back(reduction.body);
   const int64_t columns = kernel.outer.back()->extent->high;
-  if (is_contiguous(passes, kernel.outer.back()) && 4 * columns > context.lanes) return false;
+  if (is_contiguous(bodies, kernel.outer.back()) && 4 * columns > context.lanes) return false;
   return 2 * kernel.inner.back()->extent->high >= context.lanes;
 }
 
 }  // namespace
 
-void prepare(ir::Program& program, const Target& target) {
+passes::Pipeline schedule(const Target& target, const Options& options) {
   constexpr int64_t results_per_core = 32;
   constexpr int64_t shortest_part = 4096;
   constexpr int64_t longest_part = 16384;  // bounds the rounding error of a sum
-  split_deep_contractions(program, target);
-  std::vector<ir::Kernel> kernels;
-  std::vector<int> users(program.buffers.size());
-  for (const ir::Kernel& kernel : program.kernels) {
-    for (const auto& list : {kernel.reads(), kernel.writes()}) {
-      for (const int buffer : list) ++users[buffer];
-    }
-  }
-  const std::vector<ir::Kernel> given = std::exchange(program.kernels, {});
-  for (int k = 0; k < count(given); ++k) {
-    const ir::Kernel& kernel = given[k];
-    if (kernel.pattern == Pattern::contraction &&
-        prepare_winograd(program, kernels, kernel, target))
-      continue;
-    int next = k + 1;
-    // What is computed from constants alone can come first.
-    while (kernel.pattern == Pattern::contraction && next < count(given) &&
-           program.buffers[given[next].stores[0].buffer].constant)
-      kernels.push_back(given[next++]);
-    const bool is_pair = next < count(given) && users[kernel.stores[0].buffer] == 2;
-    if (is_pair && prepare_strips(program, kernels, kernel, given[next], target)) {
-      k = next;
-    } else {
-      prepare_kernel(program, kernels, kernel, target);
-      k = next - 1;
-    }
-  }
-  program.kernels = std::move(kernels);
-  passes::split_long_reductions(program,
-                                {results_per_core * target.cores, shortest_part, longest_part});
+  Selector& selector = options.selector;
+  passes::Pipeline pipeline;
+  const auto add = [&](std::string_view name, std::function<void(ir::Program&)> run) {
+    pipeline.push_back({name, std::move(run)});
+  };
+  // The split comes second, since its masks would hide a window's padding.
+  add("orient_deep_contractions", [&](ir::Program& p) { orient_deep_contractions(p, target); });
+  add("split_contractions", [](ir::Program& p) {
+    passes::split_contractions(
+        p, [&](const ir::Kernel& kernel) { return depth_parts(kernel, p.buffers); });
+  });
+  // These two look for a convolution's axes, which schedule_contractions merges. Each schedules
+  // the contractions that it takes, and Winograd has the first pick.
+  if (options.winograd)
+    add("use_winograd", [&](ir::Program& p) { use_winograd(p, target, selector); });
+  add("fuse_strips", [&](ir::Program& p) { fuse_strips(p, target, selector); });
+  // Expanding makes contractions, which need a schedule like any other.
+  add("expand_attention", [](ir::Program& p) { passes::expand_attention(p, takes_attention); });
+  add("merge_attention_axes", merge_attention_axes);
+  add("schedule_contractions", [&](ir::Program& p) { schedule_contractions(p, target, selector); });
+  add("schedule_stencils", [&](ir::Program& p) { schedule_stencils(p, target, selector); });
+  // Last, because the two passes before it leave reductions of their own.
+  add("split_long_reductions", [&](ir::Program& p) {
+    passes::split_long_reductions(p,
+                                  {results_per_core * target.cores, shortest_part, longest_part});
+  });
+  return pipeline;
 }
 
 void emit_kernel(Context& context, const ir::Kernel& kernel) {
@@ -81,7 +63,7 @@ void emit_kernel(Context& context, const ir::Kernel& kernel) {
   if (kernel.pattern == Pattern::stencil) return stencil_skeleton(context);
   if (kernel.pattern == Pattern::strips) return strips_skeleton(context);
   if (kernel.pattern == Pattern::blocks) return blocks_skeleton(context);
-  if (kernel.config.contains("window")) return map_skeleton(context);
+  if (kernel.schedule.is<WindowSchedule>()) return map_skeleton(context);
   context.kernel = simplify_axes(context.kernel);
   if (suits_columns(context)) return column_skeleton(context);
   (suits_rows(context) ? row_skeleton : map_skeleton)(context);

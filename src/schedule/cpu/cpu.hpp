@@ -1,15 +1,17 @@
 #pragma once
 
-#include "ir/kernel.hpp"
 #include "ir/loop.hpp"
+#include "passes/passes.hpp"
+#include "schedule/common/selector.hpp"
 #include "target/target.hpp"
 
+/// Kernels for CPUs.
 namespace frit::schedule::cpu {
 
-/// Rewrites a program into the forms that the CPU skeletons take.
-void prepare(ir::Program& program, const Target& target);
+/// Backend::schedule for any CPU. The passes refer to `target` and to the options' selector.
+passes::Pipeline schedule(const Target& target, const Options& options);
 
-/// One task of the function is one block of its grid.
+/// Runs the skeleton of a scheduled kernel. Each block of the function's grid is one task.
 ir::Function lower(const ir::LocalKernel& kernel, const Target& target);
 
 }  // namespace frit::schedule::cpu

@@ -72,7 +72,7 @@ class MapSkeleton {
       return;
     }
     auto best = rest_.end() - 1;
-    for (auto axis = kernel_.config.contains("window") ? rest_.begin() : rest_.end();
+    for (auto axis = kernel_.schedule.is<WindowSchedule>() ? rest_.begin() : rest_.end();
          axis != rest_.begin() && 4 * (*best)->extent->high <= context_.lanes;) {
       if ((*--axis)->extent->high > (*best)->extent->high) best = axis;
     }
@@ -86,7 +86,7 @@ class MapSkeleton {
       return;
     const bool short_window = kernel_.inner.back()->extent.known().value_or(
                                   longest_unrolled_axis + 1) <= longest_unrolled_axis ||
-                              kernel_.config.contains("window");
+                              kernel_.schedule.is<WindowSchedule>();
     if (short_window && !rest_.empty() && rest_.back()->extent.known()) {
       const int64_t most = context_.target.vector_registers >= 32 ? 8 : 7;
       slide_ = rest_.back();

@@ -5,14 +5,15 @@
 
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/cpu/context.hpp"
+#include "schedule/cpu/scheduling.hpp"
 
 namespace frit::schedule::cpu {
 
 using ir::Expr;
 using ir::Exprs;
 
-bool prepare_narrow_contraction(ir::Program& program, std::vector<ir::Kernel>& kernels,
-                                ir::Kernel kernel, const Target& target) {
+bool append_narrow_contraction(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                               ir::Kernel kernel, const Target& target) {
   const ir::ContractionAxes axes = ir::contraction_axes(kernel);
   if (axes.columns.size() != 1 || axes.rows.empty() || axes.batch.size() > 1 ||
       kernel.inner.empty() || kernel.left()->op != ir::Op::load ||
@@ -56,7 +57,7 @@ bool prepare_narrow_contraction(ir::Program& program, std::vector<ir::Kernel>& k
   kernel.pattern = ir::Pattern::reduce;
   kernel.outer = joined(axes.rows, vector_axes);
   merge_axes(kernel, vector_axes);
-  kernel.config["window"] = 1;
+  kernel.schedule = ir::Schedule(WindowSchedule());
   kernels.push_back(std::move(kernel));
   return true;
 }

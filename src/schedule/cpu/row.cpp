@@ -1,4 +1,4 @@
-// One row at a time: a vectorised pass for each reduction, then one for the stores.
+// One row at a time: a vectorised walk for each reduction, then one for the stores.
 #include <algorithm>
 
 #include "schedule/cpu/context.hpp"
@@ -45,7 +45,7 @@ class RowSkeleton {
     return point;
   }
 
-  /// A store to scratch memory for a costly term that later passes need, which then load it.
+  /// A store to scratch memory for a costly term that later walks need, which then load it.
   std::optional<ir::Store> keep(const ir::Reduction& reduction) {
     constexpr int64_t costly = 12;
     constexpr int64_t longest = 65536;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "schedule/cpu/context.hpp"
+#include "schedule/cpu/scheduling.hpp"
 
 namespace frit::schedule::cpu {
 namespace {
@@ -31,12 +32,13 @@ class StencilSkeleton {
       : context_(context),
         builder_(context.builder),
         kernel_(context.kernel),
+        tile_size_(kernel_.schedule.as<StencilSchedule>().tile),
         steps_(kernel_),
         rings_(ring_sizes(steps_)),
         lanes_(context.lanes) {
     // A row's last vector may run past its end, and computes what nobody stores.
     constexpr int64_t line_multiple = 16;
-    pitch_ = round_up(kernel_.config.at("columns") + steps_.halo[1] + lanes_, line_multiple);
+    pitch_ = round_up(tile_size_[1] + steps_.halo[1] + lanes_, line_multiple);
     for (int s = 0; s < steps_.last(); ++s) {
       std::vector<int>& own = memories_.emplace_back();
       for (int v = 0; v < count(rings_[s]); ++v) {
@@ -48,8 +50,7 @@ class StencilSkeleton {
   }
 
   void emit() {
-    const int64_t vectors =
-        kernel_.config.at("rows") * ceil_div(kernel_.config.at("columns"), lanes_);
+    const int64_t vectors = tile_size_[0] * ceil_div(tile_size_[1], lanes_);
     context_.for_share(StencilTile::count_of(kernel_, steps_),
                        vectors * cycle_estimate(kernel_.expressions()), [&](const Expr& number) {
                          march(StencilTile(builder_, context_.access, kernel_, steps_, number));
@@ -168,6 +169,7 @@ class StencilSkeleton {
   Context& context_;
   Builder& builder_;
   const ir::Kernel& kernel_;
+  ir::Offset tile_size_;
   StencilSteps steps_;
   std::vector<std::vector<int64_t>> rings_;
   std::vector<std::vector<int>> memories_;
@@ -176,10 +178,8 @@ class StencilSkeleton {
   Exprs totals_;
 };
 
-}  // namespace
-
-void prepare_stencil(ir::Program& program, std::vector<ir::Kernel>& kernels,
-                     const ir::Kernel& kernel, const Target& target) {
+/// The widest tiles whose line buffers stay in the cache, and then narrower ones.
+std::vector<StencilSchedule> stencil_candidates(const ir::Kernel& kernel, const Target& target) {
   constexpr int64_t widest_vector = 16;
   constexpr int64_t tiles_per_core = 4;
   constexpr int64_t tallest = 256;  // also bounds the rounding error of a sum
@@ -191,17 +191,30 @@ void prepare_stencil(ir::Program& program, std::vector<ir::Kernel>& kernels,
       column_bytes += rings[s][v] * static_cast<int64_t>(size_of(steps.stages[s].values[v]->dtype));
   }
   // Long rows suit the prefetchers, as long as the line buffers stay in the second cache.
-  const int64_t widest = std::clamp<int64_t>(target.cache_bytes / 4 / column_bytes, 64, 2048) >>
-                         variant_of(kernel) % 4;
+  const int64_t widest = std::clamp<int64_t>(target.cache_bytes / 4 / column_bytes, 64, 2048);
   const int64_t width = steps.extent(steps.last(), 1)->high;
   const int64_t height = steps.extent(steps.last(), 0)->high;
-  const int64_t strips = ceil_div(width, widest);
-  const int64_t others = strips * ir::product(ir::extents_of(kernel.outer))->high;
-  const int64_t wanted = target.cores == 1 ? 1 : ceil_div(tiles_per_core * target.cores, others);
   const int64_t shortest = std::max<int64_t>(4 * steps.halo[0], 1);
-  const int64_t bands = std::max(ceil_div(height, tallest), std::min(wanted, height / shortest));
-  tile_stencil(program, kernels, kernel,
-               {ceil_div(height, bands), round_up(ceil_div(width, strips), widest_vector)});
+  std::vector<StencilSchedule> candidates;
+  for (const int narrowing : {1, 2, 4, 8}) {
+    const int64_t strips = ceil_div(width, widest / narrowing);
+    const int64_t others = strips * ir::product(ir::extents_of(kernel.outer))->high;
+    const int64_t wanted = target.cores == 1 ? 1 : ceil_div(tiles_per_core * target.cores, others);
+    const int64_t bands = std::max(ceil_div(height, tallest), std::min(wanted, height / shortest));
+    add_distinct(candidates, {.tile = {ceil_div(height, bands),
+                                       round_up(ceil_div(width, strips), widest_vector)}});
+  }
+  return candidates;
+}
+
+}  // namespace
+
+void schedule_stencils(ir::Program& program, const Target& target, Selector& selector) {
+  passes::replace_kernels(program, [&](ir::Kernel kernel, std::vector<ir::Kernel>& kernels) {
+    if (kernel.pattern != ir::Pattern::stencil) return kernels.push_back(std::move(kernel));
+    const StencilSchedule chosen = selector.tiling(kernel, stencil_candidates(kernel, target));
+    tile_stencil(program, kernels, std::move(kernel), chosen);
+  });
 }
 
 void stencil_skeleton(Context& context) { StencilSkeleton(context).emit(); }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "schedule/cpu/context.hpp"
+#include "schedule/cpu/scheduling.hpp"
 
 namespace frit::schedule::cpu {
 namespace {
@@ -77,10 +78,10 @@ std::optional<Window> match(const Kernel& product, const Kernel& window) {
   return std::nullopt;
 }
 
-}  // namespace
-
-bool prepare_strips(ir::Program& program, std::vector<Kernel>& kernels, const Kernel& product,
-                    const Kernel& window, const Target& target) {
+/// Appends one kernel for both, or returns false if they do not suit that. Nothing but `window` may
+/// read what `product` stores.
+bool append_strips(ir::Program& program, std::vector<Kernel>& kernels, const Kernel& product,
+                   const Kernel& window, const Target& target, Selector& selector) {
   const std::optional<Window> found = match(product, window);
   if (!found) return false;
   const Window& slide = *found;
@@ -94,11 +95,12 @@ bool prepare_strips(ir::Program& program, std::vector<Kernel>& kernels, const Ke
                std::max<int64_t>(ir::product(ir::extents_of(slide.images))->low, 1));
   const int64_t height = ceil_div(rows, strips);
   constexpr int64_t most_repeated = 8;  // of so many rows, one may be computed by two strips
-  if (lane_count(product, target) != lane_count(window, target) ||
-      whole.role != ir::Role::temporary || whole.fixed || rows == 0 ||
-      whole.max_bytes() <= 2 * target.cores * target.cache_bytes ||
-      ring_rows * row_bytes > target.cache_bytes / 2 ||
-      (ring_rows - slide.stride) * most_repeated > height * slide.stride)
+  const bool can_be_ring = whole.role == ir::Role::temporary && !whole.fixed && rows > 0;
+  const bool outgrows_caches = whole.max_bytes() > 2 * target.cores * target.cache_bytes;
+  const bool ring_fits_cache = ring_rows * row_bytes <= target.cache_bytes / 2;
+  const bool repeats_little = (ring_rows - slide.stride) * most_repeated <= height * slide.stride;
+  if (lane_count(product, target) != lane_count(window, target) || !can_be_ring ||
+      !outgrows_caches || !ring_fits_cache || !repeats_little)
     return false;
 
   ir::Shape shape = whole.shape;
@@ -123,7 +125,7 @@ bool prepare_strips(ir::Program& program, std::vector<Kernel>& kernels, const Ke
   Kernel feeder = substituted(product, in_product);
   feeder.stores[0].buffer = ring;
   feeder.stores[0].indices = in_ring(feeder.stores[0].indices);
-  prepare_contraction(program, kernels, feeder, target);
+  append_scheduled_contraction(program, kernels, feeder, target, selector);
   feeder = kernels.back();
   feeder.outer.insert(feeder.outer.begin(), product_y);
   feeder.outer.insert(feeder.outer.begin(), marching.begin(), marching.end());
@@ -138,27 +140,52 @@ bool prepare_strips(ir::Program& program, std::vector<Kernel>& kernels, const Ke
   both.feeders = {std::move(feeder)};
   both.origins.insert(both.origins.begin(), product.origins.begin(), product.origins.end());
   both.tuning_key = product.tuning_key;
-  both.config.insert({{"images", count(marching)},
-                      {"height", height},
-                      {"stride", slide.stride},
-                      {"low", slide.low},
-                      {"high", slide.high}});
+  both.schedule =
+      ir::Schedule(StripsSchedule{count(marching), height, slide.stride, slide.low, slide.high});
   kernels.back() = std::move(both);
   return true;
+}
+
+}  // namespace
+
+void fuse_strips(ir::Program& program, const Target& target, Selector& selector) {
+  std::vector<int> users(program.buffers.size());
+  for (const Kernel& kernel : program.kernels) {
+    for (const auto& list : {kernel.reads(), kernel.writes()}) {
+      for (const int buffer : list) ++users[buffer];
+    }
+  }
+  std::vector<Kernel> given = std::exchange(program.kernels, {});
+  std::vector<Kernel>& kernels = program.kernels;
+  for (int k = 0; k < count(given); ++k) {
+    Kernel& product = given[k];
+    if (product.pattern == ir::Pattern::contraction && product.schedule.empty()) {
+      // What is computed from constants alone can come first.
+      while (k + 1 < count(given) && program.buffers[given[k + 1].stores[0].buffer].constant)
+        kernels.push_back(std::move(given[++k]));
+      const bool has_one_reader = k + 1 < count(given) && users[product.stores[0].buffer] == 2;
+      if (has_one_reader &&
+          append_strips(program, kernels, product, given[k + 1], target, selector)) {
+        ++k;
+        continue;
+      }
+    }
+    kernels.push_back(std::move(product));
+  }
 }
 
 void strips_skeleton(Context& context) {
   Kernel window = context.kernel;
   Kernel product = std::exchange(window.feeders, {}).at(0);
-  const auto config = window.config;
-  const Exprs images(window.outer.begin(), window.outer.begin() + config.at("images"));
+  const auto schedule = std::exchange(window.schedule, {}).as<StripsSchedule>();
+  const Exprs images(window.outer.begin(), window.outer.begin() + schedule.image_axes);
   const Expr y = window.outer.at(images.size()), product_y = product.outer.at(images.size());
   for (Kernel* part : {&window, &product})
     part->outer.erase(part->outer.begin(), part->outer.begin() + count(images) + 1);
   window.pattern = ir::Pattern::reduce;
 
   Builder& builder = context.builder;
-  const int64_t height = config.at("height"), stride = config.at("stride");
+  const int64_t height = schedule.height, stride = schedule.stride;
   const Expr strips = ir::ceil_div(y->extent, height);
   const Expr task = builder.block_index(ir::product(ir::extents_of(images)) * strips);
   context.given = context.bind_position(images, task / strips);
@@ -168,7 +195,7 @@ void strips_skeleton(Context& context) {
   const Expr first = task % strips * height;
   const auto march = [&](const Expr& row) {
     context.given[y] = row;
-    const Expr top = row * stride + config.at("low"), end = row * stride + config.at("high") + 1;
+    const Expr top = row * stride + schedule.low, end = row * stride + schedule.high + 1;
     const Expr fresh = select(less(first, row), maximum(top, end - stride), top);
     builder.loop(
         maximum(fresh, 0), minimum(end, product_y->extent),

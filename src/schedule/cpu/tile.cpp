@@ -48,8 +48,8 @@ Expr masked_value(Context& context, const Expr& element, const Point& point) {
 
 }  // namespace
 
-TileShape choose_tile(const Expr& rows, int64_t columns, int lanes, const Target& target,
-                      int rank) {
+std::vector<TileShape> rank_tiles(const Expr& rows, int64_t columns, int lanes,
+                                  const Target& target) {
   constexpr int most_rows = 12;  // each may need an address register
   constexpr int most_vectors = 6;
   std::vector<std::pair<double, TileShape>> ranked;
@@ -67,7 +67,10 @@ TileShape choose_tile(const Expr& rows, int64_t columns, int lanes, const Target
   }
   std::stable_sort(ranked.begin(), ranked.end(),
                    [](const auto& a, const auto& b) { return a.first < b.first; });
-  return ranked.at(rank).second;
+  std::vector<TileShape> tiles;
+  tiles.reserve(ranked.size());
+  for (const auto& entry : ranked) tiles.push_back(entry.second);
+  return tiles;
 }
 
 Panel allocate_panel(Context& context, DType dtype, int64_t rows, int64_t columns) {
@@ -121,8 +124,8 @@ void multiply_tile(Context& context, const TileProduct& product) {
   for (int i = 0; i < count(sums); ++i) builder.store(result.memory, places[i], sums[i]);
 }
 
-void stage(Context& context, const Panel& panel, const Expr& element, const Span& rows,
-           const Span& columns) {
+void fill_panel(Context& context, const Panel& panel, const Expr& element, const Span& rows,
+                const Span& columns) {
   Builder& builder = context.builder;
   const int lanes = context.lanes;
   const auto at = [&](const Expr& row, const Expr& column, const Expr& valid) {

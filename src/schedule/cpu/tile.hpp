@@ -2,18 +2,13 @@
 
 #include "schedule/cpu/context.hpp"
 
-/// The register tile and the operand staging that contraction and attention are built from.
+/// The register tile and the panels of operands that contraction and attention are built from.
 namespace frit::schedule::cpu {
 
-struct TileShape {
-  int rows = 1;
-  int vectors = 1;
-};
-
-/// The tile that covers a rows x columns result in the fewest cycles, or the best of the width that
-/// ranks as given.
-TileShape choose_tile(const ir::Expr& rows, int64_t columns, int lanes, const Target& target,
-                      int rank);
+/// The best tile of each width for a rows x columns result, those that take the fewest cycles
+/// first.
+std::vector<TileShape> rank_tiles(const ir::Expr& rows, int64_t columns, int lanes,
+                                  const Target& target);
 
 /// A matrix in scratch memory.
 struct Panel {
@@ -29,10 +24,11 @@ struct Panel {
   }
 };
 
-/// `columns` is rounded up to whole vectors, and to a pitch that spreads rows over the cache's
-/// sets.
+/// Allocates a panel. `columns` is rounded up to whole vectors, and to a pitch that spreads rows
+/// over the cache's sets.
 Panel allocate_panel(Context& context, DType dtype, int64_t rows, int64_t columns);
 
+/// One register tile's sums of left * right, which multiply_tile leaves in `result`.
 struct TileProduct {
   TileShape shape;
   ir::Expr begin, end;                                                  ///< of the summed positions
@@ -51,7 +47,7 @@ struct Span {
 };
 
 /// Fills a panel with `element` over two spans, and with zeros up to the end of the last vector.
-void stage(Context& context, const Panel& panel, const ir::Expr& element, const Span& rows,
-           const Span& columns);
+void fill_panel(Context& context, const Panel& panel, const ir::Expr& element, const Span& rows,
+                const Span& columns);
 
 }  // namespace frit::schedule::cpu

@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <array>
 
+#include "schedule/common/axis_lists.hpp"
 #include "schedule/cpu/context.hpp"
+#include "schedule/cpu/scheduling.hpp"
 
 namespace frit::schedule::cpu {
 namespace {
@@ -141,11 +143,6 @@ Exprs without_constants(Exprs axes) {
   return axes;
 }
 
-Exprs joined(Exprs first, const Exprs& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 /// The tiles in a block whose transforms stay in a core's cache, or 0 where blocks do not pay.
 int64_t block_size(const Convolution& conv, const Expr& tiles, int64_t point_bytes,
                    const Target& target) {
@@ -166,8 +163,9 @@ int64_t block_size(const Convolution& conv, const Expr& tiles, int64_t point_byt
 }
 
 /// How the three steps number the tiles, and where they keep a tile's points.
-struct Tiling {
-  Tiling(const Exprs& tiles, int64_t block_size, int free_axis) : axes(tiles), digits(tiles) {
+struct TileNumbering {
+  TileNumbering(const Exprs& tiles, int64_t block_size, int free_axis)
+      : axes(tiles), digits(tiles) {
     if (block_size == 0) return;
     const Expr total = ir::product(ir::extents_of(tiles));
     block = enclosing_axis(0, ir::ceil_div(total, block_size));
@@ -193,21 +191,25 @@ struct Tiling {
   Exprs digits;  ///< a tile's image, row and column
 };
 
-}  // namespace
-
-bool prepare_winograd(ir::Program& program, std::vector<Kernel>& kernels, const Kernel& kernel,
-                      const Target& target) {
-  const std::optional<Convolution> found = match(kernel, program.buffers);
-  const int lanes = lane_count(kernel, target);
-  if (!found || kernel.config.contains("direct") || found->channel->extent->low < lanes)
-    return false;
-  const Convolution& conv = *found;
+/// The sides `m` of an output tile, the fastest first. A side of 1 stands for the plain sum.
+std::vector<int> rank_tile_sides(const Convolution& conv, int lanes, const Target& target) {
   constexpr double worthwhile = 0.85;
   std::array ranked{std::pair(worthwhile * estimate(conv, 1, lanes, target), 1),
                     std::pair(estimate(conv, 2, lanes, target), 2),
                     std::pair(estimate(conv, 4, lanes, target), 4)};
   std::sort(ranked.begin(), ranked.end());
-  const int m = ranked.at(variant_of(kernel) / tile_variants % count(ranked)).second;
+  return {ranked[0].second, ranked[1].second, ranked[2].second};
+}
+
+/// Appends the kernels that replace `kernel`, or returns false if it stays as it is.
+bool append_winograd(ir::Program& program, std::vector<Kernel>& kernels, const Kernel& kernel,
+                     const Target& target, Selector& selector) {
+  const std::optional<Convolution> found = match(kernel, program.buffers);
+  if (!found) return false;
+  const Convolution& conv = *found;
+  const int lanes = lane_count(kernel, target);
+  if (conv.channel->extent->low < lanes) return false;
+  const int m = selector.algorithm(kernel, rank_tile_sides(conv, lanes, target));
   if (m == 1) return false;
 
   const int size = m + 2;
@@ -216,17 +218,19 @@ bool prepare_winograd(ir::Program& program, std::vector<Kernel>& kernels, const 
   const Exprs all = joined(conv.images, {ir::axis(conv.y->id, ir::ceil_div(conv.y->extent, m)),
                                          ir::axis(conv.x->id, ir::ceil_div(conv.x->extent, m))});
   const int64_t point_bytes = int64_t{size} * size * static_cast<int64_t>(size_of(dtype));
-  const Tiling tiling(all, block_size(conv, ir::product(ir::extents_of(all)), point_bytes, target),
-                      conv.x->id);
-  const Exprs& tiles = tiling.axes;
-  const Expr tile_y = tiling.digits.end()[-2], tile_x = tiling.digits.back();
+  const TileNumbering numbering(
+      all, block_size(conv, ir::product(ir::extents_of(all)), point_bytes, target), conv.x->id);
+  const Exprs& tiles = numbering.axes;
+  const Expr tile_y = numbering.digits.end()[-2], tile_x = numbering.digits.back();
   const auto at = [&](const Expr& y, const Expr& x) {
-    ir::Bindings bindings = ir::bind(conv.images, {tiling.digits.begin(), tiling.digits.end() - 2});
+    ir::Bindings bindings =
+        ir::bind(conv.images, {numbering.digits.begin(), numbering.digits.end() - 2});
     bindings.insert({{conv.y, y}, {conv.x, x}, {conv.tap_y, 0}, {conv.tap_x, 0}});
     return bindings;
   };
-  const int inputs = tiling.add_buffer(program, dtype, size * size, conv.channel->extent, lanes);
-  const int products = tiling.add_buffer(program, dtype, size * size, conv.column->extent, lanes);
+  const int inputs = numbering.add_buffer(program, dtype, size * size, conv.channel->extent, lanes);
+  const int products =
+      numbering.add_buffer(program, dtype, size * size, conv.column->extent, lanes);
   const int filters =
       program.add_buffer(dtype, {size * size, conv.channel->extent, conv.column->extent}, true);
 
@@ -253,22 +257,22 @@ bool prepare_winograd(ir::Program& program, std::vector<Kernel>& kernels, const 
     weights.stores.push_back({filters, {p, conv.channel, conv.column}, filter[p]});
   }
   kernels.push_back(std::move(weights));
-  if (!tiling.block) kernels.push_back(forward);
+  if (!numbering.block) kernels.push_back(forward);
 
   const Expr sum = kernel.reductions[0].result;
   const Expr body = ir::load(inputs, dtype, joined(tiles, {point, conv.channel})) *
                     ir::load(filters, dtype, {point, conv.channel, conv.column});
-  prepare_contraction(program, kernels,
-                      {.pattern = ir::Pattern::contraction,
-                       .outer = without_constants(joined({point}, joined(tiles, {conv.column}))),
-                       .inner = {conv.channel},
-                       .reductions = {{ir::Op::add, body, sum}},
-                       .stores = {{products, joined(tiles, {point, conv.column}), sum}},
-                       .operand_type = dtype,
-                       .config = kernel.config,
-                       .origins = kernel.origins,
-                       .tuning_key = kernel.tuning_key},
-                      target);
+  append_scheduled_contraction(
+      program, kernels,
+      {.pattern = ir::Pattern::contraction,
+       .outer = without_constants(joined({point}, joined(tiles, {conv.column}))),
+       .inner = {conv.channel},
+       .reductions = {{ir::Op::add, body, sum}},
+       .stores = {{products, joined(tiles, {point, conv.column}), sum}},
+       .operand_type = dtype,
+       .origins = kernel.origins,
+       .tuning_key = kernel.tuning_key},
+      target, selector);
 
   Kernel backward{.outer = without_constants(joined(tiles, {conv.column})),
                   .origins = kernel.origins,
@@ -289,15 +293,25 @@ bool prepare_winograd(ir::Program& program, std::vector<Kernel>& kernels, const 
       backward.stores.push_back(std::move(store));
     }
   }
-  if (tiling.block) {
+  if (numbering.block) {
     backward.pattern = ir::Pattern::blocks;
     backward.feeders = {std::move(forward), std::move(kernels.back())};
     kernels.pop_back();
-    backward.outer.insert(backward.outer.begin(), tiling.block);
-    for (Kernel& part : backward.feeders) part.outer.insert(part.outer.begin(), tiling.block);
+    backward.outer.insert(backward.outer.begin(), numbering.block);
+    for (Kernel& part : backward.feeders) part.outer.insert(part.outer.begin(), numbering.block);
   }
   kernels.push_back(std::move(backward));
   return true;
+}
+
+}  // namespace
+
+void use_winograd(ir::Program& program, const Target& target, Selector& selector) {
+  passes::replace_kernels(program, [&](Kernel kernel, std::vector<Kernel>& kernels) {
+    if (kernel.pattern != ir::Pattern::contraction ||
+        !append_winograd(program, kernels, kernel, target, selector))
+      kernels.push_back(std::move(kernel));
+  });
 }
 
 }  // namespace frit::schedule::cpu

@@ -12,12 +12,13 @@ struct Sum {
   ir::Exprs inner;
 };
 
-/// Each returns an equal sum and appends the map that makes the copy, if the input suits it.
+/// If the input suits it, appends to `kernels` a map that copies the input with its channels last,
+/// and returns an equal sum that reads the copy.
 std::optional<Sum> copy_channels_last(const Sum& sum, DType dtype, ir::Program& program,
                                       std::vector<ir::Kernel>& kernels);
-/// For an input with few channels, such as a picture. The copy holds the columns of the windows
-/// side by side along the last of `rows`, so that a whole window is one run, which overlaps the
-/// next. The copy engine takes as long for a short run as for a full panel.
+/// Like copy_channels_last, for an input with few channels, such as a picture. The copy holds the
+/// columns of the windows side by side along the last of `rows`, so that a whole window is one run,
+/// which overlaps the next. The copy engine takes as long for a short run as for a full panel.
 std::optional<Sum> copy_window_rows(const Sum& sum, const ir::Exprs& rows, DType dtype,
                                     int free_axis, ir::Program& program,
                                     std::vector<ir::Kernel>& kernels);

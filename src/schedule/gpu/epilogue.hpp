@@ -25,7 +25,8 @@ class Epilogue {
   [[nodiscard]] double registers_per_result() const;
 
  private:
-  /// More than one if a vector could straddle the end of the last axis.
+  /// The points of a place: one, or one per lane if a vector could straddle the end of the last
+  /// axis.
   [[nodiscard]] std::vector<Point> points_of(const Place& place) const;
 
   Block& block_;

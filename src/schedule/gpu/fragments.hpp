@@ -10,7 +10,7 @@ constexpr int fragment_rows = 16;
 /// its lanes 4j to 4j + 3 are columns 8j + 2t and the next, first of one row and then of the other.
 struct Fragments {
   ir::Exprs sums;        ///< one vector for each 16 rows
-  ir::Exprs first_rows;  ///< likewise
+  ir::Exprs first_rows;  ///< the first row of each of those vectors
   ir::Expr first_column;
   int runs = 2;  ///< how the right operand's rows were reordered; see SharedTile
 

@@ -1,30 +1,45 @@
 #include "schedule/gpu/gpu.hpp"
 
-#include "passes/passes.hpp"
+#include "schedule/gpu/scheduling.hpp"
 
 namespace frit::schedule::gpu {
 
-void schedule(ir::Program& program, const Target& target) {
-  constexpr int64_t sibling_columns = 32;  // what the threads of a quad store together
+passes::Pipeline schedule(const Target& target, const Options& options) {
+  static constexpr int64_t sibling_columns = 32;  // what the threads of a quad store together
   constexpr int64_t blocks_per_core = 16;
-  constexpr int64_t shortest_part = 16384;
+  static constexpr int64_t shortest_part = 16384;
   const int64_t longest_part = target.loop_trips > 0 ? shortest_part : int64_t{1} << 22;
-  std::vector<ir::Kernel> kernels;
-  for (ir::Kernel& kernel : program.kernels) {
-    if (kernel.attention && !takes_attention(kernel, target)) {
-      passes::expand_attention(program, kernels, kernel);
-    } else {
-      kernels.push_back(std::move(kernel));
-    }
-  }
-  program.kernels = std::move(kernels);
-  passes::merge_siblings(program, sibling_columns);
-  passes::split_contractions(program,
-                             [&](const ir::Kernel& kernel) { return depth_parts(kernel, target); });
-  prepare(program, target);
-  passes::separate_passes(program, target.cores / 2, 2 * shortest_part);
-  passes::split_long_reductions(
-      program, {target.cores * blocks_per_core, shortest_part, longest_part, shortest_part / 4});
+  Selector& selector = options.selector;
+  passes::Pipeline pipeline;
+  const auto add = [&](std::string_view name, std::function<void(ir::Program&)> run) {
+    pipeline.push_back({name, std::move(run)});
+  };
+  // Expanding makes contractions, which the next passes treat like any other.
+  add("expand_attention", [&](ir::Program& p) {
+    passes::expand_attention(
+        p, [&](const ir::Kernel& kernel) { return takes_attention(kernel, target); });
+  });
+  // Merged siblings are wider, and so may fill the GPU without a split.
+  add("merge_siblings", [](ir::Program& p) { passes::merge_siblings(p, sibling_columns); });
+  add("split_contractions", [&](ir::Program& p) {
+    passes::split_contractions(
+        p, [&](const ir::Kernel& kernel) { return depth_parts(kernel, target); });
+  });
+  // Tiles depend on the sizes that the passes above have settled.
+  add("schedule_contractions", [&](ir::Program& p) { schedule_contractions(p, target, selector); });
+  add("schedule_attention", [&](ir::Program& p) { schedule_attention(p, target); });
+  add("schedule_stencils", [&](ir::Program& p) { schedule_stencils(p, target, selector); });
+  // By now the packed weights exist, which are the buffers that gain most from early loads.
+  add("mark_settled", [&](ir::Program& p) { passes::mark_settled(p, target.overlaps_launches); });
+  // Thin contractions have become reductions. A row that is walked twice can be cut only once each
+  // walk is a kernel of its own.
+  add("unfuse_long_rows",
+      [&](ir::Program& p) { passes::unfuse_long_rows(p, target.cores / 2, 2 * shortest_part); });
+  const passes::SplitLimits limits{target.cores * blocks_per_core, shortest_part, longest_part,
+                                   shortest_part / 4};
+  add("split_long_reductions",
+      [limits](ir::Program& p) { passes::split_long_reductions(p, limits); });
+  return pipeline;
 }
 
 }  // namespace frit::schedule::gpu

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "schedule/common/axis_lists.hpp"
+#include "schedule/gpu/schedules.hpp"
 #include "schedule/gpu/skeletons.hpp"
 
 namespace frit::schedule::gpu {
@@ -41,12 +42,12 @@ class Placement {
 
   void run() {
     for (int buffer = 0, given = count(buffers_); buffer < given; ++buffer) {
-      if (buffers_[buffer].image_width > 0 && !is_written_in_pixels(buffer)) stage(buffer);
+      if (buffers_[buffer].image_width > 0 && !is_written_in_pixels(buffer))
+        write_through_buffer(buffer);
     }
     for (int k = 0; k < count(program_.kernels); ++k) {
       const Kernel kernel = program_.kernels[k];
-      if (kernel.pattern != ir::Pattern::contraction ||
-          kernel.config.at("engine") != static_cast<int64_t>(Engine::textures)) {
+      if (kernel.pattern != ir::Pattern::contraction || !kernel.schedule.is<TextureSchedule>()) {
         continue;
       }
       for (const Expr& load : ir::collect({kernel.left(), kernel.right()}, ir::Op::load))
@@ -84,7 +85,7 @@ class Placement {
   }
 
   /// Lets the kernels work on a buffer in place of the caller's image, which a copy then fills.
-  void stage(int image) {
+  void write_through_buffer(int image) {
     const int buffer = program_.add_buffer(buffers_[image].dtype, buffers_[image].shape);
     std::vector<Kernel>& kernels = program_.kernels;
     for (Kernel& kernel : kernels) {

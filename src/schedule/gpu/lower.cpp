@@ -1,3 +1,4 @@
+#include "schedule/gpu/schedules.hpp"
 #include "schedule/gpu/skeletons.hpp"
 
 namespace frit::schedule::gpu {
@@ -16,16 +17,14 @@ ir::Function lower(const ir::LocalKernel& local, const Target& target) {
   if (kernel.pattern == ir::Pattern::reduce) return lower_reduce(local, target);
   if (kernel.pattern == ir::Pattern::ordered) return lower_ordered(local, target);
   if (kernel.pattern == ir::Pattern::stencil) return lower_stencil(local, target);
-  const auto engine = static_cast<Engine>(kernel.config.at("engine"));
-  if (kernel.pattern == ir::Pattern::attention) {
-    return engine == Engine::warpgroups ? lower_warpgroup_attention(local, target)
-                                        : lower_thread_attention(local, target);
-  }
-  if (engine == Engine::warpgroups) return lower_warpgroup_contraction(local, target);
-  if (engine == Engine::subgroups) return lower_subgroup_contraction(local, target);
-  if (engine == Engine::textures) return lower_texture_contraction(local, target);
-  return engine == Engine::warps ? lower_warp_contraction(local, target)
-                                 : lower_thread_contraction(local, target);
+  const ir::Schedule& chosen = kernel.schedule;
+  if (chosen.is<WarpgroupAttentionSchedule>()) return lower_warpgroup_attention(local, target);
+  if (chosen.is<ThreadAttentionSchedule>()) return lower_thread_attention(local, target);
+  if (chosen.is<WarpgroupSchedule>()) return lower_warpgroup_contraction(local, target);
+  if (chosen.is<WarpSchedule>()) return lower_warp_contraction(local, target);
+  if (chosen.is<SubgroupSchedule>()) return lower_subgroup_contraction(local, target);
+  if (chosen.is<TextureSchedule>()) return lower_texture_contraction(local, target);
+  return lower_thread_contraction(local, target);
 }
 
 }  // namespace frit::schedule::gpu

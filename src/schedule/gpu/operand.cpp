@@ -1,6 +1,7 @@
 #include "schedule/gpu/operand.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "schedule/common/axis_lists.hpp"
 
@@ -213,16 +214,30 @@ Operand describe_packed(const Expr& load, const ir::Buffers& buffers) {
   return operand;
 }
 
-MatrixAxes left_axes(const ir::Kernel& kernel) {
+MatrixAxes left_axes(const ir::Kernel& kernel, int taps) {
   const ir::ContractionAxes axes = ir::contraction_axes(kernel);
-  const auto split = kernel.inner.begin() + kernel.config.at("taps");
+  const auto split = kernel.inner.begin() + taps;
   return {axes.batch, axes.rows, {kernel.inner.begin(), split}, {split, kernel.inner.end()}};
 }
 
-MatrixAxes right_axes(const ir::Kernel& kernel) {
-  MatrixAxes axes = left_axes(kernel);
+MatrixAxes right_axes(const ir::Kernel& kernel, int taps) {
+  MatrixAxes axes = left_axes(kernel, taps);
   axes.rows = ir::contraction_axes(kernel).columns;
   return axes;
+}
+
+Expr move_scale(Expr& operand, Expr result) {
+  const auto is_scale = [](const Expr& expr) {
+    return expr->op == ir::Op::constant && is_float(expr->dtype) &&
+           std::isnormal(expr->scalar.real);
+  };
+  while (operand->op == ir::Op::multiply || operand->op == ir::Op::divide) {
+    const int place = operand->op == ir::Op::multiply && is_scale(operand->args[0]) ? 0 : 1;
+    if (!is_scale(operand->args[place])) break;
+    result = ir::apply(operand->op, {result, operand->args[place]});
+    operand = Expr(operand->args[1 - place]);
+  }
+  return result;
 }
 
 }  // namespace frit::schedule::gpu

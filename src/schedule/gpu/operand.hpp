@@ -48,8 +48,11 @@ ir::Expr pack(ir::Program& program, std::vector<ir::Kernel>& kernels, const ir::
 /// A load from `pack` as a matrix that includes the padding, with taps and channels as its depth.
 Operand describe_packed(const ir::Expr& load, const ir::Buffers& buffers);
 
-/// The axes of a prepared contraction's operands. config["taps"] counts the tap axes.
-MatrixAxes left_axes(const ir::Kernel& kernel);
-MatrixAxes right_axes(const ir::Kernel& kernel);
+/// The axes of each operand of a contraction whose first `taps` inner axes move a window.
+MatrixAxes left_axes(const ir::Kernel& kernel, int taps);
+MatrixAxes right_axes(const ir::Kernel& kernel, int taps);
+
+/// Removes the constant factors of `operand`, and returns `result` with them applied instead.
+ir::Expr move_scale(ir::Expr& operand, ir::Expr result);
 
 }  // namespace frit::schedule::gpu

@@ -5,6 +5,7 @@
 
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/gpu/block.hpp"
+#include "schedule/gpu/schedules.hpp"
 
 namespace frit::schedule::gpu {
 namespace {
@@ -93,7 +94,7 @@ void shape_across_rows(ReduceShape& shape, int widest, const Expr& offset, const
   shape.lanes = lanes_along(shape.kernel.outer, widest);
   if (inner->high <= serial_window && shape.lanes > 4 && rows / shape.lanes < busy) shape.lanes = 4;
   // Unless the GPU is full, a thread holds a whole window and its weights at once.
-  const bool is_window = shape.kernel.config.contains("follows_store") ||
+  const bool is_window = shape.kernel.schedule.is<GroupWindowSchedule>() ||
                          (shape.kernel.inner.size() > 1 && inner->high <= largest_window);
   while (is_window && !shape.is_heavy && shape.lanes > 1 && rows / shape.lanes < 4 * busy &&
          2 * inner->high * shape.lanes * (vector_bytes / widest) > held_bytes) {
@@ -158,8 +159,8 @@ ReduceShape choose_reduce_shape(const ir::Kernel& kernel, const ir::Buffers& buf
   ir::Kernel& flat = shape.kernel;
   flat.pattern = ir::Pattern::reduce;
   const auto leading_offset = [&] {
-    return kernel.config.contains("follows_store") ? flat.stores[0].indices[0]
-                                                   : main_offset(bodies_of(flat), buffers);
+    return kernel.schedule.is<GroupWindowSchedule>() ? flat.stores[0].indices[0]
+                                                     : main_offset(bodies_of(flat), buffers);
   };
   Expr offset = leading_offset();
   flat.outer = sorted_by_stride(flat.outer, offset);

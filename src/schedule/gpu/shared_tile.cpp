@@ -14,35 +14,35 @@ constexpr int fewest_producer_registers = 24;
 
 }  // namespace
 
-Ring::Ring(Block& block, int stages, int releases)
+Ring::Ring(Block& block, int slots, int releases)
     : block_(block),
-      stages_(stages),
+      slots_(slots),
       releases_(releases),
-      signals_(block.allocate(ir::Space::shared, u64, int64_t{2} * stages, sizeof(int64_t))) {}
+      signals_(block.allocate(ir::Space::shared, u64, int64_t{2} * slots, sizeof(int64_t))) {}
 
 void Ring::initialize() const {
-  for (int i = 0; i < 2 * stages_; ++i) {
-    block_.intrinsic(Intrinsic::signal_init, {i}, {signals_}, {i < stages_ ? 1 : releases_});
+  for (int i = 0; i < 2 * slots_; ++i) {
+    block_.intrinsic(Intrinsic::signal_init, {i}, {signals_}, {i < slots_ ? 1 : releases_});
   }
 }
 
 void Ring::wait_until_free(const Expr& position) const {
   // On the first lap this asks for the phase before the first, which counts as complete.
-  const Expr parity = (position / stages_ + 1) % 2;
-  block_.intrinsic(Intrinsic::signal_wait, {stages_ + stage(position), parity}, {signals_});
+  const Expr parity = (position / slots_ + 1) % 2;
+  block_.intrinsic(Intrinsic::signal_wait, {slots_ + slot(position), parity}, {signals_});
 }
 
 void Ring::expect(const Expr& position, int64_t bytes) const {
-  block_.intrinsic(Intrinsic::signal_expect, {stage(position)}, {signals_}, {bytes});
+  block_.intrinsic(Intrinsic::signal_expect, {slot(position)}, {signals_}, {bytes});
 }
 
 void Ring::wait_until_full(const Expr& position) const {
-  block_.intrinsic(Intrinsic::signal_wait, {stage(position), position / stages_ % 2}, {signals_});
+  block_.intrinsic(Intrinsic::signal_wait, {slot(position), position / slots_ % 2}, {signals_});
 }
 
 void Ring::release(const Expr& position, int blocks) const {
   const Expr lane = block_.thread() % warp_size;
-  Exprs args{stages_ + stage(position)};
+  Exprs args{slots_ + slot(position)};
   if (blocks > 1) args.push_back(lane);
   block_.branch(ir::less(lane, blocks),
                 [&] { block_.intrinsic(Intrinsic::signal_arrive, args, {signals_}); });
@@ -101,7 +101,7 @@ void SharedTile::copy(const Source& source, int memory, const Expr& offset, cons
                       const Expr& position, int receivers) const {
   for (int i = 0; i < panels(); ++i) {
     Exprs args = coordinates(source, i);
-    args.insert(args.begin(), {offset + i * panel_size(), ring.stage(position)});
+    args.insert(args.begin(), {offset + i * panel_size(), ring.slot(position)});
     block_.intrinsic(Intrinsic::tensor_copy, args, {memory, ring.signals()}, {map_, receivers});
   }
 }
@@ -115,32 +115,32 @@ Expr SharedTile::offset(const Expr& group, int depth) const {
   return group * (warpgroup_rows * panel) + depth / panel * panel_size() + depth % panel;
 }
 
-int Roles::threads(int consumers, bool hungry) {
-  return consumers * warpgroup_size + (hungry ? warpgroup_size : warp_size);
+int Roles::threads(int consumers, bool reallocates) {
+  return consumers * warpgroup_size + (reallocates ? warpgroup_size : warp_size);
 }
 
 // Each quarter of a multiprocessor has 512 registers per lane, given out in eights.
-int Roles::launch_registers(int consumers, bool hungry, int resident_blocks) {
+int Roles::launch_registers(int consumers, bool reallocates, int resident_blocks) {
   constexpr int per_lane = 512;
   constexpr int most = 248;
-  const int64_t warps =
-      ceil_div(int64_t{threads(consumers, hungry)} / warp_size * resident_blocks, warpgroup_warps);
+  const int64_t warps = ceil_div(
+      int64_t{threads(consumers, reallocates)} / warp_size * resident_blocks, warpgroup_warps);
   return std::min(static_cast<int>(per_lane / warps / 8 * 8), most);
 }
 
-int Roles::registers(int consumers, bool hungry, int resident_blocks) {
-  const int launched = launch_registers(consumers, hungry, resident_blocks);
-  if (!hungry) return launched;
+int Roles::registers(int consumers, bool reallocates, int resident_blocks) {
+  const int launched = launch_registers(consumers, reallocates, resident_blocks);
+  if (!reallocates) return launched;
   const int total = launched * (consumers + 1);
   constexpr int plenty = 200;
   const int generous = (total - producer_registers) / consumers / 8 * 8;
   return generous >= plenty ? generous : (total - fewest_producer_registers) / consumers / 8 * 8;
 }
 
-Roles::Roles(Block& block, int consumers, bool hungry, int resident_blocks)
-    : block_(block), consumers_(consumers), hungry_(hungry) {
+Roles::Roles(Block& block, int consumers, bool reallocates, int resident_blocks)
+    : block_(block), consumers_(consumers), reallocates_(reallocates) {
   block.function().resident_blocks = resident_blocks;
-  const Expr warp = block.fresh_index(0, threads(consumers, hungry) / warp_size - 1);
+  const Expr warp = block.fresh_index(0, threads(consumers, reallocates) / warp_size - 1);
   warp_ = block.intrinsic(Intrinsic::warp_index, {}, {}, {}, warp);
 }
 
@@ -153,17 +153,17 @@ void Roles::as_producer(const std::function<void()>& body) const {
 void Roles::run(const std::function<void()>& producer,
                 const std::function<void()>& consumer) const {
   const int resident = block_.function().resident_blocks;
-  const int taken = registers(consumers_, hungry_, resident);
-  const int launched = launch_registers(consumers_, hungry_, resident);
+  const int taken = registers(consumers_, reallocates_, resident);
+  const int launched = launch_registers(consumers_, reallocates_, resident);
   const int left = launched * (consumers_ + 1) - taken * consumers_;
   block_.branch(
       ir::less(warp_, consumers_ * warpgroup_warps),
       [&] {
-        if (hungry_) block_.intrinsic(Intrinsic::set_registers, {}, {}, {taken, 1});
+        if (reallocates_) block_.intrinsic(Intrinsic::set_registers, {}, {}, {taken, 1});
         consumer();
       },
       [&] {
-        if (hungry_) block_.intrinsic(Intrinsic::set_registers, {}, {}, {left, 0});
+        if (reallocates_) block_.intrinsic(Intrinsic::set_registers, {}, {}, {left, 0});
         as_producer(producer);
       });
 }

@@ -3,7 +3,8 @@
 #include "schedule/gpu/block.hpp"
 #include "schedule/gpu/operand.hpp"
 
-/// Hopper's pipeline: the copy engine fills tiles in shared memory, and warpgroups multiply them.
+/// Hopper's pipeline: the copy engine (TMA) fills tiles in shared memory, and warpgroups multiply
+/// them.
 namespace frit::schedule::gpu {
 
 constexpr int warpgroup_warps = 4;
@@ -11,27 +12,27 @@ constexpr int warpgroup_size = warpgroup_warps * warp_size;
 constexpr int warpgroup_rows = 64;
 constexpr int swizzle_bytes = 1024;  ///< the period of the swizzle, to which tiles are aligned
 
-/// Stages of shared memory that a producer fills and consumers drain, in turn. Positions count the
+/// Slots of shared memory that a producer fills and consumers drain, in turn. Positions count the
 /// uses of the ring from 0, without wrapping.
 class Ring {
  public:
-  Ring(Block& block, int stages, int releases);
+  Ring(Block& block, int slots, int releases);
 
-  /// By one thread, before a barrier.
+  /// Sets up the signals. One thread must call this, before a barrier.
   void initialize() const;
-  [[nodiscard]] ir::Expr stage(const ir::Expr& position) const { return position % stages_; }
+  [[nodiscard]] ir::Expr slot(const ir::Expr& position) const { return position % slots_; }
   [[nodiscard]] int signals() const { return signals_; }
 
   void wait_until_free(const ir::Expr& position) const;
   void expect(const ir::Expr& position, int64_t bytes) const;
   void wait_until_full(const ir::Expr& position) const;
-  /// Once per warp, and in each of `blocks` that share the copies.
+  /// Frees a slot. Each warp calls this once; it reaches all the `blocks` that share the copies.
   void release(const ir::Expr& position, int blocks = 1) const;
 
  private:
   Block& block_;
-  int stages_, releases_;
-  int signals_;  ///< "full" for each stage, then "free"
+  int slots_, releases_;
+  int signals_;  ///< "full" for each slot, then "free"
 };
 
 /// `rows` by `depth` elements of an operand, as panels of 128-byte rows.
@@ -72,14 +73,15 @@ bool can_make_runs(const Operand& operand, int runs);
 /// Divides a block into warpgroups that compute and one thread that copies.
 class Roles {
  public:
-  /// A `hungry` block has a whole warpgroup for the producer, which gives its registers away.
-  static int threads(int consumers, bool hungry);
+  /// The threads of a block. If it `reallocates` registers (setmaxnreg), the producer is a whole
+  /// warpgroup that gives its own to the consumers; otherwise it is one warp.
+  static int threads(int consumers, bool reallocates);
   /// The registers of every thread at first. One instruction must fit in them.
-  static int launch_registers(int consumers, bool hungry, int resident_blocks);
+  static int launch_registers(int consumers, bool reallocates, int resident_blocks);
   /// The registers that each consumer thread may use.
-  static int registers(int consumers, bool hungry, int resident_blocks);
+  static int registers(int consumers, bool reallocates, int resident_blocks);
 
-  Roles(Block& block, int consumers, bool hungry, int resident_blocks);
+  Roles(Block& block, int consumers, bool reallocates, int resident_blocks);
   void as_producer(const std::function<void()>& body) const;
   void run(const std::function<void()>& producer, const std::function<void()>& consumer) const;
   /// The index of a consumer's warp.
@@ -88,7 +90,7 @@ class Roles {
  private:
   Block& block_;
   int consumers_;
-  bool hungry_;
+  bool reallocates_;
   ir::Expr warp_;
 };
 

@@ -4,7 +4,7 @@
 
 namespace frit::schedule::gpu {
 
-/// What runs a contraction or attention; `prepare` leaves it in config["engine"].
+/// The kind of hardware that runs a contraction or attention. Each has its own skeleton.
 enum class Engine : std::uint8_t {
   threads,     ///< plain arithmetic, for any GPU and dtype
   warps,       ///< cp.async and mma.sync
@@ -19,13 +19,12 @@ Engine best_engine(DType operand_type, const Target& target);
 /// Whether the tiles of a contraction would be mostly padding, so that it runs as a reduction.
 bool has_thin_sides(const ir::Kernel& kernel);
 
+// The skeletons, each in the file of its name. `lower` picks one by a kernel's pattern and
+// schedule.
 ir::Function lower_map(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_reduce(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_ordered(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_stencil(const ir::LocalKernel& local, const Target& target);
-/// Appends to `kernels` what replaces `kernel`.
-void prepare_stencil(ir::Program& program, std::vector<ir::Kernel>& kernels,
-                     const ir::Kernel& kernel, const Target& target);
 ir::Function lower_thread_contraction(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_subgroup_contraction(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_texture_contraction(const ir::LocalKernel& local, const Target& target);

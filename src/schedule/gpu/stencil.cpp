@@ -8,6 +8,7 @@
 #include <set>
 
 #include "schedule/gpu/block.hpp"
+#include "schedule/gpu/scheduling.hpp"
 #include "schedule/gpu/skeletons.hpp"
 
 namespace frit::schedule::gpu {
@@ -17,11 +18,11 @@ using ir::Expr;
 using ir::Exprs;
 
 /// A value of a stage, some steps after it was computed.
-struct Slot {
+struct StageRow {
   int stage = 0;
   int value = 0;
   int64_t age = 0;
-  friend auto operator<=>(const Slot&, const Slot&) = default;
+  friend auto operator<=>(const StageRow&, const StageRow&) = default;
 };
 
 /// Who needs what from whom. A thread's column of each stage is the middle of those that its
@@ -30,10 +31,10 @@ struct Exchanges {
   explicit Exchanges(const StencilSteps& steps) : steps(steps), phases(steps.stages.size()) {
     for (int s = 0; s <= steps.last(); ++s) {
       for (const ir::Tap& tap : steps.taps[s]) {
-        const Slot slot = slot_of(s, tap);
+        const StageRow stage_row = stage_row_of(s, tap);
         const bool crosses = distance(s, tap) != 0;
-        if (crosses) published.insert(slot);
-        phases[s] = std::max(phases[s], phase_of(slot) + (crosses ? 1 : 0));
+        if (crosses) published.insert(stage_row);
+        phases[s] = std::max(phases[s], phase_of(stage_row) + (crosses ? 1 : 0));
       }
       barriers = std::max(barriers, phases[s]);
     }
@@ -44,14 +45,14 @@ struct Exchanges {
   [[nodiscard]] int64_t distance(int reader, const ir::Tap& tap) const {
     return middle(reader) + tap.shift[1] - middle(tap.stage);
   }
-  [[nodiscard]] Slot slot_of(int reader, const ir::Tap& tap) const {
+  [[nodiscard]] StageRow stage_row_of(int reader, const ir::Tap& tap) const {
     return {tap.stage, tap.value, steps.age(reader, tap)};
   }
-  [[nodiscard]] int phase_of(const Slot& slot) const {
-    return slot.age == 0 ? phases[slot.stage] : 0;
+  [[nodiscard]] int phase_of(const StageRow& stage_row) const {
+    return stage_row.age == 0 ? phases[stage_row.stage] : 0;
   }
-  [[nodiscard]] DType dtype_of(const Slot& slot) const {
-    return steps.stages[slot.stage].values[slot.value]->dtype;
+  [[nodiscard]] DType dtype_of(const StageRow& stage_row) const {
+    return steps.stages[stage_row.stage].values[stage_row.value]->dtype;
   }
   /// With one barrier a step, a fast thread would overwrite what a slow one has yet to read.
   [[nodiscard]] int copies() const { return barriers == 1 ? 2 : 1; }
@@ -59,7 +60,7 @@ struct Exchanges {
   const StencilSteps& steps;
   std::vector<int> phases;  ///< the barriers before each stage
   int barriers = 0;
-  std::set<Slot> published;
+  std::set<StageRow> published;
 };
 
 class StencilSkeleton {
@@ -68,7 +69,7 @@ class StencilSkeleton {
       : kernel_(flatten_accesses(local.kernel, local.buffers)),
         steps_(kernel_),
         exchanges_(steps_),
-        threads_(static_cast<int>(kernel_.config.at("threads"))),
+        threads_(kernel_.schedule.as<StencilSchedule>().threads),
         block_(local, target, threads_) {}
 
   ir::Function emit() {
@@ -87,21 +88,22 @@ class StencilSkeleton {
 
  private:
   void declare() {
-    const auto zero = [&](const Slot& slot) {
-      return block_.variable(ir::number(exchanges_.dtype_of(slot), 0));
+    const auto zero = [&](const StageRow& stage_row) {
+      return block_.variable(ir::number(exchanges_.dtype_of(stage_row), 0));
     };
     for (int s = 0; s <= steps_.last(); ++s) {
       for (int v = 0; steps_.stages[s].fetches && v < count(steps_.stages[s].values); ++v)
         incoming_[{s, v}] = zero({s, v});
       for (const ir::Tap& tap : steps_.taps[s]) {
-        for (Slot slot = exchanges_.slot_of(s, tap); slot.age > 0; --slot.age) {
-          if (!history_.contains(slot)) history_[slot] = zero(slot);
+        for (StageRow stage_row = exchanges_.stage_row_of(s, tap); stage_row.age > 0;
+             --stage_row.age) {
+          if (!history_.contains(stage_row)) history_[stage_row] = zero(stage_row);
         }
       }
     }
-    for (const Slot& slot : exchanges_.published) {
-      memories_[slot] = block_.allocate(ir::Space::shared, exchanges_.dtype_of(slot),
-                                        int64_t{threads_} * exchanges_.copies());
+    for (const StageRow& stage_row : exchanges_.published) {
+      memories_[stage_row] = block_.allocate(ir::Space::shared, exchanges_.dtype_of(stage_row),
+                                             int64_t{threads_} * exchanges_.copies());
     }
     for (const ir::Reduction& reduction : kernel_.reductions)
       totals_.push_back(block_.variable(ir::identity(reduction.op, reduction.body->dtype)));
@@ -142,7 +144,8 @@ class StencilSkeleton {
 
   void step(const StencilTile& tile, const Expr& time) {
     for (const auto* variables : {&incoming_, &history_}) {
-      for (const auto& [slot, variable] : *variables) values_[{slot, 0}] = block_.let(variable);
+      for (const auto& [stage_row, variable] : *variables)
+        values_[{stage_row, 0}] = block_.let(variable);
     }
     fetch(tile, time + 1);
     const Expr copy = time % exchanges_.copies() * threads_;
@@ -152,19 +155,20 @@ class StencilSkeleton {
       }
       if (phase < exchanges_.barriers) exchange(phase, copy);
     }
-    for (const auto& [slot, variable] : history_)
-      block_.assign(variable, values_.at({{slot.stage, slot.value, slot.age - 1}, 0}));
+    for (const auto& [stage_row, variable] : history_)
+      block_.assign(variable,
+                    values_.at({{stage_row.stage, stage_row.value, stage_row.age - 1}, 0}));
   }
 
   void exchange(int phase, const Expr& copy) {
-    for (const auto& [slot, memory] : memories_) {
-      if (exchanges_.phase_of(slot) == phase)
-        block_.store(memory, copy + block_.thread(), values_.at({slot, 0}));
+    for (const auto& [stage_row, memory] : memories_) {
+      if (exchanges_.phase_of(stage_row) == phase)
+        block_.store(memory, copy + block_.thread(), values_.at({stage_row, 0}));
     }
     block_.barrier();
     for (int s = 0; s <= steps_.last(); ++s) {
       for (const ir::Tap& tap : steps_.taps[s]) {
-        const std::pair key{exchanges_.slot_of(s, tap), exchanges_.distance(s, tap)};
+        const std::pair key{exchanges_.stage_row_of(s, tap), exchanges_.distance(s, tap)};
         if (key.second == 0 || exchanges_.phase_of(key.first) != phase || values_.contains(key))
           continue;
         const Expr neighbour = maximum(minimum(block_.thread() + key.second, threads_ - 1), 0);
@@ -179,7 +183,7 @@ class StencilSkeleton {
     Point point = tile.at(stage, tile.origin[0] + within[0], tile.origin[1] + within[1]);
     for (const ir::Tap& tap : steps_.taps[s]) {
       point.bindings[tap.result] =
-          values_.at({exchanges_.slot_of(s, tap), exchanges_.distance(s, tap)});
+          values_.at({exchanges_.stage_row_of(s, tap), exchanges_.distance(s, tap)});
     }
     if (s < steps_.last()) {
       for (int v = 0; v < count(stage.values); ++v)
@@ -227,48 +231,63 @@ class StencilSkeleton {
   Exchanges exchanges_;
   int threads_;
   Block block_;
-  std::map<Slot, Expr> incoming_, history_;  ///< variables
-  std::map<Slot, int> memories_;
-  std::map<std::pair<Slot, int64_t>, Expr> values_;  ///< of this step, by distance in threads
+  std::map<StageRow, Expr> incoming_, history_;  ///< variables
+  std::map<StageRow, int> memories_;
+  std::map<std::pair<StageRow, int64_t>, Expr> values_;  ///< of this step, by distance in threads
   Exprs totals_;
 };
 
-}  // namespace
-
-void prepare_stencil(ir::Program& program, std::vector<ir::Kernel>& kernels,
-                     const ir::Kernel& kernel, const Target& target) {
+/// Blocks of two widths and tiles of three heights; none if shared memory is too small.
+std::vector<StencilSchedule> stencil_candidates(const ir::Kernel& kernel, const Target& target) {
   constexpr int64_t sector = 8;  // elements that memory moves together
   constexpr int64_t tiles_per_core = 32;
   const StencilSteps steps(kernel);
   const Exchanges exchanges(steps);
   int64_t thread_bytes = 0;
-  for (const Slot& slot : exchanges.published)
-    thread_bytes += static_cast<int64_t>(size_of(exchanges.dtype_of(slot))) * exchanges.copies();
+  for (const StageRow& stage_row : exchanges.published)
+    thread_bytes +=
+        static_cast<int64_t>(size_of(exchanges.dtype_of(stage_row))) * exchanges.copies();
   for (const ir::Reduction& reduction : kernel.reductions)
     thread_bytes += static_cast<int64_t>(size_of(reduction.body->dtype));
 
-  const int64_t variant = kernel.config.contains("variant") ? kernel.config.at("variant") : 0;
   const int64_t width = steps.extent(steps.last(), 1)->high;
-  const auto whole_row = std::bit_ceil(static_cast<std::uint64_t>(width + steps.halo[1]));
-  // A long scheme takes many registers, and its barriers stall a multiprocessor with few blocks.
-  int64_t threads = std::clamp<int64_t>(static_cast<int64_t>(whole_row), 64,
-                                        std::min(128 << variant % 2, target.block_threads));
-  while (threads > 64 && threads * thread_bytes > target.shared_bytes / 2) threads /= 2;
-  if (threads * thread_bytes > target.shared_bytes / 2)
-    return expand_stencil(program, kernels, kernel);
-
-  const int64_t room = threads - steps.halo[1];
-  const int64_t columns = width <= room ? room : room / sector * sector;
-  const int64_t strips = ceil_div(width, columns) * ir::product(ir::extents_of(kernel.outer))->high;
   const int64_t height = steps.extent(steps.last(), 0)->high;
-  // Tall tiles spread the cost of the halo; many tiles keep every multiprocessor busy to the end.
-  const int64_t tallest = int64_t{64} << variant / 2 % 3;
-  const int64_t rows = std::clamp(ceil_div(height, ceil_div(tiles_per_core * target.cores, strips))
-                                      << variant / 2 % 3,
-                                  std::clamp<int64_t>(2 * steps.halo[0], 4, tallest), tallest);
-  ir::Kernel tiled = kernel;
-  tiled.config["threads"] = threads;
-  tile_stencil(program, kernels, std::move(tiled), {std::min(rows, height), columns});
+  const int64_t planes = ir::product(ir::extents_of(kernel.outer))->high;
+  const auto whole_row = std::bit_ceil(static_cast<std::uint64_t>(width + steps.halo[1]));
+  std::vector<StencilSchedule> candidates;
+  for (const int64_t stretch : {1, 2, 4}) {
+    // A long scheme takes many registers, and its barriers stall a multiprocessor with few blocks.
+    for (const int most_threads : {128, 256}) {
+      int64_t threads = std::clamp<int64_t>(static_cast<int64_t>(whole_row), 64,
+                                            std::min(most_threads, target.block_threads));
+      while (threads > 64 && threads * thread_bytes > target.shared_bytes / 2) threads /= 2;
+      if (threads * thread_bytes > target.shared_bytes / 2) continue;
+
+      const int64_t room = threads - steps.halo[1];
+      const int64_t columns = width <= room ? room : room / sector * sector;
+      const int64_t strips = ceil_div(width, columns) * planes;
+      // Tall tiles spread the cost of the halo; many tiles keep every multiprocessor busy to the
+      // end.
+      const int64_t tallest = 64 * stretch;
+      const int64_t rows =
+          std::clamp(ceil_div(height, ceil_div(tiles_per_core * target.cores, strips)) * stretch,
+                     std::clamp<int64_t>(2 * steps.halo[0], 4, tallest), tallest);
+      add_distinct(candidates, {{std::min(rows, height), columns}, static_cast<int>(threads)});
+    }
+  }
+  return candidates;
+}
+
+}  // namespace
+
+void schedule_stencils(ir::Program& program, const Target& target, Selector& selector) {
+  passes::replace_kernels(program, [&](ir::Kernel kernel, std::vector<ir::Kernel>& kernels) {
+    if (kernel.pattern != ir::Pattern::stencil) return kernels.push_back(std::move(kernel));
+    const std::vector<StencilSchedule> candidates = stencil_candidates(kernel, target);
+    if (candidates.empty()) return expand_stencil(program, kernels, kernel);
+    const StencilSchedule chosen = selector.tiling(kernel, candidates);
+    tile_stencil(program, kernels, std::move(kernel), chosen);
+  });
 }
 
 ir::Function lower_stencil(const ir::LocalKernel& local, const Target& target) {

@@ -3,7 +3,7 @@
 // shared memory.
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/gpu/epilogue.hpp"
-#include "schedule/gpu/thread_tiling.hpp"
+#include "schedule/gpu/schedules.hpp"
 #include "support/error.hpp"
 
 namespace frit::schedule::gpu {
@@ -14,7 +14,7 @@ using ir::Intrinsic;
 ir::Function lower_subgroup_contraction(const ir::LocalKernel& local, const Target& target) {
   const ir::Kernel& kernel = local.kernel;
   const ir::ContractionAxes axes = ir::contraction_axes(kernel);
-  const ThreadTiling tiling = choose_thread_tiling(kernel, Engine::subgroups, target);
+  const ThreadTiling tiling = kernel.schedule.as<SubgroupSchedule>().tiling;
   const int side = target.matrix_side;
   const int down = tiling.patch_rows / side, across = tiling.patch_columns / side;
   const int patches_across = tiling.columns / tiling.patch_columns;
@@ -26,10 +26,10 @@ ir::Function lower_subgroup_contraction(const ir::LocalKernel& local, const Targ
   const Expr subgroup = block.let(block.thread() / target.subgroup);
   const Expr first_row = subgroup / patches_across * tiling.patch_rows;
   const Expr first_column = subgroup % patches_across * tiling.patch_columns;
-  const auto shapes = stage_shapes(tiling, Engine::subgroups, kernel.operand_type);
-  OperandStage left(block, local, kernel.left(), axes.rows, shapes[0], tile.batch, tile.row);
-  OperandStage right(block, local, kernel.right(), axes.columns, shapes[1], tile.batch,
-                     tile.column);
+  const auto shapes = operand_shapes(tiling, Engine::subgroups, kernel.operand_type);
+  SharedOperand left(block, local, kernel.left(), axes.rows, shapes[0], tile.batch, tile.row);
+  SharedOperand right(block, local, kernel.right(), axes.columns, shapes[1], tile.batch,
+                      tile.column);
 
   for (int sum = 0; sum < sums; ++sum) block.intrinsic(Intrinsic::matrix_clear, {}, {}, {sum});
   walk_depth(block, kernel, tiling.depth, left, right, [&](const Expr& ready) {

@@ -2,7 +2,8 @@
 // threads never meet: each reads 4x4 patches of both operands, a pixel at a time.
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/gpu/epilogue.hpp"
-#include "schedule/gpu/operand_stage.hpp"
+#include "schedule/gpu/schedules.hpp"
+#include "schedule/gpu/shared_operand.hpp"
 #include "schedule/gpu/skeletons.hpp"
 
 namespace frit::schedule::gpu {
@@ -12,6 +13,7 @@ using ir::Expr;
 using ir::Exprs;
 
 constexpr int side = ir::pixel_lanes;
+constexpr int threads_across = 8;  // of a block, in each direction
 
 /// The elements of the `patch`-th four rows at the `step`-th four of the depth, by row.
 Exprs read_patch(Block& block, const ir::LocalKernel& local, const Expr& operand, const Exprs& rows,
@@ -39,23 +41,27 @@ Exprs read_patch(Block& block, const ir::LocalKernel& local, const Expr& operand
 
 }  // namespace
 
-ir::Function lower_texture_contraction(const ir::LocalKernel& local, const Target& target) {
-  constexpr int across = 8;  // threads of a block, in each direction
+std::vector<TextureSchedule> texture_candidates(const ir::Kernel& kernel, const Target& target) {
   constexpr int64_t busy_threads_per_core = 2048;
+  // Two patches of rows save a quarter of the reads, and leave half the threads.
+  const bool is_large =
+      size_of(kernel.outer)->high / (int64_t{side} * side) >=
+          target.cores * busy_threads_per_core &&
+      size_of(ir::contraction_axes(kernel).rows)->high >= int64_t{2} * threads_across * side;
+  return {{is_large ? 2 : 1}, {is_large ? 1 : 2}};
+}
+
+ir::Function lower_texture_contraction(const ir::LocalKernel& local, const Target& target) {
   const ir::Kernel& kernel = local.kernel;
   const ir::ContractionAxes axes = ir::contraction_axes(kernel);
-  // Two patches of rows save a quarter of the reads, and leave half the threads.
-  const bool is_large = size_of(kernel.outer)->high / (int64_t{side} * side) >=
-                            target.cores * busy_threads_per_core &&
-                        size_of(axes.rows)->high >= int64_t{2} * across * side;
-  const auto variant = kernel.config.find("variant");
-  const int patches =
-      is_large != (variant != kernel.config.end() && variant->second % 2 == 1) ? 2 : 1;
+  const int patches = kernel.schedule.as<TextureSchedule>().patches;
 
-  Block block(local, target, across * across);
-  const TilePlace tile(block, axes, across * side * patches, across * side);
-  const Expr row_patch = block.let((tile.row * across + block.thread() / across) * patches);
-  const Expr column_patch = block.let(tile.column * across + block.thread() % across);
+  Block block(local, target, threads_across * threads_across);
+  const TilePlace tile(block, axes, threads_across * side * patches, threads_across * side);
+  const Expr row_patch =
+      block.let((tile.row * threads_across + block.thread() / threads_across) * patches);
+  const Expr column_patch =
+      block.let(tile.column * threads_across + block.thread() % threads_across);
   Exprs sums;
   for (int row = 0; row < patches * side; ++row)
     sums.push_back(block.variable(ir::splat(ir::number(f32, 0), side)));

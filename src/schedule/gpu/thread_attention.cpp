@@ -47,8 +47,8 @@ class ThreadAttention {
       for (int group = 0; group < width_ / tile; ++group) row.sums.push_back(zero_vector());
     }
     block_.await_launches();
-    stage(attention_.query, query_tile_, {axes_.rows, first_row_, 1},
-          {attention_.depth, depth_, pitch});
+    copy_tile(attention_.query, query_tile_, {axes_.rows, first_row_, 1},
+              {attention_.depth, depth_, pitch});
     const auto step = [&](const Expr& index) { walk_keys(index * tile); };
     block_.loop(0, ir::ceil_div(size_of(keys_), tile), step, 1, 1);
 
@@ -84,7 +84,7 @@ class ThreadAttention {
   [[nodiscard]] Expr row(int r) const { return block_.thread() / team * rows_per_thread + r; }
 
   /// Copies `tile` tokens of an operand to shared memory, with zeros past the ends.
-  void stage(const Expr& operand, int memory, const Tokens& tokens, const Features& features) {
+  void copy_tile(const Expr& operand, int memory, const Tokens& tokens, const Features& features) {
     const auto copy = [&](const Expr& position) {
       const Expr token = position / features.size;
       const Expr feature = position % features.size;
@@ -100,8 +100,9 @@ class ThreadAttention {
   }
 
   void walk_keys(const Expr& first_key) {
-    stage(attention_.key, key_tile_, {keys_, first_key, 1}, {attention_.depth, depth_, pitch});
-    stage(attention_.value, value_tile_, {keys_, first_key, width_}, {axes_.columns, width_, 1});
+    copy_tile(attention_.key, key_tile_, {keys_, first_key, 1}, {attention_.depth, depth_, pitch});
+    copy_tile(attention_.value, value_tile_, {keys_, first_key, width_},
+              {axes_.columns, width_, 1});
     block_.barrier();
     const Exprs products{zero_vector(), zero_vector()};
     const auto multiply = [&](const Expr& depth) {

@@ -2,7 +2,7 @@
 // fetching the next pair while they multiply this one. Each has up to four patches of 4x4 results.
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/gpu/epilogue.hpp"
-#include "schedule/gpu/thread_tiling.hpp"
+#include "schedule/gpu/schedules.hpp"
 #include "support/error.hpp"
 
 namespace frit::schedule::gpu {
@@ -18,7 +18,11 @@ ir::Function lower_thread_contraction(const ir::LocalKernel& local, const Target
   const ir::Kernel& kernel = local.kernel;
   const ir::ContractionAxes axes = ir::contraction_axes(kernel);
   const DType dtype = kernel.left()->dtype;
-  const ThreadTiling tiling = choose_thread_tiling(kernel, Engine::threads, target);
+  ThreadTiling tiling = kernel.schedule.as<ThreadSchedule>().tiling;
+  // A kernel that ran out of registers is lowered again, and takes the best tiling that needs
+  // fewer.
+  if (target.spares_registers && has_large_patch(tiling))
+    tiling = rank_thread_tilings(kernel, Engine::threads, target).front();
   const int row_groups = tiling.patch_rows / lanes;
   const int column_groups = tiling.patch_columns / lanes;
   const int row_threads = tiling.rows / tiling.patch_rows;
@@ -40,17 +44,17 @@ ir::Function lower_thread_contraction(const ir::LocalKernel& local, const Target
   const auto row_of = [&](int group) { return (first_row + group * row_threads) * lanes; };
   const auto column_vector = [&](int group) { return first_column + group * column_threads; };
 
-  const auto shapes = stage_shapes(tiling, Engine::threads, dtype);
-  OperandStage left(block, local, kernel.left(), axes.rows, shapes[0], tile.batch, tile.row);
-  OperandStage right(block, local, kernel.right(), axes.columns, shapes[1], tile.batch,
-                     tile.column);
+  const auto shapes = operand_shapes(tiling, Engine::threads, dtype);
+  SharedOperand left(block, local, kernel.left(), axes.rows, shapes[0], tile.batch, tile.row);
+  SharedOperand right(block, local, kernel.right(), axes.columns, shapes[1], tile.batch,
+                      tile.column);
   Exprs sums;  // by group of rows, then by group of columns, then by row
   for (int i = 0; i < row_groups * column_groups * lanes; ++i)
     sums.push_back(block.variable(ir::splat(ir::number(dtype, 0), lanes)));
 
   const auto multiply = [&](const Expr& side, const Expr& depth) {
-    const auto read = [&](const OperandStage& stage, const Expr& first) {
-      return block.let(block.load(stage.memory(), stage.offset(side, first, depth), lanes));
+    const auto read = [&](const SharedOperand& operand, const Expr& first) {
+      return block.let(block.load(operand.memory(), operand.offset(side, first, depth), lanes));
     };
     Exprs rows, columns;
     for (int group = 0; group < row_groups; ++group) rows.push_back(read(left, row_of(group)));

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "schedule/common/axis_lists.hpp"
+#include "schedule/gpu/scheduling.hpp"
 #include "support/error.hpp"
 
 namespace frit::schedule::gpu {
@@ -35,10 +36,10 @@ std::vector<ThreadTiling> tilings_for(Engine engine, DType dtype, const Target& 
                {32, 32, 8, 64, 4, 4, 0.4}};
   }
   std::erase_if(tilings, [&](const ThreadTiling& tiling) {
-    const auto [left, right] = stage_shapes(tiling, engine, dtype);
+    const auto [left, right] = operand_shapes(tiling, engine, dtype);
     const int64_t results = int64_t{4} * target.matrix_side * target.matrix_side * sizeof(float);
     return tiling.threads > target.block_threads ||
-           (engine == Engine::threads && tiling.patch_rows > 4 &&
+           (engine == Engine::threads && has_large_patch(tiling) &&
             (size_of(dtype) > sizeof(float) || target.spares_registers)) ||
            left.most_bytes() + right.most_bytes() + results > target.shared_bytes;
   });
@@ -85,20 +86,24 @@ std::vector<int64_t> even_parts(const ir::Exprs& inner) {
 
 }  // namespace
 
-std::array<OperandStage::Shape, 2> stage_shapes(const ThreadTiling& tiling, Engine engine,
-                                                DType dtype) {
+std::array<SharedOperand::Shape, 2> operand_shapes(const ThreadTiling& tiling, Engine engine,
+                                                   DType dtype) {
   const bool matrices = engine == Engine::subgroups;
   const DType stored = matrices && !is_half(dtype) ? f16 : dtype;
   return {{{tiling.rows, tiling.depth, stored, matrices, tiling.sides},
            {tiling.columns, tiling.depth, stored, matrices, tiling.sides}}};
 }
 
-ThreadTiling choose_thread_tiling(const ir::Kernel& kernel, Engine engine, const Target& target) {
-  std::vector<ThreadTiling> tilings = tilings_for(engine, kernel.left()->dtype, target);
-  std::ranges::stable_sort(
-      tilings, {}, [&](const ThreadTiling& tiling) { return estimate(kernel, tiling, 1, target); });
-  const auto variant = kernel.config.find("variant");
-  return tilings[variant == kernel.config.end() ? 0 : variant->second % count(tilings)];
+std::vector<ThreadTiling> rank_thread_tilings(const ir::Kernel& kernel, Engine engine,
+                                              const Target& target) {
+  std::vector<std::pair<double, ThreadTiling>> ranked;
+  for (const ThreadTiling& tiling : tilings_for(engine, kernel.left()->dtype, target))
+    ranked.emplace_back(estimate(kernel, tiling, 1, target), tiling);
+  std::ranges::stable_sort(ranked, {}, &std::pair<double, ThreadTiling>::first);
+  std::vector<ThreadTiling> tilings;
+  tilings.reserve(ranked.size());
+  for (const auto& entry : ranked) tilings.push_back(entry.second);
+  return tilings;
 }
 
 int64_t depth_parts(const ir::Kernel& kernel, const Target& target) {

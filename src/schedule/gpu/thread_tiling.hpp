@@ -1,6 +1,6 @@
 #pragma once
 
-#include "schedule/gpu/operand_stage.hpp"
+#include "schedule/gpu/shared_operand.hpp"
 #include "schedule/gpu/skeletons.hpp"
 
 namespace frit::schedule::gpu {
@@ -14,12 +14,16 @@ struct ThreadTiling {
   int sides = 2;                  ///< tiles of each operand in shared memory
 };
 
-/// The tiling of a prepared contraction: the fastest by a cost formula, or config["variant"] places
-/// behind that.
-ThreadTiling choose_thread_tiling(const ir::Kernel& kernel, Engine engine, const Target& target);
+/// The tilings of a contraction that fit the target, fastest first by a cost formula. The engine is
+/// `threads` or `subgroups`.
+std::vector<ThreadTiling> rank_thread_tilings(const ir::Kernel& kernel, Engine engine,
+                                              const Target& target);
+
+/// Whether a thread's patch of results takes too many registers for Target::spares_registers.
+inline bool has_large_patch(const ThreadTiling& tiling) { return tiling.patch_rows > 4; }
 
 /// The shared memory of a tiling's left and right operand.
-std::array<OperandStage::Shape, 2> stage_shapes(const ThreadTiling& tiling, Engine engine,
-                                                DType dtype);
+std::array<SharedOperand::Shape, 2> operand_shapes(const ThreadTiling& tiling, Engine engine,
+                                                   DType dtype);
 
 }  // namespace frit::schedule::gpu

@@ -10,30 +10,22 @@ namespace {
 
 constexpr int64_t reserved_bytes = 1024;  // of shared memory, by the system for each block
 constexpr int64_t signal_bytes = 256;
-constexpr int most_stages = 12;
-
-constexpr std::array fields{std::pair("rows", &Tiling::rows),
-                            std::pair("columns", &Tiling::columns),
-                            std::pair("warpgroups", &Tiling::warpgroups),
-                            std::pair("stages", &Tiling::stages),
-                            std::pair("split", &Tiling::split),
-                            std::pair("sharers", &Tiling::sharers),
-                            std::pair("resident", &Tiling::resident)};
+constexpr int most_slots = 12;
 
 int64_t tiles_of(const Problem& problem, const Tiling& tiling) {
   return problem.batch * round_up(ceil_div(problem.rows, tiling.rows), tiling.sharers) *
          ceil_div(problem.columns, tiling.columns);
 }
 
-/// Gives the tiling as many stages as fit and help. False if it does not work for the problem.
+/// Gives the tiling as many slots as fit and help. False if it does not work for the problem.
 bool complete(Tiling& tiling, const Problem& problem, const Target& target) {
   constexpr int other_registers = 32;
   const int64_t steps = ceil_div(problem.steps, tiling.split);
   const int64_t tiles = tiles_of(problem, tiling);
-  const int64_t slots = int64_t{target.cores} * tiling.resident;
+  const int64_t capacity = int64_t{target.cores} * tiling.resident;
   if (tiling.split > 1 && tiles >= target.cores) return false;
   if (tiling.split > 1 && (!problem.fixed_depth || steps * (tiling.split - 1) >= problem.steps ||
-                           tiles * tiling.split > slots || tiling.sums_per_thread() > 64)) {
+                           tiles * tiling.split > capacity || tiling.sums_per_thread() > 64)) {
     return false;
   }
   if (tiling.sharers > 1 && (tiling.split > 1 || tiles < target.cores / 2 || problem.steps < 4 ||
@@ -42,21 +34,21 @@ bool complete(Tiling& tiling, const Problem& problem, const Target& target) {
   }
   if (problem.right_transposed && tiling.columns % (panel * tiling.sharers) != 0) return false;
   if (tiling.columns / 2 + other_registers >
-      Roles::launch_registers(tiling.warpgroups, tiling.is_hungry(), tiling.resident)) {
+      Roles::launch_registers(tiling.warpgroups, tiling.reallocates_registers(), tiling.resident)) {
     return false;
   }
   if (tiling.sums_per_thread() + other_registers >
-      Roles::registers(tiling.warpgroups, tiling.is_hungry(), tiling.resident)) {
+      Roles::registers(tiling.warpgroups, tiling.reallocates_registers(), tiling.resident)) {
     return false;
   }
   const int64_t room = (target.shared_bytes + reserved_bytes) / tiling.resident - reserved_bytes -
                        signal_bytes - (tiling.split > 1 ? tiling.partial_size() * 4 : 0);
-  const int64_t useful = steps * ceil_div(tiles, slots);
+  const int64_t useful = steps * ceil_div(tiles, capacity);
   const int64_t fitting = room / (int64_t{tiling.rows + tiling.columns} * panel * half_bytes);
-  tiling.stages = static_cast<int>(std::min<int64_t>({fitting, useful, most_stages}));
-  // A stage is released one step late, so a single one serves only a single step.
-  return tiling.stages >= std::min<int64_t>(useful, steps > 2 ? 3 : 2) &&
-         (problem.fixed_depth || tiling.stages > 1 || useful == 1);
+  tiling.slots = static_cast<int>(std::min<int64_t>({fitting, useful, most_slots}));
+  // A slot is released one step late, so a single one serves only a single step.
+  return tiling.slots >= std::min<int64_t>(useful, steps > 2 ? 3 : 2) &&
+         (problem.fixed_depth || tiling.slots > 1 || useful == 1);
 }
 
 // The cost formula. Its constants were fitted to the times of about 30 tilings each of 48 products
@@ -95,7 +87,7 @@ double step_time(const Problem& problem, const Tiling& tiling, bool awaits, doub
          soft_maximum({static_cast<double>(tiling.rows * depth) *
                            (tiling.columns + left_read_columns) / products_per_us,
                        copied * panel * half_bytes / operand_bytes_per_us,
-                       awaits ? copy_latency / std::max(tiling.stages - 1, 1) / together : 0});
+                       awaits ? copy_latency / std::max(tiling.slots - 1, 1) / together : 0});
 }
 
 double epilogue_time(const Problem& problem, const Tiling& tiling, double together) {
@@ -120,7 +112,7 @@ double estimate(const Problem& problem, const Tiling& tiling, const Target& targ
   if (tiling.resident > 1 && tiling.split * tiling.sharers > 1 && turns == 1) {
     waves += crowding * static_cast<double>(blocks) / static_cast<double>(cores);
   }
-  const bool awaits = steps * ceil_div(turns, tiling.resident) > tiling.stages;
+  const bool awaits = steps * ceil_div(turns, tiling.resident) > tiling.slots;
   const double products = static_cast<double>(steps) * step_time(problem, tiling, awaits, together);
   const double epilogue = epilogue_time(problem, tiling, together);
   const double shorter = std::min(products, epilogue);
@@ -141,20 +133,12 @@ int Tiling::sums_per_thread() const { return rows * columns / (warpgroups * warp
 
 int Tiling::spare_registers() const {
   constexpr int working_registers = 44;
-  return Roles::registers(warpgroups, is_hungry(), resident) - sums_per_thread() -
+  return Roles::registers(warpgroups, reallocates_registers(), resident) - sums_per_thread() -
          working_registers;
 }
 
-bool Tiling::is_hungry() const { return sums_per_thread() > 64 && warpgroups * resident > 1; }
-
-void Tiling::save(ir::Kernel& kernel) const {
-  for (const auto& [name, field] : fields) kernel.config[name] = this->*field;
-}
-
-Tiling Tiling::of(const ir::Kernel& kernel) {
-  Tiling tiling;
-  for (const auto& [name, field] : fields) tiling.*field = static_cast<int>(kernel.config.at(name));
-  return tiling;
+bool Tiling::reallocates_registers() const {
+  return sums_per_thread() > 64 && warpgroups * resident > 1;
 }
 
 std::vector<Tiling> rank_tilings(const Problem& problem, const Target& target) {

@@ -14,28 +14,26 @@ struct Problem {
   bool right_transposed = false;
   int epilogue_operations = 0;  ///< roughly, instructions per result
   int epilogue_bytes = 0;       ///< read and written per result
-  int loaded_bytes = 0;         ///< those that are read
+  int loaded_bytes = 0;         ///< the part of `epilogue_bytes` that is read
 };
 
 /// How warpgroups cover a contraction.
 struct Tiling {
   int rows = 64, columns = 64;
   int warpgroups = 1;
-  int stages = 1;
+  int slots = 1;     ///< of the ring: the steps of depth that shared memory holds
   int split = 1;     ///< blocks of a cluster that divide one tile's depth
   int sharers = 1;   ///< blocks of a cluster that share the copies of one tile of columns
   int resident = 1;  ///< blocks per multiprocessor
 
   [[nodiscard]] int sums_per_thread() const;
-  [[nodiscard]] int spare_registers() const;  ///< for what the epilogue loads ahead
-  [[nodiscard]] bool is_hungry() const;       ///< see Roles
-  /// The f32 elements in which a block receives its rows of each block's partial sums.
+  [[nodiscard]] int spare_registers() const;         ///< left for the epilogue to load ahead
+  [[nodiscard]] bool reallocates_registers() const;  ///< see Roles::threads
+  /// With a split, each block adds up this many rows of the tile. It receives them from every block
+  /// in `partial_size` f32 elements of shared memory.
   [[nodiscard]] int owned_rows() const { return (rows + split - 1) / split; }
   [[nodiscard]] int partial_pitch() const { return columns + 8; }
   [[nodiscard]] int partial_size() const { return split * owned_rows() * partial_pitch(); }
-
-  void save(ir::Kernel& kernel) const;
-  static Tiling of(const ir::Kernel& kernel);
 };
 
 /// The tilings that fit the target, fastest first by the cost formula.

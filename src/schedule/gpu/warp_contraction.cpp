@@ -3,6 +3,7 @@
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/gpu/fragments.hpp"
 #include "schedule/gpu/operand.hpp"
+#include "schedule/gpu/schedules.hpp"
 #include "schedule/gpu/skeletons.hpp"
 #include "support/error.hpp"
 
@@ -15,23 +16,9 @@ using ir::Intrinsic;
 
 constexpr int warps = 4;
 constexpr int threads = warps * warp_size;
-constexpr int stages = 3;
+constexpr int slots = 3;
 constexpr int chunks_per_row = panel / chunk;
 constexpr int runs = 8;
-
-/// The largest tile, as rows and columns, that still gives every multiprocessor one.
-std::pair<int, int> choose_tile(const ir::ContractionAxes& axes, const Target& target) {
-  const int64_t rows = size_of(axes.rows)->high;
-  const int64_t columns = size_of(axes.columns)->high;
-  for (const auto& [height, width] : {std::pair(128, 128), {128, 64}, {64, 64}}) {
-    const int64_t tiles = ceil_div(rows, height) * ceil_div(columns, width);
-    if (size_of(axes.batch)->high * tiles >= target.cores && 2 * rows > height &&
-        2 * columns > width) {
-      return {height, width};
-    }
-  }
-  return {64, 32};
-}
 
 /// Chunks change places within their row, so that those of one column lie in different banks.
 Expr swizzled(const Expr& row, const Expr& column) {
@@ -46,11 +33,11 @@ class WarpContraction {
       : local_(local),
         kernel_(flatten_accesses(local.kernel, local.buffers)),
         axes_(ir::contraction_axes(local.kernel)),
-        depth_axes_(left_axes(local.kernel)),
-        rows_(choose_tile(axes_, target).first),
-        columns_(choose_tile(axes_, target).second),
+        depth_axes_(left_axes(local.kernel, kernel_.schedule.as<WarpSchedule>().taps)),
+        rows_(kernel_.schedule.as<WarpSchedule>().rows),
+        columns_(kernel_.schedule.as<WarpSchedule>().columns),
         block_(local, target, threads),
-        tiles_(block_.allocate(ir::Space::shared, kernel_.operand_type, stages * stage_size(),
+        tiles_(block_.allocate(ir::Space::shared, kernel_.operand_type, slots * slot_size(),
                                2 * panel)),
         panels_(ir::ceil_div(size_of(depth_axes_.channels), panel)),
         steps_(size_of(depth_axes_.taps) * panels_) {}
@@ -69,12 +56,12 @@ class WarpContraction {
     }
     block_.await_launches();
     block_.loop(
-        0, stages - 1, [&](const Expr& step) { copy_stage(step); }, 1, 1);
+        0, slots - 1, [&](const Expr& step) { copy_slot(step); }, 1, 1);
     const auto step_body = [&](const Expr& step) {
-      block_.intrinsic(Intrinsic::async_wait, {}, {}, {stages - 2});
+      block_.intrinsic(Intrinsic::async_wait, {}, {}, {slots - 2});
       block_.barrier();
-      copy_stage(step + (stages - 1));
-      multiply(fragments.sums, block_.let(step % stages * stage_size()));
+      copy_slot(step + (slots - 1));
+      multiply(fragments.sums, block_.let(step % slots * slot_size()));
     };
     block_.loop(0, steps_, step_body, 1, 1);
     constexpr int spare_registers = 48;
@@ -84,7 +71,7 @@ class WarpContraction {
   }
 
  private:
-  [[nodiscard]] int64_t stage_size() const { return int64_t{rows_ + columns_} * panel; }
+  [[nodiscard]] int64_t slot_size() const { return int64_t{rows_ + columns_} * panel; }
   [[nodiscard]] Expr warp_row(int fragment) const {
     return (fragment * warps + block_.thread() / warp_size) * fragment_rows;
   }
@@ -95,16 +82,16 @@ class WarpContraction {
     block_.intrinsic(Intrinsic::async_copy, {to, from, valid}, {tiles_, load->id});
   }
 
-  void copy_stage(const Expr& step) {
+  void copy_slot(const Expr& step) {
     block_.branch(ir::less(step, steps_), [&] {
       const Expr column = block_.thread() % chunks_per_row;
       Point depth{advance(batch_, depth_axes_.taps, block_.let(step / panels_)).bindings};
       depth =
           advance(depth, depth_axes_.channels, block_.let(step % panels_ * panel + column * chunk));
-      const Expr stage = step % stages * stage_size();
+      const Expr slot = step % slots * slot_size();
       for (int first = 0; first < rows_ + columns_; first += threads / chunks_per_row) {
         const Expr row = first + block_.thread() / chunks_per_row;
-        const Expr to = stage + swizzled(row, column);
+        const Expr to = slot + swizzled(row, column);
         if (first < rows_) {
           copy_chunk(kernel_.left(), advance(depth, axes_.rows, first_row_ + row), to);
           continue;
@@ -119,21 +106,21 @@ class WarpContraction {
     block_.intrinsic(Intrinsic::async_commit);
   }
 
-  Expr load_fragments(const Expr& stage, const Expr& row, const Expr& column) {
-    return block_.intrinsic(Intrinsic::load_fragments, {stage + swizzled(row, column)}, {tiles_},
-                            {}, block_.fresh(kernel_.operand_type, chunk));
+  Expr load_fragments(const Expr& slot, const Expr& row, const Expr& column) {
+    return block_.intrinsic(Intrinsic::load_fragments, {slot + swizzled(row, column)}, {tiles_}, {},
+                            block_.fresh(kernel_.operand_type, chunk));
   }
 
-  void multiply(const Exprs& sums, const Expr& stage) {
+  void multiply(const Exprs& sums, const Expr& slot) {
     const Expr lane = block_.thread() % warp_size;
     for (int column = 0; column < chunks_per_row; column += instruction_depth / chunk) {
       Exprs left;
       for (int i = 0; i < count(sums); ++i) {
-        left.push_back(load_fragments(stage, warp_row(i) + lane % 16, column + lane / 16));
+        left.push_back(load_fragments(slot, warp_row(i) + lane % 16, column + lane / 16));
       }
       for (int first = 0; first < columns_; first += fragment_rows) {
         const Expr row = rows_ + first + lane / 16 * 8 + lane % 8;
-        const Expr right = load_fragments(stage, row, column + lane / 8 % 2);
+        const Expr right = load_fragments(slot, row, column + lane / 8 % 2);
         for (int i = 0; i < count(sums); ++i) {
           block_.intrinsic(Intrinsic::warp_multiply, {sums[i], left[i], right}, {}, {first / 2});
         }
@@ -154,6 +141,20 @@ class WarpContraction {
 };
 
 }  // namespace
+
+WarpSchedule warp_schedule(const ir::Kernel& kernel, int taps, const Target& target) {
+  const ir::ContractionAxes axes = ir::contraction_axes(kernel);
+  const int64_t rows = size_of(axes.rows)->high;
+  const int64_t columns = size_of(axes.columns)->high;
+  for (const auto& [height, width] : {std::pair(128, 128), {128, 64}, {64, 64}}) {
+    const int64_t tiles = ceil_div(rows, height) * ceil_div(columns, width);
+    if (size_of(axes.batch)->high * tiles >= target.cores && 2 * rows > height &&
+        2 * columns > width) {
+      return {taps, height, width};
+    }
+  }
+  return {taps, 64, 32};
+}
 
 ir::Function lower_warp_contraction(const ir::LocalKernel& local, const Target& target) {
   return WarpContraction(local, target).build();

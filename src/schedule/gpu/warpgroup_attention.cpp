@@ -6,6 +6,7 @@
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/gpu/fragments.hpp"
 #include "schedule/gpu/online_softmax.hpp"
+#include "schedule/gpu/schedules.hpp"
 #include "schedule/gpu/shared_tile.hpp"
 #include "schedule/gpu/skeletons.hpp"
 #include "support/error.hpp"
@@ -17,41 +18,6 @@ using ir::Expr;
 using ir::Exprs;
 using ir::Intrinsic;
 using ir::Op;
-
-struct Shape {
-  int depth, width;  ///< features of a key and of a value, padded
-  int keys;          ///< per step
-  int warpgroups;
-  int resident;
-  bool is_hungry;  ///< see Roles
-  int stages, query_stages;
-  int64_t walkers;  ///< blocks, each of which takes tiles of queries in turn
-};
-
-Shape choose_shape(const ir::Kernel& kernel, const Target& target) {
-  const ir::ContractionAxes axes = attention_axes(kernel);
-  Shape shape{};
-  const int64_t depth = size_of(kernel.attention.value().depth)->high;
-  shape.depth = static_cast<int>(round_up(depth, instruction_depth));
-  shape.width = static_cast<int>(round_up(size_of(axes.columns)->high, 32));
-  const int64_t keys = size_of(kernel.inner)->high;
-  const int features = std::max(shape.depth, shape.width);
-  const int64_t steps = ceil_div(keys, features > 128 ? 64 : 128);
-  shape.keys = static_cast<int>(round_up(ceil_div(keys, steps), instruction_depth));
-
-  // Two warpgroups halve the copies, but also the number of blocks.
-  const int64_t tiles = size_of(axes.batch)->high * ceil_div(size_of(axes.rows)->high, 128);
-
-  shape.warpgroups = tiles >= target.cores && size_of(axes.rows)->high > 64 ? 2 : 1;
-  shape.resident = shape.warpgroups == 1 && features <= panel ? 2 : 1;
-  shape.walkers = int64_t{target.cores} * shape.resident;
-  const int64_t row_tiles = ceil_div(size_of(axes.rows)->high, shape.warpgroups * warpgroup_rows);
-  const bool walks = size_of(axes.batch)->high * row_tiles > shape.walkers;
-  shape.is_hungry = shape.warpgroups > 1 || (walks && shape.resident > 1);
-  shape.stages = steps > 1 || walks ? 2 : 1;
-  shape.query_stages = walks && features <= 2 * panel ? 2 : 1;
-  return shape;
-}
 
 /// The positive constant by which `score` multiplies `product`, if it does nothing else.
 std::optional<double> scale_of(const Expr& score, const Expr& product) {
@@ -74,35 +40,37 @@ class Attention {
         kernel_(local.kernel),
         attention_(kernel_.attention.value()),
         axes_(attention_axes(kernel_)),
-        shape_(choose_shape(kernel_, target)),
+        schedule_(kernel_.schedule.as<WarpgroupAttentionSchedule>()),
         score_(flatten_accesses(attention_.score, local.buffers)),
         scale_(scale_of(score_, attention_.product)),
-        block_(local, target, Roles::threads(shape_.warpgroups, shape_.is_hungry)),
-        roles_(block_, shape_.warpgroups, shape_.is_hungry, shape_.resident),
+        block_(local, target,
+               Roles::threads(schedule_.warpgroups, schedule_.reallocates_registers)),
+        roles_(block_, schedule_.warpgroups, schedule_.reallocates_registers, schedule_.resident),
         query_(block_, operand(attention_.query, axes_.rows, attention_.depth), rows(),
-               shape_.depth),
-        key_(block_, operand(attention_.key, kernel_.inner, attention_.depth), shape_.keys,
-             shape_.depth),
-        value_(block_, operand(attention_.value, axes_.columns, kernel_.inner), shape_.width,
-               shape_.keys),
+               schedule_.depth),
+        key_(block_, operand(attention_.key, kernel_.inner, attention_.depth), schedule_.keys,
+             schedule_.depth),
+        value_(block_, operand(attention_.value, axes_.columns, kernel_.inner), schedule_.width,
+               schedule_.keys),
         tiles_(block_.allocate(
             ir::Space::shared, kernel_.operand_type,
-            shape_.query_stages * query_.size() + shape_.stages * (key_.size() + value_.size()),
+            schedule_.query_slots * query_.size() + schedule_.slots * (key_.size() + value_.size()),
             swizzle_bytes)),
-        queries_(block_, shape_.query_stages, shape_.warpgroups * warpgroup_warps),
-        keys_(block_, shape_.stages, shape_.warpgroups * warpgroup_warps),
-        values_(block_, shape_.stages, shape_.warpgroups * warpgroup_warps),
-        steps_(ir::ceil_div(size_of(kernel_.inner), shape_.keys)) {}
+        queries_(block_, schedule_.query_slots, schedule_.warpgroups * warpgroup_warps),
+        keys_(block_, schedule_.slots, schedule_.warpgroups * warpgroup_warps),
+        values_(block_, schedule_.slots, schedule_.warpgroups * warpgroup_warps),
+        steps_(ir::ceil_div(size_of(kernel_.inner), schedule_.keys)) {}
 
   ir::Function build() {
     const Exprs grid{size_of(axes_.batch), ir::ceil_div(size_of(axes_.rows), rows())};
     const Expr tiles = ir::product(grid);
-    const Expr first = block_.block_index(ir::minimum(tiles, shape_.walkers));
-    const Expr rounds =
-        tiles->high <= shape_.walkers ? 1 : block_.let(ir::ceil_div(tiles - first, shape_.walkers));
+    const Expr first = block_.block_index(ir::minimum(tiles, schedule_.walkers));
+    const Expr rounds = tiles->high <= schedule_.walkers
+                            ? 1
+                            : block_.let(ir::ceil_div(tiles - first, schedule_.walkers));
     const auto walk = [&](void (Attention::*role)()) {
       const auto round_body = [&](const Expr& round) {
-        const Exprs where = ir::unflatten(block_.let(first + round * shape_.walkers), grid);
+        const Exprs where = ir::unflatten(block_.let(first + round * schedule_.walkers), grid);
         round_ = round;
         batch_.bindings = advance({}, axes_.batch, block_.let(where[0])).bindings;
         first_row_ = block_.let(where[1]) * rows();
@@ -118,21 +86,21 @@ class Attention {
     block_.barrier();
     block_.await_launches();
     roles_.run([&] { walk(&Attention::produce); }, [&] { walk(&Attention::consume); });
-    return block_.finish(fmt::format("attention_{}x{}", rows(), shape_.keys));
+    return block_.finish(fmt::format("attention_{}x{}", rows(), schedule_.keys));
   }
 
  private:
-  [[nodiscard]] int rows() const { return shape_.warpgroups * warpgroup_rows; }
+  [[nodiscard]] int rows() const { return schedule_.warpgroups * warpgroup_rows; }
   [[nodiscard]] Operand operand(const Expr& load, const Exprs& rows, const Exprs& depth) const {
     return describe_matrix(load, {axes_.batch, rows, {}, depth}, kernel_.operand_type,
                            local_.buffers)
         .value();
   }
   [[nodiscard]] Expr position(const Expr& step) const { return round_ * steps_ + step; }
-  [[nodiscard]] Expr query_offset() const { return queries_.stage(round_) * query_.size(); }
+  [[nodiscard]] Expr query_offset() const { return queries_.slot(round_) * query_.size(); }
   [[nodiscard]] Expr key_offset(const Expr& step) const {
-    return shape_.query_stages * query_.size() +
-           keys_.stage(position(step)) * (key_.size() + value_.size());
+    return schedule_.query_slots * query_.size() +
+           keys_.slot(position(step)) * (key_.size() + value_.size());
   }
   [[nodiscard]] Expr value_offset(const Expr& step) const { return key_offset(step) + key_.size(); }
   [[nodiscard]] Expr warp_row() const {
@@ -148,19 +116,19 @@ class Attention {
     };
     copy(query_, queries_, round_, query_offset(), first_row_, 0);
     const auto step_body = [&](const Expr& step) {
-      copy(key_, keys_, position(step), key_offset(step), step * shape_.keys, 0);
-      copy(value_, values_, position(step), value_offset(step), 0, step * shape_.keys);
+      copy(key_, keys_, position(step), key_offset(step), step * schedule_.keys, 0);
+      copy(value_, values_, position(step), value_offset(step), 0, step * schedule_.keys);
     };
     block_.loop(0, steps_, step_body, 1, 1);
   }
 
   void start_products(const Expr& step) {
-    const Expr group = roles_.warp() / warpgroup_warps % shape_.warpgroups;
+    const Expr group = roles_.warp() / warpgroup_warps % schedule_.warpgroups;
     const Expr query = block_.let(query_offset() + query_.offset(group, 0));
     const Expr key = block_.let(key_offset(step));
     keys_.wait_until_full(position(step));
     block_.intrinsic(Intrinsic::warpgroup_fence);
-    for (int k = 0; k < shape_.depth; k += instruction_depth) {
+    for (int k = 0; k < schedule_.depth; k += instruction_depth) {
       block_.intrinsic(
           Intrinsic::warpgroup_multiply,
           {products_, ir::truth(k > 0), query + query_.offset(0, k), key + key_.offset(0, k)},
@@ -189,14 +157,14 @@ class Attention {
     const Expr row =
         ir::minimum(warp_row() + lane / quad + half * (fragment_rows / 2), size_of(axes_.rows) - 1);
     const Point query{advance(batch_, axes_.rows, row).bindings};
-    const Expr position = step * (shape_.keys / 2) + pair * quad + lane % quad;
+    const Expr position = step * (schedule_.keys / 2) + pair * quad + lane % quad;
     if (lanes_along(kernel_.inner, 2) == 2) return {advance(query, kernel_.inner, position, 2)};
     return {advance(query, kernel_.inner, position * 2),
             advance(query, kernel_.inner, position * 2 + 1)};
   }
 
   void preload_scores(const Expr& step) {
-    for (int i = 0; i < shape_.keys / quad; ++i) {
+    for (int i = 0; i < schedule_.keys / quad; ++i) {
       for (const Point& point : points_of(step, i / 2, i % 2)) block_.preload({score_}, point);
     }
   }
@@ -204,7 +172,7 @@ class Attention {
   /// One row's scores in this thread, or with `scale_` its products. Keys past the end get -inf.
   Exprs scores_of(const Expr& products, const Expr& step, int half) {
     Exprs scores;
-    for (int pair = 0; pair < shape_.keys / (2 * quad); ++pair) {
+    for (int pair = 0; pair < schedule_.keys / (2 * quad); ++pair) {
       int lane = Fragments::lane(pair, half, 0);
       for (Point& point : points_of(step, pair, half)) {
         Exprs lanes;
@@ -212,7 +180,7 @@ class Attention {
         Expr score = block_.let(ir::make_vector(lanes));
         point.bindings[attention_.product] = score;
         if (!scale_) score = block_.access().value(score_, point);
-        if (size_of(kernel_.inner)->divisor % shape_.keys != 0) {
+        if (size_of(kernel_.inner)->divisor % schedule_.keys != 0) {
           score = ir::select(point.valid, score, ir::identity(Op::maximum, f32));
         }
         score = block_.let(score);
@@ -294,10 +262,10 @@ class Attention {
     const auto zeros = [&](DType dtype, int lanes) {
       return block_.variable(ir::splat(ir::number(dtype, 0), lanes));
     };
-    products_ = zeros(f32, shape_.keys / 2);
-    sums_ = zeros(f32, shape_.width / 2);
+    products_ = zeros(f32, schedule_.keys / 2);
+    sums_ = zeros(f32, schedule_.width / 2);
     weights_ = peaks_ = totals_ = {};
-    while (count(weights_) < shape_.keys / instruction_depth) {
+    while (count(weights_) < schedule_.keys / instruction_depth) {
       weights_.push_back(zeros(kernel_.operand_type, chunk));
     }
     while (count(peaks_) < 2) {
@@ -333,7 +301,7 @@ class Attention {
   const ir::Kernel& kernel_;
   const ir::Attention& attention_;
   ir::ContractionAxes axes_;
-  Shape shape_;
+  WarpgroupAttentionSchedule schedule_;
   Expr score_;
   std::optional<double> scale_;
   Block block_;
@@ -355,6 +323,32 @@ class Attention {
 };
 
 }  // namespace
+
+WarpgroupAttentionSchedule warpgroup_attention_schedule(const ir::Kernel& kernel,
+                                                        const Target& target) {
+  const ir::ContractionAxes axes = attention_axes(kernel);
+  WarpgroupAttentionSchedule chosen;
+  const int64_t depth = size_of(kernel.attention.value().depth)->high;
+  chosen.depth = static_cast<int>(round_up(depth, instruction_depth));
+  chosen.width = static_cast<int>(round_up(size_of(axes.columns)->high, 32));
+  const int64_t keys = size_of(kernel.inner)->high;
+  const int features = std::max(chosen.depth, chosen.width);
+  const int64_t steps = ceil_div(keys, features > 128 ? 64 : 128);
+  chosen.keys = static_cast<int>(round_up(ceil_div(keys, steps), instruction_depth));
+
+  // Two warpgroups halve the copies, but also the number of blocks.
+  const int64_t tiles = size_of(axes.batch)->high * ceil_div(size_of(axes.rows)->high, 128);
+
+  chosen.warpgroups = tiles >= target.cores && size_of(axes.rows)->high > 64 ? 2 : 1;
+  chosen.resident = chosen.warpgroups == 1 && features <= panel ? 2 : 1;
+  chosen.walkers = int64_t{target.cores} * chosen.resident;
+  const int64_t row_tiles = ceil_div(size_of(axes.rows)->high, chosen.warpgroups * warpgroup_rows);
+  const bool walks = size_of(axes.batch)->high * row_tiles > chosen.walkers;
+  chosen.reallocates_registers = chosen.warpgroups > 1 || (walks && chosen.resident > 1);
+  chosen.slots = steps > 1 || walks ? 2 : 1;
+  chosen.query_slots = walks && features <= 2 * panel ? 2 : 1;
+  return chosen;
+}
 
 ir::Function lower_warpgroup_attention(const ir::LocalKernel& local, const Target& target) {
   return Attention(local, target).build();

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "schedule/common/axis_lists.hpp"
+#include "schedule/gpu/schedules.hpp"
 #include "schedule/gpu/shared_tile.hpp"
 #include "schedule/gpu/skeletons.hpp"
 #include "schedule/gpu/split_sums.hpp"
@@ -18,8 +19,11 @@ using ir::Intrinsic;
 
 Operand right_operand(const ir::LocalKernel& local) {
   const ir::Kernel& kernel = local.kernel;
-  if (kernel.config.at("packed") != 0) return describe_packed(kernel.right(), local.buffers);
-  return describe(kernel.right(), right_axes(kernel), kernel.operand_type, local.buffers).value();
+  const auto chosen = kernel.schedule.as<WarpgroupSchedule>();
+  if (chosen.packed) return describe_packed(kernel.right(), local.buffers);
+  return describe(kernel.right(), right_axes(kernel, chosen.taps), kernel.operand_type,
+                  local.buffers)
+      .value();
 }
 
 int choose_runs(const Operand& right, const Tiling& tiling) {
@@ -42,19 +46,19 @@ class WarpgroupContraction {
       : local_(local),
         kernel_(local.kernel),
         axes_(ir::contraction_axes(kernel_)),
-        depth_axes_(left_axes(kernel_)),
-        tiling_(Tiling::of(kernel_)),
+        depth_axes_(left_axes(kernel_, kernel_.schedule.as<WarpgroupSchedule>().taps)),
+        tiling_(kernel_.schedule.as<WarpgroupSchedule>().tiling),
         runs_(choose_runs(right_operand(local), tiling_)),
-        block_(local, target, Roles::threads(tiling_.warpgroups, tiling_.is_hungry())),
-        roles_(block_, tiling_.warpgroups, tiling_.is_hungry(), tiling_.resident),
+        block_(local, target, Roles::threads(tiling_.warpgroups, tiling_.reallocates_registers())),
+        roles_(block_, tiling_.warpgroups, tiling_.reallocates_registers(), tiling_.resident),
         left_(block_,
               describe(kernel_.left(), depth_axes_, kernel_.operand_type, local.buffers).value(),
               tiling_.rows, panel),
         right_(block_, right_operand(local), tiling_.columns / tiling_.sharers, panel, runs_),
-        stage_size_(left_.size() + right_.size() * tiling_.sharers),
-        tiles_(block_.allocate(ir::Space::shared, kernel_.operand_type,
-                               stage_size_ * tiling_.stages, swizzle_bytes)),
-        ring_(block_, tiling_.stages, tiling_.warpgroups * warpgroup_warps * tiling_.sharers),
+        slot_size_(left_.size() + right_.size() * tiling_.sharers),
+        tiles_(block_.allocate(ir::Space::shared, kernel_.operand_type, slot_size_ * tiling_.slots,
+                               swizzle_bytes)),
+        ring_(block_, tiling_.slots, tiling_.warpgroups * warpgroup_warps * tiling_.sharers),
         panels_(ir::ceil_div(size_of(depth_axes_.channels), panel)) {
     place_block(target);
   }
@@ -100,7 +104,7 @@ class WarpgroupContraction {
     const Expr share = ir::ceil_div(steps, tiling_.split);
     first_step_ = tiling_.split > 1 ? rank_ * share : 0;
     steps_ = block_.let(ir::minimum(share, steps - first_step_));
-    reuses_stages_ = rounds_->high * steps_->high > tiling_.stages || tiling_.sharers > 1;
+    reuses_slots_ = rounds_->high * steps_->high > tiling_.slots || tiling_.sharers > 1;
   }
 
   Tile tile_at(const Expr& round) {
@@ -115,28 +119,28 @@ class WarpgroupContraction {
     const Point tap = advance(tile.batch, depth_axes_.taps, (first_step_ + step) / panels_);
     const Expr channel =
         depth_axes_.taps.empty() ? first_step_ + step : (first_step_ + step) % panels_;
-    left_.copy({tap.bindings, tile.row, channel * panel}, tiles_,
-               ring_.stage(position) * stage_size_, ring_, position);
+    left_.copy({tap.bindings, tile.row, channel * panel}, tiles_, ring_.slot(position) * slot_size_,
+               ring_, position);
   }
 
-  void start_stage(const Tile& tile, const Expr& step, const Expr& position) {
+  void start_slot(const Tile& tile, const Expr& step, const Expr& position) {
     const Expr part = rank_ % tiling_.sharers;
-    ring_.expect(position, stage_size_ * static_cast<int64_t>(size_of(kernel_.operand_type)));
+    ring_.expect(position, slot_size_ * static_cast<int64_t>(size_of(kernel_.operand_type)));
     right_.copy({tile.batch.bindings, tile.column + part * (tiling_.columns / tiling_.sharers),
                  (first_step_ + step) * panel},
-                tiles_, ring_.stage(position) * stage_size_ + left_.size() + part * right_.size(),
+                tiles_, ring_.slot(position) * slot_size_ + left_.size() + part * right_.size(),
                 ring_, position, tiling_.sharers > 1 ? (1 << tiling_.sharers) - 1 : 0);
   }
 
   void produce() {
     // Weights do not depend on earlier launches, so the first ones load while those still run.
     const auto is_settled = [&](const Expr& load) { return local_.buffers[load->id].settled; };
-    const Expr lead = is_settled(kernel_.right()) ? ir::minimum(steps_, tiling_.stages) : 0;
+    const Expr lead = is_settled(kernel_.right()) ? ir::minimum(steps_, tiling_.slots) : 0;
     // A left tile that need not wait must not queue behind a whole ring of right ones.
     const bool left_leads = is_settled(kernel_.left());
     const Tile first = tile_at(0);
     const auto lead_body = [&](const Expr& step) {
-      start_stage(first, step, step);
+      start_slot(first, step, step);
       if (left_leads) copy_left(first, step, step);
     };
     block_.loop(0, lead, lead_body, 1, 1);
@@ -146,8 +150,8 @@ class WarpgroupContraction {
       const auto step_body = [&](const Expr& step) {
         const Expr position = block_.let(round * steps_ + step);
         block_.branch(ir::less_equal(lead, position), [&] {
-          if (reuses_stages_) ring_.wait_until_free(position);
-          start_stage(tile, step, position);
+          if (reuses_slots_) ring_.wait_until_free(position);
+          start_slot(tile, step, position);
           if (left_leads) copy_left(tile, step, position);
         });
         if (!left_leads) copy_left(tile, step, position);
@@ -157,8 +161,8 @@ class WarpgroupContraction {
     block_.loop(0, rounds_, round_body, 1, 1);
     if (tiling_.sharers == 1) return;
     // The other blocks signal into this one's memory, which must outlive their last release.
-    const auto drain = [&](const Expr& stage) { ring_.wait_until_free(rounds_ * steps_ + stage); };
-    block_.loop(0, tiling_.stages, drain, 1, 1);
+    const auto drain = [&](const Expr& slot) { ring_.wait_until_free(rounds_ * steps_ + slot); };
+    block_.loop(0, tiling_.slots, drain, 1, 1);
   }
 
   void multiply(const Exprs& sums, const Expr& round) {
@@ -166,9 +170,9 @@ class WarpgroupContraction {
     const Expr group = roles_.warp() / warpgroup_warps % tiling_.warpgroups * count(sums);
     const auto step_body = [&](const Expr& step) {
       const Expr position = block_.let(round * steps_ + step);
-      const Expr stage = ring_.stage(position) * stage_size_;
-      const Expr left = block_.let(stage + left_.offset(group, 0));
-      const Expr right = block_.let(stage + left_.size());
+      const Expr slot = ring_.slot(position) * slot_size_;
+      const Expr left = block_.let(slot + left_.offset(group, 0));
+      const Expr right = block_.let(slot + left_.size());
       ring_.wait_until_full(position);
       block_.intrinsic(Intrinsic::warpgroup_fence, sums);
       for (int k = 0; k < depth; k += instruction_depth) {
@@ -182,13 +186,13 @@ class WarpgroupContraction {
         }
       }
       block_.intrinsic(Intrinsic::warpgroup_commit);
-      if (!reuses_stages_) return;
+      if (!reuses_slots_) return;
       block_.intrinsic(Intrinsic::warpgroup_wait, {}, {}, {1});
       block_.branch(ir::less(0, step), [&] { ring_.release(position - 1, tiling_.sharers); });
     };
     block_.loop(0, steps_, step_body, 1, 1);
     block_.intrinsic(Intrinsic::warpgroup_wait, sums, {}, {0});
-    if (reuses_stages_) ring_.release((round + 1) * steps_ - 1, tiling_.sharers);
+    if (reuses_slots_) ring_.release((round + 1) * steps_ - 1, tiling_.sharers);
   }
 
   /// The accumulators of this warp, for a tile that starts at `row` and `column`.
@@ -250,7 +254,7 @@ class WarpgroupContraction {
   Block block_;
   Roles roles_;
   SharedTile left_, right_;  ///< `right_` is the part that this block copies
-  int64_t stage_size_;
+  int64_t slot_size_;
   int tiles_;
   Ring ring_;
   Expr panels_;  ///< of one tap
@@ -259,7 +263,7 @@ class WarpgroupContraction {
   int64_t walkers_ = 1;  ///< clusters that walk the grid
   Expr first_tile_, rounds_, rank_;
   Expr first_step_, steps_;  ///< this block's part of the depth
-  bool reuses_stages_ = true;
+  bool reuses_slots_ = true;
 };
 
 }  // namespace

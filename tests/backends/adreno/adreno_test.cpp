@@ -97,7 +97,8 @@ TEST_P(Adreno, TheShapesOfEverySkeletonMatchTheReference) {
   }
   for (const std::string& name : names) {
     SCOPED_TRACE(name);
-    check_case(gpu_case(name), f16, backend(), backend()->target(), {{}, {.variant = 1}});
+    check_case(gpu_case(name), f16, backend(), backend()->target(),
+               {{}, {.choice = {.tiling = 1}}});
     if (!is_brief()) check_case(gpu_case(name), f32, backend(), backend()->target(), {{}});
   }
 }

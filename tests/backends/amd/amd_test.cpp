@@ -53,7 +53,7 @@ class AmdKernels : public OnDevice {
 
 TEST_P(AmdKernels, MatrixInstructionsMatchTheReference) {
   const int64_t before = has_simulator() ? simulator::count("matrix products") : 0;
-  check("product_by_transposed", f16, {{}, {.variant = 1}});
+  check("product_by_transposed", f16, {{}, {.choice = {.tiling = 1}}});
   for (const char* name : {"transposed_product", "odd_product", "conv_1d", "symbolic_rows"})
     check(name, f16);
   check("odd_product", bf16);

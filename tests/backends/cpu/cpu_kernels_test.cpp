@@ -21,7 +21,7 @@ class CpuKernels : public OnDevice {
   }
 
   /// Returns the names of the kernels.
-  std::string check(const std::vector<Tensor>& outputs, int variant = 0) {
+  std::string check(const std::vector<Tensor>& outputs, schedule::Choice choice = {}) {
     graph_.outputs.clear();
     for (const Tensor& output : outputs) graph_.outputs.push_back(api::value_of(output));
     const auto& backend = api::Access::backend(device());
@@ -33,7 +33,7 @@ class CpuKernels : public OnDevice {
       target.cores = 2;
     }
     const auto executable =
-        runtime::instantiate(compile(graph_, target, {.variant = variant}), backend);
+        runtime::instantiate(compile(graph_, target, {.choice = choice}), backend);
     trial::Trial trial(graph_, {}, backend, symbols, inputs);
     trial.run(*executable);
     const std::vector<ir::Array> actual = trial.outputs();
@@ -41,7 +41,7 @@ class CpuKernels : public OnDevice {
     for (int o = 0; o < count(actual); ++o) {
       EXPECT_LT(trial::relative_error(actual[o], expected[o]),
                 actual[o].dtype == f64 ? 1e-13 : 1e-5)
-          << "output " << o << ", variant " << variant;
+          << "output " << o << ", algorithm " << choice.algorithm << ", tiling " << choice.tiling;
     }
     std::string names;
     for (const plan::KernelInfo& kernel : executable->kernels()) names += kernel.name + " ";
@@ -70,7 +70,7 @@ TEST_P(CpuKernels, EveryWayToConvolve) {
       relu(conv(x, weights({40, 48, 3, 3}), {.padding = {1, 1}}) + weights({40, 1, 1}));
   const std::string names = check({padded, conv(x, weights({32, 48, 3, 3}))});
   EXPECT_NE(names.find("contraction_36x"), std::string::npos) << names;
-  EXPECT_NE(check({padded}, 5) + check({padded}, 10), names);
+  EXPECT_NE(check({padded}, {1, 5}) + check({padded}, {2, 10}), names);
   check({conv(x, weights({48, 1, 5, 5}), {.strides = {2, 2}, .padding = {2, 2}, .groups = 48}),
          conv(x, weights({48, 1, 3, 3}), {.padding = {2, 2}, .dilations = {2, 2}, .groups = 48}),
          conv(x, weights({24, 12, 3, 3}), {.padding = {1, 1}, .groups = 4}),
@@ -81,8 +81,8 @@ TEST_P(CpuKernels, WinogradTakesManyTilesInBlocks) {
   cache_bytes = 1 << 18;
   const Tensor x = input({2, 19, 45, 50}), skipped = input({2, 21, 45, 50});
   const Tensor y = relu(conv(x, weights({21, 19, 3, 3}), {.padding = {1, 1}}) + skipped);
-  for (const int variant : {0, 4}) {
-    const std::string names = check({y}, variant);
+  for (const int algorithm : {0, 1}) {
+    const std::string names = check({y}, {.algorithm = algorithm});
     EXPECT_NE(names.find("blocks"), std::string::npos) << names;
   }
   const Tensor batches = input({ir::symbol("batch", 1, 3), 16, 40, 43});

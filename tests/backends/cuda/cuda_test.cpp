@@ -78,11 +78,11 @@ class CudaKernels : public testing::TestWithParam<std::string> {
     return target;
   }
 
-  /// Checks the plan for each of the `variants`, at each of the case's sizes.
-  void check(DType dtype, const Target& target, const std::vector<int>& variants = {0}) {
+  /// Checks the plan for each of the `tilings`, at each of the case's sizes.
+  void check(DType dtype, const Target& target, const std::vector<int>& tilings = {0}) {
     std::vector<CompileRequest> options;
-    options.reserve(variants.size());
-    for (const int variant : variants) options.push_back({.variant = variant});
+    options.reserve(tilings.size());
+    for (const int tiling : tilings) options.push_back({.choice = {.tiling = tiling}});
     check_case(gpu_case(GetParam()), dtype, gpu_, target, options);
   }
 
@@ -114,10 +114,10 @@ INSTANTIATE_TEST_SUITE_P(Cases, CudaKernels, testing::ValuesIn(case_names()), na
 class CudaTilings : public CudaKernels {};
 
 TEST_P(CudaTilings, MatchReference) {
-  std::vector<int> variants;
-  for (int variant = 1; variant < 48; variant += 1 + variant / 6) variants.push_back(variant);
-  check(f16, gpu_->target(), variants);
-  check(f16, crowded(), variants);
+  std::vector<int> tilings;
+  for (int tiling = 1; tiling < 48; tiling += 1 + tiling / 6) tilings.push_back(tiling);
+  check(f16, gpu_->target(), tilings);
+  check(f16, crowded(), tilings);
 }
 
 INSTANTIATE_TEST_SUITE_P(Cases, CudaTilings,

@@ -1,4 +1,4 @@
-#include "schedule/gpu/operand_stage.hpp"
+#include "schedule/gpu/shared_operand.hpp"
 
 #include <algorithm>
 
@@ -31,14 +31,14 @@ bool lies_along(const Expr& operand, const Exprs& rows, const ir::Buffers& buffe
   return !rows.empty() && has_unit_stride(main_offset({operand}, buffers), rows.back());
 }
 
-int64_t OperandStage::Shape::most_bytes() const {
+int64_t SharedOperand::Shape::most_bytes() const {
   const int lines = keeps_order ? std::max(rows, depth) : depth;
   return int64_t{sides} * (rows * depth + lines * vector_of(dtype)) *
          static_cast<int64_t>(size_of(dtype));
 }
 
-OperandStage::OperandStage(Block& block, const ir::LocalKernel& local, const Expr& operand,
-                           Exprs rows, Shape shape, Point batch, Expr tile)
+SharedOperand::SharedOperand(Block& block, const ir::LocalKernel& local, const Expr& operand,
+                             Exprs rows, Shape shape, Point batch, Expr tile)
     : block_(block),
       operand_(flatten_accesses(operand, local.buffers)),
       rows_(std::move(rows)),
@@ -59,18 +59,18 @@ OperandStage::OperandStage(Block& block, const ir::LocalKernel& local, const Exp
   fetched_.resize(shape.rows * shape.depth / per_round);
 }
 
-std::pair<Expr, Expr> OperandStage::place(int i) const {
+std::pair<Expr, Expr> SharedOperand::place(int i) const {
   const Expr position = block_.thread() + i * block_.function().block[0];
   const int width = (along_rows_ ? shape_.rows : shape_.depth) / lanes_;
   if (along_rows_) return {position % width, position / width};
   return {position / width, position % width};
 }
 
-Expr OperandStage::offset(const Expr& side, const Expr& row, const Expr& depth) const {
+Expr SharedOperand::offset(const Expr& side, const Expr& row, const Expr& depth) const {
   return side * size_ + (has_lines_of_rows() ? depth * pitch_ + row : row * pitch_ + depth);
 }
 
-void OperandStage::fetch(const Expr& step) {
+void SharedOperand::fetch(const Expr& step) {
   const int row_lanes = along_rows_ ? lanes_ : 1;
   const int depth_lanes = lanes_ / row_lanes;
   for (int i = 0; i < count(fetched_); ++i) {
@@ -81,7 +81,7 @@ void OperandStage::fetch(const Expr& step) {
   }
 }
 
-void OperandStage::publish(const Expr& side) {
+void SharedOperand::publish(const Expr& side) {
   // A plain load is zero already where the point is not valid.
   const bool is_plain = operand_->op == ir::Op::load;
   for (int i = 0; i < count(fetched_); ++i) {
@@ -100,8 +100,8 @@ void OperandStage::publish(const Expr& side) {
   }
 }
 
-void walk_depth(Block& block, const ir::Kernel& kernel, int depth, OperandStage& left,
-                OperandStage& right, const Builder::Body& multiply) {
+void walk_depth(Block& block, const ir::Kernel& kernel, int depth, SharedOperand& left,
+                SharedOperand& right, const Builder::Body& multiply) {
   const Expr steps = ir::ceil_div(size_of(kernel.inner), depth);
   const auto fetch = [&](const Expr& step) {
     left.fetch(step);

@@ -18,7 +18,7 @@ struct TilePlace {
 bool lies_along(const ir::Expr& operand, const ir::Exprs& rows, const ir::Buffers& buffers);
 
 /// One operand's tiles in shared memory. With two, one is multiplied while the next is written.
-class OperandStage {
+class SharedOperand {
  public:
   struct Shape {
     int rows, depth;
@@ -31,8 +31,8 @@ class OperandStage {
   };
 
   /// `rows` are the operand's own axes, the columns for a right one, and `tile` counts along them.
-  OperandStage(Block& block, const ir::LocalKernel& local, const ir::Expr& operand, ir::Exprs rows,
-               Shape shape, Point batch, ir::Expr tile);
+  SharedOperand(Block& block, const ir::LocalKernel& local, const ir::Expr& operand, ir::Exprs rows,
+                Shape shape, Point batch, ir::Expr tile);
 
   /// Issues the loads of one step along the depth.
   void fetch(const ir::Expr& step);
@@ -63,7 +63,7 @@ class OperandStage {
 
 /// Walks the depth with a barrier per step, or two if there is one side. `multiply` gets the side
 /// that is ready.
-void walk_depth(Block& block, const ir::Kernel& kernel, int depth, OperandStage& left,
-                OperandStage& right, const Builder::Body& multiply);
+void walk_depth(Block& block, const ir::Kernel& kernel, int depth, SharedOperand& left,
+                SharedOperand& right, const Builder::Body& multiply);
 
 }  // namespace frit::schedule::gpu

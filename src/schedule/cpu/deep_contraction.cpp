@@ -1,10 +1,10 @@
-// Arranges the operands of a contraction for its skeleton.
+// Contractions that are far deeper than they are wide, such as the gradient of a weight.
 #include <algorithm>
 #include <numeric>
 
-#include "passes/passes.hpp"
 #include "schedule/common/axis_lists.hpp"
-#include "schedule/cpu/tile.hpp"
+#include "schedule/cpu/context.hpp"
+#include "schedule/cpu/scheduling.hpp"
 
 namespace frit::schedule::cpu {
 namespace {
@@ -111,71 +111,18 @@ int64_t even_parts(const Exprs& inner) {
 
 }  // namespace
 
-void split_deep_contractions(ir::Program& program, const Target& target) {
-  std::vector<ir::Kernel> kernels;
-  for (ir::Kernel& kernel : program.kernels) {
+void orient_deep_contractions(ir::Program& program, const Target& target) {
+  passes::replace_kernels(program, [&](ir::Kernel kernel, std::vector<ir::Kernel>& kernels) {
     if (is_deep(kernel, program.buffers)) {
       orient(kernel, program.buffers, lane_count(kernel, target));
       pad_left(program, kernels, kernel);
     }
     kernels.push_back(std::move(kernel));
-  }
-  program.kernels = std::move(kernels);
-  passes::split_contractions(program, [&](const ir::Kernel& kernel) {
-    return is_deep(kernel, program.buffers) ? even_parts(kernel.inner) : 1;
   });
 }
 
-void prepare_contraction(ir::Program& program, std::vector<ir::Kernel>& kernels, ir::Kernel kernel,
-                         const Target& target) {
-  if (prepare_narrow_contraction(program, kernels, kernel, target)) return;
-  const ir::ContractionAxes axes = ir::contraction_axes(kernel);
-  ir::Kernel plain = kernel;
-  plain.pattern = ir::Pattern::reduce;
-  // A staged row must fit in scratch memory.
-  constexpr int64_t deepest = int64_t{1} << 20;
-  if (axes.columns.empty() || ir::product(ir::extents_of(kernel.inner))->high > deepest)
-    return kernels.push_back(std::move(plain));
-  // Copied rows are spread over the cache's sets, which pays if they are read often enough.
-  constexpr int64_t many_columns = 128;
-  if (volume(axes.columns) >= many_columns && !kernel.inner.empty() &&
-      kernel.inner.back()->extent->high >= 2 * lane_count(kernel, target) &&
-      has_unit_stride(main_offset({kernel.left()}, program.buffers), kernel.inner.back())) {
-    kernel.config["staged"] = 1;
-  }
-  const Expr row = merge_axes(kernel, axes.rows);
-  const Expr column = merge_axes(kernel, axes.columns);
-  if (kernel.pattern != ir::Pattern::contraction) return kernels.push_back(std::move(plain));
-  kernel.outer = axes.batch;
-  if (!row.known()) kernel.outer.push_back(row);
-  kernel.outer.push_back(column);
-
-  const DType dtype = kernel.left()->dtype;
-  const int lanes = lane_count(kernel, target);
-  const TileShape tile = choose_tile(ir::extents_of({row})[0], column->extent->high, lanes, target,
-                                     variant_of(kernel) % tile_variants);
-  const int64_t width = int64_t{tile.vectors} * lanes;
-  const Expr panel = ir::axis(kernel.free_axis(), ir::ceil_div(column->extent, width));
-  const Expr within = ir::axis(kernel.free_axis() + 1, width);
-  const Expr inside = less(panel * width + within, column->extent);
-  const Expr element = select(
-      inside,
-      ir::guard_loads(ir::substitute(kernel.right(), {{column, panel * width + within}}), inside),
-      ir::number(dtype, 0));
-  Exprs layout = axes.batch;
-  std::erase_if(layout, [&](const Expr& axis) { return !ir::depends_on(element, axis); });
-  layout.push_back(panel);
-  layout.insert(layout.end(), kernel.inner.begin(), kernel.inner.end());
-  layout.push_back(within);
-  const int packed = ir::materialize(program, kernels, layout, element, dtype);
-  kernels.back().origins = kernel.origins;
-  layout[layout.size() - kernel.inner.size() - 2] = column / width;
-  layout.back() = column % width;
-  kernel.reductions[0].body = kernel.left() * ir::load(packed, dtype, layout);
-  kernel.config.insert({{"has_rows", row.known() ? 0 : 1},
-                        {"tile_rows", tile.rows},
-                        {"tile_vectors", tile.vectors}});
-  kernels.push_back(std::move(kernel));
+int64_t depth_parts(const ir::Kernel& kernel, const ir::Buffers& buffers) {
+  return is_deep(kernel, buffers) ? even_parts(kernel.inner) : 1;
 }
 
 }  // namespace frit::schedule::cpu

@@ -3,9 +3,9 @@
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/gpu/convolution_input.hpp"
 #include "schedule/gpu/operand.hpp"
-#include "schedule/gpu/prepare.hpp"
 #include "schedule/gpu/reduce_shape.hpp"
-#include "schedule/gpu/tiling.hpp"
+#include "schedule/gpu/schedules.hpp"
+#include "schedule/gpu/scheduling.hpp"
 
 namespace frit::schedule::gpu {
 namespace {
@@ -28,10 +28,11 @@ int count_operations(const Exprs& exprs) {
   return operations;
 }
 
-class Preparation {
+/// Schedules one contraction. The maps that copy its operands are appended to `before`.
+class ContractionScheduler {
  public:
-  Preparation(ir::Kernel& kernel, ir::Program& program, std::vector<ir::Kernel>& before,
-              const Target& target)
+  ContractionScheduler(ir::Kernel& kernel, ir::Program& program, std::vector<ir::Kernel>& before,
+                       const Target& target)
       : kernel_(kernel),
         program_(program),
         before_(before),
@@ -46,18 +47,18 @@ class Preparation {
     if (target.prefers_images && left_->dtype == f32) engine_ = Engine::textures;
   }
 
-  void run() {
+  void run(Selector& selector) {
     sort_axes();
     if (is_thin()) {
-      prepare_reduction();
+      arrange_for_reduction();
     } else if (!needs_descriptions()) {
-      prepare_threads();
+      arrange_for_threads();
     } else {
-      prepare_tensor_cores();
+      arrange_for_tensor_cores();
     }
-    kernel_.config["engine"] = static_cast<int64_t>(engine_);
     kernel_.outer = joined(joined(axes_.batch, axes_.rows), axes_.columns);
     kernel_.reductions[0].body = left_ * right_;
+    if (kernel_.pattern == ir::Pattern::contraction) kernel_.schedule = choose_schedule(selector);
   }
 
  private:
@@ -128,12 +129,12 @@ class Preparation {
 
   /// Lays the weights out along the axis on which the reduce skeleton will read the other operand.
   /// In a convolution with small groups that one is too short, and the results' axis serves.
-  void prepare_reduction() {
+  void arrange_for_reduction() {
     kernel_.pattern = ir::Pattern::reduce;
     if (!is_weight(right_)) return;
     const Expr offset = offset_of(left_);
     if (has_small_groups()) {
-      kernel_.config["follows_store"] = 1;
+      kernel_.schedule = ir::Schedule(GroupWindowSchedule());
       return lay_out_weights(joined(kernel_.inner, joined(axes_.batch, axes_.columns)));
     }
     Exprs axes = joined(kernel_.outer, kernel_.inner);
@@ -182,7 +183,7 @@ class Preparation {
     }
   }
 
-  void prepare_threads() {
+  void arrange_for_threads() {
     if (engine_ == Engine::subgroups) move_scales();
     const bool reads_vectors = !kernel_.inner.empty() &&
                                has_unit_stride(offset_of(left_), kernel_.inner.back()) &&
@@ -199,7 +200,7 @@ class Preparation {
     right_ = pack(program_, before_, right_, right_axes(0), storage_type());
   }
 
-  void prepare_tensor_cores() {
+  void arrange_for_tensor_cores() {
     move_scales();
     const Sum sum{left_, right_, kernel_.inner};
     if (!find_taps()) try_copy(copy_channels_last(sum, kernel_.operand_type, program_, before_));
@@ -218,11 +219,23 @@ class Preparation {
       right_ = pack(program_, before_, right_, right_axes(taps), kernel_.operand_type,
                     {run_rows, taps > 0 || size_of(kernel_.inner)->high > panel ? panel : 16});
     }
-    kernel_.config["taps"] = taps;
-    kernel_.config["packed"] = packs ? 1 : 0;
-    if (engine_ != Engine::warpgroups) return;
-    const std::vector<Tiling> tilings = rank_tilings(problem(taps, packs), target_);
-    tilings.at(kernel_.config["variant"] % count(tilings)).save(kernel_);
+    taps_ = taps;
+    packed_ = packs;
+  }
+
+  [[nodiscard]] ir::Schedule choose_schedule(Selector& selector) const {
+    if (engine_ == Engine::warps) return ir::Schedule(warp_schedule(kernel_, taps_, target_));
+    if (engine_ == Engine::textures)
+      return ir::Schedule(selector.tiling(kernel_, texture_candidates(kernel_, target_)));
+    if (engine_ == Engine::warpgroups) {
+      const Tiling tiling =
+          selector.tiling(kernel_, rank_tilings(problem(taps_, packed_), target_));
+      return ir::Schedule(WarpgroupSchedule{taps_, packed_, tiling});
+    }
+    const ThreadTiling tiling =
+        selector.tiling(kernel_, rank_thread_tilings(kernel_, engine_, target_));
+    return engine_ == Engine::subgroups ? ir::Schedule(SubgroupSchedule{tiling})
+                                        : ir::Schedule(ThreadSchedule{tiling});
   }
 
   [[nodiscard]] Problem problem(int taps, bool packed) const {
@@ -259,6 +272,8 @@ class Preparation {
   ir::ContractionAxes axes_;
   Expr left_, right_;
   Engine engine_;
+  int taps_ = 0;  ///< for tensor cores: as in WarpgroupSchedule
+  bool packed_ = false;
 };
 
 }  // namespace
@@ -271,9 +286,15 @@ bool has_thin_sides(const ir::Kernel& kernel) {
          size_of(kernel.inner)->high < 2;
 }
 
-void prepare_contraction(ir::Kernel& kernel, ir::Program& program, std::vector<ir::Kernel>& before,
-                         const Target& target) {
-  Preparation(kernel, program, before, target).run();
+void schedule_contractions(ir::Program& program, const Target& target, Selector& selector) {
+  passes::replace_kernels(program, [&](ir::Kernel kernel, std::vector<ir::Kernel>& kernels) {
+    if (kernel.pattern == ir::Pattern::contraction) {
+      const std::size_t first = kernels.size();
+      ContractionScheduler(kernel, program, kernels, target).run(selector);
+      for (std::size_t i = first; i < kernels.size(); ++i) kernels[i].origins = kernel.origins;
+    }
+    kernels.push_back(std::move(kernel));
+  });
 }
 
 }  // namespace frit::schedule::gpu

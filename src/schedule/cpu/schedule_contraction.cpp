@@ -1,0 +1,100 @@
+// Chooses the register tile of a contraction, and packs its right operand in panels of that width.
+#include <algorithm>
+
+#include "schedule/common/axis_lists.hpp"
+#include "schedule/cpu/scheduling.hpp"
+#include "schedule/cpu/tile.hpp"
+
+namespace frit::schedule::cpu {
+namespace {
+
+using ir::Expr;
+using ir::Exprs;
+
+/// The four best tiles, each with up to three depths of a block.
+std::vector<ContractionSchedule> contraction_candidates(const ir::Kernel& kernel, const Expr& row,
+                                                        const Expr& column, bool prefers_copy,
+                                                        const Target& target) {
+  constexpr int most_tiles = 4;
+  constexpr int64_t line_bytes = 64;
+  const int lanes = lane_count(kernel, target);
+  const auto vector_bytes = lanes * static_cast<int64_t>(size_of(kernel.left()->dtype));
+  const int64_t depth = std::max<int64_t>(size_of(kernel.inner)->high, 1);
+  std::vector<TileShape> tiles =
+      rank_tiles(ir::extents_of({row})[0], column->extent->high, lanes, target);
+  tiles.resize(most_tiles);
+  std::vector<ContractionSchedule> candidates;
+  const auto add = [&](const TileShape& tile, int64_t deepest) {
+    add_distinct(candidates,
+                 {tile, ceil_div(depth, ceil_div(depth, deepest)), !row.known(), prefers_copy});
+  };
+  // A block of the right operand stays in the L2 cache, or in L1 if the tile is narrow.
+  for (const TileShape& tile : tiles)
+    add(tile, tile.vectors * vector_bytes <= line_bytes ? 320 : 512);
+  for (const int64_t deepest : {128, 1024}) {
+    for (const TileShape& tile : tiles) add(tile, deepest);
+  }
+  return candidates;
+}
+
+}  // namespace
+
+void schedule_contractions(ir::Program& program, const Target& target, Selector& selector) {
+  passes::replace_kernels(program, [&](ir::Kernel kernel, std::vector<ir::Kernel>& kernels) {
+    if (kernel.pattern == ir::Pattern::contraction && kernel.schedule.empty()) {
+      append_scheduled_contraction(program, kernels, std::move(kernel), target, selector);
+    } else {
+      kernels.push_back(std::move(kernel));
+    }
+  });
+}
+
+void append_scheduled_contraction(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                                  ir::Kernel kernel, const Target& target, Selector& selector) {
+  if (append_narrow_contraction(program, kernels, kernel, target)) return;
+  const ir::ContractionAxes axes = ir::contraction_axes(kernel);
+  ir::Kernel plain = kernel;
+  plain.pattern = ir::Pattern::reduce;
+  // A copied row must fit in scratch memory.
+  constexpr int64_t deepest = int64_t{1} << 20;
+  if (axes.columns.empty() || ir::product(ir::extents_of(kernel.inner))->high > deepest)
+    return kernels.push_back(std::move(plain));
+  // Copied rows are spread over the cache's sets, which pays if they are read often enough.
+  constexpr int64_t many_columns = 128;
+  const bool prefers_copy =
+      size_of(axes.columns)->high >= many_columns && !kernel.inner.empty() &&
+      kernel.inner.back()->extent->high >= 2 * lane_count(kernel, target) &&
+      has_unit_stride(main_offset({kernel.left()}, program.buffers), kernel.inner.back());
+  const Expr row = merge_axes(kernel, axes.rows);
+  const Expr column = merge_axes(kernel, axes.columns);
+  if (kernel.pattern != ir::Pattern::contraction) return kernels.push_back(std::move(plain));
+  kernel.outer = axes.batch;
+  if (!row.known()) kernel.outer.push_back(row);
+  kernel.outer.push_back(column);
+
+  const DType dtype = kernel.left()->dtype;
+  const ContractionSchedule chosen =
+      selector.tiling(kernel, contraction_candidates(kernel, row, column, prefers_copy, target));
+  const int64_t width = int64_t{chosen.tile.vectors} * lane_count(kernel, target);
+  const Expr panel = ir::axis(kernel.free_axis(), ir::ceil_div(column->extent, width));
+  const Expr within = ir::axis(kernel.free_axis() + 1, width);
+  const Expr inside = less(panel * width + within, column->extent);
+  const Expr element = select(
+      inside,
+      ir::guard_loads(ir::substitute(kernel.right(), {{column, panel * width + within}}), inside),
+      ir::number(dtype, 0));
+  Exprs layout = axes.batch;
+  std::erase_if(layout, [&](const Expr& axis) { return !ir::depends_on(element, axis); });
+  layout.push_back(panel);
+  layout.insert(layout.end(), kernel.inner.begin(), kernel.inner.end());
+  layout.push_back(within);
+  const int packed = ir::materialize(program, kernels, layout, element, dtype);
+  kernels.back().origins = kernel.origins;
+  layout[layout.size() - kernel.inner.size() - 2] = column / width;
+  layout.back() = column % width;
+  kernel.reductions[0].body = kernel.left() * ir::load(packed, dtype, layout);
+  kernel.schedule = ir::Schedule(chosen);
+  kernels.push_back(std::move(kernel));
+}
+
+}  // namespace frit::schedule::cpu

@@ -1,0 +1,21 @@
+#include "schedule/cpu/schedules.hpp"
+
+#include <fmt/core.h>
+
+namespace frit::schedule::cpu {
+
+std::string ContractionSchedule::describe() const {
+  return fmt::format(
+      "register_tile(rows={}, vectors={}, block_depth={}, has_rows={}, "
+      "prefers_copy={})",
+      tile.rows, tile.vectors, block_depth, has_rows, prefers_copy);
+}
+
+std::string WindowSchedule::describe() { return "window()"; }
+
+std::string StripsSchedule::describe() const {
+  return fmt::format("strips(image_axes={}, height={}, stride={}, low={}, high={})", image_axes,
+                     height, stride, low, high);
+}
+
+}  // namespace frit::schedule::cpu

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+/// The schedules of the CPU skeletons; see ir::Schedule. A stencil's is in common/stencil.hpp. The
+/// other skeletons have one way to run a kernel, which they work out as they write its loops.
+namespace frit::schedule::cpu {
+
+/// The results that stay in registers while a product is summed.
+struct TileShape {
+  int rows = 1;
+  int vectors = 1;  ///< in each row
+  friend bool operator==(const TileShape&, const TileShape&) = default;
+};
+
+/// The kernel's outer axes are its batch axes, one row axis if `has_rows`, and one column axis.
+struct ContractionSchedule {
+  TileShape tile;
+  int64_t block_depth = 1;  ///< the terms that a tile sums before it moves to other rows
+  bool has_rows = true;
+  /// Whether to copy the rows of a left operand with several inner axes to scratch memory, even if
+  /// they could be read where they lie.
+  bool prefers_copy = false;
+
+  friend bool operator==(const ContractionSchedule&, const ContractionSchedule&) = default;
+  [[nodiscard]] std::string describe() const;
+};
+
+/// A convolution with few channels that the map skeleton runs, as it does a depthwise one.
+struct WindowSchedule {
+  [[nodiscard]] static std::string describe();
+};
+
+/// The kernel's first outer axes are `image_axes` that pick an image, and then its row `y`, which
+/// reads the rows y * stride + [low, high] of what the feeder computes.
+struct StripsSchedule {
+  int image_axes = 0;
+  int64_t height = 1;  ///< the rows of one task
+  int64_t stride = 1, low = 0, high = 0;
+
+  [[nodiscard]] std::string describe() const;
+};
+
+}  // namespace frit::schedule::cpu

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "passes/passes.hpp"
+#include "schedule/common/selector.hpp"
+#include "schedule/cpu/schedules.hpp"
+#include "target/target.hpp"
+
+/// The passes that put kernels in the forms that the CPU skeletons take. cpu.cpp orders them.
+namespace frit::schedule::cpu {
+
+/// In each contraction that is far deeper than it is wide, as a weight's gradient is, puts the
+/// operand that is cheaper to pack on the right, and gives a padded window a padded copy to read.
+void orient_deep_contractions(ir::Program& program, const Target& target);
+/// Into how many parts to cut the depth of a contraction, so that cores share it and caches hold
+/// it.
+int64_t depth_parts(const ir::Kernel& kernel, const ir::Buffers& buffers);
+
+/// Replaces 3x3 convolutions by the steps of Winograd's algorithm where `selector` picks that.
+void use_winograd(ir::Program& program, const Target& target, Selector& selector);
+
+/// Makes one kernel of a contraction whose result outgrows the cache and the window that reads it.
+void fuse_strips(ir::Program& program, const Target& target, Selector& selector);
+
+/// Whether the attention skeleton can run an attention kernel.
+bool takes_attention(const ir::Kernel& kernel);
+/// Leaves each attention kernel one axis for its queries, one for its depth and one for its
+/// features.
+void merge_attention_axes(ir::Program& program);
+
+/// Chooses the tiles of each stencil.
+void schedule_stencils(ir::Program& program, const Target& target, Selector& selector);
+
+/// Applies append_scheduled_contraction to each contraction that has no schedule yet.
+void schedule_contractions(ir::Program& program, const Target& target, Selector& selector);
+/// Chooses a contraction's skeleton and tile. Appends to `kernels` the map that packs its right
+/// operand, if it needs one, and then the contraction.
+void append_scheduled_contraction(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                                  ir::Kernel kernel, const Target& target, Selector& selector);
+/// Appends a convolution with few channels as a kernel with a WindowSchedule, after the map that
+/// packs its weights. For any other contraction it appends nothing and returns false.
+bool append_narrow_contraction(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                               ir::Kernel kernel, const Target& target);
+
+}  // namespace frit::schedule::cpu

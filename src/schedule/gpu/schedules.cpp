@@ -1,0 +1,51 @@
+#include "schedule/gpu/schedules.hpp"
+
+#include <fmt/core.h>
+
+namespace frit::schedule::gpu {
+namespace {
+
+std::string fields_of(const ThreadTiling& tiling) {
+  return fmt::format("tile={}x{}x{}, threads={}, patch={}x{}, sides={}", tiling.rows,
+                     tiling.columns, tiling.depth, tiling.threads, tiling.patch_rows,
+                     tiling.patch_columns, tiling.sides);
+}
+
+}  // namespace
+
+std::string GroupWindowSchedule::describe() { return "group_window()"; }
+
+std::string ThreadSchedule::describe() const {
+  return fmt::format("threads({})", fields_of(tiling));
+}
+
+std::string SubgroupSchedule::describe() const {
+  return fmt::format("subgroups({})", fields_of(tiling));
+}
+
+std::string TextureSchedule::describe() const {
+  return fmt::format("textures(patches={})", patches);
+}
+
+std::string WarpSchedule::describe() const {
+  return fmt::format("warps(taps={}, tile={}x{})", taps, rows, columns);
+}
+
+std::string WarpgroupSchedule::describe() const {
+  return fmt::format(
+      "warpgroups(taps={}, packed={}, tile={}x{}, warpgroups={}, slots={}, split={}, sharers={}, "
+      "resident={})",
+      taps, packed, tiling.rows, tiling.columns, tiling.warpgroups, tiling.slots, tiling.split,
+      tiling.sharers, tiling.resident);
+}
+
+std::string ThreadAttentionSchedule::describe() { return "thread_attention()"; }
+
+std::string WarpgroupAttentionSchedule::describe() const {
+  return fmt::format(
+      "warpgroup_attention(depth={}, width={}, keys={}, warpgroups={}, resident={}, "
+      "reallocates_registers={}, slots={}, query_slots={}, walkers={})",
+      depth, width, keys, warpgroups, resident, reallocates_registers, slots, query_slots, walkers);
+}
+
+}  // namespace frit::schedule::gpu

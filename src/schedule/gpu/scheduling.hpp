@@ -1,0 +1,26 @@
+#pragma once
+
+#include "passes/passes.hpp"
+#include "schedule/common/selector.hpp"
+#include "target/target.hpp"
+
+/// The passes that put kernels in the forms that the GPU skeletons take. gpu.cpp orders them.
+namespace frit::schedule::gpu {
+
+/// Whether one of the attention skeletons should run an attention kernel.
+bool takes_attention(const ir::Kernel& kernel, const Target& target);
+
+/// Into how many parts to cut the depth of a contraction, so that it fills the GPU.
+int64_t depth_parts(const ir::Kernel& kernel, const Target& target);
+
+/// Chooses the skeleton and tiling of each contraction, and puts before it the maps that copy its
+/// operands to the form that the skeleton needs.
+void schedule_contractions(ir::Program& program, const Target& target, Selector& selector);
+
+/// Chooses the skeleton of each attention kernel, with such maps for its queries, keys and values.
+void schedule_attention(ir::Program& program, const Target& target);
+
+/// Chooses the tiles of each stencil, or replaces it by maps if shared memory is too small for it.
+void schedule_stencils(ir::Program& program, const Target& target, Selector& selector);
+
+}  // namespace frit::schedule::gpu

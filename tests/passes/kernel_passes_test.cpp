@@ -1,0 +1,207 @@
+// The passes on the Kernel level, each by itself.
+#include <algorithm>
+#include <limits>
+
+#include "tests/passes/programs.hpp"
+
+namespace frit::test::programs {
+namespace {
+
+using ir::Op;
+using ir::Role;
+
+const ir::Buffer& written_by(const ir::Program& program, int kernel) {
+  return program.buffers.at(launched(program).at(kernel).stores.at(0).buffer);
+}
+
+TEST(UpdateInPlace, AScatterIntoTheMemoryOfItsInputNeedsNoCopy) {
+  const Tensor updated = put_along_axis(input({100}), input({3}, i64), input({3}), 0);
+  const ir::Layouts layouts{{}, {}, {}, {.replaces = 0}};
+  const ir::Program given = fused({updated}, {}, layouts);
+  ASSERT_EQ(patterns(given), "map ordered map");
+  const ir::Program program = after(given, passes::update_in_place, layouts);
+  ASSERT_EQ(patterns(program), "ordered");
+  EXPECT_TRUE(written_by(program, 0).aliased);
+  EXPECT_EQ(patterns(after(given, passes::update_in_place, ir::Layouts())), "map ordered");
+}
+
+TEST(UpdateInPlace, AnOutputWaitsForTheLastReadOfTheInputThatItReplaces) {
+  const ir::Layouts layouts{{}, {.replaces = 0}};
+  const ir::Program program =
+      after(fused({flip(input({100}), 0)}, {}, layouts), passes::update_in_place, layouts);
+  ASSERT_EQ(patterns(program), "map map");
+  EXPECT_EQ(written_by(program, 0).role, Role::temporary);
+  EXPECT_EQ(written_by(program, 1).role, Role::output);
+}
+
+TEST(MarkImages, MarksOnlyWhatTheCallerHoldsAsAnImage) {
+  const ir::Layouts layouts{{}, {.image = true}};
+  const ir::Program program = after(fused({exp(input({5, 7, 4}))}), passes::mark_images, layouts);
+  EXPECT_EQ(program.buffers[0].image_width, 0);
+  EXPECT_EQ(written_by(program, 0).image_width, 7);
+}
+
+TEST(MergeMaps, MergesMapsOfTheSameElementsAndTinyOnes) {
+  const auto merged = [](const std::vector<Tensor>& outputs) {
+    const ir::Program given = fused(outputs);
+    EXPECT_EQ(patterns(given), "map map");
+    return patterns(after(given, passes::merge_maps));
+  };
+  const Tensor x = input({9000});
+  EXPECT_EQ(merged({exp(x), tanh(x)}), "map");
+  EXPECT_EQ(merged({exp(x), tanh(input({9000}))}), "map map");
+  EXPECT_EQ(merged({exp(input({9})), tanh(input({9}))}), "map");
+}
+
+TEST(MergeMaps, KeepsAMapAfterTheOneThatItReads) {
+  const ir::Program given = fused({take(exp(input({9})), input({9}, i64))});
+  EXPECT_EQ(patterns(after(given, passes::merge_maps)), "map map");
+}
+
+TEST(FoldScales, MovesOnlyAFiniteFactorOfEachColumnIntoFullPrecisionWeights) {
+  const auto folds = [](const Tensor& result, DType precision = f32) {
+    const ir::Kernel kernel =
+        launched(after(fused({result}, precision), passes::fold_scales)).at(0);
+    const int in_weights = occurrences({kernel.right()}, Op::multiply);
+    EXPECT_EQ(in_weights + occurrences({kernel.stores.at(0).value}, Op::multiply), 1);
+    return in_weights == 1;
+  };
+  const Tensor product = matmul(input({8, 9}), weights({9, 2}));
+  const std::vector<float> infinite{1, std::numeric_limits<float>::infinity()};
+  EXPECT_TRUE(folds(product * weights({2})));
+  EXPECT_FALSE(folds(product * weights({2}), f16));
+  EXPECT_FALSE(folds(product * weights({8, 1})));
+  EXPECT_FALSE(folds(product * input({2})));
+  EXPECT_FALSE(folds(product * weights({2}) + product));
+  EXPECT_FALSE(
+      folds(product * api::Access::wrap(ir::constant(ir::Array::copy_of(f32, {2}, infinite.data())),
+                                        Device("reference"))));
+}
+
+TEST(ChooseLayouts, AConvolutionWritesItsChannelsLastButAnOutputKeepsItsLayout) {
+  const ir::Program given =
+      fused({conv(conv(input({1, 8, 10, 12}), weights({16, 8, 1, 1})), weights({4, 16, 3, 3}))});
+  ASSERT_EQ(written_by(given, 0).strides.at(1).known(), 120);
+  const ir::Program program = after(given, passes::choose_layouts);
+  EXPECT_EQ(written_by(program, 0).strides.at(1).known(), 1);
+  EXPECT_TRUE(written_by(program, 1).strides == written_by(given, 1).strides);
+}
+
+TEST(JoinInPlace, ThePartsOfAConcatenationShareABuffer) {
+  const Tensor x = input({8, 9});
+  const Tensor both = concatenate({matmul(x, input({9, 16})), matmul(x, input({9, 32}))}, 1);
+  const ir::Program given = after(fused({matmul(both, input({48, 5}))}), passes::choose_layouts);
+  ASSERT_EQ(occurrences({given.kernels.at(2).left()}, Op::load), 2);
+  const ir::Program program = after(given, passes::join_in_place);
+  ASSERT_EQ(patterns(program), "contraction contraction contraction");
+  EXPECT_EQ(program.kernels[0].writes(), program.kernels[1].writes());
+  EXPECT_TRUE(written_by(program, 0).shape == ir::to_shape({8, 48}));
+  EXPECT_EQ(program.kernels[2].left()->op, Op::load);
+}
+
+TEST(MergeSiblings, JoinsTheColumnsOfProductsWithOneLeftOperand) {
+  const Tensor x = input({8, 9});
+  const auto merged = [&](const Tensor& other) {
+    return after(fused({matmul(x, weights({9, 32})), other}), passes::merge_siblings, 32);
+  };
+  const ir::Program program = merged(matmul(x, weights({9, 64})));
+  ASSERT_EQ(patterns(program), "contraction");
+  EXPECT_EQ(points(ir::contraction_axes(launched(program)[0]).columns), 96);
+  EXPECT_EQ(count(launched(program)[0].writes()), 2);
+  for (const Tensor& other : {matmul(x, weights({9, 40})), matmul(x, input({9, 64})),
+                              matmul(input({8, 9}), weights({9, 64}))})
+    EXPECT_EQ(patterns(merged(other)), "contraction contraction");
+}
+
+TEST(SplitLongReductions, CutsWhatIsTooLongOrHasTooFewResults) {
+  const auto split = [](const Shape& shape) {
+    return after(fused({sum(input(shape), {1})}), passes::split_long_reductions,
+                 passes::SplitLimits{.parallelism = 8, .shortest = 256, .longest = 4096});
+  };
+  EXPECT_EQ(patterns(split({2, 256})), "reduce");
+  EXPECT_EQ(patterns(split({8, 4096})), "reduce");
+  for (const auto& [shape, parts] : {std::pair(Shape{2, 4096}, 4), {Shape{8, 8192}, 2}}) {
+    const ir::Program program = split(shape);
+    ASSERT_EQ(patterns(program), "reduce reduce");
+    EXPECT_EQ(points(program.kernels[0].inner), shape[1] / parts);
+    EXPECT_EQ(points(program.kernels[1].inner), parts);
+  }
+}
+
+TEST(SplitContractions, LeavesTheEpilogueToTheKernelThatAddsTheParts) {
+  const ir::Program given = fused({exp(matmul(input({8, 1024}), input({1024, 10})))});
+  const auto split = [&](int64_t parts) {
+    return after(given, passes::split_contractions, [&](const ir::Kernel&) { return parts; });
+  };
+  EXPECT_EQ(ir::to_string(split(1)), ir::to_string(given));
+  const ir::Program program = split(4);
+  ASSERT_EQ(patterns(program), "contraction reduce");
+  EXPECT_EQ(points(program.kernels[0].inner), 256);
+  EXPECT_EQ(points(ir::contraction_axes(program.kernels[0]).batch), 4);
+  EXPECT_EQ(occurrences(program.kernels[0].expressions(), Op::exp), 0);
+  EXPECT_EQ(occurrences(program.kernels[1].expressions(), Op::exp), 1);
+}
+
+TEST(UnfuseLongRows, GivesEachWalkOfAFewLongRowsAKernel) {
+  const auto unfused = [](const Shape& shape) {
+    return patterns(after(fused({softmax(input(shape))}), passes::unfuse_long_rows, 4, 1000));
+  };
+  EXPECT_EQ(unfused({4, 1000}), "reduce reduce map");
+  EXPECT_EQ(unfused({5, 1000}), "reduce");
+  EXPECT_EQ(unfused({4, 999}), "reduce");
+}
+
+TEST(ExpandAttention, ExpandsWhatNoSkeletonTakes) {
+  const ir::Program given =
+      fused({attention(input({2, 16, 8}), input({2, 20, 8}), input({2, 20, 4}))});
+  const auto expanded = [&](bool stays) {
+    return after(given, passes::expand_attention, [&](const ir::Kernel&) { return stays; });
+  };
+  EXPECT_EQ(patterns(expanded(true)), "attention");
+  const ir::Program program = expanded(false);
+  ASSERT_EQ(patterns(program), "contraction reduce contraction");
+  EXPECT_TRUE(written_by(program, 0).shape == ir::to_shape({2, 16, 20}));
+  EXPECT_EQ(program.kernels[2].writes(), given.kernels[0].writes());
+}
+
+TEST(PoolOperands, CopiesNoMoreBuffersThanTheLimitNeeds) {
+  Tensor total = input({7});
+  for (int i = 0; i < 5; ++i) total = total + input({7});
+  const ir::Program given = fused({total});
+  EXPECT_EQ(patterns(after(given, passes::pool_operands, 7)), "map");
+  const ir::Program program = after(given, passes::pool_operands, 5);
+  EXPECT_EQ(patterns(program), "map map map map");
+  EXPECT_EQ(count(program.kernels.back().reads()), 4);
+}
+
+TEST(MarkSettled, InputsAreSettledOnlyWhereLaunchesOverlap) {
+  for (const bool overlap : {false, true}) {
+    const ir::Program program =
+        after(fused({input({9}) * weights({9})}), passes::mark_settled, overlap);
+    EXPECT_TRUE(program.buffers.at(1).settled) << "the weights";
+    EXPECT_EQ(program.buffers.at(0).settled, overlap) << "the input";
+    EXPECT_FALSE(written_by(program, 0).settled);
+  }
+}
+
+TEST(RemoveDeadCode, DropsUnreadStoresWithTheirReductionsAndKernels) {
+  const Tensor x = input({20, 30});
+  ir::Program given = fused({min(x, {1}), max(x, {1}), sum(matmul(x, input({30, 5})), {0})});
+  ASSERT_EQ(patterns(after(given, passes::remove_dead_code)), "reduce contraction reduce");
+  for (ir::Buffer& buffer : given.buffers) {
+    if (buffer.role == Role::output && buffer.position > 0) buffer.role = Role::temporary;
+  }
+  const ir::Program program = after(given, passes::remove_dead_code);
+  ASSERT_EQ(patterns(program), "reduce");
+  ASSERT_EQ(count(program.kernels[0].reductions), 1);
+  EXPECT_EQ(program.kernels[0].reductions[0].op, Op::minimum);
+}
+
+TEST(VerifyProgram, RejectsAReadBeforeItsWrite) {
+  ir::Program program = fused({sum(matmul(input({20, 30}), input({30, 5})), {0})});
+  std::ranges::reverse(program.kernels);
+  EXPECT_THROW(ir::verify(program), Error);
+}
+
+}  // namespace
+}  // namespace frit::test::programs
