@@ -1,8 +1,11 @@
 #include "compiler/compile.hpp"
 
+#include <utility>
+
 #include "compiler/check.hpp"
 #include "compiler/generate.hpp"
 #include "compiler/registry.hpp"
+#include "ir/program_verifier.hpp"
 #include "passes/passes.hpp"
 #include "support/environment.hpp"
 #include "support/error.hpp"
@@ -67,16 +70,20 @@ ir::Program run_passes(const ir::Graph& graph, const Target& target, const Compi
   const ir::Graph simplified = passes::simplify(graph);
   check("simplify", simplified, debug);
   ir::Program program = passes::fuse(simplified, request.options.precision, request.layouts);
-  check("fuse", program, debug);
-  for (const passes::Pass& pass : kernel_passes(target, request, selector)) {
-    const std::string before = debug >= debug_stages ? ir::to_string(program) : "";
-    pass.run(program);
-    if (debug >= debug_stages && ir::to_string(program) == before) {
-      debug_print(fmt::format("=== after {}: prints the same ===\n", pass.name));
-      ir::verify(program);
-    } else {
-      check(pass.name, program, debug);
+  ir::ProgramVerifier verifier;
+  std::string shown;
+  const auto check_after = [&](std::string_view pass) {
+    if (debug >= debug_stages) {
+      const std::string before = std::exchange(shown, ir::to_string(program));
+      debug_print(shown == before ? fmt::format("=== after {}: as above ===\n", pass)
+                                  : fmt::format("=== after {} ===\n{}", pass, shown));
     }
+    verifier.verify(program);
+  };
+  check_after("fuse");
+  for (const passes::Pass& pass : kernel_passes(target, request, selector)) {
+    pass.run(program);
+    check_after(pass.name);
   }
   return program;
 }

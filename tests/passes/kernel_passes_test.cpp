@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "ir/program_verifier.hpp"
 #include "tests/passes/programs.hpp"
 
 namespace frit::test::programs {
@@ -199,8 +200,11 @@ TEST(RemoveDeadCode, DropsUnreadStoresWithTheirReductionsAndKernels) {
 
 TEST(VerifyProgram, RejectsAReadBeforeItsWrite) {
   ir::Program program = fused({sum(matmul(input({20, 30}), input({30, 5})), {0})});
+  ir::ProgramVerifier verifier;
+  verifier.verify(program);
   std::ranges::reverse(program.kernels);
   EXPECT_THROW(ir::verify(program), Error);
+  EXPECT_THROW(verifier.verify(program), Error) << "although it has seen each kernel before";
 }
 
 }  // namespace

@@ -47,21 +47,30 @@ std::vector<ThreadTiling> tilings_for(Engine engine, DType dtype, const Target& 
   return tilings;
 }
 
-double estimate(const ir::Kernel& kernel, const ThreadTiling& tiling, int64_t parts,
-                const Target& target) {
+/// The sizes of a contraction, with every symbol at its upper bound.
+struct ProductSizes {
+  int64_t batch, rows, columns, depth, results;
+};
+
+ProductSizes product_sizes(const ir::Kernel& kernel) {
   const ir::ContractionAxes axes = ir::contraction_axes(kernel);
+  return {size_of(axes.batch)->high, size_of(axes.rows)->high, size_of(axes.columns)->high,
+          size_of(kernel.inner)->high, size_of(kernel.outer)->high};
+}
+
+double estimate(const ProductSizes& sizes, const ThreadTiling& tiling, int64_t parts,
+                const Target& target) {
   const auto real = [](int64_t number) { return static_cast<double>(number); };
-  const double blocks = real(parts) * real(size_of(axes.batch)->high) *
-                        real(ceil_div(size_of(axes.rows)->high, tiling.rows)) *
-                        real(ceil_div(size_of(axes.columns)->high, tiling.columns));
+  const double blocks = real(parts) * real(sizes.batch) * real(ceil_div(sizes.rows, tiling.rows)) *
+                        real(ceil_div(sizes.columns, tiling.columns));
   const double turns = std::ceil(blocks / target.cores);
-  const double steps = real(ceil_div(size_of(kernel.inner)->high, parts * tiling.depth));
+  const double steps = real(ceil_div(sizes.depth, parts * tiling.depth));
   const double work =
       turns * tiling.rows * tiling.columns * (steps * tiling.depth / tiling.speed + epilogue_cost);
   const double waiting =
       std::ceil(turns * tiling.threads / resident_threads) * (steps + 2) * step_latency;
   const double split =
-      launch_cost + partial_cost * real(parts) * real(size_of(kernel.outer)->high) / target.cores;
+      launch_cost + partial_cost * real(parts) * real(sizes.results) / target.cores;
   return std::hypot(work, waiting) + (parts > 1 ? split : 0);
 }
 
@@ -96,9 +105,10 @@ std::array<SharedOperand::Shape, 2> operand_shapes(const ThreadTiling& tiling, E
 
 std::vector<ThreadTiling> rank_thread_tilings(const ir::Kernel& kernel, Engine engine,
                                               const Target& target) {
+  const ProductSizes sizes = product_sizes(kernel);
   std::vector<std::pair<double, ThreadTiling>> ranked;
   for (const ThreadTiling& tiling : tilings_for(engine, kernel.left()->dtype, target))
-    ranked.emplace_back(estimate(kernel, tiling, 1, target), tiling);
+    ranked.emplace_back(estimate(sizes, tiling, 1, target), tiling);
   std::ranges::stable_sort(ranked, {}, &std::pair<double, ThreadTiling>::first);
   std::vector<ThreadTiling> tilings;
   tilings.reserve(ranked.size());
@@ -112,10 +122,11 @@ int64_t depth_parts(const ir::Kernel& kernel, const Target& target) {
   const int64_t depth = size_of(kernel.inner)->high;
   if ((engine != Engine::threads && engine != Engine::subgroups) || has_thin_sides(kernel))
     return 1;
+  const ProductSizes sizes = product_sizes(kernel);
   std::pair best{std::numeric_limits<double>::infinity(), int64_t{1}};
   for (const ThreadTiling& tiling : tilings_for(engine, kernel.left()->dtype, target)) {
     for (const int64_t parts : even_parts(kernel.inner))
-      best = std::min(best, {estimate(kernel, tiling, parts, target), parts});
+      best = std::min(best, {estimate(sizes, tiling, parts, target), parts});
   }
   return std::max(best.second, target.loop_trips > 0 ? ceil_div(depth, target.loop_trips / 4) : 1);
 }
