@@ -55,7 +55,7 @@ string(REGEX MATCHALL "\n(_ZNK?4frit[^ ]+ T|frit_[^ ]+ T|_ZT[ISV]N4frit[^ ]+ )" 
 list(TRANSFORM symbols REPLACE "^\n| T?$" "")
 list(REMOVE_DUPLICATES symbols)
 # Some internal functions overload a public name, or belong to a public class's private state.
-list(FILTER symbols EXCLUDE REGEX "5State|(NS_|NS0_|4frit)(2ir|3api|6device|4onnx|4plan)")
+list(FILTER symbols EXCLUDE REGEX "5State|(NS_|NS0_|4frit)(2ir|3api|7runtime|6device|4onnx|4plan)")
 
 set(exported "")
 foreach(pattern ${patterns})

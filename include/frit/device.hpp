@@ -14,6 +14,9 @@ struct Access;
 namespace device {
 class Event;
 }  // namespace device
+namespace runtime {
+class Stream;
+}  // namespace runtime
 
 class Event;
 
@@ -50,9 +53,8 @@ class Device {
 
  private:
   friend struct api::Access;
-  struct State;
-  explicit Device(std::shared_ptr<State> state) : state_(std::move(state)) {}
-  std::shared_ptr<State> state_;
+  explicit Device(std::shared_ptr<runtime::Stream> stream) : stream_(std::move(stream)) {}
+  std::shared_ptr<runtime::Stream> stream_;
 };
 
 /// A point in a device's queue.

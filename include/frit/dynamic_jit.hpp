@@ -6,7 +6,7 @@
 namespace frit {
 
 /// `jit` for a function whose parameters are known only at run time, as in another language's
-/// bindings. Copies share their traces, and calls from several threads take turns.
+/// bindings. Copies share their traces, and threads may call it as they may a Jit.
 class DynamicJit {
  public:
   /// A tensor or, if that is null, a run-time scalar.

@@ -11,7 +11,7 @@ struct JitOptions {
   std::optional<DType> precision;  ///< of intermediate floats; by default their own
   bool fast_math = false;
   bool tune = false;
-  bool winograd = true;  ///< as in ModelOptions; it applies to weights that are constants
+  bool winograd = true;  ///< as in ModelOptions; it applies to `constant` weights
   bool images = false;   ///< as in ModelOptions
 };
 
@@ -23,6 +23,7 @@ bool is_tracing();
 namespace detail {
 
 class JitState;
+struct JitFrame;
 std::shared_ptr<JitState> make_jit_state(const JitOptions& options);
 void save_jit(JitState& state, const std::string& path, const PlanOptions& options);
 std::string jit_to_bytes(JitState& state, const PlanOptions& options);
@@ -43,7 +44,7 @@ struct TensorArgument {
   std::int64_t length = -1;  ///< of a vector
 };
 
-/// One call, which has the function to itself while it lasts.
+/// One call, from its arguments to its results.
 class JitCall {
  public:
   explicit JitCall(JitState& state);
@@ -54,19 +55,20 @@ class JitCall {
   void add(const TensorArgument& argument);
   void add_key(const void* bytes, std::size_t size);
   /// Whether another function is being traced, which this one becomes a part of.
-  [[nodiscard]] bool is_nested() const { return nested_ != nullptr; }
+  [[nodiscard]] bool is_nested() const { return is_nested_; }
   /// Whether the function must run now: the signature is new, or the call is nested.
   bool begin_trace();
   Tensor next_parameter();
   void add_result(const Tensor& result);
-  /// `skeleton` is the result without its tensors.
-  void end_trace(std::shared_ptr<const void> skeleton);
+  /// `structure` is the result without its tensors.
+  void end_trace(std::shared_ptr<const void> structure);
   const void* run();
   Tensor next_result();
 
  private:
-  std::shared_ptr<JitState> nested_;
   JitState& state_;
+  JitFrame& frame_;
+  bool is_nested_;
 };
 
 /// Calls `tensor` on each tensor in a value, and `key` on all else that tells it from other values.
@@ -109,7 +111,8 @@ template <class Signature>
 class Jit;
 
 /// A function that is traced once per signature and then replayed with one submission per call.
-/// Copies share their traces, and calls from several threads take turns.
+/// Copies share their traces. Calls from several threads run side by side, or take turns once the
+/// function has assigned to a tensor.
 template <class Result, class... Parameters>
 class Jit<Result(Parameters...)> {
   static_assert(!std::is_reference_v<Result>, "a jit function must return by value");
@@ -131,9 +134,9 @@ class Jit<Result(Parameters...)> {
       if (call.is_nested()) return invoke(call, arguments...);
       trace(call, arguments...);
     }
-    [[maybe_unused]] const void* skeleton = call.run();
+    [[maybe_unused]] const void* structure = call.run();
     if constexpr (!std::is_void_v<Result>) {
-      Result result = *static_cast<const Result*>(skeleton);
+      Result result = *static_cast<const Result*>(structure);
       detail::walk(result, [&](Tensor& tensor) { tensor = call.next_result(); });
       return result;
     }

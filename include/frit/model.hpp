@@ -6,6 +6,10 @@
 
 namespace frit {
 
+namespace api {
+struct ModelState;
+}  // namespace api
+
 /// The sizes that a named dimension may take, both included.
 struct Range {
   std::int64_t low = 1;
@@ -58,14 +62,14 @@ struct Port {
 };
 
 /// An ONNX model, which is compiled by the first call and again for a new shape, or a plan. Copies
-/// refer to the same model, and calls from several threads take turns.
+/// refer to the same model. Calls from several threads run side by side, unless it has state.
 class Model {
  public:
   /// Queues one run. The inputs must be on the model's device.
   NamedTensors operator()(const NamedTensors& inputs) const;
 
-  /// Likewise, and assigns the outputs to the given tensors; those left out are dropped. A plan
-  /// writes wrapped memory directly and allocates nothing.
+  /// Likewise, and assigns the outputs to the given tensors; those left out are dropped. Wrapped
+  /// memory is written directly.
   void run(const NamedTensors& inputs, const NamedTensors& outputs) const;
 
   /// Compiles a plan, which runs with no compiler. Every open dimension needs a size or a range.
@@ -79,11 +83,10 @@ class Model {
 
  private:
   friend struct api::Access;
-  struct State;
 
   Model() = default;
 
-  std::shared_ptr<State> state_;
+  std::shared_ptr<api::ModelState> state_;
 };
 
 /// Loads an ONNX file or a plan. The file is mapped, and must not change while the model is in use.

@@ -9,6 +9,10 @@
 
 namespace frit {
 
+namespace runtime {
+class TensorState;
+}  // namespace runtime
+
 using Shape = std::vector<std::int64_t>;
 
 /// The DType of an arithmetic type. The 16-bit floats have no C++ type.
@@ -76,17 +80,20 @@ class Tensor {
 
  private:
   friend struct api::Access;
-  struct State;
 
   void read_item(void* destination, DType dtype) const;
 
-  std::shared_ptr<State> state_;
+  std::shared_ptr<runtime::TensorState> state_;
 };
 
 using NamedTensors = std::map<std::string, Tensor>;
 
 /// Queues the work for several tensors as one program, so that they share what they have in common.
 void eval(const std::vector<Tensor>& tensors);
+
+/// A copy of the elements that never changes. A jit function that captures it treats it as a model
+/// does its weights: it is packed, and folded with other constants, once and not in each call.
+Tensor constant(const Tensor& elements);
 
 /// Copies `count` row-major elements from host memory.
 Tensor tensor(const void* elements, std::size_t count, const Shape& shape, DType dtype,

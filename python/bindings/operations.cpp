@@ -32,6 +32,7 @@ void bind_elementwise(nb::module_& module) {
                {"asin", asin}, {"acos", acos}, {"atan", atan}, {"sinh", sinh}, {"cosh", cosh},
                {"tanh", tanh}, {"erf", erf}, {"relu", relu}, {"sigmoid", sigmoid}, {"gelu", gelu},
                {"stop_gradient", stop_gradient}});
+  module.def("constant", constant, Unlocked());
   using Binary = Tensor(const Operand&, const Operand&);
   const std::initializer_list<std::pair<const char*, Binary*>> binary{
       {"add", operator+ },

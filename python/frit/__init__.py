@@ -26,6 +26,7 @@ from ._arrangement import (
 from ._creation import (
     arange,
     asarray,
+    constant,
     eye,
     full,
     full_like,
@@ -150,7 +151,8 @@ __all__ = [
     "Kernel", "Launch", "Model", "OutOfMemory", "Port", "Tensor", "TopK", "abs", "acos", "all",
     "any", "arange", "argmax", "argmin", "argsort", "asarray", "asin", "astype", "atan", "atan2",
     "attention", "avg_pool", "bf16", "bitcast", "boolean", "broadcast_to", "ceil", "clip",
-    "concatenate", "conv", "conv_transpose", "cos", "cosh", "cummax", "cummin", "cumprod", "cumsum",
+    "concatenate", "constant", "conv", "conv_transpose", "cos", "cosh", "cummax", "cummin",
+    "cumprod", "cumsum",
     "devices", "einsum", "erf", "eval", "exp", "expand_dims", "expm1", "eye", "f16", "f32", "f64",
     "flip", "floor", "floor_divide", "from_blob", "from_dlpack", "full", "full_like", "gelu",
     "grad", "i16", "i32", "i64", "i8", "isfinite", "isinf", "isnan", "jit", "layer_norm",

@@ -96,6 +96,7 @@ relu: _Unary
 sigmoid: _Unary
 gelu: _Unary
 stop_gradient: _Unary
+constant: _Unary
 add: _Binary
 subtract: _Binary
 multiply: _Binary

@@ -99,6 +99,15 @@ def asarray(
     return result
 
 
+def constant(data: Any, dtype: DTypeLike | None = None, device: DeviceLike = None) -> Tensor:
+    """A copy of the data that never changes.
+
+    A jit function that captures it treats it as a model does its weights: it is packed, and folded
+    with other constants, once and not in each call.
+    """
+    return _core.constant(asarray(data, dtype, device))
+
+
 def share_for_call(array: Any, device: DeviceLike, copy: bool | None = None) -> Tensor:
     """Wraps an array that is passed to a model or a jit function.
 

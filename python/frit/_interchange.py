@@ -106,7 +106,7 @@ def from_dlpack(array: Any, /, *, device: DeviceLike = None, copy: bool | None =
 
 
 def can_share(tensor: Tensor) -> bool:
-    """Whether a tensor can be exported with no copy: it is neither traced nor read-only memory."""
+    """Whether a tensor can be exported with no copy: it is not traced, constant or read-only."""
     try:
         _core.expose(tensor)
     except InputError:
@@ -131,7 +131,7 @@ def to_dlpack(
         raise BufferError(f"other libraries cannot use the memory of {tensor.device.name}")
     elif copy or not can_share(tensor):
         if copy is False:
-            raise BufferError("the tensor wraps memory that must not be written; allow a copy")
+            raise BufferError("the tensor's memory must not be written; allow a copy")
         tensor, is_copy = tensor.copy(), True
     if place[0] == _CPU and stream is not None:
         raise BufferError("the CPU has no streams")

@@ -88,7 +88,8 @@ class _Methods:
 class Jit(_core.Jit, Generic[Parameters, Result]):
     """A function that is traced once per signature and then replayed, with one submission per call.
 
-    `frit.jit` makes one. Calls from several threads take turns.
+    `frit.jit` makes one. Calls from several threads run side by side, or take turns once it has
+    assigned to a tensor.
     """
 
     def __init__(self, function: Callable[Parameters, Result], options: tuple[Any, ...]) -> None:

@@ -32,7 +32,7 @@ def _port(row: tuple[Any, ...]) -> Port:
 
 
 class Model:
-    """An ONNX model or a plan, from `frit.load`. Calls from several threads take turns."""
+    """An ONNX model or a plan, from `frit.load`. Calls without state may run side by side."""
 
     def __init__(self, native: _core.Model, device: Device) -> None:
         self._native = native

@@ -64,10 +64,8 @@ Tensor wrap_memory(void* pointer, const Shape& shape, DType dtype, const Device&
   if (options.ready) device.wait_for(*options.ready);
   storage.memory = api::Access::backend(device)->import(
       first, storage.extent.begin, storage.extent.end, std::move(options.release));
-  const api::Handle handle =
-      api::Access::make_handle(runtime::bound_input(std::move(storage)), device);
-  handle->wraps = true;
-  return api::Access::wrap(handle);
+  return api::Access::wrap(std::make_shared<runtime::TensorState>(
+      api::Access::stream(device), runtime::Share(std::move(storage))));
 }
 
 }  // namespace

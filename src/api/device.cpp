@@ -1,5 +1,6 @@
 #include "api/access.hpp"
 #include "compiler/registry.hpp"
+#include "runtime/stream.hpp"
 #include "runtime/trace.hpp"
 #include "support/error.hpp"
 
@@ -7,13 +8,17 @@ namespace frit {
 
 using api::Access;
 
-Device::State& Access::state(const Device& device) {
-  if (!device.state_) refuse("the Device was moved from");
-  return *device.state_;
+const std::shared_ptr<runtime::Stream>& Access::stream(const Device& device) {
+  if (!device.stream_) refuse("the Device was moved from");
+  return device.stream_;
+}
+
+const std::shared_ptr<device::Device>& Access::backend(const Device& device) {
+  return stream(device)->device;
 }
 
 Device Access::wrap(std::shared_ptr<device::Device> backend) {
-  return Device(std::make_shared<Device::State>(std::move(backend)));
+  return wrap(std::make_shared<runtime::Stream>(std::move(backend)));
 }
 
 Device::Device() : Device("") {}
@@ -22,12 +27,12 @@ Device::Device(std::string_view name, int threads) {
   if (threads < 0) refuse("the number of threads must not be negative, but is {}", threads);
   const std::shared_ptr<device::Device> backend = device::open(name, threads);
   // Never destroyed, since a GPU driver may be gone by the time that static destructors run.
-  static auto& states = *new std::map<const device::Device*, std::shared_ptr<State>>();
+  static auto& streams = *new std::map<const device::Device*, std::shared_ptr<runtime::Stream>>();
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
-  std::shared_ptr<State>& state = states[backend.get()];
-  if (!state) state = std::make_shared<State>(backend);
-  state_ = state;
+  std::shared_ptr<runtime::Stream>& stream = streams[backend.get()];
+  if (!stream) stream = std::make_shared<runtime::Stream>(backend);
+  stream_ = stream;
 }
 
 std::string Device::name() const { return Access::backend(*this)->name(); }

@@ -4,6 +4,7 @@
 
 #include "api/access.hpp"
 #include "ir/kernel.hpp"
+#include "runtime/evaluate.hpp"
 #include "runtime/trace.hpp"
 #include "support/error.hpp"
 
@@ -84,18 +85,16 @@ Tensor from_dlpack(DLManagedTensor* tensor, const std::optional<Device>& device)
 DLManagedTensor* to_dlpack(const Tensor& tensor, const std::optional<Device>& consumer) {
   runtime::Trace::forbid("export a tensor");
   const api::Handle& handle = api::Access::handle(tensor);
-  if (runtime::storage_of(api::evaluated(handle))->read_only)
+  if (handle->constant) refuse("to_dlpack: the tensor is a constant, which DLPack cannot say");
+  if (runtime::evaluated(handle)->read_only)
     refuse("to_dlpack: the tensor wraps memory that must not be written, which DLPack cannot say");
   // The consumer may write, so the tensor becomes a wrapper and its earlier results move to a copy.
-  const int own_references = handle->pooled ? 3 : 2;
-  if (handle->get().use_count() > own_references) api::detach_readers(handle);
-  runtime::Storage shared = *runtime::storage_of(handle->get());
-  shared.wrapped = true;
-  handle->set(runtime::bound_input(std::move(shared)));
-  handle->wraps = true;
+  if (handle->shares_elements()) runtime::detach_readers(handle);
+  const runtime::Share elements = handle->share();
+  elements->wrapped = true;
+  handle->set(elements);
   auto exported = std::make_unique<Export>();
-  runtime::Storage& storage = exported->storage =
-      *runtime::storage_of(api::evaluated(api::Access::handle(tensor)));
+  runtime::Storage& storage = exported->storage = *elements;
   const Device device = tensor.device();
   if (!consumer) device.wait();
   if (consumer && *consumer != device) consumer->wait_for(Event(device));

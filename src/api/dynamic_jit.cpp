@@ -3,7 +3,7 @@
 namespace frit {
 namespace {
 
-struct Skeleton {
+struct ResultStructure {
   std::size_t tensors;
   std::shared_ptr<const void> structure;
 };
@@ -17,9 +17,11 @@ detail::TensorArgument lowered(const DynamicJit::Argument& argument) {
 }
 
 /// No traced tensor may be left when the trace ends, so the results end here.
-std::shared_ptr<Skeleton> add_results(detail::JitCall& call, const DynamicJit::Results& results) {
+std::shared_ptr<ResultStructure> add_results(detail::JitCall& call,
+                                             const DynamicJit::Results& results) {
   for (const Tensor& tensor : results.tensors) call.add_result(tensor);
-  return std::make_shared<Skeleton>(Skeleton{results.tensors.size(), results.structure});
+  return std::make_shared<ResultStructure>(
+      ResultStructure{results.tensors.size(), results.structure});
 }
 
 }  // namespace
@@ -41,13 +43,14 @@ DynamicJit::Results DynamicJit::operator()(
       return function(parameters);
     };
     if (call.is_nested()) return invoke();
-    std::shared_ptr<Skeleton> traced = add_results(call, invoke());
+    std::shared_ptr<ResultStructure> traced = add_results(call, invoke());
     call.end_trace(std::move(traced));
   }
-  const auto& skeleton = *static_cast<const Skeleton*>(call.run());
-  Results results{{}, skeleton.structure};
-  results.tensors.reserve(skeleton.tensors);
-  while (results.tensors.size() < skeleton.tensors) results.tensors.push_back(call.next_result());
+  const auto& traced_result = *static_cast<const ResultStructure*>(call.run());
+  Results results{{}, traced_result.structure};
+  results.tensors.reserve(traced_result.tensors);
+  while (results.tensors.size() < traced_result.tensors)
+    results.tensors.push_back(call.next_result());
   return results;
 }
 

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <limits>
+#include <list>
 
 #include "api/kernel_arguments.hpp"
 #include "ir/traverse.hpp"
+#include "runtime/evaluate.hpp"
 #include "runtime/trace.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
@@ -12,7 +14,7 @@ namespace {
 
 using api::Access;
 using api::Handle;
-using runtime::storage_of;
+using runtime::Share;
 
 constexpr int64_t largest_block = 1024;
 
@@ -27,32 +29,17 @@ std::array<int64_t, 3> three_sizes(const Shape& sizes, std::string_view what, in
   return result;
 }
 
-/// Memory of frit's own with the same bytes and layout.
-runtime::Storage copy_of(const runtime::Storage& storage, device::Device& device) {
-  runtime::Storage copy = storage;
-  copy.image = false;
-  const int64_t bytes = storage.extent.end - storage.extent.begin;
-  const device::Memory memory = device.allocate(bytes);
-  device.copy(memory.get(), storage.memory.get() + storage.extent.begin, bytes);
-  copy.memory = {memory, memory.get() - storage.extent.begin};
-  return copy;
-}
-
 /// A wrapper's memory as it is, and any other tensor's in row-major order.
-ir::Value readable(const Handle& tensor) {
-  return tensor->wraps ? tensor->get() : api::bound_input(api::resident_of(Access::wrap(tensor)));
+Share readable(const Handle& tensor) {
+  return tensor->wraps() ? tensor->share() : runtime::dense(tensor);
 }
 
 /// The tensor's memory, once nothing else can see a change to it.
-ir::Value made_writable(const Handle& tensor) {
-  ir::Value node = api::evaluated(tensor);
-  constexpr int own_references = 2;
-  if (tensor->wraps) {
-    if (node.use_count() > own_references) api::detach_readers(tensor);
-  } else if (node.use_count() > own_references || storage_of(node)->memory.use_count() > 1) {
-    tensor->set(runtime::bound_input(copy_of(*storage_of(node), *Access::backend(tensor->device))));
-  }
-  return tensor->get();
+Share made_writable(const Handle& tensor) {
+  runtime::evaluated(tensor);
+  if (!tensor->wraps()) return tensor->writable();
+  if (tensor->share().has_lazy_readers()) runtime::detach_readers(tensor);
+  return tensor->share();
 }
 
 std::vector<Shape> block_shapes(const Shape& threads, bool is_host) {
@@ -201,14 +188,14 @@ void Kernel::operator()(const Launch& launch, const std::vector<KernelArgument>&
   if (runtime::Trace* trace = runtime::Trace::current())
     return state_->record(*trace, std::move(call), bound);
   // Tensors that are only read come first, so that they stop referring to written ones.
-  ir::Values nodes(bound.tensors.size());
-  for (int t = 0; t < count(nodes); ++t) {
-    if (!bound.written[t]) nodes[t] = readable(bound.tensors[t]);
+  std::vector<Share> elements(bound.tensors.size());
+  for (int t = 0; t < count(elements); ++t) {
+    if (!bound.written[t]) elements[t] = readable(bound.tensors[t]);
   }
   std::vector<std::byte*> addresses;
-  for (int t = 0; t < count(nodes); ++t) {
-    if (bound.written[t]) nodes[t] = made_writable(bound.tensors[t]);
-    addresses.push_back(storage_of(nodes[t])->memory.get());
+  for (int t = 0; t < count(elements); ++t) {
+    if (bound.written[t]) elements[t] = made_writable(bound.tensors[t]);
+    addresses.push_back(elements[t]->memory.get());
   }
   if (stream != device) stream.wait_for(Event(device));
   state_->submit(stream, call, bound.types, addresses);
@@ -230,11 +217,10 @@ Launch Kernel::tune(const Shape& threads, const std::vector<KernelArgument>& arg
     std::vector<runtime::Storage> tensors;
     std::vector<std::byte*> addresses;
     for (int t = 0; t < count(bound.tensors); ++t) {
-      const ir::Value node = readable(bound.tensors[t]);
-      addresses.push_back(tensors
-                              .emplace_back(bound.written[t] ? copy_of(*storage_of(node), backend)
-                                                             : *storage_of(node))
-                              .memory.get());
+      const Share elements = readable(bound.tensors[t]);
+      addresses.push_back(
+          tensors.emplace_back(bound.written[t] ? runtime::copy_of(backend, *elements) : *elements)
+              .memory.get());
     }
     const ir::ForeignCall call = state_->describe(launch, bound);
     const Event start(device);

@@ -73,13 +73,14 @@ void add_number(BoundArguments& bound, Expr number, const Parameter& parameter,
 void add_tensor(BoundArguments& bound, const Tensor& tensor, const Parameter& parameter,
                 const std::string& place, const Device& device) {
   const api::Handle& handle = api::Access::handle(tensor);
-  api::require_on(device, handle->device, place, "the kernel");
+  api::require_on(device, tensor.device(), place, "the kernel");
   if (!matches(tensor.dtype(), parameter))
     refuse("{} points to {}, but the tensor is {}", place, name_of(parameter.dtype.value_or(f32)),
            name_of(tensor.dtype()));
-  const bool is_const = handle->wraps && runtime::storage_of(handle->get())->read_only;
+  const bool is_const = handle->constant || (handle->wraps() && handle->share()->read_only);
   if (is_const && parameter.is_pointer == true && !parameter.read_only)
-    refuse("{} may be written, but the tensor wraps memory that must not be", place);
+    refuse("{} may be written, but the tensor is a constant or wraps memory that must not be",
+           place);
   const auto position =
       static_cast<int>(std::ranges::find(bound.tensors, handle) - bound.tensors.begin());
   if (position == count(bound.tensors)) {

@@ -26,7 +26,7 @@ Tensor wrap(cl_mem object, const device::Memory& memory, const Shape& shape, DTy
                       ? from_blob(static_cast<const void*>(memory.get()), shape, dtype, device,
                                   std::move(options))
                       : from_blob(memory.get(), shape, dtype, device, std::move(options));
-  device::Memory& own = runtime::storage_of(Access::handle(tensor)->get())->memory;
+  device::Memory& own = Access::handle(tensor)->share()->memory;
   own = {own.get(), [imported = own, memory](std::byte*) {}};
   return tensor;
 }
@@ -60,16 +60,16 @@ Tensor from_image(cl_mem image, const Device& device, BlobOptions options) {
     options.strides = {pitch / static_cast<int64_t>(size_of(shape.dtype)), ir::pixel_lanes, 1};
   Tensor tensor = wrap(image, memory, {shape.height, shape.width, ir::pixel_lanes}, shape.dtype,
                        device, std::move(options));
-  runtime::storage_of(Access::handle(tensor)->get())->image = pitch == 0;
+  Access::handle(tensor)->share()->image = pitch == 0;
   return tensor;
 }
 
 Tensor zero_image(int64_t height, int64_t width, DType dtype, const Device& device, int64_t pitch) {
   Tensor tensor = from_image(
       own_context(device).create_pitched_image({width, height, dtype}, pitch).image.get(), device);
-  const runtime::Storage& storage = *runtime::storage_of(Access::handle(tensor)->get());
-  Access::backend(device)->upload(storage.memory.get(),
-                                  std::string(storage.extent.end, '\0').data(), storage.extent.end);
+  const runtime::Share storage = Access::handle(tensor)->share();
+  Access::backend(device)->upload(
+      storage->memory.get(), std::string(storage->extent.end, '\0').data(), storage->extent.end);
   return tensor;
 }
 

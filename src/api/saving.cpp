@@ -3,10 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "api/access.hpp"
 #include "compiler/registry.hpp"
 #include "compiler/trial.hpp"
-#include "compiler/tune.hpp"
 #include "interpret/reference.hpp"
 #include "runtime/executor.hpp"
 #include "support/error.hpp"
@@ -46,10 +44,10 @@ void rename(plan::Contents& contents, const PlanOptions& options) {
 plan::Encoded encode(Saved saved, const PlanOptions& options) {
   plan::Contents& contents = saved.contents;
   rename(contents, options);
-  const std::shared_ptr<device::Device>& device = Access::backend(saved.device);
+  const std::shared_ptr<device::Device>& device = saved.device;
   Target target = device->target();
   if (!options.target.empty() && options.target != target.name) {
-    if (saved.tune)
+    if (contents.options.tune)
       refuse("tuning needs the device itself, and {} is not {}", device->name(), options.target);
     target = target_named(options.target);
   }
@@ -58,14 +56,10 @@ plan::Encoded encode(Saved saved, const PlanOptions& options) {
   if (options.threads > 0 && target.is_cpu) target.cores = options.threads;
   contents.layouts.resize(contents.graph.inputs.size() + contents.graph.outputs.size());
   for (ir::Layout& layout : contents.layouts) layout.image = false;
-  CompileRequest compiling{{contents.precision, contents.fast_math, contents.winograd, saved.images,
-                            saved.tune, saved.progress},
-                           contents.layouts};
-  compiling.reversible = true;
-  if (saved.tune)
-    compiling = tuned(contents.graph, device, compiling,
-                      [&](const plan::Plan& plan) { return runtime::instantiate(plan, device); });
-  contents.code = compile(contents.graph, target, compiling);
+  contents.code = runtime::compile_on(device, contents.graph, target,
+                                      {.options = contents.options,
+                                       .layouts = contents.layouts,
+                                       .shares_weights = saved.shares_weights});
   contents.target = target.name;
   contents.test.reset();
   if (options.self_test) {
@@ -74,7 +68,7 @@ plan::Encoded encode(Saved saved, const PlanOptions& options) {
     test.inputs = trial::typical_inputs(contents.graph, test.symbols);
     test.outputs = interpret::evaluate(contents.graph, test.inputs, test.symbols);
   }
-  return plan::encode(contents);
+  return plan::encode(std::move(contents));
 }
 
 }  // namespace frit::api

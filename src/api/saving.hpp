@@ -8,11 +8,9 @@ namespace frit::api {
 
 /// A model or a jit function, ready to be compiled into a plan file.
 struct Saved {
-  Device device;
+  std::shared_ptr<device::Device> device;
   plan::Contents contents;
-  bool tune = false;
-  std::function<void(double)> progress;
-  bool images = false;
+  bool shares_weights = false;  ///< as in CompileRequest, so that it is the code that ran
 };
 
 plan::Encoded encode(Saved saved, const PlanOptions& options);

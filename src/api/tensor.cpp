@@ -2,10 +2,11 @@
 #include <utility>
 
 #include "api/access.hpp"
-#include "compiler/trial.hpp"
 #include "io/arrays.hpp"
 #include "onnx/tensor_reader.hpp"
 #include "ops/views.hpp"
+#include "runtime/evaluate.hpp"
+#include "runtime/stream.hpp"
 #include "runtime/trace.hpp"
 #include "support/error.hpp"
 
@@ -25,31 +26,27 @@ Tensor Access::wrap(Handle handle) {
 
 Tensor Access::wrap(ir::Value value, const Device& device) {
   ops::check_shape("a tensor", value->shape);
-  Handle handle = make_handle(std::move(value), device);
+  Handle handle = std::make_shared<runtime::TensorState>(stream(device), std::move(value));
   if (runtime::Trace* trace = runtime::Trace::current()) trace->note_made(handle);
   return wrap(std::move(handle));
 }
 
 ir::Value value_of(const Tensor& tensor) {
   runtime::Trace* trace = runtime::Trace::current();
-  return trace == nullptr ? Access::handle(tensor)->get() : trace->read(Access::handle(tensor));
+  return trace == nullptr ? Access::handle(tensor)->value() : trace->read(Access::handle(tensor));
 }
 
 void require_on(const Device& wanted, const Device& actual, std::string_view what,
                 std::string_view owner) {
-  if (wanted == actual ||
-      (runtime::Trace::current() != nullptr && actual == runtime::Trace::any_device()))
-    return;
-  refuse("{} and {} are on different devices, {} and {}{}; move one with Tensor::to", what, owner,
-         actual.name(), wanted.name(),
-         actual.name() == wanted.name() ? " with another stream or number of threads" : "");
+  runtime::require_on(*Access::stream(wanted), *Access::stream(actual), what, owner);
 }
 
 Device common_device(const std::vector<Tensor>& tensors) {
   if (tensors.empty()) refuse("an operation needs at least one tensor");
   Device device = tensors[0].device();
   for (const Tensor& tensor : tensors) {
-    if (runtime::Trace::current() != nullptr && device == runtime::Trace::any_device())
+    if (runtime::Trace::current() != nullptr &&
+        Access::stream(device) == runtime::Trace::any_stream())
       device = tensor.device();
     require_on(device, tensor.device(), "one operand", "another");
   }
@@ -57,20 +54,32 @@ Device common_device(const std::vector<Tensor>& tensors) {
 }
 
 Tensor upload(const ir::Array& array, const Device& device) {
-  return Access::wrap(bound_input(model::upload(*Access::backend(device), array)), device);
-}
-
-ir::Array download(const runtime::Storage& storage, const Device& device) {
-  return trial::download_strided(*Access::backend(device), storage.memory.get(), storage.dtype,
-                                 storage.shape, storage.strides);
+  return Access::wrap(runtime::Share(runtime::upload(*Access::backend(device), array)).node(),
+                      device);
 }
 
 ir::Array download(const Tensor& tensor) {
   runtime::Trace::forbid("read a tensor's value");
-  return download(*runtime::storage_of(evaluated(Access::handle(tensor))), tensor.device());
+  const Handle& handle = Access::handle(tensor);
+  if (handle->constant) return *handle->constant;
+  return runtime::download(*handle->stream->device, *runtime::evaluated(handle));
 }
 
 }  // namespace api
+
+namespace {
+
+/// The dtype and the shape, with no data. A size that is a symbol is given as its bound.
+ir::Array type_of(const Tensor& tensor) {
+  // A trace must learn of each tensor that the function looks at.
+  if (runtime::Trace* trace = runtime::Trace::current()) trace->read(api::Access::handle(tensor));
+  return api::Access::handle(tensor)->describe(
+      [](DType dtype, const Shape& shape, const Shape& /*strides*/) {
+        return ir::Array{dtype, shape};
+      });
+}
+
+}  // namespace
 
 // A variable that is given a traced tensor is local to the traced function, or the trace fails. No
 // other trace has captured that variable, so none goes stale.
@@ -85,22 +94,22 @@ Tensor& Tensor::operator=(const Tensor& other) {
 Tensor& Tensor::operator=(Tensor&& other) noexcept {
   if (state_ == other.state_) return *this;
   const bool is_local = other.state_ && other.state_->trace != nullptr;
-  for (State* state : {state_.get(), other.state_.get()}) {
+  for (runtime::TensorState* state : {state_.get(), other.state_.get()}) {
     if (state != nullptr && state->captured && !is_local) ++state->rebindings;
   }
   state_ = std::move(other.state_);
   return *this;
 }
 
-DType Tensor::dtype() const { return api::value_of(*this)->dtype; }
-Shape Tensor::shape() const { return ir::known_shape(api::value_of(*this)->shape).value(); }
-int Tensor::rank() const { return api::value_of(*this)->rank(); }
-std::int64_t Tensor::size() const { return ir::product(api::value_of(*this)->shape)->high; }
-Device Tensor::device() const { return api::Access::handle(*this)->device; }
+DType Tensor::dtype() const { return type_of(*this).dtype; }
+Shape Tensor::shape() const { return type_of(*this).shape; }
+int Tensor::rank() const { return count(type_of(*this).shape); }
+std::int64_t Tensor::size() const { return type_of(*this).size(); }
+Device Tensor::device() const { return api::Access::wrap(api::Access::handle(*this)->stream); }
 
 const void* Tensor::data() const {
   runtime::Trace::forbid("take a tensor's address");
-  return runtime::storage_of(api::evaluated(api::Access::handle(*this)))->memory.get();
+  return runtime::evaluated(api::Access::handle(*this))->memory.get();
 }
 
 Tensor Tensor::to(const Device& device) const {
@@ -109,21 +118,21 @@ Tensor Tensor::to(const Device& device) const {
   runtime::Trace::forbid("copy a tensor to another device");
   if (device.name() != home.name()) return api::upload(api::download(*this), device);
   // Two streams of one processor: each waits for the other, and the host for neither.
-  const model::Resident source = api::resident_of(*this);
+  const runtime::Share source = runtime::dense(state_);
   device::Device& backend = *api::Access::backend(device);
-  const model::Resident copy = model::allocate(backend, source.dtype, source.shape);
+  const runtime::Share copy(runtime::allocate_storage(backend, source->dtype, source->shape));
   device.wait_for(Event(home));
-  backend.copy(copy.memory.get(), source.memory.get(), source.bytes());
+  backend.copy(copy->memory.get(), source->memory.get(), source->extent.end);
   home.wait_for(Event(device));
-  return api::Access::wrap(api::bound_input(copy), device);
+  return api::Access::wrap(copy.node(), device);
 }
 
 void Tensor::read(void* destination, DType dtype) const {
   if (size() == 0) return;
-  eval({*this});
-  if (dtype == this->dtype() && !state_->wraps) {
-    const model::Resident resident = api::resident_of(*this);
-    api::Access::backend(device())->download(destination, resident.memory.get(), resident.bytes());
+  runtime::Trace::forbid("read a tensor's value");
+  if (dtype == this->dtype() && !state_->wraps() && !state_->constant) {
+    const runtime::Share elements = runtime::evaluated(state_);
+    state_->stream->device->download(destination, elements->memory.get(), elements->extent.end);
     return;
   }
   const ir::Array converted = io::convert(api::download(*this), dtype);
@@ -134,6 +143,39 @@ void Tensor::read_item(void* destination, DType dtype) const {
   if (size() != 1)
     refuse("item: needs one element, but got {}", ops::describe(api::value_of(*this)));
   read(destination, dtype);
+}
+
+void Tensor::assign(const Tensor& source) const {
+  api::common_device({*this, source});
+  if (source.dtype() != dtype()) {
+    refuse("assign: cannot store {} in {}; convert it with astype",
+           ops::describe(api::value_of(source)), ops::describe(api::value_of(*this)));
+  }
+  const auto broadcast = [&] {
+    return ops::broadcast_to(api::value_of(source), ir::to_shape(shape()));
+  };
+  if (runtime::Trace* trace = runtime::Trace::current()) return trace->assign(state_, broadcast());
+  state_->require_mutable();
+  if (state_ == source.state_) return;
+  // Evaluating now keeps a loop of assignments from growing one graph without end.
+  if (source.shape() == shape()) runtime::evaluate_operands({source.state_});
+  runtime::assign(state_, broadcast());
+}
+
+void eval(const std::vector<Tensor>& tensors) {
+  std::vector<api::Handle> handles;
+  handles.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) handles.push_back(api::Access::handle(tensor));
+  // In a trace everything is computed by the one plan, so there is nothing to queue.
+  if (runtime::Trace::current() == nullptr) runtime::evaluate(handles);
+}
+
+Tensor constant(const Tensor& elements) {
+  const api::Handle& handle = api::Access::handle(elements);
+  if (handle->constant) return elements;
+  runtime::Trace::forbid("make a constant");
+  return api::Access::wrap(
+      std::make_shared<runtime::TensorState>(handle->stream, api::download(elements)));
 }
 
 Tensor tensor(const void* elements, std::size_t count, const Shape& shape, DType dtype,

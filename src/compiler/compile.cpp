@@ -44,7 +44,7 @@ passes::Pipeline kernel_passes(const Target& target, const CompileRequest& reque
   add("mark_images", [&](ir::Program& p) { passes::mark_images(p, request.layouts); });
   add("merge_maps", passes::merge_maps);
   // Before choose_layouts, which would pack the scales of an epilogue in buffers of their own.
-  if (!request.reversible) add("fold_scales", passes::fold_scales);
+  add("fold_scales", passes::fold_scales);
   // Every kernel now has its final stores, which decide the layouts.
   add("choose_layouts", passes::choose_layouts);
   // Only parts whose layouts agree can share a buffer. A probe needs each part by itself, and a
@@ -102,12 +102,10 @@ plan::Plan compile(const ir::Graph& graph, const Target& processor, const Compil
   schedule::Selector selector(request.choices, request.choice);
   ir::Program program = run_passes(graph, target, request, selector);
 
-  const plan::Weights weights = plan::split_off_weights(program);
+  plan::Weights weights = plan::split_off_weights(program);
   plan::Plan plan{.target = target, .inputs = count(graph.inputs), .outputs = count(graph.outputs)};
   generate(plan, program, weights, request);
-  plan.weights = request.build ? plan::compute_weights(weights, program.buffers)
-                               : ir::Array{u8, {weights.bytes}};
-  if (request.reversible) plan.unpacking = plan::invert_packing(weights, program.buffers);
+  plan.packing = std::move(weights);
   return plan;
 }
 

@@ -13,8 +13,9 @@ struct CompileRequest {
   ir::Layouts layouts;
   /// Whether to make machine code. Without it, a plan can only be inspected.
   bool build = true;
-  /// Whether to pack the weights in ways that Plan::unpacking undoes.
-  bool reversible = false;
+  /// Whether to pack the weights in a form that does not depend on the sizes of the inputs, so that
+  /// plans for other sizes can share them.
+  bool shares_weights = false;
   /// Whether every intermediate gets memory of its own, which Plan::probes lists.
   bool keep_intermediates = false;
 

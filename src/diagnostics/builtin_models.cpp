@@ -3,7 +3,7 @@
 #include <deque>
 #include <numeric>
 
-#include "api/access.hpp"
+#include "api/model.hpp"
 #include "diagnostics/diagnostics.hpp"
 #include "onnx/model.hpp"
 #include "support/error.hpp"
@@ -42,7 +42,7 @@ class Builder {
   Model finish(Name output, const ModelOptions& options) {
     model_.graph.nodes.back().outputs = {output};
     model_.graph.outputs.push_back({output});
-    return api::Access::wrap(std::make_shared<const onnx::Model>(model_), options);
+    return api::open_onnx(std::make_shared<const onnx::Model>(model_), options);
   }
 
  private:

@@ -2,12 +2,11 @@
 #include <cmath>
 #include <filesystem>
 
-#include "api/access.hpp"
+#include "api/model.hpp"
 #include "diagnostics/diagnostics.hpp"
 #include "diagnostics/fault.hpp"
 #include "interpret/reference.hpp"
 #include "onnx/tensor_reader.hpp"
-#include "runtime/runner.hpp"
 #include "support/error.hpp"
 
 namespace frit::diagnostics {
@@ -63,7 +62,7 @@ std::map<std::string, ir::Array> read_values(const fs::path& folder, std::string
     const onnx::Port& port = ports[index];
     const auto values = onnx::read_value(folder / fmt::format("{}_{}.pb", stem, index), port);
     for (int member = 0; values && member < count(*values); ++member) {
-      arrays[port.sequence ? model::member_name(port.name, member) : std::string(port.name)] =
+      arrays[port.sequence ? runtime::member_name(port.name, member) : std::string(port.name)] =
           (*values)[member];
     }
   }
@@ -72,7 +71,9 @@ std::map<std::string, ir::Array> read_values(const fs::path& folder, std::string
 
 /// What is wrong with the results for one data set; nothing if they are right.
 std::string run_data_set(const Model& model, const fs::path& folder) {
-  const onnx::Graph& graph = api::Access::runner(model).model().graph;
+  const std::shared_ptr<const onnx::Model>& source = api::Access::state(model).onnx;
+  if (!source) refuse("this needs an ONNX model, not a plan");
+  const onnx::Graph& graph = source->graph;
   NamedTensors inputs;
   for (const auto& [name, array] : read_values(folder, "input", graph.inputs)) {
     inputs[name] = api::upload(array, model.options().device);
@@ -114,25 +115,32 @@ Difference compare(const Tensor& actual, const Tensor& expected, double relative
 }
 
 Check check_model(const Model& model, const NamedTensors& inputs, double tolerance) {
-  model::Log log;
-  const NamedTensors outputs = api::call(model, inputs, &log);
+  runtime::CallLog log;
+  api::call(model, inputs, &log);
   device::Device& device = *api::Access::backend(model.options().device);
   Check check;
   // Each stage is checked on the inputs that it really had, since a rounding may change the next.
-  for (const model::Step& step : log.steps) {
+  for (const runtime::RunRecord& step : log.runs) {
     std::vector<ir::Array> arrays;
-    for (const model::Resident& argument : step.arguments)
-      arrays.push_back(download(device, argument));
+    for (const runtime::Share& argument : step.arguments) {
+      if (argument) {
+        arrays.push_back(runtime::download(device, *argument));
+        continue;
+      }
+      // Any elements will do for an input that nothing reads.
+      const ir::Node& unread = *step.graph.inputs.at(arrays.size());
+      arrays.push_back(
+          ir::random_array(unread.dtype, ir::evaluate_shape(unread.shape, step.symbols), 1, 0));
+    }
     const auto first_output = arrays.begin() + count(step.graph.inputs);
     const std::vector<ir::Array> expected = interpret::evaluate(
         step.graph, {arrays.begin(), first_output}, step.symbols, &check.warnings);
-    auto named = outputs.begin();
     for (int index = 0; index < count(expected); ++index) {
       check.outputs.push_back(compare_arrays(first_output[index], expected[index], 0, 0));
       check.outputs.back().name =
-          &step == &log.steps.back() && named != outputs.end()
-              ? (named++)->first
-              : fmt::format("stage {} value {}", &step - log.steps.data(), index);
+          index < count(step.names)
+              ? step.names[index]
+              : fmt::format("stage {} value {}", &step - log.runs.data(), index);
     }
     const bool departs =
         std::any_of(check.outputs.end() - count(expected), check.outputs.end(),

@@ -25,17 +25,22 @@ double overflow(const ir::Array& actual, const ir::Array& expected) {
 
 }  // namespace
 
-std::optional<std::string> find_fault(const Model& model, const model::Step& step,
+std::optional<std::string> find_fault(const Model& model, const runtime::RunRecord& step,
                                       const std::vector<ir::Array>& inputs, double tolerance) {
   const std::shared_ptr<device::Device>& device = api::Access::backend(model.options().device);
   if (device->target().interprets) return std::nullopt;
-  CompileRequest options{api::compile_options(model)};
+  CompileRequest options{.options = step.request.options,
+                         .shares_weights = step.request.shares_weights};
   options.keep_intermediates = true;
   const plan::Plan plan = compile(step.graph, device->target(), options);
-  const std::shared_ptr<plan::Executable> executable = runtime::instantiate(plan, device);
+  const auto memory = std::make_shared<runtime::PlanMemory>(device);
+  const std::shared_ptr<plan::Executable> executable = runtime::instantiate(plan, memory);
   trial::Trial trial(step.graph, {}, device, step.symbols, inputs);
   trial.run(*executable);
   const std::vector<ir::Array> outputs = trial.outputs();
+  // The pool has one arena, which is as the run left it.
+  const device::Memory arena =
+      runtime::ArenaPool::Demand(memory->arenas, plan.arena_bytes).borrow()->memory;
 
   ir::Graph probed{step.graph.inputs, {}};
   for (const plan::Probe& probe : plan.probes) probed.outputs.push_back(probe.buffer.node);
@@ -45,7 +50,7 @@ std::optional<std::string> find_fault(const Model& model, const model::Step& ste
     const ir::Array actual =
         buffer.role == ir::Role::output
             ? outputs.at(buffer.position)
-            : trial::download_strided(*device, executable->arena() + offset, buffer.dtype,
+            : trial::download_strided(*device, arena.get() + offset, buffer.dtype,
                                       expected[p].shape,
                                       ir::evaluate_shape(buffer.strides, step.symbols));
     const double largest = overflow(actual, expected[p]);

@@ -1,8 +1,7 @@
-#include "api/access.hpp"
+#include "api/model.hpp"
 #include "compiler/registry.hpp"
 #include "diagnostics/kernels.hpp"
 #include "onnx/operators/operators.hpp"
-#include "runtime/runner.hpp"
 
 namespace frit::diagnostics {
 namespace {
@@ -23,13 +22,12 @@ Inspection inspect(const Model& model, const NamedTensors& inputs, const std::st
   if (target.interprets) {
     refuse("the reference interpreter has no kernels; name another device or a --target");
   }
-  model::Log log{.run_last = false};
+  runtime::CallLog log{.runs_last = false};
   api::call(model, inputs, &log);
-  CompileRequest options{api::compile_options(model)};
-  options.build = assembly;
-  Inspection result{target.name, count(log.steps)};
-  for (const model::Step& step : log.steps) {
-    const plan::Plan plan = compile(step.graph, target, options);
+  Inspection result{target.name, count(log.runs)};
+  for (runtime::RunRecord& run : log.runs) {
+    run.request.build = assembly;
+    const plan::Plan plan = compile(run.graph, target, run.request);
     result.arena_bytes += plan.arena_bytes;
     append_kernels(result.kernels, plan.kernels);
     for (const std::string& source : plan.sources) result.source += source;

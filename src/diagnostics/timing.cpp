@@ -1,9 +1,8 @@
 #include <algorithm>
 #include <chrono>
 
-#include "api/access.hpp"
+#include "api/model.hpp"
 #include "diagnostics/kernels.hpp"
-#include "runtime/runner.hpp"
 
 namespace frit::diagnostics {
 namespace {
@@ -19,16 +18,17 @@ double now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-std::vector<std::byte*> addresses_of(const model::Step& step) {
+std::vector<std::byte*> addresses_of(const runtime::RunRecord& step) {
   std::vector<std::byte*> addresses;
-  for (const model::Resident& argument : step.arguments) addresses.push_back(argument.memory.get());
+  for (const runtime::Share& argument : step.arguments)
+    addresses.push_back(argument ? argument->memory.get() : nullptr);
   return addresses;
 }
 
 /// Each kernel's median time over several runs.
-std::vector<Kernel> profile(const std::vector<model::Step>& steps, int runs) {
+std::vector<Kernel> profile(const std::vector<runtime::RunRecord>& steps, int runs) {
   std::vector<Kernel> kernels;
-  for (const model::Step& step : steps) {
+  for (const runtime::RunRecord& step : steps) {
     const std::size_t first = kernels.size();
     append_kernels(kernels, step.executable->kernels());
     std::vector<std::vector<double>> all(runs);
@@ -46,14 +46,14 @@ std::vector<Kernel> profile(const std::vector<model::Step>& steps, int runs) {
 Timing time_model(const Model& model, const NamedTensors& inputs, int runs, double seconds) {
   device::Device& device = *api::Access::backend(model.options().device);
   Timing timing;
-  model::Log log{.needs_weights = false};
+  runtime::CallLog log{.needs_weights = false};
   const double started = now();
   api::call(model, inputs, &log);
   device.wait();
   timing.first_call_seconds = now() - started;
 
-  // A program of one stage replays into the same outputs. Between several, the host must decide.
-  const model::Step* only = log.steps.size() == 1 ? log.steps.data() : nullptr;
+  // A program of one segment replays into the same outputs. Between several, the host must decide.
+  const runtime::RunRecord* only = log.runs.size() == 1 ? log.runs.data() : nullptr;
   const std::vector addresses = only != nullptr ? addresses_of(*only) : std::vector<std::byte*>();
   const auto sample = [&] {
     const double start = now();
@@ -84,7 +84,7 @@ Timing time_model(const Model& model, const NamedTensors& inputs, int runs, doub
   std::ranges::sort(timing.samples);
   const int most = device.profile_is_median() ? 1 : most_profiles;
   timing.kernels =
-      profile(log.steps, static_cast<int>(std::clamp<double>(seconds / 2 / estimate, 1, most)));
+      profile(log.runs, static_cast<int>(std::clamp<double>(seconds / 2 / estimate, 1, most)));
   return timing;
 }
 

@@ -77,7 +77,8 @@ void label(const Values& roots, const std::string& origin) {
   while (!pending.empty()) {
     const Value node = std::move(pending.back());
     pending.pop_back();
-    if (node->origin || node->primitive == Primitive::input) continue;
+    // Several threads may be importing the constants of one model.
+    if (node->origin || node->primitive <= Primitive::constant) continue;
     node->origin = shared;
     pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
   }

@@ -38,10 +38,11 @@ bool restores(const ir::Array& unpacked, const ir::Array& original,
   return worst <= rounding * largest;
 }
 
-std::vector<Source> find_sources(const std::vector<ir::Array>& constants, const Plan& code,
+std::vector<Source> find_sources(const std::vector<ir::Array>& constants,
+                                 const Unpacking& unpacking, const ir::Array& block,
                                  std::optional<DType> precision) {
-  const ir::Buffers& buffers = code.unpacking.buffers;
-  const std::vector<ir::Array> unpacked = unpack(code.unpacking, code.weights);
+  const ir::Buffers& buffers = unpacking.buffers;
+  const std::vector<ir::Array> unpacked = unpack(unpacking, block);
   std::multimap<const std::byte*, int> by_address;
   for (int b = 0; b < count(buffers); ++b) by_address.emplace(buffers[b].data.data.get(), b);
   std::vector<Source> sources;
@@ -124,19 +125,21 @@ Contents read_contents(const ir::Array& file) {
 
 }  // namespace
 
-Encoded encode(const Contents& contents) {
-  Contents copy = contents;
-  Plan code = copy.code.value_or(Plan());
+Encoded encode(Contents contents) {
+  Plan code = contents.code.value_or(Plan());
+  Unpacking unpacking = invert_packing(code.packing);
+  code.weights = pack(code.packing);
   std::vector<ir::Array> constants;
   Sections sections{{"weights", code.weights}};
-  sections["interface"] = written([&](Archive& archive) { transfer_interface(archive, copy); });
+  sections["interface"] = written([&](Archive& archive) { transfer_interface(archive, contents); });
   sections["graph"] =
-      written([&](Archive& archive) { transfer_graph(archive, copy.graph, constants); });
-  std::vector<Source> sources = find_sources(constants, code, copy.precision);
-  sections["packing"] = written([&](Archive& archive) { archive(code.unpacking, sources); });
+      written([&](Archive& archive) { transfer_graph(archive, contents.graph, constants); });
+  std::vector<Source> sources =
+      find_sources(constants, unpacking, code.weights, contents.options.precision);
+  sections["packing"] = written([&](Archive& archive) { archive(unpacking, sources); });
   int revision = code_revision;
   sections["code"] = written([&](Archive& archive) { archive(revision, code); });
-  if (copy.test) sections["test"] = written([&](Archive& archive) { archive(*copy.test); });
+  if (contents.test) sections["test"] = written([&](Archive& archive) { archive(*contents.test); });
   return join_sections(sections);
 }
 

@@ -1,8 +1,10 @@
 #pragma once
 
 #include "ir/layout.hpp"
+#include "plan/options.hpp"
 #include "plan/plan.hpp"
 #include "plan/scalars.hpp"
+#include "plan/unpacking.hpp"
 
 /// Plan files. docs/plans.md describes the format.
 namespace frit::plan {
@@ -19,10 +21,8 @@ struct Contents {
     std::optional<ir::Array> state;  ///< the first value of an input that the plan keeps by itself
   };
 
-  std::optional<DType> precision;
-  bool fast_math = false;
+  CompileOptions options;  ///< of which a file keeps `precision`, `fast_math` and `winograd`
   std::map<std::string, std::string> metadata;
-  bool winograd = true;
   ir::Graph graph;                   ///< once read, its constants have no data
   std::vector<Input> inputs;         ///< one per input of the graph
   std::vector<std::string> outputs;  ///< the names of its first outputs
@@ -47,8 +47,8 @@ class Encoded {
   std::vector<std::string_view> parts_;
 };
 
-/// `contents` has its code, compiled to be reversible.
-Encoded encode(const Contents& contents);
+/// `contents` must have code that was just compiled, with the recipe for its weights.
+Encoded encode(Contents contents);
 
 /// Whether bytes begin as a plan does.
 bool is_plan(std::string_view bytes);

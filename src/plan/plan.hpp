@@ -2,7 +2,7 @@
 
 #include "device/device.hpp"
 #include "ir/kernel.hpp"
-#include "plan/unpacking.hpp"
+#include "plan/weights.hpp"
 
 namespace frit::plan {
 
@@ -31,20 +31,21 @@ struct Plan {
   int outputs = 0;
   ir::Exprs sizes;  ///< expressions of symbols that launches need
   int64_t arena_bytes = 0;
-  ir::Array weights;                 ///< bytes
+  /// How to compute the block of weights. A plan from a file has the block itself instead.
+  Weights packing;
+  ir::Array weights;
   std::vector<std::string> sources;  ///< one per binary
   std::vector<std::string> binaries;
   std::vector<device::Launch> launches;
   std::vector<KernelInfo> kernels;  ///< one per launch
   std::vector<Probe> probes;
-  Unpacking unpacking;
 };
 
 constexpr int arena_slot = 0;
 constexpr int weights_slot = 1;
 constexpr int first_argument_slot = 2;
 
-/// A program ready to run on a device. Calls from several threads take turns.
+/// A program ready to run on a device. Calls from several threads run side by side.
 class Executable {
  public:
   virtual ~Executable() = default;
@@ -54,7 +55,6 @@ class Executable {
   virtual std::vector<double> profile(std::span<std::byte* const> addresses,
                                       const ir::SymbolValues& symbols) = 0;
   [[nodiscard]] virtual const std::vector<KernelInfo>& kernels() const = 0;
-  [[nodiscard]] virtual const std::byte* arena() const { return nullptr; }
 };
 
 }  // namespace frit::plan

@@ -118,8 +118,9 @@ void transfer_graph(Archive& archive, ir::Graph& graph, std::vector<ir::Array>& 
 }
 
 void transfer_interface(Archive& archive, Contents& contents) {
-  archive(contents.precision, contents.fast_math, contents.winograd, contents.metadata,
-          contents.inputs, contents.outputs, contents.scalars, contents.layouts, contents.target);
+  archive(contents.options.precision, contents.options.fast_math, contents.options.winograd,
+          contents.metadata, contents.inputs, contents.outputs, contents.scalars, contents.layouts,
+          contents.target);
 }
 
 void transfer(Archive& archive, Unpacking& unpacking) {

@@ -12,44 +12,65 @@ namespace {
 using ir::Expr;
 using ir::Op;
 
+bool reads_memory(const Expr& expr) { return (expr->uses & ir::uses_load) != 0; }
+
+/// Where a product scales a large buffer by a much smaller one, the position of the factor, or -1.
+int factor_of(const Expr& product, const ir::Buffers& buffers) {
+  constexpr int64_t least_ratio = 4;
+  if (product->op != Op::multiply || !is_float(product->dtype)) return -1;
+  for (const int side : {0, 1}) {
+    const Expr& factor = product->args[side];
+    if (factor->op != Op::load || std::ranges::any_of(factor->args, reads_memory)) continue;
+    const auto is_larger = [&](const Expr& load) {
+      return is_float(buffers[load->id].dtype) &&
+             buffers[load->id].max_bytes() >= least_ratio * buffers[factor->id].max_bytes();
+    };
+    if (std::ranges::any_of(ir::collect({product->args[1 - side]}, Op::load), is_larger))
+      return side;
+  }
+  return -1;
+}
+
 /// Adds the stores that follow from `source` being `value` wherever `valid` holds.
-void solve(const Expr& source, const Expr& value, const Expr& valid,
+void solve(const Expr& source, const Expr& value, const Expr& valid, Weights& weights,
            std::vector<ir::Store>& stores) {
   const ir::Exprs& args = source->args;
-  const auto reads = [](const Expr& expr) { return (expr->uses & ir::uses_load) != 0; };
-  if (source->op == Op::load && std::none_of(args.begin(), args.end(), reads)) {
+  if (source->op == Op::load && std::ranges::none_of(args, reads_memory)) {
     stores.push_back({source->id, {args.begin() + 1, args.end()}, value, valid & args[0]});
-  } else if (source->op == Op::select && !reads(args[0])) {
-    solve(args[1], value, valid & args[0], stores);
-    solve(args[2], value, valid & ~args[0], stores);
+  } else if (source->op == Op::select && !reads_memory(args[0])) {
+    solve(args[1], value, valid & args[0], weights, stores);
+    solve(args[2], value, valid & ~args[0], weights, stores);
   } else if (source->op == Op::cast) {
-    solve(args[0], cast(value, args[0]->dtype), valid, stores);
+    solve(args[0], cast(value, args[0]->dtype), valid, weights, stores);
+  } else if (const int side = factor_of(source, weights.buffers); side >= 0) {
+    if (weights.offsets[args[side]->id] < 0) weights.append(args[side]->id);
+    solve(args[1 - side], value / ir::guard_loads(args[side], valid), valid, weights, stores);
   }
 }
 
 }  // namespace
 
-Unpacking invert_packing(const Weights& weights, const ir::Buffers& buffers) {
-  Unpacking unpacking{buffers, weights.offsets, {}};
-  std::vector<bool> known(buffers.size());
-  for (int b = 0; b < count(buffers); ++b) known[b] = weights.offsets[b] >= 0;
+Unpacking invert_packing(Weights& weights) {
+  std::vector<ir::Kernel> kernels;
+  std::vector<bool> solved(weights.buffers.size());
+  const auto is_stored = [&](int buffer) { return weights.offsets[buffer] >= 0; };
   for (auto packing = weights.kernels.rbegin(); packing != weights.kernels.rend(); ++packing) {
-    const std::vector<int> written = packing->writes();
-    if (!std::all_of(written.begin(), written.end(), [&](int buffer) { return known[buffer]; }))
+    if (!std::ranges::all_of(packing->writes(),
+                             [&](int buffer) { return is_stored(buffer) || solved[buffer]; }))
       continue;
-    ir::Kernel kernel{.outer = packing->outer};
+    ir::Kernel& kernel = kernels.emplace_back(ir::Kernel{.outer = packing->outer});
     for (const auto& [source, value] : packing->inverse)
-      solve(source, value, ir::truth(true), kernel.stores);
+      solve(source, value, ir::truth(true), weights, kernel.stores);
     for (const ir::Store& store : packing->stores) {
       solve(store.value, ir::load(store.buffer, store.value->dtype, store.indices, store.valid),
-            store.valid, kernel.stores);
+            store.valid, weights, kernel.stores);
     }
-    std::erase_if(kernel.stores,
-                  [&](const ir::Store& store) { return weights.offsets[store.buffer] >= 0; });
-    for (const int buffer : kernel.writes()) known[buffer] = true;
-    if (!kernel.stores.empty()) unpacking.kernels.push_back(std::move(kernel));
+    for (const int buffer : kernel.writes()) solved[buffer] = true;
   }
-  return unpacking;
+  for (ir::Kernel& kernel : kernels)
+    std::erase_if(kernel.stores, [&](const ir::Store& store) { return is_stored(store.buffer); });
+  std::erase_if(kernels, [](const ir::Kernel& kernel) { return kernel.stores.empty(); });
+  return {weights.buffers, weights.offsets, std::move(kernels)};
 }
 
 std::vector<ir::Array> unpack(const Unpacking& unpacking, const ir::Array& block) {

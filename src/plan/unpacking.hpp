@@ -11,8 +11,9 @@ struct Unpacking {
   std::vector<ir::Kernel> kernels;  ///< maps that fill the other buffers, in order
 };
 
-/// Runs the packing maps backwards, as far as they only move elements or name their own inverse.
-Unpacking invert_packing(const Weights& weights, const ir::Buffers& buffers);
+/// Runs the packing maps backwards, as far as they move elements, scale them, or name their own
+/// inverse. The factors that undoing a scaling needs are appended to `weights`.
+Unpacking invert_packing(Weights& weights);
 
 /// The contents of each buffer. Elements that packing dropped are zero, and a buffer that nothing
 /// leads back to has no data.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <mutex>
 #include <numeric>
 #include <utility>
 
@@ -18,40 +19,49 @@ constexpr int64_t weight_alignment = 512;  // as in the arena
 /// Runs the maps on several threads, each as soon as those that it reads from are done.
 class Folding {
  public:
-  Folding(const Weights& weights, const ir::Buffers& buffers, std::byte* block)
-      : weights_(weights),
+  /// `places` says, by buffer, where a result is wanted. The other results go to scratch memory.
+  Folding(const std::vector<const ir::Kernel*>& maps, const ir::Buffers& buffers,
+          std::vector<std::byte*> places)
+      : maps_(maps),
         buffers_(buffers),
-        addresses_(buffers.size()),
+        addresses_(std::move(places)),
         scratch_(buffers.size()),
         readers_(buffers.size()),
-        ready_(buffers.size()) {
+        done_(maps.size()),
+        allocated_(buffers.size()) {
     for (int b = 0; b < count(buffers); ++b) {
-      ready_[b] = buffers[b].role == ir::Role::constant;
-      addresses_[b] = ready_[b]                ? buffers[b].data.writable()
-                      : weights.offsets[b] < 0 ? nullptr
-                                               : block + weights.offsets[b];
+      if (buffers[b].role == ir::Role::constant) addresses_[b] = buffers[b].data.writable();
     }
-    for (const ir::Kernel& kernel : weights.kernels) {
-      for (const int buffer : kernel.reads()) ++readers_[buffer];
+    std::vector<std::vector<int>> writers(buffers.size());
+    for (int m = 0; m < count(maps); ++m) {
+      std::vector<int>& before = writers_before_.emplace_back();
+      for (const int buffer : maps[m]->reads()) {
+        ++readers_[buffer];
+        before.insert(before.end(), writers[buffer].begin(), writers[buffer].end());
+      }
+      for (const int buffer : maps[m]->writes()) writers[buffer].push_back(m);
     }
   }
 
-  void run(const ir::Kernel& kernel) {
+  void run(int number) {
+    const ir::Kernel& kernel = *maps_[number];
     const std::vector<int> reads = kernel.reads();
-    for (const int buffer : reads) ready_[buffer].wait(false);
+    for (const int earlier : writers_before_[number]) done_[earlier].wait(false);
     try {
       for (const int buffer : kernel.writes()) {
-        if (weights_.offsets[buffer] >= 0 || failed_) continue;
-        scratch_[buffer] = allocate_host(buffers_[buffer].max_bytes());
-        addresses_[buffer] = scratch_[buffer].get();
+        std::call_once(allocated_[buffer], [&] {
+          if (addresses_[buffer] != nullptr || failed_) return;
+          scratch_[buffer] = allocate_host(buffers_[buffer].max_bytes());
+          addresses_[buffer] = scratch_[buffer].get();
+        });
       }
       if (!failed_) interpret::run_map(kernel, buffers_, addresses_);
     } catch (...) {
       failed_ = true;
-      announce(kernel);
+      announce(number);
       throw;
     }
-    announce(kernel);
+    announce(number);
     for (const int buffer : reads) {
       if (--readers_[buffer] > 0) continue;
       scratch_[buffer].reset();
@@ -60,19 +70,19 @@ class Folding {
   }
 
  private:
-  void announce(const ir::Kernel& kernel) {
-    for (const int buffer : kernel.writes()) {
-      ready_[buffer] = true;
-      ready_[buffer].notify_all();
-    }
+  void announce(int number) {
+    done_[number] = true;
+    done_[number].notify_all();
   }
 
-  const Weights& weights_;
+  const std::vector<const ir::Kernel*>& maps_;
   const ir::Buffers& buffers_;
   std::vector<std::byte*> addresses_;
   std::vector<std::shared_ptr<std::byte>> scratch_;
-  std::vector<std::atomic<int>> readers_;
-  std::vector<std::atomic<bool>> ready_;
+  std::vector<std::atomic<int>> readers_;         ///< by buffer: the maps that have yet to read it
+  std::vector<std::vector<int>> writers_before_;  ///< by map: those whose results it reads
+  std::vector<std::atomic<bool>> done_;           ///< by map
+  std::vector<std::once_flag> allocated_;
   std::atomic<bool> failed_{false};
 };
 
@@ -106,10 +116,28 @@ std::vector<int> share_equal_results(std::vector<ir::Kernel>& maps, const ir::Bu
   return holders;
 }
 
+/// The same map with its axes numbered in order, as it then is in any program.
+ir::Kernel with_plain_axes(const ir::Kernel& map) {
+  const ir::Exprs axes = ir::axes_of(ir::extents_of(map.outer));
+  const ir::Bindings renumbered = ir::bind(map.outer, axes);
+  ir::Kernel canonical =
+      map.transformed([&](const ir::Expr& expr) { return ir::substitute(expr, renumbered); });
+  canonical.outer = axes;
+  return canonical;
+}
+
 }  // namespace
 
+void Weights::append(int buffer) {
+  const int64_t size = round_up(buffers[buffer].max_bytes(), weight_alignment);
+  offsets[buffer] = bytes;
+  if (size > 0) pieces.push_back({buffer, bytes, size});
+  bytes += size;
+}
+
 Weights split_off_weights(ir::Program& program) {
-  Weights weights{0, std::vector<int64_t>(program.buffers.size(), -1), {}};
+  Weights weights{.offsets = std::vector<int64_t>(program.buffers.size(), -1),
+                  .buffers = program.buffers};
   std::vector<ir::Kernel> rest;
   for (ir::Kernel& kernel : program.kernels) {
     (program.buffers[kernel.stores.at(0).buffer].constant ? weights.kernels : rest)
@@ -120,30 +148,75 @@ Weights split_off_weights(ir::Program& program) {
   for (const ir::Kernel& kernel : program.kernels) {
     for (const int buffer : kernel.reads()) {
       if (!program.buffers[buffer].constant) continue;
-      int64_t& offset = weights.offsets[holders[buffer]];
-      if (offset < 0) {
-        offset = weights.bytes;
-        weights.bytes += round_up(program.buffers[buffer].max_bytes(), weight_alignment);
-      }
-      weights.offsets[buffer] = offset;
+      if (weights.offsets[holders[buffer]] < 0) weights.append(holders[buffer]);
+      weights.offsets[buffer] = weights.offsets[holders[buffer]];
     }
   }
   return weights;
 }
 
-ir::Array compute_weights(const Weights& weights, const ir::Buffers& buffers) {
-  ir::Array block = ir::Array::allocate(u8, {weights.bytes});
+std::vector<Digest> keys_of(const Weights& weights) {
+  const ir::Buffers& buffers = weights.buffers;
+  std::vector<bool> is_used(buffers.size());
+  for (const Weights::Piece& piece : weights.pieces) is_used[piece.buffer] = true;
+  for (const ir::Kernel& map : weights.kernels) {
+    for (const int buffer : map.reads()) is_used[buffer] = true;
+  }
+  std::vector<int> sources;
   for (int b = 0; b < count(buffers); ++b) {
-    if (weights.offsets[b] < 0) continue;
-    std::byte* place = block.writable() + weights.offsets[b];
+    if (is_used[b] && buffers[b].role == ir::Role::constant) sources.push_back(b);
+  }
+  std::vector<Digest> keys(buffers.size());
+  parallel_for(count(sources), [&](int s) {
+    const ir::Array& data = buffers[sources[s]].data;
+    keys[sources[s]] = digest_of(data.data.get(), data.bytes());
+    data.evict();
+  });
+  for (const ir::Kernel& map : weights.kernels) {
+    const ir::LocalKernel local = ir::localize(with_plain_axes(map), buffers);
+    Digest key = local.digest;
+    for (const int buffer : local.global) key.add(keys[buffer]);
+    for (const int buffer : map.writes())
+      keys[buffer].add(key).add(std::ranges::find(local.global, buffer) - local.global.begin());
+  }
+  std::vector<Digest> by_piece;
+  for (const Weights::Piece& piece : weights.pieces)
+    by_piece.push_back(Digest(keys[piece.buffer]).add(piece.bytes));
+  return by_piece;
+}
+
+void pack(const Weights& weights, const std::vector<std::byte*>& destinations) {
+  const ir::Buffers& buffers = weights.buffers;
+  std::vector<std::byte*> places(buffers.size());
+  std::vector<bool> needed(buffers.size());
+  for (int p = 0; p < count(destinations); ++p) {
+    if (destinations[p] == nullptr) continue;
+    const auto [b, offset, padded] = weights.pieces[p];
     const int64_t bytes = buffers[b].max_bytes();
-    std::memset(place + bytes, 0, round_up(bytes, weight_alignment) - bytes);
+    std::memset(destinations[p] + bytes, 0, padded - bytes);
+    places[b] = destinations[p];
+    needed[b] = true;
     if (buffers[b].role != ir::Role::constant) continue;
-    std::memcpy(place, buffers[b].data.data.get(), bytes);
+    std::memcpy(places[b], buffers[b].data.data.get(), bytes);
     buffers[b].data.evict();
   }
-  Folding folding(weights, buffers, block.writable());
-  parallel_for(count(weights.kernels), [&](int k) { folding.run(weights.kernels[k]); });
+  std::vector<const ir::Kernel*> maps;
+  for (auto map = weights.kernels.rbegin(); map != weights.kernels.rend(); ++map) {
+    if (std::ranges::none_of(map->writes(), [&](int buffer) { return needed[buffer]; })) continue;
+    for (const int buffer : map->reads()) needed[buffer] = true;
+    maps.push_back(&*map);
+  }
+  std::ranges::reverse(maps);
+  Folding folding(maps, buffers, std::move(places));
+  parallel_for(count(maps), [&](int k) { folding.run(k); });
+}
+
+ir::Array pack(const Weights& weights) {
+  ir::Array block = ir::Array::allocate(u8, {weights.bytes});
+  std::vector<std::byte*> destinations;
+  for (const Weights::Piece& piece : weights.pieces)
+    destinations.push_back(block.writable() + piece.offset);
+  pack(weights, destinations);
   return block;
 }
 

@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-namespace frit::model {
+namespace frit::runtime {
 
 using ir::Value;
 using ir::Values;
@@ -83,10 +83,14 @@ Piece Cutter::finish(const Values& outputs) const {
   for (const Value* node : between(outputs)) {
     Values inputs;
     for (const Value& input : (*node)->inputs) inputs.push_back(copy_of(input));
-    copies[node->get()] = inputs == (*node)->inputs ? *node : ir::with_inputs(*node, inputs);
+    Value& copy = copies[node->get()];
+    copy = inputs == (*node)->inputs ? *node : ir::with_inputs(*node, inputs);
+    // The trace may yet label the original, while another thread compiles the piece.
+    if (!copy->origin && copy->primitive > ir::Primitive::constant)
+      copy = std::make_shared<const ir::Node>(*copy);
   }
   for (const Value& output : outputs) piece.graph.outputs.push_back(copy_of(output));
   return piece;
 }
 
-}  // namespace frit::model
+}  // namespace frit::runtime

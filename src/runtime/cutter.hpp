@@ -4,7 +4,7 @@
 
 #include "ir/node.hpp"
 
-namespace frit::model {
+namespace frit::runtime {
 
 /// A part of a graph. Values pass between parts in numbered registers: first the graph's inputs,
 /// then the outputs of each part in turn.
@@ -33,4 +33,4 @@ class Cutter {
   std::unordered_map<ir::Value, int> registers_;
 };
 
-}  // namespace frit::model
+}  // namespace frit::runtime

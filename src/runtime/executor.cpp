@@ -1,68 +1,101 @@
-// A plan loaded on a device.
-#include <mutex>
+#include "runtime/executor.hpp"
+
+#include <algorithm>
 
 #include "compiler/tune.hpp"
-#include "runtime/executor.hpp"
 #include "runtime/interpreter.hpp"
 #include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/parallel.hpp"
 
 namespace frit::runtime {
-using namespace plan;
 namespace {
 
 int64_t as_word(const std::byte* address) { return reinterpret_cast<std::intptr_t>(address); }
 
-class Replay final : public Executable {
+/// A plan on a device. Each call in progress has a recording and an arena to itself.
+class LoadedPlan final : public plan::Executable {
  public:
-  Replay(const Plan& plan, std::shared_ptr<device::Device> device)
-      : device_(std::move(device)),
+  LoadedPlan(const plan::Plan& plan, std::shared_ptr<PlanMemory> memory)
+      : memory_(std::move(memory)),
+        device_(*memory_->device),
+        arena_(memory_->arenas, plan.arena_bytes),
         sizes_(plan.sizes),
         kernels_(plan.kernels),
+        launches_(plan.launches),
+        modules_(plan.binaries.size()),
         arguments_(plan.inputs + plan.outputs),
-        slots_(first_argument_slot + arguments_ + sizes_.size()),
+        slots_(plan::first_argument_slot + arguments_ + sizes_.size()),
         report_(read_environment().debug >= debug_kernels) {
-    arena_ = device_->allocate(plan.arena_bytes);
-    if (device_->is_host()) {
-      weights_ = std::const_pointer_cast<std::byte>(plan.weights.data);
+    // What can fail does so now, and not in the first call.
+    std::ignore = arena_.borrow();
+    relocate(memory_->weights.load(plan));
+    const auto load = [&](int module) { modules_[module] = device_.load(plan.binaries[module]); };
+    if (device_.compiles_on_load()) {
+      parallel_for(count(modules_), load);
     } else {
-      weights_ = device_->allocate(plan.weights.bytes());
-      device_->upload(weights_.get(), plan.weights.data.get(), plan.weights.bytes());
+      for (int module = 0; module < count(modules_); ++module) load(module);
     }
-    slots_[arena_slot] = as_word(arena_.get());
-    slots_[weights_slot] = as_word(weights_.get());
-    std::vector<std::shared_ptr<device::Module>> modules(plan.binaries.size());
-    const auto load = [&](int module) { modules[module] = device_->load(plan.binaries[module]); };
-    if (device_->compiles_on_load()) {
-      parallel_for(count(modules), load);
-    } else {
-      for (int module = 0; module < count(modules); ++module) load(module);
-    }
-    recording_ = device_->record(std::move(modules), plan.launches);
+    borrow_submitter();
   }
 
   void run(std::span<std::byte* const> addresses, const ir::SymbolValues& symbols) override {
     if (report_) return report(profile(addresses, symbols));
-    const std::lock_guard lock(mutex_);
-    bind(addresses, symbols);
-    recording_->submit(slots_);
+    const auto submitter = borrow_submitter();
+    const auto arena = arena_.borrow();
+    bind(submitter->slots, *arena, addresses, symbols);
+    submitter->recording->submit(submitter->slots);
   }
 
   std::vector<double> profile(std::span<std::byte* const> addresses,
                               const ir::SymbolValues& symbols) override {
-    const std::lock_guard lock(mutex_);
-    bind(addresses, symbols);
-    return recording_->profile(slots_);
+    const auto submitter = borrow_submitter();
+    const auto arena = arena_.borrow();
+    bind(submitter->slots, *arena, addresses, symbols);
+    return submitter->recording->profile(submitter->slots);
   }
 
-  [[nodiscard]] const std::vector<KernelInfo>& kernels() const override { return kernels_; }
-  [[nodiscard]] const std::byte* arena() const override { return arena_.get(); }
+  [[nodiscard]] const std::vector<plan::KernelInfo>& kernels() const override { return kernels_; }
 
  private:
-  void bind(std::span<std::byte* const> addresses, const ir::SymbolValues& symbols) {
+  struct Submitter {
+    std::unique_ptr<device::Recording> recording;
+    std::vector<int64_t> slots;
+  };
+
+  /// A plan names its weights by their offsets in one block. This points the launches at where the
+  /// store has them, with a further slot for each allocation.
+  void relocate(const WeightStore::Places& places) {
+    const int first_slot = count(slots_);
+    for (device::Launch& launch : launches_) {
+      for (device::Word& word : launch.arguments) {
+        if (word.slot != plan::weights_slot) continue;
+        const auto found = places.find(word.offset);
+        // Only a weight with no elements has no place, and any address serves for it.
+        word = {plan::arena_slot, 0};
+        if (found == places.end()) continue;
+        const auto& [allocation, offset] = found->second;
+        const auto number = std::ranges::find(weights_, allocation) - weights_.begin();
+        if (number == count(weights_)) {
+          weights_.push_back(allocation);
+          slots_.push_back(as_word(allocation.get()));
+        }
+        word = {first_slot + static_cast<int>(number), offset};
+      }
+    }
+  }
+
+  Pool<Submitter>::Loan borrow_submitter() {
+    Pool<Submitter>::Loan submitter = submitters_.borrow();
+    if (!submitter->recording) *submitter = {device_.record(modules_, launches_), slots_};
+    return submitter;
+  }
+
+  void bind(std::vector<int64_t>& slots, const ArenaPool::Arena& arena,
+            std::span<std::byte* const> addresses, const ir::SymbolValues& symbols) const {
     FRIT_ASSERT(count(addresses) == arguments_);
-    auto slot = slots_.begin() + first_argument_slot;
+    slots[plan::arena_slot] = as_word(arena.memory.get());
+    auto slot = slots.begin() + plan::first_argument_slot;
     for (const std::byte* address : addresses) *slot++ = as_word(address);
     for (const ir::Expr& size : sizes_) *slot++ = ir::evaluate_size(size, symbols);
   }
@@ -71,36 +104,52 @@ class Replay final : public Executable {
     for (int k = 0; k < count(kernels_); ++k) {
       const double nanoseconds = seconds[k] * 1e9;
       debug_print(fmt::format("{} {:4} {:<40} {:10.1f} us {:9.1f} GFLOP/s {:8.1f} GB/s\n",
-                              device_->name(), k, kernels_[k].name, nanoseconds / 1e3,
+                              device_.name(), k, kernels_[k].name, nanoseconds / 1e3,
                               static_cast<double>(kernels_[k].flops) / nanoseconds,
                               static_cast<double>(kernels_[k].bytes) / nanoseconds));
     }
   }
 
-  std::shared_ptr<device::Device> device_;
+  std::shared_ptr<PlanMemory> memory_;
+  device::Device& device_;
+  ArenaPool::Demand arena_;
   ir::Exprs sizes_;
-  std::vector<KernelInfo> kernels_;
+  std::vector<plan::KernelInfo> kernels_;
+  std::vector<device::Launch> launches_;
+  std::vector<std::shared_ptr<device::Module>> modules_;
+  std::vector<device::Memory> weights_;
   int arguments_;
-  std::vector<int64_t> slots_;
+  std::vector<int64_t> slots_;  ///< with only the weights filled in
   bool report_;
-  device::Memory arena_, weights_;
-  std::unique_ptr<device::Recording> recording_;
-  std::mutex mutex_;
+  Pool<Submitter> submitters_;
 };
 
 }  // namespace
 
-std::shared_ptr<Executable> instantiate(const Plan& plan, std::shared_ptr<device::Device> device) {
-  return std::make_shared<Replay>(plan, std::move(device));
+std::shared_ptr<plan::Executable> instantiate(const plan::Plan& plan,
+                                              std::shared_ptr<PlanMemory> memory) {
+  return std::make_shared<LoadedPlan>(plan, std::move(memory));
 }
 
-std::shared_ptr<Executable> build_executable(const ir::Graph& graph,
-                                             const std::shared_ptr<device::Device>& device,
-                                             const CompileRequest& request) {
-  if (device->target().interprets) return interpret::make_executable(graph, request.layouts);
-  const auto load = [&](const Plan& plan) { return instantiate(plan, device); };
-  return load(compile(graph, device->target(),
-                      request.options.tune ? tuned(graph, device, request, load) : request));
+std::shared_ptr<plan::Executable> instantiate(const plan::Plan& plan,
+                                              std::shared_ptr<device::Device> device) {
+  return instantiate(plan, std::make_shared<PlanMemory>(std::move(device)));
+}
+
+plan::Plan compile_on(const std::shared_ptr<device::Device>& device, const ir::Graph& graph,
+                      const Target& target, const CompileRequest& request) {
+  if (!request.options.tune) return compile(graph, target, request);
+  const auto memory = std::make_shared<PlanMemory>(device);
+  const auto load = [&](const plan::Plan& plan) { return instantiate(plan, memory); };
+  return compile(graph, target, tuned(graph, device, request, load));
+}
+
+std::shared_ptr<plan::Executable> build_executable(const ir::Graph& graph,
+                                                   const std::shared_ptr<PlanMemory>& memory,
+                                                   const CompileRequest& request) {
+  const Target& target = memory->device->target();
+  if (target.interprets) return make_interpreter(graph, request.layouts);
+  return instantiate(compile_on(memory->device, graph, target, request), memory);
 }
 
 }  // namespace frit::runtime

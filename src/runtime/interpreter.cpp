@@ -3,18 +3,13 @@
 #include "interpret/reference.hpp"
 #include "interpret/strided.hpp"
 
-namespace frit::interpret {
+namespace frit::runtime {
 namespace {
 
 class Interpreted final : public plan::Executable {
  public:
-  // The inputs are copied without their bindings, so that the graph keeps no caller's memory.
   Interpreted(const ir::Graph& graph, ir::Layouts layouts)
-      : graph_(ir::replaced(graph,
-                            [](const ir::Value& node) {
-                              return node->binding ? ir::input(node->dtype, node->shape) : nullptr;
-                            })),
-        layouts_(std::move(layouts)) {
+      : graph_(graph), layouts_(std::move(layouts)) {
     layouts_.resize(graph.inputs.size() + graph.outputs.size());
   }
 
@@ -22,19 +17,19 @@ class Interpreted final : public plan::Executable {
     std::size_t next = 0;
     std::vector<ir::Array> inputs;
     for (const ir::Value& input : graph_.inputs) {
-      inputs.push_back(read_strided(addresses[next], input->dtype,
-                                    ir::evaluate_shape(input->shape, symbols),
-                                    layouts_[next].strides));
+      inputs.push_back(interpret::read_strided(addresses[next], input->dtype,
+                                               ir::evaluate_shape(input->shape, symbols),
+                                               layouts_[next].strides));
       ++next;
     }
     // An output may be an input as it is, which an earlier output may overwrite.
-    std::vector<ir::Array> outputs = evaluate(graph_, inputs, symbols);
+    std::vector<ir::Array> outputs = interpret::evaluate(graph_, inputs, symbols);
     for (ir::Array& output : outputs) {
       if (output.data.use_count() == 0)
         output = ir::Array::copy_of(output.dtype, output.shape, output.data.get());
     }
     for (const ir::Array& output : outputs) {
-      write_strided(addresses[next], layouts_[next].strides, output);
+      interpret::write_strided(addresses[next], layouts_[next].strides, output);
       ++next;
     }
   }
@@ -55,10 +50,10 @@ class Interpreted final : public plan::Executable {
 
 }  // namespace
 
-std::shared_ptr<plan::Executable> make_executable(const ir::Graph& graph,
-                                                  const ir::Layouts& layouts) {
+std::shared_ptr<plan::Executable> make_interpreter(const ir::Graph& graph,
+                                                   const ir::Layouts& layouts) {
   ir::verify(graph);
   return std::make_shared<Interpreted>(graph, layouts);
 }
 
-}  // namespace frit::interpret
+}  // namespace frit::runtime

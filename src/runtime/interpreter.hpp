@@ -3,10 +3,10 @@
 #include "ir/layout.hpp"
 #include "plan/plan.hpp"
 
-namespace frit::interpret {
+namespace frit::runtime {
 
 /// The interpreter behind the interface of a compiled plan, for the device `reference`.
-std::shared_ptr<plan::Executable> make_executable(const ir::Graph& graph,
-                                                  const ir::Layouts& layouts);
+std::shared_ptr<plan::Executable> make_interpreter(const ir::Graph& graph,
+                                                   const ir::Layouts& layouts);
 
-}  // namespace frit::interpret
+}  // namespace frit::runtime

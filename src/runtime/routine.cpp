@@ -3,19 +3,15 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "runtime/executor.hpp"
+#include "runtime/evaluate.hpp"
+#include "runtime/function.hpp"
 #include "support/error.hpp"
 #include "support/scope.hpp"
 
 namespace frit::runtime {
 namespace {
 
-constexpr std::size_t most_variants = 16;
-constexpr std::size_t most_recycled = 8;
-
-std::uintptr_t address_of(const Storage& storage) {
-  return reinterpret_cast<std::uintptr_t>(storage.memory.get());
-}
+constexpr std::size_t most_layouts = 16;
 
 /// The input that an output is after scatters and users' kernels have changed it, or null.
 ir::Value updated_input(ir::Value node) {
@@ -31,196 +27,194 @@ ir::Value updated_input(ir::Value node) {
 
 }  // namespace
 
-Routine::Routine(ir::Graph graph, CompileOptions options, bool recycles,
-                 std::function<ir::Graph()> complete)
-    : graph_(std::move(graph)),
-      options_(std::move(options)),
-      recycles_(recycles),
-      complete_(std::move(complete)),
-      pools_(graph_.outputs.size()),
-      layouts_(graph_.inputs.size() + graph_.outputs.size()),
-      addresses_(layouts_.size()),
-      outputs_(graph_.outputs.size()) {
+Routine::Routine(Function& function, std::shared_ptr<Workspace> workspace, ir::Graph graph,
+                 Traits traits)
+    : function_(function),
+      workspace_(std::move(workspace)),
+      device_(*workspace_->memory->device),
+      is_host_(device_.is_host()),
+      graph_(std::move(graph)),
+      traits_(std::move(traits)),
+      plans_(most_layouts) {
   const ir::Values nodes = ir::topological_order(graph_.outputs);
   const std::unordered_set<ir::Value> used(nodes.begin(), nodes.end());
   for (const ir::Value& input : graph_.inputs) reads_.push_back(used.contains(input));
   for (const ir::Value& output : graph_.outputs) {
-    const auto input = std::find(graph_.inputs.begin(), graph_.inputs.end(), updated_input(output));
+    const auto input = std::ranges::find(graph_.inputs, updated_input(output));
     updates_.push_back(
         input == graph_.inputs.end() ? -1 : static_cast<int>(input - graph_.inputs.begin()));
   }
 }
 
-Routine::~Routine() {
-  for (const std::vector<Recycled>& pool : pools_) {
-    for (const Recycled& entry : pool) {
-      if (entry.handle) entry.handle->pooled = false;
+CompileRequest Routine::request(ir::Layouts layouts) const {
+  return {.options = function_.options(),
+          .layouts = std::move(layouts),
+          .shares_weights = traits_.shares_weights};
+}
+
+ir::Layouts Routine::latest_layouts() {
+  const std::shared_ptr<Compiled> latest = plans_.newest();
+  return latest ? latest->layouts : ir::Layouts(reads_.size() + updates_.size());
+}
+
+std::shared_ptr<Routine::Compiled> Routine::find(const ir::Layouts& layouts) {
+  return plans_.find([&](const Compiled& compiled) {
+    for (int i = 0; i < count(compiled.layouts); ++i) {
+      if ((i >= count(reads_) || reads_[i]) && !compiled.layouts[i].admits(layouts[i]))
+        return false;
     }
-  }
+    return true;
+  });
 }
 
-void Routine::update_in_place(device::Device& device, std::span<const ir::Value> inputs,
-                              int output) {
-  const int input = updates_[output];
-  const Storage& old = *storage_of(inputs[input]);
-  constexpr int own_references = 2;  // the tensor's and the caller's
-  const bool shared = inputs[input].use_count() > own_references || old.memory.use_count() > 1;
-  outputs_[output].node =
-      shared ? bound_input(allocate_storage(device, old.dtype, old.shape)) : inputs[input];
-  const Storage& storage = *storage_of(outputs_[output].node);
-  if (shared) device.copy(storage.memory.get(), old.memory.get(), old.extent.end);
-  bind(input, &storage, true);
-  bind(count(inputs) + output, &storage, true);
-  layouts_[inputs.size() + output].replaces = input;
+std::shared_ptr<plan::Executable> Routine::load(const ir::Layouts& layouts,
+                                                const plan::Plan* plan) {
+  const std::scoped_lock lock(compiling_);
+  if (const std::shared_ptr<Compiled> known = find(layouts)) return known->executable;
+  const auto compiled = std::make_shared<Compiled>(Compiled{
+      layouts, plan != nullptr
+                   ? instantiate(*plan, workspace_->memory)
+                   : build_executable(complete_graph(), workspace_->memory, request(layouts))});
+  return plans_.add(compiled, [](const Compiled& /*other*/) { return false; })->executable;
 }
 
-void Routine::adopt(ir::Layouts layouts, std::shared_ptr<plan::Executable> executable) {
-  if (variants_.size() == most_variants) variants_.pop_back();
-  variants_.emplace(variants_.begin(), std::move(layouts), std::move(executable));
-}
-
-void Routine::bind(int position, const Storage* storage, bool is_host) {
-  ir::Layout& layout = layouts_[position];
-  addresses_[position] = storage == nullptr ? nullptr : storage->memory.get();
+void Routine::bind(Frame& frame, int position, Share elements) const {
+  ir::Layout& layout = frame.layouts[position];
   layout.strides.clear();
   layout.alignment = ir::full_alignment;
   layout.replaces = -1;
   layout.overlaps = false;
-  layout.image = storage != nullptr && storage->image;
-  if (storage == nullptr) return;
-  layout.strides = storage->strides;
-  if (!is_host && address_of(*storage) % ir::full_alignment != 0)
-    layout.alignment = static_cast<int>(size_of(storage->dtype));
+  layout.image = elements && elements->image;
+  std::byte* address = frame.addresses[position] = elements ? elements->memory.get() : nullptr;
+  if (!elements) return;
+  if (!elements->strides.empty()) layout.strides = elements->strides;
+  if (!is_host_ && reinterpret_cast<std::uintptr_t>(address) % ir::full_alignment != 0)
+    layout.alignment = static_cast<int>(size_of(elements->dtype));
+  frame.elements[position] = std::move(elements);
 }
 
-void Routine::note_overlaps(std::span<const ir::Value> inputs, int output) {
-  const Storage& written = *storage_of(outputs_[output].node);
-  ir::Layout& layout = layouts_[inputs.size() + output];
-  for (int i = 0; i < count(inputs); ++i) {
-    const Storage* read = reads_[i] ? storage_of(inputs[i]) : nullptr;
-    if (read == nullptr || !may_collide(*read, written)) continue;
+bool Routine::is_updated_in_place(const Arguments& arguments, int output) const {
+  const Handle& target = arguments.targets[output];
+  return updates_[output] >= 0 && target == arguments.inputs[updates_[output]] && !target->wraps();
+}
+
+Share Routine::allocate_output(Frame& frame, int output, const ir::SymbolValues& symbols) const {
+  const ir::Node& node = *graph_.outputs[output];
+  frame.shape.clear();
+  for (const ir::Expr& size : node.shape) {
+    if (frame.shape.emplace_back(ir::evaluate_size(size, symbols)) < 0)
+      refuse("the inputs are too small: the size {} is negative", to_string(size));
+  }
+  return workspace_->keeps_results ? frame.results.take(device_, output, node.dtype, frame.shape)
+                                   : Share(allocate_storage(device_, node.dtype, frame.shape));
+}
+
+void Routine::note_overlaps(Frame& frame, int output) const {
+  const int inputs = count(reads_);
+  const Storage& written = *frame.elements[inputs + output];
+  ir::Layout& layout = frame.layouts[inputs + output];
+  for (int i = 0; i < inputs; ++i) {
+    const Share& read = frame.elements[i];
+    if (!read || !may_collide(*read, written)) continue;
     const bool same = read->memory == written.memory && read->dtype == written.dtype &&
                       read->shape == written.shape && read->strides == written.strides;
     layout.overlaps = layout.overlaps || !same || layout.replaces >= 0;
     layout.replaces = layout.overlaps ? -1 : i;
   }
   for (int earlier = 0; earlier < output; ++earlier) {
-    if (may_collide(*storage_of(outputs_[earlier].node), written)) {
+    if (may_collide(*frame.elements[inputs + earlier], written)) {
       refuse("one call writes two tensors that share memory at {}",
              static_cast<const void*>(written.memory.get()));
     }
   }
 }
 
-void Routine::choose_variant(const std::shared_ptr<device::Device>& device) {
-  const auto found = std::find_if(variants_.begin(), variants_.end(), [&](const auto& variant) {
-    for (int i = 0; i < count(layouts_); ++i) {
-      if ((i >= count(reads_) || reads_[i]) && !variant.first[i].admits(layouts_[i])) return false;
+void Routine::bind(Frame& frame, const Arguments& arguments) const {
+  const int inputs = count(reads_), outputs = count(updates_);
+  frame.elements.resize(inputs + outputs);
+  frame.addresses.resize(inputs + outputs);
+  // Shrinking would free the memory of the strides.
+  if (count(frame.layouts) < inputs + outputs) frame.layouts.resize(inputs + outputs);
+  for (int i = 0; i < inputs; ++i)
+    bind(frame, i, reads_[i] ? arguments.inputs[i]->share() : Share());
+  for (int o = 0; o < outputs; ++o) {
+    const Handle& target = arguments.targets[o];
+    if (is_updated_in_place(arguments, o)) {
+      // The call gives up its claim as a reader of this input. If it reads the same elements as
+      // another input too, that claim remains, and the update goes to a copy.
+      frame.elements[updates_[o]] = {};
+      bind(frame, inputs + o, target->writable());
+      bind(frame, updates_[o], frame.elements[inputs + o]);
+      frame.layouts[inputs + o].replaces = updates_[o];
+    } else if (target && target->wraps()) {
+      bind(frame, inputs + o, target->share());
+      if (frame.elements[inputs + o]->read_only)
+        refuse(
+            "cannot write to wrapped memory that is const, or whose strides make elements share a "
+            "place");
+      note_overlaps(frame, o);
+    } else {
+      bind(frame, inputs + o, allocate_output(frame, o, arguments.symbols));
     }
-    return true;
-  });
-  if (found != variants_.end()) {
-    std::rotate(variants_.begin(), found, found + 1);
-    return;
-  }
-  try {
-    adopt(layouts_, build_executable(complete_graph(), device, {options_, layouts_}));
-  } catch (const InputError& error) {
-    if (!complete_) throw;
-    refuse(
-        "the plan has no code for these tensors' strides, alignment or overlap, and cannot compile "
-        "any: {}",
-        error.what());
   }
 }
 
-Routine::Recycled Routine::take_output(device::Device& device, int output,
-                                       const ir::SymbolValues& symbols) {
-  const ir::Value& node = graph_.outputs[output];
-  shape_.clear();
-  for (const ir::Expr& size : node->shape) shape_.push_back(ir::evaluate_size(size, symbols));
-  std::vector<Recycled>& pool = pools_[output];
-  for (auto entry = pool.begin(); entry != pool.end(); ++entry) {
-    if (entry->handle.use_count() > 1) continue;
-    if (const Handle handle = entry->handle) {
-      handle->set(nullptr);
-      // A trace that captured the handle must see it end.
-      if (handle->captured || handle->wraps) entry->handle.reset();
-    }
-    if (entry->node.use_count() > 1 || storage_of(entry->node)->memory.use_count() > 1) continue;
-    if (storage_of(entry->node)->shape == shape_) {
-      // Copying a reference orders this thread after the one that dropped the last.
-      const device::Memory memory = storage_of(entry->node)->memory;
-      return *entry;
-    }
-    if (pool.size() == most_recycled) {
-      pool.erase(entry);
-      break;
+void Routine::deliver(Frame& frame, const std::shared_ptr<Stream>& stream,
+                      Arguments& arguments) const {
+  arguments.results.resize(updates_.size());
+  for (int o = 0; o < count(updates_); ++o) {
+    Share& elements = frame.elements[reads_.size() + o];
+    if (const Handle& target = arguments.targets[o]; !target) {
+      arguments.results[o] = workspace_->keeps_results
+                                 ? frame.results.make_tensor(stream, std::move(elements))
+                                 : std::make_shared<TensorState>(stream, std::move(elements));
+    } else if (!target->wraps()) {
+      target->set(std::move(elements));
     }
   }
-  Recycled fresh{
-      bound_input(allocate_storage(device, node->dtype, ir::evaluate_shape(node->shape, symbols)))};
-  if (!recycles_) return fresh;
-  // Results that are kept for long leave the pool, to make room for those that come back.
-  if (pool.size() == most_recycled) {
-    if (pool.front().handle) pool.front().handle->pooled = false;
-    pool.erase(pool.begin());
-  }
-  return pool.emplace_back(std::move(fresh));
 }
 
-Handle Routine::hand_out(const Device& device, int output) {
-  Recycled& result = outputs_[output];
-  if (result.handle) {
-    result.handle->set(result.node);
-    return result.handle;
+void Routine::run(const std::shared_ptr<Stream>& stream, Arguments& arguments, RunRecord* record) {
+  FRIT_ASSERT(arguments.inputs.size() == reads_.size() &&
+              arguments.targets.size() == updates_.size());
+  for (int i = 0; i < count(reads_); ++i) {
+    if (reads_[i] && arguments.inputs[i]->is_lazy())
+      arguments.inputs[i] = operand(arguments.inputs[i]);
   }
-  Handle handle = api::Access::make_handle(result.node, device);
-  for (Recycled& entry : pools_[output]) {
-    if (entry.node != result.node) continue;
-    entry.handle = handle;
-    handle->pooled = true;
+  for (const Handle& target : arguments.targets) {
+    if (target) target->require_mutable();
   }
-  return handle;
-}
-
-void Routine::run(const Device& device, std::span<const ir::Value> inputs,
-                  std::span<const Handle> targets, const ir::SymbolValues& symbols,
-                  std::span<Handle> results) {
-  const std::shared_ptr<device::Device>& backend = api::Access::backend(device);
-  const bool is_host = backend->is_host();
-  const AtExit releasing([this] { std::fill(outputs_.begin(), outputs_.end(), Recycled()); });
-  for (int i = 0; i < count(inputs); ++i)
-    bind(i, reads_[i] ? storage_of(inputs[i]) : nullptr, is_host);
-  for (int o = 0; o < count(outputs_); ++o) {
-    const bool in_place = targets[o] && targets[o]->wraps;
-    if (targets[o] && !in_place && updates_[o] >= 0 && targets[o]->get() == inputs[updates_[o]] &&
-        !storage_of(inputs[updates_[o]])->wrapped) {
-      update_in_place(*backend, inputs, o);
-      continue;
+  const Pool<Frame>::Loan frame = workspace_->frames.borrow();
+  // A call that finds no code gives up its turn while it compiles. Other calls may then have
+  // changed its state, so it binds again.
+  for (;;) {
+    {
+      const Function::Turn turn(function_);
+      const AtExit unbinding([&] { frame->elements.clear(); });
+      bind(*frame, arguments);
+      if (const std::shared_ptr<Compiled> compiled = find(frame->layouts)) {
+        for (int o = 0; o < count(updates_); ++o) {
+          const Handle& target = arguments.targets[o];
+          if (target && target->wraps() && frame->elements[reads_.size() + o].has_lazy_readers())
+            detach_readers(target);
+        }
+        compiled->executable->run(frame->addresses, arguments.symbols);
+        if (record != nullptr) {
+          record->request = request(compiled->layouts);
+          record->executable = compiled->executable;
+          record->arguments = frame->elements;
+        }
+        return deliver(*frame, stream, arguments);
+      }
     }
-    outputs_[o] = in_place ? Recycled{targets[o]->get()} : take_output(*backend, o, symbols);
-    const Storage& storage = *storage_of(outputs_[o].node);
-    bind(count(inputs) + o, &storage, is_host);
-    if (!in_place) continue;
-    if (storage.read_only)
+    try {
+      load({frame->layouts.begin(), frame->layouts.begin() + count(frame->addresses)});
+    } catch (const InputError& error) {
+      if (!traits_.complete_graph) throw;
       refuse(
-          "cannot write to wrapped memory that is const, or whose strides make elements share a "
-          "place");
-    note_overlaps(inputs, o);
-  }
-  choose_variant(backend);
-  for (int o = 0; o < count(outputs_); ++o) {
-    if (!targets[o] || !targets[o]->wraps) continue;
-    const auto own_references = 2 + std::count(inputs.begin(), inputs.end(), outputs_[o].node);
-    if (outputs_[o].node.use_count() > own_references) api::detach_readers(targets[o]);
-  }
-  executable()->run(addresses_, symbols);
-  for (int o = 0; o < count(outputs_); ++o) {
-    if (!targets[o]) {
-      results[o] = hand_out(device, o);
-    } else if (!targets[o]->wraps) {
-      targets[o]->set(outputs_[o].node);
+          "the plan has no code for these tensors' strides, alignment or overlap, and cannot "
+          "compile any: {}",
+          error.what());
     }
   }
 }

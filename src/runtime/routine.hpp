@@ -1,76 +1,117 @@
 #pragma once
 
-#include "api/access.hpp"
-#include "compiler/compile.hpp"
+#include "runtime/executor.hpp"
+#include "runtime/lru_cache.hpp"
+#include "runtime/result_pool.hpp"
 
 namespace frit::runtime {
 
-using api::Handle;
+class Function;
 
-/// Runs one graph on tensors, whatever their strides, alignment and overlap: it keeps an executable
-/// for each such layout. Eager evaluation, jit and loaded plans all run through it. One thread uses
-/// it at a time.
+/// The tensors of one run of a graph.
+struct Arguments {
+  std::vector<Handle> inputs;
+  /// By output: the tensor that it is assigned to, or null to get a new one in `results`.
+  std::vector<Handle> targets;
+  std::vector<Handle> results;
+  ir::SymbolValues symbols;
+
+  /// Lets go of the tensors. The containers keep their memory for the next run.
+  void release() {
+    inputs.clear();
+    targets.clear();
+    results.clear();
+  }
+};
+
+/// One run as it took place, for the diagnostics.
+struct RunRecord {
+  ir::Graph graph;
+  CompileRequest request;
+  std::shared_ptr<plan::Executable> executable;
+  std::vector<Share> arguments;  ///< the inputs, or nothing for those not read; then the outputs
+  ir::SymbolValues symbols;
+  std::vector<std::string> names;  ///< of the first outputs, if they are the call's results
+};
+
+/// One graph of a function, on one stream. It runs on tensors of any strides, alignment and
+/// overlap, with a plan for each such layout. Calls from several threads run side by side.
 class Routine {
  public:
-  /// `graph` has no bindings. If its constants lack their data, `complete` gives them for
-  /// compiling. With `recycles`, results reuse the memory and the handles of released ones.
-  Routine(ir::Graph graph, CompileOptions options, bool recycles,
-          std::function<ir::Graph()> complete = {});
-
-  ~Routine();
-  Routine(const Routine&) = delete;
-  Routine& operator=(const Routine&) = delete;
-
-  void adopt(ir::Layouts layouts, std::shared_ptr<plan::Executable> executable);
-
-  /// Queues one run. `inputs` are bound input nodes, or null where reads() is false. Each output is
-  /// assigned to its target or, where that is null, becomes a new tensor in `results`.
-  void run(const Device& device, std::span<const ir::Value> inputs, std::span<const Handle> targets,
-           const ir::SymbolValues& symbols, std::span<Handle> results);
-
-  [[nodiscard]] bool reads(int input) const { return reads_[input]; }
-  /// The input that an output changes in place when it is assigned to the same tensor, or null.
-  [[nodiscard]] ir::Value updates(int output) const {
-    return updates_[output] < 0 ? nullptr : graph_.inputs[updates_[output]];
-  }
-  [[nodiscard]] const ir::Graph& graph() const { return graph_; }
-  [[nodiscard]] ir::Graph complete_graph() const { return complete_ ? complete_() : graph_; }
-  [[nodiscard]] const CompileOptions& options() const { return options_; }
-  /// Those of the last run.
-  [[nodiscard]] const ir::Layouts& layouts() const { return layouts_; }
-  [[nodiscard]] const std::shared_ptr<plan::Executable>& executable() const {
-    return variants_.front().second;
-  }
-
- private:
-  struct Recycled {
-    ir::Value node;
-    Handle handle;
+  struct Traits {
+    /// Whether the function is likely to have routines for other sizes, with the same weights.
+    bool shares_weights = false;
+    /// If the graph's constants lack their data, this gives the graph with them, for compiling.
+    std::function<ir::Graph()> complete_graph;
   };
 
-  void bind(int position, const Storage* storage, bool is_host);
-  void note_overlaps(std::span<const ir::Value> inputs, int output);
-  /// Changes frit's own memory where it is, as a cache needs, or a copy if anything else sees it.
-  void update_in_place(device::Device& device, std::span<const ir::Value> inputs, int output);
-  void choose_variant(const std::shared_ptr<device::Device>& device);
-  Recycled take_output(device::Device& device, int output, const ir::SymbolValues& symbols);
-  Handle hand_out(const Device& device, int output);
+  /// What the routines of one function share on one stream.
+  struct Workspace {
+    Workspace(std::shared_ptr<device::Device> device, bool keeps)
+        : memory(std::make_shared<PlanMemory>(std::move(device))), keeps_results(keeps) {}
 
-  ir::Graph graph_;
-  CompileOptions options_;
-  bool recycles_;
-  std::function<ir::Graph()> complete_;
+    /// The scratch memory of one run, which is kept so that the next allocates nothing.
+    struct Frame {
+      std::vector<Share> elements;  ///< of the inputs, then of the outputs, as the next two are
+      ir::Layouts layouts;
+      std::vector<std::byte*> addresses;
+      Shape shape;
+      ResultPool results;
+    };
+
+    const std::shared_ptr<PlanMemory> memory;
+    const bool keeps_results;
+    Pool<Frame> frames;
+  };
+
+  Routine(Function& function, std::shared_ptr<Workspace> workspace, ir::Graph graph, Traits traits);
+
+  /// Queues one run, evaluating lazy inputs and compiling first if need be.
+  void run(const std::shared_ptr<Stream>& stream, Arguments& arguments,
+           RunRecord* record = nullptr);
+
+  /// The code for these layouts. It is `plan` if that is given, and is otherwise compiled.
+  std::shared_ptr<plan::Executable> load(const ir::Layouts& layouts,
+                                         const plan::Plan* plan = nullptr);
+
+  [[nodiscard]] bool reads(int input) const { return reads_[input]; }
+  /// The input that an output changes in place when it is assigned to the same tensor, or -1.
+  [[nodiscard]] int updates(int output) const { return updates_[output]; }
+  [[nodiscard]] const ir::Graph& graph() const { return graph_; }
+  [[nodiscard]] ir::Graph complete_graph() const {
+    return traits_.complete_graph ? traits_.complete_graph() : graph_;
+  }
+  /// What the compiler is asked for these layouts.
+  [[nodiscard]] CompileRequest request(ir::Layouts layouts) const;
+  /// The layouts that the code of the latest run was compiled for; the defaults before any.
+  ir::Layouts latest_layouts();
+
+ private:
+  using Frame = Workspace::Frame;
+
+  struct Compiled {
+    ir::Layouts layouts;
+    std::shared_ptr<plan::Executable> executable;
+  };
+
+  void bind(Frame& frame, const Arguments& arguments) const;
+  void bind(Frame& frame, int position, Share elements) const;
+  [[nodiscard]] bool is_updated_in_place(const Arguments& arguments, int output) const;
+  Share allocate_output(Frame& frame, int output, const ir::SymbolValues& symbols) const;
+  void note_overlaps(Frame& frame, int output) const;
+  void deliver(Frame& frame, const std::shared_ptr<Stream>& stream, Arguments& arguments) const;
+  std::shared_ptr<Compiled> find(const ir::Layouts& layouts);
+
+  Function& function_;
+  const std::shared_ptr<Workspace> workspace_;
+  device::Device& device_;
+  const bool is_host_;
+  const ir::Graph graph_;
+  const Traits traits_;
   std::vector<bool> reads_;
-  std::vector<int> updates_;  ///< by output: the input that it changes in part, or -1
-  std::vector<std::pair<ir::Layouts, std::shared_ptr<plan::Executable>>>
-      variants_;                              ///< last used first
-  std::vector<std::vector<Recycled>> pools_;  ///< by output
-
-  // Of the current run; members, so that it allocates nothing.
-  ir::Layouts layouts_;
-  std::vector<std::byte*> addresses_;
-  std::vector<Recycled> outputs_;
-  Shape shape_;
+  std::vector<int> updates_;
+  std::mutex compiling_;
+  LruCache<Compiled> plans_;
 };
 
 }  // namespace frit::runtime

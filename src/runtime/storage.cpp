@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "compiler/trial.hpp"
+
 namespace frit::runtime {
 
 namespace {
@@ -20,6 +22,21 @@ ir::Extent extent_within(const Storage& storage, int64_t period) {
 }
 
 }  // namespace
+
+ir::Value Share::node() const {
+  const std::scoped_lock lock(ledger_->mutex_);
+  ir::Value node = ledger_->node_.lock();
+  if (node) return node;
+  const Storage& storage = ledger_->storage;
+  node = ir::input(storage.dtype, ir::to_shape(storage.shape), std::make_shared<Share>(*this));
+  ledger_->node_ = node;
+  return node;
+}
+
+bool Share::has_lazy_readers() const {
+  const std::scoped_lock lock(ledger_->mutex_);
+  return !ledger_->node_.expired();
+}
 
 bool may_collide(const Storage& a, const Storage& b) {
   const int64_t distance = reinterpret_cast<std::intptr_t>(b.memory.get()) -
@@ -42,9 +59,26 @@ Storage allocate_storage(device::Device& device, DType dtype, Shape shape) {
   return {device.allocate(extent.end), dtype, std::move(shape), {}, extent};
 }
 
-ir::Value bound_input(Storage storage) {
-  const auto binding = std::make_shared<Storage>(std::move(storage));
-  return ir::input(binding->dtype, ir::to_shape(binding->shape), binding);
+Storage copy_of(device::Device& device, const Storage& storage) {
+  const auto [begin, end] = storage.extent;
+  const device::Memory memory = device.allocate(end - begin);
+  device.copy(memory.get(), storage.memory.get() + begin, end - begin);
+  return {{memory, memory.get() - begin},
+          storage.dtype,
+          storage.shape,
+          storage.strides,
+          storage.extent};
+}
+
+Storage upload(device::Device& device, const ir::Array& array) {
+  Storage storage = allocate_storage(device, array.dtype, array.shape);
+  if (array.bytes() > 0) device.upload(storage.memory.get(), array.data.get(), array.bytes());
+  return storage;
+}
+
+ir::Array download(device::Device& device, const Storage& storage) {
+  return trial::download_strided(device, storage.memory.get(), storage.dtype, storage.shape,
+                                 storage.strides);
 }
 
 }  // namespace frit::runtime

@@ -1,6 +1,8 @@
 #include "runtime/trace.hpp"
 
+#include "compiler/registry.hpp"
 #include "ops/shape.hpp"
+#include "runtime/stream.hpp"
 #include "support/error.hpp"
 
 namespace frit::runtime {
@@ -21,9 +23,10 @@ Trace::~Trace() {
 
 Trace* Trace::current() { return current_trace; }
 
-const Device& Trace::any_device() {
-  static const auto& device = *new Device(Device("reference").new_stream());
-  return device;
+const std::shared_ptr<Stream>& Trace::any_stream() {
+  static const auto& stream =
+      *new auto(std::make_shared<Stream>(device::open("reference")->on_stream(std::nullopt)));
+  return stream;
 }
 
 void Trace::forbid(std::string_view action) {
@@ -34,42 +37,44 @@ void Trace::forbid(std::string_view action) {
       action);
 }
 
-void Trace::note_device(const Device& device) {
-  if (device == any_device()) return;
-  if (!device_) device_ = device;
-  api::require_on(*device_, device, "a tensor", "the jit function's other tensors");
+void Trace::note_stream(const std::shared_ptr<Stream>& stream) {
+  if (stream == any_stream()) return;
+  if (!stream_) stream_ = stream;
+  require_on(*stream_, *stream, "a tensor", "the jit function's other tensors");
 }
 
 int Trace::add_slot(const Handle& tensor) {
   const auto [entry, added] = outside_.emplace(tensor.get(), count(slots_));
   if (!added) return entry->second;
-  note_device(tensor->device);
-  const ir::Value value = tensor->get();
-  const ir::Value input = ir::input(value->dtype, value->shape);
+  note_stream(tensor->stream);
+  const ir::Value input =
+      tensor->describe([](DType dtype, const Shape& shape, const Shape& /*strides*/) {
+        return ir::input(dtype, ir::to_shape(shape));
+      });
   slots_.push_back({.tensor = tensor, .input = input, .current = input});
   return entry->second;
 }
 
-Tensor Trace::parameter(const Handle& argument, int position) {
+Handle Trace::parameter(const Handle& argument, int position) {
   const int slot = add_slot(argument);
   slots_[slot].repeated = slots_[slot].argument >= 0;
   if (slots_[slot].argument < 0) slots_[slot].argument = position;
-  const Handle handle = api::Access::make_handle(slots_[slot].input, argument->device);
-  parameters_[handle] = slot;
-  return api::Access::wrap(handle);
+  Handle handle = std::make_shared<TensorState>(argument->stream, slots_[slot].input);
+  parameters_[handle.get()] = {handle, slot};
+  return handle;
 }
 
 void Trace::note_made(const Handle& tensor) {
-  note_device(tensor->device);
+  note_stream(tensor->stream);
   tensor->trace = this;
   made_.emplace_back(tensor);
-  if (tensor->value->binding) uploads_.emplace(tensor->value, tensor->device);
+  if (!tensor->is_lazy()) uploads_.emplace(tensor->value(), tensor->stream);
 }
 
 Trace::Slot* Trace::slot_of(const Handle& tensor) {
   if (tensor->trace == this) return nullptr;
-  if (const auto parameter = parameters_.find(tensor); parameter != parameters_.end())
-    return &slots_[parameter->second];
+  if (const auto parameter = parameters_.find(tensor.get()); parameter != parameters_.end())
+    return &slots_[parameter->second.slot];
   Slot& slot = slots_[add_slot(tensor)];
   slot.captured = tensor->captured = true;
   return &slot;
@@ -77,7 +82,11 @@ Trace::Slot* Trace::slot_of(const Handle& tensor) {
 
 ir::Value Trace::read(const Handle& tensor) {
   Slot* slot = slot_of(tensor);
-  if (slot == nullptr) return tensor->get();
+  if (slot == nullptr) return tensor->value();
+  if (tensor->constant) {
+    if (!slot->constant) slot->constant = ir::constant(*tensor->constant);
+    return slot->constant;
+  }
   if (slot->first_write == 0) slot->last_read = ++clock_;
   return slot->current;
 }
@@ -85,6 +94,7 @@ ir::Value Trace::read(const Handle& tensor) {
 void Trace::assign(const Handle& tensor, ir::Value value) {
   Slot* slot = slot_of(tensor);
   if (slot == nullptr) return tensor->set(std::move(value));
+  slot->tensor->require_mutable();
   slot->current = std::move(value);
   if (slot->first_write == 0) slot->first_write = ++clock_;
 }
@@ -103,8 +113,7 @@ std::vector<std::pair<int, int>> Trace::reads_after_writes() const {
 
 Shape Trace::strides_of(const Handle& tensor) {
   const Slot* slot = slot_of(tensor);
-  return slot != nullptr && slot->tensor->wraps ? storage_of(slot->tensor->get())->strides
-                                                : Shape();
+  return slot != nullptr && slot->tensor->wraps() ? slot->tensor->share()->strides : Shape();
 }
 
 ir::Graph Trace::finish(const ir::Values& results) {
@@ -115,13 +124,12 @@ ir::Graph Trace::finish(const ir::Values& results) {
         "Return it, or make it before the call and change it with assign",
         ops::describe(value));
   };
-  for (const auto& [handle, slot] : parameters_) {
-    if (handle.use_count() > 1) leaked(slots_[slot].input);
+  for (const auto& [address, parameter] : parameters_) {
+    if (!parameter.handle.expired()) leaked(slots_[parameter.slot].input);
   }
   for (const auto& made : made_) {
-    if (const Handle tensor = made.lock()) leaked(tensor->get());
+    if (const Handle tensor = made.lock()) leaked(tensor->value());
   }
-  if (!device_ && !results.empty()) device_.emplace();
   ir::Graph graph{.outputs = results};
   for (const Slot& slot : slots_) {
     graph.inputs.push_back(slot.input);
@@ -129,7 +137,7 @@ ir::Graph Trace::finish(const ir::Values& results) {
   }
   // What the function uploaded by itself is the same in every call.
   return ir::replaced(graph, [&](const ir::Value& node) {
-    return node->binding ? ir::constant(api::download(*storage_of(node), uploads_.at(node)))
+    return node->binding ? ir::constant(download(*uploads_.at(node)->device, **share_of(node)))
                          : nullptr;
   });
 }

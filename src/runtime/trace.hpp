@@ -1,13 +1,12 @@
 #pragma once
 
+#include <map>
 #include <unordered_map>
 
-#include "api/access.hpp"
-#include "compiler/compile.hpp"
+#include "plan/options.hpp"
+#include "runtime/tensor_state.hpp"
 
 namespace frit::runtime {
-
-using api::Handle;
 
 /// Turns what a function does to tensors into a graph, and changes no tensor that exists outside
 /// it. While it lasts, it is its thread's current trace.
@@ -20,6 +19,7 @@ class Trace {
     bool repeated = false;  ///< it is a later argument too
     bool captured = false;
     ir::Value input, current;
+    ir::Value constant;  ///< what the function reads where it has captured a constant tensor
     int first_write = 0, last_read = 0;  ///< on a clock that starts at 1
   };
 
@@ -33,37 +33,41 @@ class Trace {
   static void forbid(std::string_view action);
 
   /// A new handle that stands for an argument.
-  Tensor parameter(const Handle& argument, int position);
+  Handle parameter(const Handle& argument, int position);
   void note_made(const Handle& tensor);
   ir::Value read(const Handle& tensor);
   void assign(const Handle& tensor, ir::Value value);
-  /// Those of the memory behind a tensor, if that is wrapped.
+  /// The strides of the memory behind a tensor, if that is wrapped.
   Shape strides_of(const Handle& tensor);
   [[nodiscard]] const CompileOptions& options() const { return options_; }
-  /// The device of a run-time scalar before the trace has met a tensor. It goes with any other.
-  static const Device& any_device();
+  /// The stream of a run-time scalar before the trace has met a tensor. It goes with any other.
+  static const std::shared_ptr<Stream>& any_stream();
 
   /// One input per slot. The outputs are `results`, then the new values of the changed slots.
   ir::Graph finish(const ir::Values& results);
   [[nodiscard]] const std::vector<Slot>& slots() const { return slots_; }
   /// The pairs of slots of which the first is read after the second was assigned to.
   [[nodiscard]] std::vector<std::pair<int, int>> reads_after_writes() const;
-  /// The one device of all the tensors, if there were any.
-  [[nodiscard]] const std::optional<Device>& device() const { return device_; }
+  /// The one stream of all the tensors, or null if there were none.
+  [[nodiscard]] const std::shared_ptr<Stream>& stream() const { return stream_; }
 
  private:
   Slot* slot_of(const Handle& tensor);
   int add_slot(const Handle& tensor);
-  void note_device(const Device& device);
+  void note_stream(const std::shared_ptr<Stream>& stream);
 
   const CompileOptions& options_;
   int clock_ = 0;
-  std::optional<Device> device_;
+  std::shared_ptr<Stream> stream_;
   std::vector<Slot> slots_;
   std::unordered_map<const void*, int> outside_;
-  std::unordered_map<Handle, int> parameters_;
-  std::vector<std::weak_ptr<Handle::element_type>> made_;
-  std::map<ir::Value, Device> uploads_;
+  struct Parameter {
+    std::weak_ptr<TensorState> handle;  ///< also keeps its address from being used again
+    int slot = 0;
+  };
+  std::unordered_map<const TensorState*, Parameter> parameters_;
+  std::vector<std::weak_ptr<TensorState>> made_;
+  std::map<ir::Value, std::shared_ptr<Stream>> uploads_;
 };
 
 }  // namespace frit::runtime

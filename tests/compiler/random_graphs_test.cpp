@@ -3,7 +3,6 @@
 #include "api/access.hpp"
 #include "interpret/reference.hpp"
 #include "runtime/executor.hpp"
-#include "runtime/resident.hpp"
 #include "tests/harness/harness.hpp"
 #include "tests/harness/random_graph.hpp"
 
@@ -43,7 +42,8 @@ class RandomGraphs : public OnDevice {
       SCOPED_TRACE("seed " + std::to_string(seed));
       const ir::Graph graph = generate(seed, symbolic);
       std::shared_ptr<plan::Executable> executable;
-      EXPECT_NO_THROW(executable = runtime::build_executable(graph, backend, options));
+      EXPECT_NO_THROW(executable = runtime::build_executable(
+                          graph, std::make_shared<runtime::PlanMemory>(backend), options));
       for (const int64_t size : {largest_graph_symbol, int64_t{1}, int64_t{2 + seed % 18}}) {
         if (executable) compare(graph, *executable, *backend, {{graph_symbol, size}}, tolerance);
         if (!symbolic) break;
@@ -55,19 +55,19 @@ class RandomGraphs : public OnDevice {
   static void compare(const ir::Graph& graph, plan::Executable& executable, device::Device& backend,
                       const ir::SymbolValues& symbols, double tolerance) {
     std::vector<ir::Array> inputs;
-    model::Residents arguments;
+    std::vector<runtime::Storage> arguments;
     for (const ir::Value& input : graph.inputs) {
       inputs.push_back(
           ir::random_array(f32, ir::evaluate_shape(input->shape, symbols), 1, count(inputs)));
-      arguments.push_back(model::upload(backend, inputs.back()));
+      arguments.push_back(runtime::upload(backend, inputs.back()));
     }
     const std::vector<ir::Array> expected = interpret::evaluate(graph, inputs, symbols);
     // An element that is never written stays far from its right value.
     for (const ir::Array& output : expected) {
-      arguments.push_back(model::upload(backend, ir::random_array(f32, output.shape, 1e9, 0)));
+      arguments.push_back(runtime::upload(backend, ir::random_array(f32, output.shape, 1e9, 0)));
     }
     std::vector<std::byte*> addresses;
-    for (const model::Resident& argument : arguments) addresses.push_back(argument.memory.get());
+    for (const runtime::Storage& argument : arguments) addresses.push_back(argument.memory.get());
     executable.run(addresses, symbols);
     for (int output = 0; output < count(expected); ++output) {
       EXPECT_LE(error_of(download(backend, arguments[inputs.size() + output]), expected[output]),

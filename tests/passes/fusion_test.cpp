@@ -110,7 +110,7 @@ TEST_P(Fusion, ARecurrenceReadsOnlyItsLastStateAndOneCopyOfItsWeights) {
   }
   const plan::Plan plan = plan_for({hidden});
   EXPECT_LE(count(plan.launches), 40);
-  EXPECT_LT(plan.weights.bytes(), 3 * recurrent.size() * 4);
+  EXPECT_LT(plan.packing.bytes, 3 * recurrent.size() * 4);
   for (const plan::KernelInfo& kernel : plan.kernels) EXPECT_LE(count(kernel.producers), 3);
 }
 

@@ -221,3 +221,33 @@ def test_the_package_runs_the_command():
     command = [sys.executable, "-m", "frit", "--version"]
     output = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
     assert re.fullmatch(rf"frit {frit.__version__}\n", output)
+
+
+def test_a_model_reads_and_writes_strided_arrays_at_fixed_and_ranged_sizes():
+    for dims in {}, {"batch": (1, 8)}:
+        model = frit.load(NETWORK.SerializeToString(), "cpu", dims=dims)
+        for rows in 4, 7:
+            feed = {**FEED, "x": noise(3, rows).T[::-1]}
+            expected = peer_session(NETWORK).run(["y"], {**feed, "x": feed["x"].copy()})[0]
+            canvas = np.zeros((4, rows), np.float32)
+            model.run(feed, {"y": canvas[::2].T})
+            assert_allclose(canvas[::2].T, expected, rtol=1e-5)
+            assert not canvas[1::2].any()
+        with pytest.raises(frit.InputError, match=r"'y' must be f32\[7, 2\], but is f32\[7, 3\]"):
+            model.run(feed, {"y": noise(7, 3)})
+        with pytest.raises(frit.InputError, match="no output 'z'; its outputs are: 'a_copy', 'y'"):
+            model.run(feed, {"z": noise(7, 2)})
+
+
+def test_constant_weights_give_the_bits_of_the_same_model(device):
+    array = np.arange(1, 10, dtype=np.float32).reshape(3, 3)
+    weights = frit.constant(array, device=device)
+    array[:] = 0
+    layer = frit.jit(lambda x: (x @ weights)[:, [2, 0]])
+    x = frit.tensor(FEED["x"], device=device)
+    expected = frit.load(NETWORK.SerializeToString(), device)(x, FEED["picks"])["y"]
+    assert_array_equal(layer(x).numpy(), expected.numpy())
+    with pytest.raises(frit.InputError, match="constant"):
+        weights[0] = 1
+    weights.numpy()[:] = 0
+    assert weights.sum().item() == 45

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <new>
 
+#include "diagnostics/diagnostics.hpp"
 #include "tests/harness/foreign_memory.hpp"
 #include "tests/harness/harness.hpp"
 
@@ -86,6 +87,18 @@ TEST_P(Allocations, TheCallersOwnOutputs) {
             (plan ? *plan : plan.emplace(load_from_memory(bytes, {device()}))).run(inputs, outputs);
           }),
       0);
+}
+
+TEST_P(Allocations, AnOnnxModelOnStridedInputsAndTheCallersOutput) {
+  const Model model = diagnostics::gemm_model(2, 2, 2, f32, {device()});
+  const ForeignMemory<float> in(device(), {1, 2, 0, 3, 4, 0}), out(device(), Floats(6, -1));
+  const NamedTensors inputs{{"a", in.wrap({2, 2}, {.strides = {3, 1}})},
+                            {"b", in.wrap({2, 2}, {.strides = {1, 3}})}};
+  const NamedTensors outputs{{"c", out.wrap({2, 2}, {.strides = {3, 1}})}};
+  EXPECT_EQ(count_in(100, [&](int) { model.run(inputs, outputs); }), 0);
+  EXPECT_EQ(out.read(), (Floats{5, 11, -1, 11, 25, -1}));
+  model.run(inputs, {{"c", inputs.at("a")}});
+  EXPECT_EQ(in.read(), (Floats{5, 11, 0, 11, 25, 0}));
 }
 
 /// HIP's runtime is C++, and calls operator new on every launch.

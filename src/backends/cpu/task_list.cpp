@@ -25,30 +25,17 @@ class TaskList final : public Recording, ThreadPool::Job {
   TaskList(std::shared_ptr<Workers> workers, std::vector<std::shared_ptr<Module>> modules,
            std::vector<Launch> launches)
       : workers_(std::move(workers)), modules_(std::move(modules)), launches_(std::move(launches)) {
-    int64_t scratch_bytes = 0;
     for (const Launch& launch : launches_) {
       const auto& module = dynamic_cast<const Code&>(*modules_.at(launch.module));
       steps_.push_back({module.entry(launch.function),
                         std::vector<int64_t>(launch.arguments.size() + launch.grid.size())});
       steps_.back().arguments.insert(steps_.back().arguments.end(), launch.block.begin(),
                                      launch.block.end());
-      scratch_bytes = std::max(scratch_bytes, launch.shared_bytes);
+      scratch_bytes_ = std::max(scratch_bytes_, launch.shared_bytes);
       for (const Word& size : launch.grid)
         threads_ = size.slot >= 0 || size.offset > 1 ? workers_->threads : threads_;
     }
-    if (threads_ == 1) {
-      own_scratch_ = allocate_host(scratch_bytes);
-      return;
-    }
-    counters_ = std::vector<Counter>(steps_.size() * (threads_ + 1));
-    const std::lock_guard lock(workers_->mutex);
-    workers_->started_pool();
-    if (workers_->scratch.empty() || scratch_bytes > workers_->scratch_bytes) {
-      std::vector<Memory> scratch(threads_);
-      for (Memory& memory : scratch) memory = allocate_host(scratch_bytes);
-      workers_->scratch = std::move(scratch);
-      workers_->scratch_bytes = scratch_bytes;
-    }
+    if (threads_ > 1) counters_ = std::vector<Counter>(steps_.size() * (threads_ + 1));
   }
 
   void submit(std::span<const int64_t> slots) override {
@@ -59,10 +46,11 @@ class TaskList final : public Recording, ThreadPool::Job {
       steps_[s].tasks = 1;
       for (const Word& size : launch.grid) steps_[s].tasks *= * argument++ = size.resolve(slots);
     }
-    if (threads_ == 1) return run_alone();
-    for (Counter& counter : counters_) counter.value.store(0, std::memory_order_relaxed);
-    const std::lock_guard lock(workers_->mutex);
-    workers_->started_pool().run(*this);
+    // While another call has the pool, this one makes progress on its own thread.
+    for (first_step_ = 0; first_step_ < count(steps_); ++first_step_) {
+      if (threads_ > 1 && run_rest_in_pool()) return;
+      run_alone(first_step_);
+    }
   }
 
   std::vector<double> profile(std::span<const int64_t> slots) override {
@@ -85,19 +73,33 @@ class TaskList final : public Recording, ThreadPool::Job {
     int64_t tasks = 0;
   };
 
-  void run_alone() {
-    for (int s = 0; s < count(steps_); ++s) {
-      const Step& step = steps_[s];
-      for (int64_t task = 0; task < step.tasks; ++task)
-        step.entry(step.arguments.data(), task, own_scratch_.get());
-      if (!ends_.empty()) ends_[s] = Clock::now();
+  void run_alone(int s) {
+    if (!own_scratch_) own_scratch_ = allocate_host(scratch_bytes_);
+    const Step& step = steps_[s];
+    for (int64_t task = 0; task < step.tasks; ++task)
+      step.entry(step.arguments.data(), task, own_scratch_.get());
+    if (!ends_.empty()) ends_[s] = Clock::now();
+  }
+
+  /// False if the pool is busy.
+  bool run_rest_in_pool() {
+    const std::unique_lock lock(workers_->mutex, std::try_to_lock);
+    if (!lock) return false;
+    if (workers_->scratch.empty() || scratch_bytes_ > workers_->scratch_bytes) {
+      std::vector<Memory> scratch(threads_);
+      for (Memory& memory : scratch) memory = allocate_host(scratch_bytes_);
+      workers_->scratch = std::move(scratch);
+      workers_->scratch_bytes = scratch_bytes_;
     }
+    for (Counter& counter : counters_) counter.value.store(0, std::memory_order_relaxed);
+    workers_->started_pool().run(*this);
+    return true;
   }
 
   void work(int thread) noexcept override {
     std::byte* scratch = workers_->scratch[thread].get();
     Counter* taken = counters_.data();
-    for (int s = 0; s < count(steps_); ++s, taken += threads_ + 1) {
+    for (int s = first_step_; s < count(steps_); ++s, taken += threads_ + 1) {
       const Step& step = steps_[s];
       std::atomic<int64_t>& done = taken[threads_].value;
       for (int turn = 0;
@@ -126,7 +128,9 @@ class TaskList final : public Recording, ThreadPool::Job {
   std::vector<Launch> launches_;
   std::vector<Step> steps_;
   int threads_ = 1;
-  Memory own_scratch_;
+  int first_step_ = 0;  ///< the first that has not run
+  int64_t scratch_bytes_ = 0;
+  Memory own_scratch_;             ///< for the steps that run outside the pool
   std::vector<Counter> counters_;  ///< per launch: the tasks taken from each share, then those done
   std::vector<Clock::time_point> ends_;  ///< while profiling
 };

@@ -15,7 +15,7 @@ struct Workers {
 
   int threads = 1;
   std::mutex mutex;
-  std::unique_ptr<ThreadPool> pool;  ///< started by the first recording that needs it
+  std::unique_ptr<ThreadPool> pool;  ///< started by the first call that needs it
   std::vector<Memory> scratch;       ///< one per thread
   std::int64_t scratch_bytes = 0;
 };

@@ -50,7 +50,8 @@ class Simplifier {
     if (node->primitive == Primitive::reduce) node = recognise_contraction(node);
     if (is_foldable(node)) node = ir::constant(interpret::evaluate(node));
     if (node->primitive == Primitive::constant) node = as_literal(node);
-    if (node != original && !node->origin) node->origin = original->origin;
+    if (node != original && node->primitive > Primitive::constant && !node->origin)
+      node->origin = original->origin;
     if (node->primitive > Primitive::constant && !node->foreign) node = shared(node);
     if (is_known(node)) depth_[node.get()] = 1 + deepest_input(node);
     replaced_[original.get()] = node;

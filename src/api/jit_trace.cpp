@@ -1,0 +1,70 @@
+#include "api/jit_trace.hpp"
+
+#include "api/access.hpp"
+#include "runtime/stream.hpp"
+#include "support/error.hpp"
+
+namespace frit::api {
+
+Saved describe_plan(const JitTrace& trace) {
+  runtime::Routine& routine = *trace.routine;
+  const ir::Graph& graph = routine.graph();
+  const CompileRequest request = routine.request(routine.latest_layouts());
+  const ir::Layouts& used = request.layouts;
+  Saved saved{trace.stream->device, {.options = request.options}, request.shares_weights};
+  plan::Contents& contents = saved.contents;
+  ir::Graph kept{{}, {graph.outputs.begin(), graph.outputs.begin() + trace.results}};
+  ir::Layouts output_layouts(trace.results);
+  std::vector<std::pair<int, int>> updated;
+  std::map<ir::Value, ir::Value> weights;
+  for (int s = 0, output = trace.results; s < count(trace.slots);
+       output += trace.slots[s++].assigned ? 1 : 0) {
+    const JitTrace::Slot& slot = trace.slots[s];
+    const Handle capture = slot.capture.lock();
+    if (slot.argument < 0 && !capture)
+      refuse(
+          "a tensor that the jit function captured is gone; call the function again before "
+          "saving it");
+    if (slot.has_two_roles)
+      refuse(
+          "the last call of the jit function had one tensor in two roles, which a plan would "
+          "keep; call it with distinct tensors before saving it");
+    if (slot.argument < 0 && capture->wraps() && slot.assigned)
+      refuse(
+          "a plan cannot refer to wrapped memory that the jit function captured and writes; pass "
+          "it as an argument");
+    if (slot.argument < 0 && !slot.assigned) {
+      if (routine.reads(s))
+        weights[graph.inputs[s]] = ir::constant(download(Access::wrap(capture)));
+    } else if (slot.argument >= 0 && slot.assigned && !routine.reads(s)) {
+      kept.outputs.push_back(graph.outputs[output]);
+      output_layouts.push_back({used[graph.inputs.size() + output].strides,
+                                used[graph.inputs.size() + output].alignment});
+    } else {
+      if (slot.assigned) updated.emplace_back(count(kept.inputs), output);
+      kept.inputs.push_back(graph.inputs[s]);
+      contents.inputs.push_back({slot.argument < 0 ? "" : fmt::format("input{}", slot.argument)});
+      if (slot.argument < 0) contents.inputs.back().state = download(Access::wrap(capture));
+      contents.layouts.push_back(slot.argument < 0 ? ir::Layout() : used[s]);
+    }
+  }
+  while (contents.outputs.size() < kept.outputs.size())
+    contents.outputs.push_back(fmt::format("output{}", contents.outputs.size()));
+  for (const auto& [input, output] : updated) {
+    contents.inputs[input].updated_by = count(kept.outputs);
+    kept.outputs.push_back(graph.outputs[output]);
+    output_layouts.push_back(contents.layouts[input]);
+    output_layouts.back().overlaps = !contents.inputs[input].state;
+    if (contents.inputs[input].state && routine.updates(output) >= 0 &&
+        graph.inputs[routine.updates(output)] == kept.inputs[input])
+      output_layouts.back().replaces = input;
+  }
+  contents.layouts.insert(contents.layouts.end(), output_layouts.begin(), output_layouts.end());
+  for (const auto& entry : trace.scalars) contents.scalars.push_back(entry.second);
+  contents.graph = ir::replaced(kept, [&](const ir::Value& node) {
+    return weights.contains(node) ? weights[node] : nullptr;
+  });
+  return saved;
+}
+
+}  // namespace frit::api

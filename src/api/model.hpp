@@ -1,0 +1,27 @@
+#pragma once
+
+#include "api/access.hpp"
+#include "onnx/model.hpp"
+#include "runtime/model.hpp"
+
+namespace frit::api {
+
+/// What all copies of one public Model refer to.
+struct ModelState {
+  ModelOptions options;
+  std::map<std::string, std::string> metadata;
+  std::unique_ptr<runtime::Model> function;
+  /// The file that it came from, which is one of these two.
+  std::shared_ptr<const onnx::Model> onnx;
+  std::optional<plan::Contents> plan;
+  Tensor serial;  ///< numbers the calls of a random model inside jit
+};
+
+Model open_onnx(std::shared_ptr<const onnx::Model> source, const ModelOptions& options);
+/// `what` names the plan in errors.
+Model open_plan(plan::Contents contents, const std::string& what, const ModelOptions& options);
+
+/// Model::operator(), with an optional record of the call.
+NamedTensors call(const Model& model, const NamedTensors& inputs, runtime::CallLog* log);
+
+}  // namespace frit::api

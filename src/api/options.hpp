@@ -1,0 +1,19 @@
+#pragma once
+
+#include "plan/options.hpp"
+
+namespace frit::api {
+
+/// The part of a ModelOptions or a JitOptions that concerns the compiler.
+template <class PublicOptions>
+CompileOptions compile_options(const PublicOptions& given) {
+  CompileOptions options{.precision = given.precision,
+                         .fast_math = given.fast_math,
+                         .winograd = given.winograd,
+                         .images = given.images,
+                         .tune = given.tune};
+  if constexpr (requires { given.progress; }) options.progress = given.progress;
+  return options;
+}
+
+}  // namespace frit::api

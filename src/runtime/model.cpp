@@ -1,0 +1,191 @@
+#include "runtime/model.hpp"
+
+#include <algorithm>
+
+#include "compiler/registry.hpp"
+#include "compiler/trial.hpp"
+#include "runtime/evaluate.hpp"
+#include "runtime/stream.hpp"
+#include "support/error.hpp"
+
+namespace frit::runtime {
+namespace {
+
+Port port_for(const std::string& name, DType dtype, const ir::Shape& shape) {
+  std::vector<PortSize> sizes;
+  for (const ir::Expr& size : shape) {
+    sizes.push_back({size.known().value_or(-1), size->name});
+    if (!size.known()) sizes.back().range.emplace(size->low, size->high);
+  }
+  return {name, dtype, sizes};
+}
+
+void run_self_test(const plan::Contents& plan, const plan::SelfTest& test,
+                   plan::Executable& executable, const std::shared_ptr<device::Device>& device,
+                   const std::string& what) {
+  trial::Trial memory(plan.graph, plan.layouts, device, test.symbols, test.inputs);
+  memory.run(executable);
+  const std::vector<ir::Array> results = memory.outputs();
+  for (int o = 0; o < count(results); ++o) {
+    const double error = trial::relative_error(results[o], test.outputs.at(o));
+    if (error <= trial::tolerance_for(plan.graph, plan.options.precision)) continue;
+    fail("the plan {} failed its self-test on {}: output {} has a relative error of {:.2e}", what,
+         device->description(), o, error);
+  }
+}
+
+bool has_symbols(const ir::Shape& shape) {
+  return std::ranges::any_of(shape, [](const ir::Expr& size) { return !size.known(); });
+}
+
+bool is_strided(const Handle& tensor) {
+  return tensor->wraps() && !tensor->share()->strides.empty();
+}
+
+}  // namespace
+
+Model::Model(std::shared_ptr<Stream> stream, CompileOptions options, Ports inputs, Ports outputs,
+             Source source)
+    : stream_(std::move(stream)),
+      function_(std::move(options), Function::Kind::model),
+      inputs_(std::move(inputs)),
+      outputs_(std::move(outputs)),
+      source_(std::move(source)) {}
+
+Model::Model(std::shared_ptr<Stream> stream, const plan::Contents& plan, const std::string& what)
+    : Model(std::move(stream), plan.options, {}, {}, {}) {
+  const std::shared_ptr<device::Device>& device = stream_->device;
+  const Target& target = device->target();
+  if (!target.interprets && !can_run(target, plan.target)) {
+    refuse(
+        "the plan {} is for {}, and the device {} is {}; choose another device, or compile it "
+        "again with `frit compile PLAN --target {}`",
+        what, plan.target, device->name(), target.name, target.name);
+  }
+  Segment only{.routine = function_.make_routine(device, plan.graph,
+                                                 {.complete_graph = plan.complete_graph}),
+               .names = plan.outputs};
+  const auto executable =
+      only.routine->load(plan.layouts, plan.code && !target.interprets ? &*plan.code : nullptr);
+  if (plan.test && !target.interprets) run_self_test(plan, *plan.test, *executable, device, what);
+  for (const plan::Contents::Input& input : plan.inputs) {
+    const ir::Node& node = *plan.graph.inputs[only.reads.emplace_back(count(inputs_))];
+    Port& port = inputs_.emplace_back(port_for(input.name, node.dtype, node.shape));
+    if (input.state)
+      port.state = std::make_shared<TensorState>(stream_, Share(upload(*device, *input.state)));
+    port.updated_by = input.updated_by;
+    if (port.updated_by >= 0) function_.note_state();
+  }
+  for (const plan::Scalars& scalars : plan.scalars)
+    inputs_.emplace_back(port_for(scalars.name, scalars.dtype, scalars.shape())).scalars = scalars;
+  for (const std::string& name : plan.outputs) {
+    const ir::Node& node = *plan.graph.outputs[outputs_.size()];
+    outputs_.push_back(port_for(name, node.dtype, node.shape));
+  }
+  plan_ = std::make_shared<SegmentTree>(function_, std::move(only));
+}
+
+std::shared_ptr<SegmentTree> Model::specialize(const Binding& binding) {
+  if (plan_) return plan_;
+  return function_.specialize<SegmentTree>(binding.signature, [&] {
+    ir::Values nodes = input_nodes(inputs_, binding);
+    if (source_.numbers_calls) nodes.push_back(ir::input(u64, {}));
+    return std::make_shared<SegmentTree>(binding.signature, function_, nodes,
+                                         source_.tracer(binding.counts),
+                                         std::ranges::any_of(inputs_, has_open_size));
+  });
+}
+
+std::map<std::string, ir::Value> Model::trace_whole(ir::Values inputs,
+                                                    const std::vector<int>& counts,
+                                                    const ir::Value& serial) const {
+  if (source_.numbers_calls) inputs.push_back(serial);
+  return source_.tracer(counts)(
+      inputs,
+      ops::Oracle::refusing(
+          "a shape, branch or loop of the model depends on the values of its inputs or on a size "
+          "that has a range, so it cannot be one plan or a part of a jit function"));
+}
+
+Model::Call::~Call() {
+  frame_->inputs.clear();
+  frame_->outputs.clear();
+  frame_->binding.inputs.clear();
+  frame_->segments.registers.clear();
+  frame_->segments.arguments.release();
+}
+
+void Model::Call::add_input(std::string_view name, const Handle& tensor) {
+  frame_->inputs.emplace_back(name, tensor);
+}
+
+void Model::Call::add_output(std::string_view name, const Handle& tensor) {
+  frame_->outputs.emplace_back(name, tensor);
+}
+
+const Binding& Model::Call::bind() {
+  bind_ports(model_.inputs_, *model_.stream_, frame_->inputs, frame_->binding,
+             frame_->segments.arguments.symbols);
+  return frame_->binding;
+}
+
+// Code is compiled for particular strides, and strides tend to change with sizes. So where one
+// compilation must serve a range of sizes, a strided tensor is copied on its way in or out.
+
+void Model::Call::load_registers() {
+  const Binding& binding = frame_->binding;
+  std::vector<Handle>& registers = frame_->segments.registers;
+  if (std::ranges::any_of(binding.inputs, &TensorState::is_lazy)) evaluate_operands(binding.inputs);
+  for (int p = 0; p < count(model_.inputs_); ++p) {
+    for (int i = 0; i < binding.counts[p]; ++i) {
+      Handle& tensor = registers.emplace_back(operand(binding.inputs[registers.size()]));
+      if (!model_.plan_ && is_strided(tensor) && has_ranged_size(model_.inputs_[p]))
+        tensor = std::make_shared<TensorState>(model_.stream_, dense(tensor));
+    }
+  }
+  if (!model_.source_.numbers_calls) return;
+  const std::uint64_t serial = model_.calls_++;
+  const Share elements(upload(*model_.stream_->device, ir::Array::copy_of(u64, {}, &serial)));
+  registers.push_back(std::make_shared<TensorState>(model_.stream_, elements));
+}
+
+void Model::Call::bind_targets(const Segment& last) {
+  Arguments& arguments = frame_->segments.arguments;
+  arguments.targets.resize(last.routine ? last.routine->graph().outputs.size() : 0);
+  for (const auto& [name, tensor] : frame_->outputs) {
+    const int output = static_cast<int>(std::ranges::find(last.names, name) - last.names.begin());
+    if (output == count(last.names))
+      refuse("the model has no output '{}'; its outputs are: {}", name, quoted_list(last.names));
+    const ir::Value& node = last.routine->graph().outputs[output];
+    check_output(name, *model_.stream_, tensor, node, arguments.symbols);
+    if (!model_.plan_ && is_strided(tensor) && has_symbols(node->shape)) {
+      late_targets_.emplace_back(output, tensor);
+    } else {
+      arguments.targets[output] = tensor;
+    }
+  }
+  // Only a plan has such ports, and its first ports are its graph's inputs.
+  for (int p = 0; p < count(model_.inputs_); ++p) {
+    if (const int output = model_.inputs_[p].updated_by; output >= 0)
+      arguments.targets[output] = frame_->binding.inputs[p];
+  }
+}
+
+void Model::Call::run(const Receiver& receive, CallLog* log) {
+  const std::shared_ptr<SegmentTree> tree = model_.specialize(bind());
+  SegmentCall& call = frame_->segments;
+  if (!call.stream) call.stream = model_.stream_;
+  call.log = log;
+  load_registers();
+  const std::shared_ptr<const Segment> last = tree->advance(call);
+  bind_targets(*last);
+  call.run(*last);
+  std::vector<Handle>& results = call.arguments.results;
+  for (const auto& [output, tensor] : late_targets_)
+    assign(tensor, std::exchange(results[output], nullptr)->value());
+  for (int o = 0; receive && o < std::min(count(results), count(last->names)); ++o) {
+    if (results[o]) receive(last->names[o], std::move(results[o]));
+  }
+}
+
+}  // namespace frit::runtime

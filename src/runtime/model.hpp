@@ -1,0 +1,82 @@
+#pragma once
+
+#include "plan/contents.hpp"
+#include "runtime/ports.hpp"
+#include "runtime/segments.hpp"
+
+namespace frit::runtime {
+
+/// A Function that is called with named tensors: an ONNX model or a plan.
+class Model {
+ public:
+  /// Where the graphs of a model that is not compiled yet come from.
+  struct Source {
+    /// The tracer for the calls whose Binding has these counts.
+    std::function<Tracer(const std::vector<int>& counts)> tracer;
+    /// Whether the graph has one more input: a u64 scalar that numbers the calls.
+    bool numbers_calls = false;
+  };
+  using Receiver = std::function<void(const std::string& name, Handle result)>;
+
+  Model(std::shared_ptr<Stream> stream, CompileOptions options, Ports inputs, Ports outputs,
+        Source source);
+  /// Loads a plan's code and state, and runs its self-test. `what` names it in errors.
+  Model(std::shared_ptr<Stream> stream, const plan::Contents& plan, const std::string& what);
+
+  /// One call. Using its containers again for the next keeps a call from allocating.
+  class Call {
+   public:
+    explicit Call(Model& model) : model_(model), frame_(model.frames_.borrow()) {}
+    ~Call();
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+
+    /// Names must come in order, and outlast the call.
+    void add_input(std::string_view name, const Handle& tensor);
+    void add_output(std::string_view name, const Handle& tensor);
+    /// Queues the run. The outputs that were not added go to `receive`, if there is one.
+    void run(const Receiver& receive, CallLog* log);
+    /// Only checks the inputs.
+    const Binding& bind();
+
+   private:
+    friend class Model;
+    struct Frame {
+      NamedHandles inputs, outputs;
+      Binding binding;
+      SegmentCall segments;
+    };
+
+    void load_registers();
+    void bind_targets(const Segment& last);
+
+    Model& model_;
+    Pool<Frame>::Loan frame_;
+    /// By output: the caller's tensor, where the result is copied to it afterwards.
+    std::vector<std::pair<int, Handle>> late_targets_;
+  };
+
+  /// The whole model as one graph on these inputs. Refuses a model whose graph depends on their
+  /// values. `serial` numbers the calls, for a Source that needs that.
+  [[nodiscard]] std::map<std::string, ir::Value> trace_whole(ir::Values inputs,
+                                                             const std::vector<int>& counts,
+                                                             const ir::Value& serial) const;
+
+  [[nodiscard]] const Ports& inputs() const { return inputs_; }
+  [[nodiscard]] const Ports& outputs() const { return outputs_; }
+  [[nodiscard]] bool numbers_calls() const { return source_.numbers_calls; }
+  Function& function() { return function_; }
+
+ private:
+  std::shared_ptr<SegmentTree> specialize(const Binding& binding);
+
+  const std::shared_ptr<Stream> stream_;
+  Function function_;
+  Ports inputs_, outputs_;
+  const Source source_;
+  std::shared_ptr<SegmentTree> plan_;  ///< in place of a source
+  std::atomic<std::uint64_t> calls_{0};
+  Pool<Call::Frame> frames_;
+};
+
+}  // namespace frit::runtime

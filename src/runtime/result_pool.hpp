@@ -1,0 +1,29 @@
+#pragma once
+
+#include "runtime/tensor_state.hpp"
+
+namespace frit::runtime {
+
+/// Makes the results of calls from the memory of earlier results that have been released, so that
+/// a steady loop allocates nothing. One thread uses it at a time; any thread may release a result.
+class ResultPool {
+ public:
+  /// Uninitialised memory for the output of this number.
+  Share take(device::Device& device, int output, DType dtype, const Shape& shape);
+  Handle make_tensor(const std::shared_ptr<Stream>& stream, Share elements);
+
+ private:
+  struct Entry {
+    std::shared_ptr<Share::Ledger> ledger;
+    const std::byte* address = nullptr;
+    int64_t capacity = 0;  ///< in bytes
+  };
+  class FreeList;
+  template <class Object>
+  class Allocator;
+
+  std::vector<std::vector<Entry>> entries_;  ///< by output
+  std::shared_ptr<FreeList> free_list_;      ///< the host memory of released handles
+};
+
+}  // namespace frit::runtime
