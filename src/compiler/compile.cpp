@@ -92,14 +92,14 @@ ir::Program run_passes(const ir::Graph& graph, const Target& target, const Compi
 
 schedule::CandidateCounts count_candidates(const ir::Graph& graph, const Target& processor,
                                            const CompileRequest& request) {
-  schedule::Selector selector(request.choices, request.choice);
+  schedule::Selector selector(request.choices, request.choice, request.shares_weights);
   run_passes(graph, target_for(processor, request), request, selector);
   return selector.counts();
 }
 
 plan::Plan compile(const ir::Graph& graph, const Target& processor, const CompileRequest& request) {
   const Target target = target_for(processor, request);
-  schedule::Selector selector(request.choices, request.choice);
+  schedule::Selector selector(request.choices, request.choice, request.shares_weights);
   ir::Program program = run_passes(graph, target, request, selector);
 
   plan::Weights weights = plan::split_off_weights(program);

@@ -48,7 +48,10 @@ TEST_P(Weights, AreStoredOnceForAllSizes) {
   for (const DType precision : {f32, f16}) {
     const int64_t one = stored_bytes({8}, true, precision);
     EXPECT_GE(one, (192 * 384 + 384 * 256) * 2);
-    EXPECT_EQ(stored_bytes({1, 2, 3, 4, 5, 8, 17, 64, 300}, true, precision), one);
+    // On a GPU, a product of fewer than four rows is a reduction, with a layout of its own.
+    const int forms = api::Access::backend(device())->target().is_cpu ? 1 : 2;
+    EXPECT_EQ(stored_bytes({4, 5, 8, 17, 64, 300}, true, precision), one);
+    EXPECT_LE(stored_bytes({1, 2, 3, 4, 5, 6, 7, 8}, true, precision), forms * one);
     EXPECT_EQ(stored_bytes({8, 9}, false, precision), 2 * one);
   }
 }

@@ -28,8 +28,11 @@ using CandidateCounts = std::map<Digest, CandidateCount>;
 class Selector {
  public:
   /// `others` is for the kernels that `choices` lacks.
-  explicit Selector(Choices choices = {}, Choice others = {})
-      : choices_(std::move(choices)), others_(others) {}
+  explicit Selector(Choices choices = {}, Choice others = {}, bool shares_weights = false)
+      : choices_(std::move(choices)), others_(others), shares_weights_(shares_weights) {}
+
+  /// Whether to list only candidates that pack a weight as they would for any number of rows.
+  [[nodiscard]] bool shares_weights() const { return shares_weights_; }
 
   template <class Candidate>
   Candidate algorithm(const ir::Kernel& kernel, const std::vector<Candidate>& candidates) {
@@ -56,6 +59,7 @@ class Selector {
 
   Choices choices_;
   Choice others_;
+  bool shares_weights_;
   CandidateCounts counts_;
 };
 

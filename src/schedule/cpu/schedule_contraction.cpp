@@ -11,10 +11,11 @@ namespace {
 using ir::Expr;
 using ir::Exprs;
 
-/// The four best tiles, each with up to three depths of a block.
+/// The four best tiles, each with up to three depths of a block. With `shares_panels` there is one
+/// tile, whose width, and so the packing of the right operand, does not depend on the rows.
 std::vector<ContractionSchedule> contraction_candidates(const ir::Kernel& kernel, const Expr& row,
                                                         const Expr& column, bool prefers_copy,
-                                                        const Target& target) {
+                                                        bool shares_panels, const Target& target) {
   constexpr int most_tiles = 4;
   constexpr int64_t line_bytes = 64;
   const int lanes = lane_count(kernel, target);
@@ -22,7 +23,14 @@ std::vector<ContractionSchedule> contraction_candidates(const ir::Kernel& kernel
   const int64_t depth = std::max<int64_t>(size_of(kernel.inner)->high, 1);
   std::vector<TileShape> tiles =
       rank_tiles(ir::extents_of({row})[0], column->extent->high, lanes, target);
-  tiles.resize(most_tiles);
+  if (shares_panels) {
+    // The width matters most for many rows. A few wait for memory, whatever it is.
+    constexpr int64_t many_rows = 3960;  // a multiple of nearly every tile's height
+    const int vectors = rank_tiles(many_rows, column->extent->high, lanes, target)[0].vectors;
+    std::erase_if(tiles, [&](const TileShape& tile) { return tile.vectors != vectors; });
+  } else {
+    tiles.resize(most_tiles);
+  }
   std::vector<ContractionSchedule> candidates;
   const auto add = [&](const TileShape& tile, int64_t deepest) {
     add_distinct(candidates,
@@ -73,8 +81,10 @@ void append_scheduled_contraction(ir::Program& program, std::vector<ir::Kernel>&
   kernel.outer.push_back(column);
 
   const DType dtype = kernel.left()->dtype;
-  const ContractionSchedule chosen =
-      selector.tiling(kernel, contraction_candidates(kernel, row, column, prefers_copy, target));
+  const bool shares_panels =
+      selector.shares_weights() && ir::is_constant(kernel.right(), program.buffers);
+  const ContractionSchedule chosen = selector.tiling(
+      kernel, contraction_candidates(kernel, row, column, prefers_copy, shares_panels, target));
   const int64_t width = int64_t{chosen.tile.vectors} * lane_count(kernel, target);
   const Expr panel = ir::axis(kernel.free_axis(), ir::ceil_div(column->extent, width));
   const Expr within = ir::axis(kernel.free_axis() + 1, width);
