@@ -71,10 +71,6 @@ class CpuDialect final : public CpuHelpers {
   std::string as(const std::string& vector, DType dtype, int lanes) {
     return format("__builtin_convertvector({}, {})", vector, type(dtype, lanes));
   }
-  std::string mask(const Expr& valid, int lanes) {
-    return valid->lanes > 1 ? operand(valid)
-                            : format("{}(-{})", splat(boolean, lanes), operand(valid));
-  }
 
   std::string load(const Expr& expr) {
     const Expr& valid = expr->args[0];
@@ -82,12 +78,10 @@ class CpuDialect final : public CpuHelpers {
     const std::string base = memory(expr->id);
     const std::string stored = stored_type(expr->dtype, expr->lanes);
     std::string text;
-    if (offset->lanes > 1) {
-      text = format("{}({}, {}, {})", masked_load(expr->dtype, expr->lanes, offset->dtype), base,
-                    operand(offset), mask(valid, expr->lanes));
-    } else if (valid->lanes > 1) {
-      text = format("{}({} + {}, {})", masked_load(expr->dtype, expr->lanes, {}), base,
-                    operand(offset), operand(valid));
+    FRIT_ASSERT(offset->lanes == 1);
+    if (valid->lanes > 1) {
+      text = format("{}({} + {}, {})", masked_load(expr->dtype, expr->lanes), base, operand(offset),
+                    operand(valid));
     } else {
       text = expr->lanes == 1
                  ? format("{}[{}]", base, operand(offset))
@@ -106,12 +100,9 @@ class CpuDialect final : public CpuHelpers {
     const int lanes = value->lanes;
     const std::string text =
         value->dtype == boolean && lanes > 1 ? as("-" + operand(value), u8, lanes) : operand(value);
-    if (offset->lanes > 1) {
-      return line(format("{}({}, {}, {}, {});", masked_store(value->dtype, lanes, offset->dtype),
-                         base, operand(offset), mask(valid, lanes), text));
-    }
+    FRIT_ASSERT(offset->lanes == 1);
     if (valid->lanes > 1)
-      return line(format("{}({} + {}, {}, {});", masked_store(value->dtype, lanes, {}), base,
+      return line(format("{}({} + {}, {}, {});", masked_store(value->dtype, lanes), base,
                          operand(offset), operand(valid), text));
     const std::string place = lanes == 1
                                   ? format("{}[{}]", base, operand(offset))
@@ -234,7 +225,10 @@ class CpuDialect final : public CpuHelpers {
 
 passes::LoopPasses cpu_legalization(const Target& target) {
   return {passes::vectorize_scalar_casts(), passes::expand_bf16_casts(passes::NanBits::kept),
-          passes::expand_f16_casts(f16_conversion_lanes(target)), passes::saturate_casts()};
+          passes::expand_f16_casts(f16_conversion_lanes(target)), passes::saturate_casts(),
+          passes::loop_over_masked_lanes([target](DType dtype, int lanes) {
+            return has_masked_access(target, dtype, lanes);
+          })};
 }
 
 std::string print_cpu(const std::vector<const ir::Function*>& functions, const Target& target,

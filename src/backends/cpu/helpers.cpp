@@ -31,7 +31,20 @@ const char* library_name(Op op) {
   }
 }
 
+/// The bits of an x86 vector that has instructions for this type, else 0.
+int x86_bits(const Target& target, DType dtype, int lanes) {
+  const auto bytes = static_cast<int>(size_of(dtype)) * lanes;
+  return target.instruction_set == InstructionSet::x86_64 && size_of(dtype) >= 4 && bytes >= 16 &&
+                 bytes <= target.vector_bytes
+             ? 8 * bytes
+             : 0;
+}
+
 }  // namespace
+
+bool has_masked_access(const Target& target, DType dtype, int lanes) {
+  return size_of(dtype) == 4 && x86_bits(target, dtype, lanes) != 0;
+}
 
 std::vector<int> f16_conversion_lanes(const Target& target) {
   if (target.instruction_set != InstructionSet::x86_64) return {};
@@ -76,14 +89,6 @@ std::string CpuHelpers::helper(const std::string& name, const std::string& resul
   return name;
 }
 
-int CpuHelpers::x86_bits(DType dtype, int lanes) const {
-  const auto bytes = static_cast<int>(size_of(dtype)) * lanes;
-  return target_.instruction_set == InstructionSet::x86_64 && size_of(dtype) >= 4 && bytes >= 16 &&
-                 bytes <= target_.vector_bytes
-             ? 8 * bytes
-             : 0;
-}
-
 std::string CpuHelpers::splat(DType dtype, int lanes) {
   const std::string vector = type(dtype, lanes);
   std::string elements = "a";
@@ -106,7 +111,7 @@ std::string CpuHelpers::fma(DType dtype, int lanes) {
   const std::string vector = type(dtype, lanes);
   const std::string scalar = format("__builtin_fma{}", dtype == f32 ? "f" : "");
   const char kind = dtype == f32 ? 's' : 'd';
-  const int bits = x86_bits(dtype, lanes);
+  const int bits = x86_bits(target_, dtype, lanes);
   std::string body = each_lane(lanes, "a[i] = " + scalar + "(a[i], b[i], c[i])") + " return a;";
   if (lanes == 1) body = "return " + scalar + "(a, b, c);";
   if (bits == 512) body = format("return __builtin_ia32_vfmaddp{}512_mask(a, b, c, -1, 4);", kind);
@@ -126,7 +131,7 @@ std::string CpuHelpers::pick(Op op, DType dtype, int lanes) {
   const char* name = op == Op::maximum ? "max" : "min";
   const char relation = op == Op::maximum ? '>' : '<';
   const std::string builtin = format("__builtin_ia32_{}p{}", name, dtype == f32 ? 's' : 'd');
-  const int bits = is_float(dtype) ? x86_bits(dtype, lanes) : 0;
+  const int bits = is_float(dtype) ? x86_bits(target_, dtype, lanes) : 0;
   std::string body = format("return a {} b ? a : b;", relation);
   if (bits == 512) {
     body = either_compiler(format("return {}512(a, b, 4);", builtin),
@@ -153,7 +158,7 @@ std::string CpuHelpers::library(Op op, DType dtype, int lanes) {
 }
 
 std::string CpuHelpers::convert_f16(DType from, DType to, int lanes) {
-  const int bits = x86_bits(f32, lanes);
+  const int bits = x86_bits(target_, f32, lanes);
   FRIT_ASSERT(bits >= 256 && std::minmax(from, to) == std::minmax(f16, f32));
   const std::string shorts = type(i16, lanes);
   const std::string floats = type(f32, lanes);
@@ -170,45 +175,32 @@ std::string CpuHelpers::convert_f16(DType from, DType to, int lanes) {
                 type(from, lanes) + " a", format(fmt::runtime(body), shorts, floats, halves));
 }
 
-std::string CpuHelpers::masked_load(DType dtype, int lanes, std::optional<DType> index) {
-  const std::string vector = stored_type(dtype, lanes);
-  const std::string mask = type(boolean, lanes);
-  const int bits = size_of(dtype) == 4 && !index ? x86_bits(dtype, lanes) : 0;
-  std::string body =
-      format("{} r = {{0}}; {} return r;", vector,
-             each_lane(lanes, index ? "if (m[i]) r[i] = p[at[i]]" : "if (m[i]) r[i] = p[i]"));
-  if (bits == 512) {
-    body = format(
-        "return ({})__builtin_ia32_loadups512_mask((const float*)p, ({}){{0}}, "
-        "__builtin_ia32_cvtd2mask512(m));",
-        vector, type(f32, lanes));
-  } else if (bits != 0) {
-    body = format("return ({})__builtin_ia32_maskloadps{}((const {}*)p, m);", vector,
-                  bits == 256 ? "256" : "", type(f32, lanes));
-  }
-  return helper(format("load_{}{}", vector, index ? name_of(*index) : ""), vector,
-                format("const {}* p, {}{} m", stored_type(dtype, 1),
-                       index ? type(*index, lanes) + " at, " : "", mask),
-                body);
+std::string CpuHelpers::masked_load(DType dtype, int lanes) {
+  FRIT_ASSERT(has_masked_access(target_, dtype, lanes));
+  const std::string vector = type(dtype, lanes);
+  const std::string floats = type(f32, lanes);
+  const int bits = x86_bits(target_, dtype, lanes);
+  return helper("load_" + vector, vector,
+                format("const {}* p, {} m", type(dtype, 1), type(boolean, lanes)),
+                bits == 512 ? format("return ({})__builtin_ia32_loadups512_mask((const float*)p, "
+                                     "({}){{0}}, __builtin_ia32_cvtd2mask512(m));",
+                                     vector, floats)
+                            : format("return ({})__builtin_ia32_maskloadps{}((const {}*)p, m);",
+                                     vector, bits == 256 ? "256" : "", floats));
 }
 
-std::string CpuHelpers::masked_store(DType dtype, int lanes, std::optional<DType> index) {
-  const std::string vector = stored_type(dtype, lanes);
-  const int bits = size_of(dtype) == 4 && !index ? x86_bits(dtype, lanes) : 0;
-  std::string body =
-      each_lane(lanes, index ? "if (m[i]) p[at[i]] = a[i]" : "if (m[i]) p[i] = a[i]");
-  if (bits == 512) {
-    body =
-        format("__builtin_ia32_storeups512_mask((float*)p, ({})a, __builtin_ia32_cvtd2mask512(m));",
-               type(f32, lanes));
-  } else if (bits != 0) {
-    body = format("__builtin_ia32_maskstoreps{0}(({1}*)p, m, ({1})a);", bits == 256 ? "256" : "",
-                  type(f32, lanes));
-  }
-  return helper(format("store_{}{}", vector, index ? name_of(*index) : ""), "void",
-                format("{}* p, {}{} m, {} a", stored_type(dtype, 1),
-                       index ? type(*index, lanes) + " at, " : "", type(boolean, lanes), vector),
-                body);
+std::string CpuHelpers::masked_store(DType dtype, int lanes) {
+  FRIT_ASSERT(has_masked_access(target_, dtype, lanes));
+  const std::string vector = type(dtype, lanes);
+  const std::string floats = type(f32, lanes);
+  const int bits = x86_bits(target_, dtype, lanes);
+  return helper("store_" + vector, "void",
+                format("{}* p, {} m, {} a", type(dtype, 1), type(boolean, lanes), vector),
+                bits == 512 ? format("__builtin_ia32_storeups512_mask((float*)p, ({})a, "
+                                     "__builtin_ia32_cvtd2mask512(m));",
+                                     floats)
+                            : format("__builtin_ia32_maskstoreps{0}(({1}*)p, m, ({1})a);",
+                                     bits == 256 ? "256" : "", floats));
 }
 
 }  // namespace frit::codegen

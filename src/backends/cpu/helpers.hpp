@@ -5,6 +5,8 @@
 
 namespace frit::codegen {
 
+/// Whether one instruction loads or stores that many adjacent elements under a mask.
+bool has_masked_access(const Target& target, DType dtype, int lanes);
 /// The lengths of the vectors that one instruction converts between f16 and f32.
 std::vector<int> f16_conversion_lanes(const Target& target);
 
@@ -27,15 +29,13 @@ class CpuHelpers : public CPrinter {
   std::string library(ir::Op op, DType dtype, int lanes);
   /// Converts between f16 and f32, in a vector that has one of the f16_conversion_lanes.
   std::string convert_f16(DType from, DType to, int lanes);
-  /// Masked accesses to adjacent elements of a stored type, or with `index` to scattered ones.
-  std::string masked_load(DType dtype, int lanes, std::optional<DType> index);
-  std::string masked_store(DType dtype, int lanes, std::optional<DType> index);
+  /// These two move adjacent elements under a mask, where the target has_masked_access.
+  std::string masked_load(DType dtype, int lanes);
+  std::string masked_store(DType dtype, int lanes);
 
  private:
   std::string helper(const std::string& name, const std::string& result,
                      const std::string& parameters, const std::string& body);
-  /// The bits of an x86 vector that has instructions for this type, else 0.
-  [[nodiscard]] int x86_bits(DType dtype, int lanes) const;
 
   const Target& target_;
 };

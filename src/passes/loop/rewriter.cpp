@@ -24,8 +24,8 @@ int first_free_id(const std::vector<ir::Statement>& block) {
 
 }  // namespace
 
-bool Rewriter::apply(ir::Function& function, const Rule& rule) {
-  Rewriter rewriter(rule);
+bool Rewriter::apply(ir::Function& function, const Rule& rule, const StoreRule& store_rule) {
+  Rewriter rewriter(rule, store_rule);
   rewriter.next_id_ = first_free_id(function.body);
   rewriter.rewrite(function.body);
   return rewriter.changed_;
@@ -37,17 +37,7 @@ void Rewriter::rewrite(Statements& block) {
   for (auto statement = block.begin(); statement != block.end(); ++statement) {
     rewrite(statement->body);
     rewrite(statement->otherwise);
-    if (statement->action != Action::let || is_leaf(statement->args[0]->op)) continue;
-    const Expr replacement = rule_(statement->args[0], *this);
-    if (!replacement) continue;
-    // The result keeps its name, so that its users need not change.
-    const Expr leaf = compute(replacement);
-    if (!written_.empty() && written_.back().action == Action::let &&
-        written_.back().result == leaf) {
-      written_.back().result = statement->result;
-    } else {
-      written_.push_back({Action::let, statement->result, {leaf}});
-    }
+    if (!replace(*statement)) continue;
     std::move(kept, statement, std::back_inserter(result));
     std::ranges::move(std::exchange(written_, {}), std::back_inserter(result));
     kept = statement + 1;
@@ -56,6 +46,22 @@ void Rewriter::rewrite(Statements& block) {
   if (kept == block.begin()) return;
   std::move(kept, block.end(), std::back_inserter(result));
   block = std::move(result);
+}
+
+bool Rewriter::replace(const ir::Statement& statement) {
+  if (statement.action == Action::store) return store_rule_ && store_rule_(statement, *this);
+  if (statement.action != Action::let || is_leaf(statement.args[0]->op)) return false;
+  const Expr replacement = rule_(statement.args[0], *this);
+  if (!replacement) return false;
+  // The result keeps its name, so that its users need not change.
+  const Expr leaf = compute(replacement);
+  if (!written_.empty() && written_.back().action == Action::let &&
+      written_.back().result == leaf) {
+    written_.back().result = statement.result;
+  } else {
+    written_.push_back({Action::let, statement.result, {leaf}});
+  }
+  return true;
 }
 
 Expr Rewriter::fresh(const Expr& like, ir::Op op) {
@@ -100,13 +106,17 @@ void Rewriter::assign(const Expr& variable, const Expr& value) {
   written_.push_back({Action::assign, variable, {leaf}});
 }
 
-void Rewriter::loop(const Expr& end, int most, int step,
+void Rewriter::store(int memory, const Expr& offset, const Expr& value, const Expr& valid) {
+  ir::Exprs leaves{compute(offset), compute(value), compute(valid)};
+  written_.push_back({Action::store, {}, std::move(leaves), {memory}});
+}
+
+void Rewriter::loop(const Expr& end, int most, int step, int unroll,
                     const std::function<void(const Expr&)>& body) {
-  constexpr int no_unrolling = 1;
   ir::Statement statement{.action = Action::loop,
                           .result = fresh(cast(ir::index_value(0, 0, most), i32)),
                           .args = {ir::constant(i32, {0}), compute(end), ir::constant(i32, {step})},
-                          .attributes = {no_unrolling}};
+                          .attributes = {unroll}};
   Statements before = std::exchange(written_, {});
   body(statement.result);
   statement.body = std::exchange(written_, std::move(before));

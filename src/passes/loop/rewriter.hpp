@@ -13,8 +13,13 @@ class Rewriter {
   /// the rule in turn.
   using Rule = std::function<ir::Expr(const ir::Expr& operation, Rewriter& rewriter)>;
 
-  /// Offers every operation of the function to `rule`. Returns whether it replaced any.
-  static bool apply(ir::Function& function, const Rule& rule);
+  /// Is given a store. Writes what replaces it and returns true, or returns false to keep it.
+  using StoreRule = std::function<bool(const ir::Statement& store, Rewriter& rewriter)>;
+
+  /// Offers every operation of the function to `rule`, and every store to `store_rule` if there is
+  /// one. Returns whether they replaced any.
+  static bool apply(ir::Function& function, const Rule& rule,
+                    const StoreRule& store_rule = nullptr);
 
   /// The pass that applies `rule`.
   static LoopPass pass(std::string_view name, Rule rule) {
@@ -31,19 +36,26 @@ class Rewriter {
   /// A new variable that starts as `initial` and may take any value of its type.
   ir::Expr declare(const ir::Expr& initial);
   void assign(const ir::Expr& variable, const ir::Expr& value);
-  /// A rolled loop whose i32 counter goes from 0 up to `end`, which is at most `most`.
-  void loop(const ir::Expr& end, int most, int step,
+  /// The store is written as it is, without the rule for stores.
+  void store(int memory, const ir::Expr& offset, const ir::Expr& value,
+             const ir::Expr& valid = ir::truth(true));
+  /// A loop whose i32 counter goes from 0 up to `end`, which is at most `most`. An `unroll` of 0
+  /// leaves the compiler free, and 1 forbids unrolling.
+  void loop(const ir::Expr& end, int most, int step, int unroll,
             const std::function<void(const ir::Expr& counter)>& body);
 
  private:
   using Statements = std::vector<ir::Statement>;
 
-  explicit Rewriter(const Rule& rule) : rule_(rule) {}
+  Rewriter(const Rule& rule, const StoreRule& store_rule) : rule_(rule), store_rule_(store_rule) {}
   void rewrite(Statements& block);
+  /// Whether a rule replaces the statement, by what is then in `written_`.
+  bool replace(const ir::Statement& statement);
   /// A new name with the type and the bounds of `like`.
   ir::Expr fresh(const ir::Expr& like, ir::Op op = ir::Op::value);
 
   const Rule& rule_;
+  const StoreRule& store_rule_;
   Statements written_;  ///< for the statement that is being replaced
   int next_id_ = 0;
   bool changed_ = false;
