@@ -11,7 +11,7 @@ class RuntimeCompiler {
     std::string title, prefix, binary, source_file;
   };
 
-  /// Refuses, with `advice`, if none of the libraries loads.
+  /// Loads the first of the libraries that it can. Refuses, with `advice`, if there is none.
   RuntimeCompiler(Names names, const std::vector<std::string>& libraries, const char* advice);
 
   [[nodiscard]] std::pair<int, int> version() const { return version_; }

@@ -12,7 +12,7 @@ namespace frit::foreign {
 
 /// What is known of a parameter. An empty field is unknown.
 struct Parameter {
-  std::string declaration;  ///< for messages
+  std::string declaration;  ///< as the source has it, for messages
   std::optional<bool> is_pointer;
   std::optional<DType> dtype;  ///< of a number, or of what a pointer points to
   bool read_only = false;

@@ -27,7 +27,8 @@ class AddressTable {
     return reinterpret_cast<std::byte*>(address);
   }
 
-  /// The address is `skew` past a multiple of 4096. The table does not keep the allocation alive.
+  /// Gives an allocation an address, which is `skew` past a multiple of 4096. The table does not
+  /// keep the allocation alive.
   int64_t add(const std::shared_ptr<Allocation>& allocation, int64_t bytes, int64_t skew = 0) {
     const std::lock_guard lock(mutex_);
     if (entries_.size() >= next_sweep_) {
@@ -40,7 +41,7 @@ class AddressTable {
     return address;
   }
 
-  /// The end of an allocation counts as a part of it.
+  /// The allocation that an address lies in, and the offset. Its end counts as a part of it.
   Place find(int64_t address) const {
     const std::lock_guard lock(mutex_);
     auto entry = entries_.upper_bound(address);

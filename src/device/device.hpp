@@ -12,7 +12,8 @@
 #include "target/target.hpp"
 #include "target/tensor_map.hpp"
 
-/// What a back end offers: memory, code and recorded launches. It knows nothing of tensors.
+/// What a back end's driver offers: memory, code and recorded launches. It knows nothing of
+/// tensors.
 namespace frit::device {
 
 /// Device memory; get() is the address that kernels see. It is released with the last copy, once
@@ -45,13 +46,13 @@ class Event {
  public:
   virtual ~Event() = default;
   virtual void wait() = 0;
-  /// Waits for both events.
+  /// Waits for this event and for `start`, and returns the time between them.
   virtual double seconds_since(Event& start) = 0;
   [[nodiscard]] virtual void* native() const = 0;
 };
 
 struct Launch {
-  int module = 0;  ///< among those given to `record`
+  int module = 0;  ///< the position among the modules given to Device::record
   std::string function;
   std::vector<Word> arguments;  ///< addresses, then sizes; 64 bits each
   std::array<Word, 3> grid;     ///< may resolve to 0, for no work
@@ -75,12 +76,13 @@ class Recording {
   virtual std::vector<double> profile(std::span<const std::int64_t> slots) = 0;
 };
 
-/// All calls are safe from several threads. Work runs in the order in which it was queued.
+/// One processor with one queue. All calls are safe from several threads. Work runs in the order in
+/// which it was queued.
 class Device {
  public:
   virtual ~Device() = default;
-  [[nodiscard]] virtual std::string name() const = 0;         ///< "cpu", "cuda:0"
-  [[nodiscard]] virtual std::string description() const = 0;  ///< the hardware
+  [[nodiscard]] virtual std::string name() const = 0;         ///< such as "cpu" or "cuda:0"
+  [[nodiscard]] virtual std::string description() const = 0;  ///< names the hardware
   [[nodiscard]] virtual const Target& target() const = 0;
   /// Whether device addresses are host addresses.
   [[nodiscard]] virtual bool is_host() const = 0;
@@ -89,7 +91,7 @@ class Device {
   /// Whether Recording::profile gives the median of several runs, so that one call is enough.
   [[nodiscard]] virtual bool profile_is_median() const { return false; }
 
-  /// Uninitialised and aligned to at least 64 bytes. Throws OutOfMemory.
+  /// New memory, uninitialised and aligned to at least 64 bytes. Throws OutOfMemory.
   virtual Memory allocate(std::int64_t bytes) = 0;
   /// Maps the caller's bytes [address + begin, address + end) with no copy, or refuses. `release`
   /// may be empty; it is called once the memory is dropped and the work until then has completed.
@@ -98,9 +100,9 @@ class Device {
   /// Maps the whole of a dma-buf of `bytes`, or gives nothing if the device has no way to. The
   /// descriptor stays the caller's.
   virtual Memory import_dma_buf(int /*descriptor*/, std::int64_t /*bytes*/) { return nullptr; }
-  /// The host memory may be reused on return.
+  /// Copies from the host, whose memory may be reused on return.
   virtual void upload(std::byte* to, const void* from, std::int64_t bytes) = 0;
-  /// Waits for the work queued before it.
+  /// Copies to the host, once the work queued before has completed.
   virtual void download(void* to, const std::byte* from, std::int64_t bytes) = 0;
   virtual void copy(std::byte* to, const std::byte* from, std::int64_t bytes) = 0;
 

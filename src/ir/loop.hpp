@@ -27,14 +27,14 @@ struct Memory {
   Space space = Space::global;
   DType dtype = f32;
   bool writable = false;
-  int alignment = 1;   ///< bytes
-  int64_t size = 0;    ///< elements, unless global
+  int alignment = 1;   ///< of the first element, in bytes
+  int64_t size = 0;    ///< in elements; not set for global memory
   int64_t offset = 0;  ///< bytes from the start of shared memory; regions may overlap
   /// If not 0, a global memory is an RGBA image whose rows of this many pixels hold the elements in
   /// order. It is only read, or only written and then in whole pixels.
   int64_t image_width = 0;
   int64_t image_height = 0;
-  bool constant = false;  ///< known at compile time
+  bool constant = false;  ///< whether the contents are known at compile time
 };
 
 /// Operations beyond arithmetic and plain memory access. Each dialect prints those it has.
@@ -47,38 +47,38 @@ enum class Intrinsic : std::uint8_t {
 
   // Every GPU.
   thread_index,
-  barrier,      ///< of the block
+  barrier,      ///< waits for all threads of the block
   shuffle_xor,  ///< args[0] of the thread whose index differs in the bits of attributes[0] (< 32)
-  fast_exp2,    ///< of f32, two ulps off, with subnormal results flushed
+  fast_exp2,    ///< 2^args[0] in f32, two ulps off, with subnormal results flushed
 
   // GPUs with Target::matrix_side. A subgroup holds numbered square matrices, and attributes[0] is
   // the number of one. Those that are loaded are f16 or, on AMD GPUs, bf16. The sums are f32.
-  matrix_clear,  ///< a sum
-  /// From shared memories[0] at args[0]. attributes[1..]: the elements between the starts of two
-  /// lines, whether it is a right operand, whether the lines are columns
+  matrix_clear,  ///< sets a sum to zero
+  /// Loads an operand from shared memories[0] at args[0]. attributes[1..]: the elements between the
+  /// starts of two lines, whether it is a right operand, whether the lines are columns
   matrix_load,
   matrix_multiply,  ///< adds the product of attributes[1] and attributes[2] to a sum
-  matrix_store,     ///< a sum to shared memories[0] at args[0]; attributes[1]: the pitch of rows
+  matrix_store,     ///< stores a sum to shared memories[0] at args[0], with pitch attributes[1]
 
   // NVIDIA from sm_80. Offsets count elements of the memory that they go with.
   warp_index,      ///< known to the compiler to be the same throughout a warp
-  async_copy,      ///< 16 bytes, or zeros. memories: to, from; args: both offsets, valid
+  async_copy,      ///< copies 16 bytes or zeros. memories: to, from; args: both offsets, valid
   async_commit,    ///< closes a group of copies
-  async_wait,      ///< until at most attributes[0] groups are in flight
+  async_wait,      ///< waits until at most attributes[0] groups of copies are in flight
   load_fragments,  ///< four 8x8 matrices (ldmatrix); args: the offset of this thread's row
   /// A 16x16x16 product. args: accumulator, left and right fragments; attributes: first lane
   warp_multiply,
 
   // NVIDIA from sm_90. A signal is an mbarrier: args[0] indexes a u64 shared memory.
-  await_launches,       ///< until earlier launches are complete; before it, see Buffer::settled
+  await_launches,       ///< waits for earlier launches; see Buffer::settled for what may precede
   allow_launches,       ///< lets later launches start, up to their own `await_launches`
   elect,                ///< true in one thread of the warp
-  set_registers,        ///< of a warpgroup; attributes: count, whether that is an increase
+  set_registers,        ///< sets a warpgroup's registers; attributes: count, whether more
   signal_init,          ///< attributes: the arrivals that complete a phase
   signal_publish,       ///< makes initialised signals visible to the copy engine and the cluster
   signal_arrive,        ///< an optional args[1] names another block of the cluster
   signal_expect,        ///< arrives, and makes the phase wait for attributes[0] copied bytes too
-  signal_wait,          ///< for the end of the phase with parity args[1]
+  signal_wait,          ///< waits for the end of the phase with parity args[1]
   tensor_map_prefetch,  ///< attributes: the map
   /// memories: tiles, signals; args: offset, signal, coordinates, then taps if the map has windows;
   /// attributes: the map, a mask of the cluster's blocks that receive it (0 for this one alone)
@@ -87,12 +87,12 @@ enum class Intrinsic : std::uint8_t {
   /// to it, the left offset or fragment, the right offset; attributes: left and right transposed,
   /// the bytes between a transposed tile's panels of 64
   warpgroup_multiply,
-  warpgroup_fence,   ///< before products; args: the variables that they use
+  warpgroup_fence,   ///< must precede products; args: the variables that they use
   warpgroup_commit,  ///< closes a group of products
-  warpgroup_wait,    ///< until at most attributes[0] groups are in flight; args: the results
+  warpgroup_wait,    ///< waits until at most attributes[0] groups are in flight; args: results
   cluster_arrive,    ///< attributes: whether it also publishes this thread's stores
   cluster_wait,
-  cluster_store,  ///< to another block's shared memory; args: offset, one or two f32, block
+  cluster_store,  ///< stores to another block's shared memory; args: offset, 1 or 2 f32, block
 };
 
 enum class Action : std::uint8_t {
@@ -117,7 +117,7 @@ struct Statement {
 
 struct Function {
   std::string name;
-  /// The global ones come first, in the order of the kernel's buffers. They are the arguments,
+  /// The global memories come first, in the order of the kernel's buffers. They are the arguments,
   /// followed by `symbols` as 64-bit integers.
   std::vector<Memory> memories;
   Exprs symbols;
@@ -127,10 +127,10 @@ struct Function {
   std::vector<Statement> body;
 
   // For GPUs.
-  std::vector<TensorMap<Expr>> tensor_maps;  ///< the last arguments
+  std::vector<TensorMap<Expr>> tensor_maps;  ///< passed after the other arguments
   int cluster = 1;            ///< adjacent blocks that run together and reach each other's memory
   int resident_blocks = 0;    ///< how many must fit a multiprocessor's registers; 0 for any number
-  bool starts_early = false;  ///< it has an `await_launches`
+  bool starts_early = false;  ///< whether the body has an `await_launches`
   /// Every result is smooth and rounded to 16 bits, so exp, erf and division need only five digits.
   bool narrow_results = false;
 };

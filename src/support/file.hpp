@@ -12,7 +12,7 @@ namespace frit {
 /// A file mapped read-only.
 class MappedFile {
  public:
-  /// Refuses a path that is missing, unreadable or not a regular file.
+  /// Maps the file. Refuses a path that is missing, unreadable or not a regular file.
   explicit MappedFile(const std::string& path);
   ~MappedFile();
   MappedFile(const MappedFile&) = delete;

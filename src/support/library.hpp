@@ -14,7 +14,7 @@ class Library {
   Library(const Library&) = delete;
   Library& operator=(const Library&) = delete;
 
-  /// Null if the library lacks the symbol.
+  /// The address of a symbol, or null if the library lacks it.
   [[nodiscard]] void* find(const char* symbol) const;
 
   /// Sets a function pointer, and refuses a library that lacks the symbol.

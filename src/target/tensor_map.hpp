@@ -18,7 +18,7 @@ struct WindowRange {
 template <class Number>
 struct TensorMap {
   int argument = 0;             ///< the kernel argument that holds the address
-  Number offset;                ///< bytes from that address
+  Number offset;                ///< bytes from the address in `argument`
   std::vector<Number> sizes;    ///< in elements
   std::vector<Number> strides;  ///< in bytes, for all but the first dimension
   std::vector<int> box;         ///< with a window: channels, then pixels

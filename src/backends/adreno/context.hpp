@@ -17,7 +17,8 @@ class Context {
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
 
-  /// One thread at a time. `after` is a submission of another context, or null.
+  /// Queues the commands and returns the submission's number. Only one thread may call it at a
+  /// time. `after` is a submission of another context to wait for, or null.
   std::uint64_t submit(std::span<const abi::Commands> commands, const abi::Timestamp* after);
   [[nodiscard]] std::uint64_t submitted() const { return submitted_; }
   [[nodiscard]] abi::Timestamp timestamp_of(std::uint64_t submission) const;
@@ -34,7 +35,7 @@ class Context {
   int timeout_seconds_;
   std::uint32_t id_ = 0;
   std::atomic<std::uint64_t> submitted_ = 0, ended_ = 0, succeeded_ = 0;
-  std::mutex mutex_;  ///< to set the next two
+  std::mutex mutex_;  ///< held while `failure_` and `failed_` are set
   std::string failure_;
   std::atomic<bool> failed_ = false;
 };

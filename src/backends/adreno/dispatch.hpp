@@ -16,7 +16,7 @@ class Dispatch {
   [[nodiscard]] const Launch& launch() const { return launch_; }
   /// The room that it needs for spilled registers, which no other running dispatch may share.
   [[nodiscard]] std::int64_t private_bytes() const { return a6xx::cores * private_per_core_; }
-  /// A multiple of an image descriptor's alignment.
+  /// The room that the descriptors of its images need, as a multiple of their alignment.
   [[nodiscard]] std::int64_t descriptor_bytes() const;
   [[nodiscard]] bool differs(std::span<const std::int64_t> old,
                              std::span<const std::int64_t> slots) const;

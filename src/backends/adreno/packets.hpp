@@ -24,10 +24,10 @@ class Packets {
   void set(a6xx::Register first, std::initializer_list<std::uint32_t> values);
   void set_address(a6xx::Register first, std::uint64_t address);
   void event(a6xx::Event event);
-  /// `vectors` holds four words for each.
+  /// Loads constant vectors from number `first` on. `vectors` holds four words for each.
   void load_constants(std::uint32_t first, Words vectors);
   void prefetch(a6xx::State state, std::uint64_t address, std::uint32_t units);
-  /// The addresses and the size are multiples of 4.
+  /// Copies memory. The addresses and the size must be multiples of 4.
   void copy(std::uint64_t to, std::uint64_t from, std::int64_t bytes);
   /// Waits for the dispatches so far, and writes 64 bits of the clock.
   void timestamp(std::uint64_t address);
@@ -37,7 +37,7 @@ class Packets {
 
   /// Starts a submission. Another process may have changed any register, and the host any memory.
   void open(std::uint64_t border_color);
-  /// Ends one, with all results in memory.
+  /// Ends a submission, with all its results in memory.
   void close(std::uint64_t scratch);
 
  private:
@@ -46,7 +46,7 @@ class Packets {
   std::vector<std::uint32_t> words_;
 };
 
-/// One line for each packet.
+/// Decodes packets for people, one line for each.
 std::string describe(Words words);
 
 }  // namespace frit::device::adreno

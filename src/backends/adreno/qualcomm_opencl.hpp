@@ -14,17 +14,18 @@ struct PitchedImage {
   DType dtype = f32;
 };
 
-/// The object keeps the dma-buf that it lies in.
+/// An OpenCL object over a dma-buf, which it keeps alive.
 struct SharedObject {
   opencl::Owned<cl_mem> object;
   std::shared_ptr<DmaBuf> memory;
 };
 
 SharedObject share_buffer(std::string_view name, cl_context context, std::int64_t bytes);
-/// Sets the pitch to the one that the driver asks for.
+/// Makes an OpenCL image over a new dma-buf, and sets the pitch of `image` to the one that the
+/// driver asks for.
 SharedObject share_image(std::string_view name, cl_context context, PitchedImage& image);
 
-/// Refuses anything but a 2D RGBA image of f16 or f32.
+/// The layout of an OpenCL object. Refuses anything but a 2D RGBA image of f16 or f32.
 PitchedImage image_in(std::string_view name, cl_mem object);
 /// The GPU address in the driver's private record of an object of that type and size. Refuses
 /// another vendor's driver, and an address at which the kernel has no such memory.

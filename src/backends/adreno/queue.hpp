@@ -29,9 +29,10 @@ class Queue {
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
 
-  /// Returns the submission's number. The lists must stay as they are until it has ended.
+  /// Queues command lists, and returns the submission's number. The lists must stay as they are
+  /// until it has ended.
   std::uint64_t submit(std::span<const CommandList> lists);
-  /// The same for a packet or two, which `write` adds.
+  /// Queues the packet or two that `write` adds, and returns the submission's number.
   template <class Write>
   std::uint64_t submit_packets(const Write& write) {
     const std::lock_guard lock(submitting_);
@@ -73,19 +74,19 @@ class Queue {
   CommandList opening_, closing_;
   std::shared_ptr<Context> context_ = std::make_shared<Context>();
 
-  std::mutex submitting_;  ///< for the next five
+  std::mutex submitting_;  ///< guards the members from `packets_` to `watcher_`
   Packets packets_;
   std::vector<abi::Commands> commands_;
   std::array<std::uint64_t, slot_count> slot_uses_{};
   int next_slot_ = 0;
   Watcher watcher_;
 
-  std::mutex mutex_;  ///< for the rest
+  std::mutex mutex_;  ///< guards `retired_` and `dependencies_`
   std::deque<std::pair<std::uint64_t, std::shared_ptr<const void>>> retired_;
   std::deque<Dependency> dependencies_;
 };
 
-/// The same object, which now outlives its last owner until the queue is done with it.
+/// A pointer to `object` that keeps it beyond its last owner, until the queue is done with it.
 template <class Object>
 std::shared_ptr<Object> retiring(std::shared_ptr<Queue> queue, std::shared_ptr<Object> object) {
   Object* pointer = object.get();

@@ -11,9 +11,9 @@ using Groups = std::array<std::uint32_t, 3>;
 struct BoundLaunch {
   BoundLaunch(Launch launch, const KernelInfo& kernel);
 
-  /// Refuses a grid that is too large. One without work has a zero.
+  /// The grid for these slots, with a zero if there is no work. Refuses a grid that is too large.
   [[nodiscard]] Groups groups(std::span<const std::int64_t> slots) const;
-  /// Whether two sets of slots make it differ.
+  /// Whether the launch is another with the slots `a` than with `b`.
   [[nodiscard]] bool differs(std::span<const std::int64_t> a,
                              std::span<const std::int64_t> b) const;
 

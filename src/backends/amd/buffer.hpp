@@ -5,9 +5,10 @@
 namespace frit::device::amd {
 
 enum class Place : std::uint8_t {
-  /// The GPU's own. The host never maps it, so it needs neither a large BAR nor an HDP flush.
+  /// The GPU's own memory. The host never maps it, so it needs neither a large BAR nor an HDP
+  /// flush.
   device,
-  code,  ///< the same, and executable
+  code,  ///< the GPU's own memory, and executable
   host,  ///< system memory that both can reach and that the GPU's L2 does not keep
 };
 
@@ -30,8 +31,8 @@ class Buffer {
   [[nodiscard]] std::int64_t bytes() const { return mapping_.bytes(); }
   [[nodiscard]] std::uint64_t handle() const { return handle_.value; }
 
-  /// Does nothing for a GPU that has it already. Only a buffer that is never destroyed may be
-  /// mapped on a second GPU.
+  /// Maps the buffer on a GPU, unless that has it already. Only a buffer that is never destroyed
+  /// may be mapped on a second GPU.
   void map_on(const Card& card) const;
 
  private:

@@ -21,7 +21,7 @@ struct Descriptor {
   static constexpr std::uint16_t dynamic_stack = 1U << 11;
 
   std::uint32_t shared_bytes, private_bytes, argument_bytes, reserved;
-  std::int64_t entry_offset;  ///< from the descriptor
+  std::int64_t entry_offset;  ///< of the first instruction, from the descriptor
   std::uint32_t more_reserved[5];
   std::uint32_t rsrc3, rsrc1, rsrc2;
   std::uint16_t properties, preloaded_arguments;
@@ -38,7 +38,7 @@ struct KernelInfo {
 
   std::string name;
   Descriptor descriptor{};
-  std::int64_t descriptor_offset = 0;  ///< in the image
+  std::int64_t descriptor_offset = 0;  ///< in CodeObject::image
   std::vector<Argument> arguments;
   std::int64_t most_threads = 0;
 
@@ -48,13 +48,13 @@ struct KernelInfo {
 
 /// An AMD GPU's ELF file, of code object version 4 to 6.
 struct CodeObject {
-  /// Refuses a damaged file, or one for another processor than `target`.
+  /// Reads the file. Refuses a damaged one, or one for another processor than `target`.
   CodeObject(std::string_view binary, const std::string& target);
-  /// Refuses a name that it lacks.
+  /// The kernel of that name. Refuses if there is none.
   [[nodiscard]] const KernelInfo& kernel(const std::string& name) const;
 
-  std::string image;              ///< as it lies in memory
-  std::int64_t memory_bytes = 0;  ///< with the zeros that follow the image
+  std::string image;              ///< the loaded segments, as they lie in memory
+  std::int64_t memory_bytes = 0;  ///< the size of `image` and the zeros that follow it
   bool has_relocations = false;
   std::vector<KernelInfo> kernels;
 };

@@ -11,13 +11,14 @@ struct Scratch {
   std::int64_t bytes_per_wave = 0;
   int waves_per_engine = 0;
 
-  /// Refuses a stride that the register cannot hold.
+  /// The stride between waves that suits all the dispatches. Refuses one that the register cannot
+  /// hold.
   static std::int64_t stride_for(std::span<const Dispatch> dispatches);
 };
 
 /// The packets of a plan's indirect buffer. It needs no GPU.
 struct CommandList {
-  /// Adds what tells that the GPU has come to the named kernels.
+  /// Adds packets by which an error can tell that the GPU had come to the named kernels.
   using Marker = std::function<void(Packets&, const std::string&)>;
 
   /// Where one launch's packets and arguments lie.

@@ -11,7 +11,7 @@ class Copier {
   explicit Copier(std::shared_ptr<Queue> queue);
   ~Copier();
 
-  /// Returns the number of its last submission.
+  /// Copies within the GPU's memory, and returns the number of the last submission for that.
   std::uint64_t copy(const std::byte* to, const std::byte* from, std::int64_t bytes);
   void upload(std::byte* to, const std::byte* from, std::int64_t bytes);
   void download(std::byte* to, const std::byte* from, std::int64_t bytes);

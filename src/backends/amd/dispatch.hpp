@@ -17,7 +17,7 @@ class Dispatch : public BoundLaunch {
   [[nodiscard]] std::int64_t argument_bytes() const;
   [[nodiscard]] std::int64_t scratch_bytes_per_wave() const;
   void write_arguments(std::byte* arguments, std::span<const std::int64_t> slots) const;
-  /// Its length does not depend on the slots.
+  /// Adds the launch's packets, whose length does not depend on the slots.
   void write_packets(Packets& packets, std::uint64_t arguments,
                      std::span<const std::int64_t> slots) const;
 

@@ -15,7 +15,8 @@ inline std::uint64_t address_of(const volatile void* pointer) {
 
 /// Makes an ioctl on /dev/kfd, again if a signal interrupts it. Returns 0 or an errno.
 int try_call(unsigned long request, void* arguments);
-/// The same, but throws. `action` completes "the AMD driver could not ...".
+/// Makes an ioctl on /dev/kfd, and throws if it fails. `action` completes "the AMD driver could not
+/// ...".
 void call(unsigned long request, void* arguments, const char* action);
 
 /// A range of the process's addresses, which is also where the GPU sees it.
@@ -43,7 +44,8 @@ class Mapping {
 /// One GPU. The kernel ties its address space to the process for good, so a Card is never closed.
 class Card {
  public:
-  /// Opens it on first use. After a failure, the next call carries on where this one stopped.
+  /// The card of a node, opened on first use. After a failure, the next call carries on where this
+  /// one stopped.
   static Card& open(const Node& node);
 
   [[nodiscard]] const Node& node() const { return node_; }
@@ -51,7 +53,7 @@ class Card {
   /// The register for the offset that creating a queue gave.
   volatile std::uint64_t* doorbell(std::uint64_t offset);
 
-  /// Keeps track of the memory that callers may wrap.
+  /// Notes a range of memory as one that callers may wrap.
   void remember(const std::byte* begin, std::int64_t bytes);
   void forget(const std::byte* begin);
   [[nodiscard]] bool holds(const std::byte* begin, const std::byte* end);

@@ -26,11 +26,11 @@ class Packets {
   void set(pm4::Register first, std::initializer_list<std::uint32_t> values) {
     set(first, Words(values.begin(), values.size()));
   }
-  /// With no groups it is a NOP of the same length.
+  /// Starts a grid of groups. An empty grid gives a NOP of the same length.
   void dispatch(const std::array<std::uint32_t, 3>& groups, bool wave32);
   /// Holds back later packets until the dispatches so far have ended.
   void drain();
-  /// `caches` are bits of GCR_CNTL.
+  /// Invalidates or writes back the caches that these bits of GCR_CNTL name.
   void acquire(std::uint32_t caches);
   void call(std::uint64_t address, std::size_t words);
   /// Copies through L2, and holds back later packets until that is done.
@@ -52,7 +52,7 @@ class Packets {
   std::vector<std::uint32_t> words_;
 };
 
-/// One line for each packet or register, for people.
+/// Decodes packets for people, one line for each packet or register.
 std::string describe(Words words);
 
 }  // namespace frit::device::amd

@@ -44,7 +44,7 @@ class Queue {
 
   /// Destroys `object` once the submissions so far have completed.
   void retire(std::shared_ptr<const void> object);
-  /// Destroys what is due.
+  /// Destroys the retired objects whose submissions have completed.
   void collect();
 
   /// Adds a packet by which an error can tell that the GPU had come to `activity`.
@@ -52,7 +52,7 @@ class Queue {
   void watch(const Watcher& watcher);
 
  private:
-  /// What the GPU writes.
+  /// The words in which the GPU reports its progress.
   struct Status {
     std::uint64_t completed;
     std::uint32_t activity;
@@ -70,17 +70,17 @@ class Queue {
   std::shared_ptr<Buffer> status_;
   Interrupt interrupt_;
 
-  std::mutex mutex_;  ///< for the next three, and to push to the ring or stop it
+  std::mutex mutex_;  ///< guards `retired_` to `failure_`, and pushing to or stopping the ring
   std::deque<std::pair<std::uint64_t, std::shared_ptr<const void>>> retired_;
   std::unordered_map<std::string, std::uint32_t> activities_;
   std::string failure_;
   std::atomic<bool> failed_ = false, stopped_ = false;
 
-  std::mutex submitting_;  ///< for the rest; the ring comes last, so that it stops first
+  std::mutex submitting_;  ///< held throughout a submission
   Packets packets_;
   Watcher watcher_;
   std::atomic<std::uint64_t> submitted_ = 0;
-  Ring ring_;
+  Ring ring_;  ///< the last member, so that it stops first
 };
 
 }  // namespace frit::device::amd

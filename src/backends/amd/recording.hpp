@@ -5,7 +5,8 @@
 
 namespace frit::device::amd {
 
-/// `kept` are the modules and the scratch memory that the launches use.
+/// The dispatches as one submission to replay. `kept` are the modules and the scratch memory that
+/// the launches use.
 std::unique_ptr<Recording> make_recording(std::shared_ptr<Queue> queue,
                                           std::vector<Dispatch> dispatches, const Scratch& scratch,
                                           std::size_t slots,

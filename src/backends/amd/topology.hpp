@@ -8,13 +8,13 @@ namespace frit::device::amd {
 
 /// A GPU as the kernel describes it in sysfs.
 struct Node {
-  std::uint32_t gpu = 0;  ///< its name in ioctls
+  std::uint32_t gpu = 0;  ///< the number by which ioctls name the GPU
   int version = 0;        ///< 110000 for gfx1100
   int render_minor = 0;
   int compute_units = 0;
   int engines = 0;  ///< shader engines
   int scratch_waves_per_engine = 0;
-  /// Whether it can preempt only privileged waves.
+  /// Whether the GPU can preempt only privileged waves.
   bool needs_privileged_waves = false;
   std::int64_t control_stack_bytes = 0;
   std::int64_t context_save_bytes = 0;  ///< includes the control stack

@@ -13,7 +13,7 @@ class BoundLaunch {
   BoundLaunch(const BoundLaunch&) = delete;
 
   void bind(std::span<const std::int64_t> slots);
-  /// The slots that it reads, each once.
+  /// The slots that the launch reads, each once.
   [[nodiscard]] std::vector<int> slots() const;
   [[nodiscard]] bool is_empty() const;
   [[nodiscard]] const Launch& launch() const { return launch_; }
@@ -23,7 +23,7 @@ class BoundLaunch {
   Launch launch_;
   std::vector<std::int64_t> arguments_;
   std::vector<EncodedTensorMap> tensor_maps_;
-  std::vector<void*> parameters_;  ///< into the two above
+  std::vector<void*> parameters_;  ///< pointers into `arguments_` and `tensor_maps_`
   KernelNode node_;
 };
 

@@ -10,7 +10,7 @@ namespace frit::device::cuda {
 /// memory pool. Memory, modules and recordings keep it alive.
 class Context {
  public:
-  /// Without the caller's stream, it makes its own.
+  /// Uses the caller's stream if one is given, and else makes a stream.
   Context(int device, std::optional<StreamHandle> stream);
   ~Context();
   Context(const Context&) = delete;

@@ -7,7 +7,7 @@ namespace frit::device::cuda {
 /// The name of each NVIDIA GPU. Refuses, with the reason, if there is none.
 std::vector<std::string> list_gpus();
 
-/// Gives the same device for the same index.
+/// The GPU with this index. Every call gives the same device for it.
 std::shared_ptr<Device> open_gpu(int index);
 /// A device with the queue and the memory of one from open_gpu, for the code of another back end.
 std::shared_ptr<Device> with_target(const Device& gpu, Target target);

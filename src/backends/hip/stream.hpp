@@ -8,7 +8,7 @@ namespace frit::device::hip {
 /// A stream of one GPU. Memory, modules and recordings keep it alive.
 class Stream {
  public:
-  /// Without the caller's stream, it makes its own.
+  /// Uses the caller's stream if one is given, and else makes a stream.
   Stream(int device, std::optional<StreamHandle> handle);
 
   /// Makes the GPU current on this thread, and restores the one before.
@@ -25,7 +25,7 @@ class Stream {
 
   [[nodiscard]] StreamHandle get() const { return handle_.get(); }
   void wait() const;
-  /// For destructors, which leave a failure for the next call to report.
+  /// Waits for the stream without throwing, as a destructor must. The next call reports a failure.
   void try_wait() const;
 
  private:

@@ -29,7 +29,7 @@ struct Resources {
   std::uint32_t shared_bytes = 0;
   std::uint32_t private_bytes = 0, private_per_wave = 0;
   std::uint32_t thread_register = 0, block_register = 0;  ///< where the hardware puts the ids
-  std::uint32_t folds_grid = 0;  ///< if so, one more argument gives the number of groups
+  std::uint32_t folds_grid = 0;  ///< whether the grid is in rows, and an argument gives its size
 };
 
 /// An image over the memory that an argument points to, with no gaps between its rows.
@@ -49,7 +49,7 @@ struct Kernel {
 };
 
 std::string join(std::vector<Kernel> kernels);
-/// Refuses bytes that are no bundle.
+/// The kernels of a module. Refuses bytes that `join` did not write.
 std::vector<Kernel> split(std::string_view bytes);
 
 }  // namespace frit::ir3_bundle

@@ -52,11 +52,13 @@ class Context {
   [[nodiscard]] cl_mem zeros() const { return zeros_.get(); }
 
   Memory allocate(std::int64_t bytes);
-  /// Each retains the object. The same bytes get the same address, through whichever sub-buffer.
+  /// These two give the caller's object an address, and retain it. The same bytes get the same
+  /// address, through whichever sub-buffer.
   Memory wrap_buffer(cl_mem buffer);
   WrappedImage wrap_image(cl_mem image);
 
-  /// Refuses an address that is in none of this context's memory.
+  /// The allocation that an address lies in, and the offset. Refuses one that is in none of this
+  /// context's memory.
   [[nodiscard]] Place locate(std::int64_t address) const;
   [[nodiscard]] Place locate(const void* address) const;
   /// The image that starts at a place, or null.

@@ -39,7 +39,7 @@ struct Driver {
 #undef FRIT_DECLARE
 };
 
-/// Refuses if there is no loader.
+/// The one OpenCL loader of the process. Refuses if there is none.
 const Driver& driver();
 
 std::string name_of_error(cl_int status);

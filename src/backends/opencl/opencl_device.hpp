@@ -8,13 +8,13 @@ class Context;
 
 /// Describes each device, GPUs first. Refuses, with the reason, if there is none.
 std::vector<std::string> list_devices();
-/// Whether the first is a GPU. It does not refuse.
+/// Whether there is a device, and the first is a GPU.
 bool has_gpu();
 std::shared_ptr<Device> open_device(int index);
 /// A device on the caller's cl_command_queue, and in its context. It retains both.
 std::shared_ptr<Device> adopt(void* queue);
 
-/// Refuses a device of another kind.
+/// The context of an OpenCL device. Refuses a device of another kind.
 Context& context_of(Device& device);
 
 }  // namespace frit::device::opencl

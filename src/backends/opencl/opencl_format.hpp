@@ -29,9 +29,10 @@ struct ImageShape {
 struct Parameter {
   Kind kind = Kind::number;
   std::int64_t bytes = 0;  ///< of a number
-  /// Of a generated kernel's image. If the address is that of a buffer, an image takes its place.
+  /// The shape of a generated kernel's image. If the address is that of a buffer, an image takes
+  /// its place.
   ImageShape shape;
-  bool constant = false;  ///< whether that image starts with the buffer's contents
+  bool constant = false;  ///< whether such an image starts with the buffer's contents
 };
 
 struct Entry {
@@ -39,7 +40,8 @@ struct Entry {
   std::vector<Parameter> parameters;
 };
 
-/// One line, such as "scale span number/4". It is the `function` of a launch of a user's kernel.
+/// An entry as one line, such as "scale span number/4". It is the `function` of a launch of a
+/// user's kernel.
 std::string to_string(const Entry& entry);
 Entry parse_entry(std::string_view text);
 
@@ -53,7 +55,7 @@ constexpr std::string_view f64_mark = "#pragma OPENCL EXTENSION cl_khr_fp64 : en
 /// Whether a user's code is a driver's binary. NVIDIA's are PTX.
 bool is_binary(std::string_view code);
 std::string users_module(std::string_view code, std::string_view options);
-/// The code and the options, unless the module is generated source.
+/// The code and the options in a module from `users_module`, or nothing for generated source.
 std::optional<std::pair<std::string_view, std::string_view>> split_users_module(
     std::string_view module);
 

@@ -29,7 +29,7 @@ struct Processor {
   std::int64_t image_alignment = 0;
 };
 
-/// Those that frit can use, GPUs first. Refuses, with the reason, if there is none.
+/// The OpenCL devices that frit can use, GPUs first. Refuses, with the reason, if there is none.
 const std::vector<Processor>& processors();
 
 }  // namespace frit::device::opencl

@@ -15,7 +15,7 @@ class Program final : public Module {
   [[nodiscard]] opencl_format::Entry entry_for(const std::string& function) const;
   [[nodiscard]] Owned<cl_kernel> kernel(const std::string& name) const;
   [[nodiscard]] std::vector<std::string> kernel_names() const;
-  /// What clCreateProgramWithBinary takes.
+  /// The driver's binary, as clCreateProgramWithBinary takes it.
   [[nodiscard]] std::string binary() const;
 
   /// OpenCL does not tell the sizes, but this refuses a function that is missing.
@@ -23,7 +23,7 @@ class Program final : public Module {
       const std::string& function) const override;
 
  private:
-  /// Returns the reason if it fails.
+  /// Has the driver build the code, and returns the reason if that fails.
   std::optional<std::string> build(std::string_view code, bool is_binary,
                                    const std::string& options);
   void build_generated(std::string_view source);

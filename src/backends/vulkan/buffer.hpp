@@ -18,9 +18,9 @@ class Buffer {
  public:
   enum class Home : std::uint8_t { device, host };
 
-  /// On the host it is mapped and coherent.
+  /// A buffer over new memory. If its home is the host, it is mapped and coherent.
   Buffer(const Context& context, std::int64_t bytes, Home home);
-  /// Over whole pages of the caller's memory.
+  /// A buffer over whole pages of the caller's memory.
   Buffer(const Context& context, void* pages, std::int64_t bytes);
   Buffer(const Context& context, const Descriptor& descriptor);
 

@@ -41,7 +41,7 @@ class Context {
     return {handle, {device, destroy}};
   }
 
-  /// Of every pipeline: one push constant.
+  /// The layout that every pipeline has: one push constant.
   [[nodiscard]] VkPipelineLayout layout() const { return layout_.get(); }
 
   std::uint64_t submit(VkCommandBuffer commands);
@@ -50,7 +50,7 @@ class Context {
   void finish();
   /// Keeps an object until the submissions so far have completed.
   void retire(std::shared_ptr<void> object);
-  /// Lets go of the objects for which they have.
+  /// Lets go of the retired objects whose submissions have completed.
   void collect();
 
  private:
@@ -87,7 +87,7 @@ class Timestamps {
 
   /// Records the time at which the commands before it end.
   void record(VkCommandBuffer commands, int index) const;
-  /// Once the commands have run.
+  /// The time from point `start` of `others` to point `index`. The commands must have run.
   [[nodiscard]] double seconds_since(int index, const Timestamps& others, int start) const;
 
  private:

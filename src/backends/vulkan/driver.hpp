@@ -46,14 +46,14 @@ struct Driver {
   FRIT_VULKAN_INSTANCE_FUNCTIONS(FRIT_VULKAN_DECLARE)
 };
 
-/// Those of extensions that the device lacks are null.
+/// The functions of one device. Those of extensions that it lacks are null.
 struct DeviceFunctions {
   explicit DeviceFunctions(VkDevice device);
 
   FRIT_VULKAN_DEVICE_FUNCTIONS(FRIT_VULKAN_DECLARE)
 };
 
-/// Refuses if there is no loader or no driver.
+/// The one Vulkan loader of the process. Refuses if there is no loader or no driver.
 const Driver& driver();
 
 /// Throws unless `result` is success. `action` completes "Vulkan could not".

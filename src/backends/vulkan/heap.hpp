@@ -12,7 +12,7 @@ struct Allocation {
   std::shared_ptr<Buffer> buffer;
   std::int64_t offset = 0;
   std::int64_t bytes = 0;
-  std::int64_t address = 0;  ///< in the table, which is not the device's own
+  std::int64_t address = 0;  ///< in the AddressTable; not the device's own address
 };
 
 struct Place {
@@ -36,7 +36,8 @@ class Heap {
   /// The bytes [begin, end) of the host. Those that are wrapped already keep their addresses.
   Place import_host(std::byte* begin, std::byte* end);
   Memory import_descriptor(const Descriptor& descriptor);
-  /// Refuses an address that is in none of this heap's memory.
+  /// The allocation that an address lies in, and the offset. Refuses one that is in none of this
+  /// heap's memory.
   [[nodiscard]] Place locate(std::int64_t address) const;
   [[nodiscard]] Place locate(const void* address) const;
 

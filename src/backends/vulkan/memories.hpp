@@ -13,7 +13,7 @@ class Bits {
   /// Adds a Writer::carrier of this many bytes, or a value of this type.
   void append(Id carrier, int bytes);
   void append_element(Id value, DType dtype);
-  /// The `index`-th of that size.
+  /// The `index`-th piece of these bits, where each piece has `bytes`.
   [[nodiscard]] Id piece(int index, int bytes) const;
   [[nodiscard]] Id element(int index, DType dtype) const;
 
@@ -64,7 +64,7 @@ class Memories {
   void note_accesses(const std::vector<ir::Statement>& block);
   Id address_of(int memory, Offset offset);
   Id global_pointer(Id address, int bytes);
-  /// To the `index`-th piece of `bytes` from an offset in an array.
+  /// A pointer to the `index`-th piece of `bytes` from an offset in an array.
   Id array_pointer(int memory, Id offset, int index, int bytes);
   [[nodiscard]] int piece_bytes(int memory, int bytes) const;
 

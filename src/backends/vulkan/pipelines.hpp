@@ -9,7 +9,7 @@ namespace frit::device::vulkan {
 
 struct Pipeline {
   Owned<VkPipeline> handle;
-  int addresses = 0;  ///< how many of its first arguments are
+  int addresses = 0;  ///< how many of the first arguments are addresses
 };
 
 /// The kernels of a module, compiled through a pipeline cache that is kept in frit's own.

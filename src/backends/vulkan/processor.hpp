@@ -23,7 +23,7 @@ struct Processor {
   Digest identity;     ///< of the hardware and its compiler, for the keys of pipeline caches
   Target target;
   std::set<std::string> extensions;  ///< those that frit enables
-  std::uint32_t family = 0;          ///< of the queue
+  std::uint32_t family = 0;          ///< the queue family that frit uses
   std::uint32_t timestamp_bits = 0;
   std::uint32_t float_bytes = 0;  ///< a mask of the sizes of the floats that it has
   bool chooses_subgroup = false;  ///< whether a pipeline must ask for target.subgroup
@@ -33,7 +33,8 @@ struct Processor {
   [[nodiscard]] bool is_gpu() const { return properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU; }
 };
 
-/// Those that frit can use, discrete GPUs first. Refuses, with the reason, if there is none.
+/// The Vulkan devices that frit can use, discrete GPUs first. Refuses, with the reason, if there is
+/// none.
 const std::vector<Processor>& processors();
 
 }  // namespace frit::device::vulkan

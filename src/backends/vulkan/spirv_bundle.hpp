@@ -17,14 +17,14 @@ constexpr std::int64_t widest_dispatch = 65535;
 
 struct Shader {
   std::string name;
-  std::uint32_t addresses = 0;    ///< how many of the arguments are
+  std::uint32_t addresses = 0;    ///< how many of the arguments are addresses
   std::uint32_t subgroup = 0;     ///< the size of the whole subgroups that it relies on, or 0
   std::uint32_t float_bytes = 0;  ///< a mask of the sizes of its floats
   std::vector<std::uint32_t> code;
 };
 
 std::string join(const std::vector<Shader>& shaders);
-/// Refuses bytes that `join` did not write.
+/// The shaders of a module. Refuses bytes that `join` did not write.
 std::vector<Shader> split(std::string_view bytes);
 
 }  // namespace frit::spirv_bundle

@@ -6,7 +6,7 @@ namespace frit::mesa {
 
 Value convert(Shader& shader, Value value, DType from, DType to);
 
-/// f32 to f16, for a processor whose own conversion gives zero for a subnormal result.
+/// Converts f32 to f16, for a processor whose own conversion gives zero for a subnormal result.
 Value narrow_gradually(Shader& shader, Value value);
 
 /// How to find the error of a division or square root that the processor only approximates.
@@ -16,7 +16,7 @@ enum class Refinement : std::uint8_t {
   split,  ///< of f32, where a multiply-add rounds twice
 };
 
-/// An operation on scalars.
+/// Writes an operation on scalars as NIR.
 Value operate(Shader& shader, const ir::Expr& operation, Values operands, Refinement refinement);
 
 }  // namespace frit::mesa

@@ -15,7 +15,7 @@ using Values = std::vector<Value>;
 
 int bits_of(Value value);
 int components_of(Value value);
-/// 1 for bool, which has 8 in memory.
+/// The bits of a value in NIR. A bool has 1, although it has 8 in memory.
 int bits_of(DType dtype);
 
 /// Writes a compute shader in NIR. Every float operation is exact: Mesa may rearrange nothing.
