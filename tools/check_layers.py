@@ -38,7 +38,6 @@ BACK_END_USERS = {
     "api/opencl.cpp",
     "api/vulkan.cpp",
     "diagnostics/kernel_trial.cpp",
-    "diagnostics/kernel_trial.hpp",
 }
 # A comparison of Target::backend with a name.
 BACK_END_TEST = r'(\.|->)backend\s*[!=]=\s*"'

@@ -18,7 +18,7 @@ namespace frit::program {
 namespace {
 
 using diagnostics::TrialArgument;
-using opencl_format::Kind;
+using Kind = diagnostics::TrialArgument::Kind;
 
 constexpr std::int64_t smallest_swept = 32, largest_swept = 1024;
 constexpr std::size_t least_launches = 3;

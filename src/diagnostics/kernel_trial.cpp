@@ -6,6 +6,7 @@
 
 #include "api/operands.hpp"
 #include "backends/opencl/opencl_device.hpp"
+#include "backends/opencl/opencl_format.hpp"
 #include "backends/opencl/program.hpp"
 #include "io/arrays.hpp"
 #include "support/error.hpp"
@@ -24,7 +25,17 @@ struct Operand {
 };
 
 namespace {
-using opencl_format::Kind;
+
+using Kind = TrialArgument::Kind;
+
+opencl_format::Kind parameter_kind(Kind kind) {
+  switch (kind) {
+    case Kind::number: return opencl_format::Kind::number;
+    case Kind::image: return opencl_format::Kind::image;
+    case Kind::local: return opencl_format::Kind::local;
+    default: return opencl_format::Kind::buffer;
+  }
+}
 
 ir::Array contents_for(const TrialArgument& argument, const NamedTensors& given, int seed) {
   const auto found = given.find(argument.name);
@@ -69,7 +80,8 @@ struct KernelTrial::State {
   std::unique_ptr<device::Recording> recording;
 
   void add(const TrialArgument& argument, const NamedTensors& given) {
-    entry.parameters.push_back({argument.kind, static_cast<int64_t>(size_of(argument.dtype))});
+    entry.parameters.push_back(
+        {parameter_kind(argument.kind), static_cast<int64_t>(size_of(argument.dtype))});
     words.push_back({-1, argument.number});
     if (argument.shape.empty()) return;
     api::checked_shape(argument.name, argument.shape);

@@ -2,16 +2,17 @@
 
 #include <frit/frit.hpp>
 
-#include "backends/opencl/opencl_format.hpp"
-
 /// Launches of a user's OpenCL kernel on arguments that are made for the purpose.
 namespace frit::diagnostics {
 
+/// One argument of the kernel, and how to make it.
 struct TrialArgument {
+  enum class Kind : std::uint8_t { number, buffer, image, local };
+
   std::string name;
-  opencl_format::Kind kind = opencl_format::Kind::buffer;
+  Kind kind = Kind::buffer;
   DType dtype = f32;
-  /// Of a buffer, or none for a null pointer; of an image, [height, width, 4].
+  /// A buffer's shape, which is empty for a null pointer, or an image's as [height, width, 4].
   Shape shape;
   /// The bits of a number, the bytes of local memory, or the least pitch of an image.
   std::int64_t number = 0;

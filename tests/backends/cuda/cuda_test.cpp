@@ -4,6 +4,7 @@
 #include "backends/cuda/compiler.hpp"
 #include "compiler/compile.hpp"
 #include "compiler/registry.hpp"
+#include "compiler/user_code.hpp"
 #include "support/error.hpp"
 #include "tests/backends/cuda/cuda_cases.hpp"
 #include "tests/harness/gpu_check.hpp"
@@ -56,6 +57,19 @@ TEST_P(CudaSource, Compiles) {
         compile(gpu_case(GetParam()).build(dtype, dtype), target_named(target), {});
     ASSERT_FALSE(plan.binaries.empty());
     for (const std::string& binary : plan.binaries) EXPECT_EQ(binary.substr(1, 3), "ELF");
+  }
+}
+
+TEST(CudaToolchain, FindsAUsersKernelInItsCubin) {
+  if (const std::string reason = missing_compiler(); !reason.empty()) GTEST_SKIP() << reason;
+  for (const char* name : {"sm_90", "nak-sm_90"}) {
+    const auto build = [&](std::string_view code) {
+      return foreign::Code(code, "put", {}, target_named(name)).build(std::nullopt);
+    };
+    const foreign::Binary binary = build("__global__ void put(int* x) { *x = 1; }");
+    EXPECT_EQ(binary.entry, "_Z3putPi");
+    EXPECT_EQ(build(binary.bytes).entry, binary.entry);
+    EXPECT_THROW(build(binary.bytes.substr(0, 200)), InputError);
   }
 }
 
