@@ -51,7 +51,7 @@ foreach(program frit_program frit-sim frit-mesa)
     install(TARGETS ${program})
   endif()
 endforeach()
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 set(frit_package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/frit)
