@@ -1,7 +1,7 @@
 #include "api/model.hpp"
 #include "compiler/registry.hpp"
 #include "diagnostics/kernels.hpp"
-#include "onnx/operators/operators.hpp"
+#include "onnx/operators.hpp"
 
 namespace frit::diagnostics {
 namespace {

@@ -1,4 +1,4 @@
-#include "onnx/operators/call.hpp"
+#include "onnx/call.hpp"
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "onnx/importer.hpp"
 
-#include "onnx/operators/operators.hpp"
+#include "onnx/operators.hpp"
 #include "onnx/order.hpp"
 
 namespace frit::onnx {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "onnx/operators/call.hpp"
+#include "onnx/call.hpp"
 
 namespace frit::onnx {
 

@@ -1,7 +1,7 @@
 #include <set>
 
 #include "onnx/model.hpp"
-#include "onnx/operators/operators.hpp"
+#include "onnx/operators.hpp"
 
 namespace frit::onnx {
 namespace {

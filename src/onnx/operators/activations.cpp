@@ -1,4 +1,4 @@
-#include "onnx/operators/operators.hpp"
+#include "onnx/operators.hpp"
 
 namespace frit::onnx {
 namespace {

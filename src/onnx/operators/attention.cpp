@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "onnx/operators/operators.hpp"
+#include "onnx/operators.hpp"
 
 namespace frit::onnx {
 namespace {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "onnx/operators/operators.hpp"
+#include "onnx/operators.hpp"
 
 namespace frit::onnx {
 namespace {

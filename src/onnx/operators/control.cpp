@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "onnx/operators/operators.hpp"
+#include "onnx/operators.hpp"
 
 // Branches are chosen and loops unrolled while the graph is built.
 namespace frit::onnx {

@@ -1,5 +1,5 @@
+#include "onnx/operators.hpp"
 #include "onnx/operators/attention.hpp"
-#include "onnx/operators/operators.hpp"
 #include "onnx/operators/quantization.hpp"
 
 // The attention operators that ONNX Runtime's transformer optimiser and model builder write.

@@ -1,7 +1,7 @@
 #include <bit>
 #include <cmath>
 
-#include "onnx/operators/operators.hpp"
+#include "onnx/operators.hpp"
 
 namespace frit::onnx {
 namespace {

@@ -1,7 +1,7 @@
 #include "onnx/operators/quantization.hpp"
 
+#include "onnx/operators.hpp"
 #include "onnx/operators/casts.hpp"
-#include "onnx/operators/operators.hpp"
 #include "onnx/operators/windows.hpp"
 
 namespace frit::onnx {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "onnx/operators/call.hpp"
+#include "onnx/call.hpp"
 
 namespace frit::onnx {
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "onnx/operators/operators.hpp"
+#include "onnx/operators.hpp"
 
 // RNN, GRU and LSTM, unrolled over time. The input's part of every gate is one matrix product.
 namespace frit::onnx {

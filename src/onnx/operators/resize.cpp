@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "ir/traverse.hpp"
-#include "onnx/operators/operators.hpp"
+#include "onnx/operators.hpp"
 #include "onnx/operators/sampling.hpp"
 
 // Resize works one axis at a time. Its tables of indices and weights depend on sizes alone, so

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "onnx/operators/operators.hpp"
+#include "onnx/operators.hpp"
 #include "onnx/operators/windows.hpp"
 
 // Operators that read an image at positions which are computed at run time.

@@ -1,4 +1,4 @@
-#include "onnx/operators/operators.hpp"
+#include "onnx/operators.hpp"
 
 // Operators whose results have a size that depends on the data. They ask for that size.
 namespace frit::onnx {

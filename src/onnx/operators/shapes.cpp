@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "ir/traverse.hpp"
-#include "onnx/operators/operators.hpp"
+#include "onnx/operators.hpp"
 
 namespace frit::onnx {
 namespace {

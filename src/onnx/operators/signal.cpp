@@ -1,6 +1,6 @@
 #include <numbers>
 
-#include "onnx/operators/operators.hpp"
+#include "onnx/operators.hpp"
 
 namespace frit::onnx {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ir/traverse.hpp"
-#include "onnx/operators/operators.hpp"
+#include "onnx/operators.hpp"
 
 namespace frit::onnx {
 namespace {
