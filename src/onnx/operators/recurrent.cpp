@@ -88,7 +88,7 @@ Values simple_step(const Cell& cell, const Value& gates, const Values& state) {
   return {cell.activate(0, gates + cell.recur(state[0], 0, 1))};
 }
 
-Values gated_step(const Cell& cell, const Value& gates, const Values& state) {
+Values gru_step(const Cell& cell, const Value& gates, const Values& state) {
   const Value& h = state[0];
   const Value both = cell.activate(0, cell.gate(gates, 0, 2) + cell.recur(h, 0, 2));
   const Value update = cell.gate(both, 0);
@@ -98,7 +98,7 @@ Values gated_step(const Cell& cell, const Value& gates, const Values& state) {
   return {(1 - update) * cell.activate(1, cell.gate(gates, 2) + memory) + update * h};
 }
 
-Values memory_step(const Cell& cell, const Value& gates, const Values& state) {
+Values lstm_step(const Cell& cell, const Value& gates, const Values& state) {
   enum : std::uint8_t { input, output, forget, candidate };
   const Value all = gates + cell.recur(state[0], 0, 4);
   const auto opening = [&](int gate, const Value& memory) {
@@ -184,11 +184,11 @@ constexpr Operator recurrent_table[] = {
     {"RNN", [](const Call& call) { return recur(call, simple_step, 1, {"tanh"}); }},
     {"GRU",
      [](const Call& call) {
-       return recur(call, gated_step, 3, {"sigmoid", "tanh"});
+       return recur(call, gru_step, 3, {"sigmoid", "tanh"});
      }},
     {"LSTM",
      [](const Call& call) {
-       return recur(call, memory_step, 4, {"sigmoid", "tanh", "tanh"});
+       return recur(call, lstm_step, 4, {"sigmoid", "tanh", "tanh"});
      }},
 };
 

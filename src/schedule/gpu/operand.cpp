@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "schedule/common/axis_lists.hpp"
+#include "schedule/gpu/block.hpp"
 
 namespace frit::schedule::gpu {
 namespace {
