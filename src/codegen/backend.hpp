@@ -56,7 +56,7 @@ class Backend {
   /// Whether its first device, if it has one, may serve a caller who names no device.
   [[nodiscard]] virtual bool may_be_default() const { return true; }
 
-  // The stages of compilation, in order.
+  // The steps of compilation, in order.
 
   /// The passes that choose each kernel's skeleton and tiles, and add the kernels that pack
   /// operands. They may refer to `target`. By default, those for CPUs or for GPUs, as the target

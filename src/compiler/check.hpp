@@ -12,7 +12,7 @@ namespace frit {
 /// that.
 template <class Level>
 void check(std::string_view pass, const Level& level, int debug) {
-  if (debug >= debug_stages)
+  if (debug >= debug_passes)
     debug_print(fmt::format("=== after {} ===\n{}", pass, ir::to_string(level)));
   ir::verify(level);
 }

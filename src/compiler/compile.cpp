@@ -73,7 +73,7 @@ ir::Program run_passes(const ir::Graph& graph, const Target& target, const Compi
   ir::ProgramVerifier verifier;
   std::string shown;
   const auto check_after = [&](std::string_view pass) {
-    if (debug >= debug_stages) {
+    if (debug >= debug_passes) {
       const std::string before = std::exchange(shown, ir::to_string(program));
       debug_print(shown == before ? fmt::format("=== after {}: as above ===\n", pass)
                                   : fmt::format("=== after {} ===\n{}", pass, shown));

@@ -99,7 +99,7 @@ class Generator {
     for (const passes::LoopPass& pass : legalization_) {
       if (pass.run(function)) {
         check(pass.name, function, debug_);
-      } else if (debug_ >= debug_stages) {
+      } else if (debug_ >= debug_passes) {
         debug_print(fmt::format("=== {} leaves {} as it is ===\n", pass.name, function.name));
       }
     }

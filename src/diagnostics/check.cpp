@@ -119,7 +119,7 @@ Check check_model(const Model& model, const NamedTensors& inputs, double toleran
   api::call(model, inputs, &log);
   device::Device& device = *api::Access::backend(model.options().device);
   Check check;
-  // Each stage is checked on the inputs that it really had, since a rounding may change the next.
+  // Each segment is checked on the inputs that it really had, since a rounding may change the next.
   for (const runtime::RunRecord& step : log.runs) {
     std::vector<ir::Array> arrays;
     for (const runtime::Share& argument : step.arguments) {

@@ -5,7 +5,7 @@
 
 namespace frit::diagnostics {
 
-/// Appends the launches of one stage to those of the earlier ones.
+/// Appends the launches of one segment to those of the earlier ones.
 inline void append_kernels(std::vector<Kernel>& kernels,
                            const std::vector<plan::KernelInfo>& more) {
   const int first = count(kernels);

@@ -32,7 +32,7 @@ int64_t fixed_size(std::string_view name, const Expr& size);
 
 /// An axis in [-rank, rank), counted from the front.
 int resolve_axis(std::string_view name, int64_t axis, int rank);
-/// Likewise, in the order given, refusing repeats.
+/// Resolves each axis as resolve_axis does, in the order given. Refuses repeats.
 Axes resolve_axes(std::string_view name, const Integers& axes, int rank);
 /// first, first + 1, ... last - 1.
 Axes axis_range(int first, int last);

@@ -18,7 +18,7 @@ struct PlanMemory {
 /// Loads a plan's code and weights.
 std::shared_ptr<plan::Executable> instantiate(const plan::Plan& plan,
                                               std::shared_ptr<PlanMemory> memory);
-/// The same for a plan that shares nothing with others.
+/// Loads a plan that shares its weights and arenas with no other.
 std::shared_ptr<plan::Executable> instantiate(const plan::Plan& plan,
                                               std::shared_ptr<device::Device> device);
 

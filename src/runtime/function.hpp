@@ -41,7 +41,8 @@ class Function {
   /// A new routine for a graph that has no bindings. It must not outlive the function.
   std::shared_ptr<Routine> make_routine(const std::shared_ptr<device::Device>& device,
                                         ir::Graph graph, Routine::Traits traits = {});
-  /// The same, unless there is one for an equal graph. Telling that reads all its constants.
+  /// The routine of an equal graph if there is one, and else a new one. Comparing graphs reads all
+  /// their constants.
   std::shared_ptr<Routine> shared_routine(const std::shared_ptr<device::Device>& device,
                                           ir::Graph graph, Routine::Traits traits = {});
 

@@ -26,7 +26,7 @@ Environment read_environment();
 /// The levels of FRIT_DEBUG. Each includes those before it.
 constexpr int debug_kernels = 1;
 constexpr int debug_source = 2;
-constexpr int debug_stages = 3;
+constexpr int debug_passes = 3;
 
 /// Writes to standard error. Only FRIT_DEBUG makes the library print.
 void debug_print(std::string_view text);

@@ -22,7 +22,8 @@ uint64_t Copier::queue_copy(uint64_t to, uint64_t from, int64_t bytes) {
 }
 
 template <class Action>
-void Copier::stage(uint64_t address, int64_t bytes, bool writes_back, const Action& action) {
+void Copier::through_staging(uint64_t address, int64_t bytes, bool writes_back,
+                             const Action& action) {
   const std::lock_guard lock(mutex_);
   if (!staging_)
     staging_ = retiring(queue_, std::make_shared<Buffer>(piece_bytes + copied_word_bytes));
@@ -44,7 +45,7 @@ void Copier::upload(uint64_t to, const std::byte* from, int64_t bytes) {
     std::memcpy(view, from, bytes);
     return;
   }
-  stage(to, bytes, true, [&](std::byte* staged, int64_t done, int64_t length) {
+  through_staging(to, bytes, true, [&](std::byte* staged, int64_t done, int64_t length) {
     std::memcpy(staged, from + done, length);
   });
 }
@@ -56,7 +57,7 @@ void Copier::download(std::byte* to, uint64_t from, int64_t bytes) {
     std::memcpy(to, view, bytes);
     return;
   }
-  stage(from, bytes, false, [&](const std::byte* staged, int64_t done, int64_t length) {
+  through_staging(from, bytes, false, [&](const std::byte* staged, int64_t done, int64_t length) {
     std::memcpy(to + done, staged, length);
   });
 }

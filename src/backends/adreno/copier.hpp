@@ -17,7 +17,8 @@ class Copier {
  private:
   /// Calls `action` for each piece of a range, with the words around it in the staging buffer.
   template <class Action>
-  void stage(std::uint64_t address, std::int64_t bytes, bool writes_back, const Action& action);
+  void through_staging(std::uint64_t address, std::int64_t bytes, bool writes_back,
+                       const Action& action);
   std::uint64_t queue_copy(std::uint64_t to, std::uint64_t from, std::int64_t bytes);
 
   std::shared_ptr<Queue> queue_;

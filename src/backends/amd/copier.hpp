@@ -17,7 +17,7 @@ class Copier {
   void download(std::byte* to, const std::byte* from, std::int64_t bytes);
 
  private:
-  struct Stage {
+  struct StagingBuffer {
     std::shared_ptr<Buffer> buffer;
     std::int64_t used = 0;
     std::uint64_t last_use = 0;
@@ -25,7 +25,7 @@ class Copier {
 
   std::shared_ptr<Queue> queue_;
   std::mutex mutex_;
-  std::array<Stage, 2> stages_;
+  std::array<StagingBuffer, 2> staging_;
   int current_ = 0;
 };
 

@@ -74,7 +74,7 @@ class CommandRecording final : public Recording {
   CommandRecording& operator=(const CommandRecording&) = delete;
 
   void submit(std::span<const int64_t> slots) override {
-    prepare(slots);
+    update_table(slots);
     std::optional<Commands>& commands = resources_->commands[frame_][is_sent_ ? 0 : 1];
     if (!commands)
       commands.emplace(context_, [&](VkCommandBuffer buffer) { record(buffer, nullptr); });
@@ -83,7 +83,7 @@ class CommandRecording final : public Recording {
   }
 
   std::vector<double> profile(std::span<const int64_t> slots) override {
-    prepare(slots);
+    update_table(slots);
     const Timestamps times(context_, count(calls_) + 1);
     context_.wait(run_once(context_, [&](VkCommandBuffer buffer) { record(buffer, &times); }));
     std::vector<double> seconds(calls_.size());
@@ -112,7 +112,7 @@ class CommandRecording final : public Recording {
   }
 
   /// Moves on to the next frame, and fills its copy of the table if the device needs one.
-  void prepare(std::span<const int64_t> slots) {
+  void update_table(std::span<const int64_t> slots) {
     if (!is_bound_ || !std::equal(bound_.begin(), bound_.end(), slots.begin())) {
       is_sent_ = false;
       try {
