@@ -76,7 +76,7 @@ struct Kernel::State {
     return found != binaries.end() ? found->second : binaries[key] = code.build(key);
   }
 
-  ir::ForeignCall describe(const Launch& launch, const foreign::BoundArguments& bound) {
+  ir::ForeignCall describe(const Launch& launch, const api::BoundArguments& bound) {
     const Target& target = Access::backend(device)->target();
     ir::ForeignCall call{.name = name,
                          .target = target.name,
@@ -124,7 +124,7 @@ struct Kernel::State {
     found->recording->submit(slots);
   }
 
-  void record(runtime::Trace& trace, ir::ForeignCall call, const foreign::BoundArguments& bound) {
+  void record(runtime::Trace& trace, ir::ForeignCall call, const api::BoundArguments& bound) {
     const foreign::Binary& binary = binary_for(bound.types);
     call.binary = binary.bytes;
     call.entry = binary.entry;
@@ -181,8 +181,8 @@ void Kernel::operator()(const Launch& launch, const std::vector<KernelArgument>&
   if (stream.name() != device.name())
     refuse("the kernel '{}' is on {}, and the stream on {}", state_->name, device.name(),
            stream.name());
-  const foreign::BoundArguments bound =
-      foreign::bind_arguments(state_->name, state_->signature, arguments, device);
+  const api::BoundArguments bound =
+      api::bind_arguments(state_->name, state_->signature, arguments, device);
   const std::scoped_lock lock(state_->mutex);
   ir::ForeignCall call = state_->describe(launch, bound);
   if (runtime::Trace* trace = runtime::Trace::current())
@@ -210,8 +210,8 @@ Launch Kernel::tune(const Shape& threads, const std::vector<KernelArgument>& arg
   three_sizes(threads, "threads", 1);
   const Device& device = state_->device;
   device::Device& backend = *Access::backend(device);
-  const foreign::BoundArguments bound =
-      foreign::bind_arguments(state_->name, state_->signature, arguments, device);
+  const api::BoundArguments bound =
+      api::bind_arguments(state_->name, state_->signature, arguments, device);
   const std::scoped_lock lock(state_->mutex);
   const auto time = [&](const Launch& launch) {
     std::vector<runtime::Storage> tensors;

@@ -9,12 +9,12 @@
 #include "runtime/trace.hpp"
 #include "support/error.hpp"
 
-namespace frit::foreign {
+namespace frit::api {
 namespace {
 
 using ir::Expr;
 
-bool matches(DType given, const Parameter& parameter) {
+bool matches(DType given, const foreign::Parameter& parameter) {
   if (!parameter.dtype || given == *parameter.dtype) return true;
   const bool same_size = size_of(given) == size_of(*parameter.dtype);
   // C has no standard name for a 16-bit float.
@@ -38,7 +38,7 @@ bool survives(const Expr& number, DType to) {
 
 /// The element of a tensor that is given for a number.
 Expr number_in(const Tensor& tensor, const std::string& place) {
-  const ir::Value value = api::value_of(tensor);
+  const ir::Value value = value_of(tensor);
   if (value->rank() != 0)
     refuse("{} is a number, but got the tensor {}", place, ops::describe(value));
   if (value->primitive == ir::Primitive::formula) return value->formula;
@@ -49,10 +49,10 @@ Expr number_in(const Tensor& tensor, const std::string& place) {
         "{} is a number, which inside jit must be a constant or one of the function's run-time "
         "scalars",
         place);
-  return ir::constant(value->dtype, api::download(tensor).get(0));
+  return ir::constant(value->dtype, download(tensor).get(0));
 }
 
-void add_number(BoundArguments& bound, Expr number, const Parameter& parameter,
+void add_number(BoundArguments& bound, Expr number, const foreign::Parameter& parameter,
                 const std::string& place) {
   if (parameter.is_pointer == true) refuse("{} is a pointer, but got a number", place);
   if (!matches(number->dtype, parameter)) {
@@ -70,10 +70,10 @@ void add_number(BoundArguments& bound, Expr number, const Parameter& parameter,
   bound.types.push_back({false, number->dtype});
 }
 
-void add_tensor(BoundArguments& bound, const Tensor& tensor, const Parameter& parameter,
+void add_tensor(BoundArguments& bound, const Tensor& tensor, const foreign::Parameter& parameter,
                 const std::string& place, const Device& device) {
-  const api::Handle& handle = api::Access::handle(tensor);
-  api::require_on(device, tensor.device(), place, "the kernel");
+  const Handle& handle = Access::handle(tensor);
+  require_on(device, tensor.device(), place, "the kernel");
   if (!matches(tensor.dtype(), parameter))
     refuse("{} points to {}, but the tensor is {}", place, name_of(parameter.dtype.value_or(f32)),
            name_of(tensor.dtype()));
@@ -96,17 +96,18 @@ void add_tensor(BoundArguments& bound, const Tensor& tensor, const Parameter& pa
 
 }  // namespace
 
-BoundArguments bind_arguments(const std::string& name, const std::optional<Signature>& signature,
+BoundArguments bind_arguments(const std::string& name,
+                              const std::optional<foreign::Signature>& signature,
                               const std::vector<KernelArgument>& given, const Device& device) {
   if (signature && signature->size() != given.size())
     refuse("the kernel '{}' takes {} arguments, but got {}", name, signature->size(), given.size());
   BoundArguments bound;
   for (int i = 0; i < count(given); ++i) {
-    const Parameter parameter = signature ? (*signature)[i] : Parameter();
+    const foreign::Parameter parameter = signature ? (*signature)[i] : foreign::Parameter();
     const std::string place =
         fmt::format("argument {}{} of the kernel '{}'", i + 1,
                     parameter.declaration.empty() ? "" : " (" + parameter.declaration + ")", name);
-    const auto& [tensor, dtype, bits] = api::Access::parts(given[i]);
+    const auto& [tensor, dtype, bits] = Access::parts(given[i]);
     const bool is_number =
         parameter.is_pointer == false || (parameter.bytes != 0 && parameter.bytes != sizeof(void*));
     if (dtype) {
@@ -127,4 +128,4 @@ BoundArguments bind_arguments(const std::string& name, const std::optional<Signa
   return bound;
 }
 
-}  // namespace frit::foreign
+}  // namespace frit::api
