@@ -56,6 +56,10 @@ target_link_libraries(frit PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_jso
 # The interpreter's inner loops pack the weights of every model.
 file(GLOB frit_hot_sources CONFIGURE_DEPENDS src/interpret/*.cpp)
 set_source_files_properties(${frit_hot_sources} PROPERTIES COMPILE_OPTIONS -O3)
+# Every call passes through these, which are most of its time when the kernels are small.
+set_source_files_properties(src/api/jit.cpp src/backends/cpu/task_list.cpp src/runtime/executor.cpp
+                            src/runtime/result_pool.cpp src/runtime/routine.cpp
+                            PROPERTIES COMPILE_OPTIONS "-O3;-fno-semantic-interposition")
 
 # What the command and the tests need beyond the public API. It is not installed.
 add_library(frit_diagnostics STATIC EXCLUDE_FROM_ALL ${frit_diagnostics_sources})

@@ -16,11 +16,14 @@ foreach(script ${scripts})
 endforeach()
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${package}/bin SYMBOLIC)
 
+# Without this, nanobind checks for the GIL at each change of a reference count.
+add_compile_definitions($<$<CONFIG:Release>:NDEBUG>)
 nanobind_add_module(frit_python NB_DOMAIN frit NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STACK ${sources})
 set_target_properties(frit_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 target_include_directories(frit_python SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(frit_python PRIVATE frit::sim)
 target_link_options(frit_python PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_property(SOURCE bindings/jit.cpp PROPERTY COMPILE_OPTIONS -O3)
 set_property(SOURCE bindings/module.cpp PROPERTY COMPILE_DEFINITIONS FRIT_VERSION="${PROJECT_VERSION}")
 
 if(NOT SKBUILD)

@@ -1,6 +1,7 @@
 // The path of a replay, which is in C++ for its speed. frit/_jit.py has all that happens rarely.
 #include <cstring>
 #include <frit/dynamic_jit.hpp>
+#include <memory_resource>
 
 #include "bindings.hpp"
 
@@ -52,8 +53,8 @@ class Signature {
     }
   }
 
-  [[nodiscard]] const std::vector<DynamicJit::Argument>& arguments() const { return arguments_; }
-  [[nodiscard]] const std::string& key() const { return key_; }
+  [[nodiscard]] std::span<const DynamicJit::Argument> arguments() const { return arguments_; }
+  [[nodiscard]] std::string_view key() const { return key_; }
 
  private:
   template <class Number>
@@ -111,9 +112,12 @@ class Signature {
   }
 
   nb::handle function_;
-  std::vector<DynamicJit::Argument> arguments_;
-  std::vector<nb::object> kept_;
-  std::string key_;
+  // A usual call fits in `space_`, and so allocates nothing here.
+  std::array<std::byte, 512> space_;
+  std::pmr::monotonic_buffer_resource memory_{space_.data(), space_.size()};
+  std::pmr::vector<DynamicJit::Argument> arguments_{&memory_};
+  std::pmr::vector<nb::object> kept_{&memory_};
+  std::pmr::string key_{&memory_};
 };
 
 /// Whether each (cell, None, value) and (dict, name, value) still holds that value. An unset
