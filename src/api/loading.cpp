@@ -115,27 +115,25 @@ Model api::open_onnx(std::shared_ptr<const onnx::Model> source, const ModelOptio
   const auto tracer = [source](const std::vector<int>& counts) {
     return importing(source, counts);
   };
-  auto function = std::make_unique<runtime::Model>(
+  const auto state = std::make_shared<ModelState>(ModelState{options, source->metadata});
+  state->function = std::make_unique<runtime::Model>(
       Access::stream(options.device), compile_options(options),
       ports_of(source->graph.inputs, options.dims), ports_of(source->graph.outputs, {}),
       runtime::Model::Source{tracer, source->random});
-  return Access::wrap(
-      std::make_shared<ModelState>(ModelState{.options = options,
-                                              .metadata = source->metadata,
-                                              .function = std::move(function),
-                                              .onnx = std::move(source),
-                                              .serial = zeros({}, u64, options.device)}));
+  state->onnx = std::move(source);
+  state->serial = zeros({}, u64, options.device);
+  return Access::wrap(state);
 }
 
 Model api::open_plan(plan::Contents contents, const std::string& what,
                      const ModelOptions& options) {
   runtime::Trace::forbid("load a model");
-  const ModelOptions settled = options_of_plan(contents, what, options);
-  auto function = std::make_unique<runtime::Model>(Access::stream(options.device), contents, what);
-  return Access::wrap(std::make_shared<ModelState>(ModelState{.options = settled,
-                                                              .metadata = contents.metadata,
-                                                              .function = std::move(function),
-                                                              .plan = std::move(contents)}));
+  const auto state = std::make_shared<ModelState>(
+      ModelState{options_of_plan(contents, what, options), contents.metadata});
+  state->function =
+      std::make_unique<runtime::Model>(Access::stream(options.device), contents, what);
+  state->plan = std::move(contents);
+  return Access::wrap(state);
 }
 
 Model load(const std::string& path, const ModelOptions& options) {
