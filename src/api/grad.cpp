@@ -78,6 +78,8 @@ std::vector<Tensor> differentiate(const std::function<Tensor()>& function,
 ValueAndGrad value_and_grad(const std::function<Tensor()>& function,
                             const std::vector<Tensor>& parameters) {
   for (const Tensor& parameter : parameters) {
+    if (api::Access::handle(parameter)->constant)
+      refuse("grad: a constant cannot be a parameter; use the tensor that it was made from");
     if (!is_float(parameter.dtype()))
       refuse("grad: a parameter must be a float, not {}", ops::describe(api::value_of(parameter)));
   }

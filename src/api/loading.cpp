@@ -121,7 +121,6 @@ Model api::open_onnx(std::shared_ptr<const onnx::Model> source, const ModelOptio
       ports_of(source->graph.inputs, options.dims), ports_of(source->graph.outputs, {}),
       runtime::Model::Source{tracer, source->random});
   state->onnx = std::move(source);
-  state->serial = zeros({}, u64, options.device);
   return Access::wrap(state);
 }
 

@@ -29,7 +29,7 @@ std::vector<Port> public_ports(const runtime::Ports& ports) {
 
 /// Makes the model a part of the function that is being traced.
 NamedTensors trace_call(const api::ModelState& model, const NamedTensors& inputs,
-                        const runtime::Trace& trace) {
+                        runtime::Trace& trace) {
   const ModelOptions& options = model.options;
   if (model.plan)
     refuse(
@@ -50,12 +50,12 @@ NamedTensors trace_call(const api::ModelState& model, const NamedTensors& inputs
   ir::Values values;
   for (const api::Handle& tensor : binding.inputs)
     values.push_back(api::value_of(Access::wrap(tensor)));
-  const bool is_random = model.function->numbers_calls();
+  const api::Handle& counter = model.function->serial();
+  const ir::Value serial = counter ? api::value_of(Access::wrap(counter)) : nullptr;
   NamedTensors outputs;
-  for (const auto& [name, value] : model.function->trace_whole(
-           values, binding.counts, is_random ? api::value_of(model.serial) : nullptr))
+  for (const auto& [name, value] : model.function->trace_whole(values, binding.counts, serial))
     outputs[name] = Access::wrap(value, options.device);
-  if (is_random) model.serial.assign(model.serial + 1);
+  if (counter) trace.assign(counter, runtime::next_serial(serial));
   return outputs;
 }
 
@@ -95,11 +95,11 @@ plan::Contents contents_of_onnx(const api::ModelState& model) {
     if (outputs.contains(port.name)) add_output(outputs.extract(port.name));
   }
   while (!outputs.empty()) add_output(outputs.extract(outputs.begin()));
-  if (function.numbers_calls()) {
-    contents.inputs.push_back({"", count(contents.graph.outputs), api::download(model.serial)});
+  if (function.serial()) {
+    contents.inputs.push_back(
+        {"", count(contents.graph.outputs), api::download(Access::wrap(function.serial()))});
     contents.graph.inputs.push_back(calls);
-    contents.graph.outputs.push_back(
-        ir::pointwise(ir::Op::add, {calls, ir::formula({}, ir::number(u64, 1))}));
+    contents.graph.outputs.push_back(runtime::next_serial(calls));
   }
   return contents;
 }
@@ -126,8 +126,7 @@ api::ModelState& Access::state(const Model& model) {
 
 NamedTensors api::call(const Model& model, const NamedTensors& inputs, runtime::CallLog* log) {
   const ModelState& state = Access::state(model);
-  if (const runtime::Trace* trace = runtime::Trace::current())
-    return trace_call(state, inputs, *trace);
+  if (runtime::Trace* trace = runtime::Trace::current()) return trace_call(state, inputs, *trace);
   runtime::Model::Call call(*state.function);
   for (const auto& [name, tensor] : inputs) call.add_input(name, Access::handle(tensor));
   NamedTensors outputs;

@@ -14,7 +14,6 @@ struct ModelState {
   /// The file that it came from, which is one of these two.
   std::shared_ptr<const onnx::Model> onnx;
   std::optional<plan::Contents> plan;
-  Tensor serial;  ///< numbers the calls of a random model inside jit
 };
 
 Model open_onnx(std::shared_ptr<const onnx::Model> source, const ModelOptions& options);

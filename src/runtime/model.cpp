@@ -44,13 +44,22 @@ bool is_strided(const Handle& tensor) {
 
 }  // namespace
 
+ir::Value next_serial(const ir::Value& serial) {
+  return ir::pointwise(ir::Op::add, {serial, ir::formula({}, ir::number(u64, 1))});
+}
+
 Model::Model(std::shared_ptr<Stream> stream, CompileOptions options, Ports inputs, Ports outputs,
              Source source)
     : stream_(std::move(stream)),
       function_(std::move(options), Function::Kind::model),
       inputs_(std::move(inputs)),
       outputs_(std::move(outputs)),
-      source_(std::move(source)) {}
+      source_(std::move(source)) {
+  const std::uint64_t zero = 0;
+  if (source_.numbers_calls)
+    serial_ = std::make_shared<TensorState>(
+        stream_, Share(upload(*stream_->device, ir::Array::copy_of(u64, {}, &zero))));
+}
 
 Model::Model(std::shared_ptr<Stream> stream, const plan::Contents& plan, const std::string& what)
     : Model(std::move(stream), plan.options, {}, {}, {}) {
@@ -143,10 +152,10 @@ void Model::Call::load_registers() {
         tensor = std::make_shared<TensorState>(model_.stream_, dense(tensor));
     }
   }
-  if (!model_.source_.numbers_calls) return;
-  const std::uint64_t serial = model_.calls_++;
-  const Share elements(upload(*model_.stream_->device, ir::Array::copy_of(u64, {}, &serial)));
-  registers.push_back(std::make_shared<TensorState>(model_.stream_, elements));
+  if (!model_.serial_) return;
+  const std::scoped_lock lock(model_.numbering_);
+  registers.push_back(std::make_shared<TensorState>(model_.stream_, model_.serial_->share()));
+  assign(model_.serial_, next_serial(registers.back()->value()));
 }
 
 void Model::Call::bind_targets(const Segment& last) {
@@ -159,6 +168,10 @@ void Model::Call::bind_targets(const Segment& last) {
     const ir::Value& node = last.routine->graph().outputs[output];
     check_output(name, *model_.stream_, tensor, node, arguments.symbols);
     if (!model_.plan_ && is_strided(tensor) && has_symbols(node->shape)) {
+      require_writable(*tensor->share());
+      for (const auto& [other_name, other] : frame_->outputs) {
+        if (other_name != name && other->wraps()) require_apart(*tensor->share(), *other->share());
+      }
       late_targets_.emplace_back(output, tensor);
     } else {
       arguments.targets[output] = tensor;

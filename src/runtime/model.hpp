@@ -57,14 +57,15 @@ class Model {
   };
 
   /// The whole model as one graph on these inputs. Refuses a model whose graph depends on their
-  /// values. `serial` numbers the calls, for a Source that needs that.
+  /// values. `serial` stands for serial(), if there is one.
   [[nodiscard]] std::map<std::string, ir::Value> trace_whole(ir::Values inputs,
                                                              const std::vector<int>& counts,
                                                              const ir::Value& serial) const;
 
   [[nodiscard]] const Ports& inputs() const { return inputs_; }
   [[nodiscard]] const Ports& outputs() const { return outputs_; }
-  [[nodiscard]] bool numbers_calls() const { return source_.numbers_calls; }
+  /// The number of the next call, for a Source that needs it; otherwise null.
+  [[nodiscard]] const Handle& serial() const { return serial_; }
   Function& function() { return function_; }
 
  private:
@@ -75,8 +76,12 @@ class Model {
   Ports inputs_, outputs_;
   const Source source_;
   std::shared_ptr<SegmentTree> plan_;  ///< in place of a source
-  std::atomic<std::uint64_t> calls_{0};
+  Handle serial_;
+  std::mutex numbering_;  ///< held while a call takes its number
   Pool<Call::Frame> frames_;
 };
+
+/// The number of the call after the one that has `serial`.
+ir::Value next_serial(const ir::Value& serial);
 
 }  // namespace frit::runtime

@@ -121,12 +121,8 @@ void Routine::note_overlaps(Frame& frame, int output) const {
     layout.overlaps = layout.overlaps || !same || layout.replaces >= 0;
     layout.replaces = layout.overlaps ? -1 : i;
   }
-  for (int earlier = 0; earlier < output; ++earlier) {
-    if (may_collide(*frame.elements[inputs + earlier], written)) {
-      refuse("one call writes two tensors that share memory at {}",
-             static_cast<const void*>(written.memory.get()));
-    }
-  }
+  for (int earlier = 0; earlier < output; ++earlier)
+    require_apart(written, *frame.elements[inputs + earlier]);
 }
 
 void Routine::bind(Frame& frame, const Arguments& arguments) const {
@@ -148,10 +144,7 @@ void Routine::bind(Frame& frame, const Arguments& arguments) const {
       frame.layouts[inputs + o].replaces = updates_[o];
     } else if (target && target->wraps()) {
       bind(frame, inputs + o, target->share());
-      if (frame.elements[inputs + o]->read_only)
-        refuse(
-            "cannot write to wrapped memory that is const, or whose strides make elements share a "
-            "place");
+      require_writable(*frame.elements[inputs + o]);
       note_overlaps(frame, o);
     } else {
       bind(frame, inputs + o, allocate_output(frame, o, arguments.symbols));

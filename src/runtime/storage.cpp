@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "compiler/trial.hpp"
+#include "support/error.hpp"
 
 namespace frit::runtime {
 
@@ -52,6 +53,19 @@ bool may_collide(const Storage& a, const Storage& b) {
     const int64_t gap = floor_mod(distance + second.begin - first.begin, period);
     return gap >= first.end - first.begin && gap + second.end - second.begin <= period;
   });
+}
+
+void require_writable(const Storage& output) {
+  if (output.read_only)
+    refuse(
+        "cannot write to wrapped memory that is const, or whose strides make elements share a "
+        "place");
+}
+
+void require_apart(const Storage& output, const Storage& other) {
+  if (may_collide(other, output))
+    refuse("one call writes two tensors that share memory at {}",
+           static_cast<const void*>(output.memory.get()));
 }
 
 Storage allocate_storage(device::Device& device, DType dtype, Shape shape) {

@@ -84,6 +84,10 @@ inline const Share* share_of(const ir::Value& node) {
 
 /// Whether two tensors may have a byte in common. Planes and columns that interleave do not.
 bool may_collide(const Storage& a, const Storage& b);
+/// Refuses wrapped memory that must not be written.
+void require_writable(const Storage& output);
+/// Refuses two outputs of one call that may collide.
+void require_apart(const Storage& output, const Storage& other);
 
 Storage allocate_storage(device::Device& device, DType dtype, Shape shape);
 /// New memory with the same bytes and strides.

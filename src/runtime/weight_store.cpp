@@ -1,6 +1,7 @@
 #include "runtime/weight_store.hpp"
 
 #include <set>
+#include <utility>
 
 #include "support/error.hpp"
 

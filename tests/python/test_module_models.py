@@ -251,3 +251,28 @@ def test_constant_weights_give_the_bits_of_the_same_model(device):
         weights[0] = 1
     weights.numpy()[:] = 0
     assert weights.sum().item() == 45
+    with pytest.raises(frit.InputError, match="a constant cannot be a parameter"):
+        frit.grad(lambda: (x @ weights).sum(), [weights])
+
+
+@pytest.mark.parametrize("dims", [{}, {"n": (1, 8)}])
+def test_outputs_that_cannot_be_written_are_refused_before_any_is(dims):
+    graph = "main (float[n, 4] a) => (float[n, 4] y, float[n, 4] z) { y = Add(a, a) z = Neg(a) }"
+    model = frit.load(parse(graph).SerializeToString(), "cpu", dims=dims)
+    a, out, locked = noise(3, 4), np.zeros((3, 4), np.float32), noise(3, 8)
+    locked.flags.writeable = False
+    for other, message in (out[::-1], "share memory"), (locked[:, ::2], "const"):
+        with pytest.raises(frit.InputError, match=message):
+            model.run({"a": a}, {"y": out, "z": other})
+        assert not out.any()
+
+
+def test_calls_jit_and_plans_of_a_random_model_continue_one_sequence(device):
+    source = parse("main (float[4] x) => (float[4] y) { y = RandomUniformLike(x) }")
+    first, second = (frit.load(source.SerializeToString(), device) for _ in range(2))
+    x = frit.zeros(4, device=device)
+    expected = [first(x)["y"].tolist() for _ in range(4)]
+    assert len({tuple(draw) for draw in expected}) == 4
+    draws = [second(x), frit.jit(lambda x: second(x))(x), second(x)]
+    draws.append(frit.load(second.to_bytes(), device)(x))
+    assert [draw["y"].tolist() for draw in draws] == expected
