@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
 
 #include "backends/mesa/ir3_bundle.hpp"
 #include "backends/mesa/plugin/compilers.hpp"
+#include "support/file.hpp"
 
 namespace frit::mesa {
 namespace {
@@ -148,18 +148,17 @@ std::string disassemble_ir3(std::string_view bundle) {
   Record<ir3_decode_options_size> options;
   field<std::uint32_t>(&options, 0) = gpu;
   field<bool>(&options, ir3_decode_shows_errors) = field<bool>(&options, ir3_decode_labels) = true;
-  char* letters = nullptr;
-  std::size_t length = 0;
-  std::FILE* stream = open_memstream(&letters, &length);
-  if (stream == nullptr) throw std::bad_alloc();
+  const TemporaryFolder folder;
+  const std::string path = folder.path() + "/listing";
+  std::FILE* stream = std::fopen(path.c_str(), "w");
+  if (stream == nullptr) fail("cannot write {}", path);
   for (const ir3_bundle::Kernel& kernel : ir3_bundle::split(bundle)) {
     fmt::print(stream, "; kernel {}: {} registers, {} private bytes\n", kernel.name,
                kernel.resources.registers, kernel.resources.private_bytes);
     call<void>("ir3_isa_disasm", kernel.code.data(), 8 * count(kernel.code), stream, &options);
   }
-  std::fclose(stream);
-  const std::unique_ptr<char, void (*)(void*)> owner(letters, std::free);
-  return {letters, length};
+  if (std::fclose(stream) != 0) fail("cannot write {}", path);
+  return std::string(MappedFile(path).bytes());
 }
 
 }  // namespace frit::mesa
