@@ -20,7 +20,10 @@ NETWORKS = ("resnet50", "efficientnet_b2", "mobilenet_v2", "vit_b_16", "bert_bas
 
 def call(program: Path, *arguments: object) -> str:
     command = [str(program), *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode != 0:
+        raise RuntimeError(f"{' '.join(command)}: {result.stderr}")
+    return result.stdout
 
 
 def model_arguments(name: str, folder: Path) -> list[object]:
@@ -75,9 +78,10 @@ def main() -> None:
             report = call((options.old, options.new)[side], "bench", *model, *flags, *timing)
             times[side].append(json.loads(report)["median_us"])
         old, new = map(statistics.median, times)
-        ratios.append(new / old)
+        # The two times of a round are taken together, and so meet the same state of the machine.
+        ratios.append(statistics.median(b / a for a, b in zip(*times, strict=True)))
         verdict = "same bits" if same_bits else "DIFFERS"
-        print(f"| {name} | {old:.1f} | {new:.1f} | {new / old:.3f} | {verdict} |", flush=True)
+        print(f"| {name} | {old:.1f} | {new:.1f} | {ratios[-1]:.3f} | {verdict} |", flush=True)
     print(f"Geometric mean: {statistics.geometric_mean(ratios):.3f}")
     sys.exit(0 if all(same_bits for _, same_bits in prepared) else 1)
 
