@@ -140,7 +140,7 @@ DynamicJit::Results trace(nb::handle function, nb::handle args, nb::handle kwarg
   DynamicJit::Results results;
   {
     const Tracing tracing;
-    const nb::object traced = function.attr("_trace")(args, kwargs, parameters);
+    const nb::object traced = function.attr("_trace")(args, kwargs.is_valid() ? kwargs : nb::dict(), parameters);
     results.tensors = nb::cast<std::vector<Tensor>>(traced[0]);
     const nb::object structure = traced[1];
     results.structure = keep(structure.ptr());
@@ -149,20 +149,23 @@ DynamicJit::Results trace(nb::handle function, nb::handle args, nb::handle kwarg
   return results;
 }
 
-nb::object call(nb::pointer_and_handle<DynamicJit> self, const nb::args& args,
-                const nb::kwargs& kwargs) {
+/// `kwargs` is null in a call without any.
+nb::object call(nb::handle self, nb::handle args, nb::handle kwargs) {
   static const nb::handle variables = PyUnicode_InternFromString("_variables"),
                           epoch = PyUnicode_InternFromString("_epoch");
-  if (!are_unchanged(nb::getattr(self.h, variables))) self.h.attr("_forget_traces")();
-  Signature signature(self.h);
-  signature.add(nb::getattr(self.h, epoch));
+  if (!nb::inst_ready(self)) throw nb::type_error("jit: the function is not initialised");
+  if (!are_unchanged(nb::getattr(self, variables))) self.attr("_forget_traces")();
+  Signature signature(self);
+  signature.add(nb::getattr(self, epoch));
   signature.add(args);
-  if (kwargs.size() > 0) signature.add(kwargs);
+  const bool has_keywords = kwargs.is_valid() && nb::len(kwargs) > 0;
+  if (has_keywords) signature.add(kwargs);
   const auto on_trace = [&](const std::vector<Tensor>& parameters) {
-    return trace(self.h, args, kwargs, parameters);
+    return trace(self, args, has_keywords ? kwargs : nb::handle(), parameters);
   };
+  DynamicJit& function = *nb::inst_ptr<DynamicJit>(self);
   DynamicJit::Results results =
-      (WithoutGil(), (*self.p)(signature.arguments(), signature.key(), std::cref(on_trace)));
+      (WithoutGil(), function(signature.arguments(), signature.key(), std::cref(on_trace)));
   // None stands for one tensor, True for a tuple of them, and else a function builds the result.
   const nb::handle structure = static_cast<const PyObject*>(results.structure.get());
   if (structure.is_none()) return object_for(std::move(results.tensors.at(0)));
@@ -173,6 +176,17 @@ nb::object call(nb::pointer_and_handle<DynamicJit> self, const nb::args& args,
   return structure.ptr() == Py_True ? tensors : structure(tensors);
 }
 
+/// The type's call slot. A `__call__` method would copy the arguments twice on their way here.
+PyObject* call_slot(PyObject* self, PyObject* args, PyObject* kwargs) {
+  try {
+    return call(self, args, kwargs).release().ptr();
+  } catch (const std::exception&) {
+    // Only a bound function turns an exception into Python's.
+    static const nb::handle rethrow = nb::cpp_function([] { throw; }).release();
+    return PyObject_CallNoArgs(rethrow.ptr());
+  }
+}
+
 }  // namespace
 
 void bind_jit(nb::module_& module) {
@@ -180,7 +194,8 @@ void bind_jit(nb::module_& module) {
   module.def("add_scalar_type", [](nb::type_object type, DType dtype) {
     scalar_types.emplace_back(reinterpret_cast<PyTypeObject*>(type.release().ptr()), dtype);
   });
-  nb::class_<DynamicJit>(module, "Jit")
+  static PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(call_slot)}, {0, nullptr}};
+  nb::class_<DynamicJit>(module, "Jit", nb::type_slots(slots))
       .def("__init__",
            [](DynamicJit* self, std::optional<DType> precision, bool fast_math, bool tune,
               bool winograd, bool images) {
@@ -190,7 +205,6 @@ void bind_jit(nb::module_& module) {
                                     .winograd = winograd,
                                     .images = images});
            })
-      .def("__call__", call)
       .def("_save", &DynamicJit::save, Unlocked())
       .def("_to_bytes", [](const DynamicJit& self, const PlanOptions& options) {
         const std::string plan = (WithoutGil(), self.to_bytes(options));

@@ -1,5 +1,7 @@
 #include "runtime/interpreter.hpp"
 
+#include <algorithm>
+
 #include "interpret/reference.hpp"
 #include "interpret/strided.hpp"
 
@@ -25,7 +27,7 @@ class Interpreted final : public plan::Executable {
     // An output may be an input as it is, which an earlier output may overwrite.
     std::vector<ir::Array> outputs = interpret::evaluate(graph_, inputs, symbols);
     for (ir::Array& output : outputs) {
-      if (output.data.use_count() == 0)
+      if (std::ranges::count(addresses.first(inputs.size()), output.data.get()) > 0)
         output = ir::Array::copy_of(output.dtype, output.shape, output.data.get());
     }
     for (const ir::Array& output : outputs) {
