@@ -34,9 +34,12 @@ struct JitFrame {
   bool gather_inputs(const JitTrace& candidate) {
     arguments.inputs.clear();
     return std::ranges::all_of(candidate.slots, [&](const JitTrace::Slot& slot) {
-      const Handle& tensor = arguments.inputs.emplace_back(
-          slot.captured ? slot.current_capture() : Access::handle(*given[slot.argument].tensor));
-      return !slot.captured || (tensor && position_of(tensor) == slot.argument);
+      if (!slot.captured) {
+        arguments.inputs.push_back(Access::handle(*given[slot.argument].tensor));
+        return true;
+      }
+      const Handle& tensor = arguments.inputs.emplace_back(slot.current_capture());
+      return tensor && position_of(tensor) == slot.argument;
     });
   }
 

@@ -4,28 +4,34 @@
 
 namespace frit::runtime {
 
-/// Blocks of one size, linked through their first bytes.
+/// Blocks of one size, linked through their first bytes. A result may outlive its pool, so the list
+/// lasts until the pool has closed it and every block is back.
 class ResultPool::FreeList {
  public:
-  FreeList() = default;
-  ~FreeList() {
-    for (Link* block : {taken_, released_.load()}) {
-      while (block != nullptr) ::operator delete(std::exchange(block, block->next));
-    }
-  }
-  FreeList(const FreeList&) = delete;
-  FreeList& operator=(const FreeList&) = delete;
-
   /// For the pool's thread alone.
   void* take(std::size_t bytes) {
     if (taken_ == nullptr) taken_ = released_.exchange(nullptr, std::memory_order_acquire);
-    return taken_ == nullptr ? ::operator new(bytes) : std::exchange(taken_, taken_->next);
+    if (taken_ != nullptr) return std::exchange(taken_, taken_->next);
+    void* block = ::operator new(bytes);
+    ++owners_;
+    return block;
   }
 
   void release(void* memory) {
     auto* block = new (memory) Link{released_.load(std::memory_order_relaxed)};
-    while (!released_.compare_exchange_weak(block->next, block, std::memory_order_release)) {
+    while (block->next != &closed_) {
+      if (released_.compare_exchange_weak(block->next, block, std::memory_order_release)) return;
     }
+    ::operator delete(block);
+    lose_owners(1);
+  }
+
+  void close() {
+    std::size_t freed = 0;
+    for (Link* block : {taken_, released_.exchange(&closed_, std::memory_order_acquire)}) {
+      for (; block != nullptr; ++freed) ::operator delete(std::exchange(block, block->next));
+    }
+    lose_owners(freed + 1);
   }
 
  private:
@@ -33,17 +39,23 @@ class ResultPool::FreeList {
     Link* next;
   };
 
+  void lose_owners(std::size_t number) {
+    if (owners_.fetch_sub(number, std::memory_order_acq_rel) == number) delete this;
+  }
+
   Link* taken_ = nullptr;
-  std::atomic<Link*> released_{nullptr};
+  std::atomic<Link*> released_{nullptr};  ///< points at `closed_` once the pool is gone
+  Link closed_{};
+  std::atomic<std::size_t> owners_{1};  ///< the pool, and each block that exists
 };
 
-/// Each handle keeps a copy, so that it may outlive the pool.
+/// The standard library copies an allocator many times for each handle, so it holds no count.
 template <class Object>
 class ResultPool::Allocator {
  public:
   using value_type = Object;
 
-  explicit Allocator(std::shared_ptr<FreeList> from) : blocks(std::move(from)) {}
+  explicit Allocator(FreeList* from) : blocks(from) {}
   template <class Other>
   Allocator(const Allocator<Other>& other) : blocks(other.blocks) {}
 
@@ -53,8 +65,11 @@ class ResultPool::Allocator {
   void deallocate(Object* object, std::size_t /*one*/) { blocks->release(object); }
   friend bool operator==(const Allocator&, const Allocator&) = default;
 
-  std::shared_ptr<FreeList> blocks;
+  FreeList* blocks;
 };
+
+ResultPool::ResultPool() : free_list_(new FreeList) {}
+ResultPool::~ResultPool() { free_list_->close(); }
 
 Share ResultPool::take(device::Device& device, int output, DType dtype, const Shape& shape) {
   constexpr std::size_t most_entries = 8;
@@ -85,7 +100,6 @@ Share ResultPool::take(device::Device& device, int output, DType dtype, const Sh
 }
 
 Handle ResultPool::make_tensor(const std::shared_ptr<Stream>& stream, Share elements) {
-  if (!free_list_) free_list_ = std::make_shared<FreeList>();
   return std::allocate_shared<TensorState>(Allocator<TensorState>(free_list_), stream,
                                            std::move(elements));
 }

@@ -8,6 +8,11 @@ namespace frit::runtime {
 /// a steady loop allocates nothing. One thread uses it at a time; any thread may release a result.
 class ResultPool {
  public:
+  ResultPool();
+  ~ResultPool();
+  ResultPool(const ResultPool&) = delete;
+  ResultPool& operator=(const ResultPool&) = delete;
+
   /// Uninitialised memory for the output of this number.
   Share take(device::Device& device, int output, DType dtype, const Shape& shape);
   Handle make_tensor(const std::shared_ptr<Stream>& stream, Share elements);
@@ -23,7 +28,7 @@ class ResultPool {
   class Allocator;
 
   std::vector<std::vector<Entry>> entries_;  ///< by output
-  std::shared_ptr<FreeList> free_list_;      ///< the host memory of released handles
+  FreeList* free_list_;                      ///< the host memory of released handles
 };
 
 }  // namespace frit::runtime

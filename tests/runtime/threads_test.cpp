@@ -148,6 +148,21 @@ TEST_P(Threads, PathsAndShapesAreTracedAndDroppedWhileOthersRun) {
   work(2);
 }
 
+TEST_P(Threads, ResultsAreDroppedBeforeWhileAndAfterTheirFunctionEnds) {
+  const Tensor x = floats({1, 2});
+  for (int round = 0; round < 8; ++round) {
+    std::optional twice(jit([](const Tensor& value) { return value * 2; }));
+    std::vector<Tensor> dropped(64);
+    for (Tensor& result : dropped) result = (*twice)(x);
+    const Tensor kept = (*twice)(x);
+    dropped.pop_back();
+    std::future<void> dropping = std::async(std::launch::async, [&] { dropped.clear(); });
+    twice.reset();
+    dropping.get();
+    EXPECT_TRUE(holds(kept, {2, 4}));
+  }
+}
+
 FRIT_TEST_ON(Threads, compiled_device_names());
 
 TEST(ThreadPool, ACallPassesOneThatHasEveryThread) {
