@@ -41,6 +41,13 @@ def _declared(value: Any, output: onnx.ValueInfoProto) -> Any:
     return value.astype(dtype, copy=False)
 
 
+def _opset_of(node: onnx.NodeProto) -> int:
+    """The oldest opset in which a node means what it does in the installed onnx's newest."""
+    known = not node.domain and onnx.defs.has(node.op_type)
+    nested = (_opset_of(inner) for attribute in node.attribute for inner in attribute.g.node)
+    return max([onnx.defs.get_schema(node.op_type).since_version if known else 1, *nested])
+
+
 class BackendRep(base.BackendRep):
     def __init__(self, model: onnx.ModelProto, device: Device, **options: Any) -> None:
         self._session = InferenceSession(model.SerializeToString(), device=device, **options)
@@ -97,7 +104,7 @@ class Backend(base.Backend):
             for name, array in arrays.items()
         ]
         results = [onnx.ValueInfoProto(name=name) for name in node.output if name]
-        version = kwargs.pop("opset_version", onnx.defs.onnx_opset_version())
+        version = kwargs.pop("opset_version", _opset_of(node))
         model = onnx.helper.make_model(
             onnx.helper.make_graph([node], "node", ports, results),
             opset_imports=[onnx.helper.make_opsetid(node.domain, 1 if node.domain else version)],

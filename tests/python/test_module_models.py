@@ -133,6 +133,18 @@ def test_the_backend_runs_a_node():
     assert frit.backend.supports_device("CPU") and not frit.backend.supports_device("TPU")
 
 
+def test_the_backend_runs_a_node_when_the_installed_onnx_is_newer_than_frit(monkeypatch):
+    monkeypatch.setattr(onnx.defs, "onnx_opset_version", lambda: 1000)
+    x = noise(2, 3, 4)
+    # Up to opset 12, Softmax took all the axes from this one on.
+    (y,) = frit.backend.run_node(onnx.helper.make_node("Softmax", ["x"], ["y"], axis=1), [x])
+    np.testing.assert_allclose(y, np.exp(x) / np.exp(x).sum(1, keepdims=True), rtol=1e-5)
+    (y,) = frit.backend.run_node(onnx.helper.make_node("Not", ["x"], ["y"]), [x > 0])
+    assert_array_equal(y, x <= 0)
+    with pytest.raises(frit.InputError, match="Absent"):
+        frit.backend.run_node(onnx.helper.make_node("Absent", ["x"], ["y"]), [x])
+
+
 def check_node_tests(names):
     """With ONNX's own reader and comparison."""
     from onnx.backend.test.runner import Runner
