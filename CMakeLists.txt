@@ -23,6 +23,8 @@ endif()
 # A run's time is spent in generated code, so the compiler itself favours a quick build.
 set(CMAKE_CXX_FLAGS_RELEASE "-O1")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+# Without the checkout's path in them, objects are the same wherever they are built.
+add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 if(FRIT_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g1)
   add_link_options(-fsanitize=address,undefined)
