@@ -140,7 +140,8 @@ DynamicJit::Results trace(nb::handle function, nb::handle args, nb::handle kwarg
   DynamicJit::Results results;
   {
     const Tracing tracing;
-    const nb::object traced = function.attr("_trace")(args, kwargs.is_valid() ? kwargs : nb::dict(), parameters);
+    const nb::object traced =
+        function.attr("_trace")(args, kwargs.is_valid() ? kwargs : nb::dict(), parameters);
     results.tensors = nb::cast<std::vector<Tensor>>(traced[0]);
     const nb::object structure = traced[1];
     results.structure = keep(structure.ptr());
