@@ -1,6 +1,7 @@
 """Plans, the kernel cache and fault finding, through the command."""
 
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -27,12 +28,16 @@ def test_a_plan_runs_with_no_compiler_and_no_cache(tmp_path: Path, device: str) 
     frit("compile", "demo", "--device", device, "--self-test", "-o", plan)
     # What these drivers compile at load is cached if possible, so they get a cache under a file.
     cache = (plan if device.startswith(("opencl", "vulkan")) else tmp_path) / "cache"
-    alone = demo_outputs(tmp_path, plan, device, **NO_COMPILER, FRIT_CACHE_DIR=str(cache))
+    # PoCL, which runs OpenCL on the CPU, links each kernel with the system's linker.
+    if device.startswith("opencl"):
+        (tmp_path / "ld").symlink_to(shutil.which("ld"))
+    bare = NO_COMPILER | {"PATH": str(tmp_path)}
+    alone = demo_outputs(tmp_path, plan, device, **bare, FRIT_CACHE_DIR=str(cache))
     assert alone == demo_outputs(tmp_path, "demo", device)
     assert not cache.exists()
     assert "ok" in frit("check", plan, "--device", device).stdout
     assert "contraction" in frit("inspect", plan, "--device", device).stdout
-    assert "median" in frit("bench", plan, "--device", device, "--runs", 3, env=NO_COMPILER).stdout
+    assert "median" in frit("bench", plan, "--device", device, "--runs", 3, env=bare).stdout
 
 
 def test_one_plan_serves_a_range_of_sizes(tmp_path: Path, device: str) -> None:
