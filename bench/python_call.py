@@ -27,6 +27,10 @@ def microseconds(function: Callable[..., Any], calls: Sequence[tuple[Any, ...]])
     return statistics.median(times)
 
 
+def rectified(x: frit.Tensor) -> frit.Tensor:
+    return frit.relu(x)
+
+
 def main() -> None:
     device = frit.Device()
     arrays = [np.full(ELEMENTS, number, np.float32) for number in range(ADDRESSES)]
@@ -43,6 +47,11 @@ def main() -> None:
             [({"x": x},) for x in tensors],
         ),
     }
+    options = {"gain": 2.0}
+    cases["one tensor, with a helper and a captured dict"] = (
+        frit.jit(lambda x: rectified(x * options.get("gain"))),
+        [(x,) for x in tensors],
+    )
     if device.name == "cpu":
         cases["one NumPy array"] = increment, [(array,) for array in arrays]
     print(device.description)

@@ -23,7 +23,7 @@ set_target_properties(frit_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DI
 target_include_directories(frit_python SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(frit_python PRIVATE frit::sim)
 target_link_options(frit_python PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-set_property(SOURCE bindings/jit.cpp PROPERTY COMPILE_OPTIONS -O3)
+set_property(SOURCE bindings/guards.cpp bindings/jit.cpp PROPERTY COMPILE_OPTIONS -O3)
 set_property(SOURCE bindings/module.cpp PROPERTY COMPILE_DEFINITIONS FRIT_VERSION="${PROJECT_VERSION}")
 
 if(NOT SKBUILD)

@@ -55,10 +55,14 @@ std::optional<Tensor> wrap_array(nb::handle array, const Device& device);
 int get_buffer(PyObject* tensor, Py_buffer* view, int flags) noexcept;
 void release_buffer(PyObject* tensor, Py_buffer* view) noexcept;
 
+/// The first of a tuple of guards that no longer holds, or null.
+PyObject* broken_guard(nb::handle guards);
+
 void bind_tensors(nb::module_& module);
 void bind_operations(nb::module_& module);
 void bind_interchange(nb::module_& module);
 void bind_programs(nb::module_& module);
+void bind_guards(nb::module_& module);
 void bind_jit(nb::module_& module);
 void bind_training(nb::module_& module);
 void bind_solver(nb::module_& module);

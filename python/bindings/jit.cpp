@@ -120,28 +120,14 @@ class Signature {
   std::pmr::string key_{&memory_};
 };
 
-/// Whether each (cell, None, value) and (dict, name, value) still holds that value. An unset
-/// variable comes with no value.
-bool are_unchanged(nb::handle variables) {
-  PyObject* variable = nullptr;
-  for (Py_ssize_t next = 0; PyDict_Next(variables.ptr(), &next, nullptr, &variable) != 0;) {
-    PyObject* holder = PyTuple_GET_ITEM(variable, 0);
-    PyObject* now = PyCell_Check(holder) ? PyCell_GET(holder)
-                                         : PyDict_GetItem(holder, PyTuple_GET_ITEM(variable, 1));
-    const bool was_set = PyTuple_GET_SIZE(variable) > 2;
-    if (now != (was_set ? PyTuple_GET_ITEM(variable, 2) : nullptr)) return false;
-  }
-  return true;
-}
-
-DynamicJit::Results trace(nb::handle function, nb::handle args, nb::handle kwargs,
+DynamicJit::Results trace(nb::handle function, nb::handle epoch, nb::handle args, nb::handle kwargs,
                           const std::vector<Tensor>& parameters) {
   const nb::gil_scoped_acquire locked;
   DynamicJit::Results results;
   {
     const Tracing tracing;
     const nb::object traced =
-        function.attr("_trace")(args, kwargs.is_valid() ? kwargs : nb::dict(), parameters);
+        function.attr("_trace")(epoch, args, kwargs.is_valid() ? kwargs : nb::dict(), parameters);
     results.tensors = nb::cast<std::vector<Tensor>>(traced[0]);
     const nb::object structure = traced[1];
     results.structure = keep(structure.ptr());
@@ -150,19 +136,27 @@ DynamicJit::Results trace(nb::handle function, nb::handle args, nb::handle kwarg
   return results;
 }
 
+/// The number under which this call finds or leaves its trace, or None within another trace.
+nb::object epoch_of(nb::handle function) {
+  static const nb::handle name = PyUnicode_InternFromString("_valid");
+  if (Tracing::is_under_way()) return nb::none();
+  const nb::object valid = nb::getattr(function, name);
+  if (!valid.is_none() && broken_guard(PyTuple_GET_ITEM(valid.ptr(), 1)) == nullptr)
+    return nb::borrow(PyTuple_GET_ITEM(valid.ptr(), 0));
+  return function.attr("_new_epoch")();
+}
+
 /// `kwargs` is null in a call without any.
 nb::object call(nb::handle self, nb::handle args, nb::handle kwargs) {
-  static const nb::handle variables = PyUnicode_InternFromString("_variables"),
-                          epoch = PyUnicode_InternFromString("_epoch");
   if (!nb::inst_ready(self)) throw nb::type_error("jit: the function is not initialised");
-  if (!are_unchanged(nb::getattr(self, variables))) self.attr("_forget_traces")();
+  const nb::object epoch = epoch_of(self);
   Signature signature(self);
-  signature.add(nb::getattr(self, epoch));
+  signature.add(epoch);
   signature.add(args);
   const bool has_keywords = kwargs.is_valid() && nb::len(kwargs) > 0;
   if (has_keywords) signature.add(kwargs);
   const auto on_trace = [&](const std::vector<Tensor>& parameters) {
-    return trace(self, args, has_keywords ? kwargs : nb::handle(), parameters);
+    return trace(self, epoch, args, has_keywords ? kwargs : nb::handle(), parameters);
   };
   DynamicJit& function = *nb::inst_ptr<DynamicJit>(self);
   DynamicJit::Results results =
@@ -174,7 +168,8 @@ nb::object call(nb::handle self, nb::handle args, nb::handle kwargs) {
   if (!tensors.is_valid()) throw nb::python_error();
   for (Py_ssize_t i = 0; i < std::ssize(results.tensors); ++i)
     PyTuple_SET_ITEM(tensors.ptr(), i, object_for(std::move(results.tensors[i])).release().ptr());
-  return structure.ptr() == Py_True ? tensors : structure(tensors);
+  if (structure.ptr() == Py_True) return tensors;
+  return structure(tensors, args, has_keywords ? kwargs : nb::none());
 }
 
 /// The type's call slot. A `__call__` method would copy the arguments twice on their way here.
@@ -191,6 +186,7 @@ PyObject* call_slot(PyObject* self, PyObject* args, PyObject* kwargs) {
 }  // namespace
 
 void bind_jit(nb::module_& module) {
+  bind_guards(module);
   module.def("set_array_type", [](nb::type_object type) { array_type = type.release(); });
   module.def("add_scalar_type", [](nb::type_object type, DType dtype) {
     scalar_types.emplace_back(reinterpret_cast<PyTypeObject*>(type.release().ptr()), dtype);

@@ -1,149 +1,235 @@
-"""The variables that a function reads from outside. A trace is stale once one is rebound.
+"""Watches a function while it is traced, to learn which Python state its trace depends on.
 
-They are found by following the paths that its code spells out, such as self.options["gain"], and
-then those of the functions that these lead to. None of the user's code runs for that.
+Before each piece of code runs, the paths that it spells out are followed from its globals and
+arguments. So a guard holds the value from before the function could change it.
 """
 
-import contextlib
-import dis
-import functools
+import importlib.util
 import inspect
+import re
 import sys
 import types
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
-# A watched variable is (closure cell, None, value) or (dict, name, value), with the value that it
-# held when it was seen. An unset variable has no third item.
-Variable = tuple[Any, ...]
-# Watched variables, keyed by the id of their cell or dict and by their name.
-Variables = dict[tuple[int, str | None], Variable]
+import numpy as np
 
-_UNKNOWN = object()
-_MOST_ITEMS = 1024  # a longer list holds data, and no layers
+from . import _bytecode, _core, _libraries
+from ._bytecode import Path
+from ._guards import UNSET
+from ._state import UNKNOWN, State, is_key
 
-
-def _paths(code: types.CodeType) -> Iterator[list[tuple[str, str]]]:
-    """Yields the access paths in the code, such as a.b["c"], as lists of (kind, name).
-
-    A path starts with a "global" or "local" name, and goes on with "attribute" and "key" steps.
-    """
-    path: list[tuple[str, str]] = []
-    for instruction in dis.get_instructions(code):
-        operation, name = instruction.opname, instruction.argval
-        if path and operation in ("LOAD_ATTR", "LOAD_METHOD"):
-            path.append(("attribute", name))
-        elif path and operation == "LOAD_CONST" and isinstance(name, str):
-            path.append(("key", name))
-        elif operation == "EXTENDED_ARG" or (path and _is_subscript(instruction, path)):
-            continue
-        else:
-            yield from [path] if path else []
-            path = []
-            if "LOAD_FAST" in operation or operation in ("LOAD_DEREF", "LOAD_GLOBAL"):
-                # From Python 3.13, one instruction may load two variables.
-                *others, name = name if isinstance(name, tuple) else (name,)
-                yield from ([("local", other)] for other in others)
-                path = [("global" if operation == "LOAD_GLOBAL" else "local", name)]
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _paths(constant)
+_CONTAINERS = (tuple, list, dict, set, frozenset, np.ndarray)
 
 
-def _is_subscript(instruction: dis.Instruction, path: list[tuple[str, str]]) -> bool:
-    spelled = instruction.opname == "BINARY_SUBSCR" or instruction.argrepr == "[]"
-    return spelled and path[-1][0] == "key"
+def _attribute_names(path: Path) -> list[str]:
+    return [name for kind, name in path if kind in ("attribute", "store")]
 
 
-def _now(holder: Any, name: str | None) -> Variable:
-    with contextlib.suppress(ValueError):  # an empty cell
-        value = holder.cell_contents if name is None else dict.get(holder, name, _UNKNOWN)
-        if value is not _UNKNOWN:
-            return holder, name, value
-    return holder, name
+class Watch:
+    """One observed call. `state` has the guards, or the reason that none would do."""
+
+    def __init__(self, roots: Iterable[Any]) -> None:
+        self.state = State()
+        self._seen: dict[tuple[Any, ...], types.CodeType] = {}
+        self._stored: set[str] = set()
+        self._followed: list[tuple[Path, list[Any]]] = []
+        self._has_started = False
+        for root in roots:
+            self.state.expose(root)
+
+    def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        state = self.state
+        state.expose(function)
+        result = _core.call_observed(
+            lambda: function(*args, **kwargs), self._on_frame, self._on_builtin
+        )
+        if not self._has_started:
+            state.obstacle = "is called from a debugger's or a profiler's hook"
+        for path, values in self._followed:
+            self._allow_for_stores(path, values)
+        state.finish()
+        return result
+
+    def note_results(self, leaves: list[Any]) -> None:
+        """Each replay would give the very same objects, so none may be both new and changeable."""
+        for leaf in leaves:
+            if not self.state.is_reached(leaf) and not _libraries.is_value(leaf):
+                self.state.obstacle = f"returns a new {type(leaf).__name__}"
+
+    # The hooks. True leaves all that happens inside the call unobserved.
+
+    def _on_builtin(self, frame: types.FrameType, builtin: Any) -> bool:
+        if _libraries.package_of(frame.f_globals.get("__name__")) != "frit":
+            self.state.note_call(builtin)
+        return builtin is print
+
+    def _on_frame(self, frame: types.FrameType) -> bool:
+        self._has_started = True
+        state, package = self.state, _libraries.package_of(frame.f_globals.get("__name__"))
+        if state.obstacle is not None:
+            return True
+        is_trusted = _libraries.is_trusted(package)
+        if is_trusted and package in _libraries.MESSENGERS:
+            return True
+        if package == "os" and frame.f_code.co_qualname == "_Environ.__getitem__":
+            environment, name = frame.f_locals["self"], frame.f_locals["key"]
+            state.guards.entry(environment._data, environment.encodekey(name))
+            return True
+        if is_trusted and _libraries.is_source(package, frame):
+            state.obstacle = f"calls {frame.f_code.co_qualname}()"
+        elif package != "frit":
+            _Frame(self, frame, is_trusted).read()
+        elif frame.f_code.co_qualname in ("Parameters.trainable", "Parameters.all"):
+            state.guards.entry(_core.class_dict(frame.f_globals["Parameters"]), "_additions")
+        return False
+
+    def is_new(self, code: types.CodeType, *circumstances: Any) -> bool:
+        key = id(code), *circumstances
+        is_new = key not in self._seen
+        self._seen[key] = code
+        return is_new
+
+    def note_stores(self, names: set[str]) -> None:
+        self._stored |= names
+
+    def note_path(self, path: Path, values: list[Any]) -> None:
+        if len(path) > 1 and not self._allow_for_stores(path, values):
+            self._followed.append((path, values))
+
+    def _allow_for_stores(self, path: Path, values: list[Any]) -> bool:
+        """A path may lead elsewhere by the time it is read, if the function assigns to a part."""
+        named = path[:-1] if path[-1][0] == "call" else path
+        steps = [*named[:-1], *(step for part in _bytecode.parts(path)[1:] for step in part)]
+        names = [name for kind, name in steps if kind in ("global", "local", "attribute")]
+        if self._stored.isdisjoint(names):
+            return False
+        for value in values:
+            self.state.expose(value)
+        self.state.loosen(_attribute_names(path))
+        return True
 
 
-def _package_of(module: Mapping[str, Any]) -> str:
-    return str(module.get("__name__")).partition(".")[0]
+class _Frame:
+    """Follows the paths of code that is about to run."""
 
+    def __init__(self, watch: Watch, frame: types.FrameType, is_trusted: bool) -> None:
+        self._watch, self._state, self._is_trusted = watch, watch.state, is_trusted
+        self._code, self._globals = frame.f_code, frame.f_globals
+        self._state.enter(self._code)
+        is_function = self._code.co_flags & inspect.CO_OPTIMIZED
+        self._locals = dict(frame.f_locals) if is_function else {}
+        self._reached = list(filter(self._state.is_reached, self._locals.values()))
 
-class _Search:
-    def __init__(self) -> None:
-        self.found: Variables = {}
-        self._home: str | None = None  # the package of the first function
-        self._seen: dict[tuple[int, ...], object] = {}  # keeps the objects, so no id is reused
+    def read(self) -> None:
+        state, code = self._state, self._code
+        if not self._is_trusted:
+            self._expose_starred()
+        elif all(type(value) in _CONTAINERS for value in self._reached):
+            for value in self._reached:
+                state.expose(value)
+            return
+        accesses = _bytecode.accesses_of(code)
+        given = [
+            id(value) if state.is_reached(value) else (name in accesses.keys and self._key(value))
+            for name, value in self._locals.items()
+        ]
+        if not self._watch.is_new(code, id(self._globals), *self._locals, *given):
+            return
+        self._watch.note_stores(accesses.stored)
+        for name in accesses.rebound & self._locals.keys():
+            if state.is_reached(value := self._locals.pop(name)):
+                state.expose(value)
+        for path in accesses.paths:
+            self._use(value := self._follow(path))
+            if accesses.compares and issubclass(type(value), types.SimpleNamespace):
+                state.expose_whole(value)  # its == is compiled
+        for name, level in () if self._is_trusted else accesses.imports:
+            self._import(name, level)
 
-    def _is_library(self, module: Mapping[str, Any]) -> bool:
-        package, file = _package_of(module), str(module.get("__file__"))
-        is_installed = "/site-packages/" in file or "/dist-packages/" in file
-        is_foreign = is_installed or package in sys.stdlib_module_names
-        return package == "frit" or (is_foreign and self._home not in (None, package))
+    def _key(self, value: Any) -> Any:
+        """Tells apart the values that select different things as keys."""
+        return (repr(value),) if is_key(value) else None
 
-    def _watch(self, holder: Any, name: str | None) -> Any:
-        variable = self.found[id(holder), name] = _now(holder, name)
-        return variable[2] if len(variable) > 2 else _UNKNOWN
+    def _expose_starred(self) -> None:
+        """*args may start with the object of a method. The caller has exposed the others."""
+        code = self._code
+        if code.co_flags & inspect.CO_VARARGS and code.co_argcount == 0:
+            starred = self._locals.get(code.co_varnames[code.co_kwonlyargcount])
+            if type(starred) is tuple and starred:
+                self._use(starred[0])
 
-    def _attribute(self, owner: Any, name: str) -> Any:
-        own = getattr(owner, "__dict__", None) if type(owner).__dictoffset__ else None
-        if isinstance(owner, types.ModuleType) and self._is_library(vars(owner)):
-            return _UNKNOWN
-        # An unset attribute counts too, since it may have a default in the class.
-        if isinstance(own, dict) and (value := self._watch(own, name)) is not _UNKNOWN:
+    def _use(self, value: Any) -> None:
+        if self._state.is_reached(value):
+            self._state.expose(value)
+
+    def _import(self, name: str, level: int) -> None:
+        package = self._globals.get("__package__")
+        if level == 0 or package:
+            name = importlib.util.resolve_name("." * level + name, package)
+            for each in name, name.partition(".")[0]:
+                self._state.expose(self._state.guards.entry(sys.modules, each))
+            self._state.loosen(name.split(".")[1:])
+
+    def _reflect(self) -> None:
+        if not self._is_trusted:
+            return self._state.loosen_all()
+        for value in self._reached:
+            self._state.expose_whole(value)
+
+    def _start(self, kind: str, detail: Any) -> Any:
+        if kind == "constant":
+            return detail
+        if kind == "local":
+            value = self._locals.get(detail, UNKNOWN)
+            return value if self._state.is_reached(value) or is_key(value) else UNKNOWN
+        if kind == "global":
+            if detail in _bytecode.REFLECTIVE:
+                self._reflect()
+            if self._is_trusted:
+                return UNKNOWN
+            self._state.reach(value := self._state.guards.entry(self._globals, detail))
             return value
-        member = inspect.getattr_static(owner, name, _UNKNOWN)
-        if isinstance(member, property):
-            self.call(member.fget, [owner], {})
-        is_method = callable(member) and hasattr(type(member), "__get__")
-        if is_method and not isinstance(member, staticmethod) and not isinstance(owner, type):
-            return types.MethodType(member, owner)
-        return member
+        if kind in ("slice", "tuple"):
+            values = [self._follow(part) for part in detail]
+            for value in values:
+                self._use(value)
+            if all(value is not UNKNOWN and value is not UNSET for value in values):
+                return slice(*values) if kind == "slice" else tuple(values)
+        return UNKNOWN
 
-    def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        """Watches the variables that `function` reads, given those arguments that are known."""
-        if isinstance(function, types.MethodType):
-            return self.call(function.__func__, [function.__self__, *args], kwargs)
-        key = id(function), *map(id, args)
-        if not callable(function) or isinstance(function, type) or key in self._seen:
-            return None
-        self._seen[key] = function, args
-        if isinstance(function, functools.partial):
-            return self.call(
-                function.func, [*function.args, *args], {**function.keywords, **kwargs}
-            )
-        if not isinstance(function, types.FunctionType):
-            method = inspect.getattr_static(type(function), "__call__", None)
-            if hasattr(method, "__wrapped__") or isinstance(method, types.FunctionType):
-                self.call(method, [function, *args], kwargs)
-        elif not self._is_library(function.__globals__):
-            self._home = self._home or _package_of(function.__globals__)
-            positional = function.__code__.co_varnames[: function.__code__.co_argcount]
-            self._read(function, {**dict(zip(positional, args, strict=False)), **kwargs})
-        return self.call(inspect.getattr_static(function, "__wrapped__", None), args, kwargs)
+    def _follow(self, path: Path) -> Any:
+        """The value at the end of a path, or UNKNOWN, with guards on the way there."""
+        state, values = self._state, [self._start(*path[0])]
+        for kind, detail in path[1:]:
+            if kind in ("getattr", "item", "get"):
+                self._use(detail := self._follow(detail))
+            value = self._step(values[-1], kind, detail)
+            state.reach(value)
+            values.append(value)
+        if any(map(state.is_reached, values)):
+            self._watch.note_path(path, list(filter(state.is_reached, values)))
+        return UNKNOWN if path[-1][0] == "store" else values[-1]
 
-    def _read(self, function: types.FunctionType, known: dict[str, Any]) -> None:
-        code = function.__code__
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            known[name] = self._watch(cell, None)
-        for (scope, name), *steps in _paths(code):
-            is_global = scope == "global"
-            value = self._watch(function.__globals__, name) if is_global else known.get(name)
-            for kind, step in steps:
-                if kind == "attribute":
-                    value = self._attribute(value, step)
-                elif isinstance(value, dict):
-                    value = self._watch(value, step)
-                else:  # the string is an argument of what the path leads to
-                    break
-            items = value if isinstance(value, (list, tuple)) else [value]
-            for item in items if len(items) <= _MOST_ITEMS else ():
-                self.call(item, [], {})
-
-
-def variables_of(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Variables:
-    search = _Search()
-    search.call(function, args, kwargs)
-    return search.found
-
-
-def refreshed(variables: Variables) -> Variables:
-    return {key: _now(holder, name) for key, (holder, name, *_) in variables.items()}
+    def _step(self, owner: Any, kind: str, detail: Any) -> Any:
+        state = self._state
+        if kind == "get" and type(owner) is not dict:
+            state.expose(self._step(owner, "attribute", "get"))
+            return UNKNOWN
+        if kind in ("attribute", "store", "getattr"):
+            if type(detail) is not str or detail in _bytecode.REFLECTIVE:
+                self._use(owner)
+                self._reflect()
+            elif detail == "format" and type(owner) is str:  # as in "{0.gain}"
+                state.loosen(re.findall(r"\.(\w+)", owner))
+            elif state.is_reached(owner):
+                return state.attribute(owner, detail)
+            elif owner is UNKNOWN or owner is UNSET:
+                state.loosen([detail])
+            return UNKNOWN
+        if not state.is_reached(owner):
+            return UNKNOWN
+        if kind in ("item", "get"):
+            return state.item(owner, detail)
+        (state.length if kind == "length" else state.call)(owner)
+        return UNKNOWN

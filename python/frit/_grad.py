@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from . import _core, _trees
-from ._jit import jit
+from ._jit import call_once
 from ._tensor import Tensor, is_tensor
 
 Tree = TypeVar("Tree")
@@ -41,7 +41,7 @@ def value_and_grad(
         *gradients, value = _core.gradients_and_value(scalar, tensors)
         return (value, *extras) if has_aux else value, _trees.with_leaves(parameters, gradients)
 
-    return differentiate() if _core.is_tracing() else jit(differentiate)()
+    return differentiate() if _core.is_tracing() else call_once(differentiate)
 
 
 def grad(function: Callable[[], Tensor], parameters: Tree) -> Tree:

@@ -7,23 +7,28 @@ from __future__ import annotations
 import functools
 import itertools
 import sys
+import types
+import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 import numpy as np
 
-from . import _captures, _core, _interchange, _trees
+from . import _captures, _core, _interchange, _results, _trees
 from ._arguments import Path, path_text
 from ._creation import as_tensor, share_for_call
 from ._device import Device, is_host, wrap_device
 from ._dtypes import DTypeLike, number_of, precision_number
-from ._tensor import Tensor, is_tensor
+from ._guards import Guard
+from ._state import is_key
+from ._tensor import Tensor
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 _SCALAR_CODES = "?bhilqBHILQefd"
 _MOST_NUMBERED = 1024
+_TRACES_TO_SETTLE = 3  # the first may import modules and fill caches
 _numbers = itertools.count()
 
 _core.set_array_type(np.ndarray)
@@ -46,32 +51,13 @@ def _is_traced(leaf: Any) -> bool:
     return is_number or isinstance(leaf, (Tensor, np.ndarray)) or _interchange.is_foreign(leaf)
 
 
-def _object_or_none(argument: Any) -> Any:
-    """The argument if its attributes must be watched, or None if the signature covers its parts."""
-    is_split = isinstance(argument, (tuple, list, dict)) or _trees.is_record(argument)
-    return None if is_split or is_tensor(argument) else argument
-
-
-def _structure_of(result: Any) -> tuple[list[Tensor], Any]:
-    """The tensors of a result, and how a replay puts its own in their places."""
-    if is_tensor(result):
-        return [result], None
-    if type(result) is tuple and all(map(is_tensor, result)):
-        return list(result), True
-    if type(result) is dict and all(map(is_tensor, result.values())):
-        names = list(result)
-        return list(result.values()), lambda tensors: dict(zip(names, tensors, strict=True))
-    tensors = [leaf for leaf in _trees.leaves(result) if is_tensor(leaf)]
-    skeleton = _trees.map_leaves(lambda leaf: _PLACE if is_tensor(leaf) else leaf, result)
-    return tensors, functools.partial(_filled, skeleton)
-
-
-_PLACE = object()
-
-
-def _filled(skeleton: Any, tensors: tuple[Tensor, ...]) -> Any:
-    remaining = iter(tensors)
-    return _trees.map_leaves(lambda leaf: next(remaining) if leaf is _PLACE else leaf, skeleton)
+def _attributes_as_key(value: Any) -> Any:
+    """Tells apart objects that a class's own __eq__ calls equal, but a function need not."""
+    own = _core.own_dict(value)
+    if not own or not isinstance(type(value).__eq__, types.FunctionType):
+        return None
+    leaves = _trees.leaves(own)
+    return *own, *(repr(leaf) if is_key(leaf) else id(leaf) for leaf in leaves)
 
 
 class _Methods:
@@ -98,8 +84,9 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
         super().__init__(*options)
         functools.update_wrapper(self, function, updated=())
         self._function, self._options = function, options
-        self._variables: _captures.Variables = {}
-        self._epoch = 0
+        # The epoch whose traces may be replayed, and their guards: in order, and by their keys.
+        self._valid: tuple[int, tuple[Guard, ...], dict[Any, Guard]] | None = None
+        self._unsettled = 0  # traces in a row that could not be replayed
         self._numbered: dict[Any, int] = {}
 
     if TYPE_CHECKING:
@@ -153,17 +140,19 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
             return tensor.device
         return wrap_device(self._native_host)
 
-    def _forget_traces(self) -> None:
-        self._epoch += 1
-        self._variables = {}
+    def _new_epoch(self) -> int:
+        """Forgets all traces. No other call has the number until this one's trace proves valid."""
+        self._valid = None
+        return next(_numbers)
 
     def _number(self, value: Any) -> int:
         """Interns a non-tensor argument: equal values of one type get the same number."""
         try:
-            key = type(value), value, repr(value) if isinstance(value, (float, complex)) else None
+            is_number = isinstance(value, (float, complex))
+            key = type(value), value, repr(value) if is_number else _attributes_as_key(value)
             if key not in self._numbered and len(self._numbered) >= _MOST_NUMBERED:
                 self._numbered.clear()
-                self._forget_traces()
+                self._valid = None
             return self._numbered.setdefault(key, next(_numbers))
         except TypeError:
             raise TypeError(
@@ -187,19 +176,49 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
             return as_tensor(value, beside)
         return share_for_call(value, self._host_beside(beside))
 
-    def _trace(self, args: Any, kwargs: Any, parameters: list[Tensor]) -> tuple[list[Tensor], Any]:
+    def _trace(
+        self, epoch: int | None, args: Any, kwargs: Any, parameters: list[Tensor]
+    ) -> tuple[list[Tensor], _results.Structure]:
         remaining = iter(parameters)
         args, kwargs = _trees.map_leaves(
             lambda leaf: next(remaining) if _is_traced(leaf) else leaf, (args, kwargs)
         )
-        result = self._function(*args, **kwargs)
-        # What the function itself rebinds, such as a count of its runs, does not make it stale.
-        self._variables = _captures.refreshed(self._variables) | _captures.variables_of(
-            self._function,
-            [_object_or_none(value) for value in args],
-            {name: _object_or_none(value) for name, value in kwargs.items()},
-        )
-        return _structure_of(result)
+        arguments = _results.Arguments(args, kwargs)
+        if epoch is None:  # a part of another trace, which watches it
+            return arguments.structure_of(self._function(*args, **kwargs))
+        return arguments.structure_of(self._call_watched(epoch, arguments.nodes, args, kwargs))
+
+    def _call_watched(self, epoch: int, nodes: list[Any], args: Any, kwargs: Any) -> Any:
+        """Calls the function, and lets later calls replay its trace if that would be right."""
+        # The signature covers what the containers hold, but not their classes or the leaves' state.
+        roots = [type(node) if _trees.is_container(node) else node for node in nodes]
+        roots += [key for node in nodes if isinstance(node, dict) for key in node]
+        watch = _captures.Watch(roots)
+        result = watch.call(self._function, args, kwargs)
+        watch.note_results(_trees.leaves((result, args, kwargs)))
+        valid, state = self._valid, watch.state
+        if state.obstacle is not None:
+            self._valid = None
+            self._unsettled += 1
+            if self._unsettled == _TRACES_TO_SETTLE:
+                name = getattr(self, "__qualname__", "the function")
+                message = f"jit traces {name} at each call, which is slow: it {state.obstacle}"
+                warnings.warn(message, RuntimeWarning, stacklevel=3)
+        elif valid is None or valid[0] == epoch:
+            guards = state.guards.found | (valid[2] if valid else {})
+            self._valid, self._unsettled = (epoch, tuple(guards.values()), guards), 0
+        return result
+
+
+class Once(Jit[Parameters, Result]):
+    """For a single call, which needs no guards."""
+
+    def _call_watched(self, epoch: int, nodes: list[Any], args: Any, kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
+
+
+def call_once(function: Callable[[], Result]) -> Result:
+    return Once(function, (None, False, False, True, False))()
 
 
 @overload

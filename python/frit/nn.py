@@ -40,6 +40,7 @@ class Parameters:
 
     __slots__ = ("__weakref__", "_native")
     __iter__ = None  # or Python would count through __getitem__
+    _additions = 0  # to any network; jit watches it for a function that lists the tensors
 
     def __init__(
         self, device: DeviceLike = None, seed: int = 0, dtype: DTypeLike = DType.f32
@@ -69,6 +70,7 @@ class Parameters:
 
     def add(self, name: str, initial: TensorLike, trainable: bool = True) -> Tensor:
         """Keeps a copy of `initial` on the network's device. One that is not trainable is state."""
+        Parameters._additions += 1
         return self._native.add(name, self._own(initial), bool(trainable))
 
     def trainable(self) -> list[Tensor]:
@@ -98,6 +100,7 @@ class _Layer:
         if not isinstance(parameters, Parameters):
             raise TypeError('a layer first takes its part of the Parameters, as parameters["name"]')
         self._input = parameters._own
+        Parameters._additions += 1
 
     def __call__(self, x: TensorLike) -> Tensor:
         return self._native(self._input(x))

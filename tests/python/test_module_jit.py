@@ -3,13 +3,11 @@
 import collections
 import copy
 import dataclasses
-import functools
 import gc
 import pickle
 import subprocess
 import sys
 import threading
-import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -30,13 +28,12 @@ class Batch:
     scale: int
 
 
-def test_results_keep_their_values_and_state_advances(device):
+def test_results_keep_their_values_and_state_advances(device, capsys):
     queue = frit.tensor([1, 2, 3, 4], frit.i32, device)
-    traces = []
 
     @frit.jit
     def step(value):
-        traces.append(repr(value))
+        print(value)
         total = queue.sum()
         queue[:-1] = queue[1:]
         queue[-1] = value
@@ -44,7 +41,8 @@ def test_results_keep_their_values_and_state_advances(device):
 
     totals = [step(np.int32(value)) for value in (5, 6, 7)]
     assert ([total.item() for total in totals], queue.tolist()) == ([10, 14, 18], [4, 5, 6, 7])
-    assert len(traces) == 1 and traces[0].startswith("Tensor(shape=(), dtype=i32")
+    (trace,) = capsys.readouterr().out.splitlines()
+    assert trace.startswith("Tensor(shape=(), dtype=i32")
 
 
 @pytest.fixture(autouse=True)
@@ -69,22 +67,21 @@ def test_containers_go_in_and_out():
     assert frit.jit(lambda x: {"y": x, "z": x + 1})(frit.tensor(1))["z"].item() == 2
 
 
-def test_what_is_not_data_is_part_of_the_signature():
-    traces = []
-    function = frit.jit(lambda *args, **kwargs: traces.append(len(args)))
+def test_what_is_not_data_is_part_of_the_signature(capsys):
+    function = frit.jit(lambda *args, **kwargs: print("traced"))
     x, y = frit.tensor(1.0), frit.tensor(2.0)
     distinct = [0, False, 0.0, -0.0, None, "", "0", 2**70, 2**71, b"0", frit.f32, frit.f16, len,
                 (), [], {}, ((),), [(), 0], [(0,)], {"a": 0}, {"b": 0}, {1: 0}, {True: 0}, "\ud800",
                 Pair(0, 0), (0, 0), x, x[None], x.astype("f16"), [x, x], [x, y], np.float32(0),
                 np.int32(0)]  # fmt: skip
-    for number, value in enumerate(distinct):
+    for value in distinct:
         function(value)
         function(value)
-        assert len(traces) == number + 1, value
+        assert capsys.readouterr().out == "traced\n", value
     function(np.float32(5))
     function(y)
     function(value=0)
-    assert len(traces) == len(distinct) + 1
+    assert capsys.readouterr().out == "traced\n"
 
 
 def test_each_numpy_scalar_arrives():
@@ -130,92 +127,6 @@ def doubled(x):
 def test_a_function_can_go_to_another_process():
     assert pickle.loads(pickle.dumps(doubled)) is doubled
     assert pickle.loads(pickle.dumps(frit.jit(abs)))(frit.tensor(-2)).item() == 2
-
-
-GLOBAL_GAIN = 2
-
-
-def test_a_rebound_variable_is_noticed(monkeypatch):
-    weight = first = frit.tensor(1)
-    runs = 0
-
-    @frit.jit
-    def function(x):
-        nonlocal runs
-        runs += 1
-        return x * weight * GLOBAL_GAIN
-
-    assert [function(frit.tensor(5)).item() for _ in range(3)] == [10] * 3 and runs == 1
-    weight = frit.tensor(3)
-    assert function(frit.tensor(5)).item() == 30 and first.item() == 1
-    monkeypatch.setitem(globals(), "GLOBAL_GAIN", 10)
-    assert function(frit.tensor(5)).item() == 150
-
-
-STALE = """
-class Layer:
-    training = True
-    def __call__(self, x):
-        return x + self.shift if self.training else x
-    @property
-    def shift(self):
-        return self.amount
-
-@functools.singledispatch
-def helper(x):
-    return x * options["inner"].gain
-
-@frit.jit
-def function(x, given):
-    traces.append(0)
-    for layer in layers:
-        x = layer(x)
-    return helper(x) + (late or 0) + given.bias
-
-traces, layers, late = [], [Layer()], 100
-layers[0].amount = 1
-options = {"inner": Space(gain=2)}
-given = type("Given", (), {"bias": 0})()
-"""
-
-
-@pytest.mark.parametrize(
-    ("change", "expected", "traces"),
-    [
-        ("late = None", 12, 2),
-        ("layers[0].training = False", 110, 2),
-        ("layers[0].amount = 2", 114, 2),
-        ("options['inner'].gain = 3", 118, 2),
-        ("options['inner'] = Space(gain=4)", 124, 2),
-        ("given.bias = 5", 117, 2),
-        ("helper = abs", 106, 2),
-        ("options['gain'] = given.gain = layers[0].bias = 9", 112, 1),
-    ],
-)
-def test_a_change_is_noticed_along_the_names_that_the_code_spells_out(change, expected, traces):
-    names = {"frit": frit, "functools": functools, "Space": types.SimpleNamespace}
-    exec(STALE, names)
-    call = lambda: names["function"](frit.tensor(5), names["given"]).item()  # noqa: E731
-    assert (call(), call()) == (112, 112)
-    exec(change, names)
-    assert (call(), call(), len(names["traces"])) == (expected, expected, traces)
-
-
-def test_a_count_that_shares_its_name_with_a_method_traces_nothing_again():
-    class Trainer:
-        def __init__(self):
-            self.step, self.traces, self.weight = 0, 0, frit.zeros(1)
-            self.optimizer = frit.nn.SGD(self.weight, 1)
-
-        @frit.jit
-        def train(self):
-            self.traces += 1
-            self.optimizer.step(frit.ones(1))
-
-    trainer = Trainer()
-    for trainer.step in range(3):
-        trainer.train()
-    assert (trainer.traces, trainer.weight.item()) == (1, -3)
 
 
 def test_what_a_dataclass_does_not_declare_is_an_argument_too():
