@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from . import _core
+from . import _core, _interchange, _numbers
 from ._arguments import Integers, integers, is_single
-from ._creation import as_tensor, as_tensors, diagonal_numbers, full, is_weak, tensor
+from ._creation import as_tensor, as_tensors, diagonal_numbers, full, is_weak, tensor, tensor_for
 from ._errors import InputError
 from ._tensor import Tensor, TensorLike, is_tensor
 
@@ -169,6 +169,7 @@ def pad(
         # The library takes the fill as a float, and would saturate it.
         if float(fill) != fill or not limits.min <= fill <= limits.max:
             raise InputError(f"pad: cannot fill {source.dtype} with exactly {fill}")
+    _numbers.check_number(constant_values, source.dtype, "pad")
     number = choice("mode", mode, ("constant", "edge", "reflect", "wrap"))
     return _core.pad(source, integers(before), integers(after), number, float(constant_values))
 
@@ -220,7 +221,10 @@ def put_along_axis(
 def as_values(values: Any, target: Tensor) -> Tensor:
     """Converts values that will be stored in `target` to a tensor of its dtype."""
     if is_weak(values):
+        _numbers.check_number(values, target.dtype, "assignment")
         return full((), values, target.dtype, target.device)
     if is_tensor(values):
         return values if values.dtype is target.dtype else values.astype(target.dtype)
-    return tensor(values, target.dtype, target.device)
+    if _interchange.is_foreign(values):
+        return tensor(values, target.dtype, target.device)
+    return tensor_for("assignment", values, target.dtype, target.device)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _core, _interchange
+from . import _core, _interchange, _numbers
 from ._arguments import Integers, Path, integers, path_text
 from ._device import DeviceLike, as_device, device_of, is_host, native_device
 from ._dtypes import DType, DTypeLike, as_dtype, number_of
@@ -27,6 +27,14 @@ def _first_leaf(data: Any) -> Any:
         if isinstance(data, (list, tuple)):
             data = data[0] if data else 0.0
     return data
+
+
+def _refuse_masked(data: Any) -> None:
+    """Also among the rows of a list of arrays."""
+    if isinstance(data, (list, tuple)) and isinstance(_first_leaf(data), np.ndarray):
+        for row in data:
+            _refuse_masked(row)
+    _interchange.refuse_masked(data)
 
 
 def in_full(value: Any, others: Iterable[Any]) -> Any:
@@ -52,16 +60,30 @@ def tensor(data: Any, dtype: DTypeLike | None = None, device: DeviceLike = None)
     if is_tensor(first):
         rows = [in_full(row, [first]) for row in data]
         return _core.stack([tensor(row, wanted, device or first.device) for row in rows], 0)
-    _interchange.refuse_masked(data)
-    array = np.asarray(data, None if wanted in (None, DType.bf16) else wanted.dtype)
-    if wanted is None and array.dtype == np.float64 and is_weak(first):
-        array = array.astype(np.float32)
+    _refuse_masked(data)
+    if wanted is not None:
+        array = _numbers.cast(data, wanted)
+    else:
+        array = _numbers.with_default_dtype(data) if is_weak(first) else np.asarray(data)
     own = as_dtype(array.dtype)
     dense = np.ascontiguousarray(array, array.dtype if own is DType.bf16 else own.dtype)
     # The array is passed as bytes, since NumPy shares no buffer of bf16.
     memory = dense.reshape(-1).view(np.uint8)
     result = _core.upload(memory, array.shape, own.value, native_device(device))
     return result if wanted in (None, own) else result.astype(wanted)
+
+
+def tensor_for(what: str, data: Any, dtype: DType, device: DeviceLike) -> Tensor:
+    """As `tensor`, for a dtype that the user did not name, and so must hold the values."""
+    if is_tensor(data) or _interchange.is_foreign(data):
+        source = tensor(data, device=device)
+        if "buif".index(source.dtype.kind) > "buif".index(dtype.kind.replace("u", "i")):
+            raise TypeError(f"{what}: cannot store {source.dtype} in {dtype}")
+        return source.astype(dtype)
+    if is_tensor(_first_leaf(data)):
+        return _core.stack([tensor_for(what, row, dtype, device) for row in data], 0)
+    _refuse_masked(data)
+    return tensor(_numbers.checked(data, dtype, what), dtype, device)
 
 
 def asarray(
@@ -158,6 +180,7 @@ def full(
         return _core.broadcast_to(source.to(device or source.device), integers(shape))
     if dtype is None:
         dtype = DType.f32 if isinstance(fill_value, float) else type(fill_value)
+        _numbers.check_number(fill_value, as_dtype(dtype), "full")
     return _core.full(integers(shape), fill_value, number_of(dtype), native_device(device))
 
 
@@ -171,6 +194,8 @@ def ones(shape: Integers, dtype: DTypeLike = DType.f32, device: DeviceLike = Non
 
 def full_like(x: TensorLike, fill_value: Any, dtype: DTypeLike | None = None) -> Tensor:
     like = as_tensor(x)
+    if dtype is None and not is_tensor(fill_value) and not _interchange.is_foreign(fill_value):
+        _numbers.checked(fill_value, like.dtype, "full_like")
     return full(like.shape, fill_value, like.dtype if dtype is None else dtype, like.device)
 
 
@@ -196,6 +221,8 @@ def arange(
     if any(isinstance(number, (float, np.floating)) for number in (start, stop, step)):
         return tensor(np.arange(start, stop, step), DType.f32 if dtype is None else dtype, device)
     steps = range(*map(operator.index, (start, stop, step)))  # type: ignore[arg-type]
+    if dtype is not None and steps and as_dtype(dtype).kind in "iu":
+        _numbers.checked([steps[0], steps[-1]], as_dtype(dtype), "arange")
     result = _core.arange(len(steps), DType.i64.value, native_device(device))
     if (steps.start, steps.step) != (0, 1):
         result = result * steps.step + steps.start

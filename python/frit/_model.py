@@ -7,7 +7,7 @@ import numpy as np
 
 from . import _core, _interchange
 from ._arguments import Path, integers, path_text
-from ._creation import share_for_call, tensor
+from ._creation import share_for_call, tensor, tensor_for
 from ._device import Device, DeviceLike, as_device
 from ._dtypes import BY_NUMBER, DType, DTypeLike, precision_number
 from ._jit import plan_options
@@ -96,7 +96,9 @@ class Model:
         device = "cpu" if name in self._on_host else self.device
         if isinstance(value, (np.ndarray, np.generic)) or _interchange.is_foreign(value):
             return share_for_call(value, device)
-        return tensor(value, self._dtypes.get(name), device)
+        if (dtype := self._dtypes.get(name)) is None:
+            return tensor(value, device=device)
+        return tensor_for(f"the input {name!r}", value, dtype, device)
 
 
 def load(
