@@ -1,6 +1,6 @@
 # Cross-compiles for 64-bit Arm Linux with Debian's g++-aarch64-linux-gnu. Header-only libraries are
-# the host's; name the folder with Arm builds of fmt and libzip in CMAKE_PREFIX_PATH, and give the
-# linker the folder with the libraries that libzip needs in -rpath-link.
+# the host's; name the folder with Arm builds of fmt, libzip, libpng, libjpeg and libexif in
+# CMAKE_PREFIX_PATH, and give the linker the folder with the libraries that they need in -rpath-link.
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)

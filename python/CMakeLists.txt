@@ -30,7 +30,7 @@ if(NOT SKBUILD)
   return()
 endif()
 
-# A wheel carries the command, and fmt and libzip, whose file names differ between distributions.
+# A wheel carries the command, and the libraries that a system may lack or have under other names.
 set_property(TARGET frit_python PROPERTY INSTALL_RPATH $ORIGIN/lib)
 install(TARGETS frit_python DESTINATION frit)
 foreach(program frit_program frit-sim frit-mesa)
@@ -44,7 +44,9 @@ if(fmt_type STREQUAL SHARED_LIBRARY)
   install(FILES $<TARGET_FILE:fmt::fmt> DESTINATION frit/lib
           RENAME $<TARGET_SONAME_FILE_NAME:fmt::fmt>)
 endif()
-file(REAL_PATH ${FRIT_ZIP_LIBRARY} zip_file)
-if(zip_file MATCHES "libzip\\.so\\.[0-9]+")
-  install(FILES ${zip_file} DESTINATION frit/lib RENAME ${CMAKE_MATCH_0})
-endif()
+foreach(library ${FRIT_ZIP_LIBRARY} ${FRIT_PNG_LIBRARY} ${FRIT_JPEG_LIBRARY} ${FRIT_EXIF_LIBRARY})
+  file(REAL_PATH ${library} file)
+  if(file MATCHES "lib[a-z0-9]+\\.so\\.[0-9]+")
+    install(FILES ${file} DESTINATION frit/lib RENAME ${CMAKE_MATCH_0})
+  endif()
+endforeach()

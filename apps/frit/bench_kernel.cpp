@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "commands.hpp"
+#include "conversion.hpp"
 #include "diagnostics/kernel_trial.hpp"
 #include "json.hpp"
 #include "loading.hpp"
@@ -128,13 +129,20 @@ std::vector<Shape> local_sizes(const Arguments& arguments) {
   return sizes;
 }
 
-NamedTensors load_contents(const std::vector<std::string>& inputs) {
+NamedTensors load_contents(const std::vector<std::string>& inputs,
+                           const std::vector<TrialArgument>& parameters) {
   NamedTensors contents;
   for (const std::string& given : inputs) {
     const std::size_t split = given.find('=');
     for (const auto& [key, tensor] : load_arrays(given.substr(split + 1), Device("reference"))) {
       const std::string name = split == given.npos ? key : given.substr(0, split);
-      if (!contents.emplace(name, tensor).second) reject("the input '{}' is given twice", name);
+      const auto parameter = std::ranges::find(parameters, name, &TrialArgument::name);
+      const bool are_floats =
+          parameter != parameters.end() && parameter->dtype >= f16 && tensor.dtype() >= f16;
+      if (!contents
+               .emplace(name, are_floats ? converted_input(name, tensor, parameter->dtype) : tensor)
+               .second)
+        reject("the input '{}' is given twice", name);
     }
   }
   return contents;
@@ -231,7 +239,7 @@ int bench_kernel(const Arguments& arguments) {
   std::optional<diagnostics::KernelTrial> built;
   try {
     built.emplace(device, arguments.operands[1], arguments.function, arguments.build_options,
-                  parameters, load_contents(arguments.inputs));
+                  parameters, load_contents(arguments.inputs, parameters));
   } catch (const InputError& error) {
     // A compiler's log has several lines.
     std::istringstream lines(error.what());

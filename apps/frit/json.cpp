@@ -46,12 +46,16 @@ Json json_of(const Port& port) {
 }
 
 Json json_of(const diagnostics::Kernel& kernel) {
-  Json json{{"name", kernel.name},
-            {"nodes", kernel.origins},
-            {"flops", kernel.flops},
-            {"bytes", kernel.bytes},
-            {"producers", kernel.producers}};
-  if (kernel.seconds > 0) json["us"] = kernel.seconds * 1e6;
+  return {{"name", kernel.name},
+          {"nodes", kernel.origins},
+          {"flops", kernel.flops},
+          {"bytes", kernel.bytes},
+          {"producers", kernel.producers}};
+}
+
+Json timed_json_of(const diagnostics::Kernel& kernel) {
+  Json json = json_of(kernel);
+  json["us"] = kernel.seconds * 1e6;
   return json;
 }
 
@@ -96,6 +100,8 @@ std::string to_json(const Model& model, const diagnostics::Inspection& inspectio
 
 std::string to_json(const Benchmark& benchmark) {
   const diagnostics::Timing& timing = benchmark.timing;
+  Json kernels = Json::array();
+  for (const diagnostics::Kernel& kernel : timing.kernels) kernels.push_back(timed_json_of(kernel));
   return dump({{"device", benchmark.device},
                {"median_us", benchmark.median_seconds * 1e6},
                {"p99_us", benchmark.p99_seconds * 1e6},
@@ -104,7 +110,7 @@ std::string to_json(const Benchmark& benchmark) {
                {"gflops", benchmark.gflops},
                {"samples", timing.samples.size()},
                {"calls_per_sample", timing.calls_per_sample},
-               {"kernels", list_of(timing.kernels)}});
+               {"kernels", kernels}});
 }
 
 std::string to_json(const KernelBenchmark& benchmark) {
@@ -142,7 +148,7 @@ std::string to_trace(const std::vector<diagnostics::Kernel>& kernels) {
                       {"tid", 1},
                       {"ts", start},
                       {"dur", length},
-                      {"args", json_of(kernel)}});
+                      {"args", timed_json_of(kernel)}});
     start += length;
   }
   return dump({{"traceEvents", events}});

@@ -6,7 +6,9 @@
 #include <charconv>
 #include <filesystem>
 
+#include "conversion.hpp"
 #include "picture.hpp"
+#include "raster.hpp"
 #include "text.hpp"
 
 namespace frit::program {
@@ -44,16 +46,12 @@ const Port* find_port(const std::vector<Port>& ports, std::string_view name) {
   return found == ports.end() ? nullptr : &*found;
 }
 
-/// Converts among float types, and among integer types where no value changes.
+/// Converts among float types, and among integer types.
 Tensor fit_type(const std::string& name, const Tensor& given, const Port* port) {
   if (port == nullptr || !port->dtype || *port->dtype == given.dtype()) return given;
   const DType wanted = *port->dtype;
   if ((wanted >= f16) != (given.dtype() >= f16)) return given;
-  Tensor result = diagnostics::converted(given, wanted);
-  if (wanted < f16 && result.to_vector<double>() != given.to_vector<double>()) {
-    reject("the input '{}' is {} with values that do not fit the model's {}", name, describe(given),
-           name_of(wanted));
-  }
+  Tensor result = converted_input(name, given, wanted);
   note(fmt::format("converting the input '{}' from {} to {}", name, name_of(given.dtype()),
                    name_of(wanted)));
   return result;

@@ -1,20 +1,16 @@
 #include "picture.hpp"
 
-#include <stb_image.h>
-
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <cstdio>
 
+#include "conversion.hpp"
+#include "raster.hpp"
 #include "text.hpp"
 
 namespace frit::program {
 namespace {
 
 using std::int64_t;
-
-constexpr int64_t most_pixels = int64_t{1} << 28;
 
 /// How a model takes a picture. A height or width of -1 is open.
 struct Layout {
@@ -45,7 +41,7 @@ Layout layout_of(const Port& port) {
 /// The source pixels that one result pixel averages along an axis.
 struct Taps {
   int64_t first = 0;
-  std::vector<float> weights;
+  std::vector<double> weights;
 };
 
 /// A triangle filter, which widens as it shrinks so that it does not alias.
@@ -61,21 +57,32 @@ std::vector<Taps> filter_taps(int64_t from, int64_t to, double step) {
     for (int64_t at = taps.first; at < from && static_cast<double>(at) < centre + radius; ++at) {
       total += taps.weights.emplace_back(1 - std::abs(static_cast<double>(at) - centre) / radius);
     }
-    for (float& weight : taps.weights) weight /= static_cast<float>(total);
+    for (double& weight : taps.weights) weight /= total;
   }
   return all;
 }
 
-float filtered(const stbi_uc* channel, int64_t width, int channels, const Taps& rows,
-               const Taps& columns) {
-  float total = 0;
-  for (std::size_t y = 0; y < rows.weights.size(); ++y) {
-    const stbi_uc* row = channel + ((rows.first + y) * width + columns.first) * channels;
-    for (std::size_t x = 0; x < columns.weights.size(); ++x) {
-      total += rows.weights[y] * columns.weights[x] * static_cast<float>(row[x * channels]);
+double filtered(const Raster& raster, int channel, const Taps& rows, const Taps& columns) {
+  double total = 0;
+  for (int64_t y = 0; y < std::ssize(rows.weights); ++y) {
+    for (int64_t x = 0; x < std::ssize(columns.weights); ++x) {
+      total += rows.weights[y] * columns.weights[x] *
+               raster.sample(rows.first + y, columns.first + x, channel);
     }
   }
   return total;
+}
+
+/// One of the `channels` of a result pixel, which the raster need not have as such.
+double level_of(const Raster& raster, int channel, int channels, const Taps& rows,
+                const Taps& columns) {
+  const auto stored = [&](int index) { return filtered(raster, index, rows, columns); };
+  const bool has_colour = raster.channels >= 3, has_alpha = raster.channels % 2 == 0;
+  if (channel == 3) return has_alpha ? stored(raster.channels - 1) : raster.full_scale();
+  if (!has_colour) return stored(0);
+  // The luma of ITU-R BT.601, as in JPEG.
+  return channels == 1 ? 0.299 * stored(0) + 0.587 * stored(1) + 0.114 * stored(2)
+                       : stored(channel);
 }
 
 std::vector<double> per_channel(std::string_view option, const std::vector<double>& given,
@@ -87,16 +94,6 @@ std::vector<double> per_channel(std::string_view option, const std::vector<doubl
 }
 
 }  // namespace
-
-bool is_picture(const std::string& path) {
-  std::array<char, 4> head{};
-  if (std::FILE* file = std::fopen(path.c_str(), "rb")) {
-    if (std::fread(head.data(), 1, head.size(), file) != head.size()) head = {};
-    std::fclose(file);
-  }
-  const std::string_view start(head.data(), head.size());
-  return start == "\x89PNG" || start.starts_with("\xFF\xD8\xFF");
-}
 
 Tensor load_picture(const std::string& path, const Port& port, const std::vector<double>& mean,
                     const std::vector<double>& deviation, const Device& device) {
@@ -113,39 +110,34 @@ Tensor load_picture(const std::string& path, const Port& port, const std::vector
   if (dtype < f16 && !(mean.empty() && deviation.empty())) {
     reject("--mean and --std need a float input, but '{}' is {}", port.name, describe(port));
   }
-  int width = 0, height = 0;
-  if (stbi_info(path.c_str(), &width, &height, nullptr) != 0 &&
-      int64_t{width} * height > most_pixels) {
-    reject("'{}' is {}x{}, past the limit of 2^28 pixels", path, width, height);
-  }
-  const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
-      stbi_load(path.c_str(), &width, &height, nullptr, channels), stbi_image_free);
-  if (!pixels) reject("cannot decode '{}': {}", path, stbi_failure_reason());
+  const Raster raster = read_raster(path);
+  const int64_t width = raster.width, height = raster.height;
 
   const int64_t rows = layout.height < 0 ? height : layout.height;
   const int64_t columns = layout.width < 0 ? width : layout.width;
   if (rows == 0 || columns == 0 || rows > most_pixels / columns) {
     reject("the input '{}' is {}, which no picture can fill", port.name, describe(port));
   }
-  const double step =
-      std::min(height / static_cast<double>(rows), width / static_cast<double>(columns));
+  const double step = std::min(static_cast<double>(height) / static_cast<double>(rows),
+                               static_cast<double>(width) / static_cast<double>(columns));
   const std::vector<Taps> down = filter_taps(height, rows, step);
   const std::vector<Taps> across = filter_taps(width, columns, step);
   std::vector<float> values(rows * columns * channels);
   for (int64_t pixel = 0; pixel < rows * columns; ++pixel) {
     for (int channel = 0; channel < channels; ++channel) {
-      const double level = filtered(pixels.get() + channel, width, channels, down[pixel / columns],
-                                    across[pixel % columns]);
+      const double level =
+          level_of(raster, channel, channels, down[pixel / columns], across[pixel % columns]);
       values[layout.channels_first ? channel * rows * columns + pixel
                                    : pixel * channels + channel] =
-          static_cast<float>(dtype >= f16 ? (level / 255 - means[channel]) / deviations[channel]
+          static_cast<float>(dtype >= f16 ? (level / raster.full_scale() - means[channel]) /
+                                                deviations[channel]
                                           : std::round(level));
     }
   }
   Shape shape =
       layout.channels_first ? Shape{channels, rows, columns} : Shape{rows, columns, channels};
   if (layout.batched) shape.insert(shape.begin(), 1);
-  return diagnostics::converted(tensor(values, shape, device), dtype);
+  return converted_input(port.name, tensor(values, shape, device), dtype);
 }
 
 }  // namespace frit::program

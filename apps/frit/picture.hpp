@@ -4,12 +4,9 @@
 
 namespace frit::program {
 
-/// Whether a file starts like a PNG or a JPEG.
-bool is_picture(const std::string& path);
-
 /// A picture in the layout, channel count and type of `port`. Where that fixes the height and
 /// width, the picture is scaled to cover them and cropped at the centre. A float port gets (value /
-/// 255 - mean) / deviation, where each list has no number, one, or one per channel.
+/// full scale - mean) / deviation, where each list has no number, one, or one per channel.
 Tensor load_picture(const std::string& path, const Port& port, const std::vector<double>& mean,
                     const std::vector<double>& deviation, const Device& device);
 

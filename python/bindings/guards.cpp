@@ -10,7 +10,18 @@ namespace frit::python {
 namespace {
 
 /// As in frit/_guards.py.
-enum class GuardKind { entry, cell, object, lacks, items, element, attribute, call, bytes, function };
+enum class GuardKind {
+  entry,
+  cell,
+  object,
+  lacks,
+  items,
+  element,
+  attribute,
+  call,
+  bytes,
+  function
+};
 
 /// The same object, or equal numbers, strings or tuples, which no function can tell apart.
 bool is_same(PyObject* a, PyObject* b) {

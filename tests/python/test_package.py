@@ -132,7 +132,7 @@ def test_the_deb_the_tarball_find_package_and_pkg_config(tmp_path, empty):
     # Unpacked and not installed, so that the test leaves the system alone.
     assert "Inst frit " in call("apt-get", "install", "--simulate", "--reinstall", deb)
     depends = call("dpkg-deb", "--field", deb, "Depends")
-    assert "libfmt" in depends and "libzip" in depends
+    assert all(name in depends for name in ("libfmt", "libzip", "libpng", "libjpeg", "libexif"))
     call("dpkg-deb", "--extract", deb, tmp_path / "deb")
     shutil.unpack_archive(tarball, tmp_path / "tar")
     (unpacked,) = (tmp_path / "tar").iterdir()
@@ -181,6 +181,9 @@ for name in "libfmt", "libzip":
     package = Path(module).parent
     assert result == "[7.0, 10.0]" and package.is_relative_to(programs.parent)
     assert Path(fmt).is_relative_to(package) and Path(libzip).is_relative_to(package)
+    carried = call("ldd", package / "bin/frit").splitlines()
+    for name in "libpng", "libjpeg", "libexif":
+        assert any(name in line and str(package) in line for line in carried)
     assert (package / "py.typed").exists() and (package / "_core.pyi").exists()
     (extension,) = package.glob("_core*.so")
     assert (
