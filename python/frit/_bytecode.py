@@ -7,13 +7,14 @@ here ends the paths before it, which then count as used in every way.
 import dataclasses
 import dis
 import functools
+import operator
 import types
 from typing import Any
 
 Step = tuple[str, Any]
 # A path starts with one of
 #   ("global", name), ("local", name), ("constant", value), ("unknown", None),
-#   ("slice", paths), ("tuple", paths)
+#   ("slice", paths), ("tuple", paths), (an operator of ARITHMETIC, two paths)
 # and goes on with any of
 #   ("attribute", name), ("store", name), ("length", None), ("call", None),
 #   ("getattr", path of the name), ("item", path of the key), ("get", path of the key)
@@ -24,6 +25,10 @@ REFLECTIVE = frozenset(
     {"getattr", "hasattr", "setattr", "delattr", "vars", "dir", "attrgetter", "methodcaller"}
     | {"__getattribute__", "__getstate__", "__reduce__", "__reduce_ex__", "format_map"}
 )
+
+# These may compute a key, as in data[i * size : (i + 1) * size].
+ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
+_MOST_PARTS = 32
 
 _UNKNOWN: Path = (("unknown", None),)
 _NO_EFFECT = {"EXTENDED_ARG", "NOP", "PRECALL", "PUSH_NULL", "RESUME", "MAKE_CELL"}
@@ -43,7 +48,7 @@ def parts(path: Path) -> list[Path]:
     """A path, and all those inside it that give its keys."""
     found = [path]
     for kind, detail in path:
-        inner = detail if kind in ("slice", "tuple") else ()
+        inner = detail if kind in ("slice", "tuple", *ARITHMETIC) else ()
         for each in [detail] if kind in ("getattr", "item", "get") else inner:
             found += parts(each)
     return found
@@ -115,12 +120,19 @@ class _Reader:
             self._variables(operation, value if isinstance(value, tuple) else (value,))
         elif operation in ("LOAD_ATTR", "LOAD_METHOD"):
             self._extend(("attribute", value))
-        elif operation == "BINARY_SUBSCR" or (operation, instruction.argrepr) == ("BINARY_OP", "[]"):
+        elif operation == "BINARY_SUBSCR" or (operation, instruction.argrepr) == (
+            "BINARY_OP",
+            "[]",
+        ):
             self._extend(("item", self._pop(1)[0]))
         elif operation == "BINARY_SLICE":
             self._extend(("item", (("slice", self._pop(2)),)))
         elif operation in ("BUILD_SLICE", "BUILD_TUPLE"):
             self._stack.append(((operation.removeprefix("BUILD_").lower(), self._pop(value)),))
+        elif operation == "BINARY_OP" and instruction.argrepr in ARITHMETIC:
+            self._stack.append(((instruction.argrepr, self._pop(2)),))
+            if len(parts(self._stack[-1])) > _MOST_PARTS:
+                self.end_paths()
         elif operation == "CALL":
             self._call(value)
         else:

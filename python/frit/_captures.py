@@ -190,13 +190,17 @@ class _Frame:
                 return UNKNOWN
             self._state.reach(value := self._state.guards.entry(self._globals, detail))
             return value
-        if kind in ("slice", "tuple"):
-            values = [self._follow(part) for part in detail]
-            for value in values:
-                self._use(value)
-            if all(value is not UNKNOWN and value is not UNSET for value in values):
-                return slice(*values) if kind == "slice" else tuple(values)
-        return UNKNOWN
+        if kind == "unknown":
+            return UNKNOWN
+        values = [self._follow(part) for part in detail]
+        for value in values:
+            self._use(value)
+        if kind in _bytecode.ARITHMETIC:
+            are_integers = all(type(value) is int for value in values)
+            return _bytecode.ARITHMETIC[kind](*values) if are_integers else UNKNOWN
+        if any(value is UNKNOWN or value is UNSET for value in values):
+            return UNKNOWN
+        return slice(*values) if kind == "slice" else tuple(values)
 
     def _follow(self, path: Path) -> Any:
         """The value at the end of a path, or UNKNOWN, with guards on the way there."""

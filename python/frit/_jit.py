@@ -86,6 +86,7 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
         self._function, self._options = function, options
         # The epoch whose traces may be replayed, and their guards: in order, and by their keys.
         self._valid: tuple[int, tuple[Guard, ...], dict[Any, Guard]] | None = None
+        self._last_epoch = -1  # that was ever valid
         self._unsettled = 0  # traces in a row that could not be replayed
         self._numbered: dict[Any, int] = {}
 
@@ -196,7 +197,7 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
         watch = _captures.Watch(roots)
         result = watch.call(self._function, args, kwargs)
         watch.note_results(_trees.leaves((result, args, kwargs)))
-        valid, state = self._valid, watch.state
+        state = watch.state
         if state.obstacle is not None:
             self._valid = None
             self._unsettled += 1
@@ -204,13 +205,24 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
                 name = getattr(self, "__qualname__", "the function")
                 message = f"jit traces {name} at each call, which is slow: it {state.obstacle}"
                 warnings.warn(message, RuntimeWarning, stacklevel=3)
-        elif valid is None or valid[0] == epoch:
-            guards = state.guards.found | (valid[2] if valid else {})
-            self._valid, self._unsettled = (epoch, tuple(guards.values()), guards), 0
+        else:
+            self._add_guards(epoch, state.guards.found)
         return result
 
+    def _add_guards(self, epoch: int, guards: dict[Any, Guard]) -> None:
+        """Other threads may have ended the epoch meanwhile, or changed what its guards cover."""
+        if (valid := self._valid) is not None and valid[0] == epoch:
+            if _core.broken_guard(valid[1]) is not None:
+                self._valid = None
+                return
+            guards = guards | valid[2]
+        elif valid is not None or epoch <= self._last_epoch:
+            return
+        self._valid = epoch, tuple(guards.values()), guards
+        self._last_epoch, self._unsettled = epoch, 0
 
-class Once(Jit[Parameters, Result]):
+
+class _Once(Jit[Parameters, Result]):
     """For a single call, which needs no guards."""
 
     def _call_watched(self, epoch: int, nodes: list[Any], args: Any, kwargs: Any) -> Any:
@@ -218,7 +230,8 @@ class Once(Jit[Parameters, Result]):
 
 
 def call_once(function: Callable[[], Result]) -> Result:
-    return Once(function, (None, False, False, True, False))()
+    """Traces a function with the default options, and runs that one plan."""
+    return _Once(function, (None, False, False, True, False))()
 
 
 @overload

@@ -54,6 +54,13 @@ def is_trusted(package: str) -> bool:
     return package in sys.stdlib_module_names and file.startswith(_STANDARD_LIBRARY)
 
 
+def is_trusted_class(kind: type) -> bool:
+    """A class that `exec` or a factory made may name a standard module that does not have it."""
+    if not is_trusted(package_of_class(kind)):
+        return False
+    return vars(sys.modules.get(kind.__module__, object)).get(kind.__name__) is kind
+
+
 def is_source(package: str, frame: types.FrameType) -> bool:
     """Whether the result of a trusted package's function may differ from call to call."""
     name = frame.f_code.co_qualname
@@ -117,7 +124,9 @@ def is_constant_type(kind: type) -> bool:
 def is_value(value: object) -> bool:
     """Whether an object is as good as any equal one."""
     kind = type(value)
-    return is_constant_type(kind) or (kind.__hash__ is not None and kind.__eq__ is not object.__eq__)
+    return is_constant_type(kind) or (
+        kind.__hash__ is not None and kind.__eq__ is not object.__eq__
+    )
 
 
 _CONSTANT_TYPES = {

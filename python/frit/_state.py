@@ -29,7 +29,7 @@ UNKNOWN: Any = object()  # a value that only running the code would give
 _LAYOUT = {"shape", "ndim", "size", "dtype", "itemsize", "nbytes"}
 _KEY_TYPES = {type(None), bool, int, float, str, bytes}
 # Compiled classes whose state is the objects that they refer to.
-_WRAPPERS = (
+_WRAPPERS: tuple[type, ...] = (
     *(tuple, frozenset, slice, property, staticmethod, classmethod, functools.partial),
     *(types.MappingProxyType, type({}.keys()), type({}.values()), type({}.items())),
     *(operator.itemgetter, type(functools.cache(len)), collections.defaultdict),
@@ -118,8 +118,7 @@ class State:
         return [
             _core.class_dict(base)
             for base in kind.__mro__
-            if _libraries.can_change(base)
-            and not _libraries.is_trusted(_libraries.package_of_class(base))
+            if _libraries.can_change(base) and not _libraries.is_trusted_class(base)
         ]
 
     def enter(self, code: types.CodeType) -> None:

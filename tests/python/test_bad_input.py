@@ -4,6 +4,7 @@ import time
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -94,6 +95,31 @@ def test_pictures_for_integer_inputs(dtype: str, cause: str, tmp_path: Path) -> 
     model = save(parse(f"main ({dtype}[2, 2, 3] x) => (y) {{ y = Identity(x) }}"), tmp_path)
     Image.new("RGB", (2, 2)).save(tmp_path / "x.png")
     assert cause in refusal("run", model, "-i", tmp_path / "x.png", "--std", 2)
+
+
+@pytest.mark.parametrize(
+    ("element", "value"),
+    [
+        ("float", np.float64(1e39)),
+        ("float16", np.float32(-65520)),
+        ("int32", np.int64(2**31)),
+        ("uint8", np.int8(-1)),
+        ("uint64", np.int64(-1)),
+        ("int64", np.uint64(2**63)),
+        ("bool", np.uint8(2)),
+    ],
+)
+def test_an_input_that_a_conversion_would_lose(element: str, value: Any, tmp_path: Path) -> None:
+    model = save(parse(f"main ({element}[1] x) => (y) {{ y = Identity(x) }}"), tmp_path)
+    np.save(tmp_path / "x.npy", [value])
+    assert "'x' has values that do not fit" in refusal("run", model, "-i", tmp_path / "x.npy")
+
+
+def test_an_output_whose_name_no_archive_can_hold(tmp_path: Path) -> None:
+    model = parse("main (float[1] x) => (y) { y = Identity(x) }")
+    model.graph.node[0].output[0] = model.graph.output[0].name = "y\0z"
+    assert "null character" in refusal("run", save(model, tmp_path), "-o", tmp_path / "y.npz")
+    assert not (tmp_path / "y.npz").exists()
 
 
 def test_a_future_opset(tmp_path: Path) -> None:

@@ -1,6 +1,7 @@
 """Each command on good input."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +69,28 @@ def test_bench(device: str, tmp_path: Path) -> None:
     assert sum(kernel["flops"] for kernel in report["kernels"]) >= 2 * 64 * 48 * 32
     events = json.loads((tmp_path / "trace").read_text())["traceEvents"]
     assert len(events) == len(report["kernels"])
+
+
+COARSE_CLOCK = """
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+int clock_gettime(clockid_t clock, struct timespec* time) {
+  const int status = syscall(SYS_clock_gettime, clock, time);
+  time->tv_nsec -= time->tv_nsec % 1000000;
+  return status;
+}
+"""
+
+
+def test_a_kernel_too_quick_for_the_clock_takes_no_time(tmp_path: Path) -> None:
+    compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "clock.so"]
+    subprocess.run(compiler, input=COARSE_CLOCK, text=True, check=True)
+    options = "--device", "cpu", "--seconds", 0.05, "--json", "--trace", tmp_path / "trace"
+    environment = {"LD_PRELOAD": str(tmp_path / "clock.so")}
+    report = frit("bench", save(parse(DOUBLE), tmp_path), *options, env=environment).stdout
+    assert [kernel["us"] for kernel in json.loads(report)["kernels"]] == [0]
+    assert json.loads((tmp_path / "trace").read_text())["traceEvents"][0]["args"]["us"] == 0
 
 
 def test_debug_levels_add_detail(tmp_path: Path) -> None:

@@ -223,6 +223,8 @@ def test_bad_kernel_arguments(position: int, given: str, cause: str, tmp_path: P
 def test_bad_bench_usage(tmp_path: Path) -> None:
     command = bench_kernel(tmp_path)
     assert "takes 5 arguments" in refusal(*command[:-1])
+    np.savez(tmp_path / "huge.npz", x=np.full(64, 1e39))
+    assert "do not fit f32" in refusal(*command, "-i", tmp_path / "huge.npz")
     assert "must divide" in refusal(*command, "--local", 5)
     assert "scale" in refusal(*command, "--name", "other")
     assert "not an OpenCL device" in refusal(*command, "--device", "cpu")

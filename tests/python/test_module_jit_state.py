@@ -168,6 +168,7 @@ CHANGES = [
     ("a = np.ones(4)", "float(np.mean(a))", "a[3] = 5"),
     ("a = np.ones((3, 4))", "a[1, 2]", "a[1, 2] = 2"),
     ("a = np.ones((3, 4))", "a[1:, ::2].mean()", "a[2, 2] = 5"),
+    ("a = np.ones(9)\ndef f(i): return a[i * 2 : i * 2 + 1]", "f(1) * f(2)", "a[4] = 2"),
     ("a = np.ones((3, 4))", "a[[1], [2]]", "a[1, 2] = 2"),
     ("b = np.ones((4, 6))\na = b.T[::-2, 1:3]", "a.max()", "b[2, 1] = 2"),
     ("b = np.ones(1)\na = np.broadcast_to(b, (9, 9))", "a.max()", "b[0] = 2"),
@@ -194,6 +195,7 @@ CHANGES = [
     (INHERITED, "o.gain", "o.__class__ = type('Other', (Base,), {'gain': 2})"),
     (INHERITED + "get = o.get", "get()", "o.gain = 2"),
     ("o = Thing(gain=1)", "o.gain", "o.__dict__ = {'gain': 2}"),
+    ("exec('class C: gain = 1', names := {})\no = names['C']()", "o.gain", "type(o).gain = 2"),
     (SLOTS, "o.gain", "o.gain = 2"),
     (SLOTS, "[o][0].gain", "o.gain = 2"),
     (DECORATED, "o.get()", "o.gain = 2"),
@@ -297,6 +299,7 @@ IRRELEVANT = [
     ("d = [1, 0]", "d[0]", "d[1] += 1"),
     ("d = [0]", "len(d)", "d[0] += 1"),
     ("a = np.ones((2, 1))", "a[0] * a.shape[1] * len(a) / 2", "a[1] += 1"),
+    ("a, i = np.ones(4), 1", "a[i * 2 : (i + 1) * 2 - 1]", "a[3] += 1"),
     ("o = Thing(gain=1, epoch=0)\ndef f(p): return p.gain", "f(o)", "o.epoch += 1; o.new = 0"),
     ("given = Thing(gain=1, data=iter([]))", "getattr(given, 'gain')", "given.data = []"),
     ("gain = 1.0", "gain", "gain = float('1')"),
@@ -306,7 +309,11 @@ IRRELEVANT = [
     ("", "time.time() if given else 1", ""),
     ("", "1 + 0 * np.random.default_rng(0).random() * random.Random(0).random()", ""),
     ("def fill(d): d.append(1)\ndef f():\n d = []\n fill(d)\n return d[0]", "f()", ""),
-    ("lock = threading.Lock()\ndef f():\n with lock, np.errstate(all='ignore'): return 1", "f()", ""),
+    (
+        "lock = threading.Lock()\ndef f():\n with lock, np.errstate(all='ignore'): return 1",
+        "f()",
+        "",
+    ),
     ("", "float(np.linalg.norm(np.tril(np.ones((1, 1))))) * math.prod(np.arange(1, 2))", ""),
 ]
 
@@ -445,6 +452,28 @@ def test_changes_to_the_containers_among_the_arguments_reach_the_caller(capsys):
     assert count == {"t": 2}
     with pytest.raises(frit.InputError, match="given to it twice"):
         frit.jit(lambda a, b: a.clear())(count, count)
+
+
+def test_forgetting_many_arguments_leaves_no_trace_unguarded():
+    gain = [1]
+    function = frit.jit(lambda x, names: x if names else x * gain[0])
+    assert function(frit.tensor(1), ()).item() == 1
+    function(frit.tensor(1), [b"%d" % number for number in range(2000)])
+    gain[0] = 2
+    assert function(frit.tensor(1), ()).item() == 2
+
+
+def test_another_library_s_array_is_watched():
+    class Foreign:
+        def __dlpack__(self, **options):
+            return memory.__dlpack__(**options)
+
+        def __dlpack_device__(self):
+            return memory.__dlpack_device__()
+
+    memory, foreign = np.ones(1), Foreign()
+    function = frit.jit(lambda x: x * float(np.from_dlpack(foreign)[0]))
+    assert [function(frit.tensor(1)).item() for memory[0] in (1, 1, 2)] == [1, 1, 2]
 
 
 def test_each_call_gets_its_own_new_objects():

@@ -46,7 +46,9 @@ def png(samples, *, interlaced=False, before=b"", after=b"", damage=lambda strea
     kind = {1: 0, 2: 4, 3: 2, 4: 6}[channels]
     header = struct.pack(">IIBBBBB", width, height, 8 * samples.itemsize, kind, 0, 0, interlaced)
     stored = samples.astype(samples.dtype.newbyteorder(">"))
-    parts = [stored[y::down, x::across] for x, y, across, down in PASSES] if interlaced else [stored]
+    parts = (
+        [stored[y::down, x::across] for x, y, across, down in PASSES] if interlaced else [stored]
+    )
     rows = b"".join(b"\0" + row.tobytes() for part in parts if part.size for row in part)
     data = chunk(b"IDAT", damage(zlib.compress(rows, 0)))
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + before + data + after + chunk(b"IEND")
