@@ -1,6 +1,7 @@
 """Plans, the kernel cache and fault finding, through the command."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -135,7 +136,9 @@ def test_tuning_is_checked_and_cached(tmp_path: Path, device: str) -> None:
     options = ["gemm", "70x90x300", "--device", device, "--tune"]
     env = {"FRIT_CACHE_DIR": str(tmp_path), "FRIT_DEBUG": "2"}
     first, second = (frit("check", *options, env=env).stderr for _ in range(2))
-    assert len(second) * 3 < len(first)
+    # Each run of a plan logs its launches, from number 0 on. The tuner runs its candidates.
+    runs = [len(re.findall(r"(?m)^\S+ +0 .* GFLOP/s", log)) for log in (first, second)]
+    assert runs[0] > 2 and runs[1] == 1
 
 
 def test_the_camera_example_agrees_with_plain_evaluation(device: str) -> None:
