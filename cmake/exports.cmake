@@ -36,7 +36,7 @@ foreach(header ${headers})
       continue()
     elseif(line MATCHES "^\n(class|struct) ([A-Za-z]+).*{")
       mangle(name ${scope}::${CMAKE_MATCH_2})
-      list(APPEND patterns "^_Z(NK?${name}|T[ISV]N${name}E$)")
+      list(APPEND patterns "^_Z(NK?[RO]?${name}|T[ISV]N${name}E$)")
     elseif(line MATCHES "^\n[^(=]* operator[^(]+\\(")
       mangle(name ${scope})
       list(APPEND patterns "^_ZN${name}[a-z][a-zA-Z]E")
@@ -51,7 +51,7 @@ list(REMOVE_DUPLICATES patterns)
 execute_process(COMMAND ${NM} --defined-only --extern-only --format=posix ${ARCHIVE}
                 OUTPUT_VARIABLE listing COMMAND_ERROR_IS_FATAL ANY)
 # Weak functions are inline ones, of which each program has its own copy.
-string(REGEX MATCHALL "\n(_ZNK?4frit[^ ]+ T|frit_[^ ]+ T|_ZT[ISV]N4frit[^ ]+ )" symbols "${listing}")
+string(REGEX MATCHALL "\n(_ZNK?[RO]?4frit[^ ]+ T|frit_[^ ]+ T|_ZT[ISV]N4frit[^ ]+ )" symbols "${listing}")
 list(TRANSFORM symbols REPLACE "^\n| T?$" "")
 list(REMOVE_DUPLICATES symbols)
 # Some internal functions overload a public name, or belong to a public class's private state.

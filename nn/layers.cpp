@@ -123,7 +123,10 @@ Embedding::Embedding(const Parameters& parameters, std::int64_t entries, std::in
     : weight_(parameters.add("weight", random_normal({entries, size}, parameters.next_seed(),
                                                      parameters.dtype(), host()))) {}
 
-Tensor Embedding::operator()(const Tensor& indices) const { return take(weight_, indices); }
+Tensor Embedding::operator()(const Tensor& indices) const {
+  return take(weight_, checked_positions(indices, weight_, 0, "Embedding: index"), 0,
+              IndexMode::fill);
+}
 
 Attention::Attention(const Parameters& parameters, std::int64_t size, std::int64_t heads)
     : heads_(heads),
@@ -168,16 +171,24 @@ Tensor Dropout::operator()(const Tensor& x, bool training) const {
   return where(draws < probability_, 0, x * (1 / (1 - probability_)));
 }
 
-Tensor cross_entropy(const Tensor& logits, const Tensor& labels) {
+Tensor cross_entropy(const Tensor& logits, const Tensor& labels, std::int64_t ignore_index) {
   Shape shape = logits.shape();
   if (shape.empty() || Shape(shape.begin(), shape.end() - 1) != labels.shape() ||
       !is_integer(labels.dtype())) {
     refuse("cross_entropy: the labels {} must be integers, one per row of {}", describe(labels),
            describe(logits));
   }
+  const Tensor counts = labels.dtype() == u64 && ignore_index < 0
+                            ? ones(labels.shape(), boolean, labels.device())
+                            : astype(labels, i64) != ignore_index;
+  const Tensor classes =
+      checked_positions(where(counts, labels, 0), logits, -1, "cross_entropy: label");
+  // A row that is ignored may hold anything, and must not reach the gradient either.
+  const Tensor rows = where(expand_dims(counts, -1), wide(logits), 0);
   const Tensor is_label =
-      arange(shape.back(), i64, logits.device()) == expand_dims(astype(labels, i64), -1);
-  return -mean(where(any(is_label, {-1}), sum(where(is_label, log_softmax(logits), 0), {-1}), NAN));
+      arange(shape.back(), i64, logits.device()) == expand_dims(astype(classes, i64), -1);
+  const Tensor losses = where(counts, -sum(where(is_label, log_softmax(rows), 0), {-1}), 0);
+  return astype(sum(losses) / sum(astype(counts, losses.dtype())), float_type(logits.dtype()));
 }
 
 Tensor mse_loss(const Tensor& x, const Tensor& target) {

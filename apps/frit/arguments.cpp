@@ -26,6 +26,8 @@ CLI::App* add_model_command(CLI::App& app, Arguments& to, const std::string& nam
                     "Time several tilings of each kernel; the outcome is cached");
   command->add_flag("--no-winograd", to.direct, "Compute every convolution as its plain sum");
   command->add_flag("--images", to.images, "On opencl, read the operands of products from images");
+  command->add_flag("--mapped", to.mapped,
+                    "Read weights in place from the files, which must not change");
   if (name == "compile") return command;
   repeatable(command->add_option("-i,--input", to.inputs,
                                  "A .npy, .npz, .pb, PNG or JPEG file; default: random values"))

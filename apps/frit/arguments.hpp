@@ -25,6 +25,7 @@ struct Arguments {
   bool tune = false;
   bool direct = false;
   bool images = false;
+  bool mapped = false;
   bool json = false;
 
   std::vector<std::string> inputs;

@@ -129,7 +129,8 @@ ModelOptions model_options(const Arguments& arguments) {
           arguments.tune,
           progress,
           !arguments.direct,
-          arguments.images};
+          arguments.images,
+          arguments.mapped};
 }
 
 Model load_model(const Arguments& arguments, const ModelOptions& options) {
@@ -153,7 +154,8 @@ Model load_model(const Arguments& arguments, const ModelOptions& options) {
 }
 
 NamedTensors load_inputs(const Arguments& arguments, const Model& model, bool quiet) {
-  const std::vector<Port> ports = model.inputs();
+  std::vector<Port> ports = model.inputs();
+  for (const Port& port : model.inputs_with_defaults()) ports.push_back(port);
   NamedTensors inputs;
   bool pictured = false;
   for (const std::string& given : arguments.inputs) {

@@ -78,7 +78,8 @@ Tensor warp(const Tensor& nv12, const Tensor& matrix) {
   const Tensor column = pixel(0, width), row = pixel(1, height);
   const Tensor chroma = (height + (row >> 1)) * width + (column & ~1);
   const Tensor places = frit::stack({row * width + column, chroma, chroma + 1});
-  return frit::take(frit::reshape(nv12, {-1}), places) / 127.5 - 1;
+  // The places are clipped, so they need no check, which the call would have to wait for.
+  return frit::take(frit::reshape(nv12, {-1}), places, 0, frit::IndexMode::fill) / 127.5 - 1;
 }
 
 Network small_network(const frit::Device& device) {

@@ -16,6 +16,9 @@ struct BlobOptions {
   /// run on another thread and must not throw. It is not called if from_blob throws.
   std::function<void()> release;
   std::optional<Event> ready;  ///< later work on the device waits for it; the host does not
+  /// Outside jit, each operation takes the elements as they are then, at the cost of a copy, and
+  /// not when its result is evaluated. Memory shared through DLPack is always read so.
+  bool read_at_once = false;
 };
 
 /// Wraps memory with no copy. It is read when work that uses it is evaluated, and `assign` writes

@@ -14,6 +14,8 @@ class DynamicJit {
     const Tensor* tensor = nullptr;
     DType dtype = f32;
     alignas(8) std::array<std::byte, 8> scalar{};
+    /// The tensor is a slice with no name, so that a function which assigns to it is refused.
+    bool loses_writes = false;
   };
 
   struct Results {

@@ -17,6 +17,12 @@ class InputError : public Error {
   using Error::Error;
 };
 
+/// An index, a label or a length is out of range. The device remains usable.
+class IndexError : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 /// An allocation failed. The device and all existing tensors remain usable.
 class OutOfMemory : public Error {
  public:

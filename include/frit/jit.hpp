@@ -28,9 +28,13 @@ std::shared_ptr<JitState> make_jit_state(const JitOptions& options);
 void save_jit(JitState& state, const std::string& path, const PlanOptions& options);
 std::string jit_to_bytes(JitState& state, const PlanOptions& options);
 
+/// Whether this is the only handle of a view of another tensor.
+bool is_lone_view(const Tensor& tensor);
+
 /// What a Tensor parameter accepts: a tensor, or numbers that reach the kernels as arguments.
 struct TensorArgument {
   TensorArgument(const Tensor& given) : tensor(&given) {}
+  TensorArgument(const Tensor&& given) : tensor(&given), loses_writes(is_lone_view(given)) {}
   template <class Number>
   requires std::is_arithmetic_v<Number> TensorArgument(const Number& number)
       : numbers(&number), dtype(dtype_of<Number>()) {}
@@ -39,6 +43,7 @@ struct TensorArgument {
       : numbers(array.data()), dtype(dtype_of<Number>()), length(size) {}
 
   const Tensor* tensor = nullptr;
+  bool loses_writes = false;
   const void* numbers = nullptr;
   DType dtype = f32;
   std::int64_t length = -1;  ///< of a vector

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstring>
-#include <frit/tensor.hpp>
+#include <frit/jit.hpp>
 #include <functional>
 #include <optional>
 
@@ -10,7 +10,12 @@ namespace frit {
 /// A tensor, a null pointer, or a number of the type that it has in C++.
 class KernelArgument {
  public:
-  KernelArgument(Tensor tensor) : tensor_(std::move(tensor)) {}
+  KernelArgument(Tensor tensor)
+      : loses_writes_(detail::is_lone_view(tensor)), tensor_(std::move(tensor)) {}
+  /// For bindings, which know by themselves whether it is a slice with no name. A kernel that may
+  /// write to one is refused.
+  KernelArgument(Tensor tensor, bool loses_writes)
+      : loses_writes_(loses_writes), tensor_(std::move(tensor)) {}
   KernelArgument(std::nullptr_t) {}
   template <class Number>
   requires std::is_arithmetic_v<Number> KernelArgument(Number number) : dtype_(dtype_of<Number>()) {
@@ -19,6 +24,7 @@ class KernelArgument {
 
  private:
   friend struct api::Access;
+  bool loses_writes_ = false;
   std::optional<Tensor> tensor_;
   std::optional<DType> dtype_;
   std::int64_t bits_ = 0;

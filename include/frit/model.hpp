@@ -29,12 +29,14 @@ struct ModelOptions {
   /// Times a dozen tilings of each kernel on the device when compiling. The outcome is cached.
   bool tune = false;
   std::function<void(double)> progress;  ///< told the fraction of the tuning that is done
-  /// Lets a CPU compute 3x3 convolutions by tiles, which is faster. The rounding error of a huge
-  /// input, or a NaN for an infinite one, then reaches outputs up to four places further away.
+  /// Lets a CPU compute 3x3 convolutions by tiles, which is faster and rounds a little more.
   bool winograd = true;
   /// On `opencl`, keeps the operands of convolutions and matrix products in images, which many
   /// mobile GPUs read faster than buffers.
   bool images = false;
+  /// Reads weights in place from the model's files, which saves their copy in memory and shares
+  /// them among processes. The files must then not change while the model is in use.
+  bool mapped = false;
 };
 
 struct PlanOptions {
@@ -71,12 +73,16 @@ class Model {
   /// Likewise, and assigns the outputs to the given tensors; those left out are dropped. Wrapped
   /// memory is written directly.
   void run(const NamedTensors& inputs, const NamedTensors& outputs) const;
+  /// Refuses an output that is a temporary slice or view of another tensor.
+  void run(const NamedTensors& inputs, const NamedTensors&& outputs) const;
 
   /// Compiles a plan, which runs with no compiler. Every open dimension needs a size or a range.
   void save(const std::string& path, const PlanOptions& options = {}) const;
   [[nodiscard]] std::string to_bytes(const PlanOptions& options = {}) const;
 
   [[nodiscard]] std::vector<Port> inputs() const;
+  /// The further inputs that have a value in the model, which a call may replace.
+  [[nodiscard]] std::vector<Port> inputs_with_defaults() const;
   [[nodiscard]] std::vector<Port> outputs() const;
   [[nodiscard]] std::map<std::string, std::string> metadata() const;
   [[nodiscard]] const ModelOptions& options() const;
@@ -89,7 +95,8 @@ class Model {
   std::shared_ptr<api::ModelState> state_;
 };
 
-/// Loads an ONNX file or a plan. The file is mapped, and must not change while the model is in use.
+/// Loads an ONNX file or a plan. Unless `options.mapped` is set, it has no further need of the
+/// file.
 Model load(const std::string& path, const ModelOptions& options = {});
 /// Loads a plan, or an ONNX model that has no external data, from a copy of its bytes.
 Model load_from_memory(std::string_view bytes, const ModelOptions& options = {});

@@ -110,8 +110,9 @@ class Dropout {
   double probability_;
 };
 
-/// The mean over all but the last axis of `logits`. A label outside that axis gives NaN.
-Tensor cross_entropy(const Tensor& logits, const Tensor& labels);
+/// The mean over the rows of `logits`, whose last axis has the classes. Rows with the label
+/// `ignore_index` do not count, and any other label that is no class is an IndexError.
+Tensor cross_entropy(const Tensor& logits, const Tensor& labels, std::int64_t ignore_index = -100);
 Tensor mse_loss(const Tensor& x, const Tensor& target);
 
 class Optimizer {

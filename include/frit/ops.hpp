@@ -150,13 +150,23 @@ struct TopK {
 };
 TopK topk(const Tensor& x, std::int64_t k, int axis = -1, bool largest = true);
 
-// Indexing. An index out of range reads zero or is dropped.
-Tensor take(const Tensor& x, const Tensor& indices, int axis = 0);
-Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis);
+// Indexing.
+
+/// What an index that is out of range does. An IndexError comes from the call that computes the
+/// result or from the first read of it. With `fill`, such an index reads zero or is dropped.
+enum class IndexMode : std::uint8_t { raise, fill };
+Tensor take(const Tensor& x, const Tensor& indices, int axis = 0,
+            IndexMode mode = IndexMode::raise);
+Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis,
+                       IndexMode mode = IndexMode::raise);
 enum class Combine : std::uint8_t { replace, add, multiply, minimum, maximum };
 /// A copy of `x` with the updates combined into it, in row-major order.
 Tensor put_along_axis(const Tensor& x, const Tensor& indices, const Tensor& updates, int axis,
-                      Combine combine = Combine::replace);
+                      Combine combine = Combine::replace, IndexMode mode = IndexMode::raise);
+/// The same integers, for use in their place. One that is negative, or not below the size of this
+/// axis of `x`, is an IndexError, whose message starts with `subject`.
+Tensor checked_positions(const Tensor& positions, const Tensor& x, int axis,
+                         std::string_view subject);
 
 // Products.
 Tensor matmul(const Tensor& a, const Tensor& b);

@@ -35,8 +35,9 @@ class Tensor {
   Tensor(const Tensor&) = default;
   Tensor(Tensor&&) noexcept = default;
   /// Makes this handle refer to another tensor. To change the elements, use `assign`.
-  Tensor& operator=(const Tensor& other);
-  Tensor& operator=(Tensor&& other) noexcept;
+  /// A temporary takes no `=`, since `slice(x, ...) = y` would not change `x`.
+  Tensor& operator=(const Tensor& other) &;
+  Tensor& operator=(Tensor&& other) & noexcept;
 
   [[nodiscard]] DType dtype() const;
   [[nodiscard]] Shape shape() const;
@@ -54,7 +55,9 @@ class Tensor {
 
   /// Replaces the elements for every copy of this handle. What was computed from the tensor
   /// earlier keeps its value. `source` must have the same dtype, and is broadcast.
-  void assign(const Tensor& source) const;
+  void assign(const Tensor& source) const&;
+  /// Refuses a temporary slice or view of another tensor, which it would not change.
+  void assign(const Tensor& source) const&&;
 
   /// Writes the elements in row-major order, converted to `dtype`.
   void read(void* destination, DType dtype) const;

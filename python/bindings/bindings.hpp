@@ -28,6 +28,8 @@ class Handle {
 
   [[nodiscard]] const Tensor& tensor() const { return *tensor_; }
 
+  bool is_view = false;  ///< whether it would be one of another tensor in NumPy
+
  private:
   std::optional<Tensor> tensor_;
   bool is_traced_;

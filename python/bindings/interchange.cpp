@@ -97,7 +97,7 @@ Tensor from_capsule(nb::handle capsule, const Device& device) {
   if (versioned->major != 1) throw nb::buffer_error("the capsule's DLPack version is not 1");
   Tensor tensor = consume(capsule, versioned, device);
   if ((versioned->flags & read_only_flag) == 0) return tensor;
-  BlobOptions options{.release = [tensor] {}};
+  BlobOptions options{.release = [tensor] {}, .read_at_once = true};
   const DLTensor& view = versioned->dl_tensor;
   if (view.strides != nullptr) options.strides.assign(view.strides, view.strides + view.ndim);
   return from_blob(tensor.data(), tensor.shape(), tensor.dtype(), device, std::move(options));
@@ -105,9 +105,11 @@ Tensor from_capsule(nb::handle capsule, const Device& device) {
 
 Tensor from_address(std::uintptr_t address, const Shape& shape, const Shape& strides, DType dtype,
                     const Device& device, bool is_read_only, const std::optional<Event>& ready,
-                    const nb::tuple& owners) {
-  BlobOptions options{
-      .strides = strides, .release = [kept = keep(owners.ptr())] {}, .ready = ready};
+                    const nb::tuple& owners, bool read_at_once) {
+  BlobOptions options{.strides = strides,
+                      .release = [kept = keep(owners.ptr())] {},
+                      .ready = ready,
+                      .read_at_once = read_at_once};
   void* pointer = reinterpret_cast<void*>(address);
   const WithoutGil unlocked;
   return is_read_only ? from_blob(static_cast<const void*>(pointer), shape, dtype, device,

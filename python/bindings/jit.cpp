@@ -12,6 +12,14 @@ namespace {
 nb::handle array_type;
 std::vector<std::pair<PyTypeObject*, DType>> scalar_types;
 
+/// Whether a tensor is a view of another, such as `x[0]`, that only the call refers to.
+bool is_nameless_view(nb::handle tensor, int depth) {
+  // Its container and Signature::add hold it, and so does the caller's stack if it is an argument.
+  const Py_ssize_t nameless = depth == 1 ? 3 : 2;
+  return nb::inst_ptr<Handle>(tensor)->is_view && Py_REFCNT(tensor.ptr()) <= nameless &&
+         !tensor.attr("_live_source")().is_none();
+}
+
 /// Splits a call's arguments into tensors and a key that describes all the rest.
 class Signature {
  public:
@@ -27,9 +35,9 @@ class Signature {
     if (depth > deepest) throw nb::value_error("jit: an argument is nested more than 100 deep");
     PyObject* object = value.ptr();
     if (const Tensor* tensor = tensor_in(value)) {
+      arguments_.push_back({.tensor = tensor, .loses_writes = is_nameless_view(value, depth)});
       // Another thread may take the tensor out of its container during the call.
       kept_.push_back(nb::borrow(value));
-      arguments_.push_back({.tensor = tensor});
       key_ += 'T';
     } else if (PyTuple_CheckExact(object) || PyList_CheckExact(object)) {
       key_ += PyList_CheckExact(object) ? '[' : '(';

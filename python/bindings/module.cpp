@@ -22,6 +22,8 @@ void raise_as(const char* name, const Error& error) {
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
+  } catch (const IndexError& error) {
+    raise_as("IndexError", error);
   } catch (const InputError& error) {
     raise_as("InputError", error);
   } catch (const OutOfMemory& error) {

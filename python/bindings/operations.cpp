@@ -79,16 +79,20 @@ void bind_arrangement(nb::module_& module) {
                                                        {"tile", tile}});
   define<Tensor(const std::vector<Tensor>&, int)>(module,
                                                   {{"concatenate", concatenate}, {"stack", stack}});
-  define<Tensor(const Tensor&, const Tensor&, int)>(
-      module, {{"take", take}, {"take_along_axis", take_along_axis}});
+  module.def("take", [](const Tensor& x, const Tensor& indices, int axis, int mode) {
+    return take(x, indices, axis, IndexMode(mode));
+  });
+  module.def("take_along_axis", [](const Tensor& x, const Tensor& indices, int axis, int mode) {
+    return take_along_axis(x, indices, axis, IndexMode(mode));
+  });
   module.def("slice", slice);
   module.def("roll", roll);
   module.def("pad", [](const Tensor& x, const Shape& before, const Shape& after, int mode,
                        double fill) { return pad(x, before, after, PadMode(mode), fill); });
-  module.def("put_along_axis",
-             [](const Tensor& x, const Tensor& indices, const Tensor& updates, int axis, int how) {
-               return put_along_axis(x, indices, updates, axis, Combine(how));
-             });
+  module.def("put_along_axis", [](const Tensor& x, const Tensor& indices, const Tensor& updates,
+                                  int axis, int how, int mode) {
+    return put_along_axis(x, indices, updates, axis, Combine(how), IndexMode(mode));
+  });
 }
 
 void bind_reductions(nb::module_& module) {

@@ -10,13 +10,15 @@ namespace {
 using Ranges = std::map<std::string, std::pair<std::int64_t, std::int64_t>>;
 
 Model open_model(nb::handle source, const Device& device, std::optional<DType> precision,
-                 const Ranges& dims, bool fast_math, bool tune, bool winograd, bool images) {
+                 const Ranges& dims, bool fast_math, bool tune, bool winograd, bool images,
+                 bool mapped) {
   ModelOptions options{.device = device,
                        .precision = precision,
                        .fast_math = fast_math,
                        .tune = tune,
                        .winograd = winograd,
-                       .images = images};
+                       .images = images,
+                       .mapped = mapped};
   for (const auto& [name, range] : dims) options.dims[name] = {range.first, range.second};
   if (nb::bytes bytes; nb::try_cast(source, bytes)) {
     const std::string_view contents(bytes.c_str(), bytes.size());
@@ -47,12 +49,14 @@ KernelArgument number_as(DType dtype, nb::handle number) {
   return *argument;
 }
 
-/// Each is a tensor, None, or a pair of a dtype and a number.
+/// Each is a tensor, None, a pair of a dtype and a number, or a slice with no name in a list.
 std::vector<KernelArgument> kernel_arguments(const nb::list& given) {
   std::vector<KernelArgument> arguments;
   for (const nb::handle argument : given) {
     if (const Tensor* tensor = tensor_in(argument)) {
-      arguments.emplace_back(*tensor);
+      arguments.emplace_back(*tensor, false);
+    } else if (nb::isinstance<nb::list>(argument)) {
+      arguments.emplace_back(nb::cast<Tensor>(argument[0]), true);
     } else if (argument.is_none()) {
       arguments.emplace_back(nullptr);
     } else {
@@ -72,7 +76,12 @@ void bind_models(nb::module_& module) {
   module.def("load", open_model);
   nb::class_<Model>(module, "Model")
       .def("call", &Model::operator(), Unlocked())
-      .def("run", &Model::run, Unlocked())
+      .def(
+          "run",
+          [](const Model& self, const NamedTensors& inputs, const NamedTensors& outputs) {
+            self.run(inputs, outputs);
+          },
+          Unlocked())
       .def("save", &Model::save, Unlocked())
       .def("to_bytes",
            [](const Model& self, const PlanOptions& options) {
@@ -80,6 +89,8 @@ void bind_models(nb::module_& module) {
              return nb::bytes(plan.data(), plan.size());
            })
       .def("inputs", [](const Model& self) { return describe(self.inputs()); })
+      .def("inputs_with_defaults",
+           [](const Model& self) { return describe(self.inputs_with_defaults()); })
       .def("outputs", [](const Model& self) { return describe(self.outputs()); })
       .def("metadata", &Model::metadata);
 }

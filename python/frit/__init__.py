@@ -85,6 +85,7 @@ from ._elementwise import (
     where,
 )
 from ._errors import Error, InputError, OutOfMemory
+from ._errors import IndexError as IndexError  # not in __all__, where it would hide the built-in
 from ._grad import grad, value_and_grad
 from ._interchange import from_blob, from_dlpack
 from ._jit import Jit, jit

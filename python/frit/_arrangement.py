@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from . import _core, _interchange, _numbers
 from ._arguments import Integers, integers, is_single
 from ._creation import as_tensor, as_tensors, diagonal_numbers, full, is_weak, tensor, tensor_for
-from ._errors import InputError
+from ._errors import IndexError, InputError
 from ._tensor import Tensor, TensorLike, is_tensor
+
+IndexMode: TypeAlias = Literal["raise", "fill"]
+RAISE, FILL = range(2)
 
 
 def choice(what: str, given: str, names: tuple[str, ...]) -> int:
@@ -174,34 +177,48 @@ def pad(
     return _core.pad(source, integers(before), integers(after), number, float(constant_values))
 
 
-def as_indices(indices: Any, source: Tensor, axis: int) -> Tensor:
-    """Converts indices to a tensor, and checks their range unless they are a tensor already."""
+def as_indices(indices: Any, source: Tensor, axis: int, mode: int = RAISE) -> Tensor:
+    """Converts indices to a tensor. Those that are on the host are checked at once."""
     if is_tensor(indices):
         return indices
     array = np.asarray(indices)
     if array.size and array.dtype.kind not in "iu":
         raise IndexError(f"indices must be integers, not {array.dtype}")
     size = source.shape[resolve_axes("index", axis, source.ndim)[0]]
-    for index in (int(array.min()), int(array.max())) if array.size else ():
+    for index in (int(array.min()), int(array.max())) if array.size and mode == RAISE else ():
         if not -size <= index < size:
             raise IndexError(f"index {index} is out of range for axis {axis} of size {size}")
-    return as_tensor(array.astype(np.int64), source)
+    return as_tensor(array if array.dtype == np.uint64 else array.astype(np.int64), source)
 
 
-def take(x: TensorLike, indices: TensorLike, axis: int | None = None) -> Tensor:
+def _indices_and_mode(
+    indices: Any, source: Tensor, axis: int, mode: IndexMode
+) -> tuple[Tensor, int]:
+    number = choice("mode", mode, ("raise", "fill"))
+    return as_indices(indices, source, axis, number), number if is_tensor(indices) else FILL
+
+
+def take(
+    x: TensorLike, indices: TensorLike, axis: int | None = None, *, mode: IndexMode = "raise"
+) -> Tensor:
     """Picks elements along an axis, or with no axis from the flattened tensor.
 
-    An index out of range reads zero if `indices` is a tensor, and else raises IndexError.
+    An index out of range is an IndexError, here or when the result is computed or first read. With
+    `mode="fill"` it reads zero.
     """
     source = as_tensor(x, indices if is_tensor(indices) else None)
     if axis is None:
-        source, axis = reshape(source, -1), 0
-    return _core.take(source, as_indices(indices, source, axis), axis)
+        source, axis = source if source.ndim == 1 else reshape(source, -1), 0
+    numbers, rule = _indices_and_mode(indices, source, axis, mode)
+    return _core.take(source, numbers, axis, rule)
 
 
-def take_along_axis(x: TensorLike, indices: TensorLike, axis: int = -1) -> Tensor:
+def take_along_axis(
+    x: TensorLike, indices: TensorLike, axis: int = -1, *, mode: IndexMode = "raise"
+) -> Tensor:
     source = as_tensor(x, indices if is_tensor(indices) else None)
-    return _core.take_along_axis(source, as_indices(indices, source, axis), axis)
+    numbers, rule = _indices_and_mode(indices, source, axis, mode)
+    return _core.take_along_axis(source, numbers, axis, rule)
 
 
 def put_along_axis(
@@ -210,12 +227,18 @@ def put_along_axis(
     values: TensorLike,
     axis: int,
     combine: Literal["replace", "add", "multiply", "minimum", "maximum"] = "replace",
+    *,
+    mode: IndexMode = "raise",
 ) -> Tensor:
-    """A copy of `x` with the values combined into it. Unlike NumPy's, it leaves `x` alone."""
+    """A copy of `x` with the values combined into it. Unlike NumPy's, it leaves `x` alone.
+
+    With `mode="fill"`, a value whose index is out of range is dropped.
+    """
     source = as_tensor(x)
     updates = as_values(values, source)
-    number = choice("way to combine", combine, ("replace", "add", "multiply", "minimum", "maximum"))
-    return _core.put_along_axis(source, as_indices(indices, source, axis), updates, axis, number)
+    how = choice("way to combine", combine, ("replace", "add", "multiply", "minimum", "maximum"))
+    numbers, rule = _indices_and_mode(indices, source, axis, mode)
+    return _core.put_along_axis(source, numbers, updates, axis, how, rule)
 
 
 def as_values(values: Any, target: Tensor) -> Tensor:

@@ -60,7 +60,7 @@ class Watch:
     # The hooks. True leaves all that happens inside the call unobserved.
 
     def _on_builtin(self, frame: types.FrameType, builtin: Any) -> bool:
-        if _libraries.package_of(frame.f_globals.get("__name__")) != "frit":
+        if not _libraries.is_own_affair(frame, builtin):
             self.state.note_call(builtin)
         return builtin is print
 

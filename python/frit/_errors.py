@@ -1,3 +1,6 @@
+import builtins
+
+
 class Error(RuntimeError):
     """The base of the exceptions that frit's library raises."""
 
@@ -6,6 +9,12 @@ class Error(RuntimeError):
 
 class InputError(Error, ValueError):
     """A bad file, shape, dtype or option, or a device or compiler that is absent."""
+
+    __module__ = "frit"
+
+
+class IndexError(InputError, builtins.IndexError):
+    """An index, a label or a length is out of range. The device remains usable."""
 
     __module__ = "frit"
 

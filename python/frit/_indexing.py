@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._arrangement import as_indices, as_values
+from ._arrangement import FILL, RAISE, as_indices, as_values
 from ._creation import arange, as_tensor
 from ._dtypes import DType
 from ._elementwise import where
-from ._errors import InputError
+from ._errors import IndexError, InputError
 from ._tensor import Tensor, is_tensor
 
 # A slice that leaves out at most this many elements may be a stencil's shift, so its start is
@@ -80,6 +80,8 @@ class _Selection:
     def __init__(self, x: Tensor, items: list[Any]) -> None:
         self.shape: list[int] = []  # of the tensor, with a 1 for each new axis
         self.picks: list[Any] = []  # for each of those axes: a range, an int or an index tensor
+        # Indices that come from the host are checked there.
+        self.mode = RAISE if any(is_tensor(i) and not _is_mask(i) for i in items) else FILL
         has_arrays = any(map(_is_array, items))
         # Beside arrays, ints count as arrays. All of them make one group of axes, which comes
         # first unless they are neighbours in the key.
@@ -155,29 +157,31 @@ def _narrow(x: Tensor, axis: int, pick: range) -> Tensor:
         pick = range(pick.start, pick.start + 1)
     is_shift = len(pick) > 1 and size - len(pick) * abs(pick.step) <= _WIDEST_HALO
     if pick.start != 0 and not is_shift and not _core.is_tracing():
-        return _core.take(x, _positions(pick, x), axis)
+        return _core.take(x, _positions(pick, x), axis, FILL)
     return _core.slice(x, axis, pick.start, pick.stop if pick.stop >= 0 else None, pick.step)
 
 
-def _flat_index(indices: list[Tensor], sizes: list[int]) -> Tensor:
-    """One index for several axes, which is out of range wherever one of them is."""
+def _flat_index(selection: _Selection) -> Tensor:
+    """One index for all the axes that have arrays. Each is checked against its own axis."""
     flat: Any = 0
     is_valid: Any = True
-    for index, size in zip(indices, sizes, strict=True):
-        wide = _core.minimum(index, size) if index.dtype is DType.u64 else index
-        wide = wide.astype(DType.i64)
-        wide = where(wide < 0, wide + size, wide)
-        is_valid = (wide >= 0) & (wide < size) & is_valid
-        flat = flat * size + wide
-    return where(is_valid, flat, math.prod(sizes))
+    for axis in selection.arrays:
+        index, size = selection.picks[axis], selection.shape[axis]
+        numbers = _core.reshape(arange(1, size + 1, device=index.device), [1] * axis + [size])
+        number = _core.reshape(_core.take(numbers, index, axis, selection.mode), index.shape)
+        flat, is_valid = flat * size + number - 1, (number > 0) & is_valid
+    return where(is_valid, flat, math.prod(selection.shape))
 
 
 def _select(x: Tensor, selection: _Selection) -> Tensor:
     picks, arrays = selection.picks, selection.arrays
-    result = _core.reshape(x, selection.shape)
+    # Even a reshape that changes nothing would copy memory that is shared with other code.
+    result = x if list(x.shape) == selection.shape else _core.reshape(x, selection.shape)
     for axis in selection.restricted():
         if axis not in arrays:
             result = _narrow(result, axis, _as_range(picks[axis]))
+    if len(arrays) == 1 and not any(isinstance(pick, int) for pick in picks):
+        return _core.take(result, picks[arrays[0]], arrays[0], selection.mode)
     if arrays:
         slices = [axis for axis, pick in enumerate(picks) if isinstance(pick, range)]
         ints = [axis for axis, pick in enumerate(picks) if isinstance(pick, int)]
@@ -185,9 +189,7 @@ def _select(x: Tensor, selection: _Selection) -> Tensor:
         kept = [len(picks[axis]) for axis in slices]
         result = _core.transpose(result, [*slices[:place], *arrays, *slices[place:], *ints])
         result = _core.reshape(result, [*kept[:place], math.prod(sizes), *kept[place:]])
-        indices = [picks[axis] for axis in arrays]
-        index = indices[0] if len(indices) == 1 else _flat_index(indices, sizes)
-        return _core.take(result, index, place)
+        return _core.take(result, _flat_index(selection), place, FILL)
     return _core.reshape(result, selection.result_shape())._as_view_of(x)
 
 
@@ -210,20 +212,20 @@ def _with_block(x: Tensor, picks: list[range], block: Tensor) -> Tensor:
     return _core.where(*(_core.pad(part, before, after, 0, 0.0) for part in (inside, block)), x)
 
 
-def _with_rows(x: Tensor, axis: int, pick: Any, values: Tensor) -> Tensor:
+def _with_rows(x: Tensor, axis: int, pick: Any, values: Tensor, mode: int) -> Tensor:
     """Replaces slices of `x` by a scatter along one axis, which a jit function does in place."""
     index = pick if is_tensor(pick) else _positions(_as_range(pick), x)
     index = _core.reshape(index, [index.size if other == axis else 1 for other in range(x.ndim)])
     shape = [index.size if other == axis else size for other, size in enumerate(x.shape)]
-    return _core.put_along_axis(x, index, _core.reshape(values, shape), axis, 0)
+    return _core.put_along_axis(x, index, _core.reshape(values, shape), axis, 0, mode)
 
 
 def _with_elements(x: Tensor, selection: _Selection, values: Tensor) -> Tensor:
-    # The elements are numbered from 1, since an index tensor's entry out of range reads 0.
+    # The elements are numbered from 1: until it is reported, an index out of range reads 0.
     numbers = _select(_core.reshape(arange(1, x.size + 1, device=x.device), x.shape), selection)
     index = _core.reshape(where(numbers == 0, x.size, numbers - 1), [numbers.size])
     flat = _core.reshape(x, [x.size])
-    return _core.put_along_axis(flat, index, _core.reshape(values, [values.size]), 0, 0)
+    return _core.put_along_axis(flat, index, _core.reshape(values, [values.size]), 0, 0, FILL)
 
 
 def _updated(x: Tensor, selection: _Selection, values: Tensor) -> Tensor:
@@ -233,7 +235,7 @@ def _updated(x: Tensor, selection: _Selection, values: Tensor) -> Tensor:
     is_block = not selection.arrays and all(pick.step == 1 for pick in ranges)
     is_small = values.size * 8 <= x.size
     if len(restricted) == 1 and not selection.group_leads and (is_small or not is_block):
-        return _with_rows(whole, restricted[0], picks[restricted[0]], values)
+        return _with_rows(whole, restricted[0], picks[restricted[0]], values, selection.mode)
     if is_block and (_core.is_tracing() or not is_small):
         return _with_block(whole, ranges, _core.reshape(values, [len(pick) for pick in ranges]))
     return _with_elements(x, selection, values)

@@ -158,7 +158,15 @@ def from_numpy(array: np.ndarray[Any, Any], device: Device) -> Tensor:
     address, is_read_only = array.__array_interface__["data"]
     strides = [] if array.flags.c_contiguous else _in_elements(array.strides, array.shape, dtype)
     return _core.from_address(
-        address, array.shape, strides, dtype.value, device._native, is_read_only, None, (array,)
+        address,
+        array.shape,
+        strides,
+        dtype.value,
+        device._native,
+        is_read_only,
+        None,
+        (array,),
+        True,
     )
 
 
@@ -176,7 +184,15 @@ def _from_cuda_array(array: Any, device: DeviceLike) -> Tensor:
     strides = _in_elements(strides, shape, dtype) if strides else []
     ready = None if stream is None else Event(_queue_for(home, stream))._native
     return _core.from_address(
-        address, shape, strides, dtype.value, home._native, bool(is_read_only), ready, (array,)
+        address,
+        shape,
+        strides,
+        dtype.value,
+        home._native,
+        bool(is_read_only),
+        ready,
+        (array,),
+        True,
     )
 
 
@@ -217,7 +233,8 @@ def from_blob(
 ) -> Tensor:
     """Wraps the memory at an address. The strides are in elements.
 
-    `owner` is kept until the last kernel that uses the memory has ended.
+    It is read when a result is evaluated, and not at each operation. `owner` is kept until
+    the last kernel that uses the memory has ended.
     """
     return _core.from_address(
         address,
@@ -228,4 +245,5 @@ def from_blob(
         read_only,
         None if ready is None else ready._native,
         (owner,),
+        False,
     )

@@ -10,7 +10,7 @@ from . import _core
 from ._arguments import Integers, Path, integers
 from ._device import Device, DeviceLike, native_device
 from ._dtypes import DType, number_of
-from ._tensor import is_tensor
+from ._tensor import is_nameless_view, is_tensor, references
 
 
 class Launch(NamedTuple):
@@ -41,6 +41,16 @@ def _argument(value: Any) -> Any:
     )
 
 
+class _Probe:
+    """Counts the references to a temporary that is passed as one is to a Kernel."""
+
+    def __call__(self, launch: None, *arguments: object) -> int:
+        return references(arguments)[0]
+
+
+_NAMELESS = _Probe()(None, object())
+
+
 class Kernel:
     """A kernel of the user's own: C on `cpu`, CUDA C++, PTX or a cubin on `cuda`, and so on.
 
@@ -63,9 +73,13 @@ class Kernel:
 
         What the kernel writes counts as an `assign`.
         """
+        counts = references(arguments)
         grid, block, shared_bytes, stream = Launch(*launch)
         self._native.launch(
-            list(map(_argument, arguments)),
+            [
+                [value] if is_nameless_view(value, count, _NAMELESS) else _argument(value)
+                for value, count in zip(arguments, counts, strict=True)
+            ],
             integers(grid),
             integers(block),
             shared_bytes,

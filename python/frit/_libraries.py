@@ -84,6 +84,14 @@ def is_pure_builtin(builtin: Any) -> bool:
     return True
 
 
+def is_own_affair(frame: types.FrameType, builtin: Any) -> bool:
+    """Whether a library calls a builtin for a purpose that does not bear on its result."""
+    package = package_of(frame.f_globals.get("__name__"))
+    if package in ("dataclasses", "reprlib"):  # to notice a repr that contains itself
+        return builtin.__name__ == "get_ident"
+    return package == "frit" or (builtin is globals and is_trusted(package))
+
+
 def can_change(kind: type) -> bool:
     """Whether a class's attributes can be assigned to."""
     return kind.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE

@@ -48,6 +48,8 @@ def _operators(native: Callable[[Any, Any], Tensor]) -> tuple[Operator, Operator
     def in_place(self: Tensor, other: Any) -> Any:
         if (operand := _operand(other, self)) is None:
             return NotImplemented
+        if hasattr(self, "_is_row"):
+            self._refuse_if_view("`for row in x: row += value`", "`x[i] += value`")
         result = native(self, operand)
         if "buif".index(result.dtype.kind) > "buif".index(self.dtype.kind):
             raise TypeError(f"cannot store a result of {result.dtype} in {self.dtype}")

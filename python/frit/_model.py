@@ -10,8 +10,11 @@ from ._arguments import Path, integers, path_text
 from ._creation import share_for_call, tensor, tensor_for
 from ._device import Device, DeviceLike, as_device
 from ._dtypes import BY_NUMBER, DType, DTypeLike, precision_number
+from ._errors import InputError
 from ._jit import plan_options
-from ._tensor import Tensor, TensorLike, is_tensor
+from ._tensor import Tensor, TensorLike, is_nameless_view, is_tensor, references
+
+_NAMELESS = references({"": object()}.values())[0]
 
 
 class Port(NamedTuple):
@@ -38,9 +41,10 @@ class Model:
         self._native = native
         self.device = device
         self.inputs = tuple(map(_port, native.inputs()))
+        self.inputs_with_defaults = tuple(map(_port, native.inputs_with_defaults()))
         self.outputs = tuple(map(_port, native.outputs()))
         self.metadata = native.metadata()
-        self._dtypes = {port.name: port.dtype for port in self.inputs}
+        self._dtypes = {port.name: port.dtype for port in self.inputs + self.inputs_with_defaults}
         self._on_host = {row[0] for row in native.inputs() if row[-1]}
 
     def __call__(self, /, *args: Any, **kwargs: TensorLike) -> dict[str, Tensor]:
@@ -59,6 +63,12 @@ class Model:
 
     def run(self, inputs: Mapping[str, TensorLike], outputs: Mapping[str, Any]) -> None:
         """Queues one run, and assigns the outputs to the given tensors or host arrays."""
+        for name, count in zip(outputs, references(outputs.values()), strict=True):
+            if is_nameless_view(outputs[name], count, _NAMELESS):
+                raise InputError(
+                    f"the output {name!r} is a temporary slice or view of another tensor, which "
+                    "the write would not change. Assign the result, as in x[0] = model(...)[name]"
+                )
         targets = {
             name: target if is_tensor(target) else share_for_call(target, self.device, copy=False)
             for name, target in outputs.items()
@@ -111,11 +121,12 @@ def load(
     tune: bool = False,
     winograd: bool = True,
     images: bool = False,
+    mapped: bool = False,
 ) -> Model:
     """Loads an ONNX model or a plan, from a path or from its bytes.
 
-    A file is mapped, and must not change while the model is in use. `dims` gives open dimensions
-    a size, or a range (both ends included) that one compilation serves.
+    `dims` gives open dimensions a size, or a range (both ends included) that one compilation
+    serves. With `mapped`, weights are read in place from the files, which must then not change.
     """
     home = as_device(device)
     ranges = {name: tuple(integers(bounds, 2)) for name, bounds in (dims or {}).items()}
@@ -124,6 +135,6 @@ def load(
         home._native,
         precision_number(precision),
         ranges,
-        *map(bool, (fast_math, tune, winograd, images)),
+        *map(bool, (fast_math, tune, winograd, images, mapped)),
     )
     return Model(native, home)

@@ -83,6 +83,10 @@ class InferenceSession:
     def get_inputs(self) -> list[NodeArg]:
         return [_node_arg(port) for port in self._model.inputs]
 
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        ports = self._model.inputs_with_defaults
+        return [_node_arg(port._replace(optional=False)) for port in ports]
+
     def get_outputs(self) -> list[NodeArg]:
         return [_node_arg(port) for port in self._model.outputs]
 

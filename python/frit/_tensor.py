@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dis
 import math
+import sys
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Self, SupportsIndex, TypeAlias, TypeGuard
 
 import numpy as np
@@ -37,8 +39,9 @@ class Tensor(_core.Handle):
     read or passed to `eval`. `frit.tensor` and `frit.asarray` make one.
     """
 
-    __slots__ = ("__weakref__", "_source")
+    __slots__ = ("__weakref__", "_is_row", "_source")
     _source: weakref.ref[Tensor]  # the tensor that this one would be a view of in NumPy
+    _is_row: bool  # set if a loop over that tensor gave this one
     __hash__: ClassVar[None] = None  # type: ignore[assignment]  # == compares element by element
 
     def __init__(self, *args: object, **kwargs: object) -> None:
@@ -168,7 +171,16 @@ class Tensor(_core.Handle):
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Tensor]:
-        return map(self.__getitem__, range(len(self)))
+        rows = map(self.__getitem__, range(len(self)))
+        # `a, b = x` gives each row a name of its own, under which it is a value like any other.
+        caller = sys._getframe().f_back
+        if caller and dis.opname[caller.f_code.co_code[caller.f_lasti]].startswith("UNPACK_"):
+            return rows
+        return map(Tensor._as_row, rows)
+
+    def _as_row(self) -> Self:
+        self._is_row = True
+        return self
 
     def _refuse_if_view(self, wrong: str, right: str) -> None:
         if self._live_source() is not None:
@@ -183,6 +195,7 @@ class Tensor(_core.Handle):
     def _as_view_of(self, source: Tensor) -> Self:
         root = source._live_source()
         self._source = weakref.ref(source if root is None else root)
+        _core.note_view(self)
         return self
 
     # Operations.
@@ -299,6 +312,18 @@ class Tensor(_core.Handle):
 
 def is_tensor(value: object) -> TypeGuard[Tensor]:
     return isinstance(value, _core.Handle)
+
+
+def references(values: Iterable[object]) -> list[int]:
+    return [sys.getrefcount(value) for value in values]
+
+
+def is_nameless_view(value: object, count: int, nameless: int) -> bool:
+    """Whether a value is a view of a tensor, such as `x[0]`, that only a call refers to.
+
+    `count` is what `references` gave for it, and `nameless` what that gives for a temporary.
+    """
+    return count <= nameless and is_tensor(value) and value._live_source() is not None
 
 
 def _call_on_copies(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:

@@ -215,9 +215,12 @@ class Attention(_Layer):
         )
 
 
-def cross_entropy(logits: TensorLike, labels: TensorLike) -> Tensor:
-    """The mean cross-entropy. The last axis of `logits` has the classes; a bad label gives NaN."""
-    return _core.cross_entropy(*as_tensors(logits, labels))
+def cross_entropy(logits: TensorLike, labels: TensorLike, *, ignore_index: int = -100) -> Tensor:
+    """The mean cross-entropy. The last axis of `logits` has the classes.
+
+    Rows with the label `ignore_index` do not count. Any other that is no class is an IndexError.
+    """
+    return _core.cross_entropy(*as_tensors(logits, labels), ignore_index)
 
 
 def mse_loss(x: TensorLike, target: TensorLike) -> Tensor:

@@ -17,7 +17,7 @@ struct Access {
   static const Handle& handle(const Tensor& tensor);
   static ModelState& state(const Model& model);
   static auto parts(const KernelArgument& argument) {
-    return std::tie(argument.tensor_, argument.dtype_, argument.bits_);
+    return std::tie(argument.tensor_, argument.dtype_, argument.bits_, argument.loses_writes_);
   }
 
   static Device wrap(std::shared_ptr<runtime::Stream> stream) { return Device(std::move(stream)); }
@@ -30,6 +30,10 @@ struct Access {
 
 /// Within a trace, the value that the tensor has there.
 ir::Value value_of(const Tensor& tensor);
+/// Whether a tensor is a view of one that still exists, and has no more than this many handles.
+bool is_view_held_by(const Tensor& tensor, long handles);
+/// `what` is followed by "is a temporary slice...".
+[[noreturn]] void refuse_lost_write(std::string_view what);
 /// Refuses `what`, which is on `actual`, unless that is the device of `owner`.
 void require_on(const Device& wanted, const Device& actual, std::string_view what,
                 std::string_view owner);

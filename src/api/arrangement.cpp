@@ -1,6 +1,8 @@
 #include <algorithm>
 
 #include "api/operands.hpp"
+#include "runtime/evaluate.hpp"
+#include "runtime/trace.hpp"
 #include "support/error.hpp"
 
 // The public operations that make, view and index tensors.
@@ -22,13 +24,46 @@ ir::Value checked_seed(std::string_view name, const Tensor& seed) {
   return ops::astype(value_of(seed), u64);
 }
 
-/// As in NumPy, indices broadcast against `x` on the other axes.
-ir::Value spread_indices(const Tensor& x, const Tensor& indices, int axis) {
-  ir::Shape shape = value_of(indices)->shape;
-  for (int other = 0; x.rank() == indices.rank() && other < x.rank(); ++other) {
-    if (other != axis && shape[other].known() == 1) shape[other] = value_of(x)->shape[other];
+ir::Value indices_into(const ir::Value& source, int axis, std::string_view name,
+                       const Tensor& indices, IndexMode mode) {
+  ir::Value numbers = value_of(indices);
+  // The operator itself refuses other types.
+  if (mode == IndexMode::fill || !is_integer(numbers->dtype)) return numbers;
+  return ops::checked(fmt::format("{}: index", name), numbers, source, axis);
+}
+
+/// As in NumPy, indices broadcast against the source on the other axes.
+ir::Value spread_indices(const ir::Value& source, int axis, std::string_view name,
+                         const Tensor& indices, IndexMode mode) {
+  const ir::Value numbers = indices_into(source, axis, name, indices, mode);
+  ir::Shape shape = numbers->shape;
+  for (int other = 0; source->rank() == numbers->rank() && other < source->rank(); ++other) {
+    if (other != axis && shape[other].known() == 1) shape[other] = source->shape[other];
   }
-  return ops::broadcast_to(value_of(indices), shape);
+  return ops::broadcast_to(numbers, shape);
+}
+
+/// Notes that `view` is one of `x` in NumPy, so that a write which it would lose can be refused.
+Tensor as_view(Tensor view, const Tensor& x) {
+  const api::Handle& source = api::Access::handle(x);
+  api::Access::handle(view)->viewed = source->viewed.expired() ? source : source->viewed.lock();
+  return view;
+}
+
+Tensor view_of(const Tensor& x, ir::Value value) { return as_view(like(x, std::move(value)), x); }
+
+/// What `pick` takes from the value of `x`. Where a large `x` must be read at once, the part is
+/// computed now, in place of a copy of the whole.
+Tensor part_of(const Tensor& x, const Device& device,
+               const std::function<ir::Value(const ir::Value&)>& pick) {
+  constexpr int64_t cheap_copy = 1 << 16;
+  const api::Handle& handle = api::Access::handle(x);
+  if (runtime::Trace::current() != nullptr || !runtime::is_read_at_once(handle) ||
+      x.size() <= cheap_copy)
+    return api::Access::wrap(pick(value_of(x)), device);
+  Tensor part = api::Access::wrap(pick(handle->value()), device);
+  eval({part});
+  return part;
 }
 
 }  // namespace
@@ -76,39 +111,42 @@ Tensor random_normal(const Shape& shape, std::uint64_t seed, DType dtype, const 
 }
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
-  return like(x, ops::reshape_to(value_of(x), ir::to_shape(shape)));
+  return view_of(x, ops::reshape_to(value_of(x), ir::to_shape(shape)));
 }
 
 Tensor transpose(const Tensor& x, const Axes& order) {
   ops::Axes reversed = ops::axis_range(0, x.rank());
   std::ranges::reverse(reversed);
-  return like(x, ops::transpose(
-                     value_of(x),
-                     order.empty() ? reversed : ops::resolve_axes("transpose", order, x.rank())));
+  return view_of(x, ops::transpose(value_of(x), order.empty() ? reversed
+                                                              : ops::resolve_axes(
+                                                                    "transpose", order, x.rank())));
 }
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
-  return like(x, ops::broadcast_to(value_of(x), api::checked_shape("broadcast_to", shape)));
+  return view_of(x, ops::broadcast_to(value_of(x), api::checked_shape("broadcast_to", shape)));
 }
 
 Tensor expand_dims(const Tensor& x, int axis) {
-  return like(
+  return view_of(
       x, ops::expand_dims(value_of(x), {ops::resolve_axis("expand_dims", axis, x.rank() + 1)}));
 }
 
 Tensor squeeze(const Tensor& x, int axis) {
-  return like(x, ops::squeeze(value_of(x), {axis_of("squeeze", x, axis)}));
+  return view_of(x, ops::squeeze(value_of(x), {axis_of("squeeze", x, axis)}));
 }
 
 Tensor slice(const Tensor& x, int axis, std::optional<std::int64_t> start,
              std::optional<std::int64_t> stop, std::int64_t step) {
   const int64_t far = step > 0 ? ops::max_elements + 1 : -ops::max_elements - 1;
-  return like(x, ops::slice(value_of(x), axis_of("slice", x, axis), start.value_or(-far),
-                            stop.value_or(far), step));
+  const auto pick = [&](const ir::Value& source) {
+    return ops::slice(source, axis_of("slice", x, axis), start.value_or(-far), stop.value_or(far),
+                      step);
+  };
+  return as_view(part_of(x, x.device(), pick), x);
 }
 
 Tensor flip(const Tensor& x, int axis) {
-  return like(x, ops::flip(value_of(x), axis_of("flip", x, axis)));
+  return view_of(x, ops::flip(value_of(x), axis_of("flip", x, axis)));
 }
 
 Tensor roll(const Tensor& x, std::int64_t shift, int axis) {
@@ -136,26 +174,40 @@ Tensor pad(const Tensor& x, const Shape& before, const Shape& after, PadMode mod
                           static_cast<ops::Border>(mode), ir::number(x.dtype(), fill)));
 }
 
-Tensor take(const Tensor& x, const Tensor& indices, int axis) {
-  return api::among({x, indices},
-                    ops::take(value_of(x), value_of(indices), axis_of("take", x, axis)));
+Tensor take(const Tensor& x, const Tensor& indices, int axis, IndexMode mode) {
+  constexpr std::string_view name = "take";
+  const int along = axis_of(name, x, axis);
+  return part_of(x, api::common_device({x, indices}), [&](const ir::Value& source) {
+    return ops::take(source, indices_into(source, along, name, indices, mode), along);
+  });
 }
 
-Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis) {
-  const int along = axis_of("take_along_axis", x, axis);
-  return api::among({x, indices},
-                    ops::take_along_axis(value_of(x), spread_indices(x, indices, along), along));
+Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis, IndexMode mode) {
+  constexpr std::string_view name = "take_along_axis";
+  const int along = axis_of(name, x, axis);
+  return part_of(x, api::common_device({x, indices}), [&](const ir::Value& source) {
+    return ops::take_along_axis(source, spread_indices(source, along, name, indices, mode), along);
+  });
 }
 
 Tensor put_along_axis(const Tensor& x, const Tensor& indices, const Tensor& updates, int axis,
-                      Combine combine) {
+                      Combine combine, IndexMode mode) {
   using ir::Op;
   constexpr std::array combines{Op::constant, Op::add, Op::multiply, Op::minimum, Op::maximum};
-  const int along = axis_of("put_along_axis", x, axis);
+  constexpr std::string_view name = "put_along_axis";
+  const int along = axis_of(name, x, axis);
+  const ir::Value base = value_of(x);
   return api::among(
       {x, indices, updates},
-      ops::put_along_axis(value_of(x), spread_indices(x, indices, along), value_of(updates), along,
-                          combines.at(static_cast<int>(combine))));
+      ops::put_along_axis(base, spread_indices(base, along, name, indices, mode), value_of(updates),
+                          along, combines.at(static_cast<int>(combine))));
+}
+
+Tensor checked_positions(const Tensor& positions, const Tensor& x, int axis,
+                         std::string_view subject) {
+  const ir::Value outline = ops::full(ir::to_shape(x.shape()), x.dtype(), 0);
+  return like(positions, ops::checked(subject, value_of(positions), outline,
+                                      axis_of(subject, x, axis), ops::Counting::position));
 }
 
 }  // namespace frit

@@ -52,6 +52,7 @@ Tensor wrap_memory(void* pointer, const Shape& shape, DType dtype, const Device&
                            normal_strides(shape, std::move(options.strides))};
   storage.extent = ir::extent_of(dtype, shape, storage.strides);
   storage.wrapped = true;
+  storage.read_at_once = options.read_at_once;
   storage.read_only = read_only || !is_nested(shape, storage.strides);
   if (pointer == nullptr && storage.extent.end > 0) refuse("from_blob: the pointer is null");
   if (reinterpret_cast<std::uintptr_t>(pointer) % size_of(dtype) != 0) {

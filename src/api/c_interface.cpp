@@ -17,6 +17,7 @@ struct frit_model {
   explicit frit_model(frit::Model loaded)
       : model(std::move(loaded)),
         input_ports(described(model.inputs())),
+        default_ports(described(model.inputs_with_defaults())),
         output_ports(described(model.outputs())) {}
 
   static std::vector<Port> described(const std::vector<frit::Port>& ports) {
@@ -30,7 +31,7 @@ struct frit_model {
   }
 
   frit::Model model;
-  std::vector<Port> input_ports, output_ports;
+  std::vector<Port> input_ports, default_ports, output_ports;
   frit::NamedTensors inputs, outputs;
 };
 
@@ -84,21 +85,25 @@ void describe(const Ports& ports, std::size_t index, frit_port* out) {
       port.shape ? static_cast<int>(shape.size()) : -1, shape.data(), port.on_host ? 1 : 0};
 }
 
-void bind(frit_model& model, bool is_input, const std::string& name, void* data, frit_dtype dtype,
-          int rank, const int64_t* shape, const int64_t* strides) {
-  const Ports& ports = is_input ? model.input_ports : model.output_ports;
+const frit::Port* find_port(const Ports& ports, const std::string& name) {
   const auto found = std::ranges::find_if(ports, [&](const frit_model::Port& entry) {
     return entry.port.sequence ? name.starts_with(entry.port.name + "[") : name == entry.port.name;
   });
-  if (found == ports.end()) refuse("the model has no {} '{}'", is_input ? "input" : "output", name);
+  return found == ports.end() ? nullptr : &found->port;
+}
+
+void bind(frit_model& model, bool is_input, const std::string& name, void* data, frit_dtype dtype,
+          int rank, const int64_t* shape, const int64_t* strides) {
+  const frit::Port* found = find_port(is_input ? model.input_ports : model.output_ports, name);
+  if (found == nullptr && is_input) found = find_port(model.default_ports, name);
+  if (found == nullptr) refuse("the model has no {} '{}'", is_input ? "input" : "output", name);
   if (dtype < FRIT_BOOL || dtype > FRIT_F64) refuse("{} is not a dtype", static_cast<int>(dtype));
   if (rank < 0) refuse("the rank {} is negative", rank);
   const frit::Shape sizes =
       rank == 0 ? frit::Shape() : frit::Shape(given(shape, "shape"), shape + rank);
   frit::BlobOptions options;
   if (strides != nullptr) options.strides.assign(strides, strides + rank);
-  const frit::Device device =
-      found->port.on_host ? frit::Device("cpu") : model.model.options().device;
+  const frit::Device device = found->on_host ? frit::Device("cpu") : model.model.options().device;
   (is_input ? model.inputs : model.outputs)
       .insert_or_assign(
           name, frit::from_blob(data, sizes, static_cast<frit::DType>(dtype), device, options));

@@ -76,6 +76,7 @@ Tensor from_dlpack(DLManagedTensor* tensor, const std::optional<Device>& device)
   BlobOptions options{.release = [tensor] {
     if (tensor->deleter != nullptr) tensor->deleter(tensor);
   }};
+  options.read_at_once = true;
   if (view.strides != nullptr) options.strides.assign(view.strides, view.strides + view.ndim);
   void* first = static_cast<std::byte*>(view.data) + view.byte_offset;
   return from_blob(first, Shape(view.shape, view.shape + view.ndim), dtype_from(view.dtype),
@@ -88,10 +89,13 @@ DLManagedTensor* to_dlpack(const Tensor& tensor, const std::optional<Device>& co
   if (handle->constant) refuse("to_dlpack: the tensor is a constant, which DLPack cannot say");
   if (runtime::evaluated(handle)->read_only)
     refuse("to_dlpack: the tensor wraps memory that must not be written, which DLPack cannot say");
+  handle->share()->doubt.settle();
+  const bool was_own = !handle->wraps();
   // The consumer may write, so the tensor becomes a wrapper and its earlier results move to a copy.
   if (handle->shares_elements()) runtime::detach_readers(handle);
   const runtime::Share elements = handle->share();
   elements->wrapped = true;
+  if (was_own) elements->read_at_once = true;
   handle->set(elements);
   auto exported = std::make_unique<Export>();
   runtime::Storage& storage = exported->storage = *elements;

@@ -9,7 +9,11 @@ struct ResultStructure {
 };
 
 detail::TensorArgument lowered(const DynamicJit::Argument& argument) {
-  if (argument.tensor != nullptr) return *argument.tensor;
+  if (argument.tensor != nullptr) {
+    detail::TensorArgument tensor(*argument.tensor);
+    tensor.loses_writes = argument.loses_writes;
+    return tensor;
+  }
   detail::TensorArgument scalar(0);
   scalar.numbers = argument.scalar.data();
   scalar.dtype = argument.dtype;

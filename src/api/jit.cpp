@@ -116,6 +116,8 @@ plan::Encoded encode_jit(JitState& state, const PlanOptions& options) {
 
 }  // namespace
 
+bool is_lone_view(const Tensor& tensor) { return api::is_view_held_by(tensor, 1); }
+
 std::shared_ptr<JitState> make_jit_state(const JitOptions& options) {
   return std::make_shared<JitState>(options);
 }
@@ -244,7 +246,11 @@ const void* JitCall::run() {
   frame_.next = 0;
   arguments.targets.resize(trace.results);
   for (int s = 0; s < count(trace.slots); ++s) {
-    if (trace.slots[s].assigned) arguments.targets.push_back(arguments.inputs[s]);
+    const JitTrace::Slot& slot = trace.slots[s];
+    if (!slot.assigned) continue;
+    if (slot.argument >= 0 && frame_.given[slot.argument].loses_writes)
+      api::refuse_lost_write("the jit function assigns to an argument that");
+    arguments.targets.push_back(arguments.inputs[s]);
   }
   refuse_reads_after_writes(trace, arguments.inputs);
   for (const auto& [position, scalars] : trace.scalars)

@@ -195,6 +195,7 @@ void Kernel::operator()(const Launch& launch, const std::vector<KernelArgument>&
   std::vector<std::byte*> addresses;
   for (int t = 0; t < count(elements); ++t) {
     if (bound.written[t]) elements[t] = made_writable(bound.tensors[t]);
+    elements[t]->doubt.settle();
     addresses.push_back(elements[t]->memory.get());
   }
   if (stream != device) stream.wait_for(Event(device));

@@ -107,7 +107,7 @@ BoundArguments bind_arguments(const std::string& name,
     const std::string place =
         fmt::format("argument {}{} of the kernel '{}'", i + 1,
                     parameter.declaration.empty() ? "" : " (" + parameter.declaration + ")", name);
-    const auto& [tensor, dtype, bits] = Access::parts(given[i]);
+    const auto& [tensor, dtype, bits, loses_writes] = Access::parts(given[i]);
     const bool is_number =
         parameter.is_pointer == false || (parameter.bytes != 0 && parameter.bytes != sizeof(void*));
     if (dtype) {
@@ -119,6 +119,8 @@ BoundArguments bind_arguments(const std::string& name,
       add_number(bound, number_in(*tensor, place), parameter, place);
     } else if (tensor) {
       add_tensor(bound, *tensor, parameter, place, device);
+      if (loses_writes && !parameter.read_only)
+        refuse_lost_write(fmt::format("{}, which is not const,", place));
     } else {
       if (is_number) refuse("{} is a number, but got a null pointer", place);
       bound.arguments.emplace_back();

@@ -52,6 +52,16 @@ runtime::Ports ports_of(const std::vector<onnx::Port>& declared, const Ranges& r
   return ports;
 }
 
+/// Those that a call must give, and then those with a default.
+runtime::Ports input_ports(const onnx::Graph& graph, const Ranges& ranges) {
+  runtime::Ports ports = ports_of(graph.inputs, ranges);
+  for (runtime::Port& port : ports_of(graph.defaulted, ranges)) {
+    port.optional = port.has_default = true;
+    ports.push_back(std::move(port));
+  }
+  return ports;
+}
+
 void name_values(const std::string& name, const onnx::Item& item,
                  std::map<std::string, ir::Value>& named) {
   if (item.value) named[name] = item.value;
@@ -66,7 +76,10 @@ runtime::Tracer importing(const std::shared_ptr<const onnx::Model>& model,
     onnx::Items items;
     auto next = inputs.begin();
     for (int index = 0; index < count(counts); ++index) {
-      const onnx::Port& port = model->graph.inputs[index];
+      const onnx::Graph& graph = model->graph;
+      const onnx::Port& port = index < count(graph.inputs)
+                                   ? graph.inputs[index]
+                                   : graph.defaulted[index - graph.inputs.size()];
       onnx::Items parts;
       while (count(parts) < counts[index])
         parts.emplace_back(*next++, onnx::element_numbered(port.element));
@@ -118,7 +131,7 @@ Model api::open_onnx(std::shared_ptr<const onnx::Model> source, const ModelOptio
   const auto state = std::make_shared<ModelState>(ModelState{options, source->metadata});
   state->function = std::make_unique<runtime::Model>(
       Access::stream(options.device), compile_options(options),
-      ports_of(source->graph.inputs, options.dims), ports_of(source->graph.outputs, {}),
+      input_ports(source->graph, options.dims), ports_of(source->graph.outputs, {}),
       runtime::Model::Source{tracer, source->random});
   state->onnx = std::move(source);
   return Access::wrap(state);
@@ -136,13 +149,11 @@ Model api::open_plan(plan::Contents contents, const std::string& what,
 }
 
 Model load(const std::string& path, const ModelOptions& options) {
-  const auto file = std::make_shared<const MappedFile>(path);
-  const std::string_view bytes = file->bytes();
-  if (!plan::is_plan(bytes)) return api::open_onnx(onnx::read_model(path), options);
+  if (!plan::is_plan(MappedFile(path).bytes()))
+    return api::open_onnx(onnx::read_model(path, options.mapped), options);
+  const FileBytes file(path, options.mapped);
   const std::string what = fmt::format("'{}'", path);
-  return api::open_plan(
-      plan::decode({file, reinterpret_cast<const std::byte*>(bytes.data())}, bytes.size(), what),
-      what, options);
+  return api::open_plan(plan::decode(file.data, file.size, what), what, options);
 }
 
 Model load_from_memory(std::string_view bytes, const ModelOptions& options) {

@@ -10,10 +10,10 @@ using api::Access;
 
 namespace {
 
-std::vector<Port> public_ports(const runtime::Ports& ports) {
+std::vector<Port> public_ports(const runtime::Ports& ports, bool with_defaults = false) {
   std::vector<Port> result;
   for (const runtime::Port& port : ports) {
-    if (port.state) continue;
+    if (port.state || port.has_default != with_defaults) continue;
     Port& shown = result.emplace_back(Port{.name = port.name,
                                            .dtype = port.dtype,
                                            .sequence = port.sequence,
@@ -82,11 +82,16 @@ plan::Contents contents_of_plan(const api::ModelState& model, plan::Contents con
 plan::Contents contents_of_onnx(const api::ModelState& model) {
   runtime::Model& function = *model.function;
   plan::Contents contents{.options = function.function().options(), .metadata = model.metadata};
-  contents.graph.inputs = runtime::declared_nodes(function.inputs());
-  for (const runtime::Port& port : function.inputs()) contents.inputs.push_back({port.name});
+  runtime::Ports required;
+  std::vector<int> counts;
+  for (const runtime::Port& port : function.inputs()) {
+    counts.push_back(port.has_default ? -1 : 1);
+    if (!port.has_default) contents.inputs.push_back({required.emplace_back(port).name});
+  }
+  contents.graph.inputs = runtime::declared_nodes(required);
   const ir::Value calls = ir::input(u64, {});
   std::map<std::string, ir::Value> outputs =
-      function.trace_whole(contents.graph.inputs, std::vector(contents.inputs.size(), 1), calls);
+      function.trace_whole(contents.graph.inputs, counts, calls);
   const auto add_output = [&](const auto& entry) {
     contents.outputs.push_back(entry.key());
     contents.graph.outputs.push_back(entry.mapped());
@@ -148,6 +153,15 @@ void Model::run(const NamedTensors& inputs, const NamedTensors& outputs) const {
   call.run({}, nullptr);
 }
 
+void Model::run(const NamedTensors& inputs, const NamedTensors&& outputs) const {
+  for (const auto& [name, tensor] : outputs) {
+    // One handle is the map's, and one that of the list in braces which it was copied from.
+    if (api::is_view_held_by(tensor, 2))
+      api::refuse_lost_write(fmt::format("the output '{}'", name));
+  }
+  run(inputs, outputs);
+}
+
 void Model::save(const std::string& path, const PlanOptions& options) const {
   encode_model(Access::state(*this), options).write(path);
 }
@@ -158,6 +172,9 @@ std::string Model::to_bytes(const PlanOptions& options) const {
 
 std::vector<Port> Model::inputs() const {
   return public_ports(Access::state(*this).function->inputs());
+}
+std::vector<Port> Model::inputs_with_defaults() const {
+  return public_ports(Access::state(*this).function->inputs(), true);
 }
 std::vector<Port> Model::outputs() const {
   return public_ports(Access::state(*this).function->outputs());

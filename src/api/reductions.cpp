@@ -112,7 +112,8 @@ Tensor argsort(const Tensor& x, int axis, bool descending) {
 }
 
 Tensor sort(const Tensor& x, int axis, bool descending) {
-  return take_along_axis(x, argsort(x, axis_of("sort", x, axis), descending), axis);
+  return take_along_axis(x, argsort(x, axis_of("sort", x, axis), descending), axis,
+                         IndexMode::fill);
 }
 
 TopK topk(const Tensor& x, std::int64_t k, int axis, bool largest) {
@@ -167,15 +168,19 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
   }
   ir::Value scores = ops::attention_scores(
       value_of(query), value_of(key), options.scale ? ops::full({}, f64, *options.scale) : nullptr);
-  if (options.mask) scores = ops::mask_scores(scores, value_of(*options.mask));
-  // A choice, unlike a sum, keeps the NaNs of a row that is wholly masked out of the gradient.
-  if (options.mask && is_float(options.mask->dtype()))
-    scores = ops::mask_scores(scores, value_of(*options.mask != -INFINITY));
+  ir::Value values = value_of(value);
+  if (options.mask) {
+    const ir::Value mask = value_of(*options.mask);
+    scores = ops::mask_scores(scores, mask);
+    // A choice, unlike a sum, keeps the NaNs of a row that is wholly masked out of the gradient.
+    if (is_float(mask->dtype)) scores = ops::mask_scores(scores, ops::chosen_by(mask));
+    values = ops::without_hidden_keys(values, ops::chosen_by(mask));
+  }
+  if (options.causal) values = ops::without_later_keys(values, scores->shape.end()[-2]);
   if (options.causal) scores = ops::mask_scores(scores, ops::causal_mask(scores, 0));
   const ir::Value weights = ops::attention_weights(scores, options.mask.has_value());
-  return api::among(
-      {query, key, value, options.mask.value_or(query)},
-      ops::matmul(ops::astype(weights, ops::float_type(value.dtype())), value_of(value)));
+  return api::among({query, key, value, options.mask.value_or(query)},
+                    ops::matmul(ops::astype(weights, ops::float_type(value.dtype())), values));
 }
 
 }  // namespace frit

@@ -6,6 +6,7 @@
 #include "compiler/registry.hpp"
 #include "compiler/trial.hpp"
 #include "interpret/reference.hpp"
+#include "passes/passes.hpp"
 #include "runtime/executor.hpp"
 #include "support/error.hpp"
 
@@ -66,7 +67,11 @@ plan::Encoded encode(Saved saved, const PlanOptions& options) {
     plan::SelfTest& test =
         contents.test.emplace(plan::SelfTest{trial::typical_symbols(contents.graph, false)});
     test.inputs = trial::typical_inputs(contents.graph, test.symbols);
-    test.outputs = interpret::evaluate(contents.graph, test.inputs, test.symbols);
+    // Seeded indices may be out of range, which a self-test lets pass.
+    ir::Graph unchecked = contents.graph;
+    passes::lower_checks(unchecked);
+    unchecked.outputs.resize(contents.graph.outputs.size());
+    test.outputs = interpret::evaluate(unchecked, test.inputs, test.symbols);
   }
   return plan::encode(std::move(contents));
 }

@@ -33,7 +33,20 @@ Tensor Access::wrap(ir::Value value, const Device& device) {
 
 ir::Value value_of(const Tensor& tensor) {
   runtime::Trace* trace = runtime::Trace::current();
-  return trace == nullptr ? Access::handle(tensor)->value() : trace->read(Access::handle(tensor));
+  const Handle& handle = Access::handle(tensor);
+  return trace == nullptr ? runtime::present_value(handle) : trace->read(handle);
+}
+
+bool is_view_held_by(const Tensor& tensor, long handles) {
+  const Handle& handle = Access::handle(tensor);
+  return handle.use_count() <= handles && !handle->viewed.expired() && !handle->wraps();
+}
+
+void refuse_lost_write(std::string_view what) {
+  refuse(
+      "{} is a temporary slice or view of another tensor, which the write would not change. Assign "
+      "to the whole tensor, or give the slice a name and copy it back",
+      what);
 }
 
 void require_on(const Device& wanted, const Device& actual, std::string_view what,
@@ -83,7 +96,7 @@ ir::Array type_of(const Tensor& tensor) {
 
 // A variable that is given a traced tensor is local to the traced function, or the trace fails. No
 // other trace has captured that variable, so none goes stale.
-Tensor& Tensor::operator=(const Tensor& other) {
+Tensor& Tensor::operator=(const Tensor& other) & {
   if (state_ == other.state_) return *this;
   const bool is_local = other.state_ && other.state_->trace != nullptr;
   if (state_ && state_->captured && !is_local) ++state_->rebindings;
@@ -91,7 +104,7 @@ Tensor& Tensor::operator=(const Tensor& other) {
   return *this;
 }
 
-Tensor& Tensor::operator=(Tensor&& other) noexcept {
+Tensor& Tensor::operator=(Tensor&& other) & noexcept {
   if (state_ == other.state_) return *this;
   const bool is_local = other.state_ && other.state_->trace != nullptr;
   for (runtime::TensorState* state : {state_.get(), other.state_.get()}) {
@@ -109,7 +122,9 @@ Device Tensor::device() const { return api::Access::wrap(api::Access::handle(*th
 
 const void* Tensor::data() const {
   runtime::Trace::forbid("take a tensor's address");
-  return runtime::evaluated(api::Access::handle(*this))->memory.get();
+  const runtime::Share elements = runtime::evaluated(api::Access::handle(*this));
+  elements->doubt.settle();
+  return elements->memory.get();
 }
 
 Tensor Tensor::to(const Device& device) const {
@@ -119,6 +134,7 @@ Tensor Tensor::to(const Device& device) const {
   if (device.name() != home.name()) return api::upload(api::download(*this), device);
   // Two streams of one processor: each waits for the other, and the host for neither.
   const runtime::Share source = runtime::dense(state_);
+  source->doubt.settle();
   device::Device& backend = *api::Access::backend(device);
   const runtime::Share copy(runtime::allocate_storage(backend, source->dtype, source->shape));
   device.wait_for(Event(home));
@@ -133,7 +149,7 @@ void Tensor::read(void* destination, DType dtype) const {
   if (dtype == this->dtype() && !state_->wraps() && !state_->constant) {
     const runtime::Share elements = runtime::evaluated(state_);
     state_->stream->device->download(destination, elements->memory.get(), elements->extent.end);
-    return;
+    return elements->doubt.settle();  // after the copy, whose wait then serves both
   }
   const ir::Array converted = io::convert(api::download(*this), dtype);
   std::copy_n(converted.data.get(), converted.bytes(), static_cast<std::byte*>(destination));
@@ -145,21 +161,27 @@ void Tensor::read_item(void* destination, DType dtype) const {
   read(destination, dtype);
 }
 
-void Tensor::assign(const Tensor& source) const {
+void Tensor::assign(const Tensor& source) const&& {
+  if (api::is_view_held_by(*this, 1)) api::refuse_lost_write("assign: the destination");
+  assign(source);
+}
+
+void Tensor::assign(const Tensor& source) const& {
   api::common_device({*this, source});
   if (source.dtype() != dtype()) {
     refuse("assign: cannot store {} in {}; convert it with astype",
            ops::describe(api::value_of(source)), ops::describe(api::value_of(*this)));
   }
-  const auto broadcast = [&] {
-    return ops::broadcast_to(api::value_of(source), ir::to_shape(shape()));
+  const auto broadcast = [&](const ir::Value& value) {
+    return ops::broadcast_to(value, ir::to_shape(shape()));
   };
-  if (runtime::Trace* trace = runtime::Trace::current()) return trace->assign(state_, broadcast());
+  if (runtime::Trace* trace = runtime::Trace::current())
+    return trace->assign(state_, broadcast(api::value_of(source)));
   state_->require_mutable();
   if (state_ == source.state_) return;
   // Evaluating now keeps a loop of assignments from growing one graph without end.
   if (source.shape() == shape()) runtime::evaluate_operands({source.state_});
-  runtime::assign(state_, broadcast());
+  runtime::assign(state_, broadcast(source.state_->value()));
 }
 
 void eval(const std::vector<Tensor>& tensors) {

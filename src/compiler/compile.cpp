@@ -61,13 +61,29 @@ passes::Pipeline kernel_passes(const Target& target, const CompileRequest& reque
   return pipeline;
 }
 
+/// What the passes start from: a graph whose checks are a further output, and a request with a
+/// layout for that.
+struct Job {
+  Job(ir::Graph given, CompileRequest asked) : graph(std::move(given)), request(std::move(asked)) {
+    const int debug = read_environment().debug;
+    check("import", graph, debug);
+    checks = passes::lower_checks(graph);
+    if (checks.empty()) return;
+    check("lower_checks", graph, debug);
+    if (!request.layouts.empty()) request.layouts.emplace_back();
+  }
+
+  ir::Graph graph;
+  CompileRequest request;
+  ir::Checks checks;
+};
+
 /// Takes a graph to kernels that are ready for their skeletons, and checks it after every pass.
-ir::Program run_passes(const ir::Graph& graph, const Target& target, const CompileRequest& request,
-                       schedule::Selector& selector) {
+ir::Program run_passes(const Job& job, const Target& target, schedule::Selector& selector) {
   const int debug = read_environment().debug;
-  check("import", graph, debug);
+  const CompileRequest& request = job.request;
   // Fusion counts each node's users, so equal nodes must be merged first.
-  const ir::Graph simplified = passes::simplify(graph);
+  const ir::Graph simplified = passes::simplify(job.graph);
   check("simplify", simplified, debug);
   ir::Program program = passes::fuse(simplified, request.options.precision, request.layouts);
   ir::ProgramVerifier verifier;
@@ -93,17 +109,21 @@ ir::Program run_passes(const ir::Graph& graph, const Target& target, const Compi
 schedule::CandidateCounts count_candidates(const ir::Graph& graph, const Target& processor,
                                            const CompileRequest& request) {
   schedule::Selector selector(request.choices, request.choice, request.shares_weights);
-  run_passes(graph, target_for(processor, request), request, selector);
+  run_passes({graph, request}, target_for(processor, request), selector);
   return selector.counts();
 }
 
 plan::Plan compile(const ir::Graph& graph, const Target& processor, const CompileRequest& request) {
   const Target target = target_for(processor, request);
   schedule::Selector selector(request.choices, request.choice, request.shares_weights);
-  ir::Program program = run_passes(graph, target, request, selector);
+  const Job job(graph, request);
+  ir::Program program = run_passes(job, target, selector);
 
   plan::Weights weights = plan::split_off_weights(program);
-  plan::Plan plan{.target = target, .inputs = count(graph.inputs), .outputs = count(graph.outputs)};
+  plan::Plan plan{.target = target,
+                  .inputs = count(graph.inputs),
+                  .outputs = count(job.graph.outputs),
+                  .checks = job.checks};
   generate(plan, program, weights, request);
   plan.packing = std::move(weights);
   return plan;

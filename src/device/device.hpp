@@ -93,6 +93,9 @@ class Device {
 
   /// New memory, uninitialised and aligned to at least 64 bytes. Throws OutOfMemory.
   virtual Memory allocate(std::int64_t bytes) = 0;
+  /// A little memory that kernels write and the host reads in place after `wait`, at the same
+  /// address. Nothing if the device has none such.
+  virtual Memory allocate_visible(std::int64_t /*bytes*/) { return nullptr; }
   /// Maps the caller's bytes [address + begin, address + end) with no copy, or refuses. `release`
   /// may be empty; it is called once the memory is dropped and the work until then has completed.
   virtual Memory import(void* address, std::int64_t begin, std::int64_t end,

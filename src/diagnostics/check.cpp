@@ -133,8 +133,8 @@ Check check_model(const Model& model, const NamedTensors& inputs, double toleran
           ir::random_array(unread.dtype, ir::evaluate_shape(unread.shape, step.symbols), 1, 0));
     }
     const auto first_output = arrays.begin() + count(step.graph.inputs);
-    const std::vector<ir::Array> expected = interpret::evaluate(
-        step.graph, {arrays.begin(), first_output}, step.symbols, &check.warnings);
+    const std::vector<ir::Array> expected =
+        interpret::evaluate(step.graph, {arrays.begin(), first_output}, step.symbols);
     for (int index = 0; index < count(expected); ++index) {
       check.outputs.push_back(compare_arrays(first_output[index], expected[index], 0, 0));
       check.outputs.back().name =

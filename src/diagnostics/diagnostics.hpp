@@ -96,7 +96,7 @@ Difference compare(const Tensor& actual, const Tensor& expected, double relative
 
 struct Check {
   std::vector<Difference> outputs;
-  std::vector<std::string> warnings;  ///< such as an index out of range
+  std::vector<std::string> warnings;  ///< such as a kernel that overflows
 };
 
 /// Runs the model on its device and on the reference interpreter.

@@ -51,6 +51,11 @@ Timing time_model(const Model& model, const NamedTensors& inputs, int runs, doub
   api::call(model, inputs, &log);
   device.wait();
   timing.first_call_seconds = now() - started;
+  for (const runtime::RunRecord& step : log.runs) {
+    for (const runtime::Share& argument : step.arguments) {
+      if (argument) argument->doubt.settle();
+    }
+  }
 
   // A program of one segment replays into the same outputs. Between several, the host must decide.
   const runtime::RunRecord* only = log.runs.size() == 1 ? log.runs.data() : nullptr;

@@ -24,14 +24,16 @@ struct Result {
 };
 
 DType wide_type(DType dtype) { return is_float(dtype) ? f64 : dtype; }
+/// The type in which a computed node is kept.
+DType kept_type(DType dtype) { return is_half(dtype) ? f32 : dtype; }
 
 class Interpreter {
  public:
-  Interpreter(const ir::SymbolValues& symbols, Warnings* warnings)
-      : symbols_(symbols), warnings_(warnings) {}
+  explicit Interpreter(const ir::SymbolValues& symbols) : symbols_(symbols) {}
 
   void define(const Node& node, const Array& array) {
-    FRIT_ASSERT(array.dtype == node.dtype && array.shape == sizes(node.shape));
+    FRIT_ASSERT(kept_type(array.dtype) == kept_type(node.dtype) &&
+                array.shape == sizes(node.shape));
     const int id = next_buffer_++;
     results_[&node] = {ir::load(id, wide_type(node.dtype), ir::axes_of(node.shape)), {{id, array}}};
   }
@@ -47,7 +49,7 @@ class Interpreter {
       case Primitive::scatter: return define(node, scatter(node));
       case Primitive::foreign:
         refuse("the reference interpreter cannot run the kernel '{}'", node.foreign->name);
-      case Primitive::gather: report_indices(node, 1); break;
+      case Primitive::check: return define(node, checked(node));
       default: break;
     }
     Result result{ir::element_of(node, wide_type(node.dtype), reader(node)), sources(node)};
@@ -55,7 +57,7 @@ class Interpreter {
     if (is_view) result.depth = results_.at(node.inputs[0].get()).depth + 1;
     results_[&node] = result;
     if (node.primitive != Primitive::formula && (!is_view || result.depth > deepest_view))
-      define(node, array_of(node));
+      define(node, fill(kept_type(node.dtype), node.shape, result.element, result.sources));
   }
 
   Array array_of(const Node& node) {
@@ -131,7 +133,7 @@ class Interpreter {
 
   Array narrowed(const Node& node, const Array& wide) {
     if (wide.dtype == node.dtype) return wide;
-    return fill(node.dtype, node.shape, ir::load(0, wide.dtype, ir::axes_of(node.shape)),
+    return fill(kept_type(node.dtype), node.shape, ir::load(0, wide.dtype, ir::axes_of(node.shape)),
                 {{0, wide}});
   }
 
@@ -164,7 +166,6 @@ class Interpreter {
   }
 
   Array scatter(const Node& node) {
-    report_indices(node, 2);
     const ir::Reader read = reader(node);
     const Array result =
         fill(wide_type(node.dtype), node.shape, read(0, ir::axes_of(node.shape)), sources(node));
@@ -179,25 +180,24 @@ class Interpreter {
     return narrowed(node, result);
   }
 
-  void report_indices(const Node& node, int first) {
-    for (int i = first; warnings_ != nullptr && i < count(node.inputs); ++i) {
-      const int64_t extent = ir::evaluate_size(node.inputs[0]->shape[i - first], symbols_);
-      const Array indices = array_of(*node.inputs[i]);
-      for (int64_t position = 0, total = indices.size(); position < total; ++position) {
-        const int64_t index = indices.integer(position);
-        if (index >= -extent && index < extent) continue;
-        warnings_->push_back(fmt::format("{}: index {} is out of range for dimension {} of size {}",
-                                         node.origin  ? *node.origin
-                                         : first == 1 ? "gather"
-                                                      : "scatter",
-                                         index, i - first, extent));
-        return;
-      }
+  Array checked(const Node& node) {
+    Array numbers = array_of(*node.inputs[0]);
+    const int64_t size = ir::evaluate_size(node.check->size, symbols_);
+    const ir::Check::Kind kind = node.check->kind;
+    const int64_t low = kind == ir::Check::Kind::index && node.dtype != u64 ? -size : 0;
+    const int64_t high = kind == ir::Check::Kind::length ? size : size - 1;
+    for (int64_t position = 0, total = numbers.size(); position < total; ++position) {
+      const int64_t number = numbers.get(position).integer;
+      if (number >= low && number <= high) continue;
+      throw IndexError(node.check->complaint(
+          node.dtype == u64 ? std::to_string(static_cast<std::uint64_t>(number))
+                            : std::to_string(number),
+          symbols_));
     }
+    return numbers;
   }
 
   const ir::SymbolValues& symbols_;
-  Warnings* warnings_;
   std::unordered_map<const Node*, Result> results_;
   int next_buffer_ = 0;
 };
@@ -205,9 +205,9 @@ class Interpreter {
 }  // namespace
 
 std::vector<Array> evaluate(const ir::Graph& graph, const std::vector<Array>& inputs,
-                            const ir::SymbolValues& symbols, Warnings* warnings) {
+                            const ir::SymbolValues& symbols) {
   FRIT_ASSERT(inputs.size() == graph.inputs.size());
-  Interpreter interpreter(symbols, warnings);
+  Interpreter interpreter(symbols);
   for (int i = 0; i < count(inputs); ++i) interpreter.define(*graph.inputs[i], inputs[i]);
   const ir::Values order = ir::topological_order(graph.outputs);
   std::unordered_map<const Node*, int> uses;

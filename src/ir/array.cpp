@@ -1,5 +1,6 @@
 #include "ir/array.hpp"
 
+#include <cmath>
 #include <cstring>
 #include <random>
 
@@ -41,6 +42,13 @@ int64_t Array::integer(int64_t position) const {
 }
 void Array::set(int64_t position, Scalar scalar) const {
   write_element(writable() + position * size_of(dtype), dtype, scalar);
+}
+
+bool Array::is_finite() const {
+  for (int64_t position = 0, total = is_float(dtype) ? size() : 0; position < total; ++position) {
+    if (!std::isfinite(get(position).real)) return false;
+  }
+  return true;
 }
 
 void Array::evict() const {

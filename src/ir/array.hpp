@@ -29,6 +29,7 @@ struct Array {
   [[nodiscard]] Scalar get(int64_t position) const;
   [[nodiscard]] double real(int64_t position) const;      ///< converted from any dtype
   [[nodiscard]] int64_t integer(int64_t position) const;  ///< likewise
+  [[nodiscard]] bool is_finite() const;                   ///< whether every element is
   void set(int64_t position, Scalar scalar) const;
   /// Drops the pages of a mapped array from resident memory.
   void evict() const;

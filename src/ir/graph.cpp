@@ -45,6 +45,9 @@ void verify(const Node& node) {
       return;
     case Primitive::gather: return verify_indices(node, 1, node.shape);
     case Primitive::scatter: return verify_indices(node, 2, node.inputs[1]->shape);
+    case Primitive::check:
+      return FRIT_ASSERT(is_integer(node.dtype) && node.inputs.at(0)->dtype == node.dtype &&
+                         node.inputs[0]->shape == node.shape);
     default: return;
   }
 }
@@ -131,6 +134,10 @@ Digest signature_of(const Node& node) {
   for (const Expr& size : node.shape) digest.add(size->digest);
   for (const int axis : node.axes) digest.add(axis);
   if (node.primitive == Primitive::formula) digest.add(node.formula->digest);
+  if (const auto& check = node.check) {
+    digest.add(check->subject).add(static_cast<int>(check->kind)).add(check->axis);
+    digest.add(check->size->digest);
+  }
   if (const auto& call = node.foreign) {
     digest.add(call->binary).add(call->entry).add(call->shared_bytes);
     for (int d = 0; d < count(call->grid); ++d) digest.add(call->grid[d]).add(call->block[d]);

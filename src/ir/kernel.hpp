@@ -135,9 +135,12 @@ struct Kernel {
   std::vector<std::pair<Expr, Expr>> inverse;
   std::shared_ptr<const ForeignCall> foreign;  ///< the user's kernel, for Pattern::foreign
   std::vector<int> foreign_buffers;            ///< one for each tensor of that call
-  /// Kernels that run inside this one, in order. Each fills one buffer, a part at a time, that only
-  /// this kernel and later feeders read.
+  /// Kernels that run inside this one, in order. Each writes one buffer, a part at a time, that
+  /// only this kernel and later feeders use.
   std::vector<Kernel> feeders;
+  /// If set, a test that is seldom true and does not depend on the last outer axis. The kernel does
+  /// nothing where it is false. Only the CPU's map skeleton runs such a kernel.
+  Expr rare_case;
 
   /// The operands of a contraction. A constant one is on the right.
   [[nodiscard]] const Expr& left() const { return reductions.at(0).body->args.at(0); }

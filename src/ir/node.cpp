@@ -241,6 +241,14 @@ Value scatter(const Value& base, const Value& updates, Values indices, Op combin
   return node;
 }
 
+Value checked(const Value& numbers, Check check) {
+  FRIT_ASSERT(is_integer(numbers->dtype));
+  auto node = make(Primitive::check, numbers->dtype, numbers->shape, {numbers});
+  node->formula = check.size;  // so that a search for symbols finds it
+  node->check = std::make_shared<const Check>(std::move(check));
+  return node;
+}
+
 Values call_foreign(std::shared_ptr<const ForeignCall> call, const Values& tensors) {
   FRIT_ASSERT(call->tensors.size() == tensors.size());
   const auto launch = make(Primitive::foreign, u8, {}, tensors);

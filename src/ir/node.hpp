@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ir/array.hpp"
+#include "ir/check.hpp"
 #include "ir/expr.hpp"
 #include "ir/foreign.hpp"
 
@@ -22,6 +23,7 @@ enum class Primitive : std::uint8_t {
   scatter,
   foreign,         ///< a launch of a user's kernel; it has no elements of its own
   foreign_result,  ///< what such a launch leaves in its tensor number axes[0]
+  check,           ///< its input, which must keep a rule; the compiler lowers it before all else
 };
 
 using Shape = Exprs;
@@ -52,6 +54,7 @@ struct Node {
   bool unique = false;            ///< a scatter whose indices never repeat
   std::shared_ptr<void> binding;  ///< of an input: whatever its maker attaches, such as memory
   std::shared_ptr<const ForeignCall> foreign;
+  std::shared_ptr<const Check> check;
   mutable std::shared_ptr<const std::string> origin;  ///< the source operator, for reports
 
   Node() = default;
@@ -95,6 +98,9 @@ Value gather(const Value& source, Values indices);
 /// are as for gather and have the shape of `updates`; one out of range is dropped.
 Value scatter(const Value& base, const Value& updates, Values indices, Op combine = Op::constant,
               bool unique = false);
+
+/// The same integers. A run in which one of them breaks the rule is an IndexError.
+Value checked(const Value& numbers, Check check);
 
 /// The tensors after a user's kernel has run on them. Those that it only reads stay as they are.
 Values call_foreign(std::shared_ptr<const ForeignCall> call, const Values& tensors);

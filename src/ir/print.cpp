@@ -113,9 +113,9 @@ std::string to_string(const Exprs& exprs) {
 }
 
 std::string_view name_of(Primitive primitive) {
-  static constexpr std::array names{"input",   "constant", "formula",       "pointwise", "view",
-                                    "concat",  "reduce",   "contract",      "scan",      "gather",
-                                    "scatter", "foreign",  "foreign_result"};
+  static constexpr std::array names{"input",   "constant", "formula",        "pointwise", "view",
+                                    "concat",  "reduce",   "contract",       "scan",      "gather",
+                                    "scatter", "foreign",  "foreign_result", "check"};
   return names.at(static_cast<std::size_t>(primitive));
 }
 
@@ -139,6 +139,7 @@ std::string to_string(const Graph& graph) {
     if (!node->axes.empty())
       text += " along " + to_string(Exprs(node->axes.begin(), node->axes.end()));
     if (node->primitive == Primitive::formula) text += " " + to_string(node->formula);
+    if (node->check) text += " if " + to_string(node->check->admits(value(0, i64)));
     if (node->primitive == Primitive::view) text += to_string(node->view.indices);
     if (!node->view.valid.is_true())
       text +=
@@ -158,6 +159,7 @@ std::string to_string(const Kernel& kernel) {
   const auto line = [&](const std::string& body) {
     text += "\n  " + body + print.take_definitions();
   };
+  if (kernel.rare_case) line("only if " + print(kernel.rare_case));
   for (int s = 0; s < count(kernel.stages); ++s) {
     const Stage& stage = kernel.stages[s];
     line(fmt::format("stage {} with a halo of {}x{}", s, stage.halo[0], stage.halo[1]));

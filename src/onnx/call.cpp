@@ -136,6 +136,17 @@ int64_t Call::reveal_bound(const Value& number) const {
   return int64_t{1} << reveal(sum(astype(less(powers, number), i64), {0}));
 }
 
+std::string Call::subject(Name noun) const {
+  return fmt::format("node '{}' ({}): {}", title_of(node), node.op, noun);
+}
+
+Value Call::checked(Name noun, const Value& numbers, const Value& source, int axis,
+                    Counting kind) const {
+  if (!is_integer(numbers->dtype))
+    refuse("each {} must be an integer, but got {}", noun, describe(numbers));
+  return ops::checked(subject(noun), numbers, source, axis, kind);
+}
+
 Items Call::run(Name subgraph, Items arguments) const {
   if (!attribute(subgraph).graph) refuse("the attribute '{}' is not a graph", subgraph);
   return importer.run(*attribute(subgraph).graph, std::move(arguments), scope);
@@ -169,6 +180,10 @@ Value step_number(int64_t step) {
   // A constant of one element would be folded into the code.
   const std::array<int64_t, 2> table{step, -1};
   return pick(ir::constant(ir::Array::copy_of(i64, {2}, table.data())), 0, 0);
+}
+
+Value rows_of(const Call& call, Name noun, const Value& table, const Value& numbers) {
+  return take(table, call.checked(noun, numbers, table, 0), 0);
 }
 
 Value step_of(const Value& source, int64_t step) { return take(source, step_number(step), 0); }

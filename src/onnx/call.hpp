@@ -55,6 +55,11 @@ struct Call {
   /// A power of two that is at least this count. Calls that agree on it share their kernels.
   [[nodiscard]] int64_t reveal_bound(const Value& number) const;
 
+  /// ops::checked, with a message that names this node and calls each number a `noun`.
+  [[nodiscard]] Value checked(Name noun, const Value& numbers, const Value& source, int axis,
+                              Counting kind = Counting::position) const;
+  [[nodiscard]] std::string subject(Name noun) const;
+
   [[nodiscard]] Items run(Name subgraph, Items arguments) const;
 };
 
@@ -70,6 +75,8 @@ struct Results {
 
 /// Refuses the node unless `condition` holds. `needs` completes "it needs ...".
 void require(bool condition, const Call& call, std::string_view needs);
+/// table[numbers], where each number is a `noun` and must be a row of the table.
+Value rows_of(const Call& call, Name noun, const Value& table, const Value& numbers);
 /// The tensors of a sequence.
 Values values_of(const Items& items);
 Value combine_all(Op op, const Values& operands);

@@ -58,6 +58,10 @@ class ElementReader {
       }
       case Primitive::concat: return read_concat(*node, at);
       case Primitive::reduce: return read_reduce(*node, at);
+      case Primitive::check: {
+        const Expr number = read(node->inputs[0], at);
+        return number && node->check->admits(ir::widened_index(number)).is_true() ? number : Expr();
+      }
       case Primitive::gather: {
         const Value& source = node->inputs[0];
         Exprs indices = read_all({node->inputs.begin() + 1, node->inputs.end()}, at);
@@ -197,7 +201,10 @@ Value ConstantFolder::fold(const Value& value) {
     const auto elements = symbolic_elements(value);
     return elements ? from_elements(value->shape, value->dtype, *elements) : value;
   }
-  return facts.largest <= most_interpreted ? from_array(interpret::evaluate(value)) : value;
+  if (facts.largest > most_interpreted) return value;
+  // What overflows a 16-bit float may come back into range in a later node.
+  const ir::Array array = interpret::evaluate(value);
+  return is_half(array.dtype) && !array.is_finite() ? value : from_array(array);
 }
 
 ir::Array ConstantFolder::contents(const Value& value) {

@@ -37,14 +37,20 @@ Importer::Attributes resolve_attributes(const Node& node, const Importer::Attrib
   return attributes;
 }
 
+}  // namespace
+
 std::string title_of(const Node& node) {
   return std::string(node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name);
 }
 
-}  // namespace
-
 Items Importer::run(Items inputs) {
-  return run_scope({.opsets = &model_.opsets, .graph = &model_.graph}, std::move(inputs));
+  const Graph& graph = model_.graph;
+  Scope scope{.opsets = &model_.opsets, .graph = &graph};
+  for (int position = count(graph.inputs); position < count(inputs); ++position) {
+    if (inputs[position].present())
+      scope.items[graph.defaulted.at(position - graph.inputs.size()).name] = inputs[position];
+  }
+  return run_scope(std::move(scope), std::move(inputs));
 }
 
 Items Importer::run(const Graph& graph, Items inputs, const Scope& outer) {
@@ -80,6 +86,8 @@ Items Importer::run_scope(Scope scope, Items inputs) {
         finish(outputs[index], title_of(node));
         scope.items[node.outputs[index]] = std::move(outputs[index]);
       }
+    } catch (const IndexError&) {
+      throw;  // its check names the node
     } catch (const NodeError&) {
       throw;
     } catch (const InputError& error) {

@@ -46,4 +46,7 @@ class Importer {
   std::uint64_t seeds_ = 0;
 };
 
+/// What messages call a node: its name, or else that of its first output.
+std::string title_of(const Node& node);
+
 }  // namespace frit::onnx

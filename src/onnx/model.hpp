@@ -79,7 +79,8 @@ struct Port {
 };
 
 struct Graph {
-  std::vector<Port> inputs;  ///< without those that have an initializer
+  std::vector<Port> inputs;     ///< without those that have an initializer
+  std::vector<Port> defaulted;  ///< those, whose initializer a call may replace
   std::vector<Port> outputs;
   std::map<Name, Item> initializers;
   std::vector<Node> nodes;
@@ -104,7 +105,7 @@ struct Model {
 };
 
 /// These refuse a damaged file, one past a limit, and one with operators that frit lacks.
-std::shared_ptr<const Model> read_model(const std::string& path);
+std::shared_ptr<const Model> read_model(const std::string& path, bool mapped);
 std::shared_ptr<const Model> parse_model(std::string bytes);
 
 /// Checks the limits that calls of functions can pass, and that every operator is known.

@@ -198,8 +198,8 @@ class Parser {
         default: break;
       }
     }
-    std::erase_if(graph.inputs,
-                  [&](const Port& port) { return graph.initializers.contains(port.name); });
+    for (Port& port : std::exchange(graph.inputs, {}))
+      (graph.initializers.contains(port.name) ? graph.defaulted : graph.inputs).push_back(port);
     sort_nodes(graph);
     return graph;
   }
@@ -261,12 +261,15 @@ void refuse_other_formats(std::string_view bytes) {
   }
 }
 
-std::shared_ptr<const Model> parse(TensorReader tensors, const std::string& what) {
+/// `open` is called only for bytes that may be a model, so that a large other file is not read.
+std::shared_ptr<const Model> parse(std::string_view bytes, const std::string& what,
+                                   const std::function<TensorReader()>& open) {
   try {
-    refuse_other_formats(tensors.bytes());
-    if (std::ssize(tensors.bytes()) > max_message_bytes) {
+    refuse_other_formats(bytes);
+    if (std::ssize(bytes) > max_message_bytes) {
       refuse("it is past the limit of 2 GiB; save the weights as external data");
     }
+    TensorReader tensors = open();
     auto model = std::make_shared<const Model>(Parser(tensors).parse_model());
     validate(*model);
     return model;
@@ -279,12 +282,14 @@ std::shared_ptr<const Model> parse(TensorReader tensors, const std::string& what
 
 }  // namespace
 
-std::shared_ptr<const Model> read_model(const std::string& path) {
-  return parse(TensorReader(path), fmt::format("'{}'", path));
+std::shared_ptr<const Model> read_model(const std::string& path, bool mapped) {
+  return parse(MappedFile(path).bytes(), fmt::format("'{}'", path),
+               [&] { return TensorReader(path, mapped); });
 }
 
 std::shared_ptr<const Model> parse_model(std::string bytes) {
-  return parse(TensorReader(std::make_shared<const std::string>(std::move(bytes))), "the model");
+  const auto owned = std::make_shared<const std::string>(std::move(bytes));
+  return parse(*owned, "the model", [&] { return TensorReader(owned); });
 }
 
 }  // namespace frit::onnx

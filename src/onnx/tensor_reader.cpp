@@ -88,11 +88,11 @@ struct TensorReader::Message {
   bool is_external = false;
 };
 
-TensorReader::TensorReader(const std::string& path) : path_(path) {
-  const auto file = std::make_shared<const MappedFile>(path);
-  owner_ = file;
-  file_ = file.get();
-  bytes_ = file->bytes();
+TensorReader::TensorReader(const std::string& path, bool mapped) : path_(path), mapped_(mapped) {
+  const FileBytes file(path, mapped);
+  owner_ = file.data;
+  file_ = file.mapping;
+  bytes_ = file.view();
 }
 
 TensorReader::TensorReader(std::shared_ptr<const std::string> bytes) : bytes_(*bytes) {
@@ -123,16 +123,16 @@ ir::Array TensorReader::locate(const Message& message, int64_t bytes) {
   };
   if (message.is_external) {
     std::map entries = message.external;
-    const auto file = open_external(entries["location"]);
+    const FileBytes& file = open_external(entries["location"]);
     const int64_t offset = entries.contains("offset") ? parse_byte_count(entries["offset"]) : 0;
-    int64_t length = std::max<int64_t>(std::ssize(file->bytes()) - offset, 0);
+    int64_t length = std::max<int64_t>(std::ssize(file.view()) - offset, 0);
     if (entries.contains("length")) length = std::min(length, parse_byte_count(entries["length"]));
     if (length < bytes) {
       refuse("it needs {} bytes, but the file '{}' has {} for it", bytes, entries["location"],
              length);
     }
     return bytes == 0 ? ir::Array::allocate(u8, {0})
-                      : in_place(file, file.get(), file->bytes().data() + offset);
+                      : in_place(file.data, file.mapping, file.view().data() + offset);
   }
   const std::size_t width = size_of(storage_type(element_numbered(message.type)));
   std::size_t present = message.integers.size() * width;
@@ -150,14 +150,13 @@ ir::Array TensorReader::locate(const Message& message, int64_t bytes) {
   return array;
 }
 
-std::shared_ptr<const MappedFile> TensorReader::open_external(std::string_view location) {
+const FileBytes& TensorReader::open_external(std::string_view location) {
   namespace fs = std::filesystem;
-  std::shared_ptr<const MappedFile>& file = external_[location];
-  if (file) return file;
+  const fs::path relative = fs::path(location).lexically_normal();
+  if (const auto found = external_.find(relative); found != external_.end()) return found->second;
   if (path_.empty()) refuse("its data is in the file '{}'; load the model by its path", location);
   std::error_code ignored;
   const fs::path folder = fs::canonical(fs::absolute(path_, ignored).parent_path(), ignored);
-  const fs::path relative = fs::path(location).lexically_normal();
   bool inside = !relative.empty() && relative.is_relative() && *relative.begin() != ".." &&
                 location.find('\0') == location.npos;
   // In a Hugging Face cache, the model and its data are both links into one folder of blobs.
@@ -167,11 +166,11 @@ std::shared_ptr<const MappedFile> TensorReader::open_external(std::string_view l
         is_inside(real, folder) || is_inside(real, fs::canonical(path_, ignored).parent_path());
   }
   if (!inside) refuse("its data file '{}' lies outside the model's folder", location);
-  return file = std::make_shared<const MappedFile>(folder / relative);
+  return external_.try_emplace(relative, folder / relative, mapped_).first->second;
 }
 
 std::optional<std::vector<ir::Array>> read_value(const std::string& path, const Port& port) {
-  TensorReader reader(path);
+  TensorReader reader(path, true);
   const auto members = [](std::string_view container, ContainerField wanted) {
     std::vector<std::string_view> found;
     for (Fields field(container); field.next();) {
@@ -194,7 +193,7 @@ std::optional<std::vector<ir::Array>> read_value(const std::string& path, const 
 }
 
 std::pair<std::string, ir::Array> read_tensor(const std::string& path) {
-  TensorReader reader(path);
+  TensorReader reader(path, true);
   try {
     const NamedTensor tensor = reader.read(reader.bytes());
     return {std::string(tensor.name), tensor.array};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "onnx/model.hpp"
+#include "support/file.hpp"
 
 namespace frit::onnx {
 
@@ -13,8 +14,8 @@ struct NamedTensor {
 /// Reads TensorProto messages, leaving their elements in place where it can.
 class TensorReader {
  public:
-  /// Maps a file. External data may lie beside it.
-  explicit TensorReader(const std::string& path);
+  /// Reads or maps a file, and likewise the external data that may lie beside it.
+  TensorReader(const std::string& path, bool mapped);
   /// Takes over bytes in memory, which can have no external data.
   explicit TensorReader(std::shared_ptr<const std::string> bytes);
 
@@ -26,13 +27,14 @@ class TensorReader {
  private:
   struct Message;
   ir::Array locate(const Message& message, int64_t bytes);
-  std::shared_ptr<const MappedFile> open_external(std::string_view location);
+  const FileBytes& open_external(std::string_view location);
 
   std::string path_;
+  bool mapped_ = false;
   std::shared_ptr<const void> owner_;
   const MappedFile* file_ = nullptr;
   std::string_view bytes_;
-  std::map<std::string_view, std::shared_ptr<const MappedFile>> external_;
+  std::map<std::string, FileBytes> external_;
 };
 
 /// The tensors in a .pb file that holds a value of the port's kind: one, a sequence's, or an

@@ -207,6 +207,24 @@ Value causal_mask(const Value& scores, const Expr& offset) {
   return ir::formula(shape, ir::less_equal(axes[1], axes[0] + offset));
 }
 
+Value chosen_by(const Value& mask) {
+  if (mask->dtype == boolean) return mask;
+  return not_equal(mask, -std::numeric_limits<double>::infinity());
+}
+
+Value without_hidden_keys(const Value& values, const Value& mask) {
+  if (mask->rank() == 0 || values->rank() < 2) return values;
+  const Value seen = mask->rank() == 1 ? mask : reduction(Op::bit_or, mask, {mask->rank() - 2});
+  return where(expand_dims(seen, {seen->rank()}), values, 0);
+}
+
+Value without_later_keys(const Value& values, const Expr& end) {
+  if (values->rank() < 2) return values;
+  const Expr& keys = values->shape.end()[-2];
+  if (ir::less_equal(keys, end).is_true()) return values;
+  return without_hidden_keys(values, ir::formula({keys}, ir::less(ir::axis(0, keys), end)));
+}
+
 Value attention_weights(const Value& scores, bool masked) {
   const Value weights = softmax(scores, {scores->rank() - 1});
   if (!masked) return weights;

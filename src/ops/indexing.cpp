@@ -1,5 +1,6 @@
 #include "ops/indexing.hpp"
 
+#include "ops/checks.hpp"
 #include "ops/pointwise.hpp"
 #include "ops/reductions.hpp"
 #include "ops/scatter.hpp"
@@ -9,22 +10,9 @@
 namespace frit::ops {
 namespace {
 
-/// The indices as i64, with the constant ones checked against an axis of `source`.
-Value checked(std::string_view name, const Value& indices, const Value& source, int axis) {
+Value as_i64(std::string_view name, const Value& indices) {
   if (!is_integer(indices->dtype)) {
     refuse("{}: indices must be integers, but got {}", name, describe(indices));
-  }
-  const int64_t size = source->shape.at(axis)->high;
-  const auto check = [&](int64_t index) {
-    if (index < size && index >= -size) return;
-    refuse("{}: index {} is out of range for axis {} of {}", name, index, axis, describe(source));
-  };
-  if (indices->primitive == ir::Primitive::constant) {
-    for (int64_t position = 0; position < indices->data.size(); ++position) {
-      check(indices->data.integer(position));
-    }
-  } else if (const auto element = uniform_element(indices)) {
-    if (ir::product(indices->shape).known() != 0) check((*element)->scalar.integer);
   }
   // The largest u64 values must not turn into negative indices.
   return astype(indices->dtype == u64 ? minimum(indices, max_elements) : indices, i64);
@@ -35,14 +23,14 @@ Values element_indices(std::string_view name, const Value& source, const Value& 
   Values result;
   for (int other = 0; fits && other < source->rank(); ++other) {
     fits = other == axis || indices->shape[other]->low <= source->shape[other]->high;
-    result.push_back(other == axis ? checked(name, indices, source, axis)
-                                   : iota(indices->shape, other));
+    result.push_back(other == axis ? as_i64(name, indices) : iota(indices->shape, other));
   }
   if (!fits) refuse("{}: the indices {} do not fit {}", name, describe(indices), describe(source));
   return result;
 }
 
-Values slice_indices(std::string_view name, const Value& source, const Value& indices, int batch) {
+Values slice_indices(std::string_view name, const Value& source, const Value& indices, int batch,
+                     std::string_view subject) {
   const int leading = indices->rank() - 1;
   const int64_t depth = leading < 0 ? 0 : fixed_size(name, indices->shape.back());
   if (depth < 1 || batch < 0 || batch > leading || batch + depth > source->rank() ||
@@ -58,7 +46,8 @@ Values slice_indices(std::string_view name, const Value& source, const Value& in
       result.push_back(iota(shape, axis < batch ? axis : leading + axis - rest));
       continue;
     }
-    const Value index = checked(name, pick(indices, leading, axis - batch), source, axis);
+    Value index = pick(indices, leading, axis - batch);
+    index = as_i64(name, subject.empty() ? index : checked(subject, index, source, axis));
     result.push_back(broadcast_to(expand_dims(index, axis_range(leading, count(shape))), shape));
   }
   return result;
@@ -76,12 +65,15 @@ Value scatter_into(const Value& base, const Value& updates, Values indices, Op c
 }  // namespace
 
 Value take(const Value& source, const Value& indices, int axis) {
-  const Value index = checked("take", indices, source, axis);
+  const Value index = as_i64("take", indices);
   const Shape shape = joined(joined(part_of(source->shape, 0, axis), indices->shape),
                              part_of(source->shape, axis + 1, source->rank()));
   check_shape("take", shape);
   const int after = axis + indices->rank();
-  if (const auto element = uniform_element(index); element && ir::product(shape).known() != 0) {
+  const int64_t most = source->shape[axis]->high;
+  if (const auto element = uniform_element(index); element && ir::product(shape).known() != 0 &&
+                                                   (*element)->low >= -most &&
+                                                   (*element)->low < most) {
     return broadcast_to(expand_dims(pick(source, axis, *element), axis_range(axis, after)), shape);
   }
   // Narrow indices widen last, so that a stored table of them stays small and keeps its bounds.
@@ -106,22 +98,22 @@ Value put_along_axis(const Value& base, const Value& indices, const Value& updat
                       combine, unique);
 }
 
-Value gather_nd(const Value& source, const Value& indices, int batch) {
-  return ir::gather(source, slice_indices("gather", source, indices, batch));
+Value gather_nd(const Value& source, const Value& indices, int batch, std::string_view subject) {
+  return ir::gather(source, slice_indices("gather", source, indices, batch, subject));
 }
 
-Value scatter_nd(const Value& base, const Value& indices, const Value& updates, Op combine) {
-  return scatter_into(base, updates, slice_indices("scatter", base, indices, 0), combine, false);
+Value scatter_nd(const Value& base, const Value& indices, const Value& updates, Op combine,
+                 std::string_view subject) {
+  return scatter_into(base, updates, slice_indices("scatter", base, indices, 0, subject), combine,
+                      false);
 }
 
 Value true_positions(const Value& mask, const Expr& total) {
   const Value empty = full({total}, i64, 0);
   if (total.known() == 0) return empty;
   const Value slots = cumulative(Op::add, astype(mask, i64), 0, true);
-  // The false elements go to a spare slot, since an index out of range would be reported.
-  const Value all = put_along_axis(full({total + 1}, i64, 0), where(mask, slots, from_size(total)),
-                                   iota(mask->shape), 0);
-  return narrow(all, 0, 0, total);
+  // The false elements go past the end, and are dropped.
+  return put_along_axis(empty, where(mask, slots, from_size(total)), iota(mask->shape), 0);
 }
 
 }  // namespace frit::ops

@@ -2,8 +2,8 @@
 
 #include "ops/shape.hpp"
 
-/// A negative index counts from the end. Out of range, a constant index is refused, and one that
-/// is only known at run time reads zero or is dropped. `combine` is as for ir::scatter.
+/// A negative index counts from the end. One that is out of range reads zero or is dropped, so
+/// pass a user's indices through `checked` first. `combine` is as for ir::scatter.
 namespace frit::ops {
 
 /// The result has the shape of `indices` in place of `axis`.
@@ -14,9 +14,11 @@ Value put_along_axis(const Value& base, const Value& indices, const Value& updat
                      Op combine = Op::constant, bool unique = false);
 
 /// The last axis of `indices` holds coordinates for the axes that follow the `batch` shared ones.
-Value gather_nd(const Value& source, const Value& indices, int batch = 0);
+/// Given a `subject`, these check each coordinate themselves.
+Value gather_nd(const Value& source, const Value& indices, int batch = 0,
+                std::string_view subject = {});
 Value scatter_nd(const Value& base, const Value& indices, const Value& updates,
-                 Op combine = Op::constant);
+                 Op combine = Op::constant, std::string_view subject = {});
 
 /// The positions of the true elements of a vector that has exactly `total` of them.
 Value true_positions(const Value& mask, const Expr& total);

@@ -1,5 +1,6 @@
 #include "ops/math.hpp"
 
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -38,6 +39,18 @@ Value integer_power(const Value& base, const Value& exponent) {
   }
   return is_signed(base->dtype) ? where(less(exponent, 0) & not_equal(abs(base), 1), 0, result)
                                 : result;
+}
+
+/// A float to an integer power. Every large float is even, so the sign needs the integer itself.
+Value power_by_parity(const Value& base, const Value& exponent) {
+  const Value wide = widen(base);
+  Value result = binary(Op::power, wide, astype(exponent, wide->dtype));
+  if (size_of(exponent->dtype) >= size_of(wide->dtype)) {
+    const Value rounded = astype(exponent, wide->dtype);
+    const Value is_large = less_equal(wide->dtype == f32 ? 0x1p24 : 0x1p53, abs(rounded));
+    result = where(is_large & equal(exponent & 1, 1) & signbit(wide), -result, result);
+  }
+  return astype(result, base->dtype);
 }
 
 /// Whether fmod's result has the wrong sign for a division that rounds down.
@@ -160,7 +173,13 @@ Value power(const Term& base, const Term& exponent) {
       if (number == small) return constant_power(x, small);
     }
   }
-  return binary(Op::power, x, operands[1]);
+  // Even bf16 holds the integers below this.
+  constexpr double always_exact = 256;
+  if (!is_integer(exponent.dtype) || (fixed && std::abs((*fixed)->scalar.real) < always_exact))
+    return binary(Op::power, x, operands[1]);
+  return power_by_parity(x, exponent.value
+                                ? exponent.value
+                                : ir::formula({}, ir::constant(exponent.dtype, exponent.scalar)));
 }
 
 Value floor_divide(const Term& a, const Term& b) {

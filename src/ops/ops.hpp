@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/checks.hpp"
 #include "ops/contractions.hpp"
 #include "ops/indexing.hpp"
 #include "ops/math.hpp"

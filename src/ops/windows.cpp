@@ -1,7 +1,5 @@
 #include "ops/windows.hpp"
 
-#include <cmath>
-
 #include "ir/traverse.hpp"
 #include "ops/pointwise.hpp"
 #include "ops/reductions.hpp"
@@ -37,27 +35,10 @@ Expr taps_within(const Window& window, int axis, const Expr& place, const Expr& 
          first;
 }
 
-void check_groups(std::string_view name, const Value& source, const Value& weights, int64_t groups,
-                  bool transposed) {
-  check_rank(name, source, 3, max_rank / 2);
-  if (weights->rank() != source->rank() || groups < 1 || groups > max_window_number ||
-      (weights->shape[0] % groups).known() != 0 ||
-      !same_size(source->shape[1], transposed ? weights->shape[0] : weights->shape[1] * groups)) {
-    refuse("{}: the weights {} do not fit the input {} with {} group(s)", name, describe(weights),
-           describe(source), groups);
-  }
-}
-
 /// Drops the taps of constant weights that meet nothing but padding, as a wide dilation leaves.
 Value without_idle_taps(Value weights, const Shape& spatial, const Shape& places, Window& window) {
   if (weights->primitive != ir::Primitive::constant) return weights;
   const ir::Array data = weights->data;
-  const auto is_finite = [&] {
-    for (int64_t position = 0; position < data.size(); ++position) {
-      if (!std::isfinite(data.real(position))) return false;
-    }
-    return true;
-  };
   for (int axis = 0; axis < count(spatial); ++axis) {
     if (!spatial[axis].known() || !places[axis].known() || !window.before[axis].known()) continue;
     const int64_t before = window.before[axis]->low, dilation = window.dilations[axis];
@@ -65,7 +46,7 @@ Value without_idle_taps(Value weights, const Shape& spatial, const Shape& places
     const int64_t last_start = (places[axis]->low - 1) * window.strides[axis] - before;
     const int64_t first = last_start >= 0 ? 0 : ceil_div(-last_start, dilation);
     const int64_t end = std::min(taps, floor_div(spatial[axis]->low - 1 + before, dilation) + 1);
-    if (end <= first || end - first == taps || !is_finite()) continue;
+    if (end <= first || end - first == taps || !data.is_finite()) continue;
     weights = narrow(weights, 2 + axis, first, end - first);
     window.kernel[axis] = end - first;
     window.before[axis] = before - first * dilation;
@@ -98,6 +79,17 @@ Window complete(std::string_view name, const Value& source, Window window) {
     }
   }
   return window;
+}
+
+void check_groups(std::string_view name, const Value& source, const Value& weights, int64_t groups,
+                  bool transposed) {
+  check_rank(name, source, 3, max_rank / 2);
+  if (weights->rank() != source->rank() || groups < 1 || groups > max_window_number ||
+      (weights->shape[0] % groups).known() != 0 ||
+      !same_size(source->shape[1], transposed ? weights->shape[0] : weights->shape[1] * groups)) {
+    refuse("{}: the weights {} do not fit the input {} with {} group(s)", name, describe(weights),
+           describe(source), groups);
+  }
 }
 
 Expr span_of(const Window& window, int axis) {
@@ -163,56 +155,6 @@ Value conv(const Value& source, const Value& weights, Window window, int64_t gro
   const Value result = ir::contract(ir::view(grouped, joint, map), broadcast_to(spread, joint),
                                     axis_range(count(outer), count(joint)));
   return reshape_to(result, joined({batch, weights->shape[0]}, places));
-}
-
-// Outputs that are a whole number of strides apart meet the same taps. Each such phase is an
-// ordinary convolution, so no zeros are multiplied, and the phases are interleaved afterwards.
-Value conv_transpose(const Value& source, const Value& weights, Window window, int64_t groups) {
-  check_groups("conv_transpose", source, weights, groups, true);
-  window.kernel = spatial_part(weights);
-  window = complete("conv_transpose", source, window);
-  const int rank = count(window.kernel);
-  const Expr depth = weights->shape[0] / groups;
-  const Expr outputs = weights->shape[1] * groups;
-  const Shape phases = ir::to_shape(window.strides);
-  Window inner;
-  for (int axis = 0; axis < rank; ++axis) {
-    inner.kernel.push_back(ir::ceil_div(span_of(window, axis), phases[axis]));
-    inner.before.push_back(inner.kernel[axis] - 1);
-  }
-  inner.after = inner.before;
-
-  // Within a group the channels come last, so that they stay together in memory.
-  const Shape shape =
-      joined(joined({groups}, phases), joined({weights->shape[1], depth}, inner.kernel));
-  check_shape("conv_transpose", shape);
-  const Exprs axes = ir::axes_of(shape);
-  ir::ViewMap map{.indices = {axes[0] * depth + axes[2 + rank], axes[1 + rank]},
-                  .fill = ir::number(weights->dtype, 0)};
-  for (int axis = 0; axis < rank; ++axis) {
-    const Expr tap = axes[1 + axis] + (inner.before[axis] - axes[3 + rank + axis]) * phases[axis];
-    map.indices.push_back(tap / window.dilations[axis]);
-    map.valid = map.valid & ir::less(tap, span_of(window, axis)) &
-                ir::equal(tap % window.dilations[axis], 0);
-  }
-  const Value taps = reshape_to(ir::view(weights, shape, map),
-                                joined({outputs * ir::product(phases), depth}, inner.kernel));
-  const Value phased = conv(source, taps, inner, groups);
-
-  const Shape places = spatial_part(phased);
-  Axes order{0, 1, 2 + rank};
-  Shape merged{source->shape[0], outputs};
-  Exprs before{0, 0}, after{0, 0};
-  for (int axis = 0; axis < rank; ++axis) {
-    order.insert(order.end(), {3 + rank + axis, 2 + axis});
-    merged.push_back(places[axis] * phases[axis]);
-    const Expr whole = (source->shape[2 + axis] - 1) * phases[axis] + span_of(window, axis);
-    before.push_back(-window.before[axis]);
-    after.push_back(whole - merged.back() - window.after[axis]);
-  }
-  const Value split = reshape_to(phased, joined(joined({source->shape[0], groups}, phases),
-                                                joined({weights->shape[1]}, places)));
-  return pad(reshape_to(transpose(split, order), merged), before, after);
 }
 
 Value max_pool(const Value& source, const Window& window) {

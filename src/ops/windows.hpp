@@ -31,4 +31,8 @@ Value conv_transpose(const Value& source, const Value& weights, Window window, i
 Value max_pool(const Value& source, const Window& window);
 Value average_pool(const Value& source, const Window& window, bool count_padding);
 
+/// Refuses weights that do not fit the source of a convolution with this many groups.
+void check_groups(std::string_view name, const Value& source, const Value& weights, int64_t groups,
+                  bool transposed);
+
 }  // namespace frit::ops

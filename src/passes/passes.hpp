@@ -27,6 +27,10 @@ void replace_kernels(ir::Program& program, const Replace& replace) {
 
 // On the Tensor level.
 
+/// Takes the checks out of a graph and lists them. If there are any, it adds their status as a last
+/// output.
+ir::Checks lower_checks(ir::Graph& graph);
+
 /// Merges equal nodes, turns uniform constants into literals, computes the reductions of
 /// constants, and recognises a sum of products as a contraction.
 ir::Graph simplify(const ir::Graph& graph);

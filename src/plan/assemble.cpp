@@ -13,6 +13,7 @@ int64_t volume(const ir::Exprs& axes) { return ir::product(ir::extents_of(axes))
 
 /// All the work is repeated along `enclosing`, be it an axis or a constant.
 int64_t count_flops(const ir::Kernel& kernel, ir::Expr enclosing = 0) {
+  if (kernel.rare_case) return 0;
   if (kernel.pattern == ir::Pattern::blocks) enclosing = kernel.outer.at(0);
   constexpr double most = 0x1p62;
   ir::Exprs roots;

@@ -119,6 +119,7 @@ Contents read_contents(const ir::Array& file) {
   code(revision);
   if (revision != code_revision) return contents;
   code(contents.code.emplace());
+  if (sections.contains("checks")) Archive(section(sections, "checks"))(contents.code->checks);
   contents.code->weights = section(sections, "weights");
   return contents;
 }
@@ -139,6 +140,8 @@ Encoded encode(Contents contents) {
   sections["packing"] = written([&](Archive& archive) { archive(unpacking, sources); });
   int revision = code_revision;
   sections["code"] = written([&](Archive& archive) { archive(revision, code); });
+  if (!code.checks.empty())
+    sections["checks"] = written([&](Archive& archive) { archive(code.checks); });
   if (contents.test) sections["test"] = written([&](Archive& archive) { archive(*contents.test); });
   return join_sections(sections);
 }

@@ -28,7 +28,8 @@ struct Probe {
 struct Plan {
   Target target;
   int inputs = 0;
-  int outputs = 0;
+  int outputs = 0;  ///< with the status, which is the last one if there are checks
+  ir::Checks checks;
   ir::Exprs sizes;  ///< expressions of symbols that launches need
   int64_t arena_bytes = 0;
   /// How to compute the block of weights. A plan from a file has the block itself instead.
@@ -49,12 +50,22 @@ constexpr int first_argument_slot = 2;
 class Executable {
  public:
   virtual ~Executable() = default;
-  /// Queues one run. `addresses` are the inputs, then the outputs, laid out as compiled for.
+  /// Queues one run. `addresses` are the inputs, then the outputs, laid out as compiled for. The
+  /// address of the status may follow; without it the status is dropped.
   virtual void run(std::span<std::byte* const> addresses, const ir::SymbolValues& symbols) = 0;
   /// Runs once, waits, and returns the seconds that each of kernels() took.
   virtual std::vector<double> profile(std::span<std::byte* const> addresses,
                                       const ir::SymbolValues& symbols) = 0;
   [[nodiscard]] virtual const std::vector<KernelInfo>& kernels() const = 0;
+  /// What the status reports on, or null if there is none.
+  [[nodiscard]] const std::shared_ptr<const ir::Checks>& checks() const { return checks_; }
+
+ protected:
+  explicit Executable(const ir::Checks& checks = {})
+      : checks_(checks.empty() ? nullptr : std::make_shared<const ir::Checks>(checks)) {}
+
+ private:
+  std::shared_ptr<const ir::Checks> checks_;
 };
 
 }  // namespace frit::plan

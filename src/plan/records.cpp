@@ -68,7 +68,7 @@ void transfer_foreign(Archive& archive, ir::Node& node) {
 }
 
 void transfer_node(Archive& archive, ir::Node& node, std::vector<ir::Array>& constants) {
-  archive.named(node.primitive, ir::Primitive::foreign_result);
+  archive.named(node.primitive, ir::Primitive::check);
   std::string origin = node.origin ? *node.origin : "";
   archive(node.dtype, node.shape, node.op, node.axes, node.unique, origin);
   if (archive.reading() && !origin.empty())
@@ -77,6 +77,12 @@ void transfer_node(Archive& archive, ir::Node& node, std::vector<ir::Array>& con
   if (node.primitive == ir::Primitive::view)
     archive(node.view.indices, node.view.valid, node.view.fill, node.view.inverse);
   if (node.primitive == ir::Primitive::foreign) transfer_foreign(archive, node);
+  if (node.primitive == ir::Primitive::check) {
+    ir::Check check = node.check ? *node.check : ir::Check();
+    archive(check);
+    node.formula = check.size;
+    node.check = std::make_shared<const ir::Check>(std::move(check));
+  }
   if (node.primitive != ir::Primitive::constant) return;
   std::size_t position = constants.size();
   if (!archive.reading()) constants.push_back(node.data);
@@ -131,6 +137,15 @@ void transfer(Archive& archive, Unpacking& unpacking) {
 void transfer(Archive& archive, SelfTest& test) {
   auto& [symbols, inputs, outputs] = test;
   archive(symbols, inputs, outputs);
+}
+
+void transfer(Archive& archive, ir::Check& check) {
+  auto& [subject, kind, axis, size] = check;
+  int number = static_cast<int>(kind);
+  archive(subject, number, axis, size);
+  Archive::require(number >= 0 && number <= static_cast<int>(ir::Check::Kind::length) && size &&
+                   size->dtype == i64 && (size->uses & ~ir::uses_symbol) == 0);
+  kind = static_cast<ir::Check::Kind>(number);
 }
 
 void transfer(Archive& archive, Plan& plan) {

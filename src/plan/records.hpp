@@ -12,6 +12,7 @@ void transfer_graph(Archive& archive, ir::Graph& graph, std::vector<ir::Array>& 
 void transfer_interface(Archive& archive, Contents& contents);
 void transfer(Archive& archive, Unpacking& unpacking);
 void transfer(Archive& archive, SelfTest& test);
+void transfer(Archive& archive, ir::Check& check);
 
 /// Raise it with any change to these fields or to how kernels are called. Plans with another
 /// revision are compiled again from their graph.

@@ -17,7 +17,7 @@ static_assert(std::endian::native == std::endian::little);
 constexpr std::string_view magic =
     "\x89"
     "frit\r\n\x1a";
-constexpr std::uint32_t format_version = 1;
+constexpr std::uint32_t format_version = 2;
 constexpr int64_t section_alignment = 64;
 constexpr std::uint32_t most_sections = 64;
 

@@ -111,6 +111,17 @@ Share dense(const Handle& tensor) {
   return compute({elements.node()}, tensor->stream).at(0)->share();
 }
 
+bool is_read_at_once(const Handle& tensor) {
+  return tensor->wraps() && tensor->share()->read_at_once;
+}
+
+ir::Value present_value(const Handle& tensor) {
+  if (!is_read_at_once(tensor)) return tensor->value();
+  const Share elements = tensor->share();
+  if (!elements->strides.empty()) return compute({elements.node()}, tensor->stream).at(0)->value();
+  return Share(copy_of(*tensor->stream->device, *elements)).node();
+}
+
 void assign(const Handle& tensor, const ir::Value& value) {
   tensor->require_mutable();
   if (const Share* elements = own_elements(value); elements != nullptr && !tensor->wraps())

@@ -19,6 +19,11 @@ void evaluate_operands(std::vector<Handle> tensors);
 /// The elements of `operand` in row-major order and at an aligned address, copied there if need be.
 Share dense(const Handle& tensor);
 
+/// The tensor as an operand of plain evaluation, which may read it much later. For memory that must
+/// be read at once, that is a copy.
+ir::Value present_value(const Handle& tensor);
+[[nodiscard]] bool is_read_at_once(const Handle& tensor);
+
 /// Gives a tensor the value of an expression of the same dtype and shape.
 void assign(const Handle& tensor, const ir::Value& value);
 

@@ -17,7 +17,8 @@ int64_t as_word(const std::byte* address) { return reinterpret_cast<std::intptr_
 class LoadedPlan final : public plan::Executable {
  public:
   LoadedPlan(const plan::Plan& plan, std::shared_ptr<PlanMemory> memory)
-      : memory_(std::move(memory)),
+      : Executable(plan.checks),
+        memory_(std::move(memory)),
         device_(*memory_->device),
         arena_(memory_->arenas, plan.arena_bytes),
         sizes_(plan.sizes),
@@ -28,7 +29,9 @@ class LoadedPlan final : public plan::Executable {
         slots_(plan::first_argument_slot + arguments_ + sizes_.size()),
         report_(read_environment().debug >= debug_kernels) {
     // What can fail does so now, and not in the first call.
-    std::ignore = arena_.borrow();
+    if (plan.arena_bytes == 0) spare_ = device_.allocate(0);
+    std::ignore = borrow_arena();
+    if (checks()) dropped_status_ = device_.allocate(sizeof(int64_t));
     relocate(memory_->weights.load(plan));
     const auto load = [&](int module) { modules_[module] = device_.load(plan.binaries[module]); };
     if (device_.compiles_on_load()) {
@@ -42,16 +45,16 @@ class LoadedPlan final : public plan::Executable {
   void run(std::span<std::byte* const> addresses, const ir::SymbolValues& symbols) override {
     if (report_) return report(profile(addresses, symbols));
     const auto submitter = borrow_submitter();
-    const auto arena = arena_.borrow();
-    bind(submitter->slots, *arena, addresses, symbols);
+    const auto arena = borrow_arena();
+    bind(submitter->slots, arena.get(), addresses, symbols);
     submitter->recording->submit(submitter->slots);
   }
 
   std::vector<double> profile(std::span<std::byte* const> addresses,
                               const ir::SymbolValues& symbols) override {
     const auto submitter = borrow_submitter();
-    const auto arena = arena_.borrow();
-    bind(submitter->slots, *arena, addresses, symbols);
+    const auto arena = borrow_arena();
+    bind(submitter->slots, arena.get(), addresses, symbols);
     return submitter->recording->profile(submitter->slots);
   }
 
@@ -91,12 +94,19 @@ class LoadedPlan final : public plan::Executable {
     return submitter;
   }
 
-  void bind(std::vector<int64_t>& slots, const ArenaPool::Arena& arena,
+  /// Null for a plan that has no temporaries.
+  [[nodiscard]] Pool<ArenaPool::Arena>::Loan borrow_arena() const {
+    return spare_ ? nullptr : arena_.borrow();
+  }
+
+  void bind(std::vector<int64_t>& slots, const ArenaPool::Arena* arena,
             std::span<std::byte* const> addresses, const ir::SymbolValues& symbols) const {
-    FRIT_ASSERT(count(addresses) == arguments_);
-    slots[plan::arena_slot] = as_word(arena.memory.get());
+    const bool drops_status = checks() && count(addresses) < arguments_;
+    FRIT_ASSERT(count(addresses) + (drops_status ? 1 : 0) == arguments_);
+    slots[plan::arena_slot] = as_word((arena != nullptr ? arena->memory : spare_).get());
     auto slot = slots.begin() + plan::first_argument_slot;
     for (const std::byte* address : addresses) *slot++ = as_word(address);
+    if (drops_status) *slot++ = as_word(dropped_status_.get());
     for (const ir::Expr& size : sizes_) *slot++ = ir::evaluate_size(size, symbols);
   }
 
@@ -113,6 +123,8 @@ class LoadedPlan final : public plan::Executable {
   std::shared_ptr<PlanMemory> memory_;
   device::Device& device_;
   ArenaPool::Demand arena_;
+  device::Memory spare_;  ///< stands for the arena of a plan that needs none
+  device::Memory dropped_status_;
   ir::Exprs sizes_;
   std::vector<plan::KernelInfo> kernels_;
   std::vector<device::Launch> launches_;

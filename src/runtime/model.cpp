@@ -99,9 +99,10 @@ std::shared_ptr<SegmentTree> Model::specialize(const Binding& binding) {
   return function_.specialize<SegmentTree>(binding.signature, [&] {
     ir::Values nodes = input_nodes(inputs_, binding);
     if (source_.numbers_calls) nodes.push_back(ir::input(u64, {}));
-    return std::make_shared<SegmentTree>(binding.signature, function_, nodes,
-                                         source_.tracer(binding.counts),
-                                         std::ranges::any_of(inputs_, has_open_size));
+    return std::make_shared<SegmentTree>(
+        binding.signature, function_, nodes, source_.tracer(binding.counts),
+        std::ranges::any_of(
+            inputs_, [](const Port& port) { return !port.has_default && has_open_size(port); }));
   });
 }
 

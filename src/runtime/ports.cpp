@@ -106,7 +106,7 @@ class Binder {
   std::vector<std::string> names, accepted;
   for (const Port& port : ports) {
     if (port.state) continue;
-    names.push_back(port.name);
+    if (!port.has_default) names.push_back(port.name);
     if (!port.sequence) accepted.push_back(port.name);
     for (int i = 0; port.sequence && find_named(given, member_name(port.name, i)) != nullptr; ++i)
       accepted.push_back(member_name(port.name, i));

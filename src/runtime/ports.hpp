@@ -20,6 +20,7 @@ struct Port {
   std::optional<std::vector<PortSize>> shape;
   bool sequence = false;
   bool optional = false;
+  bool has_default = false;  ///< optional, since the model has a value for it
   /// Set for numbers that reach the kernels as arguments, and so are no input of the graph.
   std::optional<plan::Scalars> scalars;
   /// Set for an input that the function supplies by itself. It has no name.

@@ -78,8 +78,8 @@ Share ResultPool::take(device::Device& device, int output, DType dtype, const Sh
   auto bytes = static_cast<int64_t>(size_of(dtype));
   for (const int64_t size : shape) bytes *= size;
   for (Entry& entry : entries) {
-    Storage& storage = entry.ledger->storage;
-    if (entry.ledger->is_claimed() || entry.capacity < bytes) continue;
+    Storage& storage = *entry.keeper;
+    if (entry.keeper.is_claimed() || entry.capacity < bytes) continue;
     // A result that was exported has given this memory away.
     if (storage.memory.get() != entry.address || storage.wrapped) {
       entry.capacity = -1;
@@ -88,15 +88,15 @@ Share ResultPool::take(device::Device& device, int output, DType dtype, const Sh
     storage.dtype = dtype;
     storage.shape = shape;
     storage.extent = {0, bytes};
-    return Share(entry.ledger);
+    return entry.keeper.reclaim();
   }
   // What is still unclaimed is of no use. Results that are kept for long leave the pool too, to
   // make room for those that come back.
-  std::erase_if(entries, [](const Entry& entry) { return !entry.ledger->is_claimed(); });
+  std::erase_if(entries, [](const Entry& entry) { return !entry.keeper.is_claimed(); });
   if (entries.size() == most_entries) entries.erase(entries.begin());
-  const auto ledger = std::make_shared<Share::Ledger>(allocate_storage(device, dtype, shape));
-  entries.push_back({ledger, ledger->storage.memory.get(), bytes});
-  return Share(ledger);
+  Share fresh(allocate_storage(device, dtype, shape));
+  entries.push_back({Share::Keeper(fresh), fresh->memory.get(), bytes});
+  return fresh;
 }
 
 Handle ResultPool::make_tensor(const std::shared_ptr<Stream>& stream, Share elements) {

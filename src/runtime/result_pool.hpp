@@ -19,7 +19,7 @@ class ResultPool {
 
  private:
   struct Entry {
-    std::shared_ptr<Share::Ledger> ledger;
+    Share::Keeper keeper;
     const std::byte* address = nullptr;
     int64_t capacity = 0;  ///< in bytes
   };

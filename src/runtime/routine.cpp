@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "runtime/evaluate.hpp"
-#include "runtime/function.hpp"
+#include "runtime/stream.hpp"
 #include "support/error.hpp"
 #include "support/scope.hpp"
 
@@ -152,6 +152,51 @@ void Routine::bind(Frame& frame, const Arguments& arguments) const {
   }
 }
 
+void Routine::launch_and_check(plan::Executable& executable, Frame& frame,
+                               const ir::SymbolValues& symbols) const {
+  if (!executable.checks()) return executable.run(frame.addresses, symbols);
+  int64_t status = 0;
+  if (!frame.status) frame.status = device_.allocate(sizeof(status));
+  frame.addresses.push_back(frame.status.get());
+  executable.run(frame.addresses, symbols);
+  device_.download(&status, frame.status.get(), sizeof(status));
+  if (status != 0) throw IndexError(ir::explain_status(status, *executable.checks(), symbols));
+}
+
+void Routine::launch(plan::Executable& executable, Frame& frame, Stream& stream,
+                     const Arguments& arguments) const {
+  if (is_host_) return launch_and_check(executable, frame, arguments.symbols);
+  const std::span inputs = std::span(frame.elements).first(reads_.size());
+  const std::span outputs = std::span(frame.elements).subspan(reads_.size());
+  const bool has_doubts =
+      std::ranges::any_of(inputs, [](const Share& input) { return input && input->doubt; });
+  // frit never sees other code read wrapped memory, so it must know now. So must plain evaluation,
+  // where a failed `x[i] = value` leaves `x` as it was.
+  const bool waits = (executable.checks() && !workspace_->keeps_results) ||
+                     std::ranges::any_of(outputs, [](const Share& out) { return out->wrapped; });
+  if (waits || (!has_doubts && !executable.checks())) {
+    for (const Share& input : inputs) {
+      if (input) input->doubt.settle();
+    }
+    launch_and_check(executable, frame, arguments.symbols);
+    for (const Share& output : outputs) {
+      if (output->doubt) output->doubt = {};
+    }
+    return;
+  }
+  Verdicts::Entry entry(stream.verdicts);
+  for (const Share& input : inputs) {
+    if (input) entry.inherit(input->doubt);
+  }
+  if (executable.checks()) frame.addresses.push_back(entry.address());
+  executable.run(frame.addresses, arguments.symbols);
+  if (executable.checks()) entry.commit(executable.checks(), arguments.symbols);
+  for (int o = 0; o < count(outputs); ++o) {
+    outputs[o]->doubt = entry.doubt();
+    outputs[o]->doubt.lapses = arguments.targets[o] != nullptr;
+  }
+}
+
 void Routine::deliver(Frame& frame, const std::shared_ptr<Stream>& stream,
                       Arguments& arguments) const {
   arguments.results.resize(updates_.size());
@@ -191,7 +236,7 @@ void Routine::run(const std::shared_ptr<Stream>& stream, Arguments& arguments, R
           if (target && target->wraps() && frame->elements[reads_.size() + o].has_lazy_readers())
             detach_readers(target);
         }
-        compiled->executable->run(frame->addresses, arguments.symbols);
+        launch(*compiled->executable, *frame, *stream, arguments);
         if (record != nullptr) {
           record->request = request(compiled->layouts);
           record->executable = compiled->executable;

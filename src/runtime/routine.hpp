@@ -56,6 +56,7 @@ class Routine {
       ir::Layouts layouts;
       std::vector<std::byte*> addresses;
       Shape shape;
+      device::Memory status;  ///< for a call that waits for its checks
       ResultPool results;
     };
 
@@ -99,6 +100,11 @@ class Routine {
   [[nodiscard]] bool is_updated_in_place(const Arguments& arguments, int output) const;
   Share allocate_output(Frame& frame, int output, const ir::SymbolValues& symbols) const;
   void note_overlaps(Frame& frame, int output) const;
+  /// Queues the run, and either waits for its checks or leaves the outputs in doubt.
+  void launch(plan::Executable& executable, Frame& frame, Stream& stream,
+              const Arguments& arguments) const;
+  void launch_and_check(plan::Executable& executable, Frame& frame,
+                        const ir::SymbolValues& symbols) const;
   void deliver(Frame& frame, const std::shared_ptr<Stream>& stream, Arguments& arguments) const;
   std::shared_ptr<Compiled> find(const ir::Layouts& layouts);
 

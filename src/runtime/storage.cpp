@@ -24,19 +24,21 @@ ir::Extent extent_within(const Storage& storage, int64_t period) {
 
 }  // namespace
 
+void Share::destroy(Ledger* ledger) { delete ledger; }
+
 ir::Value Share::node() const {
-  const std::scoped_lock lock(ledger_->mutex_);
-  ir::Value node = ledger_->node_.lock();
+  const std::scoped_lock lock(ledger_->mutex);
+  ir::Value node = ledger_->node.lock();
   if (node) return node;
   const Storage& storage = ledger_->storage;
   node = ir::input(storage.dtype, ir::to_shape(storage.shape), std::make_shared<Share>(*this));
-  ledger_->node_ = node;
+  ledger_->node = node;
   return node;
 }
 
 bool Share::has_lazy_readers() const {
-  const std::scoped_lock lock(ledger_->mutex_);
-  return !ledger_->node_.expired();
+  const std::scoped_lock lock(ledger_->mutex);
+  return !ledger_->node.expired();
 }
 
 bool may_collide(const Storage& a, const Storage& b) {
@@ -77,11 +79,12 @@ Storage copy_of(device::Device& device, const Storage& storage) {
   const auto [begin, end] = storage.extent;
   const device::Memory memory = device.allocate(end - begin);
   device.copy(memory.get(), storage.memory.get() + begin, end - begin);
-  return {{memory, memory.get() - begin},
-          storage.dtype,
-          storage.shape,
-          storage.strides,
-          storage.extent};
+  return {.memory = {memory, memory.get() - begin},
+          .dtype = storage.dtype,
+          .shape = storage.shape,
+          .strides = storage.strides,
+          .extent = storage.extent,
+          .doubt = storage.doubt};
 }
 
 Storage upload(device::Device& device, const ir::Array& array) {
@@ -91,8 +94,10 @@ Storage upload(device::Device& device, const ir::Array& array) {
 }
 
 ir::Array download(device::Device& device, const Storage& storage) {
-  return trial::download_strided(device, storage.memory.get(), storage.dtype, storage.shape,
-                                 storage.strides);
+  ir::Array array = trial::download_strided(device, storage.memory.get(), storage.dtype,
+                                            storage.shape, storage.strides);
+  storage.doubt.settle();
+  return array;
 }
 
 }  // namespace frit::runtime

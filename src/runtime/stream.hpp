@@ -10,6 +10,7 @@ class Stream {
   explicit Stream(std::shared_ptr<device::Device> opened) : device(std::move(opened)) {}
 
   const std::shared_ptr<device::Device> device;
+  Verdicts verdicts{*device};
   /// The function behind plain evaluation, which has a specialisation for each recent expression.
   Function evaluator{{}, Function::Kind::evaluator};
 };

@@ -53,6 +53,8 @@ class TensorState {
   const std::shared_ptr<Stream> stream;
   const std::optional<ir::Array> constant;
 
+  /// The tensor of which this one would be a view in NumPy. It is set before this one is shared.
+  std::weak_ptr<TensorState> viewed;
   std::atomic<const Trace*> trace{};  ///< the trace that made it, while that lasts
   std::atomic<bool> captured{false};  ///< a trace knows it by its address
   /// How often a variable that held it got another tensor since it was first captured.

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -14,6 +15,9 @@
 
 #include "support/environment.hpp"
 #include "support/error.hpp"
+#include "support/integer.hpp"
+#include "support/memory.hpp"
+#include "support/parallel.hpp"
 
 namespace frit {
 namespace {
@@ -74,10 +78,10 @@ void replace_file(const std::string& path, const std::function<bool(int)>& fill)
   }
 }
 
-}  // namespace
+constexpr int reading_flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
 
-MappedFile::MappedFile(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+/// Refuses a file that did not open or is not a regular one.
+std::int64_t regular_size(const Descriptor& file, const std::string& path) {
   struct stat status {};
   if (file.get() < 0 || fstat(file.get(), &status) != 0) {
     refuse("cannot open '{}': {}", path, std::strerror(errno));
@@ -86,10 +90,43 @@ MappedFile::MappedFile(const std::string& path) {
     refuse("cannot open '{}': it is {}", path,
            S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
   }
-  if (status.st_size == 0) return;
-  void* data = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  return status.st_size;
+}
+
+}  // namespace
+
+FileBytes::FileBytes(const std::string& path, bool mapped) {
+  if (mapped) {
+    const auto file = std::make_shared<const MappedFile>(path);
+    data = {file, reinterpret_cast<const std::byte*>(file->bytes().data())};
+    size = file->bytes().size();
+    mapping = file.get();
+    return;
+  }
+  constexpr std::int64_t part_bytes = std::int64_t{16} << 20;
+  const Descriptor file(open(path.c_str(), reading_flags));
+  const std::int64_t total = regular_size(file, path);
+  const std::shared_ptr<std::byte> copy = allocate_host(total);
+  parallel_for(static_cast<int>(ceil_div(total, part_bytes)), [&](int part) {
+    const std::int64_t end = std::min(total, (part + 1) * part_bytes);
+    for (std::int64_t offset = part * part_bytes; offset < end;) {
+      const ssize_t got = pread(file.get(), copy.get() + offset, end - offset, offset);
+      if (got == 0) refuse("cannot read '{}': it became shorter while it was read", path);
+      if (got < 0 && errno != EINTR) refuse("cannot read '{}': {}", path, std::strerror(errno));
+      if (got > 0) offset += got;
+    }
+  });
+  data = copy;
+  size = total;
+}
+
+MappedFile::MappedFile(const std::string& path) {
+  const Descriptor file(open(path.c_str(), reading_flags));
+  const std::int64_t size = regular_size(file, path);
+  if (size == 0) return;
+  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
   if (data == MAP_FAILED) refuse("cannot map '{}': {}", path, std::strerror(errno));
-  bytes_ = {static_cast<const char*>(data), static_cast<std::size_t>(status.st_size)};
+  bytes_ = {static_cast<const char*>(data), static_cast<std::size_t>(size)};
 }
 
 MappedFile::~MappedFile() {

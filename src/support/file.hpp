@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -24,6 +25,20 @@ class MappedFile {
 
  private:
   std::string_view bytes_;
+};
+
+/// The bytes of a file, aligned to 64, for as long as `data` is kept.
+struct FileBytes {
+  /// A copy of the file, which nothing that later happens to it can change, or else its mapping.
+  FileBytes(const std::string& path, bool mapped);
+
+  [[nodiscard]] std::string_view view() const {
+    return {reinterpret_cast<const char*>(data.get()), size};
+  }
+
+  std::shared_ptr<const std::byte> data;
+  std::size_t size = 0;
+  const MappedFile* mapping = nullptr;
 };
 
 /// The whole of a small file, or nothing if it cannot be read.

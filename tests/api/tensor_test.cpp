@@ -20,6 +20,35 @@ TEST_P(Tensors, AssignReachesCopiesButNotEarlierResults) {
   EXPECT_TRUE(holds(reversed, {3, 2, 1}));
 }
 
+TEST_P(Tensors, AWriteIntoATemporarySliceIsRefused) {
+  static_assert(!std::is_assignable_v<Tensor, Tensor> && std::is_assignable_v<Tensor&, Tensor>);
+  const Tensor x = tensor<float>({0, 0, 0, 0}, {2, 2}, device()), one = ones({1, 2}, f32, device());
+  const auto fill = jit([&](const Tensor& out) { out.assign(one); });
+  const auto inside = jit([&](const Tensor& out) { slice(out, 0, 0, 1).assign(one); });
+  for (const std::function<void()>& write : std::vector<std::function<void()>>{
+           [&] { slice(x, 0, 0, 1).assign(one); }, [&] { transpose(flip(x, 0)).assign(one); },
+           [&] { fill(slice(x, 0, 0, 1)); }, [&] { inside(x); }})
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "temporary slice", refusal_of(write));
+  const Tensor row = slice(x, 0, 0, 1), other = slice(x, 0, 1, 2);
+  Tensor(row).assign(one * 2);
+  fill(other);
+  EXPECT_TRUE(holds(concatenate({row, other, x}), {2, 2, 1, 1, 0, 0, 0, 0}));
+}
+
+TEST_P(Tensors, AModelRefusesATemporarySliceAsAnOutput) {
+  if (GetParam() == "reference") GTEST_SKIP() << "the interpreter has no plans of its own";
+  const Tensor x = tensor<float>({0, 0, 0, 0}, {2, 2}, device()), one = ones({1, 2}, f32, device());
+  const auto twice = jit([](const Tensor& in) { return in * 2; });
+  twice(one);
+  const Model model = load_from_memory(twice.to_bytes(), {device()});
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "'output0' is a temporary slice", refusal_of([&] {
+                        model.run({{"input0", one}}, {{"output0", slice(x, 0, 0, 1)}});
+                      }));
+  const Tensor row = slice(x, 0, 0, 1);
+  model.run({{"input0", one}}, {{"output0", row}});
+  EXPECT_TRUE(holds(concatenate({row, x}), {2, 2, 0, 0, 0, 0}));
+}
+
 TEST_P(Tensors, MovesBetweenDevices) {
   const Tensor there = (arange(3, i32, device()) + 1).to(Device("reference"));
   EXPECT_EQ(there.device().name(), "reference");

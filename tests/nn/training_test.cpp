@@ -74,8 +74,11 @@ TEST(Training, MistakesAreRefusedByName) {
   says([&] { static_cast<void>(nn::BatchNorm(nn::Parameters(device), 1, 1e-5, 9)); }, "momentum");
   EXPECT_TRUE(holds(nn::Linear(nn::Parameters(device), 0, 1)(zeros({0}, f32, device)), {0}));
   says([&] { nn::SGD(parameters.trainable()).step({}); }, "0 gradients do not fit 2");
-  EXPECT_TRUE(
-      holds(nn::cross_entropy(zeros({1, 2}, f32, device), tensor<int>({2}, device)), {NAN}));
+  says(
+      [&] {
+        eval({nn::cross_entropy(zeros({1, 2}, f32, device), tensor<int>({2}, device))});
+      },
+      "label 2 is out of range");
 }
 
 TEST(Training, LayersCannotBeMadeInATrace) {

@@ -110,12 +110,14 @@ TEST_P(KnownValues, ViewsFollowNumPy) {
   EXPECT_TRUE(holds(transpose(counting({2, 3})), {0, 3, 1, 4, 2, 5}));
 }
 
-TEST_P(KnownValues, IndicesOutOfRangeReadZeroOrAreDropped) {
+TEST_P(KnownValues, WithFillIndicesOutOfRangeReadZeroOrAreDropped) {
   const Tensor x = floats({10, 20, 30});
   const Tensor at = integers({-1, 3, 0, -4, 0, 1 << 30});
-  EXPECT_TRUE(holds(take(x, at), {30, 0, 10, 0, 10, 0}));
-  EXPECT_TRUE(holds(put_along_axis(x, at, counting({6}), 0), {4, 20, 0}));
-  EXPECT_TRUE(holds(put_along_axis(x, at, counting({6}), 0, Combine::add), {16, 20, 30}));
+  EXPECT_TRUE(holds(take(x, at, 0, IndexMode::fill), {30, 0, 10, 0, 10, 0}));
+  EXPECT_TRUE(holds(put_along_axis(x, at, counting({6}), 0, Combine::replace, IndexMode::fill),
+                    {4, 20, 0}));
+  EXPECT_TRUE(
+      holds(put_along_axis(x, at, counting({6}), 0, Combine::add, IndexMode::fill), {16, 20, 30}));
 }
 
 TEST_P(KnownValues, IndicesAlongAnAxisBroadcast) {

@@ -142,11 +142,11 @@ void reductions(Cases& c) {
 
 void indexing(Cases& c) {
   const Tensor x = c.any({9, 21}), updates = c.any({9, 30}), at = c.indices({9, 30}, -25, 25);
-  CASE(take(x, c.indices({4, 3}, -11, 11), 0));
+  CASE(take(x, c.indices({4, 3}, -11, 11), 0, IndexMode::fill));
   CASE(take(x, c.indices({17}, 0, 21), 1));
-  CASE(take_along_axis(x, at, 1));
+  CASE(take_along_axis(x, at, 1, IndexMode::fill));
   for (const Combine how : {Combine::replace, Combine::add, Combine::minimum, Combine::maximum}) {
-    CASE(put_along_axis(x, at, updates, 1, how));
+    CASE(put_along_axis(x, at, updates, 1, how, IndexMode::fill));
   }
   CASE(sort(x, 0));
   CASE(argsort(c.awkward({11}), 0, true));

@@ -16,7 +16,8 @@ const ir::Buffer& written_by(const ir::Program& program, int kernel) {
 }
 
 TEST(UpdateInPlace, AScatterIntoTheMemoryOfItsInputNeedsNoCopy) {
-  const Tensor updated = put_along_axis(input({100}), input({3}, i64), input({3}), 0);
+  const Tensor updated = put_along_axis(input({100}), input({3}, i64), input({3}), 0,
+                                        Combine::replace, IndexMode::fill);
   const ir::Layouts layouts{{}, {}, {}, {.replaces = 0}};
   const ir::Program given = fused({updated}, {}, layouts);
   ASSERT_EQ(patterns(given), "map ordered map");
@@ -55,7 +56,7 @@ TEST(MergeMaps, MergesMapsOfTheSameElementsAndTinyOnes) {
 }
 
 TEST(MergeMaps, KeepsAMapAfterTheOneThatItReads) {
-  const ir::Program given = fused({take(exp(input({9})), input({9}, i64))});
+  const ir::Program given = fused({take(exp(input({9})), input({9}, i64), 0, IndexMode::fill)});
   EXPECT_EQ(patterns(after(given, passes::merge_maps)), "map map");
 }
 

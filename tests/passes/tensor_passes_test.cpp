@@ -122,10 +122,29 @@ TEST(StoreRules, CostlyOperand) {
   EXPECT_EQ(store_rules({matmul(worked(input({8, 9}), 3), input({9, 10}))}), "costly_operand");
 }
 
+TEST(LowerChecks, AddsOneStatusForTheDistinctChecksThatBoundsCannotProve) {
+  const Tensor table = input({9, 2}), at = input({4}, i64);
+  const auto lowered = [](const std::vector<Tensor>& outputs) {
+    ir::Graph graph = graph_of(outputs);
+    const ir::Checks checks = passes::lower_checks(graph);
+    ir::verify(graph);
+    EXPECT_EQ(graph.outputs.size(), outputs.size() + (checks.empty() ? 0 : 1));
+    for (const ir::Value& node : ir::topological_order(graph.outputs)) EXPECT_FALSE(node->check);
+    return checks.size();
+  };
+  EXPECT_EQ(lowered({take(table, at + 1), take(table * 2, broadcast_to(at + 1, {3, 4}))}), 1);
+  EXPECT_EQ(lowered({take(table, at), take(table, at, 1), take(table, at + 1)}), 3);
+  EXPECT_EQ(lowered({take(table, clip(at, 0, 8)), take(table, at & 1, 1),
+                     take(input({256}), input({4}, u8)),
+                     take(table, flip(arange(9, i32, table.device()), 0))}),
+            0);
+}
+
 TEST(StoreRules, RepeatedWork) {
   EXPECT_EQ(store_rules({input({9}) + input({8, 9})}), "");
   EXPECT_EQ(store_rules({exp(input({9})) + input({8, 9})}), "repeated_work");
-  EXPECT_EQ(store_rules({take(exp(input({9})), input({4}, i64))}), "repeated_work");
+  EXPECT_EQ(store_rules({take(exp(input({9})), input({4}, i64), 0, IndexMode::fill)}),
+            "repeated_work");
 }
 
 TEST(StoreRules, SharedWork) {

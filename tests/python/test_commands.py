@@ -9,7 +9,7 @@ import onnx
 import pytest
 from PIL import Image
 
-from harness import frit, noise, parse, run, save
+from harness import frit, noise, parse, refusal, run, save
 
 DOUBLE = "main (float[2, 3] x) => (float[2, 3] y) { y = Add(x, x) }"
 
@@ -41,10 +41,12 @@ def test_check_compares_with_the_reference(device: str) -> None:
     frit("check", "demo", "--device", device, "--precision", "f16", "--tolerance", 1e-7, status=1)
 
 
-def test_check_reports_an_index_out_of_range(tmp_path: Path) -> None:
-    model = save(parse("main (float[3] x, int64[1] i) => (y) { y = Gather(x, i) }"), tmp_path)
-    assert run(model, {"x": noise(3), "i": np.array([3])}, tmp_path)["y"] == [0]
-    assert "out of range" in frit("check", model, "-i", tmp_path / "in.npz", status=1).stdout
+@pytest.mark.parametrize("command", ["run", "check", "bench"])
+def test_an_index_out_of_range_ends_a_command(command: str, device: str, tmp_path: Path) -> None:
+    model = save(parse("main (float[3] x, int64[2] i) => (y) { y = Gather(x, i) }"), tmp_path)
+    np.savez(tmp_path / "in.npz", x=noise(3), i=np.array([1, 3]))
+    message = refusal(command, model, "-i", tmp_path / "in.npz", "--device", device)
+    assert "node 'y' (Gather): index 3 is out of range for axis 0 of size 3" in message
 
 
 def test_inspect() -> None:

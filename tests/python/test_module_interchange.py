@@ -50,15 +50,16 @@ def test_strided_memory_goes_through_with_no_copy(take, give, dtype):
 
 
 @pytest.mark.parametrize("take", IMPORTS)
-def test_imported_memory_is_written_and_lasts_as_long_as_its_readers(take):
+def test_imported_memory_is_written_and_lasts_as_long_as_its_tensor(take):
     array = np.array([3.0, 4.0])
     tensor, alive = take(array), weakref.ref(array)
     tensor += 1
     assert array.tolist() == [4, 5]
     lazy = tensor.sum()
-    del array, tensor
+    del array
     assert alive() is not None
-    assert lazy.item() == 9 and alive() is None
+    del tensor
+    assert alive() is None and lazy.item() == 9
 
 
 @pytest.mark.parametrize("give", EXPORTS[:2])

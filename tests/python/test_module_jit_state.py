@@ -302,6 +302,7 @@ IRRELEVANT = [
     ("a, i = np.ones(4), 1", "a[i * 2 : (i + 1) * 2 - 1]", "a[3] += 1"),
     ("o = Thing(gain=1, epoch=0)\ndef f(p): return p.gain", "f(o)", "o.epoch += 1; o.new = 0"),
     ("given = Thing(gain=1, data=iter([]))", "getattr(given, 'gain')", "given.data = []"),
+    (RECORD + "o = Record()", "min(1, len(repr(o)))", "o.other = 0"),
     ("gain = 1.0", "gain", "gain = float('1')"),
     ("gain = frit.tensor(1.0)", "gain", "gain *= 1"),
     (EQUAL, "given.gain", "given = Named(gain=1)"),

@@ -257,13 +257,30 @@ def test_masks():
         frit.jit(lambda: x[x > 0])()
 
 
-def test_an_index_tensor_out_of_range_reads_zero_and_writes_nothing():
+def test_an_index_tensor_out_of_range_is_an_error_and_writes_nothing():
     x = interpreted(np.arange(1, 7).reshape(2, 3))
-    rows, columns = interpreted([0, 0, -1, 2]), interpreted([3, -4, -1, 0])
-    assert x[rows, columns].tolist() == [0, 0, 6, 0]
-    assert frit.jit(lambda row: x[[row, row - 1], 0])(np.int32(2)).tolist() == [0, 4]
-    x[rows, columns] = 9
-    assert x.tolist() == [[1, 2, 3], [4, 5, 9]]
+    rows, columns = interpreted([0, 1, -1]), interpreted([2, 3, -1])
+    with pytest.raises(IndexError, match="index 3 is out of range for axis 1 of size 3") as raised:
+        x[rows, columns].tolist()
+    assert isinstance(raised.value, frit.InputError)
+    with pytest.raises(IndexError, match="index 2 is out of range for axis 0 of size 2"):
+        frit.jit(lambda row: x[[row, row - 1], 0])(np.int32(2)).tolist()
+    for key in (rows, columns), (slice(None), columns), (0, columns), columns:
+        with pytest.raises(IndexError):
+            x[key] = 9
+    assert x.tolist() == [[1, 2, 3], [4, 5, 6]]
+
+
+@pytest.mark.parametrize("form", [interpreted, np.array, list])
+def test_with_fill_an_index_out_of_range_reads_zero_or_is_dropped(form):
+    x, at = interpreted([1, 2, 3]), form([3, -1, -4])
+    for pick in frit.take, frit.take_along_axis:
+        assert pick(x, at, mode="fill").tolist() == [0, 3, 0]
+        with pytest.raises(frit.IndexError):
+            pick(x, at).tolist()
+    assert frit.put_along_axis(x, at, 9, 0, mode="fill").tolist() == [1, 2, 9]
+    with pytest.raises(frit.InputError, match="choose from raise, fill"):
+        frit.take(x, at, mode="clip")
 
 
 def test_a_loop_over_batches_compiles_no_kernel_per_batch(tmp_path, monkeypatch):
@@ -395,4 +412,4 @@ def test_the_stub_lists_what_the_extension_defines():
     for name in public(declared):
         if isinstance(declared[name], ast.ClassDef):
             assert public(names(declared[name].body)) == public(vars(getattr(frit._core, name)))
-    assert set(frit.__all__) == public(vars(frit)) - {"backend"}
+    assert set(frit.__all__) == public(vars(frit)) - {"backend", "IndexError"}

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
+import frit
 from harness import assert_matches_peer, parse, save
 
 FIRST, LAST = map(int, os.environ.get("FRIT_TEST_SEEDS", "1..6").split(".."))
@@ -67,9 +68,22 @@ class Network:
         rule = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
         return self.node("Resize", x, "", "", sizes, mode=mode, **rule), channels
 
-    def grow(self):
-        layers = [self.convolution] * 5 + [self.join] * 3 + [self.part, self.pool, self.resized]
-        for _ in range(14):
+    def widened(self):
+        """A 3x3 convolution with enough channels for Winograd's algorithm."""
+        (x, channels), outputs = self.pick(), self.random.choice([16, 24, 40])
+        weights = self.numbers.standard_normal((outputs, channels, 3, 3)) / (9 * channels) ** 0.5
+        return self.node("Conv", x, self.constant(np.float32(weights)), pads=[1] * 4), outputs
+
+    def transposed(self):
+        (x, channels), side, stride = self.pick(), *self.random.choice([(3, 2), (1, 2), (4, 3)])
+        weights = self.numbers.standard_normal((channels, 8, side, side)) / channels**0.5
+        y = self.node("ConvTranspose", x, self.constant(np.float32(weights)), strides=[stride] * 2)
+        return self.node("Slice", y, *map(self.constant, ([0, 0], self.size, [2, 3]))), 8
+
+    def grow(self, layers=None, depth=14):
+        usual = [self.convolution] * 5 + [self.join] * 3 + [self.part, self.pool, self.resized]
+        layers = layers or usual
+        for _ in range(depth):
             value = self.random.choice(layers)()
             if value[1] <= 200:
                 self.values.append(value)
@@ -83,3 +97,26 @@ def test_a_random_network(seed, device, tmp_path):
     network = Network(seed)
     model = save(network.grow(), tmp_path)
     assert_matches_peer(model, network.inputs, tmp_path, "--device", device, tolerance=5e-5)
+
+
+@pytest.mark.parametrize("seed", range(FIRST, LAST + 1))
+def test_an_outlier_changes_only_the_results_that_depend_on_it(seed, device):
+    network = Network(seed)
+    network.values.append(network.widened())
+    layers = [network.widened] * 4 + [network.convolution, network.transposed, network.join]
+    source = network.grow([*layers, network.pool], depth=4)
+    source.graph.output.extend(onnx.ValueInfoProto(name=x) for x, _ in network.values[1:-2])
+    model, oracle = (frit.load(source.SerializeToString(), d) for d in (device, "reference"))
+    x = network.inputs["x"].copy()
+    before = {name: y.numpy() for name, y in model(x).items()}
+    place = tuple(network.random.randrange(size) for size in x.shape)
+    # The interpreter computes by the definitions, so a NaN marks what depends on the element.
+    x[place] = np.nan
+    is_free = {name: ~np.isnan(y.numpy()) for name, y in oracle(x).items()}
+    assert any(free.any() and not free.all() for free in is_free.values())
+    for outlier in np.nan, np.inf, 1e12:
+        x[place] = outlier
+        for name, y in model(x).items():
+            free, scale = is_free[name], np.abs(before[name]).max()
+            np.testing.assert_allclose(y.numpy()[free], before[name][free], 0, 1e-4 * scale)
+            assert not np.isnan(outlier) or np.isnan(y.numpy()[~free]).all()

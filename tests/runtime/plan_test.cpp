@@ -101,8 +101,8 @@ TEST_P(Plans, WrongDevicesNewerFormatsAndDamageAreRefusedByName) {
   };
   const std::string good = plus(1);
   std::string newer = good;
-  newer[8] = 2;
-  EXPECT_PRED_FORMAT2(IsSubstring, "format version 2", refusal(newer));
+  newer[8] = 3;
+  EXPECT_PRED_FORMAT2(IsSubstring, "format version 3", refusal(newer));
   std::string damaged = good;
   damaged.back() ^= 1;
   EXPECT_PRED_FORMAT2(IsSubstring, "section 'weights' is damaged", refusal(damaged));
@@ -112,14 +112,23 @@ TEST_P(Plans, WrongDevicesNewerFormatsAndDamageAreRefusedByName) {
   EXPECT_PRED_FORMAT2(IsSubstring, "is for portable", refusal(plus(1, {.target = "portable"})));
 }
 
-/// Each stored plan is total += x * gain; return relu(matmul(total, weights)), after one call.
+/// Each stored plan is total += x * gain; return relu(matmul(total, weights)), after one call. From
+/// version 2 on, it then takes the columns `at`.
 TEST_P(Plans, OfEveryFormatVersionStillOpen) {
-  const Model stored = load(FRIT_TEST_DATA "/plan_version_1.frit", {Device("reference")});
-  const Model plan = load_from_memory(
-      stored.to_bytes({.target = diagnostics::target_of(device()).first}), {device()});
-  const NamedTensors inputs{{"x", tensor<float>({1, 2}, {1, 2}, device())},
-                            {"gain", full({}, 2, f32, device())}};
-  EXPECT_TRUE(holds(plan(inputs).at("y"), {23, 0, 39}));
+  const auto reopened = [&](int version) {
+    const Model stored = load(fmt::format("{}/plan_version_{}.frit", FRIT_TEST_DATA, version),
+                              {Device("reference")});
+    return load_from_memory(stored.to_bytes({.target = diagnostics::target_of(device()).first}),
+                            {device()});
+  };
+  NamedTensors inputs{{"x", tensor<float>({1, 2}, {1, 2}, device())},
+                      {"gain", full({}, 2, f32, device())}};
+  EXPECT_TRUE(holds(reopened(1)(inputs).at("y"), {23, 0, 39}));
+  const Model second = reopened(2);
+  inputs["at"] = tensor<int>({2, 0}, device());
+  EXPECT_TRUE(holds(second(inputs).at("y"), {39, 23}));
+  inputs["at"] = tensor<int>({3, 0}, device());
+  EXPECT_THROW(std::ignore = second(inputs).at("y").to_vector<float>(), IndexError);
 }
 
 TEST_P(Plans, RunThroughTheCInterface) {

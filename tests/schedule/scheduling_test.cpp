@@ -62,7 +62,7 @@ TEST(CpuScheduling, WinogradOffersTwoTilesAndThePlainSum) {
     for (const ir::Kernel& kernel : scheduled(laid_out(convolution()), cpu::use_winograd,
                                               target_named("x86-64-v3"), {algorithm})
                                         .kernels) {
-      const ir::Kernel& part = kernel.feeders.empty() ? kernel : kernel.feeders.back();
+      const ir::Kernel& part = kernel.feeders.empty() ? kernel : kernel.feeders.at(1);
       if (part.pattern == ir::Pattern::contraction)
         batches.insert(part.schedule.empty()
                            ? 1

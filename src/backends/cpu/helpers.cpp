@@ -141,6 +141,10 @@ std::string CpuHelpers::pick(Op op, DType dtype, int lanes) {
   } else if (lanes > 1) {
     body = format("return {}(__builtin_convertvector(a {} b, {}), a, b);", select(dtype, lanes),
                   relation, type(boolean, lanes));
+    // Clang finds the one instruction by itself.
+    if (const int width = x86_bits(target_, dtype, lanes); width != 0 && dtype == i32)
+      body = either_compiler(body, format("return __builtin_ia32_p{}sd{}{};", name, width,
+                                          width == 512 ? "_mask(a, b, a, -1)" : "(a, b)"));
   }
   return helper(format("{}_{}x{}", name, name_of(dtype), lanes), vector,
                 format("{0} a, {0} b", vector), body);

@@ -149,6 +149,17 @@ class Gpu final : public Device {
             }};
   }
 
+  Memory allocate_visible(std::int64_t bytes) override {
+    const Context::Scope scope(*context_);
+    void* address = nullptr;
+    driver().check(driver().allocate_locked(&address, bytes), "allocate page-locked memory");
+    return {static_cast<std::byte*>(address), [context = context_](std::byte* memory) {
+              const Context::Scope release_scope(*context);
+              driver().stream_wait(context->stream());
+              driver().release_locked(memory);
+            }};
+  }
+
   Memory import(void* address, std::int64_t begin, std::int64_t end,
                 std::function<void()> release) override {
     auto* mapped = static_cast<std::byte*>(address);

@@ -51,6 +51,8 @@ Driver::Driver() : library({"libcuda.so.1"}, "the NVIDIA driver") {
   library.bind(pool_trim, "cuMemPoolTrimTo");
   library.bind(allocate, "cuMemAllocFromPoolAsync");
   library.bind(release, "cuMemFreeAsync");
+  library.bind(allocate_locked, "cuMemAllocHost_v2");
+  library.bind(release_locked, "cuMemFreeHost");
   library.bind(upload, "cuMemcpyHtoDAsync_v2");
   library.bind(download, "cuMemcpyDtoHAsync_v2");
   library.bind(copy, "cuMemcpyDtoDAsync_v2");

@@ -108,6 +108,8 @@ struct Driver {
   Result (*pool_trim)(PoolHandle, std::size_t) = nullptr;
   Result (*allocate)(Address*, std::size_t, PoolHandle, StreamHandle) = nullptr;
   Result (*release)(Address, StreamHandle) = nullptr;
+  Result (*allocate_locked)(void**, std::size_t) = nullptr;
+  Result (*release_locked)(void*) = nullptr;
   Result (*upload)(Address, const void*, std::size_t, StreamHandle) = nullptr;
   Result (*download)(void*, Address, std::size_t, StreamHandle) = nullptr;
   Result (*copy)(Address, Address, std::size_t, StreamHandle) = nullptr;

@@ -17,23 +17,39 @@ Results standard_attention(const Call& call) {
   Values stages{scores_of(call, query, key)};
   stages.push_back(capped(call, stages[0]));
   Value scores = stages[1];
+  Value values = for_each_head(value, query);
   if (call.has(3)) {
     check_rank("the mask", call[3], 1, 4);
     const Expr excluded = ir::number(call[3]->dtype, is_float(call[3]->dtype) ? -INFINITY : 0);
     const Expr missing = keys - call[3]->shape.back();
     require(Assumptions::accept(ir::less_equal(0, missing)), call,
             "a mask that is no longer than the keys");
-    scores = mask_scores(scores, pad_axis(call[3], call[3]->rank() - 1, 0, missing, excluded));
+    const Value mask = pad_axis(call[3], call[3]->rank() - 1, 0, missing, excluded);
+    scores = mask_scores(scores, mask);
+    if (is_float(mask->dtype)) scores = mask_scores(scores, chosen_by(mask));
+    values = without_hidden_keys(values, chosen_by(mask));
   }
-  if (call.flag("is_causal")) {
-    scores = mask_scores(scores, causal_mask(scores, call.has(4) ? call[4]->shape[2] : 0));
+  const Expr& queries = query->shape[2];
+  Value ends;
+  if (call.has(6)) {
+    ends = along(astype(call.checked("length", call[6], key, 2, Counting::length), i64), 0, 4);
+    const Value is_filled = less(iota({keys}), ends);
+    scores = mask_scores(scores, is_filled);
+    values = without_hidden_keys(values, is_filled);
   }
-  if (call.has(6)) scores = mask_scores(scores, less(iota({keys}), along(call[6], 0, 4)));
+  if (call.flag("is_causal") && ends && !call.has(4)) {
+    // In a cache of a fixed size, the queries are the last of the keys that are filled in.
+    const Value places = ends - from_size(queries) + iota({queries, 1});
+    scores = mask_scores(scores, less_equal(iota({keys}), places));
+  } else if (call.flag("is_causal")) {
+    const Expr past = call.has(4) ? call[4]->shape[2] : 0;
+    scores = mask_scores(scores, causal_mask(scores, past));
+    values = without_later_keys(values, past + queries);
+  }
   stages.push_back(scores);
   stages.push_back(attention_weights(scores, call.has(3) || call.has(6)));
   const DType dtype = query->dtype;
-  const Value result =
-      astype(matmul(astype(stages[3], value->dtype), for_each_head(value, query)), dtype);
+  const Value result = astype(matmul(astype(stages[3], value->dtype), values), dtype);
   const int64_t shown =
       bounded("qk_matmul_output_mode", call.integer("qk_matmul_output_mode", 0), 0, 3);
   return Values{call[0]->rank() == 3 ? merge_heads(result) : result, key, value,
@@ -60,7 +76,7 @@ Results flex_attention(const Call& call) {
 Results rotary_embedding(const Call& call) {
   const Value x = split_heads(call, call[0], "num_heads");
   const auto angles = [&](int input) {
-    return call.has(3) ? take(call(input, 2), call(3, 2), 0) : call[input];
+    return call.has(3) ? rows_of(call, "position", call(input, 2), call(3, 2)) : call[input];
   };
   const int64_t rotated = call.integer("rotary_embedding_dim", 0);
   check_rank("input 1", call[1], 2, 3);

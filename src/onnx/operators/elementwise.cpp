@@ -38,9 +38,15 @@ Results average(const Call& call) {
 
 Results raise(const Call& call) {
   const DType dtype = call[0]->dtype;
-  // An integer base with a float exponent goes through f64, which holds every i32.
-  const DType working = is_float(dtype) || !is_float(call[1]->dtype) ? dtype : f64;
   const Value exponent = second_operand(call);
+  if (!is_float(exponent->dtype)) {
+    if (is_float(dtype) || exponent->dtype == dtype) return power(call[0], exponent);
+    // A wider base wraps to the same result, which a narrower exponent would not give.
+    const DType wide = exponent->dtype == u64 ? u64 : i64;
+    return astype(power(astype(call[0], wide), astype(exponent, wide)), dtype);
+  }
+  // An integer base with a float exponent goes through f64, which holds every i32.
+  const DType working = is_float(dtype) ? dtype : f64;
   const bool mixed = is_half(dtype) && exponent->dtype != dtype;
   return astype(power(astype(call[0], working), astype(exponent, mixed ? f32 : working)), dtype);
 }

@@ -17,9 +17,11 @@ void refuse_extras(const Call& call, std::initializer_list<Name> flags, int firs
 }
 
 /// Which keys take part, from lengths, ends and starts, or a mask of 0 and 1.
-Value visible_keys(const Call& call, const Value& mask, const Value& scores) {
-  check_rank("the mask", mask, 1, 3);
-  if (mask->rank() > 1) return expand_dims(less(0, mask), mask->rank() == 2 ? Axes{1, 2} : Axes{1});
+Value visible_keys(const Call& call, const Value& given, const Value& scores) {
+  check_rank("the mask", given, 1, 3);
+  if (given->rank() > 1)
+    return expand_dims(less(0, given), given->rank() == 2 ? Axes{1, 2} : Axes{1});
+  const Value mask = call.checked("length", given, scores, 3, Counting::length);
   const Expr& batch = scores->shape[0];
   const Value position = iota({scores->shape[3]});
   const auto bound = [&](int part) { return along(narrow(mask, 0, batch * part, batch), 0, 4); };
@@ -124,15 +126,22 @@ Results group_query_attention(const Call& call) {
   const Expr tokens = query->shape[2];
   const Expr total = call.size(total_keys);
   check_shape("the total length", {total});
-  const Value ends = reshape_to(astype(call[last_key], i64), {query->shape[0], 1}) + 1;
+  const Expr slots = call.has(past_key) ? ir::maximum(total, call(past_key, 4)->shape[2]) : tokens;
+  const auto checked_length = [&](Name noun, const Value& length) {
+    return call.checked(noun, length, full({1, 1, slots}, i64, 0), 2, Counting::length);
+  };
+  const Value ends =
+      checked_length("length", reshape_to(astype(call[last_key], i64), {query->shape[0], 1}) + 1);
   // A first prompt starts at 0, though a shorter sequence in its batch ends early.
-  const Value starts = where(from_size(total - tokens), ends - from_size(tokens), 0);
+  const Value starts =
+      checked_length("past length", where(from_size(total - tokens), ends - from_size(tokens), 0));
   const Value places = starts + iota({tokens});
   if (call.flag("do_rotary")) {
     const Value at = call.has(positions) ? call(positions, 2) : places;
     for (Value* part : {&query, &key}) {
-      *part = rotate(*part, take(call(cosines, 2), at, 0), take(call(sines, 2), at, 0),
-                     call.flag("rotary_interleaved"));
+      *part =
+          rotate(*part, rows_of(call, "position", call(cosines, 2), at),
+                 rows_of(call, "position", call(sines, 2), at), call.flag("rotary_interleaved"));
     }
   }
   key = write_cache(call.optional(past_key), key, starts, total);
@@ -149,7 +158,11 @@ Results group_query_attention(const Call& call) {
   scores =
       mask_scores(scores, window < 0 ? less_equal(0, age) : less_equal(0, age) & less(age, window));
   const Value weights = astype(attention_weights(scores, false), value->dtype);
-  return Values{merge_heads(matmul(weights, for_each_head(value, query))), key, value};
+  const Value slot = iota({key->shape[2]}) - along(reshape_to(starts, {-1}), 0, 4);
+  Value is_read = less(slot, from_size(tokens));
+  if (window >= 0) is_read = is_read & less(-window, slot);
+  const Value values = without_hidden_keys(for_each_head(value, query), is_read);
+  return Values{merge_heads(matmul(weights, values)), key, value};
 }
 
 Results microsoft_rotary_embedding(const Call& call) {
@@ -166,7 +179,9 @@ Results microsoft_rotary_embedding(const Call& call) {
   x = split_heads(call, x, "num_heads");
   // A single position is that of the first token.
   const Value at = call[1]->rank() == 2 ? call[1] : scalar(call[1]) + iota({1, x->shape[2]}, 1);
-  const auto angles = [&](int input) { return take(slice(call(input, 2), 1, 0, pairs), at, 0); };
+  const auto angles = [&](int input) {
+    return rows_of(call, "position", slice(call(input, 2), 1, 0, pairs), at);
+  };
   const Value result = rotate(x, angles(2), angles(3), call.flag("interleaved"));
   return call[0]->rank() == 3 ? merge_heads(result) : result;
 }

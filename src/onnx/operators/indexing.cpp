@@ -8,32 +8,38 @@ Op scatter_combine(const Call& call) {
   return combines[call.choice("reduction", {"none", "add", "mul", "max", "min"})];
 }
 
+/// Input 1, as indices along the node's axis of input 0.
+Value given_indices(const Call& call) {
+  return call.checked("index", call[1], call[0], call.axis(0), Counting::index);
+}
+
 Results scatter_elements(const Call& call) {
-  return put_along_axis(call[0], call[1], call[2], call.axis(0), scatter_combine(call));
+  return put_along_axis(call[0], given_indices(call), call[2], call.axis(0), scatter_combine(call));
 }
 
 Results gather_slices(const Call& call) {
   const int64_t batch = bounded("batch_dims", call.integer("batch_dims", 0), 0, max_rank);
-  return gather_nd(call[0], call[1], static_cast<int>(batch));
+  return gather_nd(call[0], call[1], static_cast<int>(batch), call.subject("index"));
 }
 
 /// Writes rows into a cache, each batch entry from its own position.
 Results tensor_scatter(const Call& call) {
   const int axis = call.axis(-2);
   const int rank = call[0]->rank();
-  Value positions = iota(call(1, rank)->shape, axis);
-  if (call.has(2)) positions = affine(positions, nullptr, along(call[2], 0, rank));
-  if (call.choice("mode", {"linear", "circular"}) == 1) {
-    positions = remainder(positions, from_size(call[0]->shape[axis]));
-  }
-  return put_along_axis(call[0], positions, call[1], axis);
+  Value positions = along(iota({call(1, rank)->shape[axis]}), axis, rank);
+  if (call.has(2)) positions = positions + along(astype(call[2], i64), 0, rank);
+  positions = call.choice("mode", {"linear", "circular"}) == 1
+                  ? remainder(positions, from_size(call[0]->shape[axis]))
+                  : call.checked("position", positions, call[0], axis);
+  return put_along_axis(call[0], broadcast_to(positions, call[1]->shape), call[1], axis);
 }
 
 Results reverse_sequence(const Call& call) {
   const int rank = call[0]->rank();
   const int time = resolve_axis("input 0", call.integer("time_axis", 0), rank);
   const int batch = resolve_axis("input 0", call.integer("batch_axis", 1), rank);
-  const Value lengths = along(call[1], batch, rank);
+  const Value lengths =
+      along(call.checked("length", call[1], call[0], time, Counting::length), batch, rank);
   const Value steps = iota(call[0]->shape, time);
   return take_along_axis(call[0], where(less(steps, lengths), lengths - 1 - steps, steps), time);
 }
@@ -47,20 +53,24 @@ Results top(const Call& call) {
 Results extract_features(const Call& call) {
   check_rank("input 0", call[0], 1, max_rank);
   const Value source = call[0]->rank() == 1 ? expand_dims(call[0], {0}) : call[0];
-  return take(source, reshape_to(call[1], {-1}), source->rank() - 1);
+  const int axis = source->rank() - 1;
+  return take(source, reshape_to(call.checked("index", call[1], source, axis), {-1}), axis);
 }
 
 constexpr Operator indexing_table[] = {
-    {"Gather", [](const Call& call) -> Results { return take(call[0], call[1], call.axis(0)); },
+    {"Gather",
+     [](const Call& call) -> Results { return take(call[0], given_indices(call), call.axis(0)); },
      Narrow::moved},
     {"GatherElements",
-     [](const Call& call) -> Results { return take_along_axis(call[0], call[1], call.axis(0)); }},
+     [](const Call& call) -> Results {
+       return take_along_axis(call[0], given_indices(call), call.axis(0));
+     }},
     {"GatherND", gather_slices},
     {"Scatter", scatter_elements},
     {"ScatterElements", scatter_elements},
     {"ScatterND",
      [](const Call& call) -> Results {
-       return scatter_nd(call[0], call[1], call[2], scatter_combine(call));
+       return scatter_nd(call[0], call[1], call[2], scatter_combine(call), call.subject("index"));
      }},
     {"TensorScatter", tensor_scatter, Narrow::moved},
     {"ReverseSequence", reverse_sequence},

@@ -80,8 +80,9 @@ Results skip_norm(const Call& call) {
 Results embed_norm(const Call& call) {
   const Shape& tokens = call(0, 2)->shape;
   const Value positions = call.has(8) ? call[8] : iota({tokens[1]});
-  Value total = take(call(2, 2), call[0], 0) + take(call(3, 2), positions, 0);
-  if (call.has(1) && call.has(4)) total = total + take(call(4, 2), call[1], 0);
+  Value total = rows_of(call, "token", call(2, 2), call[0]) +
+                rows_of(call, "position", call(3, 2), positions);
+  if (call.has(1) && call.has(4)) total = total + rows_of(call, "segment", call(4, 2), call[1]);
   const Value lengths =
       call.has(7) ? sum(astype(not_equal(call(7, 2), 0), i32), {1}) : full({tokens[0]}, i32, 0);
   return Values{layer_norm(total, {total->rank() - 1}, call[5], call[6], epsilon_of(call, 1e-12)),

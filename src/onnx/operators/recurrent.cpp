@@ -149,7 +149,10 @@ Results recur(const Call& call, Step step, int gates, const Names& default_activ
     return broadcast_to(is_state ? by_time(call(index, 3)) : call[index], shape);
   };
   Value ends = input->shape[0].known() ? nullptr : from_size(input->shape[0]);
-  if (call.has(lengths)) ends = reshape_to(call[lengths], {batch, 1});
+  if (call.has(lengths))
+    ends = reshape_to(
+        call.checked("length", call[lengths], call[x], batch_first ? 1 : 0, Counting::length),
+        {batch, 1});
   const auto activations = activations_of(call, default_activations, directions);
 
   std::vector<Values> outputs(gates == 4 ? 3 : 2);

@@ -56,8 +56,10 @@ Value likelihood_loss(const Call& call, const Value& log_probabilities) {
   const Value counted = call.has("ignore_index")
                             ? not_equal(astype(call[1], i64), call.integer("ignore_index"))
                             : full(call[1]->shape, boolean, 1);
-  const Value labels = where(counted, call[1], 0);
-  Value weights = call.has(2) ? astype(take(call(2, 1), labels, 0), dtype) : full({}, dtype, 1);
+  const Value labels = call.checked("label", where(counted, call[1], 0), log_probabilities, 1);
+  Value weights =
+      call.has(2) ? astype(take(call(2, 1), call.checked("label", labels, call[2], 0), 0), dtype)
+                  : full({}, dtype, 1);
   weights = where(counted, weights, 0);
   require(labels->rank() + 1 == log_probabilities->rank(), call, "one label per sample");
   const Value chosen =

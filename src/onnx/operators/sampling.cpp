@@ -161,8 +161,9 @@ Results roi_align(const Call& call) {
   const RegionAxis x = region_axis(call, 1, width, image->dtype);
   const Shape shape{call[1]->shape[0], image->shape[1], height, width, y.most, x.most};
   check_shape("the samples", shape);
+  const Value images = call.checked("batch index", call[2], image, 0);
   const Values terms =
-      corners(image, shape, along(call[2], 0, count(shape)), iota(shape, 1), {y.taps, x.taps});
+      corners(image, shape, along(images, 0, count(shape)), iota(shape, 1), {y.taps, x.taps});
   const Value inside = y.inside & x.inside;
   const Value sampled = y.sampled & x.sampled;
   const Value samples = relu(y.samples) * relu(x.samples);

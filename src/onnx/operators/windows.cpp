@@ -122,8 +122,10 @@ Results unpool(const Call& call) {
   // the smallest result, which it then pads.
   if (call.has(2) && undoes_pool(call)) shape = added;
   check_shape("its result", shape);
-  const Value flat = put_along_axis(full({ir::product(shape)}, call[0]->dtype, 0),
-                                    reshape_to(call[1], {-1}), reshape_to(call[0], {-1}), 0);
+  const Value blank = full({ir::product(shape)}, call[0]->dtype, 0);
+  const Value flat =
+      put_along_axis(blank, reshape_to(call.checked("index", call[1], blank, 0), {-1}),
+                     reshape_to(call[0], {-1}), 0);
   for (int axis = 0; axis < count(shape); ++axis) added[axis] = added[axis] - shape[axis];
   return pad(reshape_to(flat, shape), Exprs(shape.size(), 0), added);
 }

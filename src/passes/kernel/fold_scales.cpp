@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include "interpret/reference.hpp"
 #include "passes/passes.hpp"
@@ -12,11 +11,7 @@ namespace {
 
 /// An infinite factor makes infinities of a sum, but NaNs of its terms.
 bool is_finite(const ir::Buffer& buffer) {
-  const ir::Array factors = buffer.node ? interpret::evaluate(buffer.node) : buffer.data;
-  for (int64_t position = 0, size = factors.size(); position < size; ++position) {
-    if (!std::isfinite(factors.real(position))) return false;
-  }
-  return true;
+  return (buffer.node ? interpret::evaluate(buffer.node) : buffer.data).is_finite();
 }
 
 /// The product `sum * scale`, if that is the kernel's only use of its sum; else null.

@@ -25,7 +25,7 @@ int64_t part_count(const Kernel& kernel, const SplitLimits& limits) {
 /// Returns whether it did.
 bool split_off_parts(ir::Program& program, std::vector<Kernel>& kernels, Kernel& kernel,
                      int64_t parts) {
-  if (parts <= 1 || kernel.revisits_row()) return false;
+  if (parts <= 1 || kernel.revisits_row() || kernel.rare_case) return false;
   // Whole axes become parts from the outermost on; the axis that would give too many is cut.
   Kernel first = kernel;
   Exprs added;

@@ -82,6 +82,12 @@ std::optional<Softmax> match_softmax(const Value& node) {
   return softmax;
 }
 
+/// A value that is zero for the unused slots of a cache need not load them.
+Expr without_idle_loads(const Expr& value) {
+  if (value->op != Op::select || (value->args[0]->uses & ir::uses_load) != 0) return value;
+  return select(value->args[0], ir::guard_loads(value->args[1], value->args[0]), value->args[2]);
+}
+
 }  // namespace
 
 bool match_attention(FusionState& state, const Value& weights, const Value& values,
@@ -108,7 +114,7 @@ bool match_attention(FusionState& state, const Value& weights, const Value& valu
   if (ir::depends_on(attention.query, keys)) std::swap(attention.query, attention.key);
   attention.product = first.reductions[0].result;
   attention.score = ir::substitute(scores->value, bindings);
-  attention.value = state.read(values, joint);
+  attention.value = without_idle_loads(state.read(values, joint));
   const DType dtype = attention.value->dtype;
   attention.result = ir::value(1, dtype);
   if (ir::depends_on(attention.query, keys) || attention.score->dtype != dtype ||

@@ -31,6 +31,12 @@ Value as_literal(const Value& node) {
   return ir::formula(node->shape, ir::constant(data.dtype, data.get(0)));
 }
 
+/// What overflows a 16-bit float is left to a kernel, which may never round it.
+Value folded(const Value& node) {
+  ir::Array array = interpret::evaluate(node);
+  return is_half(array.dtype) && !array.is_finite() ? node : ir::constant(std::move(array));
+}
+
 Value recognise_contraction(const Value& node) {
   const Value& product = node->inputs[0];
   if (node->op != Op::add || !is_float(node->dtype) || product->primitive != Primitive::pointwise ||
@@ -48,7 +54,7 @@ class Simplifier {
     for (const Value& input : original->inputs) inputs.push_back(replacement(input));
     Value node = ir::with_inputs(original, std::move(inputs));
     if (node->primitive == Primitive::reduce) node = recognise_contraction(node);
-    if (is_foldable(node)) node = ir::constant(interpret::evaluate(node));
+    if (is_foldable(node)) node = folded(node);
     if (node->primitive == Primitive::constant) node = as_literal(node);
     if (node != original && node->primitive > Primitive::constant && !node->origin)
       node->origin = original->origin;

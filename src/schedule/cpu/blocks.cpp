@@ -2,6 +2,7 @@
 // on stays in its thread's scratch memory.
 #include <utility>
 
+#include "schedule/common/axis_lists.hpp"
 #include "schedule/cpu/context.hpp"
 
 namespace frit::schedule::cpu {
@@ -35,11 +36,21 @@ void blocks_skeleton(Context& context) {
   std::vector<Kernel> parts = std::exchange(context.kernel.feeders, {});
   parts.push_back(context.kernel);
   parts.back().pattern = ir::Pattern::map;
-  for (int p = 0; p + 1 < count(parts); ++p)
-    move_to_scratch(context, parts, parts[p].stores[0].buffer);
+  int64_t cycles = 0;
+  for (int p = 0; p < count(parts); ++p) {
+    const int buffer = parts[p].stores[0].buffer;
+    // A rare case only amends a buffer that an earlier part or kernel has filled.
+    if (parts[p].rare_case) {
+      context.builder.share_loads(buffer);
+      continue;
+    }
+    if (p + 1 < count(parts)) move_to_scratch(context, parts, buffer);
+    const int64_t points =
+        size_of(joined({parts[p].outer.begin() + 1, parts[p].outer.end()}, parts[p].inner))->high;
+    cycles += cycle_estimate(parts[p].expressions()) * ceil_div(points, context.lanes);
+  }
   const Expr block = context.kernel.outer.at(0);
-  constexpr int64_t long_enough = int64_t{1} << 20;  // cycles, for a task of its own
-  context.for_share(block->extent, long_enough, [&](const Expr& number) {
+  context.for_share(block->extent, cycles, [&](const Expr& number) {
     context.given[block] = number;
     context.cores = 1;
     const int lanes = context.lanes;

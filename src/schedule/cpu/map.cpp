@@ -44,6 +44,7 @@ class MapSkeleton {
     const int64_t step = int64_t{context_.lanes} * vectors_;
     const Expr length = ir::extents_of({along_})[0];
     const Expr rows = ir::product(ir::extents_of(rest_));
+    if (kernel_.rare_case) return emit_rare_case(rows, length);
     constexpr int64_t plenty = int64_t{1} << 20;
     const int64_t cycles =
         std::min(plenty, cycle_estimate(kernel_.expressions()) *
@@ -66,6 +67,16 @@ class MapSkeleton {
   }
 
  private:
+  void emit_rare_case(const Expr& rows, const Expr& length) {
+    // A row that is skipped costs less, but a few tasks must share the work when many are not.
+    constexpr int64_t cycles = 500;
+    context_.for_share(rows, cycles, [&](const Expr& row) {
+      const Bindings bindings = context_.bind_position(rest_, row);
+      builder_.branch(context_.access.value(kernel_.rare_case, {bindings}),
+                      [&] { along_vectors({bindings}, 0, length); });
+    });
+  }
+
   void choose_vector_axis() {
     if (rest_.empty()) {
       context_.lanes = 1;
@@ -220,6 +231,24 @@ class MapSkeleton {
       points[p].bindings[reduction.result] = builder_.let(totals[p]);
   }
 
+  /// Several reductions that do not wait for each other, in one loop that shares their loads.
+  void reduce_together(Point& point) {
+    Exprs totals;
+    for (const ir::Reduction& reduction : kernel_.reductions)
+      totals.push_back(builder_.variable(
+          ir::splat(ir::identity(reduction.op, reduction.body->dtype), point.lanes)));
+    builder_.loops(kernel_.inner, point.bindings, [&](const Bindings& bindings) {
+      for (int r = 0; r < count(totals); ++r) {
+        const ir::Reduction& reduction = kernel_.reductions[r];
+        const Expr term =
+            context_.access.value(reduction.body, {bindings, point.lanes, point.valid});
+        builder_.assign(totals[r], accumulate(reduction.op, totals[r], term));
+      }
+    });
+    for (int r = 0; r < count(totals); ++r)
+      point.bindings[kernel_.reductions[r].result] = builder_.let(totals[r]);
+  }
+
   void store(const std::vector<Point>& points, const Bindings& inner,
              std::optional<bool> in_inner_loop) {
     for (Point point : points) {
@@ -251,7 +280,13 @@ class MapSkeleton {
 
   void compute(std::vector<Point>& points) {
     if (kernel_.pattern == ir::Pattern::ordered) return run_in_order(points.at(0));
-    for (const ir::Reduction& reduction : kernel_.reductions) reduce(reduction, points);
+    constexpr int most_totals = 8;
+    const int reductions = count(kernel_.reductions);
+    if (reductions > 1 && reductions <= most_totals && !kernel_.revisits_row()) {
+      for (Point& point : points) reduce_together(point);
+    } else {
+      for (const ir::Reduction& reduction : kernel_.reductions) reduce(reduction, points);
+    }
     if (points.size() > 1 && has_long_chains(kernel_.stores) &&
         std::none_of(kernel_.stores.begin(), kernel_.stores.end(),
                      [&](const ir::Store& store) { return kernel_.spans_inner(store); })) {

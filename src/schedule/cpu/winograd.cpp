@@ -1,11 +1,13 @@
 // A 3x3 convolution of stride 1 as F(m x m, 3 x 3): a transform of each input tile, (m + 2)^2
 // independent matrix products, and a transform back that takes over the epilogue. With many tiles
-// the three are one kernel, which takes a block of tiles at a time.
+// they are one kernel, which takes a block of tiles at a time. direct_tiles.hpp has the exception.
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/cpu/context.hpp"
+#include "schedule/cpu/direct_tiles.hpp"
 #include "schedule/cpu/scheduling.hpp"
 
 namespace frit::schedule::cpu {
@@ -191,6 +193,22 @@ struct TileNumbering {
   Exprs digits;  ///< a tile's image, row and column
 };
 
+/// A map and its feeders as one kernel, which runs them in turn at each point of `block`. That
+/// takes the place of the outer axes `merged`.
+Kernel in_blocks(Kernel kernel, const Expr& block, const Exprs& merged) {
+  const ir::Bindings digits = ir::bind(merged, ir::unflatten(block, ir::extents_of(merged)));
+  if (!merged.empty())
+    kernel = kernel.transformed([&](const Expr& expr) { return ir::substitute(expr, digits); });
+  const auto enclose = [&](Kernel& part) {
+    std::erase_if(part.outer, [&](const Expr& axis) { return digits.contains(axis); });
+    part.outer.insert(part.outer.begin(), block);
+  };
+  kernel.pattern = ir::Pattern::blocks;
+  enclose(kernel);
+  std::ranges::for_each(kernel.feeders, enclose);
+  return kernel;
+}
+
 /// The sides `m` of an output tile, the fastest first. A side of 1 stands for the plain sum.
 std::vector<int> rank_tile_sides(const Convolution& conv, int lanes, const Target& target) {
   constexpr double worthwhile = 0.85;
@@ -228,7 +246,21 @@ bool append_winograd(ir::Program& program, std::vector<Kernel>& kernels, const K
     bindings.insert({{conv.y, y}, {conv.x, x}, {conv.tap_y, 0}, {conv.tap_x, 0}});
     return bindings;
   };
-  const int inputs = numbering.add_buffer(program, dtype, size * size, conv.channel->extent, lanes);
+  const auto input = [&](const Expr& i, const Expr& j) {
+    const Expr y = tile_y * m + i;
+    const Expr x = tile_x * m + j;
+    return ir::guard_loads(ir::substitute(kernel.left(), at(y, x)),
+                           less(y, conv.y->extent + 2) & less(x, conv.x->extent + 2));
+  };
+  const auto is_output = [&](int i, int j) {
+    return less(tile_y * m + i, conv.y->extent) & less(tile_x * m + j, conv.x->extent);
+  };
+  const Exprs flag = numbering.block ? tiles : Exprs();
+  const DirectTiles direct{m,           tiles,          flag,  conv.channel,
+                           conv.column, conv.tap_x->id, input, is_output};
+  const int inputs = numbering.add_buffer(program, dtype, size * size + DirectTiles::peak_rows(m),
+                                          conv.channel->extent, lanes);
+  const int flags = program.add_buffer(i32, ir::extents_of(flag));
   const int products =
       numbering.add_buffer(program, dtype, size * size, conv.column->extent, lanes);
   const int filters =
@@ -236,12 +268,7 @@ bool append_winograd(ir::Program& program, std::vector<Kernel>& kernels, const K
 
   Kernel forward{.outer = without_constants(joined(tiles, {conv.channel})),
                  .origins = kernel.origins};
-  const Exprs patch = transform_square(input_transform, size, [&](int i, int j) {
-    const Expr y = tile_y * m + i;
-    const Expr x = tile_x * m + j;
-    return ir::guard_loads(ir::substitute(kernel.left(), at(y, x)),
-                           less(y, conv.y->extent + 2) & less(x, conv.x->extent + 2));
-  });
+  const Exprs patch = transform_square(input_transform, size, input);
   Kernel weights{.outer = {conv.channel, conv.column}};
   const auto tap = [&](int i, int j) {
     return ir::substitute(kernel.right(), {{conv.tap_y, i}, {conv.tap_x, j}});
@@ -251,13 +278,21 @@ bool append_winograd(ir::Program& program, std::vector<Kernel>& kernels, const K
   const Exprs taps = transform_square(filter_from_transformed, size, [&](int i, int j) {
     return ir::load(filters, dtype, {i * size + j, conv.channel, conv.column});
   });
-  for (int t = 0; t < count(taps); ++t) weights.inverse.emplace_back(tap(t / 3, t % 3), taps[t]);
+  Exprs given_taps;
+  for (int t = 0; t < count(taps); ++t)
+    weights.inverse.emplace_back(given_taps.emplace_back(tap(t / 3, t % 3)), taps[t]);
   for (int p = 0; p < size * size; ++p) {
     forward.stores.push_back({inputs, joined(tiles, {p, conv.channel}), patch[p]});
     weights.stores.push_back({filters, {p, conv.channel, conv.column}, filter[p]});
   }
   kernels.push_back(std::move(weights));
-  if (!numbering.block) kernels.push_back(forward);
+  Exprs peaks;
+  for (const Expr& peak : direct.peaks()) {
+    const Exprs place = joined(tiles, {count(forward.stores), conv.channel});
+    forward.stores.push_back({inputs, place, peak});
+    peaks.push_back(ir::load(inputs, dtype, place));
+  }
+  const Expr influence = influence_of(program, kernels, given_taps, conv.channel, conv.column);
 
   const Expr sum = kernel.reductions[0].result;
   const Expr body = ir::load(inputs, dtype, joined(tiles, {point, conv.channel})) *
@@ -273,17 +308,26 @@ bool append_winograd(ir::Program& program, std::vector<Kernel>& kernels, const K
        .origins = kernel.origins,
        .tuning_key = kernel.tuning_key},
       target, selector);
+  // The plain sums get their weights back from the packed ones, so that no second copy is kept.
+  Kernel multiply = std::move(kernels.back());
+  kernels.pop_back();
+  const Exprs recovered = transform_square(filter_from_transformed, size, [&](int i, int j) {
+    return ir::substitute(multiply.right(), {{point, i * size + j}});
+  });
 
   Kernel backward{.outer = without_constants(joined(tiles, {conv.column})),
                   .origins = kernel.origins,
                   .tuning_key = kernel.tuning_key};
-  const Exprs results = transform_square(output_transform, size, [&](int i, int j) {
-    return ir::load(products, dtype, joined(tiles, {i * size + j, conv.column}));
-  });
+  const auto product = [&](int p) {
+    return ir::load(products, dtype, joined(tiles, {p, conv.column}));
+  };
+  Exprs results =
+      transform_square(output_transform, size, [&](int i, int j) { return product(i * size + j); });
   for (int p = 0; p < m * m; ++p) {
     const Expr y = tile_y * m + p / m;
     const Expr x = tile_x * m + p % m;
-    const Expr inside = less(y, conv.y->extent) & less(x, conv.x->extent);
+    const Expr inside = is_output(p / m, p % m);
+    results[p] = select(direct.is_flagged(flags), product(p), results[p]);
     const Kernel epilogue = kernel.transformed([&](const Expr& expr) {
       return ir::substitute(ir::guard_loads(ir::substitute(expr, at(y, x)), inside),
                             {{sum, results[p]}});
@@ -293,14 +337,21 @@ bool append_winograd(ir::Program& program, std::vector<Kernel>& kernels, const K
       backward.stores.push_back(std::move(store));
     }
   }
+  backward.feeders = {direct.judge(peaks, influence, flags),
+                      direct.plain_sums(recovered, flags, products, lanes)};
   if (numbering.block) {
-    backward.pattern = ir::Pattern::blocks;
-    backward.feeders = {std::move(forward), std::move(kernels.back())};
-    kernels.pop_back();
-    backward.outer.insert(backward.outer.begin(), numbering.block);
-    for (Kernel& part : backward.feeders) part.outer.insert(part.outer.begin(), numbering.block);
+    backward.feeders.insert(backward.feeders.begin(), {std::move(forward), std::move(multiply)});
+    kernels.push_back(in_blocks(std::move(backward), numbering.block, {}));
+  } else {
+    kernels.insert(kernels.end(), {std::move(forward), std::move(multiply)});
+    const Expr tile = enclosing_axis(0, size_of(tiles));
+    if (tile.known()) {
+      for (Kernel& part : std::exchange(backward.feeders, {})) kernels.push_back(std::move(part));
+      kernels.push_back(std::move(backward));
+    } else {
+      kernels.push_back(in_blocks(std::move(backward), tile, without_constants(tiles)));
+    }
   }
-  kernels.push_back(std::move(backward));
   return true;
 }
 

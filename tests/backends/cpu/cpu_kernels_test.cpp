@@ -182,15 +182,37 @@ TEST_P(CpuKernels, OnePlusAnExponentialHasTheBitsOfItsTwoSteps) {
         << points[i];
 }
 
-TEST_P(CpuKernels, WithoutWinogradAnInfinityStaysInItsWindow) {
-  const auto infinities = jit(
-      [&](const Tensor& x) {
-        return sum(isinf(conv(x, weights({64, 64, 3, 3}))));
-      },
-      {.winograd = false});
-  std::vector<float> pixels(64 * 26 * 26);
-  pixels[10 * 26 + 10] = INFINITY;
-  EXPECT_TRUE(holds(infinities(tensor(pixels, {1, 64, 26, 26}, device())), {64 * 9}));
+TEST_P(CpuKernels, WinogradKeepsAnOutlierInItsWindows) {
+  // The outlier stands at every place of a tile, and at the borders.
+  const Tensor places = arange(std::int64_t{19} * 45 * 50, i32, device());
+  const Tensor is_outlier = reshape(remainder(places, 1151) == 0, {1, 19, 45, 50});
+  const Tensor kernel = weights({21, 19, 3, 3});
+  const Tensor is_reached =
+      conv(astype(is_outlier, f32), ones({1, 19, 3, 3}, f32, device()), {.padding = {1, 1}}) > 0;
+  const Tensor x = input({1, 19, 45, 50});
+  const auto kept = [&](double outlier) {
+    return api::Access::wrap(
+        ir::constant(api::download(where(is_outlier, outlier, zeros({}, f32, device())))),
+        device());
+  };
+  const Tensor reached = api::Access::wrap(ir::constant(api::download(is_reached)), device());
+  const Tensor spoilt = concatenate({x + kept(NAN), x + kept(-INFINITY), x + kept(1e9)});
+  const Tensor y = conv(spoilt, kernel, {.padding = {1, 1}});
+  // With both sides of a tile, in separate kernels and in blocks.
+  for (const auto& [cache, algorithm] : {std::pair{1 << 30, 0}, {1 << 18, 1}, {1 << 18, 0}}) {
+    cache_bytes = cache;
+    check({where(reached, 0, y), slice(y, 0, 2, 3), isnan(slice(y, 0, 0, 1))},
+          {.algorithm = algorithm});
+  }
+}
+
+TEST_P(CpuKernels, WinogradOnOneTileAndOnAnOpenBatchOfZerosAndTinyNumbers) {
+  const Tensor one = input({1, 32, 4, 4}, f64), many = input({ir::symbol("batch", 1, 3), 32, 9, 7});
+  for (const int algorithm : {0, 1, 2}) {
+    check({conv(one, weights({20, 32, 3, 3}, f64), {.padding = {1, 1}}),
+           conv(relu(many - 0.99) * 1e-25, weights({20, 32, 3, 3}), {.padding = {2, 2}})},
+          {.algorithm = algorithm});
+  }
 }
 
 TEST_P(CpuKernels, AttentionOverSeveralBlocksOfKeys) {

@@ -1,0 +1,50 @@
+#include "ir/check.hpp"
+
+#include <bit>
+#include <limits>
+
+#include "support/error.hpp"
+
+namespace frit::ir {
+namespace {
+
+/// A code is (offender + reach) * places + place + 1, where the offender is clamped to the reach.
+struct StatusLayout {
+  explicit StatusLayout(int checks)
+      : places(static_cast<int64_t>(std::bit_ceil(static_cast<unsigned>(checks) + 1))),
+        reach((int64_t{1} << 60) / places) {}
+
+  int64_t places, reach;
+};
+
+}  // namespace
+
+Expr Check::admits(const Expr& number) const {
+  return less_equal(kind == Kind::index ? -size : 0, number) &
+         less(number, kind == Kind::length ? size + 1 : size);
+}
+
+std::string Check::complaint(std::string_view number, const SymbolValues& symbols) const {
+  return fmt::format("{} {} is out of range for axis {} of size {}", subject, number, axis,
+                     size.known() ? size->low : evaluate_size(size, symbols));
+}
+
+Expr widened_index(const Expr& number) {
+  const Expr largest = constant(u64, Scalar{std::numeric_limits<int64_t>::max()});
+  return cast(number->dtype == u64 ? minimum(number, largest) : number, i64);
+}
+
+Expr status_code(const Expr& offender, int place, int checks) {
+  const auto [places, reach] = StatusLayout(checks);
+  return (minimum(maximum(offender, -reach), reach) + reach) * places + (place + 1);
+}
+
+std::string explain_status(int64_t status, const Checks& checks, const SymbolValues& symbols) {
+  const auto [places, reach] = StatusLayout(count(checks));
+  const int64_t offender = status / places - reach, place = status % places - 1;
+  FRIT_ASSERT(place >= 0 && place < count(checks));
+  return checks[place].complaint(
+      fmt::format("{}{}", offender, std::abs(offender) == reach ? " or beyond" : ""), symbols);
+}
+
+}  // namespace frit::ir

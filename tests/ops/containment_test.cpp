@@ -1,0 +1,62 @@
+// A NaN, an infinity or a huge number reaches only the results that read it, and 16-bit floats and
+// integer exponents lose nothing on the way.
+#include <cmath>
+
+#include "tests/harness/harness.hpp"
+
+namespace frit::test {
+namespace {
+
+class Containment : public OnDevice {
+ protected:
+  [[nodiscard]] Tensor floats(const std::vector<float>& elements, const Shape& shape) const {
+    return tensor(elements, shape, device());
+  }
+};
+
+TEST_P(Containment, TransposedConvolutionsMultiplyNoGaps) {
+  const Tensor x = floats({1, INFINITY, 1}, {1, 1, 3});
+  EXPECT_TRUE(
+      holds(conv_transpose(x, floats({2}, {1, 1, 1}), {.strides = {2}}), {2, 0, INFINITY, 0, 2}));
+  EXPECT_TRUE(holds(conv_transpose(x, floats({2, 3, 4}, {1, 1, 3}), {.strides = {2}}),
+                    {2, 3, INFINITY, INFINITY, INFINITY, 3, 4}));
+  EXPECT_TRUE(holds(conv_transpose(x, floats({2, 3}, {1, 1, 2}), {.dilations = {2}}),
+                    {2, INFINITY, 5, INFINITY, 3}));
+  EXPECT_TRUE(
+      holds(conv_transpose(x, floats({2, 3}, {1, 1, 2}), {.strides = {3}, .dilations = {2}}),
+            {2, 0, 3, INFINITY, 0, INFINITY, 2, 0, 3}));
+}
+
+TEST_P(Containment, AttentionNeverReadsAKeyThatAllItsQueriesMask) {
+  const Tensor queries = ones({2, 1}, f32, device());
+  const Tensor keys = floats({0, 0, NAN}, {3, 1}), values = floats({1, 3, NAN}, {3, 1});
+  const Tensor chosen = tensor<bool>({true, true, false}, device());
+  EXPECT_TRUE(holds(attention(queries, keys, values, {.mask = chosen}), {2, 2}));
+  const Tensor added = floats({0, -INFINITY, -INFINITY, 0, 0, -INFINITY}, {2, 3});
+  EXPECT_TRUE(holds(attention(queries, keys, values, {.mask = added}), {1, 2}));
+  EXPECT_TRUE(holds(attention(queries, keys, values, {.causal = true}), {1, 2}));
+}
+
+TEST_P(Containment, HalfScoresDoNotOverflowEvenWhenFolded) {
+  const Tensor big = astype(floats(std::vector<float>(8, 150), {2, 4}), f16);
+  const Tensor values = ones({2, 1}, f16, device());
+  EXPECT_TRUE(holds(attention(big, big, values), {1, 1}));
+  const Tensor fixed = constant(big);
+  EXPECT_TRUE(
+      holds(jit([&](const Tensor& x) { return attention(fixed, fixed, x); })(values), {1, 1}));
+}
+
+TEST_P(Containment, AnIntegerExponentKeepsItsParity) {
+  const std::int64_t odd = 16'777'217;
+  const Tensor bases = floats({-1, -1, 1, -1}, {4});
+  const Tensor exponents = tensor<std::int64_t>({odd, odd + 1, odd, -odd}, device());
+  EXPECT_TRUE(holds(pow(bases, exponents), {-1, 1, 1, -1}));
+  EXPECT_TRUE(holds(pow(bases, odd), {-1, -1, 1, -1}));
+  EXPECT_TRUE(holds(pow(astype(bases, f16), 2049), {-1, -1, 1, -1}));
+  EXPECT_TRUE(holds(pow(astype(bases, bf16), tensor<int>({257}, device())), {-1, -1, 1, -1}));
+}
+
+FRIT_TEST_ON(Containment, device_names());
+
+}  // namespace
+}  // namespace frit::test

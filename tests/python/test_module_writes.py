@@ -1,0 +1,89 @@
+"""No write is lost, and shared memory is read when NumPy would read it."""
+
+import numpy as np
+import pytest
+
+import frit
+from harness import parse
+
+DOUBLING = parse("main (float[2] x) => (float[2] y) { y = Add(x, x) }").SerializeToString()
+FILL = "void fill(float* out) { out[0] = out[1] = 2; }"
+
+
+def writers(device):
+    """Each stores 2s in a tensor of two elements: `x[0]` itself, or else `row`."""
+    model, ones = frit.load(DOUBLING, device), frit.ones(2, device=device)
+    plain = frit.jit(lambda out: out.assign(ones * 2).sum())
+    nested = frit.jit(lambda outs: outs["y"][0].assign(ones * 2).sum())
+    yield (
+        lambda x: model.run({"x": ones}, {"y": x[0]}),
+        lambda row: model.run({"x": ones}, {"y": row}),
+    )
+    yield lambda x: plain(x[0]), lambda row: plain(row)
+    yield lambda x: plain(out=x.T[0]), lambda row: plain(out=row)
+    yield lambda x: nested({"y": [x[1]]}), lambda row: nested({"y": [row]})
+    if device == "cpu":
+        kernel, launch = frit.Kernel(FILL, "fill", device), frit.Launch(1, 1)
+        yield lambda x: kernel(launch, x[0]), lambda row: kernel(launch, row)
+
+
+def test_a_write_into_a_temporary_slice_is_refused_and_a_named_one_is_a_value(device):
+    for temporary, named in writers(device):
+        x = frit.zeros((2, 2), device=device)
+        with pytest.raises(frit.InputError, match="temporary slice"):
+            temporary(x)
+        row = x[0]
+        named(row)
+        assert (row.tolist(), x.tolist()) == ([2, 2], [[0, 0], [0, 0]])
+
+
+def test_a_temporary_slice_may_be_read_and_a_view_of_nothing_written():
+    x = frit.ones((2, 2), device="reference")
+    assert frit.jit(lambda row: row.sum())(x[0]).item() == 2
+    scratch = frit.jit(lambda row: row.assign(row + 1).sum())
+    assert scratch(frit.ones(4, device="reference").reshape(2, 2)).item() == 8
+
+
+def test_the_rows_of_a_loop_take_no_write():
+    x = frit.zeros((2, 2), device="reference")
+    with pytest.raises(frit.InputError, match=r"x\[i\] \+= value"):
+        for row in x:
+            row += 1
+    first, second = x
+    first += 1
+    x[1] += second + 3
+    assert (first.tolist(), x.tolist()) == ([1, 1], [[0, 0], [3, 3]])
+
+
+def exported(array):
+    """A tensor of frit's own, and the array that shares its memory."""
+    x = frit.tensor(array, device="cpu")
+    return x, np.asarray(x)
+
+
+SHARINGS = [
+    lambda array: (frit.asarray(array, device="cpu"), array),
+    lambda array: (frit.from_dlpack(array), array),
+    lambda array: (frit.asarray(array[::-1], device="cpu"), array),
+    exported,
+]
+
+
+@pytest.mark.parametrize("size", [4, 100_000])
+@pytest.mark.parametrize("share", SHARINGS)
+def test_shared_memory_is_read_at_the_operation(share, size):
+    x, array = share(np.zeros(size, np.float32))
+    operations = [lambda x: x * 2, lambda x: x[1:3] * 2, lambda x: x[[1]] * 2, lambda x: x.T + x]
+    kept = []
+    for number in range(3):
+        array[:] = number
+        kept.append([operation(x) for operation in operations])
+    array[:] = 9
+    assert [{y[0].item() for y in results} for results in kept] == [{0}, {2}, {4}]
+
+
+def test_a_blob_is_read_when_its_result_is():
+    array = np.zeros(2, np.float32)
+    doubled = frit.from_blob(array.ctypes.data, 2, frit.f32, "cpu", owner=array) * 2
+    array[:] = 3
+    assert doubled.tolist() == [6, 6]
