@@ -74,20 +74,21 @@ Expr DirectTiles::is_flagged(int flags) const {
   return less(ir::number(i32, 0), ir::load(flags, i32, flag));
 }
 
-ir::Kernel DirectTiles::plain_sums(const Exprs& taps, int flags, int sums, int lanes) const {
+ir::Kernel DirectTiles::plain_sums(const Expr& tap_row, const Exprs& taps, int flags, int sums,
+                                   int lanes) const {
   // Two rows of outputs at a time leave registers for the taps.
   const Expr pair = ir::axis(spare_axis, m / 2);
   const Expr padded = ir::axis(column->id, round_up(column->extent->high, lanes));
   const Exprs weights = ir::substitute(taps, {{column, padded}});
   ir::Kernel kernel{.pattern = ir::Pattern::reduce,
                     .outer = real_axes_of(joined(tiles, {pair, padded})),
-                    .inner = {channel},
+                    .inner = {tap_row, channel},
                     .schedule = ir::Schedule(WindowSchedule()),
                     .rare_case = is_flagged(flags)};
   for (int p = 0; p < 2 * m; ++p) {
     Expr body;
     for (int t = 0; t < count(weights); ++t) {
-      const Expr term = input(pair * 2 + p / m + t / 3, p % m + t % 3) * weights[t];
+      const Expr term = input(pair * 2 + p / m + tap_row, p % m + t) * weights[t];
       body = body ? body + term : term;
     }
     const Expr total = ir::value(p, body->dtype);

@@ -28,8 +28,9 @@ struct DirectTiles {
   [[nodiscard]] ir::Kernel judge(const ir::Exprs& stored, const ir::Expr& influence,
                                  int flags) const;
   /// The kernel that stores the outputs of each flagged tile in its first rows of `sums`, by whole
-  /// vectors of `lanes` columns. `taps` are the nine weights.
-  [[nodiscard]] ir::Kernel plain_sums(const ir::Exprs& taps, int flags, int sums, int lanes) const;
+  /// vectors of `lanes` columns. `taps` are the three weights in the row `tap_row` of the window.
+  [[nodiscard]] ir::Kernel plain_sums(const ir::Expr& tap_row, const ir::Exprs& taps, int flags,
+                                      int sums, int lanes) const;
   [[nodiscard]] ir::Expr is_flagged(int flags) const;
 };
 

@@ -53,6 +53,16 @@ Exprs filter_from_transformed(const Exprs& u) {
   return {times(4, u[0]), times(3, u[2] - u[1]), u[5]};
 }
 
+/// filter_from_transformed for a tap that is known only at run time, in a third of the code.
+Expr tap_from_transformed(const Expr& tap, int m, const std::function<Expr(const Expr&)>& u) {
+  const Expr is_middle = equal(tap, 1), is_first = equal(tap, 0);
+  const Expr main = u(select(is_first, 0, select(is_middle, m / 2, m + 1)));
+  const auto number = [&](double factor) { return ir::number(main->dtype, factor); };
+  const Expr difference = main - select(is_middle, u(m == 2 ? 2 : 1), number(0));
+  if (m == 2) return difference;
+  return difference * select(is_first, number(4), select(is_middle, number(3), number(1)));
+}
+
 Exprs output_transform(const Exprs& p) {
   if (p.size() == 4) return {p[0] + p[1] + p[2], p[1] - p[2] - p[3]};
   const Expr even = p[1] + p[2];
@@ -311,9 +321,12 @@ bool append_winograd(ir::Program& program, std::vector<Kernel>& kernels, const K
   // The plain sums get their weights back from the packed ones, so that no second copy is kept.
   Kernel multiply = std::move(kernels.back());
   kernels.pop_back();
-  const Exprs recovered = transform_square(filter_from_transformed, size, [&](int i, int j) {
-    return ir::substitute(multiply.right(), {{point, i * size + j}});
-  });
+  Exprs tap_row;
+  for (int j = 0; j < size; ++j) {
+    tap_row.push_back(tap_from_transformed(conv.tap_y, m, [&](const Expr& i) {
+      return ir::substitute(multiply.right(), {{point, i * size + j}});
+    }));
+  }
 
   Kernel backward{.outer = without_constants(joined(tiles, {conv.column})),
                   .origins = kernel.origins,
@@ -337,8 +350,9 @@ bool append_winograd(ir::Program& program, std::vector<Kernel>& kernels, const K
       backward.stores.push_back(std::move(store));
     }
   }
-  backward.feeders = {direct.judge(peaks, influence, flags),
-                      direct.plain_sums(recovered, flags, products, lanes)};
+  backward.feeders = {
+      direct.judge(peaks, influence, flags),
+      direct.plain_sums(conv.tap_y, filter_from_transformed(tap_row), flags, products, lanes)};
   if (numbering.block) {
     backward.feeders.insert(backward.feeders.begin(), {std::move(forward), std::move(multiply)});
     kernels.push_back(in_blocks(std::move(backward), numbering.block, {}));
