@@ -49,15 +49,17 @@ Fields joined(const Pieces& pieces) {
 
 class BlockIntegrator final : public Integrator {
  public:
-  BlockIntegrator(const Setup& setup, const Fields& fields, Network& network)
+  BlockIntegrator(const Setup& setup, const Ledger& ledger, const Fields& fields, Network& network)
       : setup_(setup),
+        ledger_(ledger),
         method_(method_of(setup.problem.scheme)),
         network_(network),
         places_(pieces_of(network.block)),
         options_{.fast_math = setup.options.fast_math, .tune = setup.options.tune},
         edges_([this](const Pieces& cells) { return edges(cells); }, options_),
         advance_([this](const auto&... arguments) { return advance(arguments...); }, options_),
-        count_([this](const Fields& clock) { return step_for(clock).next_counts(); }, options_) {
+        count_([this](const Fields& clock) { return Step(setup_, clock).next_counts(); }, options_),
+        record_([this](const auto&... arguments) { return record(arguments...); }, options_) {
     for (const Block& place : places_) eval(pieces_.emplace_back(window(fields, place, 0, 0)));
   }
 
@@ -65,6 +67,7 @@ class BlockIntegrator final : public Integrator {
     const Fields clock{rate, counts, tick};
     const Device& device = setup_.options.device;
     Pieces cells = pieces_;
+    std::vector<Pieces> crossed;
     double fastest = 0;
     for (int stage = 0; stage < method_.stages; ++stage) {
       Strips strips = edges_(cells);
@@ -74,38 +77,41 @@ class BlockIntegrator final : public Integrator {
         strip.read(messages[direction].data(), strip.dtype());
       }
       network_.start_exchange(std::move(messages));
-      Pieces next;
+      Results next;
       if (places_.size() > 1) next = advance_(stage, first_axis, cells, pieces_, {}, clock);
       for (const auto& [direction, bytes] : network_.finish_exchange()) {
         Tensor& strip = strips.at(direction);
         strip = tensor(bytes.data(), strip.size(), strip.shape(), strip.dtype(), device);
       }
-      for (const Fields& piece : advance_(stage, first_axis, cells, pieces_, strips, clock))
+      for (const auto& piece : advance_(stage, first_axis, cells, pieces_, strips, clock))
         next.push_back(piece);
-      cells = std::move(next);
+      cells.clear();
+      crossed.emplace_back();
+      for (const auto& [fields, planes] : next) {
+        cells.push_back(fields);
+        crossed.back().push_back(planes);
+      }
     }
+    if (!accounts.empty()) accounts = record_(accounts, crossed);
     for (Fields& piece : cells) {
       fastest = std::max(fastest, piece.back().item<double>());
       piece.pop_back();
     }
     pieces_ = std::move(cells);
     counts = count_(clock);
-    rate = scalar_of(network_.largest(fastest), setup_.options);
+    rate = upload({network_.largest(fastest)}, {}, setup_.options);
   }
 
   [[nodiscard]] Fields fields() const override { return joined(pieces_); }
 
  private:
-  [[nodiscard]] Step step_for(const Fields& clock) const {
-    return {setup_.problem, setup_.spacing, setup_.arriving_speed, clock[0], clock[1], clock[2]};
-  }
+  /// Step::Result of each piece, in a form that jit can return.
+  using Results = std::vector<std::pair<Fields, Fields>>;
 
-  /// Joins the pieces of the conserved fields, and appends Setup::fixed if there is one.
-  [[nodiscard]] Fields operands(const Pieces& cells) const {
-    Fields whole = joined(cells);
-    whole.resize(field_names(setup_.problem.equation).size());
-    if (setup_.fixed) whole.push_back(*setup_.fixed);
-    return whole;
+  [[nodiscard]] Fields record(const Fields& earlier, const std::vector<Pieces>& crossed) const {
+    std::vector<Fields> planes;
+    for (const Pieces& pieces : crossed) planes.push_back(joined(pieces));
+    return ledger_.add(earlier, planes);
   }
 
   [[nodiscard]] Strips edges(const Pieces& cells) const {
@@ -113,51 +119,55 @@ class BlockIntegrator final : public Integrator {
     for (const Direction& direction : network_.neighbours) {
       strips[direction] = stack(
           each([&](const Tensor& plane) { return edge_towards(plane, direction, method_.ghosts); },
-               operands(cells)));
+               setup_.operands(joined(cells))));
     }
     return strips;
   }
 
   /// Computes a stage for the interior if `strips` is empty, and else for the frame. In the last
   /// stage, each piece's fastest wave is appended to its fields.
-  [[nodiscard]] Pieces advance(int stage, int first_axis, const Pieces& cells, const Pieces& start,
-                               const Strips& strips, const Fields& clock) const {
-    Fields whole = operands(cells);
+  [[nodiscard]] Results advance(int stage, int first_axis, const Pieces& cells, const Pieces& start,
+                                const Strips& strips, const Fields& clock) const {
+    Fields whole = setup_.operands(joined(cells));
     Received received;
     for (const auto& [direction, strip] : strips) {
       for (int field = 0; field < std::ssize(whole); ++field)
         received[direction].push_back(squeeze(slice(strip, 0, field, field + 1), 0));
     }
-    if (!strips.empty()) whole = with_ghosts(setup_.problem, whole, received);
-    const Step step = step_for(clock);
-    Pieces results;
+    if (!strips.empty()) whole = with_ghosts(setup_, whole, received);
+    const Step step(setup_, clock);
+    Results results;
     for (int piece = 0; piece < std::ssize(places_); ++piece) {
       if (strips.empty() != (piece == 0 && places_.size() > 1)) continue;
       const Fields around =
           window(whole, places_[piece], method_.ghosts, strips.empty() ? 0 : method_.ghosts);
-      Fields& next = results.emplace_back(step.stage(stage, first_axis, around, start[piece]));
+      auto [next, crossed] =
+          step.stage(stage, first_axis, places_[piece], around, cells[piece], start[piece]);
       if (stage + 1 == method_.stages)
         next.push_back(max(wave_rates(setup_.problem, setup_.spacing, next)));
+      results.emplace_back(next, crossed);
     }
     return results;
   }
 
   const Setup& setup_;
+  const Ledger& ledger_;
   const Method& method_;
   Network& network_;
   std::vector<Block> places_;
   Pieces pieces_;
   JitOptions options_;
   Jit<Strips(const Pieces&)> edges_;
-  Jit<Pieces(int, int, const Pieces&, const Pieces&, const Strips&, const Fields&)> advance_;
+  Jit<Results(int, int, const Pieces&, const Pieces&, const Strips&, const Fields&)> advance_;
   Jit<Tensor(const Fields&)> count_;
+  Jit<Fields(const Fields&, const std::vector<Pieces>&)> record_;
 };
 
 }  // namespace
 
-std::unique_ptr<Integrator> block_integrator(const Setup& setup, const Fields& fields,
-                                             Network& network) {
-  return std::make_unique<BlockIntegrator>(setup, fields, network);
+std::unique_ptr<Integrator> block_integrator(const Setup& setup, const Ledger& ledger,
+                                             const Fields& fields, Network& network) {
+  return std::make_unique<BlockIntegrator>(setup, ledger, fields, network);
 }
 
 }  // namespace frit::sim

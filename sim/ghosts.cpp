@@ -7,63 +7,170 @@ namespace {
 
 using Kind = Boundary::Kind;
 
-Tensor edge(const Tensor& cells, int axis, int end, std::int64_t width) {
-  return end == 0 ? slice(cells, axis, 0, width) : slice(cells, axis, -width);
-}
+/// Makes the ghost cells beyond one side.
+class Beyond {
+ public:
+  /// `along` is where `cells` begin along the side, in the whole grid.
+  Beyond(const Setup& setup, const Fields& cells, int axis, int end, std::int64_t width,
+         std::int64_t along)
+      : setup_(setup),
+        law_(setup.problem),
+        side_(side_of(setup.problem, axis, end)),
+        cells_(cells),
+        last_(edges(end, 1, axis, cells)),
+        axis_(axis),
+        end_(end),
+        normal_(axis == x_axis ? 1 : 2),
+        width_(width),
+        along_(along) {}
 
-/// How far the bed falls beyond its edge, if it goes on as it ends. It never rises.
-Tensor fall_beyond(const Tensor& bed, int axis, int end, std::int64_t width) {
-  const Tensor rise = jump(edge(bed, axis, end, 2), axis);
-  const Tensor distance = expand_dims(arange(width, bed.dtype(), bed.device()) + 1, 1 - axis);
-  return end == 0 ? maximum(rise, 0) * flip(distance, axis) : maximum(-rise, 0) * distance;
-}
+  [[nodiscard]] Fields ghosts() const {
+    if (side_.kind == Kind::periodic) return edges(1 - end_, width_, axis_, cells_);
+    if (side_.kind == Kind::wall) return mirrored();
+    Shape shape = cells_[0].shape();
+    shape[axis_] = width_;
+    Fields ghosts = law_.is_gas() ? last_ : is_outlet(side_) ? outlet() : inlet();
+    const std::vector<std::string> names = field_names(setup_.problem.equation);
+    for (std::size_t field = 0; field < names.size(); ++field) {
+      if (side_.values.contains(names[field])) ghosts[field] = given(names[field]);
+    }
+    return each([&](const Tensor& plane) { return broadcast_to(plane, shape); }, ghosts);
+  }
 
-Fields boundary_cells(const Problem& problem, const Fields& cells, int axis, int end,
-                      std::int64_t width) {
-  const Boundary& side = side_of(problem, axis, end);
-  const std::vector<std::string> names = field_names(problem.equation);
-  const bool has_fixed = cells.size() > names.size();
-  const int normal = axis == x_axis ? 1 : 2;
-  Shape shape = cells[0].shape();
-  shape[axis] = width;
-  const auto continued = [&](const Tensor& plane) {
-    if (side.kind == Kind::periodic) return edge(plane, axis, 1 - end, width);
-    if (side.kind == Kind::wall) return flip(edge(plane, axis, end, width), axis);
-    return broadcast_to(edge(plane, axis, end, 1), shape);
-  };
-  Fields ghosts = each(continued, cells);
-  if (side.kind == Kind::wall) ghosts[normal] = -ghosts[normal];
-  if (side.kind == Kind::wall && has_fixed && problem.equation == Equation::euler && axis == y_axis)
-    ghosts.back() = -ghosts.back();
-  if (side.kind == Kind::drain && has_fixed && cells[0].shape()[axis] > 1)
-    ghosts.back() = ghosts.back() - fall_beyond(cells.back(), axis, end, width);
-  const auto given = [&](const std::string& name) {
-    return full(shape, side.values.at(name), cells[0].dtype(), cells[0].device());
-  };
-  if (side.values.contains(names[normal])) {
-    // A discharge comes in at no less than its critical depth, or it could not enter a dry grid.
-    const double discharge = side.values.at(names[normal]);
-    ghosts[0] = maximum(ghosts[0], std::cbrt(discharge * discharge / Law(problem).gravity()));
+ private:
+  static constexpr std::size_t bed = 3;  ///< where Stage::fixed begins, for water
+
+  static Fields edges(int end, std::int64_t width, int axis, const Fields& cells) {
+    return each([&](const Tensor& plane) { return edge(plane, axis, end, width); }, cells);
   }
-  if (side.values.contains("surface"))
-    ghosts[0] = maximum(has_fixed ? given("surface") - ghosts.back() : given("surface"), 0);
-  for (std::size_t field = 0; field < names.size(); ++field) {
-    if (side.values.contains(names[field])) ghosts[field] = given(names[field]);
+
+  [[nodiscard]] bool has_fixed() const { return !setup_.fixed.empty(); }
+  [[nodiscard]] double outward() const { return end_ == 0 ? -1 : 1; }
+  [[nodiscard]] Tensor given(const std::string& name) const {
+    return full({}, side_.values.at(name), cells_[0].dtype(), cells_[0].device());
   }
-  return ghosts;
-}
+
+  /// How many cells each ghost cell is from the last one inside.
+  [[nodiscard]] Tensor distance() const {
+    const Tensor counts = arange(width_, cells_[0].dtype(), cells_[0].device());
+    return expand_dims(end_ == 0 ? width_ - counts : counts + 1, 1 - axis_);
+  }
+
+  [[nodiscard]] Fields mirrored() const {
+    Fields ghosts = each([&](const Tensor& plane) { return flip(plane, axis_); },
+                         edges(end_, width_, axis_, cells_));
+    ghosts[normal_] = -ghosts[normal_];
+    if (has_fixed() && law_.is_gas() && axis_ == y_axis) ghosts.back() = -ghosts.back();
+    return ghosts;
+  }
+
+  /// By Manning's law, the fall over one cell that keeps up a speed of 1 against friction.
+  [[nodiscard]] Tensor resistance() const {
+    const Problem& problem = setup_.problem;
+    return problem.manning * problem.manning * setup_.spacing.at(axis_) *
+           exp(-4.0 / 3 * log(maximum(last_[0], problem.dry_depth)));
+  }
+
+  /// The fall over one cell that would keep the water's speed as it is.
+  [[nodiscard]] Tensor friction_fall() const {
+    const Fields state = law_.primitive(last_);
+    return resistance() * abs(state[normal_]) * sqrt(state[1] * state[1] + state[2] * state[2]);
+  }
+
+  /// The discharge for which the depth at the side is the normal depth on this fall. Water that
+  /// arrives slower than its waves gets no faster than they are.
+  [[nodiscard]] Tensor normal_discharge(const Tensor& fall) const {
+    const Fields state = law_.primitive(last_);
+    // The speed u across the side solves u * hypot(u, v) = drive.
+    const Tensor drive = fall / resistance(), along = 0.5 * state[3 - normal_] * state[3 - normal_];
+    const Tensor speed = sqrt(maximum(sqrt(along * along + drive * drive) - along, 0));
+    return outward() * state[0] * minimum(speed, maximum(abs(state[normal_]), law_.sound(state)));
+  }
+
+  /// Water goes on as it arrives. Where it moves away from the side, no more follows it.
+  [[nodiscard]] Fields outlet() const {
+    Fields ghosts = last_;
+    const bool has_friction = setup_.problem.manning != 0;
+    if (has_fixed() && (side_.kind == Kind::drain || has_friction)) {
+      const std::int64_t first = along_ + method_of(setup_.problem.scheme).ghosts;
+      const std::int64_t stop = first + cells_[0].shape()[1 - axis_];
+      Tensor fall =
+          expand_dims(slice(setup_.falls.at(towards(axis_, end_)), 0, first, stop), axis_);
+      // Beyond an outflow the ground falls only as far as the flow needs, so a lake stays at rest.
+      if (side_.kind == Kind::outflow) fall = minimum(fall, friction_fall());
+      if (side_.kind == Kind::drain && has_friction)
+        ghosts[normal_] = where(fall > 0, normal_discharge(fall), last_[normal_]);
+      ghosts[bed + fine_bed] = ghosts[bed + fine_bed] - fall * distance();
+    }
+    const Tensor recedes = outward() * last_[normal_] < 0;
+    return each([&](const Tensor& wall, const Tensor& open) { return where(recedes, wall, open); },
+                mirrored(), ghosts);
+  }
+
+  /// The fields that an inflow does not name.
+  [[nodiscard]] Fields inlet() const {
+    Fields ghosts = last_;
+    const std::optional<double> discharge = discharge_of(side_, axis_);
+    if (side_.values.contains("surface")) {
+      ghosts[0] = maximum(sea_depth(), 0);
+    } else if (side_.values.contains("h")) {
+      ghosts[0] = given("h");
+    } else if (discharge) {
+      // A discharge comes in at no less than its critical depth, or it could not enter a dry grid.
+      ghosts[0] = maximum(ghosts[0], std::cbrt(*discharge * *discharge / law_.gravity()));
+    }
+    if (discharge && has_fixed() && !side_.values.contains("surface") &&
+        cells_[0].shape()[axis_] > 1)
+      ghosts[bed + fine_bed] = ghosts[bed + fine_bed] + upstream_rise() * distance();
+    // Shallower water beyond the side moves along it no faster than the water inside. Across it, a
+    // level drives no more than the critical discharge, which would otherwise feed on itself.
+    const int tangent = 3 - normal_;
+    ghosts[tangent] = where(ghosts[0] < last_[0], ghosts[0] / last_[0], 1) * last_[tangent];
+    const Tensor critical = ghosts[0] * law_.sound(ghosts);
+    ghosts[normal_] = clip(last_[normal_], -critical, critical);
+    return ghosts;
+  }
+
+  [[nodiscard]] Tensor sea_depth() const {
+    if (!has_fixed()) return given("surface");
+    const double lost = lost_in(cells_[0].dtype(), side_.values.at("surface"));
+    return (given("surface") - last_[bed + coarse_bed]) + (lost - last_[bed + fine_bed]);
+  }
+
+  /// A river comes down the slope that both its bed and its surface have at the side.
+  [[nodiscard]] Tensor upstream_rise() const {
+    const std::int64_t others = cells_[0].shape()[axis_] - 2;
+    const Fields inner = end_ == 0 ? cut(cells_, axis_, 1, others) : cut(cells_, axis_, others, 1);
+    const Fields rises = each(std::minus(), last_, inner);
+    const Tensor rise =
+        maximum(rises[bed + coarse_bed] + rises[bed + fine_bed] + minimum(rises[0], 0), 0);
+    return setup_.fixed.size() > in_domain ? rise * inner[bed + in_domain] : rise;
+  }
+
+  const Setup& setup_;
+  Law law_;
+  const Boundary& side_;
+  const Fields& cells_;
+  Fields last_;  ///< the cells at the side
+  int axis_, end_, normal_;
+  std::int64_t width_, along_;
+};
 
 /// Adds ghost cells at both ends of an axis to `cells`, which lie in the direction `from` as seen
 /// from this process's block.
-Fields extended(const Problem& problem, Fields cells, int axis, Direction from,
+Fields extended(const Setup& setup, Fields cells, int axis, Direction from,
                 const Received& received) {
+  const int ghosts = method_of(setup.problem.scheme).ghosts;
+  std::int64_t along = setup.block.first.at(1 - axis);
+  if (axis == y_axis || from[y_axis] < 0) along -= ghosts;
+  if (from[y_axis] > 0) along += setup.block.extent[y_axis];
   // A grid that is narrower than its ghosts is extended several times.
-  for (std::int64_t missing = method_of(problem.scheme).ghosts; missing > 0;) {
+  for (std::int64_t missing = ghosts; missing > 0;) {
     const std::int64_t width = std::min(missing, cells[0].shape()[axis]);
     const auto beyond = [&](int end) {
       from.at(axis) = 2 * end - 1;
       return received.contains(from) ? received.at(from)
-                                     : boundary_cells(problem, cells, axis, end, width);
+                                     : Beyond(setup, cells, axis, end, width, along).ghosts();
     };
     const auto join = [&](const Tensor& before, const Tensor& middle, const Tensor& after) {
       return concatenate({before, middle, after}, axis);
@@ -76,14 +183,14 @@ Fields extended(const Problem& problem, Fields cells, int axis, Direction from,
 
 }  // namespace
 
-Fields with_ghosts(const Problem& problem, const Fields& cells, const Received& received) {
+Fields with_ghosts(const Setup& setup, const Fields& cells, const Received& received) {
   Received rows;
   for (const int step : {-1, 1}) {
     const Direction direction{step, 0};
     if (received.contains(direction))
-      rows[direction] = extended(problem, received.at(direction), x_axis, direction, received);
+      rows[direction] = extended(setup, received.at(direction), x_axis, direction, received);
   }
-  return extended(problem, extended(problem, cells, x_axis, {}, received), y_axis, {}, rows);
+  return extended(setup, extended(setup, cells, x_axis, {}, received), y_axis, {}, rows);
 }
 
 Tensor edge_towards(const Tensor& cells, const Direction& direction, int ghosts) {

@@ -1,18 +1,15 @@
 #pragma once
 
-#include "problem.hpp"
+#include "setup.hpp"
 
 namespace frit::sim {
-
-/// A step to a neighbouring block: -1, 0 or 1 along each axis.
-using Direction = std::array<int, 2>;
 
 /// The ghost cells that each neighbouring block has sent.
 using Received = std::map<Direction, Fields>;
 
 /// Surrounds a block with ghost cells: its neighbours', or else those of the boundaries. The
-/// conserved fields may be followed by Stage::fixed.
-Fields with_ghosts(const Problem& problem, const Fields& cells, const Received& received);
+/// conserved fields are followed by Stage::fixed.
+Fields with_ghosts(const Setup& setup, const Fields& cells, const Received& received);
 
 /// The edge of a block, `ghosts` cells deep, that the neighbour in `direction` needs as ghost
 /// cells.

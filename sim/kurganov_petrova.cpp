@@ -14,31 +14,53 @@ struct Crossing {
   Tensor force;    ///< per cell, the force against the momentum along the axis
 };
 
+/// A cell outside the domain is a wall: across a face, its neighbour sees its own mirror image.
+Fields or_mirrored(const Tensor& inside, const Fields& own, Fields other) {
+  other[1] = -other[1];
+  return each([&](const Tensor& a, const Tensor& b) { return where(inside > 0, a, b); }, own,
+              other);
+}
+
 Crossing crossing(const Stage& stage, const Fields& primitive, int axis) {
   const Law& law = stage.law;
   const Fields state = trim(facing(primitive, axis), 1 - axis, 2);
+  const Fields bed = trim(stage.fixed, 1 - axis, 2);
+  const bool has_gaps = bed.size() > in_domain;
+  // Nothing passes a face to a cell outside the domain, and no slope is taken across it.
+  const auto if_open = [&](const Tensor& faces, std::int64_t outer) {
+    if (!has_gaps) return faces;
+    return faces * trim(left(bed[in_domain], axis) * right(bed[in_domain], axis), axis, outer);
+  };
   const Fields middle = trim(state, axis, 1);
+  const Fields jumps =
+      each([&](const Tensor& plane) { return if_open(jump(plane, axis), 0); }, state);
   const Fields slopes =
-      each([&](const Tensor& plane) { return half_slope(jump(plane, axis), axis, steepness / 2); },
-           state);
+      each([&](const Tensor& plane) { return half_slope(plane, axis, steepness / 2); }, jumps);
   Fields a = left(each(std::plus(), middle, slopes), axis);
   Fields b = right(each(std::minus(), middle, slopes), axis);
-  if (!stage.fixed) {
-    const HllFlux flux(law, a, b, outer_fan(law, a, b));
+  if (bed.empty()) {
+    HllFlux flux(law, a, b, outer_fan(law, a, b));
+    flux.carried[0] = stage.bounded(flux.carried[0], axis);
     return {flux.carried, jump(flux.pressure, axis)};
   }
   // Only differences of the bed appear, so a thin film on high ground keeps its digits.
-  const Tensor rise = jump(trim(*stage.fixed, 1 - axis, 2), axis);
+  const Tensor rise = if_open(jump(bed[coarse_bed], axis) + jump(bed[fine_bed], axis), 0);
   // Slopes that take more than half a jump each can cross, and raise a step that faces downhill.
   // A film that is thinner than the step would be trapped behind it, and speed up for ever.
   const Tensor is_film = middle[0] < maximum(abs(left(rise, axis)), abs(right(rise, axis)));
   const Tensor reach = where(is_film, 0.5, full({}, steepness / 2, rise.dtype(), rise.device()));
-  const Tensor surface_slope = half_slope(jump(state[0], axis) + rise, axis, reach);
+  const Tensor surface_slope = half_slope(jumps[0] + rise, axis, reach);
   const Tensor bed_slope = surface_slope - slopes[0];
   const Tensor step = trim(rise, axis, 1) - (left(bed_slope, axis) + right(bed_slope, axis));
   a[0] = maximum(a[0] - maximum(step, 0), 0);
   b[0] = maximum(b[0] + minimum(step, 0), 0);
-  const HllFlux flux(law, a, b, outer_fan(law, a, b));
+  if (has_gaps) {
+    const Tensor inside = trim(bed[in_domain], axis, 1);
+    a = or_mirrored(left(inside, axis), a, b);
+    b = or_mirrored(right(inside, axis), b, a);
+  }
+  HllFlux flux(law, a, b, outer_fan(law, a, b));
+  flux.carried[0] = if_open(stage.bounded(flux.carried[0], axis), 1);
   return {flux.carried, right(flux.pressure - law.pressure(a), axis) -
                             left(flux.pressure - law.pressure(b), axis) +
                             trim(2 * law.gravity() * middle[0] * surface_slope, axis, 1)};
@@ -55,7 +77,7 @@ Tensor after_friction(const Stage& stage, const Fields& cells) {
 
 }  // namespace
 
-Fields kurganov_petrova(const Stage& stage) {
+Update kurganov_petrova(const Stage& stage) {
   const Fields primitive = stage.law.primitive(stage.cells);
   const std::array crossings{crossing(stage, primitive, y_axis),
                              crossing(stage, primitive, x_axis)};
@@ -67,22 +89,31 @@ Fields kurganov_petrova(const Stage& stage) {
   constexpr double least_divisor = 1e-30;  // fast division takes a subnormal number for 0
   const Tensor granted = where(wanted > depth, depth / maximum(wanted, least_divisor), 1);
 
+  Update update;
   Fields cells = trim(stage.cells, 3);
   for (const int axis : {x_axis, y_axis}) {
     const Fields carried = trim(crossings.at(axis).carried, 1);
     const Tensor shares = trim(granted, 1 - axis, 1);
     const Tensor share = where(carried[0] > 0, left(shares, axis), right(shares, axis));
-    Fields losses = each([&](const Tensor& flux) { return jump(share * flux, axis); }, carried);
+    const Fields fluxes = each([&](const Tensor& flux) { return share * flux; }, carried);
+    update.discharges.at(axis) = fluxes[0];
+    Fields losses = each([&](const Tensor& flux) { return jump(flux, axis); }, fluxes);
     losses[1] = losses[1] + trim(crossings.at(axis).force, 1);
     cells = each(
         [&](const Tensor& cell, const Tensor& loss) { return cell + -stage.ratio(axis) * loss; },
         cells, facing(losses, axis));
   }
   cells[0] = maximum(cells[0], 0);  // rounding can leave a drained cell slightly negative
-  if (stage.problem.rain != 0) cells[0] = cells[0] + stage.problem.rain * stage.dt;
+  if (stage.problem.rain != 0) {
+    update.rain = stage.problem.rain * stage.dt;
+    if (stage.fixed.size() > in_domain)
+      update.rain = *update.rain * trim(stage.fixed[in_domain], 3);
+    cells[0] = cells[0] + *update.rain;
+  }
   Tensor kept = minimum(cells[0] * (1 / stage.problem.dry_depth), 1);
   if (stage.problem.manning != 0) kept = kept * after_friction(stage, cells);
-  return {cells[0], cells[1] * kept, cells[2] * kept};
+  update.cells = {cells[0], cells[1] * kept, cells[2] * kept};
+  return update;
 }
 
 }  // namespace frit::sim

@@ -1,8 +1,18 @@
 #pragma once
 
-#include "ghosts.hpp"
+#include "problem.hpp"
 
 namespace frit::sim {
+
+/// A step to a neighbouring block: -1, 0 or 1 along each axis.
+using Direction = std::array<int, 2>;
+
+/// The direction of the start (0) or the end (1) of an axis.
+inline Direction towards(int axis, int end) {
+  Direction direction{};
+  direction.at(axis) = 2 * end - 1;
+  return direction;
+}
 
 /// A rectangle of cells: its first cell and its extent along each axis.
 struct Block {
@@ -23,6 +33,13 @@ class Network {
   virtual Messages finish_exchange() { return {}; }
   /// The largest of the values that all processes give.
   virtual double largest(double value) { return value; }
+  /// Replaces each number by its sum over all processes.
+  virtual void add_up(std::vector<std::int64_t>& /*numbers*/) {}
+
+  /// Joins lists in which one process gives each value, and the others leave it 0.
+  std::vector<double> assemble(std::vector<double> values);
+  /// The sum of all processes' values, with the same bits however they are shared out.
+  double total(const std::vector<double>& values);
 
   std::array<std::int64_t, 2> cells;  ///< the extent of the whole grid
   Block block;

@@ -46,6 +46,23 @@ Planes trim(const Planes& planes, std::int64_t cells) {
 
 inline Tensor jump(const Tensor& plane, int axis) { return right(plane, axis) - left(plane, axis); }
 
+/// The `width` cells at the start (0) or the end (1) of an axis.
+inline Tensor edge(const Tensor& cells, int axis, int end, std::int64_t width) {
+  return end == 0 ? slice(cells, axis, 0, width) : slice(cells, axis, -width);
+}
+
+/// Kahan's summation of an amount that is never negative: the sum, and the remainder that it could
+/// not take in, which belongs to the next `gain`.
+inline Fields add_with_remainder(const Tensor& amount, const Tensor& gain) {
+  const Tensor sum = maximum(amount + gain, 0);
+  return {sum, gain - (sum - amount)};
+}
+
+/// What rounding to `precision` takes from a number.
+inline double lost_in(DType precision, double value) {
+  return precision == f32 ? value - static_cast<float>(value) : 0;
+}
+
 /// Orders fields so that the momentum along `axis` is second and the other one third. Doing it
 /// twice restores the order.
 inline Fields facing(Fields fields, int axis) {

@@ -55,6 +55,37 @@ const Boundary& side_of(const Problem& problem, int axis, int end) {
   return end == 0 ? problem.south : problem.north;
 }
 
+std::string_view side_name(int axis, int end) {
+  if (axis == x_axis) return end == 0 ? "west" : "east";
+  return end == 0 ? "south" : "north";
+}
+
+bool is_open(const Boundary& side) {
+  return side.kind == Boundary::Kind::inflow || is_outlet(side);
+}
+
+bool is_outlet(const Boundary& side) {
+  return side.kind == Boundary::Kind::outflow || side.kind == Boundary::Kind::drain;
+}
+
+std::optional<double> discharge_of(const Boundary& side, int axis) {
+  if (side.kind == Boundary::Kind::wall) return 0;
+  const auto given = side.values.find(axis == x_axis ? "hu" : "hv");
+  const bool has_depth = side.values.contains("h") || side.values.contains("surface");
+  if (given == side.values.end() || (has_depth && given->second == 0)) return std::nullopt;
+  return given->second;
+}
+
+std::vector<int> open_axes(const Problem& problem) {
+  std::vector<int> axes;
+  for (const int axis : {y_axis, x_axis}) {
+    if (problem.equation == Equation::shallow_water &&
+        (is_open(side_of(problem, axis, 0)) || is_open(side_of(problem, axis, 1))))
+      axes.push_back(axis);
+  }
+  return axes;
+}
+
 void require_kp07(const Problem& problem, std::string_view feature) {
   if (problem.equation == Equation::euler)
     reject("{} is for shallow water, not for a gas", feature);
@@ -80,16 +111,14 @@ void validate(const Problem& problem) {
   require(problem.dry_depth >= thinnest, "dry_depth", problem.dry_depth, "at least 1e-15");
   if (problem.manning != 0) require_kp07(problem, "friction");
   if (problem.rain != 0) require_kp07(problem, "rain");
-  constexpr std::array<std::array<std::string_view, 2>, 2> names{
-      {{"south", "north"}, {"west", "east"}}};
   for (const int axis : {y_axis, x_axis}) {
     const Boundary &low = side_of(problem, axis, 0), &high = side_of(problem, axis, 1);
     if ((low.kind == Boundary::Kind::periodic) != (high.kind == Boundary::Kind::periodic)) {
-      reject("the {} and {} boundaries must both be periodic, or neither", names.at(axis)[0],
-             names.at(axis)[1]);
+      reject("the {} and {} boundaries must both be periodic, or neither", side_name(axis, 0),
+             side_name(axis, 1));
     }
-    validate_side(problem, low, names.at(axis)[0]);
-    validate_side(problem, high, names.at(axis)[1]);
+    validate_side(problem, low, side_name(axis, 0));
+    validate_side(problem, high, side_name(axis, 1));
   }
 }
 

@@ -16,6 +16,17 @@ std::vector<std::string> field_names(Equation equation);
 
 /// The boundary at the start (0) or the end (1) of an axis.
 const Boundary& side_of(const Problem& problem, int axis, int end);
+std::string_view side_name(int axis, int end);
+
+/// Whether anything can cross a side and so enter or leave the grid.
+bool is_open(const Boundary& side);
+/// Whether a side only lets water out.
+bool is_outlet(const Boundary& side);
+/// The discharge of water through a side along `axis`, if the side fixes it. A depth that is given
+/// with a discharge of 0 is a reservoir at rest, which fixes none.
+std::optional<double> discharge_of(const Boundary& side, int axis);
+/// The axes along which water can enter or leave.
+std::vector<int> open_axes(const Problem& problem);
 
 /// Refuses a problem with invalid values, or with physics that its scheme cannot solve.
 void validate(const Problem& problem);

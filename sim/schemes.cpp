@@ -4,7 +4,7 @@
 namespace frit::sim {
 namespace {
 
-Fields lax_friedrichs(const Stage& stage) {
+Update lax_friedrichs(const Stage& stage) {
   const auto along = [&](int axis) {
     const Tensor ratio = 0.5 * stage.ratio(axis);
     const Fields cells = trim(stage.cells, 1 - axis, 1);
@@ -15,20 +15,33 @@ Fields lax_friedrichs(const Stage& stage) {
     };
     return each(part, cells, trim(fluxes, 1 - axis, 1));
   };
-  return each(std::plus(), along(x_axis), along(y_axis));
+  const auto discharge = [&](int axis) {
+    const Fields cells = trim(facing(stage.cells, axis), 1 - axis, 1);
+    return stage.bounded(0.5 * (left(cells[1], axis) + right(cells[1], axis)) +
+                             -0.25 / stage.ratio(axis) * jump(cells[0], axis),
+                         axis);
+  };
+  return {each(std::plus(), along(x_axis), along(y_axis)), {discharge(y_axis), discharge(x_axis)}};
 }
 
+/// The cells after a sweep along one axis, and the flux of mass through their faces.
+struct Swept {
+  Fields cells;
+  Tensor discharge;
+};
+
 /// The cells between the faces after these fluxes have crossed them.
-Fields updated(const Stage& stage, const Fields& cells, const Fields& fluxes, int axis) {
+Swept updated(const Stage& stage, const Fields& cells, Fields fluxes, int axis) {
+  fluxes[0] = stage.bounded(fluxes[0], axis);
   const std::int64_t ghosts = (cells[0].shape()[axis] - fluxes[0].shape()[axis] + 1) / 2;
   const auto update = [&](const Tensor& cell, const Tensor& flux) {
     return trim(cell, axis, ghosts) + -stage.ratio(axis) * jump(flux, axis);
   };
-  return each(update, cells, fluxes);
+  return {each(update, cells, fluxes), fluxes[0]};
 }
 
 /// Toro's FORCE scheme: the mean of the Lax-Friedrichs and Richtmyer fluxes.
-Fields force(const Stage& stage, const Fields& cells, int axis) {
+Swept force(const Stage& stage, const Fields& cells, int axis) {
   const Tensor ratio = stage.ratio(axis);
   const Fields fluxes = stage.law.flux(cells);
   const auto mean = [&](const Tensor& plane) {
@@ -50,7 +63,7 @@ std::optional<Tensor> fall(const Stage& stage, int axis) {
   return -stage.law.gravity() * stage.dt;
 }
 
-Fields hll(const Stage& stage, const Fields& cells, int axis) {
+Swept hll(const Stage& stage, const Fields& cells, int axis) {
   const Fields state = stage.law.primitive(cells);
   const Fields a = left(state, axis), b = right(state, axis);
   return updated(stage, cells, HllFlux(stage.law, a, b, estimated_fan(stage.law, a, b)).total(),
@@ -58,8 +71,8 @@ Fields hll(const Stage& stage, const Fields& cells, int axis) {
 }
 
 /// MUSCL-Hancock: limited slopes, half a step within each cell, and then the fluxes.
-Fields hancock(const Stage& stage, const Fields& cells, int axis, double steepness,
-               Fan (*fan_of)(const Law&, const Fields&, const Fields&)) {
+Swept hancock(const Stage& stage, const Fields& cells, int axis, double steepness,
+              Fan (*fan_of)(const Law&, const Fields&, const Fields&)) {
   const Law& law = stage.law;
   const Fields state = law.primitive(cells);
   const Fields now = trim(state, axis, 1);
@@ -71,8 +84,8 @@ Fields hancock(const Stage& stage, const Fields& cells, int axis, double steepne
       now, law.decline(now, slopes));
   const std::optional<Tensor> gain = fall(stage, axis);
   if (gain) {
-    const std::int64_t swept = (stage.fixed->shape()[x_axis] - now[0].shape()[x_axis]) / 2;
-    midway[1] = midway[1] + 0.5 * *gain * trim(trim(*stage.fixed, x_axis, swept), y_axis, 1);
+    const std::int64_t swept = (stage.fixed[0].shape()[x_axis] - now[0].shape()[x_axis]) / 2;
+    midway[1] = midway[1] + 0.5 * *gain * trim(trim(stage.fixed[0], x_axis, swept), y_axis, 1);
   }
   Fields low = each(std::minus(), midway, slopes), high = each(std::plus(), midway, slopes);
   // Near a vacuum the face values can turn negative, and the cell then falls back to first order.
@@ -81,25 +94,25 @@ Fields hancock(const Stage& stage, const Fields& cells, int axis, double steepne
     return where(is_safe, face, cell);
   };
   const Fields a = left(each(or_flat, high, now), axis), b = right(each(or_flat, low, now), axis);
-  Fields next = updated(stage, cells, HllFlux(law, a, b, fan_of(law, a, b)).total(), axis);
+  Swept next = updated(stage, cells, HllFlux(law, a, b, fan_of(law, a, b)).total(), axis);
   if (gain) {
     const Tensor push = trim(midway[0], axis, 1) * *gain;
-    next[1] = next[1] + push;
-    next[3] = next[3] + push * trim(midway[1], axis, 1);
+    next.cells[1] = next.cells[1] + push;
+    next.cells[3] = next.cells[3] + push * trim(midway[1], axis, 1);
   }
   return next;
 }
 
-Fields hll2(const Stage& stage, const Fields& cells, int axis) {
+Swept hll2(const Stage& stage, const Fields& cells, int axis) {
   return hancock(stage, cells, axis, 1.8, estimated_fan);
 }
 
-Fields central_upwind(const Stage& stage, const Fields& cells, int axis) {
+Swept central_upwind(const Stage& stage, const Fields& cells, int axis) {
   return hancock(stage, cells, axis, 1.3, outer_fan);
 }
 
 /// Toro's weighted average flux over two gravity waves and a shear wave.
-Fields waf(const Stage& stage, const Fields& cells, int axis) {
+Swept waf(const Stage& stage, const Fields& cells, int axis) {
   const Fields state = stage.law.primitive(cells), fluxes = stage.law.flux(cells);
   const Fan fan = estimated_fan(stage.law, left(state, axis), right(state, axis));
   const Tensor inverse = 1 / (fan.fastest - fan.slowest);
@@ -136,12 +149,16 @@ Fields waf(const Stage& stage, const Fields& cells, int axis) {
 
 /// Dimensional splitting: a sweep along one axis and then along the other. The first sweep also
 /// updates the ghost cells that the second one reads.
-template <Fields (*sweep)(const Stage&, const Fields&, int)>
-Fields split(const Stage& stage) {
-  Fields cells = stage.cells;
-  for (const int axis : {stage.first_axis, 1 - stage.first_axis})
-    cells = facing(sweep(stage, facing(cells, axis), axis), axis);
-  return cells;
+template <Swept (*sweep)(const Stage&, const Fields&, int)>
+Update split(const Stage& stage) {
+  const int first = stage.first_axis, second = 1 - first;
+  const Swept half = sweep(stage, facing(stage.cells, first), first);
+  const Swept whole = sweep(stage, facing(facing(half.cells, first), second), second);
+  Update update{facing(whole.cells, second)};
+  update.discharges.at(first) =
+      trim(half.discharge, second, method_of(stage.problem.scheme).ghosts);
+  update.discharges.at(second) = whole.discharge;
+  return update;
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "network.hpp"
+#include "setup.hpp"
 
 namespace frit::sim {
 
@@ -12,20 +12,31 @@ constexpr std::int64_t ticks_per_leg = std::int64_t{1} << 52;
 /// the rectangle, so every way to cut up a grid gives the same bits.
 class Step {
  public:
-  /// `rate` is the fastest wave in cells per unit of time, `counts` holds the ticks to go and the
-  /// steps so far, and `tick` is the length of a tick.
-  Step(const Problem& problem, const std::array<double, 2>& spacing, double arriving_speed,
-       const Tensor& rate, const Tensor& counts, const Tensor& tick);
+  /// A rectangle's fields after a stage.
+  struct Result {
+    /// The conserved fields and the depth's remainder, if that is kept. The last stage adds the
+    /// maximum depth, if that is kept.
+    Fields cells;
+    /// For each open axis, the depth that the stage's share of the step brought in across its
+    /// sides.
+    Fields crossed;
+  };
 
-  /// The fields after stage `number`. `cells` holds the conserved fields and then Stage::fixed, if
-  /// any, with ghost cells. `start` holds the fields from before the step, and then the maximum
-  /// depth if that is kept.
-  [[nodiscard]] Fields stage(int number, int first_axis, Fields cells, const Fields& start) const;
+  /// `clock` holds the fastest wave in cells per unit of time, the ticks to go with the steps so
+  /// far, and the length of a tick.
+  Step(const Setup& setup, const Fields& clock);
+
+  /// Computes stage `number` on a rectangle of the block. `around` holds its conserved fields and
+  /// then Stage::fixed, with ghost cells. `latest` and `start` are Result::cells of the stage
+  /// before and of the step before.
+  [[nodiscard]] Result stage(int number, int first_axis, const Block& place, const Fields& around,
+                             const Fields& latest, const Fields& start) const;
   [[nodiscard]] Tensor next_counts() const;
 
  private:
-  const Problem& problem_;
-  std::array<double, 2> spacing_;
+  [[nodiscard]] Stage stage_on(const Block& place, const Fields& around, int first_axis) const;
+
+  const Setup& setup_;
   Tensor counts_, ticks_, dt_;
 };
 

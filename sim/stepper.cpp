@@ -2,33 +2,46 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
+
+#include "domain.hpp"
 
 namespace frit::sim {
+namespace {
+
+constexpr const char* remainder_name = "h_remainder";
+
+}  // namespace
 
 Stepper::Stepper(const Problem& problem, const NamedTensors& initial, const SolverOptions& options,
-                 std::shared_ptr<Network> network, const std::optional<Clock>& clock)
+                 std::shared_ptr<Network> network, const std::optional<Progress>& progress)
     : setup_{problem, options}, network_(std::move(network)) {
   validate(problem);
   if (options.precision != f32 && options.precision != f64)
     reject("the solvers compute in f32 or f64, not in {}", name_of(options.precision));
   if (options.max_depth && problem.equation == Equation::euler)
     reject("max_depth is for shallow water, not for a gas");
+  measure_grid(initial, progress.has_value());
   const Fields fields = adopt(initial);
   if (problem.equation == Equation::shallow_water && problem.scheme != Scheme::kp07) {
     if (const auto cell = find_cell(fields[0] == 0, fields))
       require_kp07(problem, "a dry " + *cell);
   }
   const Tensor rates = wave_rates(problem, setup_.spacing, fields);
-  clock_ = clock.value_or(Clock{.rate = network_->largest(max(rates).item<double>())});
+  clock_ = progress ? progress->clock : Clock{.rate = network_->largest(max(rates).item<double>())};
   if (std::isinf(clock_.rate))
     reject("the initial state is not physical in {}", find_cell(isinf(rates), fields).value_or(""));
-  integrator_ = network_->neighbours.empty() ? whole_grid_integrator(setup_, fields)
-                                             : block_integrator(setup_, fields, *network_);
+  ledger_.emplace(setup_, *network_);
+  integrator_ = network_->neighbours.empty()
+                    ? whole_grid_integrator(setup_, *ledger_, fields)
+                    : block_integrator(setup_, *ledger_, fields, *network_);
+  if (problem.equation == Equation::shallow_water)
+    books_ = progress && progress->books ? *progress->books : Books{clock_.time(), volume()};
+  integrator_->accounts = ledger_->open(std::exchange(books_.ledger, {}));
   upload_clock();
 }
 
-Fields Stepper::adopt(const NamedTensors& initial) {
-  const SolverOptions& options = setup_.options;
+void Stepper::measure_grid(const NamedTensors& initial, bool resumes) {
   std::vector<std::string> names = field_names(setup_.problem.equation);
   for (const std::size_t needed : {0, 3}) {
     if (needed < names.size() && !initial.contains(names[needed]))
@@ -42,43 +55,61 @@ Fields Stepper::adopt(const NamedTensors& initial) {
     setup_.spacing.at(axis) =
         setup_.problem.size.at(1 - axis) / static_cast<double>(network_->cells.at(axis));
   }
-  if (options.max_depth) names.emplace_back("max_depth");
+  setup_.block = network_->block;
+  names.insert(names.end(), {"bed", "max_depth"});
+  if (resumes) names.emplace_back(remainder_name);
   for (const auto& [name, field] : initial) {
-    if (name != "bed" && name != "max_depth" && std::ranges::count(names, name) == 0)
+    if (std::ranges::count(names, name) == 0)
       reject("the initial state has '{}', which is no field of this equation", name);
     if (field.shape() != shape) reject("'{}' and '{}' differ in shape", name, names[0]);
   }
+}
+
+Fields Stepper::adopt(const NamedTensors& initial) {
+  const Problem& problem = setup_.problem;
+  const Shape shape{setup_.block.extent[y_axis], setup_.block.extent[x_axis]};
+  const std::size_t count = shape[0] * shape[1];
   // Going through the host leaves the solver with memory of its own, whatever the caller does next.
-  const auto copy_of = [&](const Tensor& field) {
-    std::vector<std::byte> bytes(field.size() * size_of(options.precision));
-    field.read(bytes.data(), options.precision);
-    return tensor(bytes.data(), field.size(), shape, options.precision, options.device);
+  const auto values_of = [&](const std::string& name) {
+    return initial.contains(name) ? initial.at(name).to_vector<double>()
+                                  : std::vector<double>(count);
+  };
+  const std::vector<double> bed = values_of("bed");
+  const auto field_of = [&](const std::string& name) {
+    std::vector<double> values = values_of(name);
+    for (std::size_t i = 0; i < count; ++i) values[i] = std::isnan(bed[i]) ? 0 : values[i];
+    return upload(values, shape, setup_.options);
   };
   Fields fields;
-  for (const std::string& name : names) {
-    fields.push_back(copy_of(initial.contains(name) ? initial.at(name)
-                             : name == "max_depth"  ? fields[0]
-                                                    : zeros(shape, f32, options.device)));
-  }
-  const Law law(setup_.problem);
+  for (const std::string& name : field_names(problem.equation)) fields.push_back(field_of(name));
   double lowest = 0;
   if (initial.contains("bed")) {
-    const Tensor bed = copy_of(initial.at("bed"));
-    if (const auto cell = find_cell(isnan(bed) | isinf(bed), fields))
+    if (const auto cell = find_cell(isinf(upload(bed, shape, setup_.options)), fields))
       reject("the bed is not finite in {}", *cell);
-    lowest = -network_->largest(-min(bed).item<double>());
-    const double highest = network_->largest(max(bed).item<double>());
-    if (highest != lowest) require_kp07(setup_.problem, "an uneven bed");
-    if (setup_.problem.scheme == Scheme::kp07 && (lowest != 0 || highest != 0)) setup_.fixed = bed;
+    lowest = lay_bed(setup_, bed, *network_);
   }
-  if (law.is_gas() && law.gravity() != 0) setup_.fixed = copy_of(ones(shape, f32, options.device));
-  setup_.arriving_speed = arriving_speed(setup_.problem, std::ranges::min(setup_.spacing), lowest);
+  std::vector<std::int64_t> inside{
+      std::ranges::count_if(bed, [](double height) { return !std::isnan(height); })};
+  network_->add_up(inside);
+  domain_cells_ = static_cast<double>(inside[0]);
+  setup_.arriving_speed = arriving_speed(problem, std::ranges::min(setup_.spacing), lowest);
+  setup_.keeps_remainder =
+      problem.rain != 0 || !open_axes(problem).empty() || !setup_.fixed.empty();
+  if (setup_.keeps_remainder) {
+    fields.push_back(field_of(remainder_name));
+    for (const int axis : {y_axis, x_axis})
+      setup_.faces.at(axis) = face_rules(setup_, axis, network_->cells.at(axis));
+  }
+  if (setup_.options.max_depth)
+    eval({fields.emplace_back(maximum(field_of("max_depth"), fields[0]))});
+  if (const Law law(problem); law.is_gas() && law.gravity() != 0)
+    setup_.fixed = {upload(std::vector<double>(count, 1), shape, setup_.options)};
   return fields;
 }
 
 void Stepper::upload_clock() {
-  integrator_->rate = scalar_of(clock_.rate, setup_.options);
-  integrator_->tick = scalar_of(clock_.tick, setup_.options);
+  integrator_->rate = upload({clock_.rate}, {}, setup_.options);
+  integrator_->tick = upload({clock_.tick}, {}, setup_.options);
   integrator_->counts =
       tensor<std::int64_t>({clock_.ticks_left, clock_.steps}, setup_.options.device);
 }
@@ -148,14 +179,46 @@ void Stepper::report_blow_up() {
           : ""));
 }
 
-NamedTensors Stepper::fields() const {
+std::vector<std::string> Stepper::state_names() const {
   std::vector<std::string> names = field_names(setup_.problem.equation);
-  names.emplace_back("max_depth");
+  if (setup_.keeps_remainder) names.emplace_back(remainder_name);
+  if (setup_.options.max_depth) names.emplace_back("max_depth");
+  return names;
+}
+
+NamedTensors Stepper::state() const {
+  const std::vector<std::string> names = state_names();
   NamedTensors named;
   // A reshape is a handle of its own, so that `assign` to it leaves the solver alone.
   for (const Tensor& field : integrator_->fields())
     named[names.at(named.size())] = reshape(field, field.shape());
   return named;
+}
+
+NamedTensors Stepper::fields() const {
+  NamedTensors named = state();
+  named.erase(remainder_name);
+  return named;
+}
+
+Progress Stepper::progress() const {
+  return {clock_, Books{books_.since, books_.volume, ledger_->read(integrator_->accounts)}};
+}
+
+double Stepper::volume() const {
+  const NamedTensors named = state();
+  double depths = network_->total(named.at("h").to_vector<double>());
+  if (setup_.keeps_remainder)
+    depths += network_->total(named.at(remainder_name).to_vector<double>());
+  return depths * cell_area();
+}
+
+WaterBalance Stepper::balance() const {
+  if (setup_.problem.equation == Equation::euler) reject("a gas has no water balance");
+  const auto [in, out] = ledger_->totals(integrator_->accounts);
+  const double rain =
+      setup_.problem.rain * (clock_.time() - books_.since) * domain_cells_ * cell_area();
+  return {books_.volume, rain + in * cell_area(), out * cell_area(), volume(), rain};
 }
 
 Solver::Solver(const Problem& problem, const NamedTensors& initial, const SolverOptions& options)
@@ -170,5 +233,6 @@ void Solver::advance_to(double time, std::int64_t max_steps) {
 double Solver::time() const { return stepper_->clock().time(); }
 std::int64_t Solver::steps() const { return stepper_->clock().steps; }
 NamedTensors Solver::fields() const { return stepper_->fields(); }
+WaterBalance Solver::balance() const { return stepper_->balance(); }
 
 }  // namespace frit::sim

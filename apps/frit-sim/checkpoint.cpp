@@ -5,7 +5,8 @@
 namespace frit::sim {
 namespace {
 
-constexpr std::int64_t checkpoint_format = 1;
+/// Version 2 added the water balance, the depth's remainder and the time of the start.
+constexpr std::int64_t checkpoint_format = 2;
 
 /// Of the values in f32, in which the presets do not depend on the C library's last digit.
 std::uint32_t checksum(const Source& source, const Grid& grid) {
@@ -20,7 +21,7 @@ std::uint32_t checksum(const Source& source, const Grid& grid) {
 
 /// The numbers that decide how a run goes on, and what its file holds. Their order is a part of the
 /// format.
-std::vector<double> fingerprint(const Scenario& scenario) {
+std::vector<double> fingerprint(const Scenario& scenario, std::int64_t version) {
   const Problem& problem = scenario.problem;
   const auto number = [](auto value) { return static_cast<double>(value); };
   std::vector<double> numbers{number(problem.equation),
@@ -51,8 +52,9 @@ std::vector<double> fingerprint(const Scenario& scenario) {
   for (const Gauge& gauge : scenario.gauges)
     numbers.insert(numbers.end(), {number(gauge.cell[0]), number(gauge.cell[1])});
   numbers.insert(numbers.end(), scenario.grid.origin.begin(), scenario.grid.origin.end());
-  for (const auto& [name, source] : scenario.initial)
-    numbers.push_back(checksum(source, scenario.grid));
+  for (const auto& [name, source] : scenario.initial) {
+    if (version > 1 || name != "max_depth") numbers.push_back(checksum(source, scenario.grid));
+  }
   return numbers;
 }
 
@@ -60,11 +62,16 @@ std::vector<double> fingerprint(const Scenario& scenario) {
 
 void Checkpoint::save(const std::filesystem::path& path, const Scenario& scenario) const {
   const Device host("reference");
+  const Clock& clock = progress.clock;
   NamedTensors arrays = fields;
   arrays["version"] = tensor<std::int64_t>({checkpoint_format}, host);
-  arrays["scenario"] = tensor(fingerprint(scenario), host);
+  arrays["scenario"] = tensor(fingerprint(scenario, checkpoint_format), host);
   arrays["times"] = tensor<double>({clock.target, clock.tick, clock.rate}, host);
   arrays["counts"] = tensor<std::int64_t>({clock.ticks_left, clock.steps, records, samples}, host);
+  arrays["start_time"] = tensor<double>({start_time}, host);
+  const Books& books = progress.books.value();
+  arrays["balance"] = tensor<double>({books.since, books.volume}, host);
+  arrays["ledger"] = tensor(books.ledger, host);
   save_arrays(path, arrays);
 }
 
@@ -77,17 +84,23 @@ Checkpoint Checkpoint::load(const std::filesystem::path& path, const Scenario& s
       reject("{} is no checkpoint of frit sim", path.string());
     return entry.mapped();
   };
-  if (const auto version = take("version", 1).item<std::int64_t>(); version != checkpoint_format) {
-    reject("{} has the format version {}, but this frit reads version {}", path.string(), version,
-           checkpoint_format);
+  const auto version = take("version", 1).item<std::int64_t>();
+  if (version < 1 || version > checkpoint_format) {
+    reject("{} has the format version {}, but this frit reads versions up to {}", path.string(),
+           version, checkpoint_format);
   }
-  if (take("scenario", 0).to_vector<double>() != fingerprint(scenario))
+  if (take("scenario", 0).to_vector<double>() != fingerprint(scenario, version))
     reject("{} is from another scenario, or from this one before it was changed", path.string());
   const std::vector times = take("times", 3).to_vector<double>();
   const std::vector counts = take("counts", 4).to_vector<std::int64_t>();
-  checkpoint.clock = {times[0], times[1], counts[0], counts[1], times[2]};
+  checkpoint.progress.clock = {times[0], times[1], counts[0], counts[1], times[2]};
   checkpoint.records = counts[2];
   checkpoint.samples = counts[3];
+  if (version > 1) {
+    checkpoint.start_time = take("start_time", 1).item<double>();
+    const std::vector balance = take("balance", 2).to_vector<double>();
+    checkpoint.progress.books = {balance[0], balance[1], take("ledger", 0).to_vector<double>()};
+  }
   for (const auto& [name, field] : checkpoint.fields) {
     if (field.shape() != Shape{scenario.grid.cells[0], scenario.grid.cells[1]})
       reject("{} is no checkpoint of frit sim", path.string());

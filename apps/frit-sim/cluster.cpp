@@ -58,6 +58,11 @@ class MpiNetwork final : public Network {
     return value;
   }
 
+  void add_up(std::vector<std::int64_t>& numbers) override {
+    MPI_Allreduce(MPI_IN_PLACE, numbers.data(), static_cast<int>(numbers.size()), MPI_INT64_T,
+                  MPI_SUM, MPI_COMM_WORLD);
+  }
+
  private:
   std::map<Direction, int> ranks_;
   Messages outgoing_, incoming_;

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "rasters.hpp"
+#include "units.hpp"
 
 namespace frit::sim {
 namespace {
@@ -12,6 +13,8 @@ namespace {
 struct Loaded {
   Setting setting;
   std::shared_ptr<const Raster> raster;
+  /// What an output of frit sim has beside the field, if anything.
+  std::shared_ptr<const Raster> domain, max_depth;
 };
 
 std::shared_ptr<const Raster> find(const Rasters& rasters, const std::string& name) {
@@ -23,6 +26,15 @@ std::shared_ptr<const Raster> find(const Rasters& rasters, const std::string& na
   return nullptr;
 }
 
+Loaded with_companions(const Setting& setting, std::shared_ptr<const Raster> raster,
+                       const Rasters& rasters) {
+  const auto beside = [&](const std::string& name) {
+    const auto other = rasters.contains(name) ? rasters.at(name) : nullptr;
+    return other && other != raster && other->cells == raster->cells ? other : nullptr;
+  };
+  return {setting, raster, beside("in_domain"), beside("max_depth")};
+}
+
 std::map<std::string, Loaded> load_files(const Setting& initial,
                                          const std::vector<std::string>& fields) {
   std::map<std::string, Loaded> loaded;
@@ -32,11 +44,12 @@ std::map<std::string, Loaded> load_files(const Setting& initial,
       file.refuse(fmt::format("this file has one array; say which field it is, as in {} = \"{}\"",
                               fields[0], file.text()));
     for (const std::string& field : fields) {
-      if (const auto raster = find(rasters, field)) loaded[field] = {file, raster};
+      if (const auto raster = find(rasters, field))
+        loaded[field] = with_companions(file, raster, rasters);
     }
     for (const auto& [name, raster] : rasters) {
       if (raster && std::ranges::count(fields, normalized(name), normalized) == 0 &&
-          name != "max_depth") {
+          name != "max_depth" && name != "in_domain") {
         fmt::print(stderr, "frit: '{}' in {} is not used, since it is none of {}\n", name,
                    file.text(), fmt::join(fields, ", "));
       }
@@ -52,9 +65,20 @@ std::map<std::string, Loaded> load_files(const Setting& initial,
     if (!raster)
       initial[field].refuse(
           fmt::format("the file must have one 2-D array, or one named '{}'", field));
-    loaded[field] = {initial[field], raster};
+    loaded[field] = with_companions(initial[field], raster, rasters);
   }
   return loaded;
+}
+
+/// Where a raster lies. Coordinates that may not be metres count only if grid.size bears them out.
+std::optional<Grid> place_of(const Loaded& source, const Setting& table) {
+  const Raster& raster = *source.raster;
+  if (raster.doubt.empty() || !raster.grid) return raster.grid;
+  if (!table["size"]) return std::nullopt;
+  const double width = table["size"].items(2)[0].positive();
+  const bool agrees =
+      std::abs(width - raster.grid->size[x_axis]) < raster.grid->spacing(x_axis) / 4;
+  return agrees ? raster.grid : std::nullopt;
 }
 
 /// What the scenario leaves out comes from a raster, and every raster must agree with the result.
@@ -62,7 +86,14 @@ Grid read_grid(const Setting& table, const std::map<std::string, Loaded>& loaded
   table.allow({"cells", "size", "origin"});
   Grid grid;
   for (const auto& [field, source] : loaded) {
-    if (grid.size[0] == 0) grid = source.raster->grid.value_or(Grid{source.raster->cells});
+    if (grid.size[0] == 0) grid = place_of(source, table).value_or(Grid{source.raster->cells});
+  }
+  for (const auto& [field, source] : loaded) {
+    if (source.raster->doubt.empty() || table["size"] || grid.size[0] != 0) continue;
+    source.setting.refuse(fmt::format(
+        "the cells of {} need a size in metres, but {}; reproject it with gdalwarp, or give "
+        "grid.size. Heights that name no unit are read as metres",
+        source.setting.text(), source.raster->doubt));
   }
   for (const int axis : {y_axis, x_axis}) {
     const auto item = [&](const char* key) { return table[key].items(2)[1 - axis]; };
@@ -80,7 +111,7 @@ Grid read_grid(const Setting& table, const std::map<std::string, Loaded>& loaded
           "'{}' has {} cells along x and {} along y, but the grid has {} and {}; arrays are [y, x]",
           field, raster.cells[1], raster.cells[0], grid.cells[1], grid.cells[0]));
     }
-    for (int axis = 0; raster.grid && axis < 2; ++axis) {
+    for (int axis = 0; place_of(source, table) && axis < 2; ++axis) {
       const double start = raster.grid->origin.at(axis), size = raster.grid->size.at(axis);
       if (std::abs(start - grid.origin.at(axis)) + std::abs(size - grid.size.at(axis)) <
           grid.spacing(axis) / 4)
@@ -94,27 +125,69 @@ Grid read_grid(const Setting& table, const std::map<std::string, Loaded>& loaded
   return grid;
 }
 
-/// Where water has no data there is none. Any other gap must be filled by the scenario.
-Source source_of(const std::string& field, const Loaded& loaded, const Setting& initial) {
+/// What turns a raster of water or ground into SI units.
+double scale_of(const std::string& field, const Loaded& loaded) {
   const Raster& raster = *loaded.raster;
-  const std::int64_t width = raster.cells[x_axis];
-  const bool has_marker = raster.marks_gaps;
-  const double filler = field == "bed"                     ? initial["no_data_bed"].number_or(NAN)
-                        : field == "surface" && has_marker ? -INFINITY
-                        : field[0] == 'h' && has_marker    ? 0
-                                                           : NAN;
-  const auto gap =
-      std::ranges::find_if(raster.values, [](double value) { return std::isnan(value); });
-  if (gap != raster.values.end() && std::isnan(filler)) {
-    const std::int64_t place = gap - raster.values.begin();
-    loaded.setting.refuse(fmt::format(
-        "'{}' has no value in cell x = {}, y = {}{}", field, place % width, place / width,
-        field == "bed" ? "; set initial.no_data_bed to the height of such cells" : ""));
+  const bool is_discharge = field == "hu" || field == "hv";
+  const std::optional<double> scale =
+      is_discharge ? square_metres_a_second_in(raster.unit) : metres_in(raster.unit);
+  if (!scale) {
+    loaded.setting.refuse(fmt::format("'{}' has the unit '{}', which frit cannot convert to {}",
+                                      field, raster.unit, is_discharge ? "m2 s-1" : "metres"));
   }
-  return [raster = loaded.raster, width, filler](std::int64_t y, std::int64_t x) {
-    const double value = raster->values[y * width + x];
-    return std::isnan(value) ? filler : value;
+  return raster.points_down && (field == "bed" || field == "surface") ? -*scale : *scale;
+}
+
+void refuse_cell_if(const Loaded& loaded, bool (*is_wrong)(double), const std::string& what,
+                    std::string_view advice = "") {
+  const Raster& raster = *loaded.raster;
+  const auto found = std::ranges::find_if(raster.values, is_wrong);
+  if (found == raster.values.end()) return;
+  const std::int64_t place = found - raster.values.begin(), width = raster.cells[x_axis];
+  loaded.setting.refuse(fmt::format("{} {} in cell x = {}, y = {}{}", what,
+                                    std::isnan(*found) ? "no value" : fmt::format("{:g}", *found),
+                                    place % width, place / width, advice));
+}
+
+Source source_of(const Loaded& loaded, double scale, double filler) {
+  return [raster = loaded.raster, scale, filler](std::int64_t y, std::int64_t x) {
+    const double value = raster->values[y * raster->cells[x_axis] + x];
+    return std::isnan(value) ? filler : value * scale;
   };
+}
+
+/// Where water has no data there is none, and a gas must have data everywhere.
+Source fluid_source(const std::string& field, const Loaded& loaded, Equation equation) {
+  const bool is_water = equation == Equation::shallow_water;
+  if (!is_water || !loaded.raster->marks_gaps) {
+    refuse_cell_if(
+        loaded, [](double value) { return std::isnan(value); }, fmt::format("'{}' has", field));
+  }
+  return source_of(loaded, is_water ? scale_of(field, loaded) : 1,
+                   field == "surface" ? -INFINITY : 0);
+}
+
+/// Cells of the bed without data are outside the domain.
+void read_bed(const Loaded& loaded, const Setting& initial, Scenario& scenario) {
+  const double scale = scale_of("bed", loaded);
+  if (std::abs(scale) > 0.3) {
+    refuse_cell_if(
+        loaded, [](double height) { return height == -9999 || std::abs(height) >= 32767; },
+        "'bed' is", ", which looks like a marker of no data that the file does not declare");
+  }
+  scenario.initial["bed"] = source_of(loaded, scale, initial["no_data_bed"].number_or(NAN));
+  scenario.bed = [bed = source_of(loaded, scale, NAN), domain = loaded.domain](std::int64_t y,
+                                                                               std::int64_t x) {
+    return domain && domain->values[y * domain->cells[x_axis] + x] == 0 ? NAN : bed(y, x);
+  };
+}
+
+/// A run that takes its water or gas from an earlier output goes on from there.
+void go_on_from(const Loaded& mass, Scenario& scenario) {
+  scenario.start_time = mass.raster->time;
+  if (!mass.max_depth) return;
+  const Loaded deepest{mass.setting, mass.max_depth};
+  scenario.initial["max_depth"] = source_of(deepest, scale_of("max_depth", deepest), 0);
 }
 
 }  // namespace
@@ -142,18 +215,24 @@ void read_initial_state(const Setting& top, Scenario& scenario) {
   for (const std::string& field : fields) {
     if (loaded.contains(field)) {
       scenario.files.push_back(loaded.at(field).setting.path());
-      sources[field] = source_of(field, loaded.at(field), initial);
+      if (field == "bed") {
+        read_bed(loaded.at(field), initial, scenario);
+      } else {
+        sources[field] = fluid_source(field, loaded.at(field), scenario.problem.equation);
+      }
     } else if (initial[field]) {
       sources[field] = [value = initial[field].number()](std::int64_t, std::int64_t) {
         return value;
       };
     }
   }
+  if (!scenario.bed && sources.contains("bed")) scenario.bed = sources.at("bed");
+  if (loaded.contains(fields[0]) && !initial["surface"]) go_on_from(loaded.at(fields[0]), scenario);
   const auto surface = sources.extract("surface");
   if (!surface || (sources.contains("h") && !initial["surface"])) return;
   const Source bed = sources.contains("bed") ? sources.at("bed") : nullptr;
   sources["h"] = [level = surface.mapped(), bed](std::int64_t y, std::int64_t x) {
-    return std::max(level(y, x) - (bed ? bed(y, x) : 0), 0.0);
+    return std::max(0.0, level(y, x) - (bed ? bed(y, x) : 0));
   };
 }
 

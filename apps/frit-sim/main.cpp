@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <thread>
 
 #include "run.hpp"
@@ -46,7 +47,32 @@ std::optional<Arguments> parse_arguments(int count, const char* const* words) {
   return to;
 }
 
-void simulate(const Arguments& arguments, Cluster& cluster) {
+void print_json(const Summary& summary, double rate, int processes) {
+  fmt::print(
+      R"({{"steps": {}, "seconds": {}, "updates_per_second": {}, "processes": {}, "time": {})",
+      summary.steps, summary.seconds, rate, processes, summary.time);
+  if (const std::optional<WaterBalance>& water = summary.balance) {
+    fmt::print(
+        R"(, "balance": {{"start": {}, "in": {}, "rain": {}, "out": {}, "end": {}, "error": {}}})",
+        water->start, water->in, water->rain, water->out, water->end, water->error());
+  }
+  fmt::print("}}\n");
+}
+
+void print_text(const Summary& summary, double rate, const Device& device) {
+  fmt::print("{} step{} to the time {} in {:.3g} s on {}: {:.4g} million cell updates a second\n",
+             summary.steps, summary.steps == 1 ? "" : "s", summary.time, summary.seconds,
+             device.name(), rate / 1e6);
+  if (const std::optional<WaterBalance>& water = summary.balance) {
+    fmt::print(
+        "water balance in m3: start {:.7g}, in {:.7g} (rain {:.7g}), out {:.7g}, end {:.7g}, "
+        "error {:.2g}\n",
+        water->start, water->in, water->rain, water->out, water->end, water->error());
+  }
+}
+
+/// Returns the signal that stopped the run, or 0.
+int simulate(const Arguments& arguments, Cluster& cluster) {
   const Scenario scenario = read_scenario(arguments.scenario);
   for (const std::filesystem::path& input : scenario.files) {
     std::error_code absent;
@@ -63,26 +89,28 @@ void simulate(const Arguments& arguments, Cluster& cluster) {
       arguments.output,
       arguments.restart,
       arguments.checkpoint_seconds};
-  const auto [steps, seconds] = run(scenario, options, cluster);
-  if (!cluster.is_root()) return;
-  const double rate =
-      static_cast<double>(steps * scenario.grid.cells[0] * scenario.grid.cells[1]) / seconds;
+  const Summary summary = run(scenario, options, cluster);
+  if (!cluster.is_root()) return summary.signal;
+  const std::int64_t cells = scenario.grid.cells[0] * scenario.grid.cells[1];
+  const double rate = static_cast<double>(summary.steps * cells) / summary.seconds;
   if (arguments.json) {
-    fmt::print(
-        "{{\"steps\": {}, \"seconds\": {}, \"updates_per_second\": {}, \"processes\": {}}}\n",
-        steps, seconds, rate, cluster.size());
+    print_json(summary, rate, cluster.size());
   } else {
-    fmt::print("{} step{} to the time {} in {:.3g} s on {}: {:.4g} million cell updates a second\n",
-               steps, steps == 1 ? "" : "s", scenario.records.end, seconds,
-               options.solver.device.name(), rate / 1e6);
+    print_text(summary, rate, options.solver.device);
   }
+  std::fflush(stdout);
+  if (summary.signal != 0) {
+    fmt::print(stderr, "frit: stopped by {}; --restart goes on from {}.checkpoint\n",
+               summary.signal == SIGINT ? "SIGINT" : "SIGTERM", arguments.output);
+  }
+  return summary.signal;
 }
 
+/// Returns the exit status, or minus the signal that stopped the run.
 int guarded(int count, const char* const* words, Cluster& cluster) {
   try {
-    if (const std::optional<Arguments> arguments = parse_arguments(count, words))
-      simulate(*arguments, cluster);
-    return success;
+    const std::optional<Arguments> arguments = parse_arguments(count, words);
+    return arguments ? -simulate(*arguments, cluster) : success;
   } catch (const BlowUp& error) {
     if (cluster.is_root()) fmt::print(stderr, "frit: {}\n", error.what());
     return failure;
@@ -101,11 +129,18 @@ int guarded(int count, const char* const* words, Cluster& cluster) {
 }  // namespace frit::sim
 
 int main(int argc, char** argv) {
+  int status = 0;
   try {
     frit::sim::Cluster cluster;
-    return frit::sim::guarded(argc, argv, cluster);
+    status = frit::sim::guarded(argc, argv, cluster);
   } catch (const frit::Error& error) {
     fmt::print(stderr, "frit: {}\n", error.what());
     return frit::sim::bad_input;
   }
+  if (status < 0) {
+    // A shell stops its script only if the program dies of the signal.
+    std::signal(-status, SIG_DFL);
+    std::raise(-status);
+  }
+  return status;
 }

@@ -2,7 +2,9 @@
 
 #include <netcdf.h>
 
+#include <cstdlib>
 #include <filesystem>
+#include <memory>
 
 #include "problem.hpp"
 
@@ -37,19 +39,30 @@ class NetcdfFile {
                                                                   : std::nullopt;
   }
 
+  /// An attribute that is a list of numbers, or else nothing.
+  [[nodiscard]] std::vector<double> numbers(int variable, const char* name) const {
+    std::size_t length = 0;
+    nc_inq_attlen(id_, variable, name, &length);
+    std::vector<double> values(length);
+    if (nc_get_att_double(id_, variable, name, values.data()) != NC_NOERR) values.clear();
+    return values;
+  }
+
   /// An attribute that is one number.
   [[nodiscard]] std::optional<double> number(int variable, const char* name) const {
-    std::size_t length = 0;
-    double value = 0;
-    const bool found = nc_inq_attlen(id_, variable, name, &length) == NC_NOERR && length == 1 &&
-                       nc_get_att_double(id_, variable, name, &value) == NC_NOERR;
-    return found ? std::optional(value) : std::nullopt;
+    const std::vector<double> values = numbers(variable, name);
+    return values.size() == 1 ? std::optional(values[0]) : std::nullopt;
   }
 
   /// An attribute that is text, or else nothing.
   [[nodiscard]] std::string text(int variable, const char* name) const {
     std::size_t length = 0;
     nc_inq_attlen(id_, variable, name, &length);
+    char* string = nullptr;
+    if (length == 1 && nc_get_att_string(id_, variable, name, &string) == NC_NOERR) {
+      const std::unique_ptr<char, decltype(&std::free)> owner(string, std::free);
+      return string == nullptr ? "" : string;
+    }
     std::string letters(length, '\0');
     return nc_get_att_text(id_, variable, name, letters.data()) == NC_NOERR ? letters.c_str() : "";
   }

@@ -3,6 +3,7 @@
 
 #include "netcdf_file.hpp"
 #include "rasters.hpp"
+#include "units.hpp"
 
 namespace frit::sim {
 namespace {
@@ -21,37 +22,39 @@ struct Dimension {
     const std::string meaning = normalized(file.text(*variable, "standard_name"));
     if (normalized(file.text(*variable, "axis")) == "x" || meaning == "projection-x-coordinate")
       is_marked_x = true;
-    units = normalized(file.text(*variable, "units"));
-    for (double& centre : centres)
-      centre *= units == "km" || units.starts_with("kilomet") ? 1000 : 1;
+    unit = file.text(*variable, "units");
+    if (unit.empty() && (name.starts_with("lon") || name.starts_with("lat"))) unit = "degrees";
+    // Only a metric unit is converted: with feet, heights that name no unit could be in either.
+    const double metres = metres_in(unit).value_or(0);
+    const double power = std::log10(metres);
+    if (unit.empty() || !(std::abs(power - std::round(power)) < 1e-9)) return;
+    for (double& centre : centres) centre *= metres;
+    unit = "m";
   }
 
   [[nodiscard]] bool is_x() const {
     return is_marked_x || name == "x" || name.starts_with("lon") || name == "easting";
   }
-  [[nodiscard]] bool has_other_units() const {
-    return units.starts_with("degree") || units.starts_with("f") || name.starts_with("lon") ||
-           name.starts_with("lat");
-  }
   [[nodiscard]] bool descends() const { return centres.size() > 1 && centres.back() < centres[0]; }
 
-  std::string name, units;
+  std::string name, unit;
   bool is_marked_x = false;
   std::size_t length = 0;
   std::vector<double> centres;
 };
 
-/// Degrees and feet leave the size to the scenario, and uneven coordinates are no grid of frit's.
+/// Uneven coordinates in metres are no grid of frit's.
 std::optional<Grid> grid_of(const std::array<Dimension, 2>& axes) {
   Grid grid;
   for (const int axis : {y_axis, x_axis}) {
     std::vector<double> centres = axes.at(axis).centres;
-    if (centres.size() < 2 || axes.at(axis).has_other_units()) return std::nullopt;
+    if (centres.size() < 2) return std::nullopt;
     std::ranges::sort(centres);
     const double spacing = (centres.back() - centres[0]) / static_cast<double>(centres.size() - 1);
     grid.cells.at(axis) = std::ssize(centres);
     grid.size.at(axis) = spacing * static_cast<double>(centres.size());
     grid.origin.at(axis) = centres[0] - spacing / 2;
+    if (metres_in(axes.at(axis).unit) != 1) continue;
     for (std::int64_t cell = 0; cell < grid.cells.at(axis); ++cell) {
       if (!(std::abs(centres[cell] - grid.centre(axis, cell)) < spacing / 4))
         reject("the coordinate '{}' is not evenly spaced", axes.at(axis).name);
@@ -73,6 +76,57 @@ double usual_fill(nc_type type) {
   }
 }
 
+/// Which stored values of a variable stand for no data.
+class Gaps {
+ public:
+  Gaps(const NetcdfFile& file, int variable, nc_type type)
+      : markers_(file.numbers(variable, "missing_value")),
+        range_(file.numbers(variable, "valid_range")),
+        is_real_(type == NC_FLOAT || type == NC_DOUBLE) {
+    markers_.push_back(file.number(variable, "_FillValue").value_or(usual_fill(type)));
+    if (range_.size() != 2) {
+      range_ = {file.number(variable, "valid_min").value_or(-INFINITY),
+                file.number(variable, "valid_max").value_or(INFINITY)};
+    }
+  }
+
+  [[nodiscard]] bool contain(double value) const {
+    const auto marks = [&](double marker) {
+      return is_real_ ? is_marker(value, marker) : value == marker;
+    };
+    return value < range_[0] || value > range_[1] || std::ranges::any_of(markers_, marks);
+  }
+
+ private:
+  std::vector<double> markers_, range_;
+  bool is_real_;
+};
+
+/// Sets a raster's unit and doubt, from the variable, its axes or else its coordinate system.
+void read_units(const NetcdfFile& file, int variable, const std::array<Dimension, 2>& axes,
+                Raster& raster) {
+  std::string description;
+  if (const auto mapping = file.find_variable(file.text(variable, "grid_mapping"))) {
+    description = file.text(*mapping, "crs_wkt");
+    if (description.empty()) description = file.text(*mapping, "spatial_ref");
+  }
+  const SystemUnits system(description);
+  raster.unit = file.text(variable, "units");
+  if (raster.unit.empty()) raster.unit = system.heights;
+  raster.points_down = normalized(file.text(variable, "positive")) == "down";
+  for (const Dimension& axis : axes) {
+    if (raster.grid && raster.doubt.empty())
+      raster.doubt = doubt_about(*raster.grid, axis.unit.empty() ? system.plane : axis.unit);
+  }
+}
+
+/// The time of the last record, if frit sim wrote the file.
+double last_time(const NetcdfFile& file, const Dimension& records) {
+  const bool is_own = file.text(NC_GLOBAL, "source").starts_with("frit ") &&
+                      records.unit.starts_with("seconds since 1970-01-01");
+  return is_own ? records.centres.back() : 0;
+}
+
 Raster read_variable(const NetcdfFile& file, int variable, nc_type type,
                      const std::vector<Dimension>& dimensions) {
   std::vector<std::size_t> start, count;
@@ -89,8 +143,7 @@ Raster read_variable(const NetcdfFile& file, int variable, nc_type type,
     std::swap(axes[0], axes[1]);
     std::swap(strides[0], strides[1]);
   }
-  const double fill = file.number(variable, "_FillValue").value_or(usual_fill(type));
-  const double missing = file.number(variable, "missing_value").value_or(fill);
+  const Gaps gaps(file, variable, type);
   const double scale = file.number(variable, "scale_factor").value_or(1);
   const double offset = file.number(variable, "add_offset").value_or(0);
   Raster raster{
@@ -98,13 +151,15 @@ Raster read_variable(const NetcdfFile& file, int variable, nc_type type,
       {},
       grid_of(axes),
       true};
+  read_units(file, variable, axes, raster);
+  if (dimensions.size() == 3) raster.time = last_time(file, dimensions[0]);
   const auto place = [&](int axis, std::size_t cell) {
     return (axes.at(axis).descends() ? axes.at(axis).length - 1 - cell : cell) * strides.at(axis);
   };
   for (std::size_t y = 0; y < axes[0].length; ++y) {
     for (std::size_t x = 0; x < axes[1].length; ++x) {
       const double value = stored[place(y_axis, y) + place(x_axis, x)];
-      raster.values.push_back(value == fill || value == missing ? NAN : value * scale + offset);
+      raster.values.push_back(gaps.contain(value) ? NAN : value * scale + offset);
     }
   }
   return raster;

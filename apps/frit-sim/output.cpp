@@ -1,6 +1,7 @@
 #include "output.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace frit::sim {
 namespace {
@@ -19,6 +20,20 @@ Attributes describe(const std::string& field) {
       {"rho_v", {"momentum density along y", "kg m-2 s-1"}},
       {"E", {"total energy density", "J m-3"}}};
   return {{"long_name", meanings.at(field)[0]}, {"units", meanings.at(field)[1]}};
+}
+
+struct BalanceTerm {
+  const char *name, *meaning;
+  double value;
+};
+
+std::array<BalanceTerm, 5> terms_of(const WaterBalance& water) {
+  return {
+      {{"water_stored", "volume of water in the domain", water.end},
+       {"water_in", "volume that has come in as rain and through the sides", water.in},
+       {"water_rain", "volume that has come in as rain", water.rain},
+       {"water_out", "volume that has left through the sides", water.out},
+       {"water_error", "change of the stored volume that is not accounted for", water.error()}}};
 }
 
 Attributes describe_time() {
@@ -42,7 +57,7 @@ class Definition {
         scenario_(scenario),
         type_(precision == f32 ? NC_FLOAT : NC_DOUBLE) {}
 
-  void write(const std::optional<Tensor>& bed) {
+  void write() {
     const std::string source =
         fmt::format("frit {}, scheme {}", FRIT_VERSION, method_of(scenario_.problem.scheme).name);
     annotate(NC_GLOBAL,
@@ -57,7 +72,11 @@ class Definition {
     for (const std::string& field : field_names(scenario_.problem.equation))
       variable(field, type_, {time, y, x}, describe(field));
     if (scenario_.max_depth) variable("max_depth", type_, {y, x}, describe("max_depth"));
-    if (bed) contents_[variable("bed", type_, {y, x}, describe("bed"))] = bed->to_vector<double>();
+    if (scenario_.bed) bed({y, x});
+    if (scenario_.problem.equation == Equation::shallow_water) {
+      for (const BalanceTerm& term : terms_of({}))
+        variable(term.name, NC_DOUBLE, {time}, {{"long_name", term.meaning}, {"units", "m3"}});
+    }
     const std::string names = scenario_.gauges.empty() ? "" : gauges();
     file_.call(nc_enddef);
     for (const auto& [id, values] : contents_) file_.call(nc_put_var_double, id, values.data());
@@ -98,6 +117,25 @@ class Definition {
     return id;
   }
 
+  /// The bed is in f64, so that a run can go on from it with all its digits.
+  void bed(const std::vector<int>& plane) {
+    const double fill = NC_FILL_DOUBLE;
+    const int id = variable("bed", NC_DOUBLE, plane, describe("bed"));
+    const Source& shown = scenario_.initial.at("bed");
+    std::vector<double>& heights = contents_[id];
+    std::vector<double> inside;
+    for (std::int64_t y = 0; y < scenario_.grid.cells[y_axis]; ++y) {
+      for (std::int64_t x = 0; x < scenario_.grid.cells[x_axis]; ++x) {
+        heights.push_back(std::isnan(shown(y, x)) ? fill : shown(y, x));
+        inside.push_back(std::isnan(scenario_.bed(y, x)) ? 0 : 1);
+      }
+    }
+    if (std::ranges::count(inside, 0) == 0) return;
+    file_.call(nc_put_att_double, id, "_FillValue", NC_DOUBLE, std::size_t{1}, &fill);
+    const Attributes meaning{{"long_name", "1 in the domain and 0 outside it"}, {"units", "1"}};
+    contents_[variable("in_domain", NC_BYTE, plane, meaning)] = std::move(inside);
+  }
+
   /// Returns the gauges' names, padded to one length.
   std::string gauges() {
     const int gauge = dimension("gauge", scenario_.gauges.size());
@@ -105,7 +143,7 @@ class Definition {
     std::vector<double>& times =
         contents_[variable("gauge_time", NC_DOUBLE, {time}, describe_time())];
     for (std::int64_t sample = 0; sample < scenario_.samples.size(); ++sample)
-      times.push_back(scenario_.samples.at(sample));
+      times.push_back(scenario_.start_time + scenario_.samples.at(sample));
     for (const int along : {y_axis, x_axis}) {
       const std::string name = along == x_axis ? "x" : "y";
       Attributes attributes = describe_axis(name);
@@ -140,11 +178,10 @@ class Definition {
 
 }  // namespace
 
-void Output::create(const std::filesystem::path& path, const Scenario& scenario, DType precision,
-                    const std::optional<Tensor>& bed) {
+void Output::create(const std::filesystem::path& path, const Scenario& scenario, DType precision) {
   const std::filesystem::path draft = path.string() + ".partial";
   try {
-    Definition(draft, scenario, precision).write(bed);
+    Definition(draft, scenario, precision).write();
     rename(draft, path);
   } catch (...) {
     std::error_code ignored;
@@ -161,7 +198,8 @@ std::int64_t Output::records() const {
   return static_cast<std::int64_t>(length);
 }
 
-void Output::write_record(std::int64_t number, double time, const NamedTensors& fields) {
+void Output::write_record(std::int64_t number, double time, const NamedTensors& fields,
+                          const std::optional<WaterBalance>& balance) {
   // Every value of a record is written, so filling it first would only double the work.
   file_.call(nc_set_fill, NC_NOFILL, nullptr);
   const std::array<std::size_t, 3> start{static_cast<std::size_t>(number), 0, 0};
@@ -174,6 +212,11 @@ void Output::write_record(std::int64_t number, double time, const NamedTensors& 
     const int skipped = name == "max_depth" ? 1 : 0;
     file_.call(nc_put_vara, file_.find_variable(name).value_or(-1), &start.at(skipped),
                &count.at(skipped), bytes.data());
+  }
+  for (const BalanceTerm& term : terms_of(balance.value_or(WaterBalance{}))) {
+    // A gas has no such variables, nor has the output that goes with a checkpoint of version 1.
+    if (const auto id = file_.find_variable(term.name))
+      file_.call(nc_put_var1_double, *id, start.data(), &term.value);
   }
   file_.call(nc_put_var1_double, file_.find_variable("time").value_or(-1), start.data(), &time);
   file_.call(nc_sync);  // only now does the header count the record

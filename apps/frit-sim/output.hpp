@@ -9,12 +9,12 @@ namespace frit::sim {
 class Output {
  public:
   /// Replaces the file by one without records.
-  static void create(const std::filesystem::path& path, const Scenario& scenario, DType precision,
-                     const std::optional<Tensor>& bed);
+  static void create(const std::filesystem::path& path, const Scenario& scenario, DType precision);
   explicit Output(const std::filesystem::path& path) : file_(path, NetcdfFile::Mode::change) {}
 
   [[nodiscard]] std::int64_t records() const;
-  void write_record(std::int64_t number, double time, const NamedTensors& fields);
+  void write_record(std::int64_t number, double time, const NamedTensors& fields,
+                    const std::optional<WaterBalance>& balance);
   /// `values` has one number per gauge for each field.
   void write_sample(std::int64_t number, const std::map<std::string, std::vector<double>>& values);
 

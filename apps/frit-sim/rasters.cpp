@@ -6,6 +6,8 @@
 #include <cstring>
 #include <fstream>
 
+#include "units.hpp"
+
 namespace frit::sim {
 namespace {
 
@@ -104,21 +106,44 @@ Grid grid_of(const Header& header, const Words& words) {
   return grid;
 }
 
-/// Whether the projection file beside a raster, in well-known text or ArcInfo's form, says that its
-/// coordinates are degrees or feet.
-bool has_other_units(std::filesystem::path path) {
+/// What the projection file beside a raster says.
+SystemUnits units_beside(std::filesystem::path path) {
   std::error_code ignored;
-  if (!exists(path.replace_extension(".prj"), ignored) &&
-      !exists(path.replace_extension(".PRJ"), ignored))
-    return false;
-  const std::string text = normalized(read_text(path));
-  const auto has = [&](std::string_view words) { return text.find(words) != std::string::npos; };
-  const bool is_projected = has("projcs[") || has("projcrs[");
-  return (!is_projected && (has("geogcs[") || has("geogcrs[") || has("projection-geographic"))) ||
-         has("foot") || has("\nunits-feet");
+  const bool is_there = exists(path.replace_extension(".prj"), ignored) ||
+                        exists(path.replace_extension(".PRJ"), ignored);
+  return SystemUnits(is_there ? read_text(path) : "");
+}
+
+/// Whether a zip archive that begins so is a .npz file. It begins with the name of its first
+/// member.
+bool holds_arrays(std::string_view start) {
+  constexpr std::size_t length_place = 26, name_place = 30;
+  const auto length = static_cast<unsigned char>(start[length_place]);
+  return start.substr(name_place, length).ends_with(".npy");
 }
 
 }  // namespace
+
+bool is_marker(double value, double marker) {
+  constexpr double huge = 1e30;  // near the end of a float's range, only the sign tells
+  if (std::abs(marker) >= huge) return std::abs(value) >= huge && (value < 0) == (marker < 0);
+  return static_cast<float>(value) == static_cast<float>(marker);
+}
+
+std::string doubt_about(const Grid& grid, const std::string& unit) {
+  if (!unit.empty())
+    return metres_in(unit) == 1 ? "" : fmt::format("its coordinates are in {}", unit);
+  const auto within = [&](int axis, double limit) {
+    return std::abs(grid.origin.at(axis)) <= limit + 1 &&
+           std::abs(grid.origin.at(axis) + grid.size.at(axis)) <= limit + 1;
+  };
+  // A model of a flume has cells of millimetres or more, and lies at the origin.
+  const double cell = grid.spacing(x_axis);
+  const bool is_far =
+      std::hypot(grid.origin[0], grid.origin[1]) > std::max(grid.size[0], grid.size[1]);
+  if (!within(y_axis, 90) || !within(x_axis, 360) || cell >= (is_far ? 0.1 : 0.001)) return "";
+  return fmt::format("it names no unit, and its cell size of {:g} looks like degrees", cell);
+}
 
 Raster read_esri(const std::filesystem::path& path) {
   Words words(path);
@@ -128,11 +153,11 @@ Raster read_esri(const std::filesystem::path& path) {
   constexpr double usual_no_data = -9999;
   const double no_data =
       header.contains("nodata-value") ? header.at("nodata-value") : usual_no_data;
-  Raster raster{grid.cells, {}, has_other_units(path) ? std::nullopt : std::optional(grid), true};
+  const SystemUnits units = units_beside(path);
+  Raster raster{grid.cells, {}, grid, true, doubt_about(grid, units.plane), units.heights};
   while (!words.word().empty()) {
     const double value = words.take_number();
-    // Writers round the marker to f32 in the header, in the cells or in neither.
-    raster.values.push_back(static_cast<float>(value) == static_cast<float>(no_data) ? NAN : value);
+    raster.values.push_back(is_marker(value, no_data) ? NAN : value);
   }
   if (std::ssize(raster.values) != height * width) {
     reject("{} has {} values, but its header says {} rows of {}", path.string(),
@@ -146,12 +171,11 @@ Raster read_esri(const std::filesystem::path& path) {
 }
 
 Rasters read_rasters(const std::filesystem::path& path) {
-  std::string start(4, '\0');
+  constexpr std::size_t telling_bytes = 512;
+  std::string start(telling_bytes, '\0');
   std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
-  if (start.starts_with("CDF") || start == "\x89HDF") return read_netcdf(path);
-  if (start.starts_with("II*") || start.starts_with(std::string("MM\0*", 4)))
-    reject("{} is a TIFF; convert it with gdal_translate -of AAIGrid", path.string());
-  if (!start.starts_with("PK") && start != "\x93NUM")
+  if (start.starts_with("CDF") || start.starts_with("\x89HDF")) return read_netcdf(path);
+  if (!(start.starts_with("PK") && holds_arrays(start)) && !start.starts_with("\x93NUM"))
     return {{"", std::make_shared<Raster>(read_esri(path))}};
   Rasters rasters;
   for (const auto& [name, array] : load_arrays(path, Device("reference"))) {

@@ -2,8 +2,10 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <chrono>
 #include <cmath>
+#include <csignal>
 #include <future>
 
 #include "checkpoint.hpp"
@@ -11,6 +13,19 @@
 
 namespace frit::sim {
 namespace {
+
+std::atomic<int> received_signal = 0;
+
+/// A second Ctrl-C ends the process at once. SIGTERM may well come from a scheduler and again from
+/// mpirun.
+void listen_for_signals() {
+  for (const int number : {SIGTERM, SIGINT}) {
+    struct sigaction action {};
+    action.sa_handler = [](int signal) { received_signal = signal; };
+    action.sa_flags = SA_RESTART | (number == SIGINT ? static_cast<int>(SA_RESETHAND) : 0);
+    sigaction(number, &action, nullptr);
+  }
+}
 
 double wall_seconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
@@ -43,17 +58,17 @@ class Run {
              checkpoint_path_.string());
     }
     Sources sources = scenario.initial;
-    const std::optional<Clock> clock =
+    if (scenario.bed) sources["bed"] = scenario.bed;
+    const std::optional<Progress> progress =
         options.restart ? std::optional(restore(sources)) : std::nullopt;
     const DType precision = options.solver.precision;
     NamedTensors initial;
     for (const auto& [name, source] : sources)
-      initial[name] = evaluate(source, network_->block, precision);
-    stepper_.emplace(scenario.problem, initial, options.solver, network_, clock);
+      initial[name] = evaluate(source, network_->block, name == "bed" ? f64 : precision);
+    stepper_.emplace(scenario.problem, initial, options.solver, network_, progress);
     if (!cluster.is_root()) return;
-    if (sources.contains("bed"))
-      bed_ = evaluate(sources.at("bed"), {{}, scenario.grid.cells}, precision);
-    if (!options.restart) Output::create(options.output, scenario, precision, bed_);
+    if (sources.contains("bed")) bed_ = evaluate(sources.at("bed"), {{}, scenario.grid.cells}, f64);
+    if (!options.restart) Output::create(options.output, scenario, precision);
     if (output_.emplace(options.output).records() < records_)
       reject("{} lacks records that were written before the checkpoint", options.output.string());
   }
@@ -69,12 +84,16 @@ class Run {
       const double record = scenario_.records.at(records_), sample = scenario_.samples.at(samples_);
       const double stop = sample < record - slack ? sample : record;
       advance_to(stop);
+      if (signal_ != 0) break;
       if (sample <= stop + slack) write_sample();
       if (record == stop) write_record();
     }
-    write([&] { remove(checkpoint_path_); });
+    if (signal_ == 0) write([&] { remove(checkpoint_path_); });
     wait_for_writer();
-    return {stepper_->clock().steps - first_step, wall_seconds() - start};
+    // This also holds the other processes back until the root has written everything.
+    const double seconds = network_->largest(wall_seconds() - start);
+    const Clock& clock = stepper_->clock();
+    return {clock.steps - first_step, seconds, start_time_ + clock.time(), balance(), signal_};
   }
 
   void wait_for_writer() {
@@ -82,7 +101,12 @@ class Run {
   }
 
  private:
-  Clock restore(Sources& sources) {
+  [[nodiscard]] std::optional<WaterBalance> balance() const {
+    if (scenario_.problem.equation == Equation::euler) return std::nullopt;
+    return stepper_->balance();
+  }
+
+  Progress restore(Sources& sources) {
     const Checkpoint saved =
         Checkpoint::load(checkpoint_path_, scenario_, options_.solver.precision);
     sources.clear();
@@ -92,11 +116,12 @@ class Run {
     }
     records_ = saved.records;
     samples_ = saved.samples;
-    return saved.clock;
+    start_time_ = saved.start_time;
+    return saved.progress;
   }
 
   void advance_to(double stop) {
-    constexpr double turn_seconds = 0.2;
+    constexpr double turn_seconds = 0.1;  // mpirun kills a second after its SIGTERM
     do {
       const double start = wall_seconds();
       stepper_->advance_to(stop, turn_steps_);
@@ -106,10 +131,12 @@ class Run {
         turn_steps_ = std::max<std::int64_t>(is_slow ? turn_steps_ / 2 : turn_steps_ * 2, 1);
       }
       report();
-      if (options_.checkpoint_seconds > 0 &&
-          network_->largest(now - last_checkpoint_) >= options_.checkpoint_seconds)
+      signal_ = static_cast<int>(network_->largest(received_signal));
+      if (signal_ != 0 ||
+          (options_.checkpoint_seconds > 0 &&
+           network_->largest(now - last_checkpoint_) >= options_.checkpoint_seconds))
         write_checkpoint();
-    } while (stepper_->clock().ticks_left > 0);
+    } while (stepper_->clock().ticks_left > 0 && signal_ == 0);
   }
 
   void show_progress(std::string_view text) const {
@@ -131,15 +158,14 @@ class Run {
     if (cluster_.is_root()) writer_ = std::async(std::launch::async, job);
   }
 
-  [[nodiscard]] NamedTensors gather() const {
-    NamedTensors fields = stepper_->fields();
+  [[nodiscard]] NamedTensors gather(NamedTensors fields) const {
     for (auto& [name, field] : fields) field = cluster_.gather(field);
     return fields;
   }
 
   void write_record() {
-    write([this, fields = gather(), number = records_++] {
-      output_->write_record(number, scenario_.records.at(number), fields);
+    write([this, fields = gather(stepper_->fields()), water = balance(), number = records_++] {
+      output_->write_record(number, start_time_ + scenario_.records.at(number), fields, water);
       if (scenario_.picture.empty()) return;
       const std::string name = fmt::format("{}_{:04}.png", options_.output.stem().string(), number);
       write_picture(options_.output.parent_path() / name, fields.at(scenario_.picture));
@@ -165,7 +191,8 @@ class Run {
   }
 
   void write_checkpoint() {
-    Checkpoint checkpoint{gather(), stepper_->clock(), records_, samples_};
+    Checkpoint checkpoint{gather(stepper_->state()), stepper_->progress(), records_, samples_,
+                          start_time_};
     if (bed_) checkpoint.fields["bed"] = *bed_;
     write([this, checkpoint] { checkpoint.save(checkpoint_path_, scenario_); });
     last_checkpoint_ = wall_seconds();
@@ -181,13 +208,16 @@ class Run {
   std::optional<Output> output_;
   std::int64_t records_ = 0, samples_ = 0;
   std::int64_t turn_steps_ = 1;
+  double start_time_ = scenario_.start_time;
   double last_checkpoint_ = 0;
+  int signal_ = 0;
   std::future<void> writer_;  ///< last, so that it ends before what it uses
 };
 
 }  // namespace
 
 Summary run(const Scenario& scenario, const RunOptions& options, Cluster& cluster) {
+  listen_for_signals();
   Run whole(scenario, options, cluster);
   try {
     return whole.finish();

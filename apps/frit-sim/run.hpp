@@ -15,8 +15,12 @@ struct RunOptions {
 struct Summary {
   std::int64_t steps = 0;  ///< since the start or the restart
   double seconds = 0;
+  double time = 0;                      ///< that was reached
+  std::optional<WaterBalance> balance;  ///< unless it is a gas
+  int signal = 0;                       ///< that stopped the run at a checkpoint, if any
 };
 
+/// From its start, SIGTERM and SIGINT stop the run instead of the process.
 Summary run(const Scenario& scenario, const RunOptions& options, Cluster& cluster);
 
 }  // namespace frit::sim

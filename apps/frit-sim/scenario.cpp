@@ -93,6 +93,7 @@ void read_output(const Setting& output, double end, Scenario& scenario) {
   scenario.records = read_series(output["interval"], end, 1);
   scenario.max_depth = output["max_depth"] && output["max_depth"].flag();
   std::vector<std::string> fields = field_names(scenario.problem.equation);
+  if (!scenario.max_depth) scenario.initial.erase("max_depth");
   if (scenario.max_depth) fields.emplace_back("max_depth");
   if (output["picture"]) scenario.picture = fields[output["picture"].choice(fields)];
   if (!output["gauges"]) return;

@@ -41,6 +41,10 @@ struct Scenario {
   Problem problem;
   Grid grid;
   Sources initial;
+  /// The bed as the solver takes it, with NaN outside the domain; in `initial` it is as it is
+  /// shown.
+  Source bed;
+  double start_time = 0;  ///< where an earlier run ended; the series count from there
   std::vector<std::filesystem::path> files;  ///< that it was read from
   Series records, samples;                   ///< of the fields, and of the gauges
   std::vector<Gauge> gauges;

@@ -55,6 +55,36 @@ std::string advice(const std::string& word, const std::vector<std::string>& name
                      fmt::join(names, ", "));
 }
 
+/// Refuses a file that is no text, and says what it is.
+void require_text(const std::filesystem::path& path, std::string_view start) {
+  using namespace std::string_view_literals;
+  constexpr auto unpack = "unpack it first";
+  constexpr auto convert = "convert it with gdal_translate -of AAIGrid";
+  constexpr std::array<std::array<std::string_view, 3>, 17> kinds{
+      {{"\xFF\xFE", "in UTF-16", "save it as UTF-8"},
+       {"\xFE\xFF", "in UTF-16", "save it as UTF-8"},
+       {"\x1F\x8B", "compressed with gzip", unpack},
+       {"BZh", "compressed with bzip2", unpack},
+       {"\3757zXZ", "compressed with xz", unpack},
+       {"\x28\xB5\x2F\xFD", "compressed with zstd", unpack},
+       {"7z\xBC\xAF", "a 7-Zip archive", unpack},
+       {"PK\3\4", "a zip archive", unpack},
+       {"II*\0"sv, "a TIFF", convert},
+       {"MM\0*"sv, "a TIFF", convert},
+       {"II+\0"sv, "a BigTIFF", convert},
+       {"MM\0+"sv, "a BigTIFF", convert},
+       {"\x89PNG", "a PNG picture", convert},
+       {"\xFF\xD8\xFF", "a JPEG picture", convert},
+       {"EHFA_HEADER", "an ERDAS Imagine raster", convert},
+       {"SQLite format", "a GeoPackage or another SQLite file", convert},
+       {"LASF", "a LAS point cloud", "make a raster of it"}}};
+  for (const auto& [signature, kind, remedy] : kinds) {
+    if (start.starts_with(signature)) reject("{} is {}; {}", path.string(), kind, remedy);
+  }
+  if (std::ranges::any_of(start, [](unsigned char letter) { return letter < '\t'; }))
+    reject("{} is a binary file of a kind that frit sim does not read", path.string());
+}
+
 }  // namespace
 
 std::string normalized(std::string_view word) {
@@ -70,13 +100,20 @@ std::string normalized(std::string_view word) {
 
 std::string read_text(const std::filesystem::path& path) {
   std::error_code error;
-  std::string text(std::filesystem::is_regular_file(path, error) ? file_size(path) : 0, '\0');
+  const std::size_t size = std::filesystem::is_regular_file(path, error) ? file_size(path) : 0;
+  std::string text;
   if (!error && is_directory(path)) reject("{} is a folder", path.string());
   std::ifstream file(path, std::ios::binary);
-  if (!file.read(text.data(), std::ssize(text)))
-    reject("cannot read {}: {}", path.string(), std::strerror(errno));
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
-    reject("{} is in UTF-16; save it as UTF-8", path.string());
+  const auto read = [&](std::size_t stop) {
+    const std::size_t first = text.size();
+    text.resize(stop);
+    if (!file.read(&text[first], static_cast<std::streamsize>(stop - first)))
+      reject("cannot read {}: {}", path.string(), std::strerror(errno));
+  };
+  constexpr std::size_t telling_bytes = 1024;
+  read(std::min(size, telling_bytes));
+  require_text(path, text);
+  read(size);
   constexpr std::string_view mark = "\xEF\xBB\xBF";
   return text.starts_with(mark) ? text.substr(mark.size()) : text;
 }

@@ -10,16 +10,18 @@
 namespace frit::sim {
 
 enum class Equation : std::uint8_t {
-  shallow_water,  ///< fields h, hu and hv, and optionally bed
+  shallow_water,  ///< fields h, hu and hv, and optionally bed, which is NaN outside the domain
   euler,          ///< fields rho, rho_u, rho_v and E
 };
 
 enum class Scheme : std::uint8_t { lxf, force, hll, hll2, kp07, kp07_split, waf };
 
 struct Boundary {
+  /// Water leaves by an outflow or a drain, and never enters there.
   enum class Kind : std::uint8_t { wall, periodic, outflow, inflow, drain };
   Kind kind = Kind::wall;
   /// Of an inflow, by field, or "surface" for h. A field that is left out follows the cells inside.
+  /// A discharge of water across the side is delivered exactly.
   std::map<std::string, double> values;
 };
 
@@ -51,11 +53,24 @@ class BlowUp : public Error {
   using Error::Error;
 };
 
+/// Volumes of water, from the start of a run.
+struct WaterBalance {
+  double start = 0;
+  double in = 0;   ///< as rain and through the sides
+  double out = 0;  ///< through the sides
+  double end = 0;
+  double rain = 0;  ///< the part of `in` that fell as rain
+
+  /// The water that the run has created, or lost if this is negative.
+  [[nodiscard]] double error() const { return end - start - (in - out); }
+};
+
 class Stepper;
 
 class Solver {
  public:
-  /// The fields are [y, x] values at cell centres. Absent momenta are 0.
+  /// The fields are [y, x] values at cell centres. Absent momenta are 0. A bed in f64 keeps its
+  /// digits in either precision, and may be on any device.
   Solver(const Problem& problem, const NamedTensors& initial, const SolverOptions& options = {});
   Solver(Solver&&) noexcept;
   Solver& operator=(Solver&&) noexcept;
@@ -68,6 +83,8 @@ class Solver {
   [[nodiscard]] std::int64_t steps() const;
   /// They keep their values when the solver goes on.
   [[nodiscard]] NamedTensors fields() const;
+  /// Up to now. A gas has none, and gives an InputError.
+  [[nodiscard]] WaterBalance balance() const;
 
  private:
   std::unique_ptr<Stepper> stepper_;

@@ -47,6 +47,15 @@ void bind_solver(nb::module_& module) {
       .def("advance_to", &sim::Solver::advance_to, Unlocked())
       .def("time", &sim::Solver::time)
       .def("steps", &sim::Solver::steps)
+      .def(
+          "balance",
+          [](const sim::Solver& self) {
+            const sim::WaterBalance water = self.balance();
+            return std::map<std::string, double>{{"start", water.start}, {"in", water.in},
+                                                 {"rain", water.rain},   {"out", water.out},
+                                                 {"end", water.end},     {"error", water.error()}};
+          },
+          Unlocked())
       .def("fields", &sim::Solver::fields, Unlocked());
 }
 

@@ -41,7 +41,7 @@ class Solver:
     """Advances shallow water or a gas in time. The options are those of a scenario file.
 
     The fields are [y, x] values at cell centres: h, hu, hv and optionally bed for water, or rho,
-    rho_u, rho_v and E for a gas. Absent momenta are 0.
+    rho_u, rho_v and E for a gas. Absent momenta are 0. A cell whose bed is NaN is outside the domain.
     """
 
     __slots__ = ("__weakref__", "_lock", "_native")
@@ -81,7 +81,11 @@ class Solver:
             dry_depth,
         )
         home = as_device(device)
-        fields = {name: tensor(values, precision, home) for name, values in initial.items()}
+        # The solver reads the fields on the host, and a bed needs all its digits.
+        fields = {
+            name: values if isinstance(values, Tensor) else tensor(values, DType.f64, "reference")
+            for name, values in initial.items()
+        }
         flags = map(bool, (fast_math, tune, max_depth))
         self._native = _core.Solver(problem, fields, home._native, number_of(precision), *flags)
         self._lock = threading.Lock()
@@ -100,6 +104,11 @@ class Solver:
         """The current fields by name. The tensors keep their values when the solver goes on."""
         with self._lock:
             return self._native.fields()
+
+    def balance(self) -> dict[str, float]:
+        """Volumes of water so far: start, in (of which rain), out, end, and the error of their sum."""
+        with self._lock:
+            return self._native.balance()
 
     def advance_to(self, time: float, max_steps: int = 2**62) -> None:
         """Steps until exactly `time`, or until it has taken `max_steps`. Raises BlowUp."""

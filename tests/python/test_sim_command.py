@@ -1,10 +1,17 @@
 """frit sim: its files, its refusals, restarts and MPI."""
 
+import bz2
+import gzip
+import io
+import json
+import lzma
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 
 import netCDF4
@@ -107,6 +114,60 @@ def test_an_esri_raster_gives_the_grid_and_the_bed(tmp_path, text, ground):
     assert result["h"][-1] == pytest.approx(np.maximum(2.5 - BED, 0))
 
 
+@pytest.mark.parametrize(
+    ("marker", "cell"),
+    [
+        ("-9999", "-9999.0"),
+        ("-3.40282346639e+38", "-3.402823e+38"),
+        ("-3.4e38", "-3.4028234663852886e+38"),
+        ("-1.7976931348623157e+308", "-1.79769e+308"),
+        ("nan", "nan"),
+    ],
+)
+def test_a_marker_of_no_data_may_be_rounded(tmp_path, marker, cell):
+    ground = GROUND.replace("-9999", marker).replace("0 0 1", f"{cell} 0 1")
+    result = solve(basin(tmp_path, ground=ground))
+    depth = np.maximum(2.5 - BED, 0)
+    depth[0, 0] = 0
+    assert result["h"][-1] == pytest.approx(depth)
+    assert np.argwhere(result["in_domain"] == 0).tolist() == [[0, 0]]
+    with xarray.open_dataset(tmp_path / "basin.nc") as data:
+        assert np.array_equal(data.bed.isnull(), result["in_domain"] == 0)
+
+
+def zipped(content):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as file:
+        file.writestr("ground.asc", content)
+    return archive.getvalue()
+
+
+def tiff(**options):
+    file = io.BytesIO()
+    Image.fromarray(BED.astype(np.float32)).save(file, "TIFF", **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("pack", "message"),
+    [
+        (gzip.compress, "gzip"),
+        (bz2.compress, "bzip2"),
+        (lzma.compress, "xz"),
+        (zipped, "a zip archive"),
+        (lambda _: tiff(), "a TIFF"),
+        (lambda _: tiff(big_tiff=True), "a BigTIFF"),
+        (lambda _: BED.astype(np.float32).tobytes(), "a binary file"),
+    ],
+)
+def test_a_file_of_another_kind_is_named(tmp_path, pack, message):
+    path = basin(tmp_path)
+    for file in (tmp_path / "ground.asc", path):
+        file.write_bytes(pack(file.read_bytes()))
+        text = refused(path)
+        assert f"{file.name} is " in text and message in text and text.isascii()
+
+
 def test_a_raster_in_degrees_or_feet_leaves_the_size_to_the_scenario(tmp_path):
     degrees = 'GEOGCS["GCS_WGS_1984",UNIT["Degree",0.0174532925199433]]'
     projection = tmp_path / "ground.prj"
@@ -114,8 +175,97 @@ def test_a_raster_in_degrees_or_feet_leaves_the_size_to_the_scenario(tmp_path):
     assert solve(basin(tmp_path))["x"][0] == 105
     for text in (degrees, f'PROJCS["Plane",{degrees},UNIT["Foot_US",0.3048]]'):
         projection.write_text(text)
-        assert "size" in refused(basin(tmp_path))
+        assert re.search("are in (degrees|foot-us).*grid.size", refused(basin(tmp_path)))
         assert solve(basin(tmp_path, BASIN + "grid = { size = [8, 6] }"))["x"][0] == 1
+
+
+@pytest.mark.parametrize(
+    ("west", "south", "cell"), [(-84.4, 36.5, 0.000278), (0, 0, 0.000278), (10, 45, 0.00833)]
+)
+def test_cells_that_look_like_degrees_need_a_size(tmp_path, west, south, cell):
+    header = f"xllcorner {west}\nyllcorner {south}\ncellsize {cell}\n"
+    ground = re.sub("xll.*\n.*\n.*\n", header, GROUND)
+    assert f"{cell} looks like degrees" in refused(basin(tmp_path, ground=ground))
+    assert solve(basin(tmp_path, BASIN + "grid = { size = [40, 30] }", ground))["x"][0] == 5
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Projection UTM\r\nZone 17\r\nZunits FEET\r\nUnits METERS\r\n",
+        'PROJCS["UTM",UNIT["Meter",1.0]],VERTCS["NAVD_1988",UNIT["Foot",0.3048]]',
+    ],
+)
+def test_a_projection_file_gives_the_unit_of_the_heights(tmp_path, text):
+    (tmp_path / "ground.prj").write_text(text)
+    result = solve(basin(tmp_path))
+    assert result["bed"] == pytest.approx(0.3048 * BED) and result["x"][0] == 105
+
+
+def netcdf_basin(folder, plane="m", per_metre=1, **attributes):
+    with netCDF4.Dataset(folder / "ground.nc", "w") as file:
+        for name, cells in (("x", 4), ("y", 3)):
+            file.createDimension(name, cells)
+            places = file.createVariable(name, "f8", (name,))
+            places[:] = centres(cells, 10 * cells) * per_metre
+            places.setncattr_string("units", plane)
+        height = file.createVariable("bed", "f4", ("y", "x"))
+        height[:] = BED
+        height.setncatts(attributes)
+        file.createVariable("crs", "i4").crs_wkt = 'PROJCS["Plane",UNIT["US survey foot",0.3]]'
+    return basin(folder, BASIN.replace("ground.asc", "ground.nc"))
+
+
+@pytest.mark.parametrize(
+    ("attributes", "scale"),
+    [
+        ({"units": "ft"}, 0.3048),
+        ({"units": "US_survey_foot"}, 1200 / 3937),
+        ({"units": "Centimeters"}, 0.01),
+        ({"units": "metres above sea level"}, 1),
+        ({"units": "m", "positive": "down"}, -1),
+    ],
+)
+def test_netcdf_heights_are_converted(tmp_path, attributes, scale):
+    result = solve(netcdf_basin(tmp_path, "cm", 100, **attributes))
+    assert result["bed"] == pytest.approx(scale * BED, rel=1e-12) and result["x"][0] == 5
+    assert result["h"][0] == pytest.approx(np.maximum(2.5 - scale * BED, 0))
+
+
+def test_netcdf_units_that_are_not_converted_are_named(tmp_path):
+    for plane in ("US_survey_foot", "degrees_east", "rad"):
+        assert f"coordinates are in {plane}" in refused(netcdf_basin(tmp_path, plane))
+    assert "us-survey-foot" in refused(netcdf_basin(tmp_path, "", grid_mapping="crs"))
+    for unit in ("m2 s-2", "m s-1", "hPa"):
+        assert f"'bed' has the unit '{unit}'" in refused(netcdf_basin(tmp_path, units=unit))
+
+
+def test_netcdf_discharges_are_converted_and_values_out_of_range_are_gaps(tmp_path):
+    path = netcdf_basin(tmp_path, valid_max=np.float32(3.5))
+    with netCDF4.Dataset(tmp_path / "ground.nc", "a") as file:
+        for name, unit in (("hu", "ft^2/s"), ("hv", "cm2 s-1")):
+            file.createVariable(name, "f4", ("y", "x")).units = unit
+            file[name][:] = BED < 1
+    path.write_text(path.read_text().replace("bed =", "file ="))
+    result = solve(path)
+    assert [result["hu"][0, 0, 0], result["hv"][0, 0, 0]] == pytest.approx([0.3048**2, 1e-4])
+    assert np.array_equal(result["in_domain"], BED < 3.5)
+
+
+def test_a_run_goes_on_from_an_output_with_its_time_maximum_and_domain(tmp_path):
+    text = BASIN.replace("surface = 2.5", "h = 1, no_data_bed = 0").replace("1.0", "20.0")
+    first = solve(basin(tmp_path, text, GROUND.replace("0 0 1", "-9999 0 1")))
+    assert (first["max_depth"] > first["h"][-1] + 0.5).any()
+    output = {"max_depth": True, "gauges": [{"x": 115, "y": 205}], "gauge_interval": 5}
+    for initial in ({"file": "basin.nc"}, dict.fromkeys(["h", "hu", "hv", "bed"], "basin.nc")):
+        second = solve(scenario(tmp_path, end_time=10.0, initial=initial, output=output))
+        assert list(second["time"]) == [20, 30] and list(second["gauge_time"]) == [20, 25, 30]
+        assert (second["max_depth"] >= np.maximum(first["max_depth"], second["h"][-1])).all()
+        assert np.array_equal(second["in_domain"], first["in_domain"])
+        assert second["water_stored"] == pytest.approx(1100, rel=1e-6)
+    assert (
+        solve(scenario(tmp_path, end_time=1.0, initial={"bed": "basin.nc", "h": 1}))["time"][0] == 0
+    )
 
 
 def test_netcdf_is_read_packed_transposed_and_from_the_north(tmp_path):
@@ -157,7 +307,7 @@ def test_netcdf_is_read_packed_transposed_and_from_the_north(tmp_path):
         ("surface = 2.5", "hu = 1", "lacks 'h'"),
         ("ground.asc", "absent.asc", "cannot read"),
         ("max_depth = true", "gauges = [{ x = 0, y = 210 }]", "lies outside the grid"),
-        ("3 4\n", "3 -9999\n", "no value in cell x = 3, y = 2; set initial.no_data_bed"),
+        ("3 4\n", "3 -32768\n", "-32768 in cell x = 3, y = 2, which looks like a marker"),
         ("0.5", "0,5", "line 9: '0,5' is not a number"),
         ("0.5", "", "has 11 values, but its header says 3 rows of 4"),
     ],
@@ -207,13 +357,18 @@ def test_a_blow_up_names_the_step_and_the_cell_and_keeps_the_output(tmp_path):
 
 
 def flood(folder, cells, end_time):
-    """Every kind of boundary but the periodic one, over ground that is partly dry."""
+    """Every kind of boundary but the periodic one, over ground that is partly dry or absent."""
     x, y = np.meshgrid(centres(cells[0], 10), centres(cells[1], 8))
     bed = 0.5 * np.sin(x) * np.cos(y)
-    boundary = {"west": {"kind": "inflow", "h": 1.0, "hu": 0.5}, "north": "outflow"}
+    boundary = {
+        "west": {"kind": "inflow", "h": 1.0, "hu": 0.5},
+        "north": "outflow",
+        "east": "drain",
+    }
     output = {"interval": end_time / 7, "max_depth": True, "gauges": [{"x": 7, "y": 6}]}
     keys = {"end_time": end_time, "manning": 0.02, "rain": 1e-4, "boundary": boundary}
     arrays = {"h": np.maximum(0.2 - bed, 0), "bed": bed}
+    bed[np.hypot(x - 5, y - 4) < 1] = np.nan
     return scenario(folder, arrays, size=[10, 8], output=output, **keys)
 
 
@@ -239,6 +394,36 @@ def test_a_restart_after_a_kill_gives_the_same_bits(tmp_path):
     assert "no checkpoint" in refusal(*command, "--restart")
 
 
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+MPIRUN += ["--mca", "btl", "self,vader", "--mca", "mpi_yield_when_idle", "1"]
+
+
+@pytest.mark.parametrize(
+    ("number", "launcher"),
+    [
+        (signal.SIGTERM, []),
+        (signal.SIGINT, []),
+        pytest.param(signal.SIGTERM, [*MPIRUN, "-n", "2"], marks=pytest.mark.full),
+    ],
+)
+def test_a_signal_leaves_a_checkpoint(tmp_path, number, launcher):
+    path = flood(tmp_path, (101, 75), 12.0 if launcher else 2.0)
+    expected = solve(path)
+    output = tmp_path / "stopped.nc"
+    command = ["sim", path, "-o", output, "--device", "cpu", "--json"]
+    with subprocess.Popen([*launcher, PROGRAM, *command], stdout=subprocess.PIPE) as process:
+        while process.poll() is None and not (output.exists() and len(read(output)["time"]) > 1):
+            time.sleep(0.005)
+        process.send_signal(number)
+        printed = process.communicate()[0]
+    if not launcher:
+        assert process.returncode == -number and 0 < json.loads(printed)["time"] < 2
+    assert len(read(output)["time"]) < len(expected["time"])
+    summary = json.loads(frit(*command, "--restart").stdout)
+    assert_same_bits(read(output), expected)
+    assert summary["balance"]["out"] == expected["water_out"][-1] > 0
+
+
 def test_a_checkpoint_of_version_1_opens(tmp_path):
     path = basin(tmp_path, BASIN.replace("surface = 2.5", "h = 1").replace("1.0", "20.0"))
     expected = solve(path)
@@ -246,6 +431,10 @@ def test_a_checkpoint_of_version_1_opens(tmp_path):
     (tmp_path / "ground.asc").write_text(GROUND.replace("0.5", "0.6"))
     assert "before it was changed" in refused(path, "--restart")
     (tmp_path / "ground.asc").write_text(GROUND)
+    with netCDF4.Dataset(tmp_path / "basin.nc", "a") as file:
+        for name in [name for name in file.variables if name.startswith("water_")]:
+            file.renameVariable(name, f"no_{name}")  # that version wrote no balance
+        file["h"][-1] = 0
     assert solve(path, "--restart")["h"] == pytest.approx(expected["h"], rel=1e-5)
 
 
@@ -269,8 +458,6 @@ def test_any_number_of_processes_gives_the_same_bits(tmp_path, make):
     expected = solve(path)
     for processes in (2, 4):
         output = tmp_path / f"{processes}.nc"
-        launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
-        launcher += ["--mca", "btl", "self,vader", "--mca", "mpi_yield_when_idle", "1"]
         command = [PROGRAM, "sim", path, "-o", output, "--device", "cpu", "--threads", "1"]
-        subprocess.run([*launcher, "-n", str(processes), *command], check=True, timeout=600)
+        subprocess.run([*MPIRUN, "-n", str(processes), *command], check=True, timeout=600)
         assert_same_bits(read(output), expected)

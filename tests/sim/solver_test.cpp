@@ -1,5 +1,7 @@
 // The solvers on every device. tests/python/test_solvers.py measures the schemes themselves.
+#include <cmath>
 #include <frit/sim.hpp>
+#include <numeric>
 
 #include "tests/harness/harness.hpp"
 
@@ -18,6 +20,10 @@ class Solvers : public OnDevice {
     EXPECT_EQ(actual.time(), time);
     EXPECT_EQ(actual.steps(), expected.steps());
     EXPECT_GT(actual.steps(), 2);
+    if (problem.equation == sim::Equation::shallow_water) {
+      EXPECT_GT(actual.balance().out, 0);
+      EXPECT_NEAR(actual.balance().out, expected.balance().out, 1e-4 * actual.balance().out);
+    }
     for (const auto& [name, field] : expected.fields())
       EXPECT_TRUE(close(actual.fields().at(name), field, 1e-4)) << name;
   }
@@ -29,8 +35,32 @@ class Solvers : public OnDevice {
 
 TEST_P(Solvers, ADamBreaksOverRoughGround) {
   const Tensor behind = arange(70, i64, Device("reference")) < 30;
-  compare({.size = {7, 2}, .east = {Boundary::Kind::outflow}, .manning = 0.03},
+  compare({.size = {7, 2},
+           .west = {Boundary::Kind::drain},
+           .east = {Boundary::Kind::outflow},
+           .manning = 0.03},
           {{"h", where(behind, plane(1, 1, 1.1), 0)}, {"bed", plane(2, 0, 0.1)}}, 0.04);
+}
+
+TEST_P(Solvers, ADeepLakeKeepsDrizzleAndATrickle) {
+  // Each step adds far less than the last digit of the depth. The last 10 columns have no data.
+  const Tensor bed = where(arange(70, i64, Device("reference")) < 60, plane(2, 0, 0.1), NAN);
+  const Boundary trickle{Boundary::Kind::inflow, {{"hu", 1e-6}}};
+  sim::Solver solver({.size = {140, 36}, .west = trickle, .rain = 1e-6},
+                     {{"h", 10 - bed}, {"bed", bed}}, {device()});
+  const auto volume = [&] {
+    const std::vector<double> depths = solver.fields().at("h").to_vector<double>();
+    return 4 * std::accumulate(depths.begin(), depths.end(), 0.0);
+  };
+  const double before = volume();
+  solver.advance_to(5);
+  const sim::WaterBalance water = solver.balance();
+  const double rain = 1e-6 * 5 * 120 * 36, in = rain + 1e-6 * 5 * 36;
+  EXPECT_DOUBLE_EQ(water.rain, rain);
+  EXPECT_NEAR(water.in, in, 1e-6 * in);
+  EXPECT_EQ(water.out, 0);
+  EXPECT_NEAR(water.error(), 0, 1e-4 * rain);
+  EXPECT_NEAR(volume() - before, in, 0.02 * in);
 }
 
 TEST_P(Solvers, AGasFalls) {

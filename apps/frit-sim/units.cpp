@@ -1,0 +1,89 @@
+#include "units.hpp"
+
+#include <algorithm>
+#include <array>
+#include <sstream>
+
+#include "settings.hpp"
+
+namespace frit::sim {
+namespace {
+
+/// The name of the last unit in well-known text, which is that of the outermost system.
+std::string last_unit(const std::string& text) {
+  constexpr std::string_view opening = "unit[\"";
+  const std::size_t place = text.rfind(opening);
+  if (place == std::string::npos) return "";
+  const std::size_t first = place + opening.size();
+  return text.substr(first, text.find('"', first) - first);
+}
+
+}  // namespace
+
+std::optional<double> metres_in(const std::string& unit) {
+  constexpr double foot = 0.3048, survey_foot = 1200.0 / 3937;
+  // A name comes before those that it begins with.
+  static const std::vector<std::pair<double, std::vector<std::string>>> lengths{
+      {survey_foot,
+       {"us-survey-foot", "us-survey-feet", "foot-us", "feet-us", "ft-us", "ftus", "us-ft"}},
+      {foot, {"ft", "foot", "feet", "international-foot", "international-feet"}},
+      {1, {"m", "meter", "metre", "masl"}},
+      {1000, {"km", "kilometer", "kilometre"}},
+      {0.1, {"dm", "decimeter", "decimetre"}},
+      {0.01, {"cm", "centimeter", "centimetre"}},
+      {0.001, {"mm", "millimeter", "millimetre"}},
+      {foot / 12, {"in", "inch", "inches"}},
+      {3 * foot, {"yd", "yard"}},
+      {6 * foot, {"fathom"}}};
+  std::string words = unit;
+  std::ranges::replace_if(
+      words, [](char letter) { return letter == '+' || letter == '(' || letter == ','; }, ' ');
+  words = normalized(words) + "-";
+  if (words == "-" || words == "1-") return 1;
+  // What follows a length may name its datum, but must not make it a rate.
+  if (words.find('/') != std::string::npos || words.ends_with("-1-")) return std::nullopt;
+  for (const auto& [metres, names] : lengths) {
+    for (const std::string& name : names) {
+      if (words.starts_with(name + "-") || (name.size() > 3 && words.starts_with(name + "s-")))
+        return metres;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<double> square_metres_a_second_in(const std::string& unit) {
+  std::string letters = normalized(unit);
+  std::erase_if(letters, [](char letter) {
+    return letter == '-' || letter == '^' || letter == '*' || letter == '.';
+  });
+  if (letters.empty() || letters == "1") return 1;
+  for (const std::string ending : {"2s1", "2/s", "²/s", "3/s/m", "3s1m1"}) {
+    if (!letters.ends_with(ending)) continue;
+    const std::optional<double> length =
+        metres_in(letters.substr(0, letters.size() - ending.size()));
+    if (length && (ending[0] != '3' || length == 1)) return *length * *length;
+  }
+  return std::nullopt;
+}
+
+SystemUnits::SystemUnits(const std::string& description) {
+  const std::string text = normalized(description);
+  if (text.find('[') != std::string::npos) {
+    const std::size_t vertical =
+        std::min({text.find("vertcs["), text.find("vert-cs["), text.find("vertcrs["), text.size()});
+    plane = last_unit(text.substr(0, vertical));
+    heights = last_unit(text.substr(vertical));
+    const bool is_projected = text.find("projc") != std::string::npos;
+    if (!is_projected && text.find("geogc") != std::string::npos) plane = "degrees";
+    return;
+  }
+  std::istringstream words(description);
+  for (std::string key, word; words >> word; key = word) {
+    word = normalized(word);
+    if (key == "projection" && word == "geographic") plane = "degrees";
+    if (key == "units" && plane.empty()) plane = word;
+    if (key == "zunits" && word != "no") heights = word;
+  }
+}
+
+}  // namespace frit::sim
