@@ -1,5 +1,6 @@
 #include "ghosts.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 namespace frit::sim {
@@ -17,12 +18,12 @@ class Beyond {
         law_(setup.problem),
         side_(side_of(setup.problem, axis, end)),
         cells_(cells),
-        last_(edges(end, 1, axis, cells)),
         axis_(axis),
         end_(end),
         normal_(axis == x_axis ? 1 : 2),
         width_(width),
-        along_(along) {}
+        along_(along),
+        last_(line(0)) {}
 
   [[nodiscard]] Fields ghosts() const {
     if (side_.kind == Kind::periodic) return edges(1 - end_, width_, axis_, cells_);
@@ -42,6 +43,16 @@ class Beyond {
 
   static Fields edges(int end, std::int64_t width, int axis, const Fields& cells) {
     return each([&](const Tensor& plane) { return edge(plane, axis, end, width); }, cells);
+  }
+
+  /// The cells that lie `depth` cells inland, or the farthest that there are. They pass through one
+  /// axis, or the compiler would take them for a stencil's shift on a narrow grid, and round
+  /// otherwise.
+  [[nodiscard]] Fields line(std::int64_t depth) const {
+    const std::int64_t last = cells_[0].shape()[axis_] - 1;
+    const std::int64_t place = std::clamp<std::int64_t>(end_ == 0 ? depth : last - depth, 0, last);
+    return each([&](const Tensor& plane) { return expand_dims(squeeze(plane, axis_), axis_); },
+                cut(cells_, axis_, place, last - place));
   }
 
   [[nodiscard]] bool has_fixed() const { return !setup_.fixed.empty(); }
@@ -90,6 +101,11 @@ class Beyond {
   /// Water goes on as it arrives. Where it moves away from the side, no more follows it.
   [[nodiscard]] Fields outlet() const {
     Fields ghosts = last_;
+    if (has_fixed()) {
+      // No more leaves than arrives from inland, or a deep cell would drain a lake at rest.
+      const Tensor arriving = maximum(outward() * line(1)[normal_], 0);
+      ghosts[normal_] = outward() * minimum(outward() * last_[normal_], arriving);
+    }
     const bool has_friction = setup_.problem.manning != 0;
     if (has_fixed() && (side_.kind == Kind::drain || has_friction)) {
       const std::int64_t first = along_ + method_of(setup_.problem.scheme).ghosts;
@@ -99,7 +115,7 @@ class Beyond {
       // Beyond an outflow the ground falls only as far as the flow needs, so a lake stays at rest.
       if (side_.kind == Kind::outflow) fall = minimum(fall, friction_fall());
       if (side_.kind == Kind::drain && has_friction)
-        ghosts[normal_] = where(fall > 0, normal_discharge(fall), last_[normal_]);
+        ghosts[normal_] = where(fall > 0, normal_discharge(fall), ghosts[normal_]);
       ghosts[bed + fine_bed] = ghosts[bed + fine_bed] - fall * distance();
     }
     const Tensor recedes = outward() * last_[normal_] < 0;
@@ -119,8 +135,7 @@ class Beyond {
       // A discharge comes in at no less than its critical depth, or it could not enter a dry grid.
       ghosts[0] = maximum(ghosts[0], std::cbrt(*discharge * *discharge / law_.gravity()));
     }
-    if (discharge && has_fixed() && !side_.values.contains("surface") &&
-        cells_[0].shape()[axis_] > 1)
+    if (discharge && has_fixed() && !side_.values.contains("surface"))
       ghosts[bed + fine_bed] = ghosts[bed + fine_bed] + upstream_rise() * distance();
     // Shallower water beyond the side moves along it no faster than the water inside. Across it, a
     // level drives no more than the critical discharge, which would otherwise feed on itself.
@@ -139,8 +154,7 @@ class Beyond {
 
   /// A river comes down the slope that both its bed and its surface have at the side.
   [[nodiscard]] Tensor upstream_rise() const {
-    const std::int64_t others = cells_[0].shape()[axis_] - 2;
-    const Fields inner = end_ == 0 ? cut(cells_, axis_, 1, others) : cut(cells_, axis_, others, 1);
+    const Fields inner = line(1);
     const Fields rises = each(std::minus(), last_, inner);
     const Tensor rise =
         maximum(rises[bed + coarse_bed] + rises[bed + fine_bed] + minimum(rises[0], 0), 0);
@@ -151,9 +165,9 @@ class Beyond {
   Law law_;
   const Boundary& side_;
   const Fields& cells_;
-  Fields last_;  ///< the cells at the side
   int axis_, end_, normal_;
   std::int64_t width_, along_;
+  Fields last_;  ///< the cells at the side
 };
 
 /// Adds ghost cells at both ends of an axis to `cells`, which lie in the direction `from` as seen

@@ -26,14 +26,15 @@ Crossing crossing(const Stage& stage, const Fields& primitive, int axis) {
   const Fields state = trim(facing(primitive, axis), 1 - axis, 2);
   const Fields bed = trim(stage.fixed, 1 - axis, 2);
   const bool has_gaps = bed.size() > in_domain;
-  // Nothing passes a face to a cell outside the domain, and no slope is taken across it.
+  // Nothing passes a face to a cell outside the domain, and the surface is level across it.
   const auto if_open = [&](const Tensor& faces, std::int64_t outer) {
     if (!has_gaps) return faces;
     return faces * trim(left(bed[in_domain], axis) * right(bed[in_domain], axis), axis, outer);
   };
   const Fields middle = trim(state, axis, 1);
-  const Fields jumps =
-      each([&](const Tensor& plane) { return if_open(jump(plane, axis), 0); }, state);
+  Fields jumps = each([&](const Tensor& plane) { return if_open(jump(plane, axis), 0); }, state);
+  // The velocity there is 0, so the jump to a mirror image is twice as large.
+  if (has_gaps) jumps[1] = 2 * jump(state[1], axis) - jumps[1];
   const Fields slopes =
       each([&](const Tensor& plane) { return half_slope(plane, axis, steepness / 2); }, jumps);
   Fields a = left(each(std::plus(), middle, slopes), axis);

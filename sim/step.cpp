@@ -8,9 +8,8 @@ namespace frit::sim {
 Step::Step(const Setup& setup, const Fields& clock) : setup_(setup), counts_(clock[1]) {
   const Problem& problem = setup.problem;
   const Tensor &rate = clock[0], &tick = clock[2];
-  const double finest = std::min(setup.spacing[0], setup.spacing[1]);
   const double courant = problem.courant.value_or(method_of(problem.scheme).courant);
-  const Tensor stable = courant / maximum(rate, setup.arriving_speed / finest);
+  const Tensor stable = courant / maximum(rate, setup.least_rate);
   const auto count = [&](int place) { return squeeze(slice(counts_, 0, place, place + 1), 0); };
   const Tensor to_go = astype(count(0), rate.dtype());
   // The steps up to the end of the leg are of one length. Alternating sweeps cancel each other's

@@ -92,7 +92,9 @@ Fields Stepper::adopt(const NamedTensors& initial) {
       std::ranges::count_if(bed, [](double height) { return !std::isnan(height); })};
   network_->add_up(inside);
   domain_cells_ = static_cast<double>(inside[0]);
-  setup_.arriving_speed = arriving_speed(problem, std::ranges::min(setup_.spacing), lowest);
+  const double finest = std::ranges::min(setup_.spacing);
+  setup_.least_rate =
+      upload({arriving_speed(problem, finest, lowest) / finest}, {}, setup_.options);
   setup_.keeps_remainder =
       problem.rain != 0 || !open_axes(problem).empty() || !setup_.fixed.empty();
   if (setup_.keeps_remainder) {

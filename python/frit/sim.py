@@ -41,7 +41,8 @@ class Solver:
     """Advances shallow water or a gas in time. The options are those of a scenario file.
 
     The fields are [y, x] values at cell centres: h, hu, hv and optionally bed for water, or rho,
-    rho_u, rho_v and E for a gas. Absent momenta are 0. A cell whose bed is NaN is outside the domain.
+    rho_u, rho_v and E for a gas. Absent momenta are 0. Where the bed is NaN, a cell is outside
+    the domain.
     """
 
     __slots__ = ("__weakref__", "_lock", "_native")
@@ -106,7 +107,7 @@ class Solver:
             return self._native.fields()
 
     def balance(self) -> dict[str, float]:
-        """Volumes of water so far: start, in (of which rain), out, end, and the error of their sum."""
+        """Volumes of water so far: start, in (of which rain), out, end and error."""
         with self._lock:
             return self._native.balance()
 

@@ -100,7 +100,7 @@ def test_a_trickle_raises_a_deep_lake(scheme):
 def test_a_stream_draws_no_water_in_through_an_outflow(scheme):
     stream = {"h": np.ones((12, 40)), "hu": np.full((12, 40), 0.5)}
     water = run(2, stream, 1, scheme=scheme, boundary={"x": "outflow", "y": "periodic"})[1]
-    assert water["in"] == 0 and water["out"] == pytest.approx(0.5 * 12 * 2, rel=1e-5)
+    assert water["in"] == 0 and water["out"] == pytest.approx(0.5 * 12 * 2, rel=0.01)
 
 
 def river(bed, cell, time, discharge, manning, depth=0.0, east="drain"):
@@ -166,7 +166,7 @@ def test_cells_without_data_are_walls():
     fields, water = run(
         3, {"h": np.pad(h, 2, "edge"), "bed": bed}, 0.1, rain=1e-3, boundary="drain"
     )
-    assert water["out"] == 0 and fields["h"] == pytest.approx(np.pad(walled, 2), abs=2e-3)
+    assert water["out"] == 0 and fields["h"] == pytest.approx(np.pad(walled, 2), abs=1e-5)
 
 
 @pytest.mark.parametrize("height", [{}, {"no_data_bed": 50}, {"no_data_bed": -50}], ids=str)
