@@ -43,6 +43,8 @@ TEST_P(Solvers, ADamBreaksOverRoughGround) {
 }
 
 TEST_P(Solvers, ADeepLakeKeepsDrizzleAndATrickle) {
+  if (device().name().starts_with("opencl") && !is_full())
+    GTEST_SKIP() << "PoCL is slow to compile this; run ./dev test --full";
   // Each step adds far less than the last digit of the depth. The last 10 columns have no data.
   const Tensor bed = where(arange(70, i64, Device("reference")) < 60, plane(2, 0, 0.1), NAN);
   const Boundary trickle{Boundary::Kind::inflow, {{"hu", 1e-6}}};
