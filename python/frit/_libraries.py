@@ -29,7 +29,7 @@ _IMPURE = {
 # Python functions that reach a file, or state in compiled code, with no call that can be seen.
 _SOURCES = {
     "frit": {"load", "load_arrays", "load_kernel", "save_arrays", "Parameters.next_seed"}
-    | {"Solver.time", "Solver.steps", "Solver.fields", "Solver.advance_to"},
+    | {"Solver.time", "Solver.steps", "Solver.fields", "Solver.balance", "Solver.advance_to"},
     "importlib": {"import_module"},
 }
 # What these print is printed while tracing, and their state is nobody's result.
