@@ -29,6 +29,7 @@ class Handle {
   [[nodiscard]] const Tensor& tensor() const { return *tensor_; }
 
   bool is_view = false;  ///< whether it would be one of another tensor in NumPy
+  bool is_row = false;   ///< whether a loop over that tensor gave it
 
  private:
   std::optional<Tensor> tensor_;

@@ -12,11 +12,12 @@ namespace {
 nb::handle array_type;
 std::vector<std::pair<PyTypeObject*, DType>> scalar_types;
 
-/// Whether a tensor is a view of another, such as `x[0]`, that only the call refers to.
+/// Whether a tensor is a view of another, such as `x[0]`, that only the call or a loop refers to.
 bool is_nameless_view(nb::handle tensor, int depth) {
   // Its container and Signature::add hold it, and so does the caller's stack if it is an argument.
   const Py_ssize_t nameless = depth == 1 ? 3 : 2;
-  return nb::inst_ptr<Handle>(tensor)->is_view && Py_REFCNT(tensor.ptr()) <= nameless &&
+  const Handle& handle = *nb::inst_ptr<Handle>(tensor);
+  return handle.is_view && (handle.is_row || Py_REFCNT(tensor.ptr()) <= nameless) &&
          !tensor.attr("_live_source")().is_none();
 }
 

@@ -86,7 +86,10 @@ void bind_tensors(nb::module_& module) {
   module.def("set_tensor_class", [](nb::type_object type) { tensor_class = type.release(); });
   module.def("is_tracing", Tracing::is_under_way);
 
-  module.def("note_view", [](Handle& view) { view.is_view = true; });
+  module.def("note_view", [](Handle& view, bool is_row) {
+    view.is_view = true;
+    view.is_row = is_row;
+  });
   module.def("dtype", [](const Tensor& x) { return x.dtype(); });
   module.def("shape", [](const Tensor& x) { return nb::tuple(nb::cast(x.shape())); });
   module.def("device", [](const Tensor& x) { return x.device(); });

@@ -96,7 +96,7 @@ def from_dlpack(array: Any, /, *, device: DeviceLike = None, copy: bool | None =
         capsule = array.__dlpack__(max_version=(1, 0), **stream)
     except TypeError:  # a producer from before DLPack 1
         capsule = array.__dlpack__(**stream)
-    shared = _core.from_capsule(capsule, home._native)
+    shared = _core.from_capsule(capsule, home._native)._sharing(array)
     if wanted != home:
         return shared.to(wanted)
     if copy:
@@ -167,7 +167,7 @@ def from_numpy(array: np.ndarray[Any, Any], device: Device) -> Tensor:
         None,
         (array,),
         True,
-    )
+    )._sharing(array)
 
 
 def _from_cuda_array(array: Any, device: DeviceLike) -> Tensor:
@@ -193,7 +193,7 @@ def _from_cuda_array(array: Any, device: DeviceLike) -> Tensor:
         ready,
         (array,),
         True,
-    )
+    )._sharing(array)
 
 
 def cuda_array_interface(tensor: Tensor) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dis
 import math
 import sys
@@ -39,8 +40,9 @@ class Tensor(_core.Handle):
     read or passed to `eval`. `frit.tensor` and `frit.asarray` make one.
     """
 
-    __slots__ = ("__weakref__", "_is_row", "_source")
-    _source: weakref.ref[Tensor]  # the tensor that this one would be a view of in NumPy
+    __slots__ = ("__weakref__", "_is_row", "_owner", "_source")
+    _owner: weakref.ref[Any]  # the array of another library whose memory this tensor shares
+    _source: weakref.ref[Any]  # the tensor or array that this would be a view of in NumPy
     _is_row: bool  # set if a loop over that tensor gave this one
     __hash__: ClassVar[None] = None  # type: ignore[assignment]  # == compares element by element
 
@@ -178,8 +180,12 @@ class Tensor(_core.Handle):
             return rows
         return map(Tensor._as_row, rows)
 
+    def __reversed__(self) -> Iterator[Tensor]:
+        return (self[number]._as_row() for number in reversed(range(len(self))))
+
     def _as_row(self) -> Self:
         self._is_row = True
+        _core.note_view(self, True)
         return self
 
     def _refuse_if_view(self, wrong: str, right: str) -> None:
@@ -189,13 +195,21 @@ class Tensor(_core.Handle):
                 f"change. Write {right} in place of {wrong}, or take a copy() first"
             )
 
-    def _live_source(self) -> Tensor | None:
+    def _live_source(self) -> object:
         return self._source() if hasattr(self, "_source") else None
 
     def _as_view_of(self, source: Tensor) -> Self:
-        root = source._live_source()
+        root = source._owner() if hasattr(source, "_owner") else source._live_source()
         self._source = weakref.ref(source if root is None else root)
-        _core.note_view(self)
+        _core.note_view(self, False)
+        return self
+
+    def _sharing(self, array: object) -> Self:
+        """Notes whose memory this is, since a write into a view would miss that array too."""
+        while isinstance(base := getattr(array, "base", None), np.ndarray):
+            array = base
+        with contextlib.suppress(TypeError):  # it takes no weak reference
+            self._owner = weakref.ref(array)
         return self
 
     # Operations.
@@ -319,11 +333,13 @@ def references(values: Iterable[object]) -> list[int]:
 
 
 def is_nameless_view(value: object, count: int, nameless: int) -> bool:
-    """Whether a value is a view of a tensor, such as `x[0]`, that only a call refers to.
+    """Whether a value is a view of a tensor, such as `x[0]`, that only a call or a loop refers to.
 
     `count` is what `references` gave for it, and `nameless` what that gives for a temporary.
     """
-    return count <= nameless and is_tensor(value) and value._live_source() is not None
+    if not is_tensor(value) or value._live_source() is None:
+        return False
+    return count <= nameless or hasattr(value, "_is_row")
 
 
 def _call_on_copies(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:

@@ -86,6 +86,10 @@ bool find_trace(JitState& state, JitFrame& frame) {
   return frame.found != nullptr;
 }
 
+void refuse_lost_argument() {
+  api::refuse_lost_write("the jit function assigns to an argument that");
+}
+
 bool is_stale(const runtime::Specialization& known) {
   return std::ranges::any_of(
       static_cast<const JitTrace&>(known).slots,
@@ -188,6 +192,8 @@ Tensor JitCall::next_parameter() {
   const TensorArgument& argument = frame_.given.at(position);
   runtime::Trace& trace = *runtime::Trace::current();
   if (argument.tensor != nullptr) {
+    if (is_nested_ && argument.loses_writes)
+      trace.forbid_writes(Access::handle(*argument.tensor), refuse_lost_argument);
     return is_nested_ ? *argument.tensor
                       : Access::wrap(trace.parameter(Access::handle(*argument.tensor), position));
   }
@@ -248,8 +254,7 @@ const void* JitCall::run() {
   for (int s = 0; s < count(trace.slots); ++s) {
     const JitTrace::Slot& slot = trace.slots[s];
     if (!slot.assigned) continue;
-    if (slot.argument >= 0 && frame_.given[slot.argument].loses_writes)
-      api::refuse_lost_write("the jit function assigns to an argument that");
+    if (slot.argument >= 0 && frame_.given[slot.argument].loses_writes) refuse_lost_argument();
     arguments.targets.push_back(arguments.inputs[s]);
   }
   refuse_reads_after_writes(trace, arguments.inputs);

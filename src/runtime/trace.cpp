@@ -91,7 +91,10 @@ ir::Value Trace::read(const Handle& tensor) {
   return slot->current;
 }
 
+void Trace::forbid_writes(const Handle& tensor, void (*refuse)()) { unwritable_[tensor] = refuse; }
+
 void Trace::assign(const Handle& tensor, ir::Value value) {
+  if (const auto found = unwritable_.find(tensor); found != unwritable_.end()) found->second();
   Slot* slot = slot_of(tensor);
   if (slot == nullptr) return tensor->set(std::move(value));
   slot->tensor->require_mutable();

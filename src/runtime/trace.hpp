@@ -37,6 +37,8 @@ class Trace {
   void note_made(const Handle& tensor);
   ir::Value read(const Handle& tensor);
   void assign(const Handle& tensor, ir::Value value);
+  /// Has `assign` call `refuse` in place of changing this tensor.
+  void forbid_writes(const Handle& tensor, void (*refuse)());
   /// The strides of the memory behind a tensor, if that is wrapped.
   Shape strides_of(const Handle& tensor);
   [[nodiscard]] const CompileOptions& options() const { return options_; }
@@ -68,6 +70,7 @@ class Trace {
   std::unordered_map<const TensorState*, Parameter> parameters_;
   std::vector<std::weak_ptr<TensorState>> made_;
   std::map<ir::Value, std::shared_ptr<Stream>> uploads_;
+  std::map<std::weak_ptr<TensorState>, void (*)(), std::owner_less<>> unwritable_;
 };
 
 }  // namespace frit::runtime

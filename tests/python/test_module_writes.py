@@ -44,11 +44,36 @@ def test_a_temporary_slice_may_be_read_and_a_view_of_nothing_written():
     assert scratch(frit.ones(4, device="reference").reshape(2, 2)).item() == 8
 
 
+def test_a_write_into_a_slice_of_another_librarys_array_is_refused():
+    array, model = np.zeros((2, 2), np.float32), frit.load(DOUBLING, "cpu")
+    with pytest.raises(frit.InputError, match="slice or view"):
+        frit.asarray(array[:], device="cpu")[0][1] = 1
+    with pytest.raises(frit.InputError, match="slice or view"):
+        frit.from_dlpack(array).T.assign(1)
+    with pytest.raises(frit.InputError, match="slice or view"):
+        model.run({"x": [1, 1]}, {"y": frit.asarray(array, device="cpu")[0]})
+    own = frit.asarray(np.zeros(4, np.float32)).reshape(2, 2)
+    assert own.assign(1).sum().item() == 4
+
+
+def test_a_temporary_slice_is_refused_inside_another_jit_function():
+    fill = frit.jit(lambda row: row.assign(1).sum())
+    add = frit.jit(lambda row: row.__iadd__(1).sum())
+    for inner in fill, add:
+        with pytest.raises(frit.InputError, match="slice or view"):
+            frit.jit(lambda x, inner=inner: inner(x[0]))(frit.zeros((2, 2), device="reference"))
+
+
 def test_the_rows_of_a_loop_take_no_write():
     x = frit.zeros((2, 2), device="reference")
     with pytest.raises(frit.InputError, match=r"x\[i\] \+= value"):
         for row in x:
             row += 1
+    for _, write in writers("cpu"):
+        whole = frit.zeros((2, 2), device="cpu")
+        for row in next(iter(whole)), next(reversed(whole)):
+            with pytest.raises(frit.InputError, match="temporary slice"):
+                write(row)
     first, second = x
     first += 1
     x[1] += second + 3

@@ -48,43 +48,43 @@ Exprs DirectTiles::peaks() const {
   return bits;
 }
 
-ir::Kernel DirectTiles::judge(const Exprs& stored, const Expr& influence, int flags) const {
+ir::Kernel DirectTiles::measure(int inputs, const Expr& influence, int ranges) const {
   const DType dtype = influence->dtype;
-  ir::Kernel kernel{
-      .pattern = ir::Pattern::reduce, .outer = real_axes_of(tiles), .inner = {channel}};
-  const auto largest = [&](const Expr& peak) {
-    const Expr body = magnitude_bits(peak * influence);
-    const Expr result = ir::value(count(kernel.reductions), body->dtype);
-    return kernel.reductions.emplace_back(ir::Reduction{Op::maximum, body, result}).result;
-  };
-  const Expr top = largest(stored[0] * ir::number(dtype, headroom));
-  Expr is_safe =
-      less(top, magnitude_bits(ir::number(dtype, std::numeric_limits<double>::infinity())));
-  for (int block = 0; block + 1 < count(stored); ++block) {
-    const Expr floor = ir::bitcast(largest(stored[block + 1]), dtype);
-    const Expr is_close =
-        less_equal(ir::bitcast(top, dtype), floor * ir::number(dtype, headroom * widest_range));
-    is_safe = is_safe & (is_close | ~is_output(block / (m / 2) * 2, block % (m / 2) * 2));
+  const Expr row = ir::axis(spare_axis, peak_rows(m));
+  const Expr peak = ir::load(inputs, dtype, joined(tiles, {row + (m + 2) * (m + 2), channel}));
+  const Expr body = magnitude_bits(peak * ir::number(dtype, headroom) * influence);
+  const Expr largest = ir::value(0, body->dtype);
+  return {.pattern = ir::Pattern::reduce,
+          .outer = real_axes_of(joined(tiles, {row})),
+          .inner = {channel},
+          .reductions = {{Op::maximum, body, largest}},
+          .stores = {{ranges, joined(slot, {row}), ir::bitcast(largest, dtype)}}};
+}
+
+Expr DirectTiles::is_wide(int ranges, DType dtype) const {
+  const auto range = [&](int row) { return ir::load(ranges, dtype, joined(slot, {row})); };
+  const Expr infinity = ir::number(dtype, std::numeric_limits<double>::infinity());
+  Expr result = less_equal(magnitude_bits(infinity), magnitude_bits(range(0)));
+  for (int block = 0; block + 1 < peak_rows(m); ++block) {
+    const Expr is_far = less(range(block + 1) * ir::number(dtype, widest_range), range(0));
+    result = result | (is_far & is_output(block / (m / 2) * 2, block % (m / 2) * 2));
   }
-  kernel.stores.push_back({flags, flag, ir::cast(~is_safe, i32)});
-  return kernel;
+  return result;
 }
 
-Expr DirectTiles::is_flagged(int flags) const {
-  return less(ir::number(i32, 0), ir::load(flags, i32, flag));
-}
-
-ir::Kernel DirectTiles::plain_sums(const Expr& tap_row, const Exprs& taps, int flags, int sums,
-                                   int lanes) const {
+ir::Kernel DirectTiles::plain_sums(const Expr& tap_row, const Exprs& taps, int64_t width,
+                                   int ranges, int sums) const {
   // Two rows of outputs at a time leave registers for the taps.
   const Expr pair = ir::axis(spare_axis, m / 2);
-  const Expr padded = ir::axis(column->id, round_up(column->extent->high, lanes));
-  const Exprs weights = ir::substitute(taps, {{column, padded}});
+  const Expr panel = ir::axis(spare_axis + 1, ir::ceil_div(column->extent, width));
+  const Expr within = ir::axis(column->id, width);
+  const Expr place = panel * width + within;
+  const Exprs weights = ir::substitute(taps, {{column, place}});
   ir::Kernel kernel{.pattern = ir::Pattern::reduce,
-                    .outer = real_axes_of(joined(tiles, {pair, padded})),
+                    .outer = real_axes_of(joined(tiles, {pair, panel, within})),
                     .inner = {tap_row, channel},
                     .schedule = ir::Schedule(WindowSchedule()),
-                    .rare_case = is_flagged(flags)};
+                    .rare_case = is_wide(ranges, taps[0]->dtype)};
   for (int p = 0; p < 2 * m; ++p) {
     Expr body;
     for (int t = 0; t < count(weights); ++t) {
@@ -93,7 +93,8 @@ ir::Kernel DirectTiles::plain_sums(const Expr& tap_row, const Exprs& taps, int f
     }
     const Expr total = ir::value(p, body->dtype);
     kernel.reductions.push_back({Op::add, body, total});
-    kernel.stores.push_back({sums, joined(tiles, {pair * (2 * m) + p, padded}), total});
+    kernel.stores.push_back(
+        {sums, joined(tiles, {pair * (2 * m) + p, place}), total, less(place, column->extent)});
   }
   return kernel;
 }

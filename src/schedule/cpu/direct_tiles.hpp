@@ -10,9 +10,9 @@ namespace frit::schedule::cpu {
 struct DirectTiles {
   int m = 2;        ///< the side of an output tile
   ir::Exprs tiles;  ///< the axes, or constants, that number a tile
-  ir::Exprs flag;   ///< the indices of a tile's element in a buffer of flags
+  ir::Exprs slot;   ///< the indices of a tile's element in a buffer of `ranges`, before the last
   ir::Expr channel, column;
-  int spare_axis = 0;  ///< an id that none of these has
+  int spare_axis = 0;  ///< the first of two ids that none of these has
   /// An input of the tile, by its row and column in [0, m + 2).
   std::function<ir::Expr(const ir::Expr&, const ir::Expr&)> input;
   /// Whether the tile's output at this row and column is a part of the result.
@@ -23,15 +23,15 @@ struct DirectTiles {
   /// For each channel, the largest magnitude of the tile. Then, for each 2x2 block of outputs, the
   /// largest among the four inputs that all their windows hold.
   [[nodiscard]] ir::Exprs peaks() const;
-  /// The kernel that sets a tile's element of `flags` to 1 if it needs plain sums, and else to 0.
-  /// It reads the peaks from `stored`, and weighs each channel by `influence`.
-  [[nodiscard]] ir::Kernel judge(const ir::Exprs& stored, const ir::Expr& influence,
-                                 int flags) const;
-  /// The kernel that stores the outputs of each flagged tile in its first rows of `sums`, by whole
-  /// vectors of `lanes` columns. `taps` are the three weights in the row `tap_row` of the window.
-  [[nodiscard]] ir::Kernel plain_sums(const ir::Expr& tap_row, const ir::Exprs& taps, int flags,
-                                      int sums, int lanes) const;
-  [[nodiscard]] ir::Expr is_flagged(int flags) const;
+  /// The kernel that stores in `ranges` the largest of each peak over the channels, weighed by
+  /// `influence`. It reads the peaks from the rows of `inputs` that follow the tile's points.
+  [[nodiscard]] ir::Kernel measure(int inputs, const ir::Expr& influence, int ranges) const;
+  /// Whether a tile needs plain sums.
+  [[nodiscard]] ir::Expr is_wide(int ranges, DType dtype) const;
+  /// The kernel that stores the outputs of each such tile in its first rows of `sums`. `taps` are
+  /// the three weights in the row `tap_row` of the window, packed in panels of `width` columns.
+  [[nodiscard]] ir::Kernel plain_sums(const ir::Expr& tap_row, const ir::Exprs& taps, int64_t width,
+                                      int ranges, int sums) const;
 };
 
 /// Appends the constant maps that add up the magnitudes of `taps` over all columns, and gives the

@@ -265,12 +265,13 @@ bool append_winograd(ir::Program& program, std::vector<Kernel>& kernels, const K
   const auto is_output = [&](int i, int j) {
     return less(tile_y * m + i, conv.y->extent) & less(tile_x * m + j, conv.x->extent);
   };
-  const Exprs flag = numbering.block ? tiles : Exprs();
-  const DirectTiles direct{m,           tiles,          flag,  conv.channel,
-                           conv.column, conv.tap_x->id, input, is_output};
+  const Exprs slot = numbering.block ? tiles : Exprs();
+  const DirectTiles direct{m,     tiles,    slot, conv.channel, conv.column, kernel.free_axis(),
+                           input, is_output};
   const int inputs = numbering.add_buffer(program, dtype, size * size + DirectTiles::peak_rows(m),
                                           conv.channel->extent, lanes);
-  const int flags = program.add_buffer(i32, ir::extents_of(flag));
+  const int ranges =
+      program.add_buffer(dtype, joined(ir::extents_of(slot), {DirectTiles::peak_rows(m)}));
   const int products =
       numbering.add_buffer(program, dtype, size * size, conv.column->extent, lanes);
   const int filters =
@@ -296,12 +297,8 @@ bool append_winograd(ir::Program& program, std::vector<Kernel>& kernels, const K
     weights.stores.push_back({filters, {p, conv.channel, conv.column}, filter[p]});
   }
   kernels.push_back(std::move(weights));
-  Exprs peaks;
-  for (const Expr& peak : direct.peaks()) {
-    const Exprs place = joined(tiles, {count(forward.stores), conv.channel});
-    forward.stores.push_back({inputs, place, peak});
-    peaks.push_back(ir::load(inputs, dtype, place));
-  }
+  for (const Expr& peak : direct.peaks())
+    forward.stores.push_back({inputs, joined(tiles, {count(forward.stores), conv.channel}), peak});
   const Expr influence = influence_of(program, kernels, given_taps, conv.channel, conv.column);
 
   const Expr sum = kernel.reductions[0].result;
@@ -321,6 +318,7 @@ bool append_winograd(ir::Program& program, std::vector<Kernel>& kernels, const K
   // The plain sums get their weights back from the packed ones, so that no second copy is kept.
   Kernel multiply = std::move(kernels.back());
   kernels.pop_back();
+  const int64_t width = int64_t{multiply.schedule.as<ContractionSchedule>().tile.vectors} * lanes;
   Exprs tap_row;
   for (int j = 0; j < size; ++j) {
     tap_row.push_back(tap_from_transformed(conv.tap_y, m, [&](const Expr& i) {
@@ -336,11 +334,12 @@ bool append_winograd(ir::Program& program, std::vector<Kernel>& kernels, const K
   };
   Exprs results =
       transform_square(output_transform, size, [&](int i, int j) { return product(i * size + j); });
+  const Expr is_direct = direct.is_wide(ranges, dtype);
   for (int p = 0; p < m * m; ++p) {
     const Expr y = tile_y * m + p / m;
     const Expr x = tile_x * m + p % m;
     const Expr inside = is_output(p / m, p % m);
-    results[p] = select(direct.is_flagged(flags), product(p), results[p]);
+    results[p] = select(is_direct, product(p), results[p]);
     const Kernel epilogue = kernel.transformed([&](const Expr& expr) {
       return ir::substitute(ir::guard_loads(ir::substitute(expr, at(y, x)), inside),
                             {{sum, results[p]}});
@@ -351,8 +350,8 @@ bool append_winograd(ir::Program& program, std::vector<Kernel>& kernels, const K
     }
   }
   backward.feeders = {
-      direct.judge(peaks, influence, flags),
-      direct.plain_sums(conv.tap_y, filter_from_transformed(tap_row), flags, products, lanes)};
+      direct.measure(inputs, influence, ranges),
+      direct.plain_sums(conv.tap_y, filter_from_transformed(tap_row), width, ranges, products)};
   if (numbering.block) {
     backward.feeders.insert(backward.feeders.begin(), {std::move(forward), std::move(multiply)});
     kernels.push_back(in_blocks(std::move(backward), numbering.block, {}));
