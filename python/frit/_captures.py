@@ -4,6 +4,7 @@ Before each piece of code runs, the paths that it spells out are followed from i
 arguments. So a guard holds the value from before the function could change it.
 """
 
+import functools
 import importlib.util
 import inspect
 import re
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from . import _bytecode, _core, _libraries
+from ._aliases import Writes
 from ._bytecode import Path
 from ._guards import UNSET
 from ._state import UNKNOWN, State, is_key
@@ -26,11 +28,17 @@ def _attribute_names(path: Path) -> list[str]:
     return [name for kind, name in path if kind in ("attribute", "store")]
 
 
+@functools.cache
+def _asking_for(is_enabled_for: Callable[..., bool], level: int) -> Callable[[Any], bool]:
+    return functools.partial(is_enabled_for, level=level)
+
+
 class Watch:
     """One observed call. `state` has the guards, or the reason that none would do."""
 
-    def __init__(self, roots: Iterable[Any]) -> None:
+    def __init__(self, roots: Iterable[Any], writes: Writes) -> None:
         self.state = State()
+        self._writes = writes
         self._seen: dict[tuple[Any, ...], types.CodeType] = {}
         self._stored: set[str] = set()
         self._followed: list[tuple[Path, list[Any]]] = []
@@ -67,11 +75,16 @@ class Watch:
     def _on_frame(self, frame: types.FrameType) -> bool:
         self._has_started = True
         state, package = self.state, _libraries.package_of(frame.f_globals.get("__name__"))
-        if state.obstacle is not None:
+        # An obstacle does not end the watch, since even one run must know the arrays that it read.
+        if state.obstacle is not None and package == "importlib":
             return True
         is_trusted = _libraries.is_trusted(package)
-        if is_trusted and package in _libraries.MESSENGERS:
+        if is_trusted and _libraries.is_message(package, frame):
             return True
+        if is_trusted and package == "logging" and self._follow_logging(frame):
+            return True
+        if package == "frit":
+            self._writes.note(frame)
         if package == "os" and frame.f_code.co_qualname == "_Environ.__getitem__":
             environment, name = frame.f_locals["self"], frame.f_locals["key"]
             state.guards.entry(environment._data, environment.encodekey(name))
@@ -83,6 +96,20 @@ class Watch:
         elif frame.f_code.co_qualname in ("Parameters.trainable", "Parameters.all"):
             state.guards.entry(_core.class_dict(frame.f_globals["Parameters"]), "_additions")
         return False
+
+    def _follow_logging(self, frame: types.FrameType) -> bool:
+        """Guards the results of the queries that fill a cache. Whether the frame is one of them."""
+        name, given = frame.f_code.co_qualname, frame.f_locals
+        if name == "Logger.isEnabledFor" and type(given["level"]) is int:
+            ask = _asking_for(frame.f_globals["Logger"].isEnabledFor, given["level"])
+            self.state.guards.result(ask, given["self"])
+        elif name == "getLogger" and type(given["name"]) in (str, type(None)):
+            self.state.expose(frame.f_globals["getLogger"](given["name"]))
+        elif name == "Manager.getLogger" and type(given["name"]) is str:
+            self.state.expose(given["self"].getLogger(given["name"]))
+        else:
+            return False
+        return True
 
     def is_new(self, code: types.CodeType, *circumstances: Any) -> bool:
         key = id(code), *circumstances

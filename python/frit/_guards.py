@@ -94,6 +94,14 @@ class Guards:
         if key not in self.found:
             self.found[key] = _BYTES, view, None, view.tobytes()
 
+    def buffers(self, only_changed: bool = False) -> list[Any]:
+        """The arrays and other buffers whose bytes are guarded."""
+        return [
+            guard[1]
+            for guard in self.found.values()
+            if guard[0] == _BYTES and (not only_changed or _core.broken_guard((guard,)))
+        ]
+
     def change(self) -> str | None:
         """Describes something that is no longer as it was first seen."""
         guard = _core.broken_guard(tuple(self.found.values()))

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 import numpy as np
 
-from . import _captures, _core, _interchange, _results, _trees
+from . import _aliases, _captures, _core, _interchange, _results, _trees
 from ._arguments import Path, path_text
 from ._creation import as_tensor, share_for_call
 from ._device import Device, is_host, wrap_device
@@ -25,6 +25,7 @@ from ._tensor import Tensor
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
+_Watched = tuple[Any, _aliases.Check | None]
 
 _SCALAR_CODES = "?bhilqBHILQefd"
 _MOST_NUMBERED = 1024
@@ -180,24 +181,38 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
     def _trace(
         self, epoch: int | None, args: Any, kwargs: Any, parameters: list[Tensor]
     ) -> tuple[list[Tensor], _results.Structure]:
-        remaining = iter(parameters)
+        remaining, given = iter(parameters), (args, kwargs)
         args, kwargs = _trees.map_leaves(
-            lambda leaf: next(remaining) if _is_traced(leaf) else leaf, (args, kwargs)
+            lambda leaf: self._parameter_for(leaf, next(remaining)) if _is_traced(leaf) else leaf,
+            given,
         )
         arguments = _results.Arguments(args, kwargs)
         if epoch is None:  # a part of another trace, which watches it
             return arguments.structure_of(self._function(*args, **kwargs))
-        return arguments.structure_of(self._call_watched(epoch, arguments.nodes, args, kwargs))
+        result, check = self._call_watched(epoch, arguments.nodes, args, kwargs)
+        tensors, structure = arguments.structure_of(result)
+        if not check:
+            return tensors, structure
+        check.check_arrays(*given)
+        return tensors, functools.partial(check.checked, structure)
 
-    def _call_watched(self, epoch: int, nodes: list[Any], args: Any, kwargs: Any) -> Any:
+    @staticmethod
+    def _parameter_for(given: Any, parameter: Tensor) -> Tensor:
+        """An outer trace learns from this call what the parameter stands for."""
+        return parameter
+
+    def _call_watched(self, epoch: int, nodes: list[Any], args: Any, kwargs: Any) -> _Watched:
         """Calls the function, and lets later calls replay its trace if that would be right."""
         # The signature covers what the containers hold, but not their classes or the leaves' state.
         roots = [type(node) if _trees.is_container(node) else node for node in nodes]
         roots += [key for node in nodes if isinstance(node, dict) for key in node]
-        watch = _captures.Watch(roots)
+        writes = _aliases.Writes(nodes)
+        watch = _captures.Watch(roots, writes)
         result = watch.call(self._function, args, kwargs)
         watch.note_results(_trees.leaves((result, args, kwargs)))
         state = watch.state
+        changed = [] if state.obstacle is None else state.guards.buffers(only_changed=True)
+        check = _aliases.Check(writes, state.guards.buffers(), changed)
         if state.obstacle is not None:
             self._valid = None
             self._unsettled += 1
@@ -207,7 +222,7 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
                 warnings.warn(message, RuntimeWarning, stacklevel=3)
         else:
             self._add_guards(epoch, state.guards.found)
-        return result
+        return result, check
 
     def _add_guards(self, epoch: int, guards: dict[Any, Guard]) -> None:
         """Other threads may have ended the epoch meanwhile, or changed what its guards cover."""
@@ -225,8 +240,8 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
 class _Once(Jit[Parameters, Result]):
     """For a single call, which needs no guards."""
 
-    def _call_watched(self, epoch: int, nodes: list[Any], args: Any, kwargs: Any) -> Any:
-        return self._function(*args, **kwargs)
+    def _call_watched(self, epoch: int, nodes: list[Any], args: Any, kwargs: Any) -> _Watched:
+        return self._function(*args, **kwargs), None
 
 
 def call_once(function: Callable[[], Result]) -> Result:

@@ -5,6 +5,7 @@ import os
 import sys
 import sysconfig
 import types
+import weakref
 from typing import Any
 
 import numpy as np
@@ -31,9 +32,23 @@ _SOURCES = {
     "frit": {"load", "load_arrays", "load_kernel", "save_arrays", "Parameters.next_seed"}
     | {"Solver.time", "Solver.steps", "Solver.fields", "Solver.balance", "Solver.advance_to"},
     "importlib": {"import_module"},
+    "logging": {"disable"},
 }
-# What these print is printed while tracing, and their state is nobody's result.
-MESSENGERS = ("logging", "warnings", "_py_warnings")
+_WARNINGS = ("warnings", "_py_warnings")
+_LOGS = {
+    *("debug", "info", "warning", "warn", "error", "exception", "critical", "fatal", "log"),
+    *("_log", "handle", "basicConfig"),
+}
+# The attributes of a logger or a handler that a message passes through.
+LOG_MACHINERY = frozenset({"_cache", "manager", "handlers", "lock", "stream"})
+# Compiled classes that look for an attribute in another object.
+_FORWARDERS = (*weakref.ProxyTypes, super, types.MethodType, types.GenericAlias)
+_COMPILED_FUNCTIONS = (
+    types.BuiltinFunctionType,
+    types.MethodWrapperType,
+    types.WrapperDescriptorType,
+)
+_REFLECTIVE = {"getattr", "hasattr", "setattr", "delattr", "vars", "dir", "__getattribute__"}
 
 
 def package_of(module: object) -> str:
@@ -67,6 +82,27 @@ def is_source(package: str, frame: types.FrameType) -> bool:
     if package == "random" and name == "Random.seed":
         return frame.f_locals["a"] is None
     return name in _SOURCES.get(package, ())
+
+
+def is_message(package: str, frame: types.FrameType) -> bool:
+    """Whether a trusted package's function only speaks, which it then does only while tracing."""
+    return package in _WARNINGS or (package == "logging" and frame.f_code.co_name in _LOGS)
+
+
+def is_of_logging(kind: type) -> bool:
+    return any(package_of_class(base) == "logging" for base in kind.__mro__)
+
+
+def is_reflective(value: Any) -> bool:
+    """Whether it is a compiled function that reaches attributes by names which it is given."""
+    return type(value) in _COMPILED_FUNCTIONS and value.__name__ in _REFLECTIVE
+
+
+def is_standard_hook(name: str, hook: Any) -> bool:
+    """Whether a hook such as `__getattribute__` looks only in an object's dict and its classes."""
+    if type(hook) is not types.WrapperDescriptorType or hook.__name__ != name:
+        return False
+    return hook.__objclass__ not in _FORWARDERS and is_pure(hook.__objclass__.__module__)
 
 
 def is_pure(module: object) -> bool:
@@ -125,7 +161,7 @@ def is_constant_type(kind: type) -> bool:
     return (
         kind in _CONSTANT_TYPES
         or (issubclass(kind, (np.generic, np.dtype)) and not issubclass(kind, np.void))
-        or (package_of_class(kind) in ("frit", *MESSENGERS) and not issubclass(kind, _core.Jit))
+        or (package_of_class(kind) in ("frit", *_WARNINGS) and not issubclass(kind, _core.Jit))
     )
 
 

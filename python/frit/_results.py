@@ -29,7 +29,7 @@ class _Before(NamedTuple):
     parts: list[Any]
 
 
-def _nodes(args: Any, kwargs: Any) -> list[Any]:
+def nodes_of(args: Any, kwargs: Any) -> list[Any]:
     return _trees.nodes([*args, *(kwargs or {}).values()])[1:]
 
 
@@ -65,7 +65,7 @@ class Arguments:
     """The copies of a call's arguments that the traced function is about to get."""
 
     def __init__(self, args: Any, kwargs: Any) -> None:
-        self.nodes = _nodes(args, kwargs)
+        self.nodes = nodes_of(args, kwargs)
         self._before = [
             _Before(position, node, _parts(node))
             for position, node in enumerate(self.nodes)
@@ -115,7 +115,7 @@ def _filled(skeleton: Any, tensors: tuple[Tensor, ...], args: Any, kwargs: Any) 
 
 
 def _filled_and_stored(skeletons: Any, tensors: tuple[Tensor, ...], args: Any, kwargs: Any) -> Any:
-    nodes = _nodes(args, kwargs)
+    nodes = nodes_of(args, kwargs)
     result, changes = _trees.map_leaves(
         lambda leaf: nodes[leaf.position] if type(leaf) is _Given else leaf,
         _filled(skeletons, tensors, args, kwargs),

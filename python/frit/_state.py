@@ -33,7 +33,9 @@ _WRAPPERS: tuple[type, ...] = (
     *(tuple, frozenset, slice, property, staticmethod, classmethod, functools.partial),
     *(types.MappingProxyType, type({}.keys()), type({}.values()), type({}.items())),
     *(operator.itemgetter, type(functools.cache(len)), collections.defaultdict),
+    *(super, types.GenericAlias),
 )
+_HOOKS = ("__getattribute__", "__getattr__", "__setattr__", "__delattr__")
 
 
 def is_key(value: object) -> bool:
@@ -51,6 +53,26 @@ def _is_slot(member: Any) -> bool:
     return type(member) is types.MemberDescriptorType and _libraries.can_change(member.__objclass__)
 
 
+def _is_observed(function: Any) -> bool:
+    """Whether a call of it starts with a frame that shows what it reads."""
+    return type(function) is types.FunctionType
+
+
+def _opaque_hooks(owner: Any) -> dict[str, Any]:
+    """The hooks for an object's attributes that run with no frame to follow."""
+    hooks = {
+        name: vars(base)[name]
+        for base in reversed(type(owner).__mro__)
+        for name in _HOOKS
+        if name in vars(base)
+    }
+    return {
+        name: hook
+        for name, hook in hooks.items()
+        if not _is_observed(hook) and not _libraries.is_standard_hook(name, hook)
+    }
+
+
 def _in_order(container: Any) -> tuple[Any, ...]:
     return tuple(_libraries.compiled_base(type(container)).__iter__(container))  # type: ignore[attr-defined]
 
@@ -63,7 +85,7 @@ def _address(array: Any) -> tuple[Any, ...]:
 class State:
     def __init__(self) -> None:
         self.guards = Guards()
-        self.obstacle: str | None = None  # why the trace cannot be replayed
+        self._obstacle: str | None = None
         self._reached: dict[int, Any] = {}  # keeps the objects, so no id is reused
         self._exposed: set[int] = set()
         self._waiting: list[Any] = []
@@ -73,6 +95,15 @@ class State:
         self._is_all_loose = False
         self._functions: dict[int, list[types.FunctionType]] = {}  # by the id of their code
         self._generators: list[tuple[Any, bytes]] = []
+
+    @property
+    def obstacle(self) -> str | None:
+        """The first reason why the trace cannot be replayed."""
+        return self._obstacle
+
+    @obstacle.setter
+    def obstacle(self, reason: str) -> None:
+        self._obstacle = self._obstacle or reason
 
     def is_reached(self, value: object) -> bool:
         return id(value) in self._reached
@@ -85,6 +116,8 @@ class State:
         return is_stream or _libraries.is_constant_type(type(value))
 
     def reach(self, value: Any) -> None:
+        if _libraries.is_reflective(value):
+            self.loosen_all()
         if self.is_reached(value) or self.is_constant(value):
             return
         self._reached[id(value)] = value
@@ -108,8 +141,8 @@ class State:
         """Reaches the methods that Python calls without a name in the code."""
         for members in self._class_dicts(kind):
             for name, member in list(members.items()):
-                is_special = name.startswith("__") and hasattr(type(member), "__get__")
-                if is_special and not self.is_constant(member):
+                is_descriptor = hasattr(type(member), "__get__") and not self.is_constant(member)
+                if name.startswith("__") and (is_descriptor or callable(member)):
                     self.expose(self.guards.entry(members, name))
 
     @staticmethod
@@ -137,16 +170,38 @@ class State:
             return UNKNOWN
         if issubclass(kind, threading.local):
             return self._thread_attribute(owner, name)
-        if type(kind.__getattribute__) is types.FunctionType:
+        is_standard = _libraries.is_standard_hook(
+            "__getattribute__", self._members(kind, "__getattribute__")[0]
+        )
+        if not is_standard or _opaque_hooks(owner):
             self.expose_whole(owner)
-            return UNKNOWN
+            self.loosen([name])  # a hook may pass the name on to another object
+            if not is_standard:
+                return UNKNOWN
+        value = self._standard_attribute(owner, name)
+        if value is UNSET:
+            self._members(kind, "__getattr__")
+            if issubclass(kind, types.ModuleType):
+                self._expose_module_hook(owner)
+        return value
+
+    def _expose_module_hook(self, module: types.ModuleType) -> None:
+        own = _core.own_dict(module) or {}
+        if not _libraries.is_trusted(_libraries.package_of(own.get("__name__"))):
+            self.expose(self.guards.entry(own, "__getattr__"))
+
+    def _standard_attribute(self, owner: Any, name: str) -> Any:
+        kind = type(owner)
         is_class = issubclass(kind, type)
         own = None if is_class else self.guards.own_dict(owner)
         if name == "__dict__" and own is not None:
             return own
         members = self._members(owner if is_class else kind, name)
-        if is_class and not members:
-            members = self._members(kind, name)
+        if is_class:  # a data descriptor of the metaclass comes first
+            above = self._members(kind, name)
+            if not members or (above and hasattr(type(above[0]), "__set__")):
+                self._expose_each(members)
+                members = above
         value = UNSET if own is None else self.guards.entry(own, name)
         first = members[0] if members else UNSET
         if value is not UNSET and not hasattr(type(first), "__set__"):
@@ -157,7 +212,11 @@ class State:
             return self.guards.result(first.__get__, owner)
         self.expose(first)
         self.expose(value)
-        if not issubclass(type(first), (types.FunctionType, property, _core.Jit)):
+        if issubclass(type(first), property):
+            parts = first.fget, first.fset, first.fdel
+            if not all(part is None or _is_observed(part) for part in parts):
+                self.expose_whole(owner)
+        elif not issubclass(type(first), (types.FunctionType, _core.Jit)):
             self.expose(owner)
         return UNKNOWN
 
@@ -208,6 +267,8 @@ class State:
     # Uses that no path shows.
 
     def expose(self, value: Any) -> None:
+        if _libraries.is_reflective(value):
+            self.loosen_all()
         if id(value) in self._exposed or self.is_constant(value):
             return
         self._exposed.add(id(value))
@@ -215,14 +276,14 @@ class State:
         if len(self._waiting) > 1:  # an outer call goes on with it, so depth takes no stack
             return
         for each in self._waiting:
-            if self.obstacle is None:
-                self.reach(each)
-                self._expose_contents(each)
-                self._expose_attributes(each)
+            self.reach(each)
+            self._expose_contents(each)
+            self._expose_attributes(each)
         self._waiting.clear()
 
     def _expose_each(self, values: Iterable[Any]) -> None:
-        if not all(map(_libraries.is_constant_type, set(map(type, values)))):
+        kinds = set(map(type, values))
+        if types.WrapperDescriptorType in kinds or not all(map(_libraries.is_constant_type, kinds)):
             for value in values:
                 self.expose(value)
 
@@ -312,8 +373,12 @@ class State:
         for each in dicts:
             self._first_names.setdefault(id(each), (each, set(each)))
         self._expose_names(owner, self._loose)
-        if self._is_all_loose:
+        hooks = _opaque_hooks(owner)
+        self._expose_each(hooks.values())
+        if self._is_all_loose or hooks:
             self.expose_whole(owner)
+        if issubclass(kind, types.ModuleType):
+            self._expose_module_hook(owner)
 
     def _expose_names(self, owner: Any, names: set[str]) -> None:
         is_class = issubclass(type(owner), type)
@@ -322,7 +387,12 @@ class State:
             self.expose_whole(owner)
         for name in names & own.keys() if own else ():
             self.expose(self.guards.entry(own, name))  # type: ignore[arg-type]
-        kind = owner if is_class else type(owner)
+        if is_class and _libraries.can_change(type(owner)):
+            self._expose_members(owner, type(owner), names)
+        self._expose_members(owner, owner if is_class else type(owner), names)
+
+    def _expose_members(self, owner: Any, kind: type, names: set[str]) -> None:
+        is_class = issubclass(type(owner), type)
         for name in {name for base in kind.__mro__[:-1] for name in names & vars(base).keys()}:
             if name not in ("__dict__", "__weakref__"):
                 for member in self._members(kind, name):
@@ -334,13 +404,18 @@ class State:
         """Exposes every attribute of an object and of its class."""
         self.expose(owner)
         is_class = issubclass(type(owner), type)
+        if type(owner) in weakref.ProxyTypes:
+            return
         if type(owner) is types.ModuleType:
             names = {name for name in vars(owner) if not name.startswith("__")}
             if not _libraries.is_trusted(_libraries.package_of(owner.__name__)):
                 self._expose_names(owner, names)
             return
         if not is_class and (own := self.guards.own_dict(owner)) is not None:
-            self.expose(own)
+            if _libraries.is_of_logging(type(owner)):
+                self._expose_names(owner, own.keys() - _libraries.LOG_MACHINERY)
+            else:
+                self.expose(own)
         kind = owner if is_class else type(owner)
         names = {name for each in self._class_dicts(kind) for name in each}
         self._expose_names(owner, {name for name in names if not name.startswith("__")})

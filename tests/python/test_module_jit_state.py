@@ -7,6 +7,7 @@ import pstats
 import sys
 import textwrap
 import threading
+import time
 import tracemalloc
 import types
 import warnings
@@ -19,7 +20,8 @@ import frit
 
 PRELUDE = """
 import abc, array, collections, contextlib, contextvars, copy, dataclasses, datetime, enum
-import functools, itertools, math, operator, os, random, threading, time, uuid, weakref
+import functools, itertools, logging, math, operator, os, random, threading, time, types, uuid
+import weakref
 from types import MappingProxyType, SimpleNamespace as Space
 import numpy as np
 import frit
@@ -125,6 +127,17 @@ class Named(Thing):
     def __hash__(self): return 0
 given = Named(gain=1)
 """
+LOGGERS = """
+top = logging.getLogger(uuid.uuid4().hex)
+top.setLevel(20)
+log = top.getChild('part')
+"""
+
+
+def hooked(member, base="dict", made="g=1"):
+    """An object `c` whose class has one member, and a dict `d` and an object `o` for it to use."""
+    return f"d, o = dict(g=1), Thing(g=1)\nclass C({base}):\n {member}\nc = C({made})"
+
 
 # The setup, an expression that is 1, and a change after which it is 2.
 CHANGES = [
@@ -231,6 +244,66 @@ CHANGES = [
         "o.gain = 2",
     ),
     ("class Mode(enum.Enum):\n A = 1\n B = 2\nmode = Mode.A", "mode.value", "mode = Mode.B"),
+    # Hooks that run no Python code.
+    (hooked("__getattr__ = dict.__getitem__"), "c.g", "c['g'] = 2"),
+    (hooked("__getattr__ = dict.get"), "c.g", "c['g'] = 2"),
+    (hooked("__getattr__ = dict.get"), "c.h or 1", "c['h'] = 2"),
+    (hooked("__getattr__ = dict.get"), "getattr(c, 'g')", "c['g'] = 2"),
+    (hooked("__getattr__ = dict.get"), "[c][0].g", "c['g'] = 2"),
+    (hooked("__getattr__ = dict.get", made="p=o"), "c.p.g", "o.g = 2"),
+    (hooked("__getattr__ = dict.get"), "c.g", "C.__getattr__ = dict(g=2).get"),
+    (hooked("__getattribute__ = dict.get"), "c.g", "c['g'] = 2"),
+    (hooked("__getattr__ = d.get"), "c.g", "d['g'] = 2"),
+    (hooked("__getattr__ = staticmethod(d.get)"), "[c][0].g", "d['g'] = 2"),
+    (hooked("__getattr__ = o.__getattribute__"), "c.g", "o.g = 2"),
+    (hooked("__getattr__ = staticmethod(functools.partial(getattr, o))"), "c.g", "o.g = 2"),
+    (hooked("pass"), "getattr(c, 'g', 1)", "C.__getattr__ = dict(g=2).get"),
+    (hooked("pass", "Thing"), "c.g", "C.__getattribute__ = dict(g=2).get"),
+    (hooked("h = property(operator.itemgetter('g'))"), "c.h", "c['g'] = 2"),
+    (hooked("h = property(len)"), "c.h", "c['h'] = 0"),
+    (hooked("h = property(vars)", "Thing"), "c.h['g']", "c.g = 2"),
+    (hooked("h = property(vars)", "Thing"), "[c][0].h['g']", "c.g = 2"),
+    (hooked("h = property(operator.attrgetter('g'))", "Thing"), "c.h", "c.g = 2"),
+    (hooked("__get__ = dict.get") + "\nThing.h = c\nc[o] = 1", "o.h", "c[o] = 2"),
+    (hooked("__missing__ = d.get", made=""), "c['g']", "d['g'] = 2"),
+    (hooked("__getitem__ = d.get", "Thing"), "c['g']", "d['g'] = 2"),
+    (hooked("__getitem__ = object.__getattribute__", "Thing"), "c['g']", "c.g = 2"),
+    (hooked("__len__ = d.__len__", "Thing"), "len(c)", "d['h'] = 0"),
+    (hooked("__call__ = d.get", "Thing"), "c('g')", "d['g'] = 2"),
+    (hooked("g = property(d.get)", "type", "'K', (), {}"), "[c][0].g or 1", "d[c] = 2"),
+    (hooked("__getattr__ = d.get", "type", "'K', (), {}"), "c.g", "d['g'] = 2"),
+    (hooked("g = property(lambda _: d['g'])", "type", "'K', (), {'g': 0}"), "c.g", "d['g'] = 2"),
+    ("d, m = {'g': 1}, types.ModuleType('m')\nm.__getattr__ = d.get", "m.g", "d['g'] = 2"),
+    ("d, m = {'g': 1}, types.ModuleType('m')\nm.__getattr__ = d.get", "[m][0].g", "d['g'] = 2"),
+    ("o, read = Thing(gain=1), getattr", "read(o, 'gain')", "o.gain = 2"),
+    # Objects that stand for others.
+    (INHERITED + "above = super(Child, o)", "above.gain", "Base.gain = 2"),
+    (INHERITED + "get = o.get\nChild.get.gain = 1", "get.gain", "Child.get.gain = 2"),
+    (INHERITED + "alias = types.GenericAlias(Base, int)", "alias.gain", "Base.gain = 2"),
+    (INHERITED + "weak = weakref.WeakMethod(o.get)", "weak()()", "o.gain = 2"),
+    ("o = Thing(gain=1)\nd = weakref.WeakValueDictionary(a=o)", "d['a'].gain", "o.gain = 2"),
+    ("o = Thing()\nd = weakref.WeakKeyDictionary({o: 1})", "d[o]", "d[o] = 2"),
+    ("o = Thing(gain=1)", "weakref.proxy(o).gain", "o.gain = 2"),
+    # Loggers.
+    (LOGGERS, "1 + log.isEnabledFor(10)", "log.setLevel(10)"),
+    (LOGGERS, "1 + log.isEnabledFor(10)", "top.setLevel(10)"),
+    (LOGGERS, "2 - log.isEnabledFor(20)", "log.disabled = True"),
+    (LOGGERS, "top.level / 20", "top.setLevel(40)"),
+    (LOGGERS, "[top][0].level / 20", "top.setLevel(40)"),
+    (LOGGERS, "log.parent.level / 20", "top.setLevel(40)"),
+    (LOGGERS, "log.getEffectiveLevel() / 20", "top.setLevel(40)"),
+    (LOGGERS, "logging.getLogger(top.name).level / 20", "top.setLevel(40)"),
+    (LOGGERS, "1 + logging.getLogger(top.name + '.new').isEnabledFor(10)", "top.setLevel(10)"),
+    (LOGGERS, "1 + top.getChild('part').level", "log.setLevel(1)"),
+    (LOGGERS, "1 + len(log.handlers)", "log.addHandler(logging.NullHandler())"),
+    (
+        LOGGERS + "log.propagate = False",
+        "1 + log.hasHandlers()",
+        "log.addHandler(logging.Handler())",
+    ),
+    (LOGGERS + "a = logging.LoggerAdapter(log)", "1 + a.isEnabledFor(10)", "top.setLevel(10)"),
+    (LOGGERS + "given = log", "1 + given.isEnabledFor(10)", "top.setLevel(10)"),
+    ("handler = logging.Handler(1)", "handler.level", "handler.setLevel(2)"),
     # Arguments.
     ("given = Thing(gain=1)", "given.gain", "given.gain = 2"),
     ("given = [{'o': Thing(d=[1])}]", "given[0]['o'].d[0]", "given[0]['o'].d[0] = 2"),
@@ -304,6 +377,11 @@ IRRELEVANT = [
     ("given = Thing(gain=1, data=iter([]))", "getattr(given, 'gain')", "given.data = []"),
     (RECORD + "o = Record()", "min(1, len(repr(o)))", "o.other = 0"),
     ("gain = 1.0", "gain", "gain = float('1')"),
+    (LOGGERS, "log.info('a') or 1", "top.setLevel(10)"),
+    (LOGGERS, "logging.getLogger(top.name).warning('a') or 1", "top.setLevel(10)"),
+    (LOGGERS, "logging.LoggerAdapter(log).info('a') or 1", "top.setLevel(10)"),
+    (LOGGERS, "getattr(log, 'INFO'.lower())('a') or 1", "log.error('b')"),
+    (LOGGERS, "log.isEnabledFor(20) and (log.info('a') or 1)", "top.setLevel(10)"),
     ("gain = frit.tensor(1.0)", "gain", "gain *= 1"),
     (EQUAL, "given.gain", "given = Named(gain=1)"),
     ("rng = np.random.default_rng()", "rng.random() if given else 1", "rng.random()"),
@@ -336,6 +414,12 @@ STATEFUL = [
     ("def f():\n Thing.t += 1\n return Thing.t\nThing.t = 0", "f()", "changes 't'"),
     ("given = Thing(t=0)", "setattr(given, 't', given.t + 1) or given.t", "changes"),
     ("d = []", "d.append(0) or len(d)", "list"),
+    (
+        hooked("__setattr__ = dict.__setitem__") + "\ndef f():\n c.g = d['g'] = d['g'] + 1",
+        "f() or d['g']",
+        "changes",
+    ),
+    (LOGGERS, "log.setLevel(log.level + 1) or log.level", "changes 'level'"),
     ("def f(d=[]): return d.append(0) or len(d)", "f()", "list"),
     ("d = collections.Counter()", "d.update('a') or d['a']", "Counter"),
     ("a = np.zeros(1)", "np.add(a, 1, out=a)", "ndarray"),
@@ -387,6 +471,167 @@ def test_a_file_is_read_at_each_call(read, tmp_path):
     for gain in 1.0, 2.0:
         np.savez(tmp_path / "a.npz", a=gain)
         assert program() == gain
+
+
+@pytest.mark.parametrize(
+    "gain", ["weak.gain", "[weak][0].gain", "holder.weak.gain", "weak.get()", "weak()"]
+)
+@pytest.mark.parametrize("base", ["Thing", "Thing, dict"])
+def test_what_lies_behind_a_weak_proxy_is_read_at_each_call(gain, base):
+    setup = f"""
+    class Model({base}):
+        def get(self): return self.gain
+        __call__ = get
+    o = Model(gain=1)
+    weak = weakref.proxy(o)
+    holder = Thing(weak=weak)
+    """
+    program = Program(setup, gain)
+    with pytest.warns(RuntimeWarning, match="at each call.*ProxyType"):
+        assert [program() for program.names["o"].gain in (1, 1, 1, 2)] == [1, 1, 1, 2]
+
+
+def test_a_write_through_a_compiled_hook_is_not_lost():
+    program = Program(hooked("__setattr__ = dict.__setitem__") + "\ndef f(): c.g = 5", "f() or 1")
+    for _ in range(2):
+        program.run("c['g'] = 0")
+        assert (program(), program.names["c"]["g"]) == (1, 5)
+
+
+def test_turning_off_all_logging_is_noticed():
+    program = Program(LOGGERS, "2 - log.isEnabledFor(20)")
+    assert (program(), program()) == (1, 1)
+    logging.disable(20)
+    try:
+        assert program() == 2
+    finally:
+        logging.disable(0)
+
+
+class Exported:
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+
+def add_in_place(p):
+    p += 1
+
+
+def add_to_each(p):
+    p[:] = p + 1
+
+
+WRITERS = {
+    "operator": add_in_place,
+    "item": add_to_each,
+    "assign": lambda p: p.assign(p + 1),
+    "inner jit": lambda p: frit.jit(add_in_place)(p),
+}
+
+
+@pytest.mark.parametrize("write", WRITERS)
+@pytest.mark.parametrize("form", [np.asarray, frit.asarray, Exported])
+@pytest.mark.parametrize("calls_before", [0, 2])
+def test_a_write_to_an_argument_in_a_captured_array_is_refused(write, form, calls_before, capsys):
+    memory = np.zeros(6, "f")
+    captured, write = memory[:4:2], WRITERS[write]
+
+    @frit.jit
+    def function(given):
+        print("traced")
+        write(given["p"])
+        return given["p"] * 0 + captured * 2
+
+    for count in range(1, calls_before + 1):  # its elements lie between the captured ones
+        assert function({"p": form(memory[1:5:2])}).tolist() == [0, 0]
+        assert memory.tolist() == [0, count, 0, count, 0, 0]
+    with pytest.raises(frit.InputError, match="share memory"):
+        function({"p": form(memory[2:6:2])})
+    assert capsys.readouterr().out == "traced\n"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [lambda f, p: f(0, p), lambda f, p: f([0, 0], p), lambda f, p: f(0, p=p)],
+    ids=["flat", "after a list", "keyword"],
+)
+def test_an_alias_is_found_wherever_the_argument_stands(call):
+    captured = np.zeros(2, "f")
+    function = frit.jit(lambda _, p: add_in_place(p) or p + captured)
+    assert call(function, np.zeros(2, "f")).tolist() == [1, 1]
+    with pytest.raises(frit.InputError, match="share memory"):
+        call(function, captured)
+
+
+@pytest.mark.parametrize("make", [lambda: np.zeros(2, "f"), lambda: bytearray(8)])
+@pytest.mark.parametrize("is_replayed", [True, False])
+def test_a_first_call_with_an_alias_writes_nothing(make, is_replayed):
+    captured = make()
+
+    def read():
+        return np.frombuffer(captured, "f") * 2
+
+    @frit.jit
+    def function(p):
+        p += 1 if is_replayed else 1 + 0 * time.time()
+        return p * 0 + read()
+
+    with pytest.raises(frit.InputError, match="share memory"):
+        function(np.frombuffer(captured, "f"))
+    assert not any(captured)
+
+
+@pytest.mark.parametrize("write", [*WRITERS, "optimiser"])
+def test_a_write_to_a_captured_tensor_in_a_captured_array_is_refused(write):
+    captured = np.zeros(2, "f")
+    tensor = frit.asarray(captured)
+    optimiser = frit.nn.SGD(tensor, 1)
+    write = WRITERS.get(write, lambda _: optimiser.step(-frit.ones(2)))
+    function = frit.jit(lambda: (write(tensor), tensor * 0 + captured * 2)[1])
+    for _ in range(2):
+        with pytest.raises(frit.InputError, match="share memory"):
+            function()
+
+
+def test_a_change_to_a_captured_array_that_is_an_argument_is_refused():
+    captured = np.zeros(2, "f")
+
+    @frit.jit
+    def function(p):
+        before = p * 2
+        captured[:] += 1
+        return before
+
+    assert function(np.ones(2, "f")).tolist() == [2, 2]
+    with pytest.raises(frit.InputError, match="share memory"):
+        function(captured)
+
+
+def test_an_inner_function_s_write_to_a_captured_array_is_refused():
+    captured, inner = np.zeros(2, "f"), frit.jit(add_in_place)
+    with pytest.raises(frit.InputError, match="would get a copy"):
+        frit.jit(lambda x: inner(captured) or x + captured)(frit.zeros(2))
+
+
+def test_an_alias_that_is_only_read_is_replayed(capsys):
+    captured, total = np.ones(2, "f"), frit.zeros(2)
+
+    @frit.jit
+    def function(source, out):
+        print("traced")
+        out += source + captured
+        total.assign(total + 1)
+        return source, out
+
+    for out in np.zeros(2, "f"), np.zeros(2, "f"), frit.zeros(2):
+        assert [each.tolist() for each in function(captured, out)] == [[1, 1], [2, 2]]
+    assert total.tolist() == [3, 3] and capsys.readouterr().out == "traced\n"
 
 
 def test_a_write_that_nothing_reads_is_not_lost(capsys):
