@@ -221,8 +221,8 @@ m.put_along_axis(ties, repeats, other_ties, 1, "multiply")
 """)
 
 NOT_DIFFERENTIABLE = """all any argmax argmin argsort bitcast isfinite isinf isnan eye linspace
-arange asarray constant from_blob from_dlpack full full_like ones ones_like random_bits random_normal
-random_uniform tensor zeros zeros_like
+arange asarray constant from_blob from_dlpack full full_like ones ones_like random_bits
+random_normal random_uniform tensor zeros zeros_like
 devices eval grad jit load load_arrays load_kernel save_arrays value_and_grad"""
 
 
