@@ -19,7 +19,7 @@ struct Setup {
   /// Whether each cell keeps what rounding takes from its depth, as a field after the conserved
   /// ones. Rain, a side or a slope can feed a deep cell by less than its last digit in each step.
   bool keeps_remainder = false;
-  Tensor least_rate;  ///< `arriving_speed`, in cells per unit of time
+  std::optional<Tensor> least_rate;  ///< `arriving_speed` in cells per unit of time, unless it is 0
 
   /// What a stage reads around each cell: the conserved ones of `fields`, and then `fixed`.
   [[nodiscard]] Fields operands(Fields fields) const {

@@ -9,7 +9,7 @@ Step::Step(const Setup& setup, const Fields& clock) : setup_(setup), counts_(clo
   const Problem& problem = setup.problem;
   const Tensor &rate = clock[0], &tick = clock[2];
   const double courant = problem.courant.value_or(method_of(problem.scheme).courant);
-  const Tensor stable = courant / maximum(rate, setup.least_rate);
+  const Tensor stable = courant / (setup.least_rate ? maximum(rate, *setup.least_rate) : rate);
   const auto count = [&](int place) { return squeeze(slice(counts_, 0, place, place + 1), 0); };
   const Tensor to_go = astype(count(0), rate.dtype());
   // The steps up to the end of the leg are of one length. Alternating sweeps cancel each other's

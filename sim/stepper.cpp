@@ -93,8 +93,8 @@ Fields Stepper::adopt(const NamedTensors& initial) {
   network_->add_up(inside);
   domain_cells_ = static_cast<double>(inside[0]);
   const double finest = std::ranges::min(setup_.spacing);
-  setup_.least_rate =
-      upload({arriving_speed(problem, finest, lowest) / finest}, {}, setup_.options);
+  if (const double speed = arriving_speed(problem, finest, lowest); speed > 0)
+    setup_.least_rate = upload({speed / finest}, {}, setup_.options);
   setup_.keeps_remainder =
       problem.rain != 0 || !open_axes(problem).empty() || !setup_.fixed.empty();
   if (setup_.keeps_remainder) {

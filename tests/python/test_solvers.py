@@ -1,8 +1,11 @@
 """The schemes against exact solutions."""
 
+import re
+
 import numpy as np
 import pytest
 
+from harness import frit
 from simulation import (
     GRAVITY,
     centres,
@@ -170,6 +173,21 @@ def test_a_closed_box_keeps_its_mass(tmp_path, scheme):
     ]
     print(h[-1].sum() / h[0].sum() - 1)
     assert np.abs(h[-1] - h[0]).max() > 0.1 and abs(h[-1].sum() / h[0].sum() - 1) < 1e-12
+
+
+@pytest.mark.parametrize(
+    "scheme",
+    [name if name == "hll" else pytest.param(name, marks=pytest.mark.full) for name in ORDERS],
+)
+def test_a_flat_periodic_step_reads_only_its_fields_and_the_clock(tmp_path, scheme):
+    keys = {"scheme": scheme, "boundary": "periodic", "end_time": 1e-3, "size": [1, 1]}
+    path = scenario(tmp_path, {"h": np.ones((64, 64))}, **keys)
+    command = ["sim", path, "-o", tmp_path / "out.nc", "--device", "cpu"]
+    sources = frit(*command, env={"FRIT_DEBUG": "2"}).stderr
+    stencils = re.findall(r"^void stencil.*?^}", sources, re.DOTALL | re.MULTILINE)
+    inputs = {len(re.findall(r"\(const [\w ]+\*\)arguments", text)) for text in stencils}
+    # Three fields, the rate, the counts and the tick. A second stage also reads the step's start.
+    assert inputs == ({6, 9} if scheme == "kp07" else {6})
 
 
 def test_an_inflow_down_a_dry_slope_reaches_mannings_depth(tmp_path):
