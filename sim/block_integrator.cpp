@@ -134,7 +134,7 @@ class BlockIntegrator final : public Integrator {
       for (int field = 0; field < std::ssize(whole); ++field)
         received[direction].push_back(squeeze(slice(strip, 0, field, field + 1), 0));
     }
-    if (!strips.empty()) whole = with_ghosts(setup_, whole, received);
+    if (!strips.empty()) whole = with_ghosts(setup_, whole, received, clock[0]);
     const Step step(setup_, clock);
     Results results;
     for (int piece = 0; piece < std::ssize(places_); ++piece) {

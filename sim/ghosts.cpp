@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 namespace frit::sim {
 namespace {
@@ -12,12 +13,13 @@ using Kind = Boundary::Kind;
 class Beyond {
  public:
   /// `along` is where `cells` begin along the side, in the whole grid.
-  Beyond(const Setup& setup, const Fields& cells, int axis, int end, std::int64_t width,
-         std::int64_t along)
+  Beyond(const Setup& setup, const Fields& cells, const Tensor& rate, int axis, int end,
+         std::int64_t width, std::int64_t along)
       : setup_(setup),
         law_(setup.problem),
         side_(side_of(setup.problem, axis, end)),
         cells_(cells),
+        rate_(rate),
         axis_(axis),
         end_(end),
         normal_(axis == x_axis ? 1 : 2),
@@ -98,9 +100,25 @@ class Beyond {
     return outward() * state[0] * minimum(speed, maximum(abs(state[normal_]), law_.sound(state)));
   }
 
-  /// Water goes on as it arrives. Where it moves away from the side, no more follows it.
+  /// Whether the flow across the side is no more than rounding stirs up in a lake at rest. Over an
+  /// uneven bed, the surface ripples by the last digit of the greatest depth, which the fastest
+  /// wave bounds. A film can be as thin as those ripples, but it runs at a fair share of its wave
+  /// speed.
+  [[nodiscard]] Tensor is_still() const {
+    constexpr double last_digits = 16, highest_froude = 0.01;
+    const double epsilon = cells_[0].dtype() == f32 ? std::numeric_limits<float>::epsilon()
+                                                    : std::numeric_limits<double>::epsilon();
+    const Tensor fastest = rate_ * std::ranges::min(setup_.spacing);
+    const Tensor ripple = last_digits * epsilon / law_.gravity() * fastest * fastest;
+    return abs(last_[normal_]) <= law_.sound(last_) * minimum(ripple, highest_froude * last_[0]);
+  }
+
+  /// Water goes on as it arrives. Where it moves away from the side, no more follows it. Still
+  /// water meets a wall too: a side that let each ripple out and none back in would pump a lake
+  /// dry.
   [[nodiscard]] Fields outlet() const {
     Fields ghosts = last_;
+    Tensor stays = outward() * last_[normal_] < 0;
     if (has_fixed()) {
       // No more leaves than arrives from inland, or a deep cell would drain a lake at rest.
       const Tensor arriving = maximum(outward() * line(1)[normal_], 0);
@@ -117,9 +135,10 @@ class Beyond {
       if (side_.kind == Kind::drain && has_friction)
         ghosts[normal_] = where(fall > 0, normal_discharge(fall), ghosts[normal_]);
       ghosts[bed + fine_bed] = ghosts[bed + fine_bed] - fall * distance();
+      if (side_.kind == Kind::drain) stays = stays | (is_still() & (fall == 0));
     }
-    const Tensor recedes = outward() * last_[normal_] < 0;
-    return each([&](const Tensor& wall, const Tensor& open) { return where(recedes, wall, open); },
+    if (has_fixed() && side_.kind == Kind::outflow) stays = stays | is_still();
+    return each([&](const Tensor& wall, const Tensor& open) { return where(stays, wall, open); },
                 mirrored(), ghosts);
   }
 
@@ -165,6 +184,7 @@ class Beyond {
   Law law_;
   const Boundary& side_;
   const Fields& cells_;
+  const Tensor& rate_;
   int axis_, end_, normal_;
   std::int64_t width_, along_;
   Fields last_;  ///< the cells at the side
@@ -173,7 +193,7 @@ class Beyond {
 /// Adds ghost cells at both ends of an axis to `cells`, which lie in the direction `from` as seen
 /// from this process's block.
 Fields extended(const Setup& setup, Fields cells, int axis, Direction from,
-                const Received& received) {
+                const Received& received, const Tensor& rate) {
   const int ghosts = method_of(setup.problem.scheme).ghosts;
   std::int64_t along = setup.block.first.at(1 - axis);
   if (axis == y_axis || from[y_axis] < 0) along -= ghosts;
@@ -184,7 +204,7 @@ Fields extended(const Setup& setup, Fields cells, int axis, Direction from,
     const auto beyond = [&](int end) {
       from.at(axis) = 2 * end - 1;
       return received.contains(from) ? received.at(from)
-                                     : Beyond(setup, cells, axis, end, width, along).ghosts();
+                                     : Beyond(setup, cells, rate, axis, end, width, along).ghosts();
     };
     const auto join = [&](const Tensor& before, const Tensor& middle, const Tensor& after) {
       return concatenate({before, middle, after}, axis);
@@ -197,14 +217,16 @@ Fields extended(const Setup& setup, Fields cells, int axis, Direction from,
 
 }  // namespace
 
-Fields with_ghosts(const Setup& setup, const Fields& cells, const Received& received) {
+Fields with_ghosts(const Setup& setup, const Fields& cells, const Received& received,
+                   const Tensor& rate) {
   Received rows;
   for (const int step : {-1, 1}) {
     const Direction direction{step, 0};
     if (received.contains(direction))
-      rows[direction] = extended(setup, received.at(direction), x_axis, direction, received);
+      rows[direction] = extended(setup, received.at(direction), x_axis, direction, received, rate);
   }
-  return extended(setup, extended(setup, cells, x_axis, {}, received), y_axis, {}, rows);
+  return extended(setup, extended(setup, cells, x_axis, {}, received, rate), y_axis, {}, rows,
+                  rate);
 }
 
 Tensor edge_towards(const Tensor& cells, const Direction& direction, int ghosts) {

@@ -8,8 +8,10 @@ namespace frit::sim {
 using Received = std::map<Direction, Fields>;
 
 /// Surrounds a block with ghost cells: its neighbours', or else those of the boundaries. The
-/// conserved fields are followed by Stage::fixed.
-Fields with_ghosts(const Setup& setup, const Fields& cells, const Received& received);
+/// conserved fields are followed by Stage::fixed. `rate` is the fastest wave of the whole grid, in
+/// cells per unit of time.
+Fields with_ghosts(const Setup& setup, const Fields& cells, const Received& received,
+                   const Tensor& rate);
 
 /// The edge of a block, `ghosts` cells deep, that the neighbour in `direction` needs as ghost
 /// cells.

@@ -61,6 +61,14 @@ Crossing crossing(const Stage& stage, const Fields& primitive, int axis) {
     b = or_mirrored(right(inside, axis), b, a);
   }
   HllFlux flux(law, a, b, outer_fan(law, a, b));
+  if (is_outlet(side_of(stage.problem, axis, 0)) || is_outlet(side_of(stage.problem, axis, 1))) {
+    // Where an outlet acts as a wall, the flux is only rounding, which must not leak out.
+    const Tensor is_mirror = (trim(stage.faces.at(axis)->inward, axis, 1) != 0) &
+                             (left(middle[0], axis) == right(middle[0], axis)) &
+                             (left(middle[1], axis) == -right(middle[1], axis)) &
+                             (trim(rise, axis, 1) == 0);
+    flux.carried[0] = where(is_mirror, 0, flux.carried[0]);
+  }
   flux.carried[0] = if_open(stage.bounded(flux.carried[0], axis), 1);
   return {flux.carried, right(flux.pressure - law.pressure(a), axis) -
                             left(flux.pressure - law.pressure(b), axis) +

@@ -31,7 +31,7 @@ class WholeGridIntegrator final : public Integrator {
     Fields cells = start;
     std::vector<Fields> crossed;
     for (int stage = 0; stage < method_of(setup_.problem.scheme).stages; ++stage) {
-      const Fields around = with_ghosts(setup_, setup_.operands(cells), {});
+      const Fields around = with_ghosts(setup_, setup_.operands(cells), {}, clock[0]);
       Step::Result result = step.stage(stage, first_axis, setup_.block, around, cells, start);
       cells = std::move(result.cells);
       crossed.push_back(std::move(result.crossed));

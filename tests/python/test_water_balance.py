@@ -152,6 +152,38 @@ def test_a_lake_stays_at_rest_beside_outflows_and_gaps(terrain):
     assert solver.fields()["h"].numpy() == pytest.approx(h, abs=1e-8)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{}, *[pytest.param(keys, marks=full) for keys in ({"manning": 0.04}, {"fast_math": True})]],
+    ids=str,
+)
+@pytest.mark.parametrize(("windows", "time"), [(3, 1000), pytest.param(20, 10000, marks=full)])
+def test_rounding_pumps_no_lake_through_an_outflow(terrain, options, windows, time):
+    corners = np.random.default_rng(3).integers(0, np.subtract(terrain.shape, 16), (windows, 2))
+    for y, x in [(100, 100), *corners]:
+        bed = terrain[y : y + 16, x : x + 16]
+        h = np.maximum(np.median(bed) + 0.3 - bed, 0)
+        keys = {"size": (1280, 1280), "boundary": "outflow", **options}
+        solver = library.sim.Solver({"h": h, "bed": bed}, device="cpu", **keys)
+        solver.advance_to(time)
+        assert solver.balance()["out"] == 0
+        assert solver.fields()["h"].numpy() == pytest.approx(h, abs=1e-4)
+
+
+@pytest.mark.parametrize("boundary", ["outflow", pytest.param("drain", marks=full)])
+def test_a_lake_stays_but_a_low_wave_leaves_where_the_ground_rises_to_the_side(boundary):
+    rim = (centres(16, 2) - 1) ** 2
+    bed = 30 * (rim + rim[:, None])
+    keys = {"size": (1280, 1280), "boundary": boundary, "device": "cpu"}
+    for height in (0, 0.01):
+        h = 100.3 - bed
+        h[6:10, 6:10] += height
+        solver = library.sim.Solver({"h": h, "bed": bed}, **keys)
+        solver.advance_to(30 if height else 1000)
+        out = solver.balance()["out"]
+        assert out > 0.5 * height * 320**2 if height else out == 0
+
+
 def test_a_gentle_slope_survives_on_a_mountain():
     bed = np.array([[4000], [0], [-4000]]) - 2e-4 * centres(40, 20)
     h, _ = river(bed, 0.5, 1200, 0.02, 0.03, depth=0.14)
