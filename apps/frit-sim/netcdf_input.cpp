@@ -8,6 +8,31 @@
 namespace frit::sim {
 namespace {
 
+/// The classic format has no unsigned integers, so a variable stores them as signed ones and says
+/// `_Unsigned`. This gives back the values that were meant, of the variable or of its attributes.
+std::vector<double> as_meant(const NetcdfFile& file, int variable, std::vector<double> values) {
+  nc_type type = NC_NAT;
+  file.call(nc_inq_vartype, variable, &type);
+  const bool is_signed = type == NC_BYTE || type == NC_SHORT || type == NC_INT || type == NC_INT64;
+  if (!is_signed || normalized(file.text(variable, "_Unsigned")) != "true") return values;
+  std::size_t bytes = 0;
+  file.call(nc_inq_type, type, nullptr, &bytes);
+  const double count = std::pow(256.0, static_cast<double>(bytes));
+  for (double& value : values) value += value < 0 && value >= -count / 2 ? count : 0;
+  return values;
+}
+
+/// What the stored values of a variable stand for.
+struct Packing {
+  Packing(const NetcdfFile& file, int variable)
+      : scale(file.number(variable, "scale_factor").value_or(1)),
+        offset(file.number(variable, "add_offset").value_or(0)) {}
+
+  [[nodiscard]] double unpack(double value) const { return value * scale + offset; }
+
+  double scale, offset;
+};
+
 struct Dimension {
   Dimension(const NetcdfFile& file, int id) {
     std::array<char, NC_MAX_NAME + 1> letters{};
@@ -19,6 +44,9 @@ struct Dimension {
     if (rank != 1) return;
     centres.resize(length);
     file.call(nc_get_var_double, *variable, centres.data());
+    centres = as_meant(file, *variable, std::move(centres));
+    const Packing packing(file, *variable);
+    for (double& centre : centres) centre = packing.unpack(centre);
     const std::string meaning = normalized(file.text(*variable, "standard_name"));
     if (normalized(file.text(*variable, "axis")) == "x" || meaning == "projection-x-coordinate")
       is_marked_x = true;
@@ -81,12 +109,14 @@ class Gaps {
  public:
   Gaps(const NetcdfFile& file, int variable, nc_type type)
       : markers_(file.numbers(variable, "missing_value")),
-        range_(file.numbers(variable, "valid_range")),
+        range_(as_meant(file, variable, file.numbers(variable, "valid_range"))),
         is_real_(type == NC_FLOAT || type == NC_DOUBLE) {
     markers_.push_back(file.number(variable, "_FillValue").value_or(usual_fill(type)));
+    markers_ = as_meant(file, variable, std::move(markers_));
     if (range_.size() != 2) {
-      range_ = {file.number(variable, "valid_min").value_or(-INFINITY),
-                file.number(variable, "valid_max").value_or(INFINITY)};
+      range_ = as_meant(file, variable,
+                        {file.number(variable, "valid_min").value_or(-INFINITY),
+                         file.number(variable, "valid_max").value_or(INFINITY)});
     }
   }
 
@@ -113,7 +143,8 @@ void read_units(const NetcdfFile& file, int variable, const std::array<Dimension
   const SystemUnits system(description);
   raster.unit = file.text(variable, "units");
   if (raster.unit.empty()) raster.unit = system.heights;
-  raster.points_down = normalized(file.text(variable, "positive")) == "down";
+  const std::string positive = normalized(file.text(variable, "positive"));
+  raster.points_down = positive.empty() ? system.points_down : positive == "down";
   for (const Dimension& axis : axes) {
     if (raster.grid && raster.doubt.empty())
       raster.doubt = doubt_about(*raster.grid, axis.unit.empty() ? system.plane : axis.unit);
@@ -138,14 +169,14 @@ Raster read_variable(const NetcdfFile& file, int variable, nc_type type,
   std::array axes{dimensions.end()[-2], dimensions.back()};
   std::vector<double> stored(axes[0].length * axes[1].length);
   file.call(nc_get_vara_double, variable, start.data(), count.data(), stored.data());
+  stored = as_meant(file, variable, std::move(stored));
   std::array<std::size_t, 2> strides{axes[1].length, 1};
   if (axes[0].is_x()) {
     std::swap(axes[0], axes[1]);
     std::swap(strides[0], strides[1]);
   }
   const Gaps gaps(file, variable, type);
-  const double scale = file.number(variable, "scale_factor").value_or(1);
-  const double offset = file.number(variable, "add_offset").value_or(0);
+  const Packing packing(file, variable);
   Raster raster{
       {static_cast<std::int64_t>(axes[0].length), static_cast<std::int64_t>(axes[1].length)},
       {},
@@ -159,7 +190,7 @@ Raster read_variable(const NetcdfFile& file, int variable, nc_type type,
   for (std::size_t y = 0; y < axes[0].length; ++y) {
     for (std::size_t x = 0; x < axes[1].length; ++x) {
       const double value = stored[place(y_axis, y) + place(x_axis, x)];
-      raster.values.push_back(gaps.contain(value) ? NAN : value * scale + offset);
+      raster.values.push_back(gaps.contain(value) ? NAN : packing.unpack(value));
     }
   }
   return raster;

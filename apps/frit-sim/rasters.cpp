@@ -155,6 +155,7 @@ Raster read_esri(const std::filesystem::path& path) {
       header.contains("nodata-value") ? header.at("nodata-value") : usual_no_data;
   const SystemUnits units = units_beside(path);
   Raster raster{grid.cells, {}, grid, true, doubt_about(grid, units.plane), units.heights};
+  raster.points_down = units.points_down;
   while (!words.word().empty()) {
     const double value = words.take_number();
     raster.values.push_back(is_marker(value, no_data) ? NAN : value);

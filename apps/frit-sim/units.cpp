@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <sstream>
 
 #include "settings.hpp"
@@ -16,6 +17,17 @@ std::string last_unit(const std::string& text) {
   if (place == std::string::npos) return "";
   const std::size_t first = place + opening.size();
   return text.substr(first, text.find('"', first) - first);
+}
+
+/// Whether well-known text has an axis that points down, as in AXIS["Depth",DOWN] or in
+/// ESRI's PARAMETER["Direction",-1.0].
+bool has_depth_axis(std::string description) {
+  std::erase_if(description, [](unsigned char letter) { return std::isspace(letter) != 0; });
+  for (char& letter : description)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return description.find("\",down]") != std::string::npos ||
+         description.find("\",down,") != std::string::npos ||
+         description.find("[\"direction\",-") != std::string::npos;
 }
 
 }  // namespace
@@ -73,6 +85,7 @@ SystemUnits::SystemUnits(const std::string& description) {
         std::min({text.find("vertcs["), text.find("vert-cs["), text.find("vertcrs["), text.size()});
     plane = last_unit(text.substr(0, vertical));
     heights = last_unit(text.substr(vertical));
+    points_down = has_depth_axis(description);
     const bool is_projected = text.find("projc") != std::string::npos;
     if (!is_projected && text.find("geogc") != std::string::npos) plane = "degrees";
     return;

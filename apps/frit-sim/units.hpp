@@ -15,8 +15,9 @@ struct SystemUnits {
   /// Reads well-known text, or ArcInfo's form of a .prj file.
   explicit SystemUnits(const std::string& description);
 
-  std::string plane;    ///< of x and y
-  std::string heights;  ///< empty unless it says
+  std::string plane;         ///< of x and y
+  std::string heights;       ///< empty unless it says
+  bool points_down = false;  ///< whether the vertical axis measures depths
 };
 
 }  // namespace frit::sim

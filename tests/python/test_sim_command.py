@@ -202,6 +202,61 @@ def test_a_projection_file_gives_the_unit_of_the_heights(tmp_path, text):
     assert result["bed"] == pytest.approx(0.3048 * BED) and result["x"][0] == 105
 
 
+UTM = 'PROJCS["NAD83 / UTM zone 15N",UNIT["metre",1],AXIS["Easting",EAST],AXIS["Northing",NORTH]]'
+GDAL_SYSTEM = f'COMPD_CS["Both",{UTM},VERT_CS["MSL depth",UNIT["metre",1],AXIS["Depth",%s]]]'
+ESRI_SYSTEM = f'{UTM},VERTCS["MSL_Depth",PARAMETER["Direction",%s],UNIT["Meter",1.0]]'
+
+
+@pytest.mark.parametrize(
+    ("text", "scale"),
+    [
+        (GDAL_SYSTEM % "DOWN", -1),
+        (GDAL_SYSTEM % "UP", 1),
+        (ESRI_SYSTEM % "-1.0", -1),
+        (ESRI_SYSTEM % "1.0", 1),
+        (f'{UTM},VERTCRS["MSL",AXIS["depth (D)", down,\n LENGTHUNIT["foot",0.3048]]]', -0.3048),
+    ],
+    ids=["gdal-down", "gdal-up", "esri-down", "esri-up", "wkt2-down"],
+)
+def test_a_depth_axis_puts_the_bed_below_the_datum(tmp_path, text, scale):
+    (tmp_path / "ground.prj").write_text(text)
+    assert solve(basin(tmp_path))["bed"] == pytest.approx(scale * BED)
+    path = netcdf_basin(tmp_path, grid_mapping="crs")
+    with netCDF4.Dataset(tmp_path / "ground.nc", "a") as file:
+        file["crs"].crs_wkt = text
+    assert solve(path)["bed"] == pytest.approx(scale * BED)
+
+
+@pytest.mark.parametrize("size", [1, 2, 4])
+@pytest.mark.parametrize("gap", ["_FillValue", "missing_value", "valid_max", "valid_range"])
+def test_netcdf_integers_that_are_marked_unsigned(tmp_path, size, gap):
+    def stored(values):
+        return np.array(values, f"u{size}").view(f"i{size}")
+
+    step = 256 ** (size - 1)
+    heights = np.array([[0, 100, 127, 128], [200, 250, 255, 1], [2, 3, 4, 5]])
+    marks = {"valid_max": 250 * step, "valid_range": [0, 250 * step]}
+    mark = stored(marks.get(gap, 255 * step))
+    with netCDF4.Dataset(tmp_path / "ground.nc", "w", format="NETCDF3_CLASSIC") as file:
+        file.createDimension("x", 4)
+        file.createDimension("y", 3)
+        for name, axes, values in [
+            ("x", ("x",), [115, 125, 135, 145]),
+            ("y", ("y",), [205, 215, 225]),
+            ("bed", ("y", "x"), heights),
+        ]:
+            fill = mark if (name, gap) == ("bed", "_FillValue") else None
+            variable = file.createVariable(name, f"i{size}", axes, fill_value=fill)
+            variable[:] = stored(step * np.array(values))
+            variable.setncatts({"_Unsigned": "true", "scale_factor": 1 / step})
+        if gap != "_FillValue":
+            file["bed"].setncatts({gap: mark})
+    result = solve(basin(tmp_path, BASIN.replace("ground.asc", "ground.nc")))
+    assert list(result["x"]) == [115, 125, 135, 145] and list(result["y"]) == [205, 215, 225]
+    assert np.array_equal(result["in_domain"], heights != 255)
+    assert np.array_equal(result["bed"][heights != 255], heights[heights != 255])
+
+
 def netcdf_basin(folder, plane="m", per_metre=1, **attributes):
     with netCDF4.Dataset(folder / "ground.nc", "w") as file:
         for name, cells in (("x", 4), ("y", 3)):
