@@ -1,6 +1,7 @@
 // Indices that are out of range at run time.
 #include <frit/frit.h>
 
+#include <cmath>
 #include <frit/nn.hpp>
 #include <future>
 #include <limits>

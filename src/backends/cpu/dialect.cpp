@@ -9,7 +9,6 @@
 namespace frit::codegen {
 namespace {
 
-using fmt::format;
 using ir::Expr;
 using ir::Op;
 
@@ -20,28 +19,28 @@ class CpuDialect final : public CpuHelpers {
  private:
   void begin_function() override {
     numbers_.clear();
-    line(format("void {}(const long long* arguments, long long task, char* scratch) {{",
-                function().name));
+    line(fmt::format("void {}(const long long* arguments, long long task, char* scratch) {{",
+                     function().name));
     int argument = 0;
     for (int id = 0; id < count(function().memories); ++id) {
       const ir::Memory& place = function().memories[id];
       const std::string element = (place.writable ? "" : "const ") + stored_type(place.dtype, 1);
       if (place.space == ir::Space::local) {
-        line(format("  {} {}[{}] __attribute__((aligned({})));", element, memory(id), place.size,
-                    place.alignment));
+        line(fmt::format("  {} {}[{}] __attribute__((aligned({})));", element, memory(id),
+                         place.size, place.alignment));
       } else {
         const std::string address = place.space == ir::Space::global
-                                        ? format("arguments[{}]", argument++)
-                                        : format("(scratch + {})", place.offset);
-        line(format("  {0}* const {1} = ({0}*){2};", element, memory(id), address));
+                                        ? fmt::format("arguments[{}]", argument++)
+                                        : fmt::format("(scratch + {})", place.offset);
+        line(fmt::format("  {0}* const {1} = ({0}*){2};", element, memory(id), address));
       }
     }
     for (const Expr& symbol : function().symbols)
-      line(format("  const long long {} = arguments[{}];", operand(symbol), argument++));
+      line(fmt::format("  const long long {} = arguments[{}];", operand(symbol), argument++));
   }
 
   std::string unroll_pragma(int64_t factor) override {
-    return format("#pragma GCC unroll {}", factor);
+    return fmt::format("#pragma GCC unroll {}", factor);
   }
 
   std::string literal(const Expr& constant) override {
@@ -50,16 +49,17 @@ class CpuDialect final : public CpuHelpers {
       return std::to_string(ir::reinterpret(constant->scalar, dtype, u16).integer);
     if (!is_float(dtype)) {
       const int64_t value = constant->scalar.integer;
-      if (dtype == i64 && value >= 0 && value <= ir::highest(i32)) return format("{}ll", value);
-      return format("({}){}", type(dtype, 1),
-                    value == ir::lowest(i64) ? "(1ull << 63)" : std::to_string(value));
+      if (dtype == i64 && value >= 0 && value <= ir::highest(i32))
+        return fmt::format("{}ll", value);
+      return fmt::format("({}){}", type(dtype, 1),
+                         value == ir::lowest(i64) ? "(1ull << 63)" : std::to_string(value));
     }
     const double value = constant->scalar.real;
     const char* suffix = dtype == f32 ? "f" : "";
     if (std::isfinite(value))
-      return format(fmt::runtime(std::signbit(value) ? "({:a}{})" : "{:a}{}"), value, suffix);
-    return format("({}__builtin_{}{}({}))", std::signbit(value) ? "-" : "",
-                  std::isnan(value) ? "nan" : "inf", suffix, std::isnan(value) ? "\"\"" : "");
+      return fmt::format(fmt::runtime(std::signbit(value) ? "({:a}{})" : "{:a}{}"), value, suffix);
+    return fmt::format("({}__builtin_{}{}({}))", std::signbit(value) ? "-" : "",
+                       std::isnan(value) ? "nan" : "inf", suffix, std::isnan(value) ? "\"\"" : "");
   }
 
   std::string list(const ir::Exprs& leaves, const char* prefix = "") {
@@ -69,7 +69,7 @@ class CpuDialect final : public CpuHelpers {
   }
 
   std::string as(const std::string& vector, DType dtype, int lanes) {
-    return format("__builtin_convertvector({}, {})", vector, type(dtype, lanes));
+    return fmt::format("__builtin_convertvector({}, {})", vector, type(dtype, lanes));
   }
 
   std::string load(const Expr& expr) {
@@ -80,13 +80,14 @@ class CpuDialect final : public CpuHelpers {
     std::string text;
     FRIT_ASSERT(offset->lanes == 1);
     if (valid->lanes > 1) {
-      text = format("{}({} + {}, {})", masked_load(expr->dtype, expr->lanes), base, operand(offset),
-                    operand(valid));
+      text = fmt::format("{}({} + {}, {})", masked_load(expr->dtype, expr->lanes), base,
+                         operand(offset), operand(valid));
     } else {
       text = expr->lanes == 1
-                 ? format("{}[{}]", base, operand(offset))
-                 : format("*(const {}_unaligned*)({} + {})", stored, base, operand(offset));
-      if (!valid.is_true()) text = format("({} ? {} : ({}){{0}})", operand(valid), text, stored);
+                 ? fmt::format("{}[{}]", base, operand(offset))
+                 : fmt::format("*(const {}_unaligned*)({} + {})", stored, base, operand(offset));
+      if (!valid.is_true())
+        text = fmt::format("({} ? {} : ({}){{0}})", operand(valid), text, stored);
     }
     return expr->dtype == boolean && expr->lanes > 1 ? as(text + " != 0", boolean, expr->lanes)
                                                      : text;
@@ -102,14 +103,14 @@ class CpuDialect final : public CpuHelpers {
         value->dtype == boolean && lanes > 1 ? as("-" + operand(value), u8, lanes) : operand(value);
     FRIT_ASSERT(offset->lanes == 1);
     if (valid->lanes > 1)
-      return line(format("{}({} + {}, {}, {});", masked_store(value->dtype, lanes), base,
-                         operand(offset), operand(valid), text));
-    const std::string place = lanes == 1
-                                  ? format("{}[{}]", base, operand(offset))
-                                  : format("*({}_unaligned*)({} + {})",
-                                           stored_type(value->dtype, lanes), base, operand(offset));
-    line(format("{}{} = {};", valid.is_true() ? "" : format("if ({}) ", operand(valid)), place,
-                text));
+      return line(fmt::format("{}({} + {}, {}, {});", masked_store(value->dtype, lanes), base,
+                              operand(offset), operand(valid), text));
+    const std::string place =
+        lanes == 1 ? fmt::format("{}[{}]", base, operand(offset))
+                   : fmt::format("*({}_unaligned*)({} + {})", stored_type(value->dtype, lanes),
+                                 base, operand(offset));
+    line(fmt::format("{}{} = {};", valid.is_true() ? "" : fmt::format("if ({}) ", operand(valid)),
+                     place, text));
   }
 
   void intrinsic(const ir::Statement& statement) override {
@@ -117,8 +118,8 @@ class CpuDialect final : public CpuHelpers {
       return define_value(statement.result, "task");
     FRIT_ASSERT(statement.intrinsic == ir::Intrinsic::prefetch);
     constexpr int nearest_cache = 4;
-    line(format("__builtin_prefetch({} + {}, 0, {});", memory(statement.memories.at(0)),
-                operand(statement.args.at(0)), nearest_cache - statement.attributes.at(0)));
+    line(fmt::format("__builtin_prefetch({} + {}, 0, {});", memory(statement.memories.at(0)),
+                     operand(statement.args.at(0)), nearest_cache - statement.attributes.at(0)));
   }
 
   void let(const Expr& result, const Expr& expr) override {
@@ -137,43 +138,43 @@ class CpuDialect final : public CpuHelpers {
   std::string choose(const Expr& like, const std::string& test, const std::string& a,
                      const std::string& b) {
     return like->lanes == 1
-               ? format("{} ? {} : {}", test, a, b)
-               : format("{}({}, {}, {})", select(like->dtype, like->lanes), test, a, b);
+               ? fmt::format("{} ? {} : {}", test, a, b)
+               : fmt::format("{}({}, {}, {})", select(like->dtype, like->lanes), test, a, b);
   }
 
   std::string compare(const Expr& a, const char* relation, const std::string& b) {
-    const std::string text = format("{} {} {}", operand(a), relation, b);
+    const std::string text = fmt::format("{} {} {}", operand(a), relation, b);
     return a->lanes == 1 || size_of(a->dtype) == 4 ? text : as(text, boolean, a->lanes);
   }
 
   std::string extremum(const Expr& expr) {
     const bool swap = is_number(expr->args[1]);
     const Expr& a = expr->args[swap ? 1 : 0];
-    const std::string picked = format("{}({}, {})", pick(expr->op, expr->dtype, expr->lanes),
-                                      operand(a), operand(expr->args[swap ? 0 : 1]));
+    const std::string picked = fmt::format("{}({}, {})", pick(expr->op, expr->dtype, expr->lanes),
+                                           operand(a), operand(expr->args[swap ? 0 : 1]));
     if (fast_math_ || is_number(a)) return picked;
     if (expr->lanes == 1) return choose(expr, compare(a, "!=", operand(a)), operand(a), picked);
     // A comparison that holds sets every bit, which is a NaN.
-    return format("({0})(({1}){2} | ({3} != {3}))", type_of(expr),
-                  type(signed_type(size_of(expr->dtype)), expr->lanes), picked, operand(a));
+    return fmt::format("({0})(({1}){2} | ({3} != {3}))", type_of(expr),
+                       type(signed_type(size_of(expr->dtype)), expr->lanes), picked, operand(a));
   }
 
   std::string cast(const Expr& expr) {
     const Expr& source = expr->args[0];
     if (is_half(source->dtype) || is_half(expr->dtype))
-      return format("{}({})", convert_f16(source->dtype, expr->dtype, expr->lanes),
-                    operand(source));
-    if (expr->lanes == 1) return format("({}){}", type_of(expr), operand(source));
+      return fmt::format("{}({})", convert_f16(source->dtype, expr->dtype, expr->lanes),
+                         operand(source));
+    if (expr->lanes == 1) return fmt::format("({}){}", type_of(expr), operand(source));
     return as((source->dtype == boolean ? "-" : "") + operand(source), expr->dtype, expr->lanes);
   }
 
   std::string absolute(const Expr& expr) {
     const std::string x = operand(expr->args[0]);
     if (!is_float(expr->dtype)) return choose(expr, compare(expr->args[0], "<", "0"), "-" + x, x);
-    if (expr->lanes == 1) return format("{}({})", library(Op::absolute, expr->dtype, 1), x);
+    if (expr->lanes == 1) return fmt::format("{}({})", library(Op::absolute, expr->dtype, 1), x);
     const DType bits = signed_type(size_of(expr->dtype));
-    return format("({})(({}){} & {})", type_of(expr), type(bits, expr->lanes), x,
-                  ir::highest(bits));
+    return fmt::format("({})(({}){} & {})", type_of(expr), type(bits, expr->lanes), x,
+                       ir::highest(bits));
   }
 
   std::string operation(const Expr& expr, const Expr& /*result*/) override {
@@ -184,23 +185,24 @@ class CpuDialect final : public CpuHelpers {
       case Op::load: return load(expr);
       case Op::cast: return cast(expr);
       case Op::bitcast:
-        if (!scalar) return format("({}){}", type_of(expr), operand(args[0]));
-        return format("(union {{ {} from; {} to; }}){{{}}}.to", type_of(args[0]), type_of(expr),
-                      operand(args[0]));
+        if (!scalar) return fmt::format("({}){}", type_of(expr), operand(args[0]));
+        return fmt::format("(union {{ {} from; {} to; }}){{{}}}.to", type_of(args[0]),
+                           type_of(expr), operand(args[0]));
       case Op::negate: return "-" + operand(args[0]);
       case Op::bit_not: return (scalar && expr->dtype == boolean ? "!" : "~") + operand(args[0]);
       case Op::absolute: return absolute(expr);
       case Op::minimum:
       case Op::maximum: return extremum(expr);
       case Op::select: return choose(expr, operand(args[0]), operand(args[1]), operand(args[2]));
-      case Op::fma: return format("{}({})", fma(expr->dtype, expr->lanes), list(args));
-      case Op::splat: return format("{}({})", splat(expr->dtype, expr->lanes), list(args, to_mask));
-      case Op::vector: return format("{{{}}}", list(args, to_mask));
-      case Op::extract: return format("{}[{}]", operand(args[0]), expr->id);
-      case Op::shuffle: return format("__builtin_shufflevector({})", list(args));
+      case Op::fma: return fmt::format("{}({})", fma(expr->dtype, expr->lanes), list(args));
+      case Op::splat:
+        return fmt::format("{}({})", splat(expr->dtype, expr->lanes), list(args, to_mask));
+      case Op::vector: return fmt::format("{{{}}}", list(args, to_mask));
+      case Op::extract: return fmt::format("{}[{}]", operand(args[0]), expr->id);
+      case Op::shuffle: return fmt::format("__builtin_shufflevector({})", list(args));
       case Op::ramp: {
         std::string lanes = "{0";
-        for (int i = 1; i < expr->lanes; ++i) lanes += format(", {}", i);
+        for (int i = 1; i < expr->lanes; ++i) lanes += fmt::format(", {}", i);
         return lanes + "}";
       }
       default: break;
@@ -208,13 +210,13 @@ class CpuDialect final : public CpuHelpers {
     const char* symbol = c_operator(expr->op);
     if (is_comparison(expr->op)) return compare(args[0], symbol, operand(args[1]));
     if (symbol == nullptr || (expr->op == Op::fmod && is_float(expr->dtype)))
-      return format("{}({})", library(expr->op, expr->dtype, expr->lanes), list(args));
+      return fmt::format("{}({})", library(expr->op, expr->dtype, expr->lanes), list(args));
     // Unsigned division by a constant needs no correction for the sign.
     const bool is_division = expr->op == Op::divide || expr->op == Op::fmod;
     const bool natural =
         scalar && is_division && expr->dtype == i64 && args[0]->low >= 0 && args[1]->low >= 0;
-    return format("{}{} {} {}", natural ? "(unsigned long long)" : "", operand(args[0]), symbol,
-                  operand(args[1]));
+    return fmt::format("{}{} {} {}", natural ? "(unsigned long long)" : "", operand(args[0]),
+                       symbol, operand(args[1]));
   }
 
   bool fast_math_;

@@ -9,17 +9,16 @@
 
 namespace frit::codegen {
 
-using fmt::format;
 using ir::Op;
 
 namespace {
 
 std::string each_lane(int lanes, const std::string& statement) {
-  return format("for (int i = 0; i < {}; ++i) {};", lanes, statement);
+  return fmt::format("for (int i = 0; i < {}; ++i) {};", lanes, statement);
 }
 
 std::string either_compiler(const std::string& clang, const std::string& gcc) {
-  return format("\n#ifdef __clang__\n  {}\n#else\n  {}\n#endif\n", clang, gcc);
+  return fmt::format("\n#ifdef __clang__\n  {}\n#else\n  {}\n#endif\n", clang, gcc);
 }
 
 const char* library_name(Op op) {
@@ -67,12 +66,12 @@ std::string CpuHelpers::type(DType dtype, int lanes) {
                                       "double"};
   if (lanes == 1) return scalars.at(static_cast<std::size_t>(dtype));
   dtype = dtype == boolean ? i32 : is_half(dtype) ? u16 : dtype;
-  std::string name = format("{}x{}", name_of(dtype), lanes);
+  std::string name = fmt::format("{}x{}", name_of(dtype), lanes);
   if (first_use(name)) {
-    add_to_prelude(format("typedef {} {} __attribute__((vector_size({})));", type(dtype, 1), name,
-                          size_of(dtype) * lanes));
-    add_to_prelude(
-        format("typedef {0} {0}_unaligned __attribute__((aligned({1})));", name, size_of(dtype)));
+    add_to_prelude(fmt::format("typedef {} {} __attribute__((vector_size({})));", type(dtype, 1),
+                               name, size_of(dtype) * lanes));
+    add_to_prelude(fmt::format("typedef {0} {0}_unaligned __attribute__((aligned({1})));", name,
+                               size_of(dtype)));
   }
   return name;
 }
@@ -84,8 +83,8 @@ std::string CpuHelpers::stored_type(DType dtype, int lanes) {
 std::string CpuHelpers::helper(const std::string& name, const std::string& result,
                                const std::string& parameters, const std::string& body) {
   if (first_use(name))
-    add_to_prelude(format("static inline __attribute__((always_inline)) {} {}({}) {{ {} }}", result,
-                          name, parameters, body));
+    add_to_prelude(fmt::format("static inline __attribute__((always_inline)) {} {}({}) {{ {} }}",
+                               result, name, parameters, body));
   return name;
 }
 
@@ -94,70 +93,73 @@ std::string CpuHelpers::splat(DType dtype, int lanes) {
   std::string elements = "a";
   for (int i = 1; i < lanes; ++i) elements += ", a";
   return helper("splat_" + vector, vector, type(dtype == boolean ? i32 : dtype, 1) + " a",
-                format("return ({}){{{}}};", vector, elements));
+                fmt::format("return ({}){{{}}};", vector, elements));
 }
 
 std::string CpuHelpers::select(DType dtype, int lanes) {
   const std::string vector = type(dtype, lanes);
   const std::string bits = type(dtype == boolean ? i32 : signed_type(size_of(dtype)), lanes);
-  return helper("select_" + vector, vector,
-                format("{1} test, {0} a, {0} b", vector, type(boolean, lanes)),
-                format("const {1} m = __builtin_convertvector(test, {1}); return ({0})((({1})a & "
-                       "m) | (({1})b & ~m));",
-                       vector, bits));
+  return helper(
+      "select_" + vector, vector,
+      fmt::format("{1} test, {0} a, {0} b", vector, type(boolean, lanes)),
+      fmt::format("const {1} m = __builtin_convertvector(test, {1}); return ({0})((({1})a & "
+                  "m) | (({1})b & ~m));",
+                  vector, bits));
 }
 
 std::string CpuHelpers::fma(DType dtype, int lanes) {
   const std::string vector = type(dtype, lanes);
-  const std::string scalar = format("__builtin_fma{}", dtype == f32 ? "f" : "");
+  const std::string scalar = fmt::format("__builtin_fma{}", dtype == f32 ? "f" : "");
   const char kind = dtype == f32 ? 's' : 'd';
   const int bits = x86_bits(target_, dtype, lanes);
   std::string body = each_lane(lanes, "a[i] = " + scalar + "(a[i], b[i], c[i])") + " return a;";
   if (lanes == 1) body = "return " + scalar + "(a, b, c);";
-  if (bits == 512) body = format("return __builtin_ia32_vfmaddp{}512_mask(a, b, c, -1, 4);", kind);
+  if (bits == 512)
+    body = fmt::format("return __builtin_ia32_vfmaddp{}512_mask(a, b, c, -1, 4);", kind);
   if (bits == 256 || bits == 128)
-    body = format("return __builtin_ia32_vfmaddp{}{}(a, b, c);", kind, bits == 256 ? "256" : "");
+    body =
+        fmt::format("return __builtin_ia32_vfmaddp{}{}(a, b, c);", kind, bits == 256 ? "256" : "");
   if (target_.instruction_set == InstructionSet::aarch64 && size_of(dtype) * lanes == 16)
-    body = format("return __builtin_aarch64_fmav{}{}f(a, b, c);", lanes, kind);
+    body = fmt::format("return __builtin_aarch64_fmav{}{}f(a, b, c);", lanes, kind);
   // Clang has no portable builtin for it, and contracts within one statement when asked.
   body = either_compiler("{\n#pragma STDC FP_CONTRACT ON\n  return a * b + c; }", body);
   if (target_.instruction_set == InstructionSet::portable) body = "return a * b + c;";
-  return helper(format("fma_{}x{}", name_of(dtype), lanes), vector,
-                format("{0} a, {0} b, {0} c", vector), body);
+  return helper(fmt::format("fma_{}x{}", name_of(dtype), lanes), vector,
+                fmt::format("{0} a, {0} b, {0} c", vector), body);
 }
 
 std::string CpuHelpers::pick(Op op, DType dtype, int lanes) {
   const std::string vector = type(dtype, lanes);
   const char* name = op == Op::maximum ? "max" : "min";
   const char relation = op == Op::maximum ? '>' : '<';
-  const std::string builtin = format("__builtin_ia32_{}p{}", name, dtype == f32 ? 's' : 'd');
+  const std::string builtin = fmt::format("__builtin_ia32_{}p{}", name, dtype == f32 ? 's' : 'd');
   const int bits = is_float(dtype) ? x86_bits(target_, dtype, lanes) : 0;
-  std::string body = format("return a {} b ? a : b;", relation);
+  std::string body = fmt::format("return a {} b ? a : b;", relation);
   if (bits == 512) {
-    body = either_compiler(format("return {}512(a, b, 4);", builtin),
-                           format("return {}512_mask(a, b, a, -1, 4);", builtin));
+    body = either_compiler(fmt::format("return {}512(a, b, 4);", builtin),
+                           fmt::format("return {}512_mask(a, b, a, -1, 4);", builtin));
   } else if (bits != 0) {
-    body = format("return {}{}(a, b);", builtin, bits == 256 ? "256" : "");
+    body = fmt::format("return {}{}(a, b);", builtin, bits == 256 ? "256" : "");
   } else if (lanes > 1) {
-    body = format("return {}(__builtin_convertvector(a {} b, {}), a, b);", select(dtype, lanes),
-                  relation, type(boolean, lanes));
+    body = fmt::format("return {}(__builtin_convertvector(a {} b, {}), a, b);",
+                       select(dtype, lanes), relation, type(boolean, lanes));
     // Clang finds the one instruction by itself.
     if (const int width = x86_bits(target_, dtype, lanes); width != 0 && dtype == i32)
-      body = either_compiler(body, format("return __builtin_ia32_p{}sd{}{};", name, width,
-                                          width == 512 ? "_mask(a, b, a, -1)" : "(a, b)"));
+      body = either_compiler(body, fmt::format("return __builtin_ia32_p{}sd{}{};", name, width,
+                                               width == 512 ? "_mask(a, b, a, -1)" : "(a, b)"));
   }
-  return helper(format("{}_{}x{}", name, name_of(dtype), lanes), vector,
-                format("{0} a, {0} b", vector), body);
+  return helper(fmt::format("{}_{}x{}", name, name_of(dtype), lanes), vector,
+                fmt::format("{0} a, {0} b", vector), body);
 }
 
 std::string CpuHelpers::library(Op op, DType dtype, int lanes) {
-  std::string scalar = format("__builtin_{}{}", library_name(op), dtype == f32 ? "f" : "");
+  std::string scalar = fmt::format("__builtin_{}{}", library_name(op), dtype == f32 ? "f" : "");
   if (lanes == 1) return scalar;
   const std::string vector = type(dtype, lanes);
   return helper(
-      format("{}_{}", ir::name_of(op), vector), vector,
-      format(fmt::runtime(is_unary(op) ? "{0} a" : "{0} a, {0} b"), vector),
-      each_lane(lanes, format("a[i] = {}(a[i]{})", scalar, is_unary(op) ? "" : ", b[i]")) +
+      fmt::format("{}_{}", ir::name_of(op), vector), vector,
+      fmt::format(fmt::runtime(is_unary(op) ? "{0} a" : "{0} a, {0} b"), vector),
+      each_lane(lanes, fmt::format("a[i] = {}(a[i]{})", scalar, is_unary(op) ? "" : ", b[i]")) +
           " return a;");
 }
 
@@ -175,8 +177,8 @@ std::string CpuHelpers::convert_f16(DType from, DType to, int lanes) {
     body = bits == 512 ? "return ({2})__builtin_ia32_vcvtps2ph512_mask(a, 0, ({0}){{0}}, -1);"
                        : "return ({2})__builtin_ia32_vcvtps2ph256(a, 0);";
   }
-  return helper(format("{}_to_{}x{}", name_of(from), name_of(to), lanes), type(to, lanes),
-                type(from, lanes) + " a", format(fmt::runtime(body), shorts, floats, halves));
+  return helper(fmt::format("{}_to_{}x{}", name_of(from), name_of(to), lanes), type(to, lanes),
+                type(from, lanes) + " a", fmt::format(fmt::runtime(body), shorts, floats, halves));
 }
 
 std::string CpuHelpers::masked_load(DType dtype, int lanes) {
@@ -185,12 +187,13 @@ std::string CpuHelpers::masked_load(DType dtype, int lanes) {
   const std::string floats = type(f32, lanes);
   const int bits = x86_bits(target_, dtype, lanes);
   return helper("load_" + vector, vector,
-                format("const {}* p, {} m", type(dtype, 1), type(boolean, lanes)),
-                bits == 512 ? format("return ({})__builtin_ia32_loadups512_mask((const float*)p, "
-                                     "({}){{0}}, __builtin_ia32_cvtd2mask512(m));",
-                                     vector, floats)
-                            : format("return ({})__builtin_ia32_maskloadps{}((const {}*)p, m);",
-                                     vector, bits == 256 ? "256" : "", floats));
+                fmt::format("const {}* p, {} m", type(dtype, 1), type(boolean, lanes)),
+                bits == 512
+                    ? fmt::format("return ({})__builtin_ia32_loadups512_mask((const float*)p, "
+                                  "({}){{0}}, __builtin_ia32_cvtd2mask512(m));",
+                                  vector, floats)
+                    : fmt::format("return ({})__builtin_ia32_maskloadps{}((const {}*)p, m);",
+                                  vector, bits == 256 ? "256" : "", floats));
 }
 
 std::string CpuHelpers::masked_store(DType dtype, int lanes) {
@@ -199,12 +202,12 @@ std::string CpuHelpers::masked_store(DType dtype, int lanes) {
   const std::string floats = type(f32, lanes);
   const int bits = x86_bits(target_, dtype, lanes);
   return helper("store_" + vector, "void",
-                format("{}* p, {} m, {} a", type(dtype, 1), type(boolean, lanes), vector),
-                bits == 512 ? format("__builtin_ia32_storeups512_mask((float*)p, ({})a, "
-                                     "__builtin_ia32_cvtd2mask512(m));",
-                                     floats)
-                            : format("__builtin_ia32_maskstoreps{0}(({1}*)p, m, ({1})a);",
-                                     bits == 256 ? "256" : "", floats));
+                fmt::format("{}* p, {} m, {} a", type(dtype, 1), type(boolean, lanes), vector),
+                bits == 512 ? fmt::format("__builtin_ia32_storeups512_mask((float*)p, ({})a, "
+                                          "__builtin_ia32_cvtd2mask512(m));",
+                                          floats)
+                            : fmt::format("__builtin_ia32_maskstoreps{0}(({1}*)p, m, ({1})a);",
+                                          bits == 256 ? "256" : "", floats));
 }
 
 }  // namespace frit::codegen

@@ -11,7 +11,6 @@
 namespace frit::codegen::opencl {
 namespace {
 
-using fmt::format;
 using ir::Expr;
 using ir::Op;
 using opencl_format::Kind;
@@ -65,21 +64,21 @@ class OpenclDialect final : public CPrinter {
       const ir::Memory& place = function().memories[id];
       const std::string element = stored_type(place.dtype, 1);
       if (place.space != ir::Space::global) {
-        declarations.push_back(format("{}{} {}[{}] __attribute__((aligned(16)));",
-                                      place.space == ir::Space::shared ? "__local " : "", element,
-                                      memory(id), std::max<int64_t>(place.size, 1)));
+        declarations.push_back(fmt::format("{}{} {}[{}] __attribute__((aligned(16)));",
+                                           place.space == ir::Space::shared ? "__local " : "",
+                                           element, memory(id), std::max<int64_t>(place.size, 1)));
       } else if (place.image_width > 0) {
         if (first_use("pixels")) add_to_prelude(image_prelude);
         entry.parameters.push_back(
             {Kind::image, 0, {place.image_width, place.image_height, place.dtype}, place.constant});
         parameters +=
-            format(", __{}_only image2d_t {}", place.writable ? "write" : "read", memory(id));
+            fmt::format(", __{}_only image2d_t {}", place.writable ? "write" : "read", memory(id));
       } else {
         entry.parameters.push_back({Kind::span});
         const char* qualifier = place.writable ? "__global" : "__global const";
-        parameters += format(", {0} char* m{1}, ulong o{1}", qualifier, id);
-        declarations.push_back(format("{0} {1}* const {2} = ({0} {1}*)(m{3} + o{3});", qualifier,
-                                      element, memory(id), id));
+        parameters += fmt::format(", {0} char* m{1}, ulong o{1}", qualifier, id);
+        declarations.push_back(fmt::format("{0} {1}* const {2} = ({0} {1}*)(m{3} + o{3});",
+                                           qualifier, element, memory(id), id));
       }
     }
     for (const Expr& symbol : function().symbols) {
@@ -88,8 +87,8 @@ class OpenclDialect final : public CPrinter {
     }
     const auto [x, y, z] = function().block;
     line(std::string(opencl_format::entry_mark.substr(1)) + to_string(entry));
-    line(format("__kernel __attribute__((reqd_work_group_size({}, {}, {})))", x, y, z));
-    line(format("void {}({}) {{", function().name, parameters));
+    line(fmt::format("__kernel __attribute__((reqd_work_group_size({}, {}, {})))", x, y, z));
+    line(fmt::format("void {}({}) {{", function().name, parameters));
     for (const std::string& declaration : declarations) line("  " + declaration);
   }
 
@@ -100,12 +99,13 @@ class OpenclDialect final : public CPrinter {
     if (dtype == i32 && scalar.integer >= 0) return std::to_string(scalar.integer);
     const std::string name = type(dtype, 1);
     if (is_float(dtype) && !is_half(dtype) && std::isfinite(scalar.real))
-      return format("({:a}{})", scalar.real, dtype == f32 ? "f" : "");
+      return fmt::format("({:a}{})", scalar.real, dtype == f32 ? "f" : "");
     const auto bits = static_cast<std::uint64_t>(
         ir::reinterpret(scalar, dtype, unsigned_type(size_of(dtype))).integer);
-    const std::string digits = format("{:#x}{}", bits, size_of(dtype) == sizeof(bits) ? "ul" : "u");
-    return size_of(dtype) >= sizeof(float) ? format("as_{}({})", name, digits)
-                                           : format("(({}){})", name, digits);
+    const std::string digits =
+        fmt::format("{:#x}{}", bits, size_of(dtype) == sizeof(bits) ? "ul" : "u");
+    return size_of(dtype) >= sizeof(float) ? fmt::format("as_{}({})", name, digits)
+                                           : fmt::format("(({}){})", name, digits);
   }
 
   /// Pixels are f32 in registers whatever the image holds. A value of f16 that came from one or
@@ -113,34 +113,35 @@ class OpenclDialect final : public CPrinter {
   std::string wide(const Expr& value) {
     if (value->dtype != f16) return operand(value);
     const auto found = value->op == Op::value ? wide_.find(value->id) : wide_.end();
-    return found != wide_.end() ? found->second : format("from_f16({})", operand(value));
+    return found != wide_.end() ? found->second : fmt::format("from_f16({})", operand(value));
   }
 
   std::string coordinates(int id, const Expr& offset) {
-    return format("(int2)((uint){0} / 4u % {1}u, (uint){0} / 4u / {1}u)", operand(offset),
-                  function().memories[id].image_width);
+    return fmt::format("(int2)((uint){0} / 4u % {1}u, (uint){0} / 4u / {1}u)", operand(offset),
+                       function().memories[id].image_width);
   }
 
   std::string read_image(const Expr& load, const Expr& result) {
     const Expr& valid = load->args[0];
     std::string place = coordinates(load->id, load->args[1]);
-    if (!valid.is_true()) place = format("{} ? {} : (int2)(-1, -1)", operand(valid), place);
-    std::string read = format("read_imagef({}, pixels, {})", memory(load->id), place);
-    if (load->lanes == 1) read = format("lane_of({}, (uint){} % 4u)", read, operand(load->args[1]));
+    if (!valid.is_true()) place = fmt::format("{} ? {} : (int2)(-1, -1)", operand(valid), place);
+    std::string read = fmt::format("read_imagef({}, pixels, {})", memory(load->id), place);
+    if (load->lanes == 1)
+      read = fmt::format("lane_of({}, (uint){} % 4u)", read, operand(load->args[1]));
     if (load->dtype == f32) return read;
-    const std::string twin = wide_[result->id] = format("w{}", result->id);
-    line(format("const {} {} = {};", type(f32, load->lanes), twin, read));
+    const std::string twin = wide_[result->id] = fmt::format("w{}", result->id);
+    line(fmt::format("const {} {} = {};", type(f32, load->lanes), twin, read));
     return load->lanes == 1
-               ? format("to_f16({})", twin)
-               : format("(ushort4)(to_f16({0}.x), to_f16({0}.y), to_f16({0}.z), to_f16({0}.w))",
-                        twin);
+               ? fmt::format("to_f16({})", twin)
+               : fmt::format(
+                     "(ushort4)(to_f16({0}.x), to_f16({0}.y), to_f16({0}.z), to_f16({0}.w))", twin);
   }
 
   std::string pointer_type(int id, int lanes, bool is_const) {
     static constexpr std::array spaces{"__global", "__local", "__private"};
     const ir::Memory& place = function().memories[id];
-    return format("({} {}{}*)", spaces.at(static_cast<std::size_t>(place.space)),
-                  is_const ? "const " : "", stored_type(place.dtype, lanes));
+    return fmt::format("({} {}{}*)", spaces.at(static_cast<std::size_t>(place.space)),
+                       is_const ? "const " : "", stored_type(place.dtype, lanes));
   }
 
   std::string read(const Expr& load, const Expr& result) {
@@ -148,14 +149,14 @@ class OpenclDialect final : public CPrinter {
     if (place.image_width > 0) return read_image(load, result);
     const std::string cast = pointer_type(load->id, load->lanes, true);
     const std::string address =
-        format("{}({} + {})", cast, memory(load->id), operand(load->args[1]));
+        fmt::format("{}({} + {})", cast, memory(load->id), operand(load->args[1]));
     const Expr& valid = load->args[0];
     if (valid.is_true()) return "*" + address;
     // A guard that became a branch would make the thread wait for one load before the next.
     if (place.space == ir::Space::global)
-      return format("*({} ? {} : {}zeros)", operand(valid), address, cast);
-    return format("{} ? *{} : ({})0", operand(valid), address,
-                  stored_type(load->dtype, load->lanes));
+      return fmt::format("*({} ? {} : {}zeros)", operand(valid), address, cast);
+    return fmt::format("{} ? *{} : ({})0", operand(valid), address,
+                       stored_type(load->dtype, load->lanes));
   }
 
   void store(const ir::Statement& statement) override {
@@ -163,32 +164,36 @@ class OpenclDialect final : public CPrinter {
     const Expr& offset = statement.args[0];
     const Expr& value = statement.args[1];
     const Expr& valid = statement.args[2];
-    const std::string guard = valid.is_true() ? "" : format("if ({}) ", operand(valid));
+    const std::string guard = valid.is_true() ? "" : fmt::format("if ({}) ", operand(valid));
     if (function().memories[id].image_width == 0) {
-      return line(format("{}*{}({} + {}) = {};", guard, pointer_type(id, value->lanes, false),
-                         memory(id), operand(offset), operand(value)));
+      return line(fmt::format("{}*{}({} + {}) = {};", guard, pointer_type(id, value->lanes, false),
+                              memory(id), operand(offset), operand(value)));
     }
     FRIT_ASSERT(value->lanes == ir::pixel_lanes);
     // A driver may round toward zero, so a pixel of f16 is rounded before it gets there.
     const std::string pixel =
         value->dtype == f32 || wide_.contains(value->id)
             ? wide(value)
-            : format("(float4)(from_f16({0}.x), from_f16({0}.y), from_f16({0}.z), from_f16({0}.w))",
-                     operand(value));
-    line(format("{}write_imagef({}, {}, {});", guard, memory(id), coordinates(id, offset), pixel));
+            : fmt::format(
+                  "(float4)(from_f16({0}.x), from_f16({0}.y), from_f16({0}.z), from_f16({0}.w))",
+                  operand(value));
+    line(fmt::format("{}write_imagef({}, {}, {});", guard, memory(id), coordinates(id, offset),
+                     pixel));
   }
 
   std::string convert(const Expr& source, DType to) {
     const std::string a = wide(source);
-    if (to == f16) return format("to_f16({})", a);
+    if (to == f16) return fmt::format("to_f16({})", a);
     // A plain cast would be undefined out of range, and not every driver turns NaN into 0.
     if (is_float(source->dtype) && is_integer(to))
-      return format("{0} != {0} ? 0 : convert_{1}_sat({0})", a, type(to, 1));
-    return format("({}){}", type(to, 1), a);
+      return fmt::format("{0} != {0} ? 0 : convert_{1}_sat({0})", a, type(to, 1));
+    return fmt::format("({}){}", type(to, 1), a);
   }
 
   std::string float_operation(const Expr& expr, const Texts& args) const {
-    const auto call = [&](std::string_view name) { return format("{}({})", name, join(args)); };
+    const auto call = [&](std::string_view name) {
+      return fmt::format("{}({})", name, join(args));
+    };
     const bool is_rough = fast_math_ && expr->dtype == f32;
     switch (expr->op) {
       case Op::negate: return "-" + args[0];
@@ -210,16 +215,16 @@ class OpenclDialect final : public CPrinter {
     Texts args;
     for (const Expr& arg : expr->args) args.push_back(operand(arg));
     switch (expr->op) {
-      case Op::bitcast: return format("as_{}({})", type_of(expr), args[0]);
-      case Op::absolute: return format("{}abs({})", is_float(expr->dtype) ? "f" : "", args[0]);
-      case Op::select: return format("{} ? {} : {}", args[0], args[1], args[2]);
+      case Op::bitcast: return fmt::format("as_{}({})", type_of(expr), args[0]);
+      case Op::absolute: return fmt::format("{}abs({})", is_float(expr->dtype) ? "f" : "", args[0]);
+      case Op::select: return fmt::format("{} ? {} : {}", args[0], args[1], args[2]);
       case Op::extract:
         if (wide_.contains(expr->args[0]->id))
-          wide_[result->id] = format("{}.s{:x}", wide(expr->args[0]), expr->id);
-        return format("{}.s{:x}", args[0], expr->id);
+          wide_[result->id] = fmt::format("{}.s{:x}", wide(expr->args[0]), expr->id);
+        return fmt::format("{}.s{:x}", args[0], expr->id);
       case Op::vector:
-        for (std::string& arg : args) arg = format("({}){}", stored_type(expr->dtype, 1), arg);
-        return format("({})({})", type_of(expr), join(args));
+        for (std::string& arg : args) arg = fmt::format("({}){}", stored_type(expr->dtype, 1), arg);
+        return fmt::format("({})({})", type_of(expr), join(args));
       default:
         return is_float(expr->args.back()->dtype) ? float_operation(expr, args)
                                                   : integer_operation(expr, result, args);
@@ -230,11 +235,11 @@ class OpenclDialect final : public CPrinter {
     switch (statement.intrinsic) {
       case ir::Intrinsic::block_index:
         return define_value(statement.result,
-                            format("get_group_id({})", statement.attributes.at(0)));
+                            fmt::format("get_group_id({})", statement.attributes.at(0)));
       case ir::Intrinsic::thread_index: return define_value(statement.result, "get_local_id(0)");
       case ir::Intrinsic::barrier: return line("barrier(CLK_LOCAL_MEM_FENCE);");
       case ir::Intrinsic::fast_exp2:
-        return define_value(statement.result, format("exp2({})", operand(statement.args[0])));
+        return define_value(statement.result, fmt::format("exp2({})", operand(statement.args[0])));
       default: FRIT_ASSERT(statement.intrinsic == ir::Intrinsic::prefetch);
     }
   }
