@@ -1,6 +1,7 @@
 // One Euler stage of the central-upwind scheme of Kurganov and Petrova. The bed enters through the
 // hydrostatic reconstruction of Audusse and others, which keeps a lake at rest even at its shore.
 // Depths stay positive because no cell gives more than it holds, as in Bollermann's draining time.
+#include "problem.hpp"
 #include "schemes.hpp"
 
 namespace frit::sim {
