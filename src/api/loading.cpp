@@ -72,7 +72,7 @@ void name_values(const std::string& name, const onnx::Item& item,
 /// Runs the importer for the calls that give each port as many tensors as `counts` says.
 runtime::Tracer importing(const std::shared_ptr<const onnx::Model>& model,
                           const std::vector<int>& counts) {
-  return [model, counts](const ir::Values& inputs, const ops::Oracle& oracle) {
+  return [model, counts](const ir::Values& inputs) {
     onnx::Items items;
     auto next = inputs.begin();
     for (int index = 0; index < count(counts); ++index) {
@@ -87,7 +87,7 @@ runtime::Tracer importing(const std::shared_ptr<const onnx::Model>& model,
                       : port.sequence   ? onnx::Item::sequence(parts)
                                         : parts[0]);
     }
-    items = onnx::Importer(*model, oracle, model->random ? *next : nullptr).run(std::move(items));
+    items = onnx::Importer(*model, model->random ? *next : nullptr).run(std::move(items));
     std::map<std::string, ir::Value> named;
     for (int index = 0; index < count(items); ++index)
       name_values(std::string(model->graph.outputs[index].name), items[index], named);
@@ -116,6 +116,7 @@ ModelOptions options_of_plan(const plan::Contents& plan, const std::string& what
     if (!ranges.contains(name) || range.low < ranges[name].low || range.high > ranges[name].high)
       refuse("the plan {} was not compiled for '{}' in {}..{}", what, name, range.low, range.high);
   }
+  std::erase_if(ranges, [](const auto& entry) { return entry.second.high == ir::wide_ceiling; });
   options.dims.merge(ranges);
   return options;
 }

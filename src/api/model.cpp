@@ -53,8 +53,12 @@ NamedTensors trace_call(const api::ModelState& model, const NamedTensors& inputs
   const api::Handle& counter = model.function->serial();
   const ir::Value serial = counter ? api::value_of(Access::wrap(counter)) : nullptr;
   NamedTensors outputs;
-  for (const auto& [name, value] : model.function->trace_whole(values, binding.counts, serial))
-    outputs[name] = Access::wrap(value, options.device);
+  const auto [results, effects] = model.function->trace_whole(values, binding.counts, serial);
+  if (!effects.empty())
+    refuse(
+        "a size in the model depends on the values of its inputs, so it cannot be a part of a jit "
+        "function");
+  for (const auto& [name, value] : results) outputs[name] = Access::wrap(value, options.device);
   if (counter) trace.assign(counter, runtime::next_serial(serial));
   return outputs;
 }
@@ -90,7 +94,8 @@ plan::Contents contents_of_onnx(const api::ModelState& model) {
   }
   contents.graph.inputs = runtime::declared_nodes(required);
   const ir::Value calls = ir::input(u64, {});
-  std::map<std::string, ir::Value> outputs =
+  std::map<std::string, ir::Value> outputs;
+  std::tie(outputs, contents.graph.effects) =
       function.trace_whole(contents.graph.inputs, counts, calls);
   const auto add_output = [&](const auto& entry) {
     contents.outputs.push_back(entry.key());

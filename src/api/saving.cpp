@@ -69,7 +69,7 @@ plan::Encoded encode(Saved saved, const PlanOptions& options) {
     test.inputs = trial::typical_inputs(contents.graph, test.symbols);
     // Seeded indices may be out of range, which a self-test lets pass.
     ir::Graph unchecked = contents.graph;
-    passes::lower_checks(unchecked);
+    if (!ir::has_control(unchecked)) passes::lower_checks(unchecked);
     unchecked.outputs.resize(contents.graph.outputs.size());
     test.outputs = interpret::evaluate(unchecked, test.inputs, test.symbols);
   }

@@ -5,10 +5,14 @@
 #include "compiler/check.hpp"
 #include "compiler/generate.hpp"
 #include "compiler/registry.hpp"
+#include "compiler/size_classes.hpp"
 #include "ir/program_verifier.hpp"
+#include "ir/reach.hpp"
 #include "passes/passes.hpp"
+#include "plan/staging.hpp"
 #include "support/environment.hpp"
 #include "support/error.hpp"
+#include "support/parallel.hpp"
 
 namespace frit {
 namespace {
@@ -61,12 +65,22 @@ passes::Pipeline kernel_passes(const Target& target, const CompileRequest& reque
   return pipeline;
 }
 
-/// What the passes start from: a graph whose checks are a further output, and a request with a
-/// layout for that.
+/// What the passes start from: a graph whose checks are a further output and whose open sizes have
+/// the ceiling that was asked for, and a request with a layout for that output.
 struct Job {
   Job(ir::Graph given, CompileRequest asked) : graph(std::move(given)), request(std::move(asked)) {
     const int debug = read_environment().debug;
     check("import", graph, debug);
+    reach.add(graph);
+    if (!request.wide_indices && !reach.bounds().empty()) {
+      graph = ir::with_symbols(graph, [](const ir::Expr& symbol) {
+        return symbol->ceiling == 0 ? symbol
+                                    : ir::open_symbol(symbol->name, symbol->low, symbol->typical,
+                                                      ir::narrow_ceiling);
+      });
+    }
+    // Plans for other sizes, and the other parts of this one, must be able to share the weights.
+    request.shares_weights = request.shares_weights || !reach.bounds().empty();
     checks = passes::lower_checks(graph);
     if (checks.empty()) return;
     check("lower_checks", graph, debug);
@@ -76,6 +90,7 @@ struct Job {
   ir::Graph graph;
   CompileRequest request;
   ir::Checks checks;
+  ir::Reach reach;
 };
 
 /// Takes a graph to kernels that are ready for their skeletons, and checks it after every pass.
@@ -104,28 +119,90 @@ ir::Program run_passes(const Job& job, const Target& target, schedule::Selector&
   return program;
 }
 
-}  // namespace
-
-schedule::CandidateCounts count_candidates(const ir::Graph& graph, const Target& processor,
-                                           const CompileRequest& request) {
-  schedule::Selector selector(request.choices, request.choice, request.shares_weights);
-  run_passes({graph, request}, target_for(processor, request), selector);
-  return selector.counts();
-}
-
-plan::Plan compile(const ir::Graph& graph, const Target& processor, const CompileRequest& request) {
-  const Target target = target_for(processor, request);
-  schedule::Selector selector(request.choices, request.choice, request.shares_weights);
-  const Job job(graph, request);
+plan::Plan compile_list(const ir::Graph& graph, const Target& target,
+                        const CompileRequest& request) {
+  Job job(graph, request);
+  schedule::Selector selector(request.choices, request.choice, job.request.shares_weights);
   ir::Program program = run_passes(job, target, selector);
+  const bool is_open = !job.reach.bounds().empty();
+  if (is_open) job.reach.add(program, request.wide_indices ? ir::wide_ceiling : ir::narrow_ceiling);
 
   plan::Weights weights = plan::split_off_weights(program);
   plan::Plan plan{.target = target,
                   .inputs = count(graph.inputs),
                   .outputs = count(job.graph.outputs),
-                  .checks = job.checks};
+                  .checks = job.checks,
+                  .reach = job.reach.bounds(),
+                  .is_narrow = is_open && !request.wide_indices};
   generate(plan, program, weights, request);
   plan.packing = std::move(weights);
+  return plan;
+}
+
+/// Nothing for a graph that is one list of launches.
+std::optional<plan::Staged> staged_for(const ir::Graph& graph, const Target& target,
+                                       const CompileRequest& request) {
+  const bool has_classes =
+      !request.keep_intermediates && !request.is_part && has_size_classes(graph, target);
+  if (!ir::has_control(graph) && !has_classes) return std::nullopt;
+  check("import", graph, read_environment().debug);
+  plan::Staged staged = plan::stage(graph, request.layouts);
+  if (has_classes) add_size_classes(staged);
+  return staged;
+}
+
+CompileRequest request_for(const plan::Staged::Part& part, CompileRequest request) {
+  request.layouts = part.layouts;
+  request.shares_weights = true;
+  return request;
+}
+
+}  // namespace
+
+std::vector<std::pair<ir::Graph, CompileRequest>> parts_of(const ir::Graph& graph,
+                                                           const Target& target,
+                                                           const CompileRequest& request) {
+  const std::optional<plan::Staged> staged = staged_for(graph, target, request);
+  if (!staged) return {{graph, request}};
+  std::vector<std::pair<ir::Graph, CompileRequest>> parts;
+  for (const plan::Staged::Part& part : staged->parts) {
+    parts.emplace_back(part.graph, request_for(part, request));
+    parts.back().second.is_part = true;
+  }
+  return parts;
+}
+
+schedule::CandidateCounts count_candidates(const ir::Graph& graph, const Target& processor,
+                                           const CompileRequest& request) {
+  const Job job(graph, request);
+  schedule::Selector selector(request.choices, request.choice, job.request.shares_weights);
+  run_passes(job, target_for(processor, request), selector);
+  return selector.counts();
+}
+
+plan::Plan compile(const ir::Graph& graph, const Target& processor, const CompileRequest& request) {
+  const Target target = target_for(processor, request);
+  std::optional<plan::Staged> staged = staged_for(graph, target, request);
+  if (!staged) return compile_list(graph, target, request);
+  plan::Plan plan{.target = target,
+                  .inputs = count(graph.inputs),
+                  .parts = std::vector<plan::Plan>(staged->parts.size()),
+                  .steps = std::move(staged->steps),
+                  .registers = staged->registers};
+  const auto compile_part = [&](int p) {
+    const plan::Staged::Part& part = staged->parts[p];
+    plan.parts[p] = compile_list(part.graph, target, request_for(part, request));
+  };
+  if (read_environment().debug < debug_source) {
+    parallel_for(count(plan.parts), compile_part);
+  } else {
+    for (int p = 0; p < count(plan.parts); ++p) compile_part(p);
+  }
+  // The size classes of the last run have the same checks.
+  const plan::Step* last = &plan.steps.back();
+  if (last->kind == plan::Step::Kind::branch) last = last->body.data();
+  plan.checks = plan.parts[last->part].checks;
+  plan.outputs = plan.parts[last->part].outputs;
   return plan;
 }
 

@@ -16,6 +16,10 @@ struct CompileRequest {
   /// Whether to pack the weights in a form that does not depend on the sizes of the inputs, so that
   /// plans for other sizes can share them.
   bool shares_weights = false;
+  /// Whether open sizes get 64-bit indices, which serve tensors of any size but are slower.
+  bool wide_indices = false;
+  /// Whether the graph comes from parts_of, and so has its size class already.
+  bool is_part = false;
   /// Whether every intermediate gets memory of its own, which Plan::probes lists.
   bool keep_intermediates = false;
 
@@ -27,6 +31,11 @@ struct CompileRequest {
 
 /// Runs every pass and generates the code. It needs no device.
 plan::Plan compile(const ir::Graph& graph, const Target& target, const CompileRequest& request);
+
+/// The graphs without control, and the requests for them, of which `compile` makes a plan's parts.
+std::vector<std::pair<ir::Graph, CompileRequest>> parts_of(const ir::Graph& graph,
+                                                           const Target& target,
+                                                           const CompileRequest& request);
 
 /// How many candidates the skeletons list for each kernel under this request, by its tuning key. It
 /// runs the passes, but generates no code.

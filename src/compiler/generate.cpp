@@ -168,7 +168,7 @@ void generate(plan::Plan& plan, const ir::Program& program, const plan::Weights&
       continue;
     }
     ir::LocalKernel local = ir::localize(kernel, program.buffers);
-    calls.push_back({.buffers = local.global});
+    calls.push_back({.buffers = local.global, .symbols = local.symbols});
     function_of.push_back(generator.add(std::move(local)));
   }
   generator.run(plan);

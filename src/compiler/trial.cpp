@@ -15,9 +15,16 @@ Trial::Trial(const ir::Graph& graph, ir::Layouts layouts, std::shared_ptr<device
       symbols_(std::move(symbols)),
       inputs_(inputs.size()) {
   layouts_.resize(graph.inputs.size() + graph.outputs.size());
+  const std::vector<bool> late = ir::late_outputs(graph);
   for (std::size_t i = 0; i < layouts_.size(); ++i) {
     const ir::Value& node = i < inputs_ ? graph.inputs.at(i) : graph.outputs.at(i - inputs_);
     const ir::Layout& layout = layouts_[i];
+    if (i >= inputs_ && late[i - inputs_]) {
+      late_.emplace_back(i, node->shape);
+      arguments_.push_back({node->dtype});
+      addresses_.emplace_back();
+      continue;
+    }
     const ir::Array& argument =
         arguments_.emplace_back(ir::Array{node->dtype, ir::evaluate_shape(node->shape, symbols_)});
     if (layout.replaces >= 0) {
@@ -32,6 +39,15 @@ Trial::Trial(const ir::Graph& graph, ir::Layouts layouts, std::shared_ptr<device
     interpret::write_strided(staged.writable() + lead, layout.strides, inputs[i]);
     device_->upload(memory_.back().get(), staged.data.get(), staged.bytes());
   }
+}
+
+void Trial::run(plan::Executable& executable) {
+  executable.run_and_bind(addresses_, symbols_, [&] {
+    for (const auto& [i, shape] : late_) {
+      arguments_[i].shape = ir::evaluate_shape(shape, symbols_);
+      addresses_[i] = memory_.emplace_back(device_->allocate(arguments_[i].bytes())).get();
+    }
+  });
 }
 
 std::vector<ir::Array> Trial::outputs() const {
@@ -55,9 +71,9 @@ ir::Array download_strided(device::Device& device, const std::byte* first, DType
 ir::SymbolValues typical_symbols(const ir::Graph& graph, bool largest) {
   ir::SymbolValues values;
   for (const ir::Expr& symbol : ir::symbols_of(graph)) {
-    values[symbol->name] = symbol->low < 0 ? 0
-                           : largest       ? symbol->high
-                                           : std::max(symbol->low, symbol->divisor);
+    values[symbol->name] = symbol->low < 0 || symbol->name.starts_with("#trip") ? 0
+                           : largest                                            ? symbol->typical
+                                     : std::max(symbol->low, symbol->divisor);
   }
   return values;
 }
@@ -89,7 +105,7 @@ double relative_error(const ir::Array& actual, const ir::Array& expected) {
 
 double tolerance_for(const ir::Graph& graph, std::optional<DType> precision) {
   std::vector<DType> types{precision.value_or(f32)};
-  for (const ir::Value& node : ir::topological_order(graph.outputs)) types.push_back(node->dtype);
+  ir::visit_nodes(graph, [&](const ir::Node& node) { types.push_back(node.dtype); });
   if (std::count(types.begin(), types.end(), bf16) > 0) return 1e-1;
   return std::count(types.begin(), types.end(), f16) > 0 ? 2e-2 : 5e-4;
 }

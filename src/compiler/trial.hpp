@@ -11,7 +11,7 @@ class Trial {
   Trial(const ir::Graph& graph, ir::Layouts layouts, std::shared_ptr<device::Device> device,
         ir::SymbolValues symbols, const std::vector<ir::Array>& inputs);
 
-  void run(plan::Executable& executable) { executable.run(addresses_, symbols_); }
+  void run(plan::Executable& executable);
   std::vector<double> profile(plan::Executable& executable) {
     return executable.profile(addresses_, symbols_);
   }
@@ -23,12 +23,13 @@ class Trial {
   ir::Layouts layouts_;
   ir::SymbolValues symbols_;
   std::size_t inputs_;
-  std::vector<ir::Array> arguments_;  ///< types and shapes alone
+  std::vector<ir::Array> arguments_;                     ///< types and shapes alone
+  std::vector<std::pair<std::size_t, ir::Shape>> late_;  ///< the outputs that a run sizes
   std::vector<device::Memory> memory_;
   std::vector<std::byte*> addresses_;
 };
 
-/// Sizes at their upper or lower bounds, though not 0; run-time scalars at 0.
+/// Sizes at their typical values or lower bounds, though not 0; run-time scalars at 0.
 ir::SymbolValues typical_symbols(const ir::Graph& graph, bool largest);
 /// Seeded floats in [-1, 1); integers and bools are 0 or 1, which most indices and masks can be.
 std::vector<ir::Array> typical_inputs(const ir::Graph& graph, const ir::SymbolValues& symbols);

@@ -28,7 +28,7 @@ double overflow(const ir::Array& actual, const ir::Array& expected) {
 std::optional<std::string> find_fault(const Model& model, const runtime::RunRecord& step,
                                       const std::vector<ir::Array>& inputs, double tolerance) {
   const std::shared_ptr<device::Device>& device = api::Access::backend(model.options().device);
-  if (device->target().interprets) return std::nullopt;
+  if (device->target().interprets || ir::has_control(step.graph)) return std::nullopt;
   CompileRequest options{.options = step.request.options,
                          .shares_weights = step.request.shares_weights};
   options.keep_intermediates = true;
@@ -39,20 +39,22 @@ std::optional<std::string> find_fault(const Model& model, const runtime::RunReco
   trial.run(*executable);
   const std::vector<ir::Array> outputs = trial.outputs();
   // The pool has one arena, which is as the run left it.
-  const device::Memory arena =
-      runtime::ArenaPool::Demand(memory->arenas, plan.arena_bytes).borrow()->memory;
+  const runtime::ArenaPool::Arena arena =
+      *runtime::ArenaPool::Demand(memory->arenas, plan.arena_bytes).borrow();
 
   ir::Graph probed{step.graph.inputs, {}};
   for (const plan::Probe& probe : plan.probes) probed.outputs.push_back(probe.buffer.node);
   const std::vector<ir::Array> expected = interpret::evaluate(probed, inputs, step.symbols);
   for (int p = 0; p < count(expected); ++p) {
-    const auto& [launch, buffer, offset] = plan.probes[p];
+    const auto& [launch, buffer, offset, block] = plan.probes[p];
     const ir::Array actual =
         buffer.role == ir::Role::output
             ? outputs.at(buffer.position)
-            : trial::download_strided(*device, arena.get() + offset, buffer.dtype,
-                                      expected[p].shape,
-                                      ir::evaluate_shape(buffer.strides, step.symbols));
+            : trial::download_strided(
+                  *device,
+                  block >= 0 ? arena.blocks.at(block).address() : arena.memory.get() + offset,
+                  buffer.dtype, expected[p].shape,
+                  ir::evaluate_shape(buffer.strides, step.symbols));
     const double largest = overflow(actual, expected[p]);
     const double error = trial::relative_error(actual, expected[p]);
     if (largest == 0 && error <= tolerance) continue;

@@ -6,10 +6,11 @@
 namespace frit::diagnostics {
 namespace {
 
-/// With every size at its upper bound.
+/// With every size at its typical value.
 std::string packets_of(const plan::Plan& plan) {
-  std::vector<int64_t> slots(plan::first_argument_slot + plan.inputs + plan.outputs);
-  for (const ir::Expr& size : plan.sizes) slots.push_back(size->high);
+  std::vector<int64_t> slots(plan::first_argument_slot + plan.inputs + plan.outputs +
+                             plan.blocks.size());
+  for (const ir::Expr& size : plan.sizes) slots.push_back(size->typical);
   return backend_for(plan.target).list_packets(plan.binaries, plan.launches, slots, plan.target);
 }
 
@@ -24,17 +25,24 @@ Inspection inspect(const Model& model, const NamedTensors& inputs, const std::st
   }
   runtime::CallLog log{.runs_last = false};
   api::call(model, inputs, &log);
-  Inspection result{target.name, count(log.runs)};
+  Inspection result{target.name, 0};
   for (runtime::RunRecord& run : log.runs) {
     run.request.build = assembly;
-    const plan::Plan plan = compile(run.graph, target, run.request);
-    result.arena_bytes += plan.arena_bytes;
-    append_kernels(result.kernels, plan.kernels);
-    for (const std::string& source : plan.sources) result.source += source;
-    for (const std::string& binary : plan.binaries) {
-      if (assembly) result.assembly += backend_for(target).disassemble(binary, target);
+    const plan::Plan whole = compile(run.graph, target, run.request);
+    int64_t arena_bytes = 0;
+    for (const plan::Plan& plan : plan::lists_of(whole)) {
+      int64_t bytes = plan.arena_bytes;
+      for (const ir::Expr& block : plan.blocks) bytes += block->typical;
+      arena_bytes = std::max(arena_bytes, bytes);
+      ++result.stages;
+      append_kernels(result.kernels, plan.kernels);
+      for (const std::string& source : plan.sources) result.source += source;
+      for (const std::string& binary : plan.binaries) {
+        if (assembly) result.assembly += backend_for(target).disassemble(binary, target);
+      }
+      if (assembly) result.assembly += packets_of(plan);
     }
-    if (assembly) result.assembly += packets_of(plan);
+    result.arena_bytes += arena_bytes;
   }
   return result;
 }

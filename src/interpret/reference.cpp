@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "interpret/control.hpp"
 #include "interpret/machine.hpp"
 #include "ir/arithmetic.hpp"
 #include "ir/element.hpp"
@@ -29,7 +30,7 @@ DType kept_type(DType dtype) { return is_half(dtype) ? f32 : dtype; }
 
 class Interpreter {
  public:
-  explicit Interpreter(const ir::SymbolValues& symbols) : symbols_(symbols) {}
+  explicit Interpreter(ir::SymbolValues& symbols) : symbols_(symbols) {}
 
   void define(const Node& node, const Array& array) {
     FRIT_ASSERT(kept_type(array.dtype) == kept_type(node.dtype) &&
@@ -40,8 +41,16 @@ class Interpreter {
 
   void compute(const Node& node) {
     constexpr int deepest_view = 32;
+    if (node.control) {
+      std::vector<Array> inputs;
+      for (const ir::Value& input : node.inputs) inputs.push_back(array_of(*input));
+      outputs_[&node] = run_control(node, std::move(inputs), symbols_);
+      return;
+    }
     switch (node.primitive) {
       case Primitive::input: return;
+      case Primitive::result:
+        return define(node, outputs_.at(node.inputs[0].get()).at(node.axes[0]));
       case Primitive::constant: return define(node, node.data);
       case Primitive::reduce:
       case Primitive::contract: return define(node, reduce(node));
@@ -67,7 +76,10 @@ class Interpreter {
     return fill(node.dtype, node.shape, result.element, result.sources);
   }
 
-  void forget(const Node& node) { results_.erase(&node); }
+  void forget(const Node& node) {
+    results_.erase(&node);
+    outputs_.erase(&node);
+  }
 
  private:
   [[nodiscard]] std::vector<int64_t> sizes(const ir::Shape& shape) const {
@@ -197,7 +209,8 @@ class Interpreter {
     return numbers;
   }
 
-  const ir::SymbolValues& symbols_;
+  ir::SymbolValues& symbols_;
+  std::unordered_map<const Node*, std::vector<Array>> outputs_;  ///< of loops and branches
   std::unordered_map<const Node*, Result> results_;
   int next_buffer_ = 0;
 };
@@ -206,10 +219,16 @@ class Interpreter {
 
 std::vector<Array> evaluate(const ir::Graph& graph, const std::vector<Array>& inputs,
                             const ir::SymbolValues& symbols) {
+  ir::SymbolValues all = symbols;
+  return evaluate_and_bind(graph, inputs, all);
+}
+
+std::vector<Array> evaluate_and_bind(const ir::Graph& graph, const std::vector<Array>& inputs,
+                                     ir::SymbolValues& symbols) {
   FRIT_ASSERT(inputs.size() == graph.inputs.size());
   Interpreter interpreter(symbols);
   for (int i = 0; i < count(inputs); ++i) interpreter.define(*graph.inputs[i], inputs[i]);
-  const ir::Values order = ir::topological_order(graph.outputs);
+  const ir::Values order = ir::topological_order(ir::roots_of(graph));
   std::unordered_map<const Node*, int> uses;
   for (const ir::Value& output : graph.outputs) ++uses[output.get()];
   for (const ir::Value& node : order) {

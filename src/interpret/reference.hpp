@@ -12,5 +12,9 @@ std::vector<ir::Array> evaluate(const ir::Graph& graph, const std::vector<ir::Ar
 
 /// The elements of a value that depends on no input or symbol.
 ir::Array evaluate(const ir::Value& value);
+/// As `evaluate`, and adds the symbols that the graph binds to `symbols`.
+std::vector<ir::Array> evaluate_and_bind(const ir::Graph& graph,
+                                         const std::vector<ir::Array>& inputs,
+                                         ir::SymbolValues& symbols);
 
 }  // namespace frit::interpret

@@ -29,6 +29,20 @@ std::string Check::complaint(std::string_view number, const SymbolValues& symbol
                      size.known() ? size->low : evaluate_size(size, symbols));
 }
 
+void require_sizes(const Expr& test, const SymbolValues& symbols, std::string_view subject) {
+  if (evaluate_size(test, symbols) != 0) return;
+  std::string values;
+  for (const Expr& symbol : collect({test}, Op::symbol))
+    values += fmt::format(", {} is {}", symbol->name, symbols.at(symbol->name));
+  refuse("{}: the sizes do not fit: it needs {}{}", subject, to_string(test), values);
+}
+
+void bind_measured(const Expr& symbol, int64_t value, SymbolValues& symbols,
+                   std::string_view subject) {
+  if (value < 0 && symbol->low >= 0) refuse("{}: the size {} is negative", subject, value);
+  symbols[symbol->name] = value;
+}
+
 Expr widened_index(const Expr& number) {
   const Expr largest = constant(u64, Scalar{std::numeric_limits<int64_t>::max()});
   return cast(number->dtype == u64 ? minimum(number, largest) : number, i64);

@@ -25,6 +25,12 @@ struct Check {
 
 using Checks = std::vector<Check>;
 
+/// Refuses a run in which `test` fails. The message begins with `subject`.
+void require_sizes(const Expr& test, const SymbolValues& symbols, std::string_view subject);
+/// Gives a symbol the value that a run has measured, or refuses a negative size.
+void bind_measured(const Expr& symbol, int64_t value, SymbolValues& symbols,
+                   std::string_view subject);
+
 /// An integer of any type as an i64. The largest u64 values saturate, and so stay out of range.
 Expr widened_index(const Expr& number);
 

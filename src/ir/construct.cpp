@@ -86,15 +86,89 @@ int64_t infer_divisor(const ExprNode& node) {
   }
 }
 
+/// Which ends of an operation's interval are open.
+struct OpenEnds {
+  bool below = false, above = false;
+};
+
+OpenEnds open_ends_of_product(const ExprNode& a, const ExprNode& b) {
+  return {(a.is_open_above() && b.low < 0) || (a.is_open_below() && b.high > 0),
+          (a.is_open_above() && b.high > 0) || (a.is_open_below() && b.low < 0)};
+}
+
+OpenEnds open_ends(const ExprNode& node, const Interval& bounds, int64_t ceiling) {
+  const ExprNode &a = *node.args[0], &b = *node.args.back();
+  switch (node.op) {
+    case Op::add:
+      return {a.is_open_below() || b.is_open_below(), a.is_open_above() || b.is_open_above()};
+    case Op::subtract:
+      return {a.is_open_below() || b.is_open_above(), a.is_open_above() || b.is_open_below()};
+    case Op::multiply: {
+      const OpenEnds one = open_ends_of_product(a, b), other = open_ends_of_product(b, a);
+      return {one.below || other.below, one.above || other.above};
+    }
+    case Op::floor_divide: return {a.is_open_below(), a.is_open_above()};
+    case Op::remainder: return {false, b.is_open_above() && bounds.high >= ceiling - 1};
+    default: return {bounds.low == -ceiling, bounds.high == ceiling};
+  }
+}
+
+/// The ceiling of an operation on open operands, or 0. Arithmetic with a large number needs the
+/// wide one, and with a huge number it may wrap.
+int64_t ceiling_for(const ExprNode& node) {
+  int64_t ceiling = 0;
+  Wide largest = 0;
+  for (const Expr& arg : node.args) {
+    ceiling = std::max(ceiling, arg->ceiling);
+    if (!arg->is_open_below()) largest = std::max(largest, -Wide{arg->low});
+    if (!arg->is_open_above()) largest = std::max(largest, Wide{arg->high});
+  }
+  const bool grows = node.op == Op::add || node.op == Op::subtract || node.op == Op::multiply;
+  if (ceiling == 0 || !grows || largest <= ceiling / 4) return ceiling;
+  return largest <= wide_ceiling / 4 ? wide_ceiling : 0;
+}
+
+/// `high` unless an operand depends on an open size.
+int64_t typical_of(const ExprNode& node) {
+  constexpr int64_t most = int64_t{1} << 40;  // so that cost formulas can multiply it
+  const Exprs& args = node.args;
+  if (std::ranges::all_of(args, [](const Expr& arg) { return arg->typical == arg->high; }))
+    return node.high;
+  const Wide a = args[0]->typical, b = args.back()->typical;
+  Wide value = node.high;
+  switch (node.op) {
+    case Op::add: value = a + b; break;
+    case Op::subtract: value = a - b; break;
+    case Op::multiply: value = a * b; break;
+    case Op::floor_divide: value = a / std::max<Wide>(b, 1); break;
+    case Op::remainder: value = b - 1; break;
+    case Op::minimum: value = std::min(a, b); break;
+    case Op::maximum: value = std::max(a, b); break;
+    case Op::select: value = std::max<Wide>(args[1]->typical, b); break;
+    case Op::cast:
+    case Op::splat: value = a; break;
+    default: break;
+  }
+  // A size that is not always 0 counts as at least 1.
+  const int64_t least = node.low >= 0 ? std::max<int64_t>(node.low, 1) : std::max(node.low, -most);
+  return std::min(node.high,
+                  static_cast<int64_t>(std::max<Wide>(std::min<Wide>(value, most), least)));
+}
+
 void set_bounds(ExprNode& node) {
   node.divisor = 1;
-  node.low = node.high = 0;
+  node.low = node.high = node.ceiling = 0;
   if (is_float(node.dtype)) return;
   node.low = lowest(node.dtype);
   node.high = highest(node.dtype);
-  const std::optional<Interval> bounds = infer_bounds(node);
+  std::optional<Interval> bounds = infer_bounds(node);
+  const int64_t ceiling = bounds && node.dtype == i64 ? ceiling_for(node) : 0;
+  const OpenEnds open = ceiling != 0 ? open_ends(node, *bounds, ceiling) : OpenEnds();
+  if (bounds) bounds = {open.below ? -ceiling : bounds->low, open.above ? ceiling : bounds->high};
   // A result that may wrap can be anything.
-  if (!bounds || bounds->low < node.low || bounds->high > node.high) return;
+  if (!bounds || bounds->low < node.low || bounds->high > node.high || bounds->low > bounds->high)
+    return;
+  if (open.below || open.above) node.ceiling = ceiling;
   node.low = static_cast<int64_t>(bounds->low);
   node.high = static_cast<int64_t>(bounds->high);
   if (node.dtype == i64) node.divisor = infer_divisor(node);
@@ -134,14 +208,19 @@ Digest digest_of(const ExprNode& node) {
   Digest digest = frit::digest_of(words.data(), sizeof(std::uint64_t) * (4 + 2 * packed));
   for (std::size_t i = packed; i < node.args.size(); ++i) digest.add(node.args[i]->digest);
   if (node.extent) digest.add(node.extent->digest);
-  if (node.op == Op::symbol) digest.add(node.name).add(node.divisor);
+  if (node.op == Op::symbol) digest.add(node.name).add(node.divisor).add(node.typical);
   return digest;
 }
 
 }  // namespace
 
 Expr make_node(ExprNode node) {
-  if (!is_leaf(node.op)) set_bounds(node);
+  if (!is_leaf(node.op)) {
+    set_bounds(node);
+    node.typical = typical_of(node);
+  } else if (node.ceiling == 0 && node.op != Op::axis) {
+    node.typical = node.high;
+  }
   node.uses = own_uses(node);
   node.order = own_order(node);
   for (const Expr& arg : node.args) {

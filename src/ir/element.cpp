@@ -49,7 +49,7 @@ Expr gather_element(const Node& node, DType compute, const Reader& read) {
   Exprs places;
   for (int d = 0; d < count(indices); ++d) {
     places.push_back(indices[d].known() ? indices[d]
-                                        : index_value(-2 - d, indices[d]->low, indices[d]->high));
+                                        : index_between(-2 - d, indices[d], indices[d]));
   }
   const Expr inside = value(-1, boolean);
   Bindings bindings = ir::bind(places, indices);

@@ -40,12 +40,26 @@ Expr symbol(const std::string& name, int64_t low, int64_t high, int64_t divisor)
   return make_node({.op = Op::symbol, .name = name, .low = low, .high = high, .divisor = divisor});
 }
 
+Expr open_symbol(const std::string& name, int64_t low, int64_t typical, int64_t ceiling) {
+  return make_node({.op = Op::symbol,
+                    .name = name,
+                    .low = low < 0 ? -ceiling : low,
+                    .high = ceiling,
+                    .ceiling = ceiling,
+                    .typical = typical});
+}
+
 Expr axis(int id, const Expr& extent) {
   if (id >= max_axes) refuse("an operation has more than {} dimensions", max_axes);
   if (extent.known() == 1) return 0;
   // Bounds of [0, 0] would fold the axis away, and with it a loop that may have no trips.
-  return make_node(
-      {.op = Op::axis, .id = id, .extent = extent, .high = std::max<int64_t>(extent->high - 1, 1)});
+  const bool is_open = extent->is_open_above();
+  return make_node({.op = Op::axis,
+                    .id = id,
+                    .extent = extent,
+                    .high = is_open ? extent->high : std::max<int64_t>(extent->high - 1, 1),
+                    .ceiling = is_open ? extent->ceiling : 0,
+                    .typical = std::max<int64_t>(extent->typical - 1, 1)});
 }
 
 Expr lane(int lanes) {
@@ -63,6 +77,18 @@ Expr value(int id, DType dtype, int lanes) {
 
 Expr index_value(int id, int64_t low, int64_t high, int64_t divisor) {
   return make_node({.op = Op::value, .id = id, .low = low, .high = high, .divisor = divisor});
+}
+
+Expr index_between(int id, const Expr& first, const Expr& last, int64_t divisor) {
+  const int64_t ceiling = std::max(first->is_open_below() ? first->ceiling : 0,
+                                   last->is_open_above() ? last->ceiling : 0);
+  return make_node({.op = Op::value,
+                    .id = id,
+                    .low = first->is_open_below() ? -ceiling : first->low,
+                    .high = last->is_open_above() ? ceiling : last->high,
+                    .divisor = divisor,
+                    .ceiling = ceiling,
+                    .typical = last->typical});
 }
 
 Expr identity(Op op, DType dtype) {

@@ -53,6 +53,11 @@ constexpr std::uint64_t uses_load = std::uint64_t{1} << 61;
 constexpr std::uint64_t uses_value = std::uint64_t{1} << 62;  ///< or a variable
 constexpr std::uint64_t uses_symbol = std::uint64_t{1} << 63;
 
+/// A size that has no bound is open, and so is an index that is made of it. Such an index is taken
+/// not to overflow: it stays below a ceiling, which a guard checks in each call (see reach.hpp).
+constexpr int64_t wide_ceiling = int64_t{1} << 60;
+constexpr int64_t narrow_ceiling = (int64_t{1} << 31) - 1;
+
 struct ExprNode {
   Op op = Op::constant;
   DType dtype = i64;
@@ -64,10 +69,16 @@ struct ExprNode {
   std::string name;  ///< of a symbol
   int64_t low = 0;   ///< inclusive bounds, for bool and every integer type but u64
   int64_t high = 0;
-  int64_t divisor = 1;     ///< an i64 expression is a multiple of this; 0 for the constant 0
+  int64_t divisor = 1;  ///< an i64 expression is a multiple of this; 0 for the constant 0
+  int64_t ceiling = 0;  ///< if not 0, a bound that equals this or its negative is open
+  /// For cost formulas, never for proofs: `high`, but with each open size at a usual value.
+  int64_t typical = 0;
   std::uint64_t uses = 0;  ///< what it depends on
   int order = 0;           ///< sorts the terms of a sum, so that outer loops come first
   Digest digest;
+
+  [[nodiscard]] bool is_open_above() const { return ceiling != 0 && high == ceiling; }
+  [[nodiscard]] bool is_open_below() const { return ceiling != 0 && low == -ceiling; }
 };
 
 struct ExprHash {
@@ -79,11 +90,16 @@ Expr constant(DType dtype, Scalar scalar);  ///< rounded or wrapped to `dtype`
 Expr number(DType dtype, double number);    ///< as a cast from f64
 Expr truth(bool value);
 Expr symbol(const std::string& name, int64_t low, int64_t high, int64_t divisor = 1);
+/// A size with no bound above. If `low` is negative it has none below either.
+Expr open_symbol(const std::string& name, int64_t low, int64_t typical,
+                 int64_t ceiling = wide_ceiling);
 /// A coordinate in [0, extent). With an extent of 1 it is the constant 0.
 Expr axis(int id, const Expr& extent);
 Expr lane(int lanes);
 Expr value(int id, DType dtype, int lanes = 1);
 Expr index_value(int id, int64_t low, int64_t high, int64_t divisor = 1);
+/// An index from the lower bound of `first` to the upper bound of `last`.
+Expr index_between(int id, const Expr& first, const Expr& last, int64_t divisor = 1);
 /// What `op` (add, multiply, minimum, maximum, bit_and, bit_or) starts from when it reduces.
 Expr identity(Op op, DType dtype);
 

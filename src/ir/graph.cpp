@@ -23,7 +23,43 @@ void verify_axes(const Exprs& exprs, const Shape& shape) {
   }
 }
 
+void verify_control(const Node& node) {
+  const Control& control = *node.control;
+  const int bodies = node.primitive == Primitive::loop     ? 1
+                     : node.primitive == Primitive::branch ? 2
+                                                           : 0;
+  FRIT_ASSERT(count(control.bodies) == bodies);
+  for (const Expr& symbol : control.symbols) FRIT_ASSERT(symbol->op == Op::symbol);
+  const auto is_scalar = [&](DType dtype) {
+    return !node.inputs.empty() && node.inputs[0]->dtype == dtype && node.inputs[0]->rank() == 0;
+  };
+  if (node.primitive == Primitive::measure)
+    FRIT_ASSERT(is_scalar(i64) && control.symbols.size() == 1);
+  if (bodies == 2 || control.conditional) FRIT_ASSERT(is_scalar(boolean));
+  for (const Graph& body : control.bodies) {
+    ir::verify(body);
+    FRIT_ASSERT(control.first.size() == control.symbols.size() &&
+                control.second.size() == control.symbols.size());
+    FRIT_ASSERT(count(body.inputs) + bodies - 1 == count(node.inputs));
+    FRIT_ASSERT(body.outputs.size() == control.bodies[0].outputs.size());
+    FRIT_ASSERT(control.carried >= (control.conditional ? 1 : 0) &&
+                control.carried <= std::min(count(body.inputs), count(body.outputs)));
+    for (int i = 0; i < count(body.inputs); ++i) {
+      const Node &inner = *body.inputs[i], &outer = *node.inputs[i + bodies - 1];
+      FRIT_ASSERT(inner.dtype == outer.dtype && inner.rank() == outer.rank());
+      if (i < control.carried) FRIT_ASSERT(body.outputs[i]->dtype == inner.dtype);
+    }
+  }
+}
+
+void add_control(Digest& digest, const Control& control) {
+  for (const Graph& body : control.bodies) digest.add(digest_of(body));
+  digest.add(control.subject).add(control.carried).add(control.symbols.size());
+  digest.add((control.reverse ? 1 : 0) + (control.conditional ? 2 : 0));
+}
+
 void verify(const Node& node) {
+  if (node.control) return verify_control(node);
   for (const Expr& size : node.shape)
     FRIT_ASSERT(size->dtype == i64 && (size->uses & ~uses_symbol) == 0);
   switch (node.primitive) {
@@ -43,6 +79,11 @@ void verify(const Node& node) {
         FRIT_ASSERT(part->dtype == node.dtype && shape == node.shape);
       }
       return;
+    case Primitive::result: {
+      const auto& control = node.inputs.at(0)->control;
+      return FRIT_ASSERT(control &&
+                         node.dtype == control->bodies.at(0).outputs.at(node.axes.at(0))->dtype);
+    }
     case Primitive::gather: return verify_indices(node, 1, node.shape);
     case Primitive::scatter: return verify_indices(node, 2, node.inputs[1]->shape);
     case Primitive::check:
@@ -87,39 +128,123 @@ void label(const Values& roots, const std::string& origin) {
   }
 }
 
-Graph replaced(const Graph& graph, const std::function<Value(const Value&)>& replacement_or_null) {
+Values roots_of(const Graph& graph) {
   Values roots = graph.inputs;
+  roots.insert(roots.end(), graph.effects.begin(), graph.effects.end());
   roots.insert(roots.end(), graph.outputs.begin(), graph.outputs.end());
+  return roots;
+}
+
+bool has_control(const Graph& graph) {
+  return std::ranges::any_of(topological_order(roots_of(graph)),
+                             [](const Value& node) { return node->control != nullptr; });
+}
+
+void visit_nodes(const Graph& graph, const std::function<void(const Node&)>& visitor) {
+  for (const Value& node : topological_order(roots_of(graph))) {
+    for (int b = 0; node->control && b < count(node->control->bodies); ++b)
+      visit_nodes(node->control->bodies[b], visitor);
+    visitor(*node);
+  }
+}
+
+Exprs expressions_of(const Node& node) {
+  Exprs exprs = node.shape;
+  const auto add = [&](const Exprs& more) { exprs.insert(exprs.end(), more.begin(), more.end()); };
+  add(node.view.indices);
+  exprs.push_back(node.formula ? node.formula : node.view.valid);
+  if (node.view.fill) exprs.push_back(node.view.fill);
+  for (int a = 0; node.foreign && a < count(node.foreign->arguments); ++a)
+    exprs.push_back(node.foreign->arguments[a].bits);
+  if (const auto& control = node.control) {
+    for (const Exprs* list : {&control->symbols, &control->first, &control->second}) add(*list);
+    add({control->test, control->trips, control->trip, control->trips_made});
+  }
+  return exprs;
+}
+
+Graph replaced(const Graph& graph, const std::function<Value(const Value&)>& replacement_or_null) {
   std::unordered_map<const Node*, Value> copies;
   const auto copies_of = [&](Values nodes) {
     for (Value& node : nodes) node = copies.at(node.get());
     return nodes;
   };
-  for (const Value& node : topological_order(roots)) {
+  for (const Value& node : topological_order(roots_of(graph))) {
     const Value replacement = replacement_or_null(node);
     copies[node.get()] = replacement ? replacement : with_inputs(node, copies_of(node->inputs));
   }
-  return {copies_of(graph.inputs), copies_of(graph.outputs)};
+  return {copies_of(graph.inputs), copies_of(graph.outputs), copies_of(graph.effects)};
+}
+
+Graph with_symbols(const Graph& graph, const Rule& rule, const std::map<Value, Value>& given) {
+  SymbolChange change(rule);
+  const auto change_all = [&](Exprs& exprs) {
+    for (Expr& expr : exprs) expr = change(expr);
+  };
+  std::unordered_map<const Node*, Value> copies;
+  return replaced(graph, [&](const Value& node) {
+    if (given.contains(node)) return copies[node.get()] = given.at(node);
+    const auto copy = std::make_shared<Node>(*node);
+    copy->serial = Node::next_serial();
+    for (Value& input : copy->inputs) input = copies.at(input.get());
+    change_all(copy->shape);
+    change_all(copy->view.indices);
+    if (copy->view.inverse) change_all(*copy->view.inverse);
+    for (Expr* expr : {&copy->view.valid, &copy->view.fill, &copy->formula}) *expr = change(*expr);
+    if (node->check) {
+      Check check = *node->check;
+      check.size = copy->formula;
+      copy->check = std::make_shared<const Check>(std::move(check));
+    }
+    if (node->control) {
+      Control control = *node->control;
+      for (Graph& body : control.bodies) body = with_symbols(body, rule);
+      for (Exprs* list : {&control.symbols, &control.first, &control.second}) change_all(*list);
+      for (Expr* expr : {&control.test, &control.trips, &control.trip, &control.trips_made})
+        *expr = change(*expr);
+      copy->control = std::make_shared<const Control>(std::move(control));
+    }
+    return copies[node.get()] = copy;
+  });
 }
 
 Exprs symbols_of(const Graph& graph) {
-  Values roots = graph.inputs;
-  roots.insert(roots.end(), graph.outputs.begin(), graph.outputs.end());
   Exprs exprs;
-  for (const Value& node : topological_order(roots)) {
-    exprs.insert(exprs.end(), node->shape.begin(), node->shape.end());
-    exprs.insert(exprs.end(), node->view.indices.begin(), node->view.indices.end());
-    exprs.push_back(node->formula ? node->formula : node->view.valid);
-    if (!node->foreign) continue;
-    for (const ForeignCall::Argument& argument : node->foreign->arguments)
-      exprs.push_back(argument.bits);
-  }
+  visit_nodes(graph, [&](const Node& node) {
+    for (const Expr& expr : expressions_of(node)) exprs.push_back(expr);
+  });
   return collect(exprs, Op::symbol);
+}
+
+std::vector<bool> late_outputs(const Graph& graph) {
+  std::unordered_set<Expr, ExprHash> bound;
+  for (const Value& effect : graph.effects) {
+    bound.insert(effect->control->symbols.begin(), effect->control->symbols.end());
+    bound.insert(effect->control->trips_made);
+  }
+  std::vector<bool> late;
+  for (const Value& output : graph.outputs) {
+    late.push_back(std::ranges::any_of(collect(output->shape, Op::symbol),
+                                       [&](const Expr& symbol) { return bound.contains(symbol); }));
+  }
+  return late;
+}
+
+Value updated_input(Value output) {
+  const Value first = output;
+  while (output->primitive == Primitive::scatter ||
+         output->primitive == Primitive::foreign_result) {
+    output =
+        Value(output->primitive == Primitive::scatter ? output->inputs[0]
+                                                      : output->inputs[0]->inputs[output->axes[0]]);
+  }
+  return output == first ? nullptr : output;
 }
 
 void verify(const Graph& graph) {
   const std::unordered_set<Value> inputs(graph.inputs.begin(), graph.inputs.end());
-  for (const Value& node : topological_order(graph.outputs)) {
+  for (const Value& effect : graph.effects) FRIT_ASSERT(effect->control);
+  for (const Value& node : topological_order(roots_of(graph))) {
     FRIT_ASSERT(node->primitive != Primitive::input || inputs.contains(node));
     verify(*node);
   }
@@ -146,6 +271,10 @@ Digest signature_of(const Node& node) {
     for (const ForeignCall::Operand& tensor : call->tensors)
       digest.add(tensor.written ? 1 : 0).add(to_string(to_shape(tensor.strides)));
   }
+  if (node.control) {
+    add_control(digest, *node.control);
+    for (const Expr& expr : expressions_of(node)) digest.add(expr->digest);
+  }
   if (node.primitive == Primitive::view) {
     for (const Expr& index : node.view.indices) digest.add(index->digest);
     digest.add(node.view.valid->digest).add(node.view.fill->digest);
@@ -156,8 +285,7 @@ Digest signature_of(const Node& node) {
 Digest digest_of(const Graph& graph) {
   Digest digest;
   std::unordered_map<const Node*, std::uint64_t> numbers;
-  Values roots = graph.inputs;
-  roots.insert(roots.end(), graph.outputs.begin(), graph.outputs.end());
+  const Values roots = roots_of(graph);
   for (const Value& node : topological_order(roots)) {
     numbers.emplace(node.get(), numbers.size());
     digest.add(signature_of(*node));

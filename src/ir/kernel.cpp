@@ -71,6 +71,40 @@ Digest digest_of(const Kernel& kernel, const Buffers& buffers) {
   return digest;
 }
 
+void change_axes(Kernel& kernel, SymbolChange& change) {
+  std::vector<Exprs*> lists{&kernel.outer, &kernel.inner};
+  if (kernel.attention) lists.push_back(&kernel.attention->depth);
+  for (Stage& stage : kernel.stages) lists.push_back(&stage.axes);
+  for (Exprs* list : lists) {
+    for (Expr& axis : *list) axis = change(axis);
+  }
+  for (Kernel& feeder : kernel.feeders) change_axes(feeder, change);
+}
+
+/// Names the open symbols by their order, so that kernels which differ only in them share code.
+void number_symbols(LocalKernel& local) {
+  Exprs exprs = local.kernel.expressions();
+  for (const Exprs& more : {extents_of(local.kernel.outer), extents_of(local.kernel.inner)})
+    exprs.insert(exprs.end(), more.begin(), more.end());
+  for (const Buffer& buffer : local.buffers)
+    exprs.insert(exprs.end(), buffer.shape.begin(), buffer.shape.end());
+  if (std::ranges::none_of(exprs, [](const Expr& expr) { return (expr->uses & uses_symbol) != 0; }))
+    return;
+  SymbolChange change([&](const Expr& symbol) {
+    if (symbol->ceiling == 0) return symbol;
+    Expr numbered = open_symbol(fmt::format("#open{}", local.symbols.size()), symbol->low,
+                                symbol->typical, symbol->ceiling);
+    local.symbols[numbered] = symbol;
+    return numbered;
+  });
+  change_axes(local.kernel, change);
+  for (Buffer& buffer : local.buffers) {
+    for (Expr& size : buffer.shape) size = change(size);
+    for (Expr& stride : buffer.strides) stride = change(stride);
+  }
+  local.kernel = local.kernel.transformed(std::ref(change));
+}
+
 }  // namespace
 
 Expr Buffer::offset(const Exprs& indices) const {
@@ -80,15 +114,23 @@ Expr Buffer::offset(const Exprs& indices) const {
   return result;
 }
 
-int64_t Buffer::max_bytes() const {
+Expr Buffer::bytes() const {
+  const auto element = static_cast<int64_t>(size_of(dtype));
+  Expr last = 0;
+  for (int d = 0; d < count(shape); ++d)
+    last = last + (shape[d] - 1) * maximum(strides[d], -strides[d]);
+  return maximum((last + 1) * element, 0);
+}
+
+int64_t Buffer::typical_bytes() const {
   constexpr int64_t beyond_any_memory = int64_t{1} << 56;
   int64_t last = 0;
   for (int d = 0; d < count(shape); ++d) {
     if (shape[d]->high == 0) return 0;
     int64_t span = 0;
-    if (__builtin_mul_overflow(shape[d]->high - 1, std::max(strides[d]->high, -strides[d]->low),
-                               &span) ||
+    if (__builtin_mul_overflow(shape[d]->typical - 1, std::abs(strides[d]->typical), &span) ||
         span >= beyond_any_memory - last) {
+      if (!known_shape(shape)) return beyond_any_memory;
       throw OutOfMemory(
           fmt::format("out of memory: a tensor of shape {} is too large", to_string(shape)));
     }
@@ -230,6 +272,7 @@ LocalKernel localize(const Kernel& kernel, const Buffers& buffers) {
     for (Store& store : part.stores) store.buffer = number_of(store.buffer);
   }
   for (const int buffer : local.global) local.buffers.push_back(buffers[buffer]);
+  number_symbols(local);
   local.digest = digest_of(local.kernel, local.buffers);
   return local;
 }

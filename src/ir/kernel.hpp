@@ -39,8 +39,10 @@ struct Buffer {
 
   /// The position of an element, counted in elements from the first.
   [[nodiscard]] Expr offset(const Exprs& indices) const;
-  /// The size with every symbol at its upper bound.
-  [[nodiscard]] int64_t max_bytes() const;
+  /// The bytes that it spans.
+  [[nodiscard]] Expr bytes() const;
+  /// The same with every size at its typical value, and so exact for a buffer of a known size.
+  [[nodiscard]] int64_t typical_bytes() const;
 };
 
 /// Dense strides, with the dimensions from outermost to innermost in `order` (default: row-major).
@@ -193,7 +195,9 @@ struct LocalKernel {
   Kernel kernel;
   Buffers buffers;
   std::vector<int> global;  ///< the program's number for each buffer
-  Digest digest;            ///< equal for kernels that lower to the same code
+  /// For each of its open symbols, which are numbered, the program's.
+  Bindings symbols;
+  Digest digest;  ///< equal for kernels that lower to the same code
 };
 LocalKernel localize(const Kernel& kernel, const Buffers& buffers);
 

@@ -3,6 +3,7 @@
 #include "ir/node.hpp"
 
 #include <algorithm>
+#include <atomic>
 
 #include "ir/traverse.hpp"
 #include "support/error.hpp"
@@ -71,6 +72,11 @@ Exprs reshaped(const Shape& from, const Shape& to) {
 }
 
 }  // namespace
+
+std::uint64_t Node::next_serial() {
+  static std::atomic<std::uint64_t> serial{0};
+  return serial.fetch_add(1, std::memory_order_relaxed);
+}
 
 Node::~Node() {
   Values pending = std::move(inputs);
@@ -263,10 +269,24 @@ Values call_foreign(std::shared_ptr<const ForeignCall> call, const Values& tenso
   return results;
 }
 
+Value control_node(Primitive primitive, Control control, Values inputs) {
+  auto node = make(primitive, u8, {}, std::move(inputs));
+  node->control = std::make_shared<const Control>(std::move(control));
+  return node;
+}
+
+Value result_of(const Value& node, int output, DType dtype, Shape shape) {
+  if (is_empty(shape)) return zeros(dtype, std::move(shape));
+  auto result = make(Primitive::result, dtype, std::move(shape), {node});
+  result->axes = {output};
+  return result;
+}
+
 Value with_inputs(const Value& node, Values inputs) {
   if (inputs == node->inputs) return node;
   auto copy = std::make_shared<Node>(*node);
   copy->inputs = std::move(inputs);
+  copy->serial = Node::next_serial();
   return copy;
 }
 

@@ -24,6 +24,12 @@ enum class Primitive : std::uint8_t {
   foreign,         ///< a launch of a user's kernel; it has no elements of its own
   foreign_result,  ///< what such a launch leaves in its tensor number axes[0]
   check,           ///< its input, which must keep a rule; the compiler lowers it before all else
+  // The next four have a Control, and no elements of their own.
+  loop,     ///< inputs: the first values of what it carries, then what its body reads besides
+  branch,   ///< inputs: a bool scalar, then what its bodies read
+  measure,  ///< binds a symbol to its input, an i64 scalar
+  require,  ///< a run in which a test of symbols fails is an InputError
+  result,   ///< output number axes[0] of a loop or branch
 };
 
 using Shape = Exprs;
@@ -41,6 +47,37 @@ struct ViewMap {
   std::optional<Exprs> inverse;
 };
 
+/// A whole program, or a body. Every input node that the rest depends on is listed.
+struct Graph {
+  Values inputs;
+  Values outputs;
+  /// The nodes that bind symbols or test them, in an order in which they can run. No edge leads to
+  /// them from the nodes that use the symbols.
+  Values effects;
+};
+
+/// The details of a node that the host carries out. A body has an input for each of the node's,
+/// but for the condition of a branch, and sees all symbols.
+struct Control {
+  /// One for a loop, whose outputs are the carried values for the next trip and then rows to stack.
+  /// Two for a branch: for true, and for false.
+  std::vector<Graph> bodies;
+  /// Those that the node binds. A loop gives them `first` before its first trip and `second` after
+  /// each. A branch gives them `first` after its first body, or `second` after the other.
+  Exprs symbols, first, second;
+  Expr test = truth(true);  ///< of a requirement
+  std::string subject;      ///< what a message about a requirement or a measure begins with
+
+  // Of a loop.
+  int carried = 0;
+  Expr trips = 0;
+  Expr trip = 0;         ///< the symbol that numbers them
+  bool reverse = false;  ///< whether `trip` counts down; a stacked row goes where it says
+  /// Whether the first carried value is a bool scalar that ends the loop once it is false.
+  bool conditional = false;
+  Expr trips_made = 0;  ///< a symbol, if a conditional loop stacks rows
+};
+
 struct Node {
   Primitive primitive = Primitive::input;
   DType dtype = f32;
@@ -55,8 +92,11 @@ struct Node {
   std::shared_ptr<void> binding;  ///< of an input: whatever its maker attaches, such as memory
   std::shared_ptr<const ForeignCall> foreign;
   std::shared_ptr<const Check> check;
+  std::shared_ptr<const Control> control;
   mutable std::shared_ptr<const std::string> origin;  ///< the source operator, for reports
+  std::uint64_t serial = next_serial();  ///< rises with the time at which a node was made
 
+  static std::uint64_t next_serial();
   Node() = default;
   Node(const Node&) = default;
   Node& operator=(const Node&) = delete;
@@ -105,6 +145,12 @@ Value checked(const Value& numbers, Check check);
 /// The tensors after a user's kernel has run on them. Those that it only reads stay as they are.
 Values call_foreign(std::shared_ptr<const ForeignCall> call, const Values& tensors);
 
+/// A loop, branch, measure or require node.
+Value control_node(Primitive primitive, Control control, Values inputs);
+Value result_of(const Value& node, int output, DType dtype, Shape shape);
+/// Whether a node stands for a tensor, and not for a launch or for the host's work.
+inline bool has_elements(const Node& node) { return !node.foreign && !node.control; }
+
 /// The same operation on other inputs of the same shapes and dtypes.
 Value with_inputs(const Value& node, Values inputs);
 /// Every node that `roots` depend on, inputs before users. It does not recurse.
@@ -115,15 +161,25 @@ void label(const Values& roots, const std::string& origin);
 std::optional<std::vector<int64_t>> known_shape(const Shape& shape);
 Shape to_shape(const std::vector<int64_t>& sizes);
 
-/// A whole program. Every input node that the outputs depend on is listed.
-struct Graph {
-  Values inputs;
-  Values outputs;
-};
+/// The inputs, the effects and the outputs.
+Values roots_of(const Graph& graph);
+/// Whether running a graph takes decisions on the host.
+bool has_control(const Graph& graph);
+/// Calls `visitor` on every node of a graph and of its bodies.
+void visit_nodes(const Graph& graph, const std::function<void(const Node&)>& visitor);
+/// Every expression in a node, but for those in its bodies.
+Exprs expressions_of(const Node& node);
 
 /// The graph with other nodes in the place of some, and all that depends on them rebuilt.
 Graph replaced(const Graph& graph, const std::function<Value(const Value&)>& replacement_or_null);
+/// A copy with `rule` applied to each symbol. The nodes in `given` are replaced, and not copied.
+Graph with_symbols(const Graph& graph, const std::function<Expr(const Expr&)>& rule,
+                   const std::map<Value, Value>& given = {});
 Exprs symbols_of(const Graph& graph);
+/// By output: whether its shape depends on a symbol that the graph itself binds.
+std::vector<bool> late_outputs(const Graph& graph);
+/// The input that an output is after scatters and users' kernels have changed it, or null.
+Value updated_input(Value output);
 
 std::string_view name_of(Primitive primitive);
 std::string to_string(const Graph& graph);

@@ -115,7 +115,8 @@ std::string to_string(const Exprs& exprs) {
 std::string_view name_of(Primitive primitive) {
   static constexpr std::array names{"input",   "constant", "formula",        "pointwise", "view",
                                     "concat",  "reduce",   "contract",       "scan",      "gather",
-                                    "scatter", "foreign",  "foreign_result", "check"};
+                                    "scatter", "foreign",  "foreign_result", "check",     "loop",
+                                    "branch",  "measure",  "require",        "result"};
   return names.at(static_cast<std::size_t>(primitive));
 }
 
@@ -125,12 +126,22 @@ std::string_view name_of(Pattern pattern) {
   return names.at(static_cast<std::size_t>(pattern));
 }
 
+static std::string control_text(const Node& node) {
+  const Control& control = *node.control;
+  std::string text = control.symbols.empty() ? "" : " binds " + to_string(control.symbols);
+  if (node.primitive == Primitive::require) text += " " + to_string(control.test);
+  if (node.primitive == Primitive::loop) {
+    text += fmt::format(" for {} < {}{}{}", to_string(control.trip), to_string(control.trips),
+                        control.reverse ? " reversed" : "", control.conditional ? " while" : "");
+  }
+  for (const Graph& body : control.bodies) text += " {\n" + to_string(body) + "}";
+  return text + '\n';
+}
+
 std::string to_string(const Graph& graph) {
   std::unordered_map<const Node*, std::size_t> numbers;
-  Values roots = graph.inputs;
-  roots.insert(roots.end(), graph.outputs.begin(), graph.outputs.end());
   std::string text;
-  for (const Value& node : topological_order(roots)) {
+  for (const Value& node : topological_order(roots_of(graph))) {
     text += fmt::format("%{}: {}{} = {}", numbers.size(), name_of(node->dtype),
                         to_string(node->shape), name_of(node->primitive));
     numbers.emplace(node.get(), numbers.size());
@@ -144,7 +155,7 @@ std::string to_string(const Graph& graph) {
     if (!node->view.valid.is_true())
       text +=
           fmt::format(" if {} else {}", to_string(node->view.valid), to_string(node->view.fill));
-    text += '\n';
+    text += node->control ? control_text(*node) : "\n";
   }
   text += "return";
   for (const Value& output : graph.outputs) text += fmt::format(" %{}", numbers.at(output.get()));

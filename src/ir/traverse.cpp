@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "ir/arithmetic.hpp"
 #include "ir/polynomial.hpp"
 #include "support/error.hpp"
 
@@ -67,31 +66,6 @@ void visit(const Expr& expr, const std::function<void(const Expr&)>& visitor,
   visitor(expr);
 }
 
-Scalar evaluate(const Expr& expr, const SymbolValues& symbols) {
-  const Exprs& args = expr->args;
-  switch (expr->op) {
-    case Op::constant: return expr->scalar;
-    case Op::symbol: {
-      const auto found = symbols.find(expr->name);
-      if (found == symbols.end()) refuse("the size '{}' has no value", expr->name);
-      const int64_t size = found->second;
-      if (size < expr->low || size > expr->high || size % expr->divisor != 0) {
-        refuse("the size '{}' is {}, but the program was compiled for {}..{} in steps of {}",
-               expr->name, size, expr->low, expr->high, expr->divisor);
-      }
-      return {size};
-    }
-    case Op::select:
-      return evaluate(args[evaluate(args[0], symbols).integer != 0 ? 1 : 2], symbols);
-    case Op::bitcast: return reinterpret(evaluate(args[0], symbols), args[0]->dtype, expr->dtype);
-    case Op::cast: return convert(evaluate(args[0], symbols), args[0]->dtype, expr->dtype);
-    default:
-      FRIT_ASSERT(is_unary(expr->op) || is_binary(expr->op));
-      return compute(expr->op, args[0]->dtype, evaluate(args[0], symbols),
-                     args.size() > 1 ? evaluate(args[1], symbols) : Scalar{0});
-  }
-}
-
 }  // namespace
 
 Expr substitute(const Expr& expr, const Bindings& bindings) { return Substitution(bindings)(expr); }
@@ -114,6 +88,17 @@ Bindings bind(const Exprs& from, const Exprs& to) {
 }
 
 Expr rewrite(const Expr& expr, const Rule& rule) { return Rewriting(rule)(expr); }
+
+Expr SymbolChange::operator()(const Expr& expr) {
+  if (!expr || (expr->uses & (uses_symbol | uses_axes)) == 0) return expr;
+  if (const auto seen = done_.find(expr); seen != done_.end()) return seen->second;
+  Exprs args;
+  for (const Expr& arg : expr->args) args.push_back((*this)(arg));
+  Expr result = expr->op == Op::symbol ? for_symbol_(expr)
+                : expr->op == Op::axis ? axis(expr->id, (*this)(expr->extent))
+                                       : rebuild(expr, std::move(args));
+  return done_[expr] = result;
+}
 
 void visit(const Exprs& roots, const std::function<void(const Expr&)>& visitor) {
   std::unordered_set<Digest, DigestHash> seen;
@@ -173,19 +158,6 @@ std::optional<Expr> stride_of(const Expr& index, const Expr& leaf) {
     stride.add(rest, coefficient);
   }
   return stride.expr();
-}
-
-int64_t evaluate_size(const Expr& expr, const SymbolValues& symbols) {
-  return evaluate(expr, symbols).integer;
-}
-
-std::vector<int64_t> evaluate_shape(const Exprs& shape, const SymbolValues& symbols) {
-  std::vector<int64_t> sizes;
-  for (const Expr& size : shape) {
-    if (sizes.emplace_back(evaluate_size(size, symbols)) < 0)
-      refuse("the inputs are too small: the size {} is negative", to_string(size));
-  }
-  return sizes;
 }
 
 Exprs axes_of(const Exprs& shape, int first_id) {

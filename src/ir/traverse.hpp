@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <unordered_map>
 
@@ -19,6 +20,17 @@ Bindings bind(const Exprs& from, const Exprs& to);
 using Rule = std::function<Expr(const Expr&)>;
 Expr rewrite(const Expr& expr, const Rule& rule);
 
+/// Replaces symbols by others, also in the extents of axes. One object serves many expressions.
+class SymbolChange {
+ public:
+  explicit SymbolChange(Rule for_symbol) : for_symbol_(std::move(for_symbol)) {}
+  Expr operator()(const Expr& expr);
+
+ private:
+  Rule for_symbol_;
+  Bindings done_;
+};
+
 /// Calls `visitor` once on each distinct node, operands first.
 void visit(const Exprs& roots, const std::function<void(const Expr&)>& visitor);
 /// The distinct nodes with this operation, operands first.
@@ -36,8 +48,29 @@ Exprs conjuncts(const Expr& condition);
 std::optional<Expr> stride_of(const Expr& index, const Expr& leaf);
 
 using SymbolValues = std::map<std::string, int64_t>;
-/// The value of an expression that depends on symbols alone.
+/// The value of an expression that depends on symbols alone. Throws OutOfMemory if an open size
+/// passes the wide ceiling.
 int64_t evaluate_size(const Expr& expr, const SymbolValues& symbols);
+
+/// Many such expressions, for the calls that evaluate them again and again.
+class SizeTable {
+ public:
+  SizeTable() = default;
+  explicit SizeTable(const Exprs& sizes);
+
+  /// Sets the first entries of `values` to the sizes, and keeps its notes in the rest. Returns
+  /// false, at little cost, if they are there already.
+  bool update(const SymbolValues& symbols, std::vector<int64_t>& values) const;
+
+ private:
+  struct Entry {
+    Expr expr;
+    std::array<int, 3> operands{};  ///< positions in the values
+  };
+  std::vector<int> roots_;
+  std::vector<Entry> entries_;  ///< the symbols first
+  int symbols_ = 0;
+};
 
 /// Refuses a size that is negative.
 std::vector<int64_t> evaluate_shape(const Exprs& shape, const SymbolValues& symbols);

@@ -94,9 +94,9 @@ int Call::axis(int64_t fallback) const {
   return resolve_axis("input 0", integer("axis", fallback), (*this)[0]->rank());
 }
 
-Exprs Call::sizes(int input, Name attribute) const {
+Exprs Call::sizes(int input, Name attribute, Sign sign) const {
   if (!has(input)) return ir::to_shape(attribute.empty() ? Integers{} : integers(attribute));
-  return importer.constant_folder().sizes((*this)[input]);
+  return importer.constant_folder().sizes((*this)[input], sign);
 }
 
 Integers Call::known_integers(int input, Name attribute) const {
@@ -130,11 +130,7 @@ int64_t Call::reveal(const Value& value) const {
   return array.integer(0);
 }
 
-int64_t Call::reveal_bound(const Value& number) const {
-  constexpr int most_bits = 47;
-  const Value powers = binary(Op::shift_left, 1, iota({most_bits}));
-  return int64_t{1} << reveal(sum(astype(less(powers, number), i64), {0}));
-}
+Expr Call::length(const Value& number) const { return importer.constant_folder().length(number); }
 
 std::string Call::subject(Name noun) const {
   return fmt::format("node '{}' ({}): {}", title_of(node), node.op, noun);
@@ -176,17 +172,15 @@ Value combine_all(Op op, const Values& operands) {
 
 Value scalar(const Value& value) { return reshape_to(value, {}); }
 
-Value step_number(int64_t step) {
-  // A constant of one element would be folded into the code.
-  const std::array<int64_t, 2> table{step, -1};
-  return pick(ir::constant(ir::Array::copy_of(i64, {2}, table.data())), 0, 0);
-}
-
 Value rows_of(const Call& call, Name noun, const Value& table, const Value& numbers) {
   return take(table, call.checked(noun, numbers, table, 0), 0);
 }
 
-Value step_of(const Value& source, int64_t step) { return take(source, step_number(step), 0); }
+Value step_of(const Value& source, int64_t step) {
+  // A constant of one element would be folded into the code.
+  const std::array<int64_t, 2> table{step, -1};
+  return take(source, pick(ir::constant(ir::Array::copy_of(i64, {2}, table.data())), 0, 0), 0);
+}
 
 Value vector_of(DType dtype, const Reals& elements) {
   Exprs constants;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "onnx/importer.hpp"
+#include "ops/control.hpp"
 #include "ops/ops.hpp"
 #include "support/error.hpp"
 
@@ -44,7 +45,7 @@ struct Call {
 
   // The contents of inputs that steer an operator. Lists are empty if the input is left out. With
   // a name, an attribute may stand in for the input, as in older opsets.
-  [[nodiscard]] Exprs sizes(int input, Name attribute = {}) const;
+  [[nodiscard]] Exprs sizes(int input, Name attribute = {}, Sign sign = Sign::natural) const;
   [[nodiscard]] Integers known_integers(int input, Name attribute = {}) const;
   [[nodiscard]] Reals known_reals(int input, Name attribute = {}) const;
   [[nodiscard]] Expr size(int input) const;
@@ -52,8 +53,8 @@ struct Call {
   [[nodiscard]] double known_real(int input) const;
   /// The single element of any value.
   [[nodiscard]] int64_t reveal(const Value& value) const;
-  /// A power of two that is at least this count. Calls that agree on it share their kernels.
-  [[nodiscard]] int64_t reveal_bound(const Value& number) const;
+  /// A scalar that counts something, as a size.
+  [[nodiscard]] Expr length(const Value& number) const;
 
   /// ops::checked, with a message that names this node and calls each number a `noun`.
   [[nodiscard]] Value checked(Name noun, const Value& numbers, const Value& source, int axis,
@@ -84,8 +85,6 @@ Value combine_all(Op op, const Values& operands);
 Value scalar(const Value& value);
 /// source[step], for an unrolled loop. The step is data, so that all steps share their kernels.
 Value step_of(const Value& source, int64_t step);
-/// The step as an i64 scalar, likewise.
-Value step_number(int64_t step);
 /// A vector with the given elements.
 Value vector_of(DType dtype, const Reals& elements);
 Value vector_of(const Exprs& sizes);

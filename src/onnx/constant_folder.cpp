@@ -3,7 +3,11 @@
 #include <algorithm>
 
 #include "interpret/reference.hpp"
+#include "ir/arithmetic.hpp"
+#include "ir/construct.hpp"
+#include "ir/element.hpp"
 #include "ir/traverse.hpp"
+#include "ops/pointwise.hpp"
 #include "ops/shape.hpp"
 #include "support/error.hpp"
 
@@ -43,8 +47,8 @@ class ElementReader {
         if (node->op == ir::Op::cast) return ir::cast(operands[0], node->dtype);
         if (node->op == ir::Op::bitcast) return ir::bitcast(operands[0], node->dtype);
         // On sizes, rounding down is the same and has a simpler algebra.
-        if (node->op == ir::Op::divide && node->dtype == i64 && operands[0]->low >= 0 &&
-            operands[1]->low > 0) {
+        if (node->op == ir::Op::divide && node->dtype == i64 && operands[1]->low > 0 &&
+            ops::Tracing::decide(ir::less_equal(0, operands[0])) == true) {
           return operands[0] / operands[1];
         }
         return ir::apply(node->op, operands);
@@ -119,6 +123,49 @@ bool mentions_symbol(const ir::Node& node) {
          std::ranges::any_of(node.shape, has) || std::ranges::any_of(node.view.indices, has);
 }
 
+/// Arithmetic that exporters do on sizes in 32 bits, as the same in 64. Null for anything else.
+Expr widened(const Expr& expr) {
+  using ir::Op;
+  if (expr->op == Op::constant && is_integer(expr->dtype)) return ir::cast(expr, i64);
+  if (expr->op == Op::symbol) return expr;
+  const bool is_arithmetic = expr->op == Op::add || expr->op == Op::subtract ||
+                             expr->op == Op::multiply || expr->op == Op::minimum ||
+                             expr->op == Op::maximum || expr->op == Op::divide ||
+                             expr->op == Op::floor_divide || expr->op == Op::remainder;
+  if ((expr->dtype != i32 && expr->dtype != i64) || (!is_arithmetic && expr->op != Op::cast))
+    return {};
+  Exprs args;
+  for (const Expr& arg : expr->args) {
+    const bool is_plain = arg->dtype == i64 && ir::collect({arg}, Op::cast).empty();
+    if (!args.emplace_back(is_plain ? arg : widened(arg))) return {};
+  }
+  Expr wide = expr->op == Op::cast ? args[0] : ir::apply(expr->op, args);
+  const Expr fits = ir::less_equal(ir::lowest(i32), wide) & ir::less_equal(wide, ir::highest(i32));
+  return expr->dtype == i64 || (ir::is_bounded(wide) && ops::Tracing::expect(fits)) ? wide : Expr();
+}
+
+/// An element as a size whose bounds the simplifier can use.
+Expr as_size(const Expr& element, Sign sign) {
+  Expr size = ir::cast(element, i64);
+  if (size.known()) return size;
+  const bool is_open = std::ranges::any_of(ir::collect({size}, ir::Op::symbol),
+                                           [](const Expr& symbol) { return symbol->ceiling != 0; });
+  if (is_open && !ir::collect({size}, ir::Op::cast).empty()) {
+    const Expr wide = widened(size);
+    if (!wide) return ops::Tracing::define(size, sign);
+    size = wide;
+  }
+  const bool is_moderate = (size->is_open_above() || size->high <= ops::max_elements) &&
+                           (size->is_open_below() || size->low >= -ops::max_elements);
+  return is_moderate ? size : ops::Tracing::define(size, sign);
+}
+
+Exprs pinned_shape(const Value& list) {
+  Exprs shape;
+  for (const Expr& size : list->shape) shape.emplace_back(ops::fixed_size("a list", size));
+  return shape;
+}
+
 Value from_array(const ir::Array& array) {
   if (array.size() != 1) return ir::constant(array);
   return ir::formula(ir::to_shape(array.shape), ir::constant(array.dtype, array.get(0)));
@@ -159,10 +206,13 @@ ConstantFolder::Facts& ConstantFolder::facts_of(const Value& value) {
       if (!is_known(input)) pending.push_back(&input);
     }
     if (pending.size() != before) continue;
-    Facts facts{node, node->primitive == Primitive::input, mentions_symbol(*node)};
+    Facts facts{node, node->primitive == Primitive::input || node->control, mentions_symbol(*node)};
+    const bool is_unique = node->primitive <= Primitive::constant || node->control;
+    facts.key = is_unique ? Digest().add(node->serial) : ir::signature_of(*node);
     if (node->primitive != Primitive::constant) facts.largest = ir::product(node->shape)->high;
     for (const Value& input : node->inputs) {
       const Facts& below = facts_.at(input.get());
+      facts.key.add(below.key);
       facts.uses_input |= below.uses_input;
       facts.uses_symbol |= below.uses_symbol;
       facts.largest = std::max(facts.largest, below.largest);
@@ -211,35 +261,77 @@ ir::Array ConstantFolder::contents(const Value& value) {
   if (value->primitive == Primitive::constant) return value->data;
   Facts& facts = facts_of(value);
   if (facts.answer) return contents(facts.answer);
-  if (ir::product(value->shape)->high > most_interpreted) {
-    refuse("a list of {} numbers is too long to steer an operator", ir::to_string(value->shape));
+  const Exprs shape = pinned_shape(value);
+  if (ir::product(shape)->high > most_interpreted) {
+    refuse("a list of {} numbers is too long to steer an operator", ir::to_string(shape));
   }
   if (is_constant(value) && facts.largest <= most_interpreted) return interpret::evaluate(value);
-  ir::Array array = oracle_.contents(value);
+  if (const std::optional<Exprs> elements = symbolic_elements(value)) {
+    const ir::Array array = ir::Array::allocate(value->dtype, *ir::known_shape(shape));
+    ir::SymbolChange pinned(
+        [](const Expr& symbol) { return ops::fixed_size("a constant", symbol); });
+    for (int position = 0; position < count(*elements); ++position) {
+      const Expr& element = (*elements)[position];
+      const std::optional<bool> outcome =
+          element->dtype == boolean ? ops::Tracing::decide(element) : std::nullopt;
+      array.set(position, (outcome ? ir::truth(*outcome) : pinned(element))->scalar);
+    }
+    return array;
+  }
+  ir::Array array = ops::Tracing::contents(value);
   if (ir::known_shape(value->shape)) facts.answer = from_array(array);
   return array;
 }
 
-Expr ConstantFolder::length(const Value& value) {
-  return uses_input(value) ? oracle_.size(value) : sizes(value).at(0);
-}
-
-Exprs ConstantFolder::sizes(const Value& value) {
-  if (facts_of(value).uses_symbol) {
-    if (auto elements = symbolic_elements(value)) {
-      for (Expr& element : *elements) {
-        element = ir::cast(element, i64);
-        // A size that went through a float has no bounds to plan memory by.
-        if (element->high <= ops::max_elements && element->low >= -ops::max_elements) continue;
-        if (const auto pinned = ops::Assumptions::pin(element)) element = *pinned;
-      }
-      return *elements;
+Expr ConstantFolder::measured(Value value, Exprs at, Sign sign) {
+  // The same number has the same symbol, in whichever list it stands.
+  for (bool moves = true; moves;) {
+    const ir::Node& node = *value;
+    const bool is_view = node.primitive == Primitive::view && node.view.valid.is_true();
+    const bool widens = node.op == ir::Op::cast && node.dtype == i64;
+    moves = is_view || widens;
+    if (is_view) at = ir::substitute(node.view.indices, ir::bind(ir::axes_of(node.shape), at));
+    if (moves) value = Value(node.inputs[0]);
+    if (moves || node.primitive != Primitive::concat) continue;
+    Exprs inside = at;
+    Expr& position = inside[node.axes[0]];
+    for (const Value& part : ir::Values(node.inputs)) {
+      const Expr size = part->shape[&position - inside.data()];
+      const Expr is_here = ir::less(position, size);
+      if (is_here.is_true()) std::tie(value, at, moves) = std::tuple(part, inside, true);
+      if (!is_here.is_false()) break;
+      position = position - size;
     }
   }
-  const ir::Array array = contents(value);
+  Digest key = facts_of(value).key;
+  for (const Expr& index : at) key.add(index->digest);
+  return ops::Tracing::measure(
+      key, [&] { return ops::astype(ir::view(value, {}, {.indices = at}), i64); }, sign);
+}
+
+Exprs ConstantFolder::unmeasured_sizes(const Value& value, Sign sign) {
+  const Exprs shape = pinned_shape(value);
   Exprs elements;
-  for (int64_t position = 0; position < array.size(); ++position) {
-    elements.emplace_back(array.integer(position));
+  const int64_t length = ir::product(shape)->high;
+  if (length > most_folded || facts_of(value).answer ||
+      (is_constant(value) && facts_of(value).largest <= most_interpreted)) {
+    const ir::Array array = contents(value);
+    while (count(elements) < length) elements.emplace_back(array.integer(count(elements)));
+    return elements;
+  }
+  while (count(elements) < length) {
+    const Expr element = ElementReader().read(value, ir::unflatten(count(elements), shape));
+    elements.push_back(element ? as_size(element, sign) : element);
+  }
+  return elements;
+}
+
+Exprs ConstantFolder::sizes(const Value& value, Sign sign) {
+  Exprs elements = unmeasured_sizes(value, sign);
+  const Exprs shape = pinned_shape(value);
+  for (int position = 0; position < count(elements); ++position) {
+    if (!elements[position])
+      elements[position] = measured(value, ir::unflatten(position, shape), sign);
   }
   return elements;
 }

@@ -2,6 +2,7 @@
 
 #include "onnx/operators.hpp"
 #include "onnx/order.hpp"
+#include "support/scope.hpp"
 
 namespace frit::onnx {
 namespace {
@@ -66,6 +67,15 @@ ir::Value Importer::next_seed() {
   return serial_ + golden_ratio * seeds_++;
 }
 
+Items Importer::in_trip(const ir::Expr& trip, const std::function<Items()>& body) {
+  if (!serial_) return body();
+  constexpr std::uint64_t odd = 0xD1B54A32D192ED03;
+  const ir::Value outer = serial_;
+  const AtExit restore([&] { serial_ = outer; });
+  serial_ = serial_ * odd + (astype(from_size(trip), u64) + 1) * (std::uint64_t{1} << 32);
+  return body();
+}
+
 Items Importer::run_scope(Scope scope, Items inputs) {
   const Graph& graph = *scope.graph;
   nodes_ += std::max(count(graph.nodes), 1);
@@ -79,6 +89,7 @@ Items Importer::run_scope(Scope scope, Items inputs) {
   for (int position = 0; position < count(graph.nodes); ++position) {
     const Node& node = graph.nodes[position];
     try {
+      Tracing::set_subject(fmt::format("node '{}' ({})", title_of(node), node.op));
       Items outputs = run_node(node, scope);
       for (int index = 0; index < count(node.outputs); ++index) {
         if (node.outputs[index].empty()) continue;
@@ -139,8 +150,8 @@ Item Importer::look_up(Name name, const Scope& scope) {
 void Importer::finish(Item& output, const std::string& origin) {
   if (!output.value) return;
   ops::check_shape("its result", output.value->shape);
-  const int64_t bytes =
-      ir::product(output.value->shape)->high * static_cast<int64_t>(size_of(output.value->dtype));
+  const int64_t bytes = ir::product(output.value->shape).known().value_or(0) *
+                        static_cast<int64_t>(size_of(output.value->dtype));
   if (bytes > max_constant_bytes && output.value->primitive != ir::Primitive::constant &&
       constant_folder_.is_constant(output.value)) {
     refuse("the constant {} is past the limit of {} GiB", ops::describe(output.value),

@@ -6,7 +6,7 @@
 namespace frit::onnx {
 
 /// Turns a model's nodes into tensor graphs, for inputs of given types and shapes. Functions are
-/// inlined, branches chosen and loops unrolled.
+/// inlined. It runs under an ops::Tracing.
 class Importer {
  public:
   using Attributes = std::map<Name, const Attribute*>;
@@ -21,8 +21,7 @@ class Importer {
   };
 
   /// `serial` is a u64 scalar that numbers the calls. Only a model that is `random` needs it.
-  Importer(const Model& model, ops::Oracle oracle, ir::Value serial)
-      : model_(model), constant_folder_(std::move(oracle)), serial_(std::move(serial)) {}
+  Importer(const Model& model, ir::Value serial) : model_(model), serial_(std::move(serial)) {}
 
   /// One item per input of the model gives one per output.
   Items run(Items inputs);
@@ -32,6 +31,8 @@ class Importer {
   ConstantFolder& constant_folder() { return constant_folder_; }
   /// A u64 scalar that differs for each use and from call to call.
   ir::Value next_seed();
+  /// Runs `body` as a trip of a loop, whose seeds differ from those of the other trips.
+  Items in_trip(const ir::Expr& trip, const std::function<Items()>& body);
 
  private:
   Items run_scope(Scope scope, Items inputs);

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "ir/element.hpp"
+#include "ops/tracing.hpp"
 #include "support/error.hpp"
 
 namespace frit::ops {
@@ -69,8 +70,8 @@ Value checked(std::string_view subject, const Value& numbers, const Value& sourc
   } else {
     known = {ir::widened_index(BoundsProver().element(numbers, ir::axes_of(numbers->shape)))};
   }
-  if (std::ranges::all_of(known,
-                          [&](const Expr& number) { return check.admits(number).is_true(); }))
+  if (std::ranges::all_of(
+          known, [&](const Expr& number) { return Tracing::decide(check.admits(number)) == true; }))
     return numbers;
   for (const Expr& number : known) {
     if (number.known() && check.size.known() && check.admits(number).is_false() &&

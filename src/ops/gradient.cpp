@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "ir/traverse.hpp"
+#include "ops/control_gradient.hpp"
 #include "ops/ops.hpp"
 #include "ops/scatter.hpp"
 #include "support/error.hpp"
@@ -199,27 +200,49 @@ std::pair<Value, Value> pull_back(const Value& y, int input, const Value& g) {
 }  // namespace
 
 Values gradients(const Value& result, const Values& parameters) {
-  const Values order = ir::topological_order({result});
+  return gradients({result}, {full(result->shape, result->dtype, 1)}, parameters);
+}
+
+Values gradients(const Values& results, const Values& seeds, const Values& parameters) {
+  const Values order = ir::topological_order(results);
   std::unordered_set<Value> varying(parameters.begin(), parameters.end());
   for (const Value& node : order) {
-    const bool is_smooth = node->foreign || (is_float(node->dtype) && node->op != Op::bitcast);
+    const bool is_smooth =
+        !has_elements(*node) || (is_float(node->dtype) && node->op != Op::bitcast);
     if (is_smooth && std::ranges::any_of(
                          node->inputs, [&](const Value& input) { return varying.contains(input); }))
       varying.insert(node);
   }
-  std::unordered_map<Value, Value> found{{result, full(result->shape, result->dtype, 1)}};
+  std::unordered_map<Value, Value> found;
+  const auto add = [&](const Value& source, const Value& part) {
+    if (part) found[source] = found.contains(source) ? found.at(source) + part : part;
+  };
+  for (int r = 0; r < count(results); ++r) add(results[r], seeds[r]);
+  std::unordered_map<Value, std::map<int, Value>> by_output;  // of each loop and branch
   for (auto node = order.rbegin(); node != order.rend(); ++node) {
+    const Values& inputs = (*node)->inputs;
+    if (by_output.contains(*node)) {
+      std::vector<bool> wanted;
+      for (const Value& input : inputs)
+        wanted.push_back(varying.contains(input) && is_float(input->dtype));
+      const Values parts = through_control(*node, by_output.at(*node), wanted);
+      for (int input = 0; input < count(inputs); ++input) add(inputs[input], parts[input]);
+    }
     if (!found.contains(*node) || !varying.contains(*node)) continue;
-    for (int input = 0; input < count((*node)->inputs); ++input) {
-      if (!varying.contains((*node)->inputs[input])) continue;
+    if ((*node)->primitive == Primitive::result) {
+      if (varying.contains(inputs[0])) by_output[inputs[0]][(*node)->axes[0]] = found.at(*node);
+      continue;
+    }
+    for (int input = 0; input < count(inputs); ++input) {
+      if (!varying.contains(inputs[input])) continue;
       const auto [source, part] = pull_back(*node, input, found.at(*node));
-      if (part) found[source] = found.contains(source) ? found.at(source) + part : part;
+      add(source, part);
     }
   }
-  Values results;
+  Values all;
   for (const Value& parameter : parameters)
-    results.push_back(found.contains(parameter) ? found.at(parameter) : zeros_like(parameter));
-  return results;
+    all.push_back(found.contains(parameter) ? found.at(parameter) : zeros_like(parameter));
+  return all;
 }
 
 }  // namespace frit::ops

@@ -11,5 +11,7 @@ Values gradients(const Value& result, const Values& parameters);
 /// The gradient by a view's source, given that by the view as `factor`, times `other` if that is
 /// not null. The product is summed as a contraction.
 Value through_view(const ir::Node& view, const Value& factor, const Value& other = nullptr);
+/// The same for the sum of each result times its seed.
+Values gradients(const Values& results, const Values& seeds, const Values& parameters);
 
 }  // namespace frit::ops

@@ -4,6 +4,7 @@
 #include "ops/pointwise.hpp"
 #include "ops/reductions.hpp"
 #include "ops/scatter.hpp"
+#include "ops/tracing.hpp"
 #include "ops/views.hpp"
 #include "support/error.hpp"
 
@@ -22,7 +23,8 @@ Values element_indices(std::string_view name, const Value& source, const Value& 
   bool fits = indices->rank() == source->rank();
   Values result;
   for (int other = 0; fits && other < source->rank(); ++other) {
-    fits = other == axis || indices->shape[other]->low <= source->shape[other]->high;
+    fits = other == axis ||
+           Tracing::expect(ir::less_equal(indices->shape[other], source->shape[other]));
     result.push_back(other == axis ? as_i64(name, indices) : iota(indices->shape, other));
   }
   if (!fits) refuse("{}: the indices {} do not fit {}", name, describe(indices), describe(source));

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "ops/math.hpp"
+#include "ops/tracing.hpp"
 #include "ops/views.hpp"
 #include "support/error.hpp"
 
@@ -80,14 +81,16 @@ Value logsumexp(const Value& source, const Axes& axes, bool keep) {
 
 Value arg_extreme(Op op, const Value& source, int axis, bool keep, bool last) {
   const Expr& size = source->shape.at(axis);
-  if (size.known() == 0) {
+  if (!Tracing::expect(ir::less(0, size))) {
     refuse("{}: axis {} of {} is empty", op == Op::maximum ? "argmax" : "argmin", axis,
            describe(source));
   }
   Value hit = equal(source, reduction(op, source, {axis}, true));
   if (is_float(source->dtype)) hit = hit | isnan(source);
   // Positions of 32 bits fill twice as many vector lanes.
-  const DType type = size->high <= std::numeric_limits<std::int32_t>::max() ? i32 : i64;
+  const bool is_short =
+      Tracing::decide(ir::less_equal(size, std::numeric_limits<std::int32_t>::max())) == true;
+  const DType type = is_short ? i32 : i64;
   const Op choice = last ? Op::maximum : Op::minimum;
   const Value candidates = where(hit, astype(iota(source->shape, axis), type),
                                  ir::formula({}, ir::identity(choice, type)));
@@ -98,7 +101,7 @@ Value cumulative(Op op, const Value& source, int axis, bool exclusive) {
   op = for_type(op, source->dtype);
   const Value operand = exclusive ? shifted_by_one(op, source, axis) : source;
   const int64_t length = source->shape.at(axis).known().value_or(0);
-  if (length >= long_scan && ir::product(source->shape)->high / length < many_rows) {
+  if (length >= long_scan && ir::product(source->shape)->typical / length < many_rows) {
     return blocked_scan(op, operand, axis, length);
   }
   return ir::scan(op, operand, axis);

@@ -44,8 +44,11 @@ void check_shape(std::string_view name, const Shape& shape) {
   }
   double elements = 1;
   for (const Expr& size : shape) {
-    if (size->high < 0) refuse("{}: the shape {} has a negative size", name, ir::to_string(shape));
-    elements *= static_cast<double>(std::max<int64_t>(size->high, 1));
+    if (size->low < 0 && !Tracing::expect(ir::less_equal(0, size)))
+      refuse("{}: the shape {} has a negative size", name, ir::to_string(shape));
+    // A call checks the open sizes.
+    elements *= static_cast<double>(
+        std::max<int64_t>(size->typical == size->high ? size->high : size->low, 1));
   }
   if (elements > static_cast<double>(max_elements)) {
     refuse("{}: the shape {} is past the limit of 2^48 elements", name, ir::to_string(shape));
@@ -59,9 +62,8 @@ void check_rank(std::string_view name, const Value& value, int low, int high) {
 }
 
 int64_t fixed_size(std::string_view name, const Expr& size) {
-  if (const auto known = Assumptions::pin(size)) return *known;
-  refuse("{}: needs a fixed size, but got {}; give that dimension no range", name,
-         ir::to_string(size));
+  if (const auto known = Tracing::pin(size)) return *known;
+  refuse("{}: needs a fixed size, but got {}", name, ir::to_string(size));
 }
 
 int resolve_axis(std::string_view name, int64_t axis, int rank) {
@@ -90,7 +92,7 @@ Axes axis_range(int first, int last) {
 bool same_size(const Expr& a, const Expr& b) {
   if (a == b) return true;
   if (a.known() && b.known()) return false;
-  return always_zero(a - b) || Assumptions::accept(ir::equal(a, b));
+  return always_zero(a - b) || (Tracing::is_active() && Tracing::expect(ir::equal(a, b)));
 }
 
 bool same_shape(const Shape& a, const Shape& b) { return std::ranges::equal(a, b, same_size); }
@@ -101,12 +103,17 @@ Shape broadcast_shapes(std::string_view name, const Shape& a, const Shape& b) {
   for (int back = 1; back <= count(shorter); ++back) {
     Expr& size = result[result.size() - back];
     const Expr& other = shorter[shorter.size() - back];
-    if (size.known() == 1) {
-      size = other;
-    } else if (other.known() != 1 && !same_size(size, other) && !same_size(other, 1)) {
+    if (size.known() == 1 || other.known() == 1 || size == other) {
+      if (size.known() == 1) size = other;
+    } else if (Tracing::is_measured(size - other)) {
+      // Either may turn out to be 1. broadcast_to requires that one is, unless they are equal.
+      if (!size.known()) size = other.known() ? other : ir::select(ir::equal(size, 1), other, size);
+    } else if (!same_size(size, other) && !same_size(other, 1)) {
       if (!same_size(size, 1)) {
         refuse("{}: cannot broadcast {} with {}", name, ir::to_string(a), ir::to_string(b));
       }
+      size = other;
+    } else if (other.known() && Tracing::is_active() && same_size(size, other)) {
       size = other;
     }
   }

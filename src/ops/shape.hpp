@@ -20,6 +20,9 @@ using Integers = std::vector<int64_t>;
 constexpr int max_rank = 16;
 /// Far above any memory, and low enough that byte offsets cannot overflow.
 constexpr int64_t max_elements = int64_t{1} << 48;
+/// What cost formulas take an open size for, and one that counts the items of a batch.
+constexpr int64_t typical_length = 256;
+constexpr int64_t typical_batch = 2;
 
 /// "f32[2, batch]".
 std::string describe(const Value& value);
@@ -37,7 +40,8 @@ Axes resolve_axes(std::string_view name, const Integers& axes, int rank);
 /// first, first + 1, ... last - 1.
 Axes axis_range(int first, int last);
 
-/// Whether two sizes are equal for every value of their symbols, or under the Assumptions.
+/// Whether two sizes are equal for every value of their symbols, or may be taken to be (see
+/// Tracing).
 bool same_size(const Expr& a, const Expr& b);
 bool same_shape(const Shape& a, const Shape& b);
 Shape broadcast_shapes(std::string_view name, const Shape& a, const Shape& b);

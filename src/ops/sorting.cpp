@@ -4,6 +4,7 @@
 #include <bit>
 #include <limits>
 
+#include "ops/control.hpp"
 #include "ops/indexing.hpp"
 #include "ops/math.hpp"
 #include "ops/reductions.hpp"
@@ -78,12 +79,46 @@ Expr last_key(DType dtype, bool descending) {
   return ir::identity(descending ? Op::maximum : Op::minimum, dtype);
 }
 
+/// Batcher's bitonic network on [rows, length], in the form in which every comparison puts the
+/// earlier element first. Missing partners then count as last, so the length may be any.
+Value sort_by_network(const Sorted& from, bool descending) {
+  const Shape& shape = from.keys->shape;
+  const Value length = from_size(shape[1]), place = iota(shape, 1);
+  const auto step = [&](const Expr& /*trip*/, const Values& carried) -> Values {
+    const Value &run = carried[1], &gap = carried[2], &keys = carried[3], &positions = carried[4];
+    // The first step of a merge mirrors each pair of runs.
+    const Value partner = place ^ where(equal(gap, run), run * 2 - 1, gap);
+    const Value other_keys = take_along_axis(keys, partner, 1);
+    const Value other_positions = take_along_axis(positions, partner, 1);
+    const Value is_before =
+        stays_before(keys, other_keys, less(positions, other_positions), descending);
+    const Value stays = less_equal(length, partner) | equal(is_before, less(place, partner));
+    const Value is_merged = equal(gap, 1);
+    const Value next_run = where(is_merged, run * 2, run);
+    return {less(next_run, length), next_run, where(is_merged, next_run, floor_divide(gap, 2)),
+            where(stays, keys, other_keys), where(stays, positions, other_positions)};
+  };
+  return loop({.conditional = true},
+              {less(1, length), from_size(1), from_size(1), from.keys, from.positions}, step)[4];
+}
+
+Value sort_open_rows(const Value& keys, bool descending) {
+  // Beyond this, the network's few hundred passes are less work than all pairs.
+  constexpr int64_t longest = 1024;
+  const Sorted from{keys, iota(keys->shape, 1)};
+  return branch(
+      ir::formula({}, ir::less_equal(keys->shape[1], longest)),
+      [&] { return Values{sort_by_counting(from, descending).positions}; },
+      [&] { return Values{sort_by_network(from, descending)}; })[0];
+}
+
 Value sort_rows(const Value& keys, bool descending) {
   const Expr& rows = keys->shape[0];
   const Expr& length = keys->shape[1];
   if (length->high <= longest_counted) {
     return sort_by_counting({keys, iota(keys->shape, 1)}, descending).positions;
   }
+  if (!length.known()) return sort_open_rows(keys, descending);
   const auto padded = static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(length->high)));
   const Shape runs{rows * (padded / first_run), first_run};
   const Value filled = pad_axis(keys, 1, 0, padded - length, last_key(keys->dtype, descending));
@@ -108,7 +143,7 @@ Value argsort(const Value& source, int axis, bool descending) {
 }
 
 Selection top_k(const Value& source, const Expr& k, int axis, bool largest) {
-  if (!Assumptions::accept(ir::in_range(k, source->shape.at(axis) + 1))) {
+  if (!Tracing::expect(ir::in_range(k, source->shape.at(axis) + 1))) {
     refuse("top_k: cannot take {} elements from axis {} of {}", ir::to_string(k), axis,
            describe(source));
   }

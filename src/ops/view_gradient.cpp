@@ -28,10 +28,10 @@ std::optional<std::vector<AxisTerm>> unknowns_of(const Expr& index) {
   }
   std::ranges::sort(terms, std::greater(), &AxisTerm::step);
   bool are_digits = true;
-  int64_t span = 0;
+  Expr span = 0;
   for (auto term = terms.rbegin(); term != terms.rend(); ++term) {
-    are_digits = are_digits && term->step > span;
-    span += term->step * (term->axis->extent->high - 1);
+    are_digits = are_digits && term->step > span->high;
+    span = span + (term->axis->extent - 1) * term->step;
   }
   if (are_digits) return terms;
   return std::vector{

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include <limits>
+
 #include "ir/traverse.hpp"
 #include "ops/pointwise.hpp"
+#include "ops/tracing.hpp"
 #include "support/error.hpp"
 
 namespace frit::ops {
@@ -14,16 +17,13 @@ Value remap(const Value& source, Shape shape, Exprs indices) {
                   {.indices = std::move(indices), .fill = ir::number(source->dtype, 0)});
 }
 
-/// Gives a value the form of sizes that are already known to be equal to its own.
-Value conform(const Value& source, const Shape& shape) {
-  return source->shape == shape ? source : remap(source, shape, ir::axes_of(shape));
-}
-
 /// A slice bound counted from the front and clamped to [low, high].
 Expr clamp_bound(const Expr& bound, const Expr& size, const Expr& low, const Expr& high) {
   // Exporters write "to the end" as the largest integers, on which arithmetic would overflow.
-  if (bound->low >= size->high) return high;
-  if (bound->high < -size->high) return low;
+  constexpr int64_t far = std::numeric_limits<std::int32_t>::max();
+  if (bound->low >= std::min(size->high, max_elements)) return high;
+  if (bound->high < -std::min(size->high, max_elements)) return low;
+  if (bound->low >= far && Tracing::decide(ir::less_equal(size, bound)) == true) return high;
   const Expr from_front = ir::select(ir::less(bound, 0), bound + size, bound);
   return ir::minimum(ir::maximum(from_front, low), high);
 }
@@ -64,6 +64,10 @@ std::optional<Expr> uniform_element(const Value& source) {
   return std::nullopt;
 }
 
+Value conform(const Value& source, const Shape& shape) {
+  return source->shape == shape ? source : remap(source, shape, ir::axes_of(shape));
+}
+
 Value reshape_to(const Value& source, Shape shape) {
   const std::string wanted = ir::to_string(shape);
   const Expr total = ir::product(source->shape);
@@ -100,16 +104,28 @@ Value broadcast_to(const Value& source, const Shape& shape) {
   if (source->shape == shape) return source;
   Shape own = source->shape;
   bool fits = own.size() <= shape.size();
+  Axes may_repeat;  // along which only the run tells whether the size is 1
   for (int back = 1; fits && back <= count(own); ++back) {
     Expr& size = own[own.size() - back];
+    const Expr& wanted = shape[shape.size() - back];
     if (size.known() == 1) continue;
-    const bool kept = same_size(size, shape[shape.size() - back]);
+    if (!size.known() && Tracing::is_measured(size - wanted)) {
+      fits = Tracing::expect(ir::equal(size, wanted) | ir::equal(size, 1));
+      may_repeat.push_back(count(own) - back);
+      size = wanted;
+      continue;
+    }
+    const bool kept = same_size(size, wanted);
     fits = kept || same_size(size, 1);
-    size = kept ? shape[shape.size() - back] : 1;
+    size = kept ? wanted : 1;
   }
   if (!fits) refuse("cannot broadcast {} to {}", describe(source), ir::to_string(shape));
   if (const auto element = uniform_element(source)) return ir::formula(shape, *element);
-  return own == shape ? conform(source, own) : ir::broadcast(conform(source, own), shape);
+  Exprs indices = ir::axes_of(own);
+  for (const int axis : may_repeat)
+    indices[axis] = indices[axis] * ir::select(ir::equal(source->shape[axis], 1), 0, 1);
+  const Value sized = own == source->shape ? source : remap(source, own, indices);
+  return own == shape ? sized : ir::broadcast(sized, shape);
 }
 
 Value transpose(const Value& source, const Axes& order) {
@@ -180,7 +196,8 @@ Value slice(const Value& source, int axis, const Expr& start, const Expr& stop, 
 
 Value pick(const Value& source, int axis, const Expr& index) {
   const Expr& size = source->shape.at(axis);
-  if (index->low >= size->high || index->high < -size->high) {
+  if (index->low >= size->high || index->high < -size->high ||
+      (index.known() && !Tracing::expect(ir::in_range(index + size, size * 2)))) {
     refuse("index {} is out of range for axis {} of {}", ir::to_string(index), axis,
            describe(source));
   }
@@ -191,6 +208,11 @@ Value pick(const Value& source, int axis, const Expr& index) {
   indices.insert(indices.begin() + axis, position);
   return ir::view(source, shape,
                   {indices, ir::in_range(position, size), ir::number(source->dtype, 0)});
+}
+
+Value row_of(const Value& source, const Expr& position) {
+  const Shape shape = part_of(source->shape, 1, source->rank());
+  return remap(source, shape, joined({position}, ir::axes_of(shape)));
 }
 
 Value flip(const Value& source, int axis) {
@@ -248,7 +270,8 @@ Value pad(const Value& source, const Exprs& before, const Exprs& after, Border b
   Shape shape;
   for (int axis = 0; axis < source->rank(); ++axis) {
     for (const Expr& amount : {before[axis], after[axis]}) {
-      if (amount->low < -max_elements || amount->high > max_elements) {
+      if ((amount->low < -max_elements && !amount->is_open_below()) ||
+          (amount->high > max_elements && !amount->is_open_above())) {
         refuse("pad: the amount {} is too large", ir::to_string(amount));
       }
     }
@@ -262,7 +285,9 @@ Value pad(const Value& source, const Exprs& before, const Exprs& after, Border b
     if (before[axis].known() == 0 && after[axis].known() == 0) continue;
     changed = true;
     const Expr& size = source->shape[axis];
-    if (border != Border::constant && size.known() == 0) {
+    if (border != Border::constant &&
+        !Tracing::expect(ir::less(0, size) |
+                         (ir::equal(before[axis], 0) & ir::equal(after[axis], 0)))) {
       refuse("pad: cannot extend the empty axis {} of {}", axis, describe(source));
     }
     map.indices[axis] = border_index(map.indices[axis] - before[axis], size, border);

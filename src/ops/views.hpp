@@ -30,6 +30,10 @@ Value narrow(const Value& source, int axis, const Expr& start, const Expr& lengt
 Value slice(const Value& source, int axis, const Expr& start, const Expr& stop, int64_t step = 1);
 /// source[index] along an axis, which the result lacks. A negative index counts from the end.
 Value pick(const Value& source, int axis, const Expr& index);
+/// source[position], for a position that is known to be in range, such as the trip of a loop.
+Value row_of(const Value& source, const Expr& position);
+/// Gives a value the form of sizes that are already known to be equal to its own.
+Value conform(const Value& source, const Shape& shape);
 Value flip(const Value& source, int axis);
 Value tile(const Value& source, const Exprs& repeats);
 /// Each element `times` times in a row along an axis.

@@ -3,6 +3,7 @@
 #include "ir/traverse.hpp"
 #include "ops/pointwise.hpp"
 #include "ops/reductions.hpp"
+#include "ops/tracing.hpp"
 #include "ops/views.hpp"
 #include "support/error.hpp"
 
@@ -73,7 +74,7 @@ Window complete(std::string_view name, const Value& source, Window window) {
              ir::to_string(numbers));
     }
     for (const Expr& number : numbers) {
-      if (number->high < least || number->low > max_window_number) {
+      if (number->low > max_window_number || !Tracing::expect(ir::less_equal(least, number))) {
         refuse("{}: the {} {} is out of range", name, what, ir::to_string(numbers));
       }
     }
@@ -106,7 +107,8 @@ Shape places_of(std::string_view name, const Shape& spatial, const Window& windo
     const Expr number = window.ceil_mode ? ir::minimum(ir::ceil_div(room, stride) + 1,
                                                        ir::ceil_div(leading, stride))
                                          : room / stride + 1;
-    if (number->high < 1 && spatial[axis].known() != 0) {
+    if (number != spatial[axis] &&
+        !Tracing::expect(ir::less(0, number) | ir::equal(spatial[axis], 0))) {
       refuse("{}: the kernel {} is larger than the padded input {}", name,
              ir::to_string(window.kernel), ir::to_string(spatial));
     }

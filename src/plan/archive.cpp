@@ -21,7 +21,13 @@ Expr build(const ir::ExprNode& node) {
   const ir::Exprs& args = node.args;
   switch (node.op) {
     case Op::constant: return ir::constant(node.dtype, node.scalar);
-    case Op::symbol: return ir::symbol(node.name, node.low, node.high, node.divisor);
+    case Op::symbol:
+      if (node.divisor == 0) {
+        Archive::require(node.high == ir::wide_ceiling || node.high == ir::narrow_ceiling);
+        Archive::require(node.low <= 0 && node.typical > 0 && node.typical <= ir::narrow_ceiling);
+        return ir::open_symbol(node.name, node.low, node.typical, node.high);
+      }
+      return ir::symbol(node.name, node.low, node.high, node.divisor);
     case Op::axis:
       Archive::require(node.id >= 0 && args.size() == 1 && args[0]->dtype == i64 &&
                        args[0]->high >= 0);
@@ -43,6 +49,13 @@ Archive::Archive(ir::Array bytes)
 
 void Archive::require(bool condition) {
   if (!condition) refuse("its contents are malformed");
+}
+
+void Archive::nested(const std::function<void()>& fields) {
+  constexpr int deepest = 128;
+  require(++depth_ <= deepest);
+  fields();
+  --depth_;
 }
 
 void Archive::unknown(const std::string& name) {
@@ -101,7 +114,12 @@ void Archive::node(Expr& expr) {
   for (const Expr& arg : fields.args) operands.push_back(expr_numbers_.at(arg));
   (*this)(fields.op, fields.dtype, operands);
   if (fields.op == Op::constant) number(fields.scalar.integer);
-  if (fields.op == Op::symbol) (*this)(fields.name, fields.low, fields.high, fields.divisor);
+  if (fields.op == Op::symbol) {
+    // A divisor of 0 marks an open size.
+    if (fields.ceiling != 0) fields.divisor = 0;
+    (*this)(fields.name, fields.low, fields.high, fields.divisor);
+    if (fields.divisor == 0) (*this)(fields.typical);
+  }
   if (fields.op == Op::axis || fields.op == Op::load) (*this)(fields.id);
   if (!reading_) {
     expr_numbers_.emplace(expr, expr_numbers_.size());

@@ -19,6 +19,8 @@ class Archive {
   explicit Archive(ir::Array bytes);
 
   [[nodiscard]] bool reading() const { return reading_; }
+  /// Whether there is a field here that format 1 lacks at the end of a section.
+  [[nodiscard]] bool goes_on() const { return !reading_ || !rest_.empty(); }
   std::string take_bytes() { return std::move(written_); }
 
   template <class... Fields>
@@ -46,12 +48,16 @@ class Archive {
 
   static void require(bool condition);
 
+  /// Runs `fields` for a record that lies within one of its own kind. Refuses too deep a nest.
+  void nested(const std::function<void()>& fields);
+
  private:
   [[noreturn]] static void unknown(const std::string& name);
   std::string_view take(std::size_t bytes);
   void node(ir::Expr& expr);
 
   bool reading_ = false;
+  int depth_ = 0;
   std::string written_;
   ir::Array source_;
   std::string_view rest_;

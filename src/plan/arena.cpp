@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <numeric>
+
 #include "support/error.hpp"
 
 namespace frit::plan {
@@ -70,6 +72,55 @@ class Allocator {
   int64_t end_ = 0;
 };
 
+/// Hands out whole blocks, by their typical sizes.
+class BlockList {
+ public:
+  int take(const ir::Expr& bytes, std::vector<int>& last_users) {
+    // A block of the very size is best, then the smallest that is large enough, then the largest.
+    const auto misfit = [&](int block) {
+      const int64_t spare = sizes_[block]->typical - bytes->typical;
+      return std::tuple(sizes_[block] != bytes, spare < 0, std::abs(spare));
+    };
+    int best = -1;
+    for (const auto& [block, users] : free_) {
+      if (best < 0 || misfit(block) < misfit(best)) best = block;
+    }
+    // A small tensor that lasts long would keep a large block from those that need it.
+    constexpr int64_t most_waste = 4;
+    if (best < 0 || sizes_[best]->typical / most_waste > bytes->typical) {
+      sizes_.push_back(bytes);
+      members_.push_back({bytes});
+      return count(sizes_) - 1;
+    }
+    last_users.insert(last_users.end(), free_[best].begin(), free_[best].end());
+    free_.erase(best);
+    if (std::ranges::count(members_[best], bytes) == 0) {
+      members_[best].push_back(bytes);
+      sizes_[best] = maximum(sizes_[best], bytes);
+    }
+    return best;
+  }
+
+  void release(int block, std::vector<int> users) { free_[block] = std::move(users); }
+
+  /// Numbers the blocks from the largest down, so that the parts of a plan can share them.
+  void finish(Arena& arena) const {
+    std::vector<int> order(sizes_.size()), numbers(sizes_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater(), [&](int b) { return sizes_[b]->typical; });
+    for (const int block : order) {
+      numbers[block] = count(arena.blocks);
+      arena.blocks.push_back(sizes_[block]);
+    }
+    for (int& block : arena.block_of) block = block < 0 ? block : numbers[block];
+  }
+
+ private:
+  ir::Exprs sizes_;
+  std::vector<ir::Exprs> members_;
+  std::map<int, std::vector<int>> free_;  ///< with the kernels that last used them
+};
+
 /// Drops the dependencies that others imply, tracking the ancestors among the last 64 kernels.
 void drop_implied(std::vector<std::vector<int>>& after) {
   constexpr int window = 64;
@@ -97,7 +148,8 @@ void drop_implied(std::vector<std::vector<int>>& after) {
 }  // namespace
 
 Arena plan_arena(const std::vector<ir::Kernel>& kernels, const ir::Buffers& buffers, bool reuse) {
-  Arena arena{0, std::vector<int64_t>(buffers.size(), -1), {}, {}};
+  Arena arena{.offsets = std::vector<int64_t>(buffers.size(), -1),
+              .block_of = std::vector<int>(buffers.size(), -1)};
   std::vector<std::vector<int>> users(buffers.size());
   std::vector<std::vector<int>> touched;
   for (int k = 0; k < count(kernels); ++k) {
@@ -111,9 +163,10 @@ Arena plan_arena(const std::vector<ir::Kernel>& kernels, const ir::Buffers& buff
     return buffers[buffer].role == ir::Role::temporary && !buffers[buffer].constant;
   };
   const auto bytes_of = [&](int buffer) {
-    return round_up(std::max<int64_t>(buffers[buffer].max_bytes(), 1), arena_alignment);
+    return round_up(std::max<int64_t>(buffers[buffer].typical_bytes(), 1), arena_alignment);
   };
   Allocator allocator;
+  BlockList blocks;
   std::vector<int> writer(buffers.size(), -1);
   for (int k = 0; k < count(kernels); ++k) {
     std::vector<int> producers;
@@ -128,16 +181,25 @@ Arena plan_arena(const std::vector<ir::Kernel>& kernels, const ir::Buffers& buff
         arena.after.back().push_back(earlier);
       for (int u = 0; users[buffer][u] < k; ++u) arena.after.back().push_back(users[buffer][u]);
       writer[buffer] = k;
-      if (in_arena(buffer) && arena.offsets[buffer] < 0)
+      if (!in_arena(buffer) || arena.offsets[buffer] >= 0 || arena.block_of[buffer] >= 0) continue;
+      if (const ir::Expr bytes = buffers[buffer].bytes(); (bytes->uses & ir::uses_symbol) != 0) {
+        arena.block_of[buffer] = blocks.take(bytes, arena.after.back());
+      } else {
         arena.offsets[buffer] = allocator.take(bytes_of(buffer), arena.after.back());
+      }
     }
     for (const int buffer : touched[k]) {
-      if (reuse && in_arena(buffer) && users[buffer].back() == k)
+      if (!reuse || !in_arena(buffer) || users[buffer].back() != k) continue;
+      if (arena.block_of[buffer] >= 0) {
+        blocks.release(arena.block_of[buffer], users[buffer]);
+      } else {
         allocator.release(arena.offsets[buffer], bytes_of(buffer), users[buffer]);
+      }
     }
   }
   drop_implied(arena.after);
   arena.bytes = allocator.size();
+  blocks.finish(arena);
   return arena;
 }
 

@@ -7,7 +7,11 @@ namespace frit::plan {
 /// Where the temporaries live, and the order that their reuse of memory imposes.
 struct Arena {
   int64_t bytes = 0;
-  std::vector<int64_t> offsets;             ///< by buffer
+  std::vector<int64_t> offsets;  ///< by buffer
+  /// A temporary whose size depends on symbols takes a whole block, which is as large as the
+  /// largest that it holds in turn. So no size changes which kernels share memory.
+  ir::Exprs blocks;
+  std::vector<int> block_of;                ///< by buffer, or -1
   std::vector<std::vector<int>> producers;  ///< by kernel: those whose results it reads
   std::vector<std::vector<int>> after;      ///< by kernel: those that must finish first
 };

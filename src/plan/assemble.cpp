@@ -9,7 +9,7 @@ namespace {
 
 using device::Word;
 
-int64_t volume(const ir::Exprs& axes) { return ir::product(ir::extents_of(axes))->high; }
+int64_t volume(const ir::Exprs& axes) { return ir::product(ir::extents_of(axes))->typical; }
 
 /// All the work is repeated along `enclosing`, be it an axis or a constant.
 int64_t count_flops(const ir::Kernel& kernel, ir::Expr enclosing = 0) {
@@ -45,9 +45,9 @@ int64_t count_bytes(const ir::Kernel& kernel, const ir::Buffers& buffers) {
   std::map<int, int64_t> touched;
   const auto touch = [&](int buffer, const ir::Exprs& indices) {
     const int64_t elements = std::min(volume(ir::collect(indices, ir::Op::axis)),
-                                      ir::product(buffers[buffer].shape)->high);
+                                      ir::product(buffers[buffer].shape)->typical);
     touched[buffer] =
-        std::min(buffers[buffer].max_bytes(),
+        std::min(buffers[buffer].typical_bytes(),
                  touched[buffer] + elements * static_cast<int64_t>(size_of(buffers[buffer].dtype)));
   };
   for (const ir::Expr& load : ir::collect(kernel.expressions(), ir::Op::load))
@@ -65,6 +65,7 @@ class Assembler {
 
   device::Launch launch(const Call& call) {
     const ir::Function& function = *call.function;
+    symbols_ = &call.symbols;
     device::Launch launch{.module = call.module,
                           .function = function.name,
                           .block = function.block,
@@ -84,6 +85,7 @@ class Assembler {
                           .function = foreign.entry,
                           .block = foreign.block,
                           .shared_bytes = foreign.shared_bytes};
+    symbols_ = &call.symbols;
     for (const auto& [tensor, bits] : foreign.arguments)
       launch.arguments.push_back(tensor < 0 ? size(bits) : address(call.buffers.at(tensor)));
     for (int d = 0; d < count(launch.grid); ++d) launch.grid[d].offset = foreign.grid[d];
@@ -91,9 +93,14 @@ class Assembler {
   }
 
  private:
+  [[nodiscard]] int first_block_slot() const {
+    return first_argument_slot + plan_.inputs + plan_.outputs;
+  }
+
   [[nodiscard]] Word address(int id) const {
     const ir::Buffer& buffer = buffers_[id];
     if (buffer.constant) return {weights_slot, weights_.offsets[id]};
+    if (arena_.block_of[id] >= 0) return {first_block_slot() + arena_.block_of[id], 0};
     if (buffer.role == ir::Role::temporary) return {arena_slot, arena_.offsets[id]};
     return {first_argument_slot + (buffer.role == ir::Role::output ? plan_.inputs : 0) +
                 buffer.position,
@@ -107,23 +114,29 @@ class Assembler {
     return result;
   }
 
-  Word size(const ir::Expr& expr) {
+  Word size(const ir::Expr& local) {
+    const ir::Expr expr = ir::substitute(local, *symbols_);
     if (expr.known()) return {-1, expr->low};
     const auto position =
         std::find(plan_.sizes.begin(), plan_.sizes.end(), expr) - plan_.sizes.begin();
     if (position == count(plan_.sizes)) plan_.sizes.push_back(expr);
-    return {first_argument_slot + plan_.inputs + plan_.outputs + static_cast<int>(position), 0};
+    return {first_block_slot() + count(plan_.blocks) + static_cast<int>(position), 0};
   }
 
   Plan& plan_;
   const ir::Buffers& buffers_;
   const Arena& arena_;
   const Weights& weights_;
+  const ir::Bindings* symbols_ = nullptr;  ///< of the call that is being assembled
 };
 
 }  // namespace
 
 std::string kernel_name(const ir::Kernel& kernel) {
+  const auto volume = [](const ir::Exprs& axes) {
+    const std::optional<int64_t> size = ir::product(ir::extents_of(axes)).known();
+    return size ? std::to_string(*size) : "N";
+  };
   if (kernel.pattern == ir::Pattern::contraction) {
     const ir::ContractionAxes axes = ir::contraction_axes(kernel);
     return fmt::format("contraction_{}{}x{}x{}",
@@ -138,6 +151,7 @@ void assemble(Plan& plan, const ir::Program& program, const std::vector<Call>& c
               const Weights& weights, bool keep_intermediates) {
   const Arena arena = plan_arena(program.kernels, program.buffers, !keep_intermediates);
   plan.arena_bytes = arena.bytes;
+  plan.blocks = arena.blocks;
   Assembler assembler(plan, program.buffers, arena, weights);
   for (int k = 0; k < count(calls); ++k) {
     const ir::Kernel& kernel = program.kernels[k];
@@ -150,10 +164,11 @@ void assemble(Plan& plan, const ir::Program& program, const std::vector<Call>& c
                             kernel.tuning_key});
     for (const int id : keep_intermediates ? kernel.writes() : std::vector<int>()) {
       std::erase_if(plan.probes, [&](const Probe& probe) {
-        return probe.buffer.node == program.buffers[id].node && probe.offset == arena.offsets[id];
+        return probe.buffer.node == program.buffers[id].node && probe.offset == arena.offsets[id] &&
+               probe.block == arena.block_of[id];
       });
       if (program.buffers[id].node)
-        plan.probes.push_back({k, program.buffers[id], arena.offsets[id]});
+        plan.probes.push_back({k, program.buffers[id], arena.offsets[id], arena.block_of[id]});
     }
   }
 }

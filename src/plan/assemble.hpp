@@ -12,6 +12,7 @@ struct Call {
   const ir::Function* function = nullptr;  ///< null for a user's kernel
   int module = 0;
   std::vector<int> buffers;  ///< the program's buffer for each argument
+  ir::Bindings symbols;      ///< as in LocalKernel
 };
 
 /// Adds the arena, the launches and their descriptions to a plan that has its inputs and outputs.

@@ -38,11 +38,67 @@ bool restores(const ir::Array& unpacked, const ir::Array& original,
   return worst <= rounding * largest;
 }
 
+/// The buffers of all the lists of launches, one list's after another's.
+std::vector<ir::Array> unpack_all(const std::vector<Unpacking>& unpackings,
+                                  const ir::Array& block) {
+  std::vector<ir::Array> all;
+  for (const Unpacking& unpacking : unpackings)
+    std::ranges::move(unpack(unpacking, block), std::back_inserter(all));
+  return all;
+}
+
+/// Packs the weights of all lists into one block, each once, and points the launches at it.
+std::vector<Unpacking> pack_together(Plan& code) {
+  std::vector<Unpacking> unpackings;
+  std::map<Digest, int64_t> offsets;
+  std::vector<std::vector<int64_t>> firsts;  // by list and piece: where it goes, or -1 for a repeat
+  int64_t bytes = 0;
+  for (Plan& list : lists_of(code)) {
+    Unpacking& unpacking = unpackings.emplace_back(invert_packing(list.packing));
+    const std::vector<Digest> keys = keys_of(list.packing);
+    std::map<int64_t, int64_t> moved;
+    firsts.emplace_back();
+    for (int p = 0; p < count(keys); ++p) {
+      const auto [entry, is_new] = offsets.emplace(keys[p], bytes);
+      moved[list.packing.pieces[p].offset] = entry->second;
+      firsts.back().push_back(is_new ? bytes : -1);
+      if (is_new) bytes += list.packing.pieces[p].bytes;
+    }
+    // Any offset serves for a weight with no elements.
+    for (int64_t& offset : unpacking.offsets) offset = offset < 0 ? offset : moved[offset];
+    for (device::Launch& launch : list.launches) {
+      for (device::Word& word : launch.arguments) {
+        if (word.slot == weights_slot) word.offset = moved[word.offset];
+      }
+    }
+  }
+  code.weights = ir::Array::allocate(u8, {bytes});
+  for (int l = 0; l < count(firsts); ++l) {
+    std::vector<std::byte*> destinations;
+    for (const int64_t offset : firsts[l])
+      destinations.push_back(offset < 0 ? nullptr : code.weights.writable() + offset);
+    pack(lists_of(code)[l].packing, destinations);
+  }
+  return unpackings;
+}
+
+/// The first comes before the sources, where format 1 has its only one.
+void transfer_packing(Archive& archive, std::vector<Unpacking>& unpackings,
+                      std::vector<Source>& sources) {
+  if (archive.reading()) unpackings.resize(1);
+  archive(unpackings[0], sources);
+  if (!archive.goes_on()) return;
+  unpackings.resize(1 + archive.length(unpackings.size() - 1));
+  for (int u = 1; u < count(unpackings); ++u) archive(unpackings[u]);
+}
+
 std::vector<Source> find_sources(const std::vector<ir::Array>& constants,
-                                 const Unpacking& unpacking, const ir::Array& block,
+                                 const std::vector<Unpacking>& unpackings, const ir::Array& block,
                                  std::optional<DType> precision) {
-  const ir::Buffers& buffers = unpacking.buffers;
-  const std::vector<ir::Array> unpacked = unpack(unpacking, block);
+  ir::Buffers buffers;
+  for (const Unpacking& unpacking : unpackings)
+    buffers.insert(buffers.end(), unpacking.buffers.begin(), unpacking.buffers.end());
+  const std::vector<ir::Array> unpacked = unpack_all(unpackings, block);
   std::multimap<const std::byte*, int> by_address;
   for (int b = 0; b < count(buffers); ++b) by_address.emplace(buffers[b].data.data.get(), b);
   std::vector<Source> sources;
@@ -80,10 +136,11 @@ ir::Graph read_graph(const Sections& sections, std::vector<ir::Array> constants)
 }
 
 ir::Graph read_complete_graph(const Sections& sections) {
-  Unpacking unpacking;
+  std::vector<Unpacking> unpackings;
   std::vector<Source> sources;
-  Archive(section(sections, "packing"))(unpacking, sources);
-  const std::vector<ir::Array> unpacked = unpack(unpacking, section(sections, "weights"));
+  Archive archive(section(sections, "packing"));
+  transfer_packing(archive, unpackings, sources);
+  const std::vector<ir::Array> unpacked = unpack_all(unpackings, section(sections, "weights"));
   std::vector<ir::Array> constants;
   for (const auto& [buffer, stored] : sources) {
     Archive::require(stored || (buffer >= 0 && buffer < count(unpacked) && unpacked[buffer].data));
@@ -119,7 +176,6 @@ Contents read_contents(const ir::Array& file) {
   code(revision);
   if (revision != code_revision) return contents;
   code(contents.code.emplace());
-  if (sections.contains("checks")) Archive(section(sections, "checks"))(contents.code->checks);
   contents.code->weights = section(sections, "weights");
   return contents;
 }
@@ -128,20 +184,18 @@ Contents read_contents(const ir::Array& file) {
 
 Encoded encode(Contents contents) {
   Plan code = contents.code.value_or(Plan());
-  Unpacking unpacking = invert_packing(code.packing);
-  code.weights = pack(code.packing);
+  std::vector<Unpacking> unpackings = pack_together(code);
   std::vector<ir::Array> constants;
   Sections sections{{"weights", code.weights}};
   sections["interface"] = written([&](Archive& archive) { transfer_interface(archive, contents); });
   sections["graph"] =
       written([&](Archive& archive) { transfer_graph(archive, contents.graph, constants); });
   std::vector<Source> sources =
-      find_sources(constants, unpacking, code.weights, contents.options.precision);
-  sections["packing"] = written([&](Archive& archive) { archive(unpacking, sources); });
+      find_sources(constants, unpackings, code.weights, contents.options.precision);
+  sections["packing"] =
+      written([&](Archive& archive) { transfer_packing(archive, unpackings, sources); });
   int revision = code_revision;
   sections["code"] = written([&](Archive& archive) { archive(revision, code); });
-  if (!code.checks.empty())
-    sections["checks"] = written([&](Archive& archive) { archive(code.checks); });
   if (contents.test) sections["test"] = written([&](Archive& archive) { archive(*contents.test); });
   return join_sections(sections);
 }

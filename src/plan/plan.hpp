@@ -2,7 +2,10 @@
 
 #include "device/device.hpp"
 #include "ir/kernel.hpp"
+#include "plan/steps.hpp"
 #include "plan/weights.hpp"
+
+#include <frit/error.hpp>
 
 namespace frit::plan {
 
@@ -10,7 +13,7 @@ namespace frit::plan {
 struct KernelInfo {
   std::string name;
   std::vector<std::string> origins;  ///< source operators
-  int64_t flops = 0;                 ///< with every symbol at its upper bound
+  int64_t flops = 0;                 ///< with every size at its typical value
   int64_t bytes = 0;                 ///< read and written, each element once
   std::vector<int> producers;        ///< the launches whose results it reads
   Digest tuning_key;
@@ -21,17 +24,22 @@ struct Probe {
   int launch = 0;  ///< the last that writes it
   ir::Buffer buffer;
   int64_t offset = 0;
+  int block = -1;  ///< if it has one of the arena's blocks, and so no offset
 };
 
-/// A compiled program, not yet tied to a device. Its slots are, in order: the arena, the weights,
-/// the inputs, the outputs, and `sizes`.
+/// A compiled program, not yet tied to a device. It is either one list of launches, or a tree of
+/// steps whose `parts` are such lists. The slots of a list are, in order: the arena, the weights,
+/// the inputs, the outputs, `blocks` and `sizes`.
 struct Plan {
   Target target;
   int inputs = 0;
   int outputs = 0;  ///< with the status, which is the last one if there are checks
   ir::Checks checks;
-  ir::Exprs sizes;  ///< expressions of symbols that launches need
-  int64_t arena_bytes = 0;
+  ir::Exprs sizes;          ///< expressions of symbols that launches need
+  int64_t arena_bytes = 0;  ///< for the temporaries of known sizes
+  ir::Exprs blocks;         ///< the bytes of each block of memory for the other temporaries
+  ir::Exprs reach;          ///< see ir::Reach
+  bool is_narrow = false;   ///< whether the code holds only while that is within ir::narrow_reach
   /// How to compute the block of weights. A plan from a file has the block itself instead.
   Weights packing;
   ir::Array weights;
@@ -40,6 +48,22 @@ struct Plan {
   std::vector<device::Launch> launches;
   std::vector<KernelInfo> kernels;  ///< one per launch
   std::vector<Probe> probes;
+
+  std::vector<Plan> parts;
+  Steps steps;
+  int registers = 0;
+};
+
+/// The lists of launches in a plan: its parts, or itself.
+template <class AnyPlan>
+std::span<AnyPlan> lists_of(AnyPlan& plan) {
+  return plan.parts.empty() ? std::span<AnyPlan>(&plan, 1) : std::span<AnyPlan>(plan.parts);
+}
+
+/// A run needs code with 64-bit indices. It has changed none of its inputs and outputs.
+class NeedsWideIndices : public InputError {
+ public:
+  NeedsWideIndices() : InputError("a tensor is too large for 32-bit indices") {}
 };
 
 constexpr int arena_slot = 0;
@@ -53,10 +77,19 @@ class Executable {
   /// Queues one run. `addresses` are the inputs, then the outputs, laid out as compiled for. The
   /// address of the status may follow; without it the status is dropped.
   virtual void run(std::span<std::byte* const> addresses, const ir::SymbolValues& symbols) = 0;
+  /// For a graph that binds symbols, which this adds to `symbols`. It calls `allocate` once they
+  /// are known, to have the addresses of the late outputs filled in. `run` drops those outputs.
+  virtual void run_and_bind(std::span<std::byte* const> addresses, ir::SymbolValues& symbols,
+                            const std::function<void()>& allocate) {
+    allocate();
+    run(addresses, symbols);
+  }
   /// Runs once, waits, and returns the seconds that each of kernels() took.
   virtual std::vector<double> profile(std::span<std::byte* const> addresses,
                                       const ir::SymbolValues& symbols) = 0;
   [[nodiscard]] virtual const std::vector<KernelInfo>& kernels() const = 0;
+  /// Whether a run reads from the device before it ends.
+  [[nodiscard]] virtual bool waits() const { return false; }
   /// What the status reports on, or null if there is none.
   [[nodiscard]] const std::shared_ptr<const ir::Checks>& checks() const { return checks_; }
 

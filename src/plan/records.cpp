@@ -58,7 +58,27 @@ static void transfer(Archive& archive, KernelInfo& info) {
   archive(info.name, info.origins, info.flops, info.bytes, info.producers);
 }
 
+static void transfer(Archive& archive, Step& step) {
+  auto& [kind, places, symbols, sizes, part, is_last, reverse, subject, body, otherwise] = step;
+  int number = static_cast<int>(kind);
+  archive(number, places, symbols, sizes, part, is_last, reverse, subject);
+  Archive::require(number >= 0 && number <= static_cast<int>(Step::Kind::stack));
+  kind = static_cast<Step::Kind>(number);
+  archive.nested([&] { archive(step.body, step.otherwise); });
+}
+
 namespace {
+
+void transfer_control(Archive& archive, ir::Node& node, std::vector<ir::Array>& constants) {
+  ir::Control control = node.control ? *node.control : ir::Control();
+  auto& [bodies, symbols, first, second, test, subject, carried, trips, trip, reverse, conditional,
+         trips_made] = control;
+  archive(symbols, first, second, test, subject, carried, trips, trip, reverse, conditional,
+          trips_made);
+  bodies.resize(archive.length(bodies.size()));
+  for (ir::Graph& body : bodies) archive.nested([&] { transfer_graph(archive, body, constants); });
+  node.control = std::make_shared<const ir::Control>(std::move(control));
+}
 
 void transfer_foreign(Archive& archive, ir::Node& node) {
   ir::ForeignCall call = node.foreign ? *node.foreign : ir::ForeignCall();
@@ -68,7 +88,7 @@ void transfer_foreign(Archive& archive, ir::Node& node) {
 }
 
 void transfer_node(Archive& archive, ir::Node& node, std::vector<ir::Array>& constants) {
-  archive.named(node.primitive, ir::Primitive::check);
+  archive.named(node.primitive, ir::Primitive::result);
   std::string origin = node.origin ? *node.origin : "";
   archive(node.dtype, node.shape, node.op, node.axes, node.unique, origin);
   if (archive.reading() && !origin.empty())
@@ -77,6 +97,8 @@ void transfer_node(Archive& archive, ir::Node& node, std::vector<ir::Array>& con
   if (node.primitive == ir::Primitive::view)
     archive(node.view.indices, node.view.valid, node.view.fill, node.view.inverse);
   if (node.primitive == ir::Primitive::foreign) transfer_foreign(archive, node);
+  if (node.primitive >= ir::Primitive::loop && node.primitive <= ir::Primitive::require)
+    transfer_control(archive, node, constants);
   if (node.primitive == ir::Primitive::check) {
     ir::Check check = node.check ? *node.check : ir::Check();
     archive(check);
@@ -96,9 +118,7 @@ void transfer_node(Archive& archive, ir::Node& node, std::vector<ir::Array>& con
 }  // namespace
 
 void transfer_graph(Archive& archive, ir::Graph& graph, std::vector<ir::Array>& constants) {
-  ir::Values nodes = graph.inputs;
-  nodes.insert(nodes.end(), graph.outputs.begin(), graph.outputs.end());
-  nodes = ir::topological_order(nodes);
+  ir::Values nodes = ir::topological_order(ir::roots_of(graph));
   std::unordered_map<ir::Value, std::size_t> numbers;
   const auto transfer_references = [&](ir::Values& values) {
     std::vector<std::size_t> positions;
@@ -121,6 +141,7 @@ void transfer_graph(Archive& archive, ir::Graph& graph, std::vector<ir::Array>& 
   }
   transfer_references(graph.inputs);
   transfer_references(graph.outputs);
+  if (archive.goes_on()) transfer_references(graph.effects);
 }
 
 void transfer_interface(Archive& archive, Contents& contents) {
@@ -151,6 +172,9 @@ void transfer(Archive& archive, ir::Check& check) {
 void transfer(Archive& archive, Plan& plan) {
   archive(plan.inputs, plan.outputs, plan.sizes, plan.arena_bytes, plan.binaries, plan.launches,
           plan.kernels);
+  if (!archive.goes_on()) return;
+  archive(plan.checks, plan.blocks, plan.reach, plan.is_narrow, plan.steps, plan.registers);
+  archive.nested([&] { archive(plan.parts); });
 }
 
 }  // namespace frit::plan

@@ -23,7 +23,7 @@ int factor_of(const Expr& product, const ir::Buffers& buffers) {
     if (factor->op != Op::load || std::ranges::any_of(factor->args, reads_memory)) continue;
     const auto is_larger = [&](const Expr& load) {
       return is_float(buffers[load->id].dtype) &&
-             buffers[load->id].max_bytes() >= least_ratio * buffers[factor->id].max_bytes();
+             buffers[load->id].typical_bytes() >= least_ratio * buffers[factor->id].typical_bytes();
     };
     if (std::ranges::any_of(ir::collect({product->args[1 - side]}, Op::load), is_larger))
       return side;
@@ -83,7 +83,7 @@ std::vector<ir::Array> unpack(const Unpacking& unpacking, const ir::Array& block
   for (int b = 0; b < count(buffers); ++b) {
     const int64_t offset = unpacking.offsets.at(b);
     if (offset < 0) continue;
-    FRIT_ASSERT(offset <= block.bytes() && buffers[b].max_bytes() <= block.bytes() - offset);
+    FRIT_ASSERT(offset <= block.bytes() && buffers[b].typical_bytes() <= block.bytes() - offset);
     arrays[b] = {buffers[b].dtype, sizes_of(b), {block.data, block.data.get() + offset}};
     addresses[b] = arrays[b].writable();
   }

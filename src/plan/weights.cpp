@@ -51,7 +51,7 @@ class Folding {
       for (const int buffer : kernel.writes()) {
         std::call_once(allocated_[buffer], [&] {
           if (addresses_[buffer] != nullptr || failed_) return;
-          scratch_[buffer] = allocate_host(buffers_[buffer].max_bytes());
+          scratch_[buffer] = allocate_host(buffers_[buffer].typical_bytes());
           addresses_[buffer] = scratch_[buffer].get();
         });
       }
@@ -144,7 +144,7 @@ ir::Kernel with_plain_axes(const ir::Kernel& map) {
 }  // namespace
 
 void Weights::append(int buffer) {
-  const int64_t size = round_up(buffers[buffer].max_bytes(), weight_alignment);
+  const int64_t size = round_up(buffers[buffer].typical_bytes(), weight_alignment);
   offsets[buffer] = bytes;
   if (size > 0) pieces.push_back({buffer, bytes, size});
   bytes += size;
@@ -204,7 +204,7 @@ void pack(const Weights& weights, const std::vector<std::byte*>& destinations) {
   for (int p = 0; p < count(destinations); ++p) {
     if (destinations[p] == nullptr) continue;
     const auto [b, offset, padded] = weights.pieces[p];
-    const int64_t bytes = buffers[b].max_bytes();
+    const int64_t bytes = buffers[b].typical_bytes();
     std::memset(destinations[p] + bytes, 0, padded - bytes);
     places[b] = destinations[p];
     needed[b] = true;
@@ -221,15 +221,6 @@ void pack(const Weights& weights, const std::vector<std::byte*>& destinations) {
   std::ranges::reverse(maps);
   Folding folding(maps, buffers, std::move(places));
   parallel_for(count(maps), [&](int k) { folding.run(k); });
-}
-
-ir::Array pack(const Weights& weights) {
-  ir::Array block = ir::Array::allocate(u8, {weights.bytes});
-  std::vector<std::byte*> destinations;
-  for (const Weights::Piece& piece : weights.pieces)
-    destinations.push_back(block.writable() + piece.offset);
-  pack(weights, destinations);
-  return block;
 }
 
 }  // namespace frit::plan

@@ -33,7 +33,5 @@ std::vector<Digest> keys_of(const Weights& weights);
 
 /// Constant folding: computes, on the host, each piece whose destination is not null.
 void pack(const Weights& weights, const std::vector<std::byte*>& destinations);
-/// The whole block.
-ir::Array pack(const Weights& weights);
 
 }  // namespace frit::plan

@@ -17,8 +17,9 @@ ArenaPool::Demand::~Demand() {
 Pool<ArenaPool::Arena>::Loan ArenaPool::Demand::borrow() const {
   Pool<Arena>::Loan arena = pool_.arenas_.borrow();
   if (!arena->memory || arena->bytes < bytes_ || arena->bytes > pool_.largest_demand_) {
-    *arena = {};  // first, so that the old and the new need not both fit
-    *arena = {pool_.device_.allocate(bytes_), bytes_};
+    arena->memory.reset();  // first, so that the old and the new need not both fit
+    arena->memory = pool_.device_.allocate(bytes_);
+    arena->bytes = bytes_;
   }
   return arena;
 }

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "device/device.hpp"
+#include "runtime/block.hpp"
 #include "runtime/pool.hpp"
 
 namespace frit::runtime {
@@ -14,6 +14,7 @@ class ArenaPool {
   struct Arena {
     device::Memory memory;
     std::int64_t bytes = 0;
+    std::vector<Block> blocks;  ///< for the temporaries whose sizes depend on symbols
   };
 
   /// Tells the pool, while it lasts, that a plan needs this much. An arena that is larger than any

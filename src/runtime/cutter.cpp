@@ -38,23 +38,25 @@ std::vector<const Value*> Cutter::between(const Values& roots) const {
   return order;
 }
 
-Piece Cutter::cut(const Value& wanted) {
+Piece Cutter::cut(const Value& wanted, const Values& effects) {
   Values outputs{wanted};
-  const std::vector<const Value*> order = between(outputs);
+  const Values roots = ir::roots_of({{}, outputs, effects});
+  const std::vector<const Value*> order = between(roots);
   // What depends on no register is left for constant folding.
   std::unordered_set<const ir::Node*> variable, needed;
   std::unordered_map<const ir::Node*, long> inner_uses;
   for (const Value* node : order) {
+    if ((*node)->control) variable.insert(node->get());
     for (const Value& input : (*node)->inputs) {
       ++inner_uses[input.get()];
       if (register_of(input) >= 0 || variable.contains(input.get())) variable.insert(node->get());
     }
   }
   Values kept;
-  for (int position = count(order) - 2; position >= 0; --position) {
+  for (int position = count(order) - 1; position >= 0; --position) {
     const Value& node = *order[position];
     const bool shared = needed.contains(node.get()) || node.use_count() > inner_uses[node.get()];
-    if (!shared || !variable.contains(node.get())) continue;
+    if (!shared || !variable.contains(node.get()) || node->control || node == wanted) continue;
     // A view may be far larger than its source, and is free to make again.
     if (node->primitive == ir::Primitive::view) {
       needed.insert(node->inputs[0].get());
@@ -63,12 +65,12 @@ Piece Cutter::cut(const Value& wanted) {
     }
   }
   outputs.insert(outputs.end(), kept.begin(), kept.end());
-  Piece piece = finish(outputs);
+  Piece piece = finish(outputs, effects);
   for (const Value& output : outputs) registers_.emplace(output, count(registers_));
   return piece;
 }
 
-Piece Cutter::finish(const Values& outputs) const {
+Piece Cutter::finish(const Values& outputs, const Values& effects) const {
   Piece piece;
   std::unordered_map<const ir::Node*, Value> copies;
   const auto copy_of = [&](const Value& value) {
@@ -80,7 +82,8 @@ Piece Cutter::finish(const Values& outputs) const {
     }
     return copy;
   };
-  for (const Value* node : between(outputs)) {
+  const Values roots = ir::roots_of({{}, outputs, effects});
+  for (const Value* node : between(roots)) {
     Values inputs;
     for (const Value& input : (*node)->inputs) inputs.push_back(copy_of(input));
     Value& copy = copies[node->get()];
@@ -90,6 +93,7 @@ Piece Cutter::finish(const Values& outputs) const {
       copy = std::make_shared<const ir::Node>(*copy);
   }
   for (const Value& output : outputs) piece.graph.outputs.push_back(copy_of(output));
+  for (const Value& effect : effects) piece.graph.effects.push_back(copy_of(effect));
   return piece;
 }
 

@@ -22,9 +22,9 @@ class Cutter {
   [[nodiscard]] int register_of(const ir::Value& value) const;
   /// A piece whose first output is `wanted`. Its other outputs are the values on the way that
   /// something else still refers to, so that later pieces need not compute them again.
-  Piece cut(const ir::Value& wanted);
+  Piece cut(const ir::Value& wanted, const ir::Values& effects);
   /// The last piece, which has exactly these outputs.
-  [[nodiscard]] Piece finish(const ir::Values& outputs) const;
+  [[nodiscard]] Piece finish(const ir::Values& outputs, const ir::Values& effects) const;
 
  private:
   /// The nodes between the registers and `roots`, inputs before users.

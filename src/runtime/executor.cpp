@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "compiler/tune.hpp"
+#include "ir/reach.hpp"
 #include "runtime/interpreter.hpp"
+#include "runtime/step_runner.hpp"
 #include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/parallel.hpp"
@@ -16,23 +18,30 @@ int64_t as_word(const std::byte* address) { return reinterpret_cast<std::intptr_
 /// A plan on a device. Each call in progress has a recording and an arena to itself.
 class LoadedPlan final : public plan::Executable {
  public:
-  LoadedPlan(const plan::Plan& plan, std::shared_ptr<PlanMemory> memory)
+  LoadedPlan(const plan::Plan& plan, std::shared_ptr<PlanMemory> memory,
+             const WeightStore::Places& weights)
       : Executable(plan.checks),
         memory_(std::move(memory)),
         device_(*memory_->device),
         arena_(memory_->arenas, plan.arena_bytes),
-        sizes_(plan.sizes),
+        blocks_(count(plan.blocks)),
+        sizes_(count(plan.sizes)),
+        guards_(plan.is_narrow ? count(plan.reach) : 0),
         kernels_(plan.kernels),
         launches_(plan.launches),
         modules_(plan.binaries.size()),
         arguments_(plan.inputs + plan.outputs),
-        slots_(plan::first_argument_slot + arguments_ + sizes_.size()),
+        slots_(plan::first_argument_slot + arguments_ + blocks_ + sizes_),
         report_(read_environment().debug >= debug_kernels) {
+    ir::Exprs all = plan.blocks;
+    for (const ir::Exprs* more : {&plan.sizes, &plan.reach})
+      all.insert(all.end(), more->begin(), more->end());
+    table_ = ir::SizeTable(all);
     // What can fail does so now, and not in the first call.
-    if (plan.arena_bytes == 0) spare_ = device_.allocate(0);
+    if (plan.arena_bytes == 0 && blocks_ == 0) spare_ = device_.allocate(0);
     std::ignore = borrow_arena();
     if (checks()) dropped_status_ = device_.allocate(sizeof(int64_t));
-    relocate(memory_->weights.load(plan));
+    relocate(weights);
     const auto load = [&](int module) { modules_[module] = device_.load(plan.binaries[module]); };
     if (device_.compiles_on_load()) {
       parallel_for(count(modules_), load);
@@ -46,7 +55,7 @@ class LoadedPlan final : public plan::Executable {
     if (report_) return report(profile(addresses, symbols));
     const auto submitter = borrow_submitter();
     const auto arena = borrow_arena();
-    bind(submitter->slots, arena.get(), addresses, symbols);
+    bind(*submitter, arena.get(), addresses, symbols);
     submitter->recording->submit(submitter->slots);
   }
 
@@ -54,7 +63,7 @@ class LoadedPlan final : public plan::Executable {
                               const ir::SymbolValues& symbols) override {
     const auto submitter = borrow_submitter();
     const auto arena = borrow_arena();
-    bind(submitter->slots, arena.get(), addresses, symbols);
+    bind(*submitter, arena.get(), addresses, symbols);
     return submitter->recording->profile(submitter->slots);
   }
 
@@ -64,6 +73,8 @@ class LoadedPlan final : public plan::Executable {
   struct Submitter {
     std::unique_ptr<device::Recording> recording;
     std::vector<int64_t> slots;
+    std::vector<int64_t> sizes;  ///< of `table_`
+    bool is_in_reach = true;
   };
 
   /// A plan names its weights by their offsets in one block. This points the launches at where the
@@ -99,15 +110,26 @@ class LoadedPlan final : public plan::Executable {
     return spare_ ? nullptr : arena_.borrow();
   }
 
-  void bind(std::vector<int64_t>& slots, const ArenaPool::Arena* arena,
-            std::span<std::byte* const> addresses, const ir::SymbolValues& symbols) const {
+  void bind(Submitter& submitter, ArenaPool::Arena* arena, std::span<std::byte* const> addresses,
+            const ir::SymbolValues& symbols) const {
+    std::vector<int64_t>& slots = submitter.slots;
+    const std::vector<int64_t>& sizes = submitter.sizes;
+    if (table_.update(symbols, submitter.sizes)) {
+      submitter.is_in_reach =
+          std::ranges::all_of(std::span(sizes).subspan(blocks_ + sizes_, guards_),
+                              [](int64_t reach) { return reach <= ir::narrow_reach; });
+    }
+    if (!submitter.is_in_reach) throw plan::NeedsWideIndices();
     const bool drops_status = checks() && count(addresses) < arguments_;
     FRIT_ASSERT(count(addresses) + (drops_status ? 1 : 0) == arguments_);
     slots[plan::arena_slot] = as_word((arena != nullptr ? arena->memory : spare_).get());
     auto slot = slots.begin() + plan::first_argument_slot;
     for (const std::byte* address : addresses) *slot++ = as_word(address);
     if (drops_status) *slot++ = as_word(dropped_status_.get());
-    for (const ir::Expr& size : sizes_) *slot++ = ir::evaluate_size(size, symbols);
+    if (blocks_ > 0 && count(arena->blocks) < blocks_) arena->blocks.resize(blocks_);
+    for (int b = 0; b < blocks_; ++b)
+      *slot++ = as_word(arena->blocks[b].reserve(device_, sizes[b]));
+    std::copy_n(sizes.begin() + blocks_, sizes_, slot);
   }
 
   void report(const std::vector<double>& seconds) const {
@@ -125,7 +147,8 @@ class LoadedPlan final : public plan::Executable {
   ArenaPool::Demand arena_;
   device::Memory spare_;  ///< stands for the arena of a plan that needs none
   device::Memory dropped_status_;
-  ir::Exprs sizes_;
+  int blocks_, sizes_, guards_;
+  ir::SizeTable table_;  ///< the plan's blocks, sizes and reach
   std::vector<plan::KernelInfo> kernels_;
   std::vector<device::Launch> launches_;
   std::vector<std::shared_ptr<device::Module>> modules_;
@@ -140,7 +163,16 @@ class LoadedPlan final : public plan::Executable {
 
 std::shared_ptr<plan::Executable> instantiate(const plan::Plan& plan,
                                               std::shared_ptr<PlanMemory> memory) {
-  return std::make_shared<LoadedPlan>(plan, std::move(memory));
+  // The lists of a plan from a file share one block of weights.
+  const bool is_packed = plan.weights.data != nullptr;
+  const WeightStore::Places adopted =
+      is_packed ? memory->weights.adopt(plan) : WeightStore::Places();
+  std::vector<std::shared_ptr<plan::Executable>> lists;
+  for (const plan::Plan& list : plan::lists_of(plan)) {
+    lists.push_back(std::make_shared<LoadedPlan>(
+        list, memory, is_packed ? adopted : memory->weights.pack(list.packing)));
+  }
+  return plan.parts.empty() ? lists[0] : make_step_runner(plan, std::move(lists), memory->device);
 }
 
 std::shared_ptr<plan::Executable> instantiate(const plan::Plan& plan,
@@ -153,7 +185,10 @@ plan::Plan compile_on(const std::shared_ptr<device::Device>& device, const ir::G
   if (!request.options.tune) return compile(graph, target, request);
   const auto memory = std::make_shared<PlanMemory>(device);
   const auto load = [&](const plan::Plan& plan) { return instantiate(plan, memory); };
-  return compile(graph, target, tuned(graph, device, request, load));
+  CompileRequest chosen = request;
+  for (const auto& [part, asked] : parts_of(graph, target, request))
+    chosen.choices.merge(tuned(part, device, asked, load).choices);
+  return compile(graph, target, chosen);
 }
 
 std::shared_ptr<plan::Executable> build_executable(const ir::Graph& graph,

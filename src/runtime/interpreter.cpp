@@ -11,11 +11,17 @@ namespace {
 class Interpreted final : public plan::Executable {
  public:
   Interpreted(const ir::Graph& graph, ir::Layouts layouts)
-      : graph_(graph), layouts_(std::move(layouts)) {
+      : graph_(graph), layouts_(std::move(layouts)), late_(ir::late_outputs(graph)) {
     layouts_.resize(graph.inputs.size() + graph.outputs.size());
   }
 
   void run(std::span<std::byte* const> addresses, const ir::SymbolValues& symbols) override {
+    ir::SymbolValues all = symbols;
+    run_and_bind(addresses, all, nullptr);
+  }
+
+  void run_and_bind(std::span<std::byte* const> addresses, ir::SymbolValues& symbols,
+                    const std::function<void()>& allocate) override {
     std::size_t next = 0;
     std::vector<ir::Array> inputs;
     for (const ir::Value& input : graph_.inputs) {
@@ -25,13 +31,15 @@ class Interpreted final : public plan::Executable {
       ++next;
     }
     // An output may be an input as it is, which an earlier output may overwrite.
-    std::vector<ir::Array> outputs = interpret::evaluate(graph_, inputs, symbols);
+    std::vector<ir::Array> outputs = interpret::evaluate_and_bind(graph_, inputs, symbols);
+    if (allocate) allocate();
     for (ir::Array& output : outputs) {
       if (std::ranges::count(addresses.first(inputs.size()), output.data.get()) > 0)
         output = ir::Array::copy_of(output.dtype, output.shape, output.data.get());
     }
     for (const ir::Array& output : outputs) {
-      interpret::write_strided(addresses[next], layouts_[next].strides, output);
+      if (allocate || !late_[next - inputs.size()])
+        interpret::write_strided(addresses[next], layouts_[next].strides, output);
       ++next;
     }
   }
@@ -47,6 +55,7 @@ class Interpreted final : public plan::Executable {
  private:
   ir::Graph graph_;
   ir::Layouts layouts_;
+  std::vector<bool> late_;
   std::vector<plan::KernelInfo> kernels_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "compiler/registry.hpp"
 #include "compiler/trial.hpp"
+#include "interpret/strided.hpp"
 #include "runtime/evaluate.hpp"
 #include "runtime/stream.hpp"
 #include "support/error.hpp"
@@ -14,7 +15,7 @@ namespace {
 Port port_for(const std::string& name, DType dtype, const ir::Shape& shape) {
   std::vector<PortSize> sizes;
   for (const ir::Expr& size : shape) {
-    sizes.push_back({size.known().value_or(-1), size->name});
+    sizes.push_back({size.known().value_or(-1), size->name.starts_with('#') ? "" : size->name});
     if (!size.known()) sizes.back().range.emplace(size->low, size->high);
   }
   return {name, dtype, sizes};
@@ -40,6 +41,33 @@ bool has_symbols(const ir::Shape& shape) {
 
 bool is_strided(const Handle& tensor) {
   return tensor->wraps() && !tensor->share()->strides.empty();
+}
+
+// On the host, these two copy with no kernel, which each new shape would have to compile.
+
+Share dense_copy(const Handle& tensor) {
+  if (!tensor->stream->device->is_host()) return dense(tensor);
+  const Share from = tensor->share();
+  const ir::Array copy =
+      interpret::read_strided(from->memory.get(), from->dtype, from->shape, from->strides);
+  return Share(Storage{std::const_pointer_cast<std::byte>(copy.data),
+                       copy.dtype,
+                       copy.shape,
+                       {},
+                       {0, copy.bytes()}});
+}
+
+void copy_into(const Handle& tensor, const Handle& result) {
+  device::Device& device = *tensor->stream->device;
+  if (!tensor->wraps() || tensor->share()->image || (is_strided(tensor) && !device.is_host()))
+    return assign(tensor, result->value());
+  if (tensor->share().has_lazy_readers()) detach_readers(tensor);
+  const Share from = result->share(), to = tensor->share();
+  from->doubt.settle();
+  if (from->extent.end == 0) return;
+  if (to->strides.empty())
+    return device.copy(to->memory.get(), from->memory.get(), from->extent.end);
+  interpret::write_strided(to->memory.get(), to->strides, {from->dtype, from->shape, from->memory});
 }
 
 }  // namespace
@@ -101,20 +129,22 @@ std::shared_ptr<SegmentTree> Model::specialize(const Binding& binding) {
     if (source_.numbers_calls) nodes.push_back(ir::input(u64, {}));
     return std::make_shared<SegmentTree>(
         binding.signature, function_, nodes, source_.tracer(binding.counts),
-        std::ranges::any_of(
-            inputs_, [](const Port& port) { return !port.has_default && has_open_size(port); }));
+        // The sides of an image are a part of the code that reads it.
+        binding.has_images || function_.options().images ||
+            stream_->device->target().prefers_images);
   });
 }
 
-std::map<std::string, ir::Value> Model::trace_whole(ir::Values inputs,
-                                                    const std::vector<int>& counts,
-                                                    const ir::Value& serial) const {
+std::pair<std::map<std::string, ir::Value>, ir::Values> Model::trace_whole(
+    ir::Values inputs, const std::vector<int>& counts, const ir::Value& serial) const {
   if (source_.numbers_calls) inputs.push_back(serial);
-  return source_.tracer(counts)(
-      inputs,
-      ops::Oracle::refusing(
-          "a shape, branch or loop of the model depends on the values of its inputs or on a size "
-          "that has a range, so it cannot be one plan or a part of a jit function"));
+  ops::Tracing tracing(
+      {},
+      ops::Oracle::refusing("a rank, an axis, a sequence or another constant of the model depends "
+                            "on the values or the open sizes of its inputs, so it cannot be one "
+                            "plan or a part of a jit function"));
+  std::map<std::string, ir::Value> outputs = source_.tracer(counts)(inputs);
+  return {std::move(outputs), tracing.take_effects()};
 }
 
 Model::Call::~Call() {
@@ -140,7 +170,7 @@ const Binding& Model::Call::bind() {
 }
 
 // Code is compiled for particular strides, and strides tend to change with sizes. So where one
-// compilation must serve a range of sizes, a strided tensor is copied on its way in or out.
+// compilation must serve many sizes, a strided tensor is copied on its way in or out.
 
 void Model::Call::load_registers() {
   const Binding& binding = frame_->binding;
@@ -149,8 +179,8 @@ void Model::Call::load_registers() {
   for (int p = 0; p < count(model_.inputs_); ++p) {
     for (int i = 0; i < binding.counts[p]; ++i) {
       Handle& tensor = registers.emplace_back(operand(binding.inputs[registers.size()]));
-      if (!model_.plan_ && is_strided(tensor) && has_ranged_size(model_.inputs_[p]))
-        tensor = std::make_shared<TensorState>(model_.stream_, dense(tensor));
+      if (!model_.plan_ && is_strided(tensor) && has_open_size(model_.inputs_[p]))
+        tensor = std::make_shared<TensorState>(model_.stream_, dense_copy(tensor));
     }
   }
   if (!model_.serial_) return;
@@ -167,11 +197,14 @@ void Model::Call::bind_targets(const Segment& last) {
     if (output == count(last.names))
       refuse("the model has no output '{}'; its outputs are: {}", name, quoted_list(last.names));
     const ir::Value& node = last.routine->graph().outputs[output];
-    check_output(name, *model_.stream_, tensor, node, arguments.symbols);
-    if (!model_.plan_ && is_strided(tensor) && has_symbols(node->shape)) {
-      require_writable(*tensor->share());
+    const bool is_late = last.routine->is_late(output);
+    if (!is_late) check_output(name, *model_.stream_, tensor, node, arguments.symbols);
+    if (is_late || (!model_.plan_ && is_strided(tensor) && has_symbols(node->shape))) {
+      tensor->require_mutable();
+      if (tensor->wraps()) require_writable(*tensor->share());
       for (const auto& [other_name, other] : frame_->outputs) {
-        if (other_name != name && other->wraps()) require_apart(*tensor->share(), *other->share());
+        if (other_name != name && other->wraps() && tensor->wraps())
+          require_apart(*tensor->share(), *other->share());
       }
       late_targets_.emplace_back(output, tensor);
     } else {
@@ -185,6 +218,16 @@ void Model::Call::bind_targets(const Segment& last) {
   }
 }
 
+void Model::Call::fill_late_targets(const Segment& last) {
+  Arguments& arguments = frame_->segments.arguments;
+  for (const auto& [output, tensor] : late_targets_) {
+    check_output(last.names[output], *model_.stream_, tensor, last.routine->graph().outputs[output],
+                 arguments.symbols);
+  }
+  for (const auto& [output, tensor] : late_targets_)
+    copy_into(tensor, std::exchange(arguments.results[output], nullptr));
+}
+
 void Model::Call::run(const Receiver& receive, CallLog* log) {
   const std::shared_ptr<SegmentTree> tree = model_.specialize(bind());
   SegmentCall& call = frame_->segments;
@@ -195,8 +238,7 @@ void Model::Call::run(const Receiver& receive, CallLog* log) {
   bind_targets(*last);
   call.run(*last);
   std::vector<Handle>& results = call.arguments.results;
-  for (const auto& [output, tensor] : late_targets_)
-    assign(tensor, std::exchange(results[output], nullptr)->value());
+  fill_late_targets(*last);
   for (int o = 0; receive && o < std::min(count(results), count(last->names)); ++o) {
     if (results[o]) receive(last->names[o], std::move(results[o]));
   }

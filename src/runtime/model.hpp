@@ -49,6 +49,7 @@ class Model {
 
     void load_registers();
     void bind_targets(const Segment& last);
+    void fill_late_targets(const Segment& last);
 
     Model& model_;
     Pool<Frame>::Loan frame_;
@@ -56,11 +57,10 @@ class Model {
     std::vector<std::pair<int, Handle>> late_targets_;
   };
 
-  /// The whole model as one graph on these inputs. Refuses a model whose graph depends on their
-  /// values. `serial` stands for serial(), if there is one.
-  [[nodiscard]] std::map<std::string, ir::Value> trace_whole(ir::Values inputs,
-                                                             const std::vector<int>& counts,
-                                                             const ir::Value& serial) const;
+  /// The whole model as one graph on these inputs: its named outputs, and its effects. Refuses a
+  /// model that needs the Oracle. `serial` stands for serial(), if there is one.
+  [[nodiscard]] std::pair<std::map<std::string, ir::Value>, ir::Values> trace_whole(
+      ir::Values inputs, const std::vector<int>& counts, const ir::Value& serial) const;
 
   [[nodiscard]] const Ports& inputs() const { return inputs_; }
   [[nodiscard]] const Ports& outputs() const { return outputs_; }

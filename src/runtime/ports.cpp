@@ -37,6 +37,14 @@ const Handle* find_named(const NamedHandles& given, std::string_view name) {
   return found != given.end() && found->first == name ? &found->second : nullptr;
 }
 
+/// The symbols that frit makes for itself begin with '#'.
+bool can_name_symbol(const std::string& name) { return !name.empty() && name[0] != '#'; }
+
+void write_own_name(std::string& name, std::string_view port, int axis) {
+  name.assign(port.starts_with('#') ? "'" : "").append(port).append(".");
+  name += std::to_string(axis);
+}
+
 class Binder {
  public:
   Binder(const Stream& stream, Binding& binding, ir::SymbolValues& symbols)
@@ -52,6 +60,8 @@ class Binder {
     if (port.scalars) return read_scalars(*port.scalars, tensor);
     if (tensor->stream.get() != &stream_)
       require_on(stream_, *tensor->stream, fmt::format("the input '{}'", name), "the model");
+    if (!stream_.device->is_host() && tensor->wraps() && tensor->share()->image)
+      binding_.has_images = true;
     binding_.inputs.push_back(tensor);
   }
 
@@ -67,24 +77,41 @@ class Binder {
            });
   }
 
+  /// Sets a symbol, unless it has another value already.
+  bool try_symbol(const std::string& name, int64_t size) {
+    auto& [key, value] = *symbols_.try_emplace(name, unset_symbol).first;
+    if (value != unset_symbol && value != size) return false;
+    value = size;
+    binding_.symbols.push_back(&key);
+    return true;
+  }
+
+  void note_open_size(const PortSize* declared, std::string_view port, int axis, int64_t size) {
+    const bool is_shared =
+        declared != nullptr && can_name_symbol(declared->name) && try_symbol(declared->name, size);
+    sign(is_shared ? 1 : 0);
+    if (is_shared) return;
+    thread_local std::string name;  // keeps its memory
+    for (write_own_name(name, port, axis); !try_symbol(name, size); name += '\'') sign(0);
+  }
+
   void note_sizes(const Port& port, std::string_view name, const Shape& shape) {
     sign(count(shape));
     for (int axis = 0; axis < count(shape); ++axis) {
       const PortSize* declared = declares_shape(port) ? &(*port.shape)[axis] : nullptr;
       const int64_t size = shape[axis];
+      if (declared != nullptr && declared->size >= 0) continue;
       if (declared == nullptr || !declared->range) {
-        sign(size);
+        note_open_size(declared, name, axis, size);
         continue;
       }
       const auto [low, high] = *declared->range;
       if (size < low || size > high)
         refuse("'{}' is {} in the input '{}', outside its range {}..{}", declared->name, size, name,
                low, high);
-      int64_t& symbol = symbols_.try_emplace(declared->name, unset_symbol).first->second;
-      if (symbol != unset_symbol && symbol != size)
+      if (!try_symbol(declared->name, size))
         refuse("'{}' is {} in the input '{}', but {} elsewhere", declared->name, size, name,
-               symbol);
-      symbol = size;
+               symbols_.at(declared->name));
     }
   }
 
@@ -119,10 +146,30 @@ class Binder {
   refuse("the input '{}' ({}) is missing", missing->name, type_text(*missing));
 }
 
-ir::Expr size_expression(const PortSize& declared, int64_t size) {
-  return declared.range ? ir::symbol(declared.name, declared.range->first, declared.range->second)
-                        : ir::Expr(size);
-}
+/// Makes the symbols of a model's inputs, each once.
+class SymbolMaker {
+ public:
+  /// `shape` is the port's, which is empty if it declares none.
+  ir::Expr symbol(const std::string& name, const std::vector<PortSize>& shape, int axis, int rank) {
+    ir::Expr& made = symbols_[name];
+    if (made) return made;
+    if (const auto range = shape.empty() ? std::nullopt : shape[axis].range)
+      return made = ir::symbol(name, range->first, range->second);
+    return made = ir::open_symbol(
+               name, 0, is_batch(shape, axis, rank) ? ops::typical_batch : ops::typical_length);
+  }
+
+ private:
+  /// A guess, which only the speed depends on.
+  static bool is_batch(const std::vector<PortSize>& shape, int axis, int rank) {
+    const auto is_named_so = [](const PortSize& size) { return size.name.find("atch") == 1; };
+    const auto is_open = [](const PortSize& size) { return size.size < 0; };
+    if (rank < 3 && std::ranges::count_if(shape, is_open) < 2) return false;
+    return std::ranges::any_of(shape, is_named_so) ? is_named_so(shape[axis]) : axis == 0;
+  }
+
+  std::map<std::string, ir::Expr> symbols_;
+};
 
 ir::Value checked_input(DType dtype, const ir::Shape& shape) {
   ops::check_shape("an input", shape);
@@ -136,6 +183,8 @@ void bind_ports(const Ports& ports, const Stream& stream, const NamedHandles& gi
   binding.inputs.clear();
   binding.counts.clear();
   binding.signature.clear();
+  binding.symbols.clear();
+  binding.has_images = false;
   for (auto& symbol : symbols) symbol.second = unset_symbol;
   Binder binder(stream, binding, symbols);
   int used = 0;
@@ -159,16 +208,23 @@ void bind_ports(const Ports& ports, const Stream& stream, const NamedHandles& gi
     const int found = count(binding.inputs) - before;
     binder.sign(binding.counts.emplace_back(found == 0 && port.optional ? -1 : found));
   }
+  binder.sign(binding.has_images ? 1 : 0);
   if (used < count(given) || missing != nullptr) refuse_input_names(ports, given, missing);
 }
 
 ir::Values input_nodes(const Ports& ports, const Binding& binding) {
   ir::Values nodes;
+  SymbolMaker maker;
+  auto name = binding.symbols.begin();
   for (int p = 0; p < count(ports); ++p) {
+    const std::vector<PortSize> declared =
+        declares_shape(ports[p]) ? *ports[p].shape : std::vector<PortSize>();
     const auto node_for = [&](DType dtype, const Shape& sizes, const Shape& /*strides*/) {
       ir::Shape shape = ir::to_shape(sizes);
-      for (int axis = 0; declares_shape(ports[p]) && axis < count(shape); ++axis)
-        shape[axis] = size_expression((*ports[p].shape)[axis], sizes[axis]);
+      for (int axis = 0; axis < count(shape); ++axis) {
+        if (declared.empty() || declared[axis].size < 0)
+          shape[axis] = maker.symbol(**name++, declared, axis, count(shape));
+      }
       return checked_input(dtype, shape);
     };
     for (int i = 0; i < binding.counts[p]; ++i)
@@ -179,16 +235,18 @@ ir::Values input_nodes(const Ports& ports, const Binding& binding) {
 
 ir::Values declared_nodes(const Ports& ports) {
   ir::Values nodes;
+  SymbolMaker maker;
   for (const Port& port : ports) {
     if (!declares_shape(port) || !port.dtype)
       refuse("a plan needs the shape of the input '{}', which the model does not give", port.name);
-    if (has_open_size(port)) {
-      refuse("a plan needs every size of the input '{}' ({}); give --dim NAME=N or NAME=LO..HI",
-             port.name, type_text(port));
-    }
     ir::Shape shape;
-    for (const PortSize& declared : *port.shape)
-      shape.push_back(size_expression(declared, declared.size));
+    for (const PortSize& declared : *port.shape) {
+      std::string name = declared.name;
+      if (!declared.range && !can_name_symbol(name)) write_own_name(name, port.name, count(shape));
+      shape.push_back(declared.size >= 0
+                          ? declared.size
+                          : maker.symbol(name, *port.shape, count(shape), count(*port.shape)));
+    }
     nodes.push_back(checked_input(*port.dtype, shape));
   }
   return nodes;
@@ -211,14 +269,8 @@ void check_output(std::string_view name, const Stream& stream, const Handle& ten
 
 bool has_open_size(const Port& port) {
   return !declares_shape(port) || std::ranges::any_of(*port.shape, [](const PortSize& declared) {
-    return declared.size < 0 && !declared.range;
+    return declared.size < 0 && (!declared.range || declared.range->first < declared.range->second);
   });
-}
-
-bool has_ranged_size(const Port& port) {
-  return declares_shape(port) && std::ranges::any_of(*port.shape, [](const PortSize& declared) {
-           return declared.range && declared.range->first < declared.range->second;
-         });
 }
 
 std::string member_name(std::string_view sequence, int position) {

@@ -1,5 +1,8 @@
 #include "runtime/result_pool.hpp"
 
+#include "runtime/block.hpp"
+#include "support/error.hpp"
+
 #include <algorithm>
 
 namespace frit::runtime {
@@ -76,9 +79,15 @@ Share ResultPool::take(device::Device& device, int output, DType dtype, const Sh
   if (output >= count(entries_)) entries_.resize(output + 1);
   std::vector<Entry>& entries = entries_[output];
   auto bytes = static_cast<int64_t>(size_of(dtype));
-  for (const int64_t size : shape) bytes *= size;
+  for (const int64_t size : shape) {
+    if (__builtin_mul_overflow(bytes, size, &bytes) || bytes > ir::wide_ceiling)
+      throw OutOfMemory(fmt::format("out of memory: a result of shape {} is too large",
+                                    ir::to_string(ir::to_shape(shape))));
+  }
+  bool has_grown = false;
   for (Entry& entry : entries) {
     Storage& storage = *entry.keeper;
+    has_grown = has_grown || entry.capacity < bytes;
     if (entry.keeper.is_claimed() || entry.capacity < bytes) continue;
     // A result that was exported has given this memory away.
     if (storage.memory.get() != entry.address || storage.wrapped) {
@@ -94,8 +103,9 @@ Share ResultPool::take(device::Device& device, int output, DType dtype, const Sh
   // make room for those that come back.
   std::erase_if(entries, [](const Entry& entry) { return !entry.keeper.is_claimed(); });
   if (entries.size() == most_entries) entries.erase(entries.begin());
-  Share fresh(allocate_storage(device, dtype, shape));
-  entries.push_back({Share::Keeper(fresh), fresh->memory.get(), bytes});
+  const int64_t capacity = has_grown ? Block::with_room(bytes) : bytes;
+  Share fresh(Storage{device.allocate(capacity), dtype, shape, {}, {0, bytes}});
+  entries.push_back({Share::Keeper(fresh), fresh->memory.get(), capacity});
   return fresh;
 }
 

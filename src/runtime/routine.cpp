@@ -13,18 +13,6 @@ namespace {
 
 constexpr std::size_t most_layouts = 16;
 
-/// The input that an output is after scatters and users' kernels have changed it, or null.
-ir::Value updated_input(ir::Value node) {
-  const ir::Value output = node;
-  while (node->primitive == ir::Primitive::scatter ||
-         node->primitive == ir::Primitive::foreign_result) {
-    node = ir::Value(node->primitive == ir::Primitive::scatter
-                         ? node->inputs[0]
-                         : node->inputs[0]->inputs[node->axes[0]]);
-  }
-  return node == output ? nullptr : node;
-}
-
 }  // namespace
 
 Routine::Routine(Function& function, std::shared_ptr<Workspace> workspace, ir::Graph graph,
@@ -35,12 +23,14 @@ Routine::Routine(Function& function, std::shared_ptr<Workspace> workspace, ir::G
       is_host_(device_.is_host()),
       graph_(std::move(graph)),
       traits_(std::move(traits)),
+      late_(ir::late_outputs(graph_)),
       plans_(most_layouts) {
-  const ir::Values nodes = ir::topological_order(graph_.outputs);
+  const ir::Values nodes =
+      ir::topological_order(ir::roots_of({{}, graph_.outputs, graph_.effects}));
   const std::unordered_set<ir::Value> used(nodes.begin(), nodes.end());
   for (const ir::Value& input : graph_.inputs) reads_.push_back(used.contains(input));
   for (const ir::Value& output : graph_.outputs) {
-    const auto input = std::ranges::find(graph_.inputs, updated_input(output));
+    const auto input = std::ranges::find(graph_.inputs, ir::updated_input(output));
     updates_.push_back(
         input == graph_.inputs.end() ? -1 : static_cast<int>(input - graph_.inputs.begin()));
   }
@@ -57,8 +47,9 @@ ir::Layouts Routine::latest_layouts() {
   return latest ? latest->layouts : ir::Layouts(reads_.size() + updates_.size());
 }
 
-std::shared_ptr<Routine::Compiled> Routine::find(const ir::Layouts& layouts) {
+std::shared_ptr<Routine::Compiled> Routine::find(const ir::Layouts& layouts, bool wide) {
   return plans_.find([&](const Compiled& compiled) {
+    if (compiled.wide != wide) return false;
     for (int i = 0; i < count(compiled.layouts); ++i) {
       if ((i >= count(reads_) || reads_[i]) && !compiled.layouts[i].admits(layouts[i]))
         return false;
@@ -67,14 +58,17 @@ std::shared_ptr<Routine::Compiled> Routine::find(const ir::Layouts& layouts) {
   });
 }
 
-std::shared_ptr<plan::Executable> Routine::load(const ir::Layouts& layouts,
-                                                const plan::Plan* plan) {
+std::shared_ptr<plan::Executable> Routine::load(const ir::Layouts& layouts, const plan::Plan* plan,
+                                                bool wide) {
   const std::scoped_lock lock(compiling_);
-  if (const std::shared_ptr<Compiled> known = find(layouts)) return known->executable;
-  const auto compiled = std::make_shared<Compiled>(Compiled{
-      layouts, plan != nullptr
-                   ? instantiate(*plan, workspace_->memory)
-                   : build_executable(complete_graph(), workspace_->memory, request(layouts))});
+  if (const std::shared_ptr<Compiled> known = find(layouts, wide)) return known->executable;
+  CompileRequest asked = request(layouts);
+  asked.wide_indices = wide;
+  const auto compiled = std::make_shared<Compiled>(
+      Compiled{layouts,
+               plan != nullptr ? instantiate(*plan, workspace_->memory)
+                               : build_executable(complete_graph(), workspace_->memory, asked),
+               wide});
   return plans_.add(compiled, [](const Compiled& /*other*/) { return false; })->executable;
 }
 
@@ -121,8 +115,9 @@ void Routine::note_overlaps(Frame& frame, int output) const {
     layout.overlaps = layout.overlaps || !same || layout.replaces >= 0;
     layout.replaces = layout.overlaps ? -1 : i;
   }
-  for (int earlier = 0; earlier < output; ++earlier)
-    require_apart(written, *frame.elements[inputs + earlier]);
+  for (int earlier = 0; earlier < output; ++earlier) {
+    if (!late_[earlier]) require_apart(written, *frame.elements[inputs + earlier]);
+  }
 }
 
 void Routine::bind(Frame& frame, const Arguments& arguments) const {
@@ -135,7 +130,10 @@ void Routine::bind(Frame& frame, const Arguments& arguments) const {
     bind(frame, i, reads_[i] ? arguments.inputs[i]->share() : Share());
   for (int o = 0; o < outputs; ++o) {
     const Handle& target = arguments.targets[o];
-    if (is_updated_in_place(arguments, o)) {
+    if (late_[o]) {
+      FRIT_ASSERT(!target);
+      bind(frame, inputs + o, {});
+    } else if (is_updated_in_place(arguments, o)) {
       // The call gives up its claim as a reader of this input. If it reads the same elements as
       // another input too, that claim remains, and the update goes to a copy.
       frame.elements[updates_[o]] = {};
@@ -152,19 +150,29 @@ void Routine::bind(Frame& frame, const Arguments& arguments) const {
   }
 }
 
+void Routine::submit(plan::Executable& executable, Frame& frame, ir::SymbolValues& symbols) const {
+  if (graph_.effects.empty()) return executable.run(frame.addresses, symbols);
+  const auto allocate = [&] {
+    for (int o = 0; o < count(late_); ++o) {
+      if (late_[o]) bind(frame, count(reads_) + o, allocate_output(frame, o, symbols));
+    }
+  };
+  executable.run_and_bind(frame.addresses, symbols, std::cref(allocate));
+}
+
 void Routine::launch_and_check(plan::Executable& executable, Frame& frame,
-                               const ir::SymbolValues& symbols) const {
-  if (!executable.checks()) return executable.run(frame.addresses, symbols);
+                               ir::SymbolValues& symbols) const {
+  if (!executable.checks()) return submit(executable, frame, symbols);
   int64_t status = 0;
   if (!frame.status) frame.status = device_.allocate(sizeof(status));
   frame.addresses.push_back(frame.status.get());
-  executable.run(frame.addresses, symbols);
+  submit(executable, frame, symbols);
   device_.download(&status, frame.status.get(), sizeof(status));
   if (status != 0) throw IndexError(ir::explain_status(status, *executable.checks(), symbols));
 }
 
 void Routine::launch(plan::Executable& executable, Frame& frame, Stream& stream,
-                     const Arguments& arguments) const {
+                     Arguments& arguments) const {
   if (is_host_) return launch_and_check(executable, frame, arguments.symbols);
   const std::span inputs = std::span(frame.elements).first(reads_.size());
   const std::span outputs = std::span(frame.elements).subspan(reads_.size());
@@ -172,8 +180,10 @@ void Routine::launch(plan::Executable& executable, Frame& frame, Stream& stream,
       std::ranges::any_of(inputs, [](const Share& input) { return input && input->doubt; });
   // frit never sees other code read wrapped memory, so it must know now. So must plain evaluation,
   // where a failed `x[i] = value` leaves `x` as it was.
-  const bool waits = (executable.checks() && !workspace_->keeps_results) ||
-                     std::ranges::any_of(outputs, [](const Share& out) { return out->wrapped; });
+  // A run that waits for the device anyway must not decide anything on a wrong input.
+  const bool waits =
+      (executable.checks() && !workspace_->keeps_results) || executable.waits() ||
+      std::ranges::any_of(outputs, [](const Share& out) { return out && out->wrapped; });
   if (waits || (!has_doubts && !executable.checks())) {
     for (const Share& input : inputs) {
       if (input) input->doubt.settle();
@@ -189,7 +199,7 @@ void Routine::launch(plan::Executable& executable, Frame& frame, Stream& stream,
     if (input) entry.inherit(input->doubt);
   }
   if (executable.checks()) frame.addresses.push_back(entry.address());
-  executable.run(frame.addresses, arguments.symbols);
+  submit(executable, frame, arguments.symbols);
   if (executable.checks()) entry.commit(executable.checks(), arguments.symbols);
   for (int o = 0; o < count(outputs); ++o) {
     outputs[o]->doubt = entry.doubt();
@@ -212,6 +222,29 @@ void Routine::deliver(Frame& frame, const std::shared_ptr<Stream>& stream,
   }
 }
 
+bool Routine::try_run(Frame& frame, const std::shared_ptr<Stream>& stream, Arguments& arguments,
+                      RunRecord* record, bool wide) {
+  const Function::Turn turn(function_);
+  const AtExit unbinding([&] { frame.elements.clear(); });
+  bind(frame, arguments);
+  const std::shared_ptr<Compiled> compiled = find(frame.layouts, wide);
+  if (!compiled) return false;
+  for (int o = 0; o < count(updates_); ++o) {
+    const Handle& target = arguments.targets[o];
+    if (target && target->wraps() && frame.elements[reads_.size() + o].has_lazy_readers())
+      detach_readers(target);
+  }
+  launch(*compiled->executable, frame, *stream, arguments);
+  if (record != nullptr) {
+    record->request = request(compiled->layouts);
+    record->executable = compiled->executable;
+    record->arguments = frame.elements;
+    record->symbols = arguments.symbols;
+  }
+  deliver(frame, stream, arguments);
+  return true;
+}
+
 void Routine::run(const std::shared_ptr<Stream>& stream, Arguments& arguments, RunRecord* record) {
   FRIT_ASSERT(arguments.inputs.size() == reads_.size() &&
               arguments.targets.size() == updates_.size());
@@ -225,32 +258,21 @@ void Routine::run(const std::shared_ptr<Stream>& stream, Arguments& arguments, R
   const Pool<Frame>::Loan frame = workspace_->frames.borrow();
   // A call that finds no code gives up its turn while it compiles. Other calls may then have
   // changed its state, so it binds again.
-  for (;;) {
-    {
-      const Function::Turn turn(function_);
-      const AtExit unbinding([&] { frame->elements.clear(); });
-      bind(*frame, arguments);
-      if (const std::shared_ptr<Compiled> compiled = find(frame->layouts)) {
-        for (int o = 0; o < count(updates_); ++o) {
-          const Handle& target = arguments.targets[o];
-          if (target && target->wraps() && frame->elements[reads_.size() + o].has_lazy_readers())
-            detach_readers(target);
-        }
-        launch(*compiled->executable, *frame, *stream, arguments);
-        if (record != nullptr) {
-          record->request = request(compiled->layouts);
-          record->executable = compiled->executable;
-          record->arguments = frame->elements;
-        }
-        return deliver(*frame, stream, arguments);
-      }
+  for (bool wide = false;;) {
+    try {
+      if (try_run(*frame, stream, arguments, record, wide)) return;
+    } catch (const plan::NeedsWideIndices&) {
+      wide = true;
+      continue;
     }
     try {
-      load({frame->layouts.begin(), frame->layouts.begin() + count(frame->addresses)});
+      load({frame->layouts.begin(), frame->layouts.begin() + count(frame->addresses)}, nullptr,
+           wide);
     } catch (const InputError& error) {
       if (!traits_.complete_graph) throw;
       refuse(
-          "the plan has no code for these tensors' strides, alignment or overlap, and cannot "
+          "the plan has no code for these tensors' sizes, strides, alignment or overlap, and "
+          "cannot "
           "compile any: {}",
           error.what());
     }

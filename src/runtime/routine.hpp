@@ -73,9 +73,11 @@ class Routine {
 
   /// The code for these layouts. It is `plan` if that is given, and is otherwise compiled.
   std::shared_ptr<plan::Executable> load(const ir::Layouts& layouts,
-                                         const plan::Plan* plan = nullptr);
+                                         const plan::Plan* plan = nullptr, bool wide = false);
 
   [[nodiscard]] bool reads(int input) const { return reads_[input]; }
+  /// Whether only the run tells an output's shape. Such an output can have no target.
+  [[nodiscard]] bool is_late(int output) const { return late_[output]; }
   /// The input that an output changes in place when it is assigned to the same tensor, or -1.
   [[nodiscard]] int updates(int output) const { return updates_[output]; }
   [[nodiscard]] const ir::Graph& graph() const { return graph_; }
@@ -93,6 +95,7 @@ class Routine {
   struct Compiled {
     ir::Layouts layouts;
     std::shared_ptr<plan::Executable> executable;
+    bool wide = false;  ///< as CompileRequest::wide_indices
   };
 
   void bind(Frame& frame, const Arguments& arguments) const;
@@ -102,11 +105,15 @@ class Routine {
   void note_overlaps(Frame& frame, int output) const;
   /// Queues the run, and either waits for its checks or leaves the outputs in doubt.
   void launch(plan::Executable& executable, Frame& frame, Stream& stream,
-              const Arguments& arguments) const;
+              Arguments& arguments) const;
   void launch_and_check(plan::Executable& executable, Frame& frame,
-                        const ir::SymbolValues& symbols) const;
+                        ir::SymbolValues& symbols) const;
+  void submit(plan::Executable& executable, Frame& frame, ir::SymbolValues& symbols) const;
+  /// False if there is no code yet.
+  bool try_run(Frame& frame, const std::shared_ptr<Stream>& stream, Arguments& arguments,
+               RunRecord* record, bool wide);
   void deliver(Frame& frame, const std::shared_ptr<Stream>& stream, Arguments& arguments) const;
-  std::shared_ptr<Compiled> find(const ir::Layouts& layouts);
+  std::shared_ptr<Compiled> find(const ir::Layouts& layouts, bool wide);
 
   Function& function_;
   const std::shared_ptr<Workspace> workspace_;
@@ -116,6 +123,7 @@ class Routine {
   const Traits traits_;
   std::vector<bool> reads_;
   std::vector<int> updates_;
+  std::vector<bool> late_;
   std::mutex compiling_;
   LruCache<Compiled> plans_;
 };

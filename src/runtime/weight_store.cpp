@@ -1,5 +1,6 @@
 #include "runtime/weight_store.hpp"
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -23,10 +24,6 @@ struct Allocations {
 };
 
 }  // namespace
-
-WeightStore::Places WeightStore::load(const plan::Plan& plan) {
-  return plan.weights.data ? adopt(plan) : pack(plan.packing);
-}
 
 device::Memory WeightStore::to_device(const ir::Array& bytes) {
   if (device_.is_host()) return std::const_pointer_cast<std::byte>(bytes.data);
@@ -75,13 +72,14 @@ WeightStore::Places WeightStore::pack(const plan::Weights& weights) {
 WeightStore::Places WeightStore::adopt(const plan::Plan& plan) {
   const int64_t total = plan.weights.bytes();
   std::set<int64_t> starts;
-  for (const device::Launch& launch : plan.launches) {
-    for (const device::Word& word : launch.arguments) {
-      if (word.slot != plan::weights_slot || word.offset == total) continue;
-      if (word.offset < 0 || word.offset > total)
-        refuse("a launch reads outside the plan's weights");
-      starts.insert(word.offset);
-    }
+  const auto note = [&](const device::Word& word) {
+    if (word.slot != plan::weights_slot || word.offset == total) return;
+    if (word.offset < 0 || word.offset > total) refuse("a launch reads outside the plan's weights");
+    starts.insert(word.offset);
+  };
+  for (const plan::Plan& list : plan::lists_of(plan)) {
+    for (const device::Launch& launch : list.launches)
+      std::ranges::for_each(launch.arguments, note);
   }
   Allocations allocations;
   std::map<int64_t, std::pair<int, int64_t>> spots;

@@ -22,7 +22,9 @@ class WeightStore {
   explicit WeightStore(device::Device& device) : device_(device) {}
 
   /// Puts a plan's weights on the device, packing only those that are not there yet.
-  Places load(const plan::Plan& plan);
+  Places pack(const plan::Weights& weights);
+  /// The same for a plan from a file, whose weights come packed.
+  Places adopt(const plan::Plan& plan);
 
  private:
   struct Entry {
@@ -30,9 +32,6 @@ class WeightStore {
     int64_t offset = 0;
   };
 
-  Places pack(const plan::Weights& weights);
-  /// For a plan from a file, whose weights come packed.
-  Places adopt(const plan::Plan& plan);
   device::Memory to_device(const ir::Array& bytes);
 
   device::Device& device_;

@@ -20,8 +20,8 @@ void import(std::string bytes) {
     const onnx::Item item(ir::input(onnx::storage_type(element), shape), element);
     inputs.push_back(port.sequence ? onnx::Item::sequence({item}) : item);
   }
-  onnx::Importer(*model, ops::Oracle::refusing("there are no inputs"), ir::input(u64, {}))
-      .run(inputs);
+  const ops::Tracing tracing({}, ops::Oracle::refusing("there are no inputs"));
+  onnx::Importer(*model, ir::input(u64, {})).run(inputs);
 }
 
 }  // namespace

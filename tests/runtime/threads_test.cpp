@@ -101,9 +101,9 @@ TEST_P(Threads, ATraceOfAJitFunctionHoldsUpNoReadyCall) {
 
 TEST_P(Threads, ANewPathOfAModelHoldsUpNoKnownOne) {
   Gate gate;
-  const auto model = model_of([&](const ir::Values& inputs, const ops::Oracle& oracle) {
+  const auto model = model_of([&](const ir::Values& inputs) {
     const ir::Value twice = ir::pointwise(ir::Op::add, {inputs[0], inputs[0]});
-    const bool is_negative = oracle.contents(twice).real(0) < 0;
+    const bool is_negative = ops::Tracing::contents(twice).real(0) < 0;
     if (is_negative) gate.hold();
     return std::map<std::string, ir::Value>{{"y", is_negative ? inputs[0] : twice}};
   });
@@ -129,9 +129,9 @@ TEST_P(Threads, CallsOfOneModelAtOnceGiveTheBitsOfSingleCalls) {
 }
 
 TEST_P(Threads, PathsAndShapesAreTracedAndDroppedWhileOthersRun) {
-  const auto model = model_of([](const ir::Values& inputs, const ops::Oracle& oracle) {
+  const auto model = model_of([](const ir::Values& inputs) {
     const ir::Value twice = ir::pointwise(ir::Op::add, {inputs[0], inputs[0]});
-    oracle.contents(twice);
+    ops::Tracing::contents(twice);
     return std::map<std::string, ir::Value>{{"y", ir::pointwise(ir::Op::add, {twice, inputs[0]})}};
   });
   const auto work = [&](int thread) {

@@ -32,7 +32,7 @@ class Weights : public OnDevice {
       const plan::Plan plan =
           compile({{api::value_of(x)}, {api::value_of(y)}}, backend->target(),
                   {.options = {precision}, .build = false, .shares_weights = true});
-      loaded.push_back(store.load(plan));
+      loaded.push_back(store.pack(plan.packing));
       for (const plan::Weights::Piece& piece : plan.packing.pieces) {
         const auto& [allocation, offset] = loaded.back().at(piece.offset);
         pieces[allocation.get() + offset] = piece.bytes;

@@ -7,8 +7,6 @@
 namespace frit::onnx {
 namespace {
 
-constexpr int64_t max_linear_attention_steps = 1 << 14;
-
 Results standard_attention(const Call& call) {
   const Value query = split_heads(call, call[0], "q_num_heads");
   const Value key = extend(call.optional(4), split_heads(call, call[1], "kv_num_heads"));
@@ -22,7 +20,7 @@ Results standard_attention(const Call& call) {
     check_rank("the mask", call[3], 1, 4);
     const Expr excluded = ir::number(call[3]->dtype, is_float(call[3]->dtype) ? -INFINITY : 0);
     const Expr missing = keys - call[3]->shape.back();
-    require(Assumptions::accept(ir::less_equal(0, missing)), call,
+    require(Tracing::expect(ir::less_equal(0, missing)), call,
             "a mask that is no longer than the keys");
     const Value mask = pad_axis(call[3], call[3]->rank() - 1, 0, missing, excluded);
     scores = mask_scores(scores, mask);
@@ -86,7 +84,7 @@ Results rotary_embedding(const Call& call) {
   return call[0]->rank() == 3 ? merge_heads(result) : result;
 }
 
-/// A recurrence on a [batch, heads, key depth, value depth] state, unrolled over the tokens.
+/// A recurrence on a [batch, heads, key depth, value depth] state.
 Results linear_attention(const Call& call) {
   const int rule = call.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
   const Value query = widen(split_heads(call, call(0, 3), "q_num_heads"));
@@ -99,22 +97,26 @@ Results linear_attention(const Call& call) {
   const Value rate =
       rule % 2 == 0 ? expand_dims(transpose(widen(call(5, 3)), {0, 2, 1}), {3}) : nullptr;
   const Shape shape{key->shape[0], key->shape[1], key->shape[3], value->shape[3]};
-  Value state = call.has(3) ? broadcast_to(widen(call[3]), shape) : full(shape, key->dtype, 0);
-  const int64_t steps = bounded("the sequence length", fixed_size("LinearAttention", key->shape[2]),
-                                1, max_linear_attention_steps);
-  Values outputs;
-  for (int64_t step = 0; step < steps; ++step) {
-    const auto row = [&](const Value& x) { return expand_dims(pick(x, 2, step), {2}); };
-    const auto column = [&](const Value& x) { return expand_dims(pick(x, 2, step), {3}); };
-    if (decay) state = state * column(decay);
-    const Value written = rate ? row(rate) * (row(value) - matmul(row(key), state)) : row(value);
-    state = state + column(key) * written;
-    outputs.push_back(matmul(row(query), for_each_head(state, query)));
-  }
+  const Value first =
+      call.has(3) ? broadcast_to(widen(call[3]), shape) : full(shape, key->dtype, 0);
+  for (const Value& other : {query, value, decay, rate})
+    require(!other || same_size(other->shape[2], key->shape[2]), call, "inputs of one length");
+  const Values results =
+      loop({key->shape[2]}, {first}, [&](const Expr& token, const Values& carried) -> Values {
+        const auto at = [&](const Value& x) { return row_of(move_axis(x, 2, 0), token); };
+        const auto row = [&](const Value& x) { return expand_dims(at(x), {2}); };
+        const auto column = [&](const Value& x) { return expand_dims(at(x), {3}); };
+        Value state = decay ? carried[0] * column(decay) : carried[0];
+        const Value written =
+            rate ? row(rate) * (row(value) - matmul(row(key), state)) : row(value);
+        state = state + column(key) * written;
+        return {broadcast_to(state, shape),
+                squeeze(matmul(row(query), for_each_head(state, query)), {2})};
+      });
   double scale = call.real("scale", 0);
   if (scale == 0) scale = 1 / std::sqrt(fixed_size("LinearAttention", query->shape[3]));
-  return Values{astype(merge_heads(concatenate(outputs, 2)) * scale, call[0]->dtype),
-                astype(state, call[call.has(3) ? 3 : 0]->dtype)};
+  return Values{astype(merge_heads(move_axis(results[1], 0, 2)) * scale, call[0]->dtype),
+                astype(results[0], call[call.has(3) ? 3 : 0]->dtype)};
 }
 
 Results causal_convolution(const Call& call) {

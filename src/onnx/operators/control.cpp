@@ -2,7 +2,9 @@
 
 #include "onnx/operators.hpp"
 
-// Branches are chosen and loops unrolled while the graph is built.
+// A body is imported once, and the plan branches or loops. Only where that cannot be, as with a
+// sequence or a rank that changes, is the branch chosen or the loop unrolled while the graph is
+// built.
 namespace frit::onnx {
 namespace {
 
@@ -70,7 +72,51 @@ class Iteration {
   std::vector<Collector> collectors_;
 };
 
-Results branch(const Call& call) {
+/// Nothing if `attempt` is refused. The other way then either succeeds or names the real fault.
+std::optional<Items> if_possible(const std::function<Items()>& attempt) {
+  try {
+    return attempt();
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+/// Passes items through a loop or branch, which knows only their values.
+class Tensors {
+ public:
+  Values take(const Items& items) {
+    for (int index = 0; index < count(items); ++index) {
+      if (index == count(narrow_)) narrow_.push_back(items[index].narrow);
+      if (!items[index].value || items[index].narrow != narrow_[index])
+        refuse("a body gives no tensor, or one of another type");
+    }
+    return values_of(items);
+  }
+
+  [[nodiscard]] Items restore(const Values& values) const {
+    Items items;
+    for (const Value& value : values) items.emplace_back(value, narrow_.at(items.size()));
+    return items;
+  }
+
+ private:
+  std::vector<Element> narrow_;
+};
+
+Value truth_of(const Value& condition) { return astype(scalar(condition), boolean); }
+
+Results choose_branch(const Call& call) {
+  if (!call.importer.constant_folder().is_constant(call[0])) {
+    Tensors tensors;
+    const auto side = [&](Name name) {
+      return [&, name] { return tensors.take(call.run(name, {})); };
+    };
+    const auto both = if_possible([&] {
+      const Value condition = call.importer.constant_folder().fold(truth_of(call[0]));
+      return tensors.restore(branch(condition, side("then_branch"), side("else_branch")));
+    });
+    if (both) return *both;
+  }
   return call.run(call.reveal(call[0]) != 0 ? "then_branch" : "else_branch", {});
 }
 
@@ -86,8 +132,42 @@ bool keeps_condition(const Graph& body) {
   return name == body.inputs[1].name;
 }
 
-Results loop(const Call& call) {
+Expr trip_count(const Call& call) {
+  const Exprs sizes = call.sizes(0, {}, Sign::any);
+  require(sizes.size() == 1, call, "one trip count");
+  return ir::maximum(sizes[0].known() ? ir::minimum(sizes[0], max_elements) : sizes[0], 0);
+}
+
+/// The outputs of a Loop whose body is imported once.
+Items rolled_loop(const Call& call) {
+  const std::optional<Expr> start = call.has(1) ? uniform_element(call[1]) : ir::truth(true);
+  // Without a first condition, the body's is ignored.
+  const bool is_conditional =
+      call.has(1) && !(start && start->is_true() && keeps_condition(body_of(call)));
+  const Expr trips = call.has(0) ? trip_count(call) : max_elements;
+  Items first{call.has(1) ? truth_of(call[1]) : full({}, boolean, 1)};
+  first.insert(first.end(), call.inputs.begin() + std::min(2, count(call.inputs)),
+               call.inputs.end());
+  Tensors tensors;
+  const auto body = [&](const Expr& trip, const Values& carried) {
+    Items arguments = tensors.restore(carried);
+    if (call.has(1)) arguments[0] = full(call[1]->shape, boolean, 1);
+    arguments.insert(arguments.begin(), from_size(trip));
+    Values outputs =
+        tensors.take(call.importer.in_trip(trip, [&] { return call.run("body", arguments); }));
+    require(outputs.size() >= carried.size(), call, "a body with an output per carried value");
+    outputs[0] = call.has(1) && !is_conditional ? carried[0] : truth_of(outputs[0]);
+    return outputs;
+  };
+  Items outputs = tensors.restore(
+      loop({.count = trips, .conditional = is_conditional}, tensors.take(first), body));
+  outputs.erase(outputs.begin());
+  return outputs;
+}
+
+Results any_loop(const Call& call) {
   require(call.has(0) || call.has(1), call, "a trip count or a condition");
+  if (const auto outputs = if_possible([&] { return rolled_loop(call); })) return *outputs;
   const int64_t trips = call.has(0) ? call.reveal(call[0]) : max_elements;
   Items first{call.has(1) ? call[1] : full({}, boolean, 1)};
   for (int input = 2; input < count(call.inputs); ++input) first.push_back(call.inputs[input]);
@@ -113,6 +193,28 @@ int64_t entry(const Call& call, Name name, int index) {
   return index < count(list) ? list[index] : 0;
 }
 
+Items rolled_scan(const Call& call, const Values& first, const Values& scanned) {
+  Tensors tensors;
+  return tensors.restore(
+      loop({scanned[0]->shape[0]}, first, [&](const Expr& trip, const Values& carried) {
+        Items arguments(carried.begin(), carried.end());
+        for (const Value& input : scanned) arguments.emplace_back(row_of(input, trip));
+        return tensors.take(
+            call.importer.in_trip(trip, [&] { return call.run("body", arguments); }));
+      }));
+}
+
+Items unrolled_scan(const Call& call, const Values& first, const Values& scanned) {
+  Iteration iteration(call, {first.begin(), first.end()});
+  const int64_t length = fixed_size("scan", scanned[0]->shape[0]);
+  for (int64_t step = 0; step < length; ++step) {
+    Items arguments = iteration.carried;
+    for (const Value& input : scanned) arguments.emplace_back(step_of(input, step));
+    iteration.step(std::move(arguments));
+  }
+  return iteration.results();
+}
+
 Items scan_once(const Call& call, const Values& inputs) {
   const auto states =
       static_cast<int>(count(inputs) - bounded("num_scan_inputs", call.integer("num_scan_inputs"),
@@ -127,14 +229,9 @@ Items scan_once(const Call& call, const Values& inputs) {
     if (entry(call, directions, index) != 0) input = flip(input, 0);
     require(same_size(input->shape[0], scanned[0]->shape[0]), call, "scan inputs of one length");
   }
-  Iteration iteration(call, {inputs.begin(), inputs.begin() + states});
-  const int64_t length = fixed_size("scan", scanned[0]->shape[0]);
-  for (int64_t step = 0; step < length; ++step) {
-    Items arguments = iteration.carried;
-    for (const Value& input : scanned) arguments.emplace_back(step_of(input, step));
-    iteration.step(std::move(arguments));
-  }
-  Items outputs = iteration.results();
+  const Values first(inputs.begin(), inputs.begin() + states);
+  std::optional<Items> rolled = if_possible([&] { return rolled_scan(call, first, scanned); });
+  Items outputs = rolled ? std::move(*rolled) : unrolled_scan(call, first, scanned);
   for (int index = 0; states + index < count(outputs); ++index) {
     Value& output = outputs[states + index].value;
     if (entry(call, "scan_output_directions", index) != 0) output = flip(output, 0);
@@ -195,8 +292,8 @@ Results map_sequence(const Call& call) {
 }
 
 constexpr Operator control_table[] = {
-    {"If", branch},
-    {"Loop", loop, Narrow::handled},
+    {"If", choose_branch},
+    {"Loop", any_loop, Narrow::handled},
     {"Scan", scan_inputs},
     {"SequenceMap", map_sequence},
 };

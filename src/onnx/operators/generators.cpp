@@ -27,18 +27,19 @@ Results constant_of_shape(const Call& call) {
 
 /// The length of a Range. One that comes from shapes stays an expression of their symbols.
 Expr range_length(const Call& call, const Value& start, const Value& limit, const Value& step) {
-  ConstantFolder& constant_folder = call.importer.constant_folder();
   if (is_float(step->dtype)) {
     const Value steps = ceil((astype(limit, f64) - astype(start, f64)) / astype(step, f64));
-    const Value number = astype(relu(steps), i64);
-    if (constant_folder.uses_input(number)) return constant_folder.length(number);
-    return call.reveal(number);
+    return call.length(astype(relu(steps), i64));
+  }
+  const Value distance = astype(limit, i64) - astype(start, i64);
+  if (!call.importer.constant_folder().is_constant(step)) {
+    // A step of 0 gives a negative size, which is refused.
+    return call.length(
+        where(equal(step, 0), -1, relu(-floor_divide(-distance, astype(step, i64)))));
   }
   const int64_t stride = bounded("the step", call.reveal(step), -max_elements, max_elements);
   require(stride != 0, call, "a step other than 0");
-  const Value distance = astype(limit, i64) - astype(start, i64);
-  return constant_folder.length(
-      relu(-floor_divide(stride > 0 ? -distance : distance, std::abs(stride))));
+  return call.length(relu(-floor_divide(stride > 0 ? -distance : distance, std::abs(stride))));
 }
 
 Results range(const Call& call) {

@@ -3,11 +3,10 @@
 
 #include "onnx/operators.hpp"
 
-// RNN, GRU and LSTM, unrolled over time. The input's part of every gate is one matrix product.
+// RNN, GRU and LSTM. The input's part of every gate is one matrix product, before the loop over
+// time.
 namespace frit::onnx {
 namespace {
-
-constexpr int64_t max_steps = 1 << 14;
 
 enum Input : std::uint8_t { x, w, r, bias, lengths, initial_h, initial_c, peepholes };
 
@@ -112,24 +111,22 @@ Values lstm_step(const Cell& cell, const Value& gates, const Values& state) {
 }
 
 /// The hidden values of every step, and then the last state. `ends` may be null.
-Values unroll(const Cell& cell, Step step, const Value& gates, Values state, const Value& ends,
-              bool backward) {
-  // A symbolic length is unrolled to its bound, with `ends` masking the spare steps.
-  const Expr& length = gates->shape[0];
-  const int64_t steps = bounded("the sequence length", length->high, 1, max_steps);
-  const Value padded = pad_axis(gates, 0, 0, steps - length);
-  Values history(steps);
-  for (int64_t turn = 0; turn < steps; ++turn) {
-    const int64_t time = backward ? steps - 1 - turn : turn;
-    Values next = step(cell, step_of(padded, time), state);
-    history[time] = ends ? where(less(step_number(time), ends), next[0], 0) : next[0];
-    for (int part = 0; ends && part < count(next); ++part) {
-      next[part] = where(less(step_number(time), ends), next[part], state[part]);
-    }
-    state = next;
-  }
-  state.insert(state.begin(), narrow(stack(history, 0), 0, 0, length));
-  return state;
+Values run_steps(const Cell& cell, Step step, const Value& gates, const Values& initial,
+                 const Value& ends, bool backward) {
+  Values results =
+      loop({gates->shape[0], backward}, initial, [&](const Expr& time, const Values& state) {
+        Values next = step(cell, row_of(gates, time), state);
+        const Value is_running = ends ? less(from_size(time), ends) : nullptr;
+        const Value shown = ends ? where(is_running, next[0], 0) : next[0];
+        for (int part = 0; part < count(next); ++part) {
+          if (ends) next[part] = where(is_running, next[part], state[part]);
+          next[part] = conform(next[part], state[part]->shape);
+        }
+        next.push_back(shown);
+        return next;
+      });
+  std::rotate(results.begin(), results.end() - 1, results.end());
+  return results;
 }
 
 Results recur(const Call& call, Step step, int gates, const Names& default_activations) {
@@ -148,7 +145,7 @@ Results recur(const Call& call, Step step, int gates, const Names& default_activ
     if (!call.has(index)) return full(shape, input->dtype, 0);
     return broadcast_to(is_state ? by_time(call(index, 3)) : call[index], shape);
   };
-  Value ends = input->shape[0].known() ? nullptr : from_size(input->shape[0]);
+  Value ends;
   if (call.has(lengths))
     ends = reshape_to(
         call.checked("length", call[lengths], call[x], batch_first ? 1 : 0, Counting::length),
@@ -172,8 +169,8 @@ Results recur(const Call& call, Step step, int gates, const Names& default_activ
       state.push_back(own(or_zeros(initial_h + part - 1, {directions, batch, hidden}, true)));
     }
     const Values results =
-        unroll(cell, step, matmul(input, transpose(own(call[w]), {1, 0})) + biases[0], state, ends,
-               mode == 1 || direction == 1);
+        run_steps(cell, step, matmul(input, transpose(own(call[w]), {1, 0})) + biases[0], state,
+                  ends, mode == 1 || direction == 1);
     for (int part = 0; part < count(outputs); ++part) outputs[part].push_back(results[part]);
   }
   const Value all = stack(outputs[0], 1);

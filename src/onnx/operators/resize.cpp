@@ -37,7 +37,7 @@ Value real(const Expr& size) { return ir::formula({}, ir::cast(size, f64)); }
 
 Expr scaled_size(const Expr& size, double scale) {
   if (!(scale > 0 &&
-        scale * static_cast<double>(size->high) <= static_cast<double>(max_elements))) {
+        scale * static_cast<double>(size->typical) <= static_cast<double>(max_elements))) {
     refuse("the scale {} is out of range", scale);
   }
   constexpr int64_t denominator = 1 << 10;
@@ -46,8 +46,8 @@ Expr scaled_size(const Expr& size, double scale) {
     return size * static_cast<int64_t>(numerator) / denominator;
   }
   // The product is rounded to f32, so that 10 times 0.7f gives 7.
-  return static_cast<int64_t>(
-      static_cast<float>(static_cast<double>(fixed_size("resize", size)) * scale));
+  return Tracing::define(ir::cast(ir::cast(size, f64) * ir::number(f64, scale), f32),
+                         Sign::natural);
 }
 
 void keep_aspect_ratio(std::vector<Scaling>& scalings, bool larger) {
@@ -58,7 +58,8 @@ void keep_aspect_ratio(std::vector<Scaling>& scalings, bool larger) {
   }
   for (Scaling& scaling : scalings) {
     scaling.scale = larger ? std::ranges::max(ratios) : std::ranges::min(ratios);
-    scaling.to = std::llround(*scaling.scale * static_cast<double>(scaling.from->high));
+    scaling.to =
+        std::llround(*scaling.scale * static_cast<double>(fixed_size("resize", scaling.from)));
   }
 }
 
@@ -90,9 +91,10 @@ std::vector<Scaling> scalings_of(const Call& call, bool crops) {
 
 /// ONNX's reference aligns with a fractional length, and PyTorch with the rounded one.
 void check_corners(const Scaling& scaling) {
-  if (!scaling.scale || !scaling.from.known()) return;
-  const double length = *scaling.scale * static_cast<double>(scaling.from->high);
-  if (static_cast<float>(length) == static_cast<float>(scaling.to->high)) return;
+  if (!scaling.scale) return;
+  const Expr exact = ir::cast(scaling.from, f64) * ir::number(f64, *scaling.scale);
+  if (Tracing::expect(ir::equal(ir::cast(exact, f32), ir::cast(scaling.to, f32)))) return;
+  const double length = *scaling.scale * static_cast<double>(fixed_size("resize", scaling.from));
   refuse(
       "runtimes disagree on align_corners for the fractional length {:g}; export the model "
       "with output sizes instead of scales",
@@ -202,7 +204,8 @@ Results resize(const Call& call) {
   // A pass along an inner axis gathers single elements, so it should meet the smallest tensor.
   std::vector<Scaling> scalings = scalings_of(call, mapping == Mapping::crop);
   std::ranges::sort(scalings, {}, [](const Scaling& scaling) {
-    const bool grows = scaling.to->high > scaling.from->high;
+    const bool grows =
+        scaling.scale ? *scaling.scale > 1 : scaling.to->typical > scaling.from->typical;
     return std::pair(grows, grows ? -scaling.axis : scaling.axis);
   });
   for (const Scaling& scaling : scalings) {
@@ -213,7 +216,8 @@ Results resize(const Call& call) {
       x = narrow(x, scaling.axis, 0, 0);
       continue;
     }
-    require(scaling.from.known() != 0, call, "an input that is not empty");
+    require(Tracing::expect(ir::less(0, scaling.from) | ir::equal(scaling.to, 0)), call,
+            "an input that is not empty");
     if (mapping == Mapping::align_corners) check_corners(scaling);
     const Value positions = source_positions(scaling, mapping, filter);
     x = filter == Filter::nearest ? resize_nearest(call, x, scaling, mapping, positions)

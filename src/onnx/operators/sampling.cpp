@@ -121,7 +121,7 @@ struct RegionAxis {
   Value samples;  ///< per bin
   Value sampled;  ///< whether a sample is one of the region's
   Value inside;
-  int64_t most = 0;
+  Expr most;
 };
 
 RegionAxis region_axis(const Call& call, int axis, int64_t bins, DType dtype) {
@@ -137,11 +137,12 @@ RegionAxis region_axis(const Call& call, int axis, int64_t bins, DType dtype) {
   const Value start = edge(1 - axis);
   const Value length = edge(3 - axis) - start;
   const Value bin = (centred ? length : maximum(length, 1)) / bins;
-  RegionAxis result{.most = bounded("sampling_ratio", call.integer("sampling_ratio", 0), 0)};
-  result.samples = result.most > 0 ? full({}, dtype, static_cast<double>(result.most)) : ceil(bin);
-  if (result.most == 0) {
+  const int64_t ratio = bounded("sampling_ratio", call.integer("sampling_ratio", 0), 0);
+  RegionAxis result{.most = ratio};
+  result.samples = ratio > 0 ? full({}, dtype, static_cast<double>(ratio)) : ceil(bin);
+  if (ratio == 0) {
     const Value largest = reduction(Op::maximum, astype(result.samples, i64), axis_range(0, rank));
-    result.most = call.reveal_bound(largest);
+    result.most = call.length(relu(largest));
   }
   const Value sample = along(astype(iota({result.most}), dtype), 4 + axis, rank);
   const Value position = start + along(astype(iota({bins}), dtype), 2 + axis, rank) * bin +

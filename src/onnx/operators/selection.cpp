@@ -1,6 +1,6 @@
 #include "onnx/operators.hpp"
 
-// Operators whose results have a size that depends on the data. They ask for that size.
+// Operators whose results have a size that depends on the data. A run measures that size.
 namespace frit::onnx {
 namespace {
 
@@ -13,7 +13,7 @@ Value count_true(const Value& mask, const Axes& axes) { return sum(astype(mask, 
 /// The row-major positions of the true elements.
 Value find_true(const Call& call, const Value& mask) {
   const Value flat = flattened(astype(mask, boolean));
-  return true_positions(flat, call.importer.constant_folder().length(count_true(flat, {0})));
+  return true_positions(flat, call.length(count_true(flat, {0})));
 }
 
 /// One vector per axis.
@@ -97,24 +97,30 @@ Results suppress_boxes(const Call& call) {
           "four numbers for each box that has a score");
   if (!call.has(2) || ir::product(scores->shape).known() == 0) return full({0, 3}, i64, 0);
   const Value eligible = call.has(4) ? less(scalar(call[4]), scores) : ~isnan(scores);
-  const int64_t bound =
-      call.reveal_bound(reduction(Op::maximum, count_true(eligible, {2}), {0, 1}));
-  const Value ranked =
-      where(eligible, scores, ir::formula({}, ir::identity(Op::maximum, scores->dtype)));
-  const Value order = narrow(argsort(ranked, 2, true), 2, 0, ir::minimum(scores->shape[2], bound));
-  const Value candidates = take_along_axis(eligible, order, 2);
+  // Only the boxes that pass the threshold are sorted and compared.
+  const Value passing = count_true(eligible, {2});
+  const Shape shape{scores->shape[0], scores->shape[1],
+                    call.length(relu(reduction(Op::maximum, passing, {0, 1})))};
+  const Value slots =
+      where(eligible, cumulative(Op::add, astype(eligible, i64), 2, true), from_size(shape[2]));
+  const Value chosen =
+      put_along_axis(full(shape, i64, 0), slots, iota(scores->shape, 2), 2, Op::constant, true);
+  const Value candidates = less(iota(shape, 2), expand_dims(passing, {2}));
+  const Value ranked = where(candidates, take_along_axis(scores, chosen, 2),
+                             ir::formula({}, ir::identity(Op::maximum, scores->dtype)));
+  const Value order = take_along_axis(chosen, argsort(ranked, 2, true), 2);
   const Value boxes = gather_nd(call[0], expand_dims(order, {3}), 1);
 
   const Shape pairs{order->shape[2], order->shape[2]};
   const Value beats = less(iota(pairs, 1), iota(pairs, 0)) &
                       less(call.has(3) ? scalar(call[3]) : full({}, f32, 0),
                            overlaps(widen(boxes), call.flag("center_point_box")));
-  Value kept = candidates;
-  for (bool settled = false; !settled;) {
-    const Value next = candidates & ~reduction(Op::bit_or, beats & expand_dims(kept, {2}), {3});
-    settled = call.reveal(reduction(Op::bit_or, next ^ kept, {0, 1, 2})) == 0;
-    kept = next;
-  }
+  const auto round = [&](const Expr& /*trip*/, const Values& carried) -> Values {
+    const Value next =
+        candidates & ~reduction(Op::bit_or, beats & expand_dims(carried[1], {2}), {3});
+    return {reduction(Op::bit_or, next ^ carried[1], {0, 1, 2}), next};
+  };
+  Value kept = loop({.conditional = true}, {full({}, boolean, 1), candidates}, round)[1];
   kept = kept & less_equal(cumulative(Op::add, astype(kept, i64), 2), scalar(call[2]));
   const Value positions = find_true(call, kept);
   Values selected = coordinates_of(positions, kept->shape);

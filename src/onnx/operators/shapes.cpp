@@ -20,8 +20,30 @@ Results shape_of(const Call& call) {
       part_of(call[0]->shape, start, std::max(start, position(call.integer("end", rank)))));
 }
 
+/// Fills in the sizes that depend on data. Each may turn out to be 0, which copies a size, or -1.
+void measure_sizes(const Call& call, Shape& shape) {
+  const Value list = astype(reshape_to(call[1], {count(shape)}), i64);
+  Values sizes;
+  Value others = from_size(1);
+  for (int axis = 0; axis < count(shape); ++axis) {
+    Value& size = sizes.emplace_back(shape[axis] ? from_size(shape[axis]) : pick(list, 0, axis));
+    if (!call.flag("allowzero") && axis < call[0]->rank())
+      size = where(equal(size, 0), from_size(call[0]->shape[axis]), size);
+    others = others * abs(size);
+  }
+  const Value rest = floor_divide(from_size(ir::product(call[0]->shape)), maximum(others, 1));
+  const bool has_rest = std::ranges::count(shape, Expr(-1)) > 0;
+  for (int axis = 0; axis < count(shape); ++axis) {
+    if (!shape[axis])
+      shape[axis] =
+          call.length(has_rest ? sizes[axis] : where(equal(sizes[axis], -1), rest, sizes[axis]));
+  }
+}
+
 Results reshape(const Call& call) {
-  Shape shape = call.sizes(1, "shape");
+  Shape shape = call.has(1) ? call.importer.constant_folder().unmeasured_sizes(call[1], Sign::any)
+                            : call.sizes(1, "shape");
+  if (std::ranges::count(shape, Expr()) > 0) measure_sizes(call, shape);
   for (int axis = 0; axis < count(shape); ++axis) {
     if (shape[axis].known() != 0 || call.flag("allowzero")) continue;
     require(axis < call[0]->rank(), call, "a dimension to copy for each size of 0");
@@ -43,7 +65,7 @@ Results squeeze_axes(const Call& call) {
     axes = axis_range(0, call[0]->rank());
     std::erase_if(axes, [&](int axis) {
       const Expr& size = call[0]->shape[axis];
-      return size->low > 1 || fixed_size("squeeze", size) != 1;
+      return call.reveal(ir::formula({}, ir::equal(size, 1))) == 0;
     });
   }
   return squeeze(call[0], axes);
@@ -88,8 +110,8 @@ Results split_parts(const Call& call) {
 }
 
 Results slice_axes(const Call& call) {
-  const Exprs starts = call.sizes(1, "starts");
-  const Exprs ends = call.sizes(2, "ends");
+  const Exprs starts = call.sizes(1, "starts", Sign::any);
+  const Exprs ends = call.sizes(2, "ends", Sign::any);
   Axes axes = resolve_axes("input 0", call.known_integers(3, "axes"), call[0]->rank());
   if (axes.empty()) axes = axis_range(0, std::min(count(starts), call[0]->rank()));
   const Integers steps = call.has(4) ? call.known_integers(4) : Integers(axes.size(), 1);
@@ -98,7 +120,9 @@ Results slice_axes(const Call& call) {
   Value result = call[0];
   for (int position = 0; position < count(axes); ++position) {
     // Unlike in Python, a backward slice that starts before the front takes the first element.
-    const Expr start = ir::maximum(starts[position], -result->shape[axes[position]]);
+    const Expr start = steps[position] > 0
+                           ? starts[position]
+                           : ir::maximum(starts[position], -result->shape[axes[position]]);
     result = slice(result, axes[position], start, ends[position], steps[position]);
   }
   return result;
@@ -120,7 +144,7 @@ Value crop_then_pad(const Value& source, Exprs before, Exprs after, Border borde
 
 Results pad_axes(const Call& call) {
   const Value& source = call[0];
-  const Exprs pads = call.sizes(1, "pads");
+  const Exprs pads = call.sizes(1, "pads", Sign::any);
   const Axes axes = axes_or_all(call.known_integers(3), source->rank());
   require(pads.size() == 2 * axes.size(), call, "two pads per axis");
   Exprs before(source->rank(), 0), after(source->rank(), 0);

@@ -43,7 +43,7 @@ Chain chain_of(const Expr& expr) {
   const Exprs axes = ir::collect({expr->args[0]}, Op::axis);
   if (axes.size() != 1 || !axes[0]->extent.known()) return {};
   Chain chain{axes[0]};
-  add_pieces(chain, expr, 0, axes[0]->extent->high);
+  add_pieces(chain, expr, 0, axes[0]->extent->typical);
   return chain.pieces.size() > 1 ? chain : Chain();
 }
 
@@ -80,7 +80,7 @@ std::vector<int> order_of(const ir::Buffer& buffer) {
   std::vector<int> order(buffer.shape.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](int d) {
-    return std::pair(buffer.strides[d]->high, buffer.shape[d]->high);
+    return std::pair(buffer.strides[d]->typical, buffer.shape[d]->typical);
   });
   return order;
 }
@@ -137,7 +137,7 @@ class Joiner {
     if (buffer.role != ir::Role::temporary || buffer.constant || buffer.fixed ||
         writers_[id] != 1 || buffer.dtype != model.dtype ||
         buffer.shape.size() != model.shape.size() || !buffer.shape[dimension].known() ||
-        buffer.shape[dimension]->high * buffer.strides[dimension]->high < shortest_run ||
+        buffer.shape[dimension]->typical * buffer.strides[dimension]->typical < shortest_run ||
         (rows_[id] && rows_[id]->dimension != dimension))
       return false;
     const Exprs strides = ir::dense_strides(buffer.shape, order_of(model));
@@ -152,8 +152,9 @@ class Joiner {
   /// Puts a buffer at `start`, with all that already lie beside it. Fails if any would overlap.
   bool add(Row& row, int buffer, int64_t start) const {
     if (row.starts.contains(buffer)) return row.starts.at(buffer) == start;
-    const Row alone{
-        row.dimension, {{buffer, 0}}, {{0, program_.buffers[buffer].shape[row.dimension]->high}}};
+    const Row alone{row.dimension,
+                    {{buffer, 0}},
+                    {{0, program_.buffers[buffer].shape[row.dimension]->typical}}};
     const Row& own = rows_[buffer] ? *rows_[buffer] : alone;
     const int64_t shift = start - own.starts.at(buffer);
     for (const auto& [begin, end] : own.spans) {
@@ -211,23 +212,23 @@ class Joiner {
     const ir::Store& store = kernel.stores[0];
     const ir::Shape& shape = program_.buffers[store.buffer].shape;
     const Chain chain = chain_of(store.value);
-    if (chain.pieces.empty() || ir::product(shape)->high < fewest_elements * count(chain.pieces))
+    if (chain.pieces.empty() || ir::product(shape)->typical < fewest_elements * count(chain.pieces))
       return false;
     const int d = chain.axis->id;
-    const int64_t run = program_.buffers[store.buffer].strides[d]->high;
+    const int64_t run = program_.buffers[store.buffer].strides[d]->typical;
     constexpr int64_t cache_line = 16;  // elements
     if (std::ranges::any_of(chain.pieces, [&](const Piece& piece) {
           return (piece.end - piece.begin) * run < cache_line;
         }))
       return false;
-    Row row{d, {{store.buffer, 0}}, {{0, shape[d]->high}}};
+    Row row{d, {{store.buffer, 0}}, {{0, shape[d]->typical}}};
     for (const Piece& piece : chain.pieces) {
       const int64_t length = piece.end - piece.begin;
       const std::optional<Part> part = part_of(piece, chain.axis);
       if (part && part->indices == store.indices && part->valid.is_true() && !rows_[part->buffer] &&
           !row.starts.contains(part->buffer) && suits(store.buffer, store.buffer, d) &&
           suits(part->buffer, store.buffer, d) &&
-          program_.buffers[part->buffer].shape[d]->high == length) {
+          program_.buffers[part->buffer].shape[d]->typical == length) {
         row.starts[part->buffer] = piece.begin;
         continue;
       }
@@ -254,7 +255,7 @@ class Joiner {
       const int64_t begin = row.spans.begin()->first;
       // The longest has the least doubt about where this dimension belongs.
       const auto longest = std::ranges::max_element(row.starts, {}, [&](const auto& entry) {
-        return program_.buffers[entry.first].shape[row.dimension]->high;
+        return program_.buffers[entry.first].shape[row.dimension]->typical;
       });
       const ir::Buffer model = program_.buffers[longest->first];
       ir::Shape shape = model.shape;

@@ -20,7 +20,7 @@ Expr offset_of(const Expr& load, const ir::Buffers& buffers) {
 /// How far `offset` moves with the first step along `axis`.
 int64_t step_along(const Expr& offset, const Expr& axis) {
   const Expr step = ir::substitute(offset, {{axis, 1}}) - ir::substitute(offset, {{axis, 0}});
-  return std::max<int64_t>(1, std::abs(step->high));
+  return std::max<int64_t>(1, std::abs(step->typical));
 }
 
 /// The offset of a load, with an index that is looked up taken to follow its axes.
@@ -40,7 +40,7 @@ Expr main_load(const Exprs& roots, const ir::Buffers& buffers) {
   std::pair<int64_t, bool> best_rank{0, true};
   for (const Expr& load : ir::collect(roots, Op::load)) {
     const Expr offset = offset_of(load, buffers);
-    const std::pair rank(ir::product(ir::extents_of(ir::collect({offset}, Op::axis)))->high,
+    const std::pair rank(ir::product(ir::extents_of(ir::collect({offset}, Op::axis)))->typical,
                          (offset->uses & ir::uses_load) == 0);
     if (buffers[load->id].constant || rank <= best_rank) continue;
     best = load;
@@ -142,8 +142,8 @@ std::vector<bool> follow_outputs(ir::Program& program, std::vector<bool>& placed
     const Expr load = main_load(kernel.expressions(), program.buffers);
     if (!load) continue;
     ir::Buffer& source = program.buffers[load->id];
-    if (ir::product(source.shape)->high >
-        ir::product(ir::extents_of(kernel.outer))->high / least_growth)
+    if (ir::product(source.shape)->typical >
+        ir::product(ir::extents_of(kernel.outer))->typical / least_growth)
       continue;
     follow(kernel.outer, target.offset(store.indices));
     ordered[k] = true;
@@ -185,10 +185,10 @@ class ConstantPacker {
     }
     int64_t largest = 0;
     for (const Expr& load : ir::collect({expr}, Op::load))
-      largest = std::max(largest, ir::product(program_.buffers[load->id].shape)->high);
+      largest = std::max(largest, ir::product(program_.buffers[load->id].shape)->typical);
     Exprs axes = walk_;
     std::erase_if(axes, [&](const Expr& axis) { return !ir::depends_on(expr, axis); });
-    if (ir::product(ir::extents_of(axes))->high > largest) return {};
+    if (ir::product(ir::extents_of(axes))->typical > largest) return {};
     const DType dtype = expr->op == Op::load ? program_.buffers[expr->id].dtype : expr->dtype;
     return ir::load(ir::materialize(program_, kernels_, axes, expr, dtype), expr->dtype, axes);
   }

@@ -74,7 +74,7 @@ void merge_maps(ir::Program& program) {
       for (const Expr& load : streams) {
         if (last_reader.contains(load)) hosts.push_back(last_reader.at(load));
       }
-      if (ir::product(ir::extents_of(kernel.outer))->high <= tiny) hosts.push_back(last_map);
+      if (ir::product(ir::extents_of(kernel.outer))->typical <= tiny) hosts.push_back(last_map);
       const auto host = std::ranges::find_if(
           hosts, [&](int other) { return other > ready && absorb(kernels[other], kernel); });
       last_map = place = host == hosts.end() ? place : *host;

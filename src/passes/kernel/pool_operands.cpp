@@ -11,7 +11,7 @@ using ir::Kernel;
 /// Where the row-major copy of a buffer lies.
 struct Slice {
   int pool = 0;
-  int64_t start = 0;
+  Expr start = 0;
 };
 
 void pool(ir::Program& program, std::vector<Kernel>& kernels, Kernel& kernel, int most) {
@@ -20,7 +20,7 @@ void pool(ir::Program& program, std::vector<Kernel>& kernels, Kernel& kernel, in
   std::vector<int> read = kernel.reads();
   std::erase_if(read, [&](int buffer) { return std::ranges::count(written, buffer) > 0; });
   std::ranges::stable_sort(read, {},
-                           [&](int buffer) { return program.buffers[buffer].max_bytes(); });
+                           [&](int buffer) { return program.buffers[buffer].typical_bytes(); });
   std::map<DType, int> pools;
   std::map<int, Slice> slices;
   for (const int buffer : read) {
@@ -29,8 +29,8 @@ void pool(ir::Program& program, std::vector<Kernel>& kernels, Kernel& kernel, in
     const ir::Shape shape = program.buffers[buffer].shape;
     if (!pools.contains(dtype)) pools[dtype] = program.add_buffer(dtype, {0});
     ir::Buffer& whole = program.buffers[pools[dtype]];
-    const Slice slice = slices[buffer] = {pools[dtype], whole.shape[0]->high};
-    whole.shape = {slice.start + round_up(ir::product(shape)->high, alignment)};
+    const Slice slice = slices[buffer] = {pools[dtype], whole.shape[0]};
+    whole.shape = {slice.start + ir::ceil_div(ir::product(shape), alignment) * alignment};
     whole.strides = {1};
 
     const ir::Exprs axes = ir::axes_of(shape);

@@ -13,9 +13,9 @@ using ir::Kernel;
 /// How many parts to cut the kernel's reductions into; 1 to leave them.
 int64_t part_count(const Kernel& kernel, const SplitLimits& limits) {
   if (kernel.pattern != ir::Pattern::reduce || kernel.reductions.empty()) return 1;
-  const int64_t length = ir::product(ir::extents_of(kernel.inner))->high;
-  const int64_t results =
-      std::clamp<int64_t>(ir::product(ir::extents_of(kernel.outer))->high, 1, limits.parallelism);
+  const int64_t length = ir::product(ir::extents_of(kernel.inner))->typical;
+  const int64_t results = std::clamp<int64_t>(ir::product(ir::extents_of(kernel.outer))->typical, 1,
+                                              limits.parallelism);
   if (length <= limits.shortest) return 1;
   return std::max((length - 1) / limits.longest + 1,
                   std::min(ceil_div(limits.parallelism, results), length / limits.finest));
@@ -29,15 +29,15 @@ bool split_off_parts(ir::Program& program, std::vector<Kernel>& kernels, Kernel&
   // Whole axes become parts from the outermost on; the axis that would give too many is cut.
   Kernel first = kernel;
   Exprs added;
-  while (first.inner.size() > 1 && first.inner[0]->extent->high <= parts) {
-    parts = ceil_div(parts, first.inner[0]->extent->high);
+  while (first.inner.size() > 1 && first.inner[0]->extent->typical <= parts) {
+    parts = ceil_div(parts, first.inner[0]->extent->typical);
     added.push_back(first.inner[0]);
     first.inner.erase(first.inner.begin());
   }
   if (parts > 1) {
     constexpr int64_t widest_vectors = 64;
     const Expr whole = first.inner[0];
-    const int64_t chunk = round_up(ceil_div(whole->extent->high, parts),
+    const int64_t chunk = round_up(ceil_div(whole->extent->typical, parts),
                                    first.inner.size() == 1 ? widest_vectors : 1);
     const Expr part = ir::axis(kernel.free_axis(), ir::ceil_div(whole->extent, chunk));
     const Expr within = ir::axis(kernel.free_axis() + 1, chunk);

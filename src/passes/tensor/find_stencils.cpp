@@ -205,7 +205,7 @@ StencilPartition find_stencils(const Values& outputs) {
 
   std::unordered_map<Digest, Values, DigestHash> groups;
   for (const Value& node : partition.order) {
-    if (!finder[node].result || plane_shape(node).back()->high < narrowest_plane) continue;
+    if (!finder[node].result || plane_shape(node).back()->typical < narrowest_plane) continue;
     Digest key = Digest().add(finder[node].generation);
     for (const Expr& size : plane_shape(node)) key.add(size->digest);
     groups[key].push_back(node);

@@ -49,7 +49,7 @@ bool broadcast_over_row(const ir::Node& view, Membership& member) {
   const ir::Kernel& kernel = member.group->kernel;
   if (kernel.pattern != Pattern::reduce || !view.view.valid.is_true() ||
       (ir::axis_mask(member.coordinates) & ir::axis_mask(kernel.inner)) != 0 ||
-      ir::product(ir::extents_of(kernel.inner))->high > longest_revisited_row) {
+      ir::product(ir::extents_of(kernel.inner))->typical > longest_revisited_row) {
     return false;
   }
   Exprs coordinates(view.shape.size());

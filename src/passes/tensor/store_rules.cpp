@@ -30,7 +30,7 @@ bool has_window(const ir::Node& view) {
 /// nothing, as with the edge of a grid.
 bool is_sliver(const ir::Node& view) {
   constexpr int64_t fraction = 16;
-  return ir::product(view.shape)->high <= ir::product(view.inputs[0]->shape)->high / fraction;
+  return ir::product(view.shape)->typical <= ir::product(view.inputs[0]->shape)->typical / fraction;
 }
 
 /// How often inlining would compute each element of an input.
@@ -56,13 +56,13 @@ struct InputUse {
   [[nodiscard]] bool is_constant() const { return source.ready.step < 0; }
   /// Whether the user is a view with more elements than its source.
   [[nodiscard]] bool grows() const {
-    return is_view() && ir::product(user.shape)->high > ir::product(input.shape)->high;
+    return is_view() && ir::product(user.shape)->typical > ir::product(input.shape)->typical;
   }
-  /// Whether the input is known at compile time and takes f64, which is slow in a kernel of f32,
-  /// and which some GPUs lack.
+  /// Whether the input follows from sizes and constants and takes f64, which is slow in a kernel of
+  /// f32, and which some GPUs lack.
   [[nodiscard]] bool is_wide_table() const {
     bool is_wide = false;
-    if (is_constant() && input.dtype != f64)
+    if ((is_constant() || !loads()) && input.dtype != f64)
       ir::visit({source.element}, [&](const Expr& part) { is_wide |= part->dtype == f64; });
     return is_wide;
   }
@@ -131,7 +131,7 @@ bool constant_work(const InputUse& use) {
   constexpr int64_t largest_table = 1 << 16;
   if (use.latest.step < 0 || !use.is_constant() || use.source.work == 0) return false;
   return use.loads() ||
-         (ir::product(use.input.shape)->high <= largest_table && use.is_wide_table());
+         (ir::product(use.input.shape)->typical <= largest_table && use.is_wide_table());
 }
 
 struct StoreRule {

@@ -46,7 +46,7 @@ Point advance(Point point, const Exprs& axes, const Expr& position, int lanes) {
 Exprs sorted_by_stride(Exprs axes, const Expr& offset) {
   const auto key = [&](const Expr& axis) {
     const Expr stride = ir::stride_of(offset, axis).value_or(0);
-    const int64_t size = std::max(stride->high, -stride->low);
+    const int64_t size = std::abs(stride->typical);
     return size == 0 ? std::numeric_limits<int64_t>::max() : size;
   };
   const auto is_affine = [&](const Expr& axis) { return ir::stride_of(offset, axis).has_value(); };
@@ -64,7 +64,7 @@ Expr main_offset(const Exprs& exprs, const ir::Buffers& buffers) {
   for (const Expr& load : ir::collect(exprs, ir::Op::load)) {
     const ir::Buffer& buffer = buffers[load->id];
     // A constant can be laid out to suit the rest, so it decides only if it is alone.
-    const std::pair weight{!buffer.constant, buffer.max_bytes()};
+    const std::pair weight{!buffer.constant, buffer.typical_bytes()};
     if (weight <= largest) continue;
     largest = weight;
     const Exprs indices(load->args.begin() + 1, load->args.end());

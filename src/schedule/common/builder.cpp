@@ -80,7 +80,7 @@ Builder::Builder(const ir::Buffers& buffers, const std::vector<int>& written, bo
         {.dtype = buffer.dtype,
          .alignment = buffer.alignment,
          .image_width = buffer.image_width,
-         .image_height = row_bytes == 0 ? 0 : ceil_div(buffer.max_bytes(), row_bytes),
+         .image_height = row_bytes == 0 ? 0 : ceil_div(buffer.typical_bytes(), row_bytes),
          .constant = buffer.constant});
   }
   for (const int buffer : written) function_.memories.at(buffer).writable = true;
@@ -109,7 +109,9 @@ Expr Builder::define(const Expr& operation, const Expr& bounds) {
                                .id = next_id_++,
                                .low = known->low,
                                .high = known->high,
-                               .divisor = known->divisor});
+                               .divisor = known->divisor,
+                               .ceiling = known->ceiling,
+                               .typical = known->typical});
   scopes_.back().statements.push_back({Action::let, result, {operation}});
   if (!changes) scopes_.back().computed[operation] = result;
   return result;
@@ -198,7 +200,9 @@ Expr Builder::let(const Expr& expr) {
                              .id = leaf->id,
                              .low = expr->low,
                              .high = expr->high,
-                             .divisor = expr->divisor});
+                             .divisor = expr->divisor,
+                             .ceiling = expr->ceiling,
+                             .typical = expr->typical});
   narrowed_[wide] = leaf;
   return wide;
 }
@@ -271,8 +275,10 @@ void Builder::loop(const Expr& begin, const Expr& end, const Body& body, const E
   if (inside.is_false()) return;
   if (less(begin + step, end).is_false()) return branch(inside, [&] { body(begin); });
   const int64_t divisor = (begin + step * ir::index_value(0, 0, 1))->divisor;
-  const Expr counter = fresh_index(
-      begin->low, std::max(floor_div(end->high - 1, divisor) * divisor, begin->low + 1), divisor);
+  const Expr last = end->is_open_above()
+                        ? end
+                        : std::max(floor_div(end->high - 1, divisor) * divisor, begin->low + 1);
+  const Expr counter = fresh_index(begin, last, divisor);
   const DType dtype = index_type(end + step) == i32 ? index_type(counter) : i64;
   if (dtype == i64) narrowed_.erase(counter);
   ir::Statement statement{Action::loop, concrete(counter), {}, {}, {}, {unroll}};
@@ -320,8 +326,8 @@ Expr Builder::intrinsic(ir::Intrinsic which, const Exprs& args, std::vector<int>
 
 Expr Builder::fresh(DType dtype, int lanes) { return ir::value(next_id_++, dtype, lanes); }
 
-Expr Builder::fresh_index(int64_t low, int64_t high, int64_t divisor) {
-  Expr wide = ir::index_value(next_id_++, low, high, divisor);
+Expr Builder::fresh_index(const Expr& first, const Expr& last, int64_t divisor) {
+  Expr wide = ir::index_between(next_id_++, first, last, divisor);
   if (index_type(wide) == i32) {
     ir::ExprNode node = *wide;
     node.dtype = i32;
@@ -333,8 +339,7 @@ Expr Builder::fresh_index(int64_t low, int64_t high, int64_t divisor) {
 Expr Builder::block_index(const Expr& extent, int dimension) {
   function_.grid.at(dimension) = extent;
   if (extent->high <= 1) return 0;
-  return intrinsic(ir::Intrinsic::block_index, {}, {}, {dimension},
-                   fresh_index(0, extent->high - 1));
+  return intrinsic(ir::Intrinsic::block_index, {}, {}, {dimension}, fresh_index(0, extent - 1));
 }
 
 ir::Function Builder::finish(std::string name) {

@@ -46,8 +46,8 @@ class Builder {
                      std::vector<int> memories = {}, std::vector<int64_t> attributes = {},
                      const ir::Expr& result = {});
   ir::Expr fresh(DType dtype, int lanes = 1);
-  /// An index with these inclusive bounds. Its statement gets the narrowest type that holds them.
-  ir::Expr fresh_index(int64_t low, int64_t high, int64_t divisor = 1);
+  /// An index within the bounds of these. Its statement gets the narrowest type that holds them.
+  ir::Expr fresh_index(const ir::Expr& first, const ir::Expr& last, int64_t divisor = 1);
   /// Sets one dimension of the grid and returns this block's position in it.
   ir::Expr block_index(const ir::Expr& extent, int dimension = 0);
 

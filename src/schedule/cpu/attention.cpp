@@ -41,7 +41,7 @@ class AttentionSkeleton {
     score_tile_ = {usual_height, vectors_for(block_keys_)};
     value_tile_ = {usual_height, vectors_for(feature_->extent->low)};
     const int64_t batches = std::max<int64_t>(1, ir::product(ir::extents_of(batch_))->low);
-    const int64_t tiles = ceil_div(query_->extent->high, usual_height);
+    const int64_t tiles = ceil_div(query_->extent->typical, usual_height);
     constexpr int64_t most_tiles = 48;
     int64_t blocks = ceil_div(tiles, most_tiles);
     constexpr int64_t fewest_tiles = 4;

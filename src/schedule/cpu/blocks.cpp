@@ -13,8 +13,9 @@ using ir::Kernel;
 
 void move_to_scratch(Context& context, std::vector<Kernel>& parts, int buffer) {
   const ir::Buffer held = context.buffers[buffer];
-  const int memory = context.builder.allocate(
-      ir::Space::shared, held.dtype, held.max_bytes() / static_cast<int64_t>(size_of(held.dtype)));
+  const int memory =
+      context.builder.allocate(ir::Space::shared, held.dtype,
+                               held.typical_bytes() / static_cast<int64_t>(size_of(held.dtype)));
   context.builder.share_loads(memory);
   context.buffers.resize(memory);
   context.buffers.push_back(held);
@@ -46,7 +47,8 @@ void blocks_skeleton(Context& context) {
     }
     if (p + 1 < count(parts)) move_to_scratch(context, parts, buffer);
     const int64_t points =
-        size_of(joined({parts[p].outer.begin() + 1, parts[p].outer.end()}, parts[p].inner))->high;
+        size_of(joined({parts[p].outer.begin() + 1, parts[p].outer.end()}, parts[p].inner))
+            ->typical;
     cycles += cycle_estimate(parts[p].expressions()) * ceil_div(points, context.lanes);
   }
   const Expr block = context.kernel.outer.at(0);

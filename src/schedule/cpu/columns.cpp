@@ -24,7 +24,7 @@ Exprs matrix_loads(const Context& context) {
     const Expr& offset = load->args[1];
     return (offset->uses & ir::uses_load) != 0 || !ir::depends_on(offset, kernel.outer.back()) ||
            !ir::depends_on(offset, kernel.inner.back()) ||
-           context.buffers[load->id].max_bytes() <= context.target.cache_bytes;
+           context.buffers[load->id].typical_bytes() <= context.target.cache_bytes;
   });
   return loads;
 }
@@ -43,7 +43,7 @@ class ColumnSkeleton {
   void emit() {
     const Exprs batch(kernel_.outer.begin(), kernel_.outer.end() - 1);
     const Expr batches = ir::product(ir::extents_of(batch));
-    const int64_t columns = column_->extent->high;
+    const int64_t columns = column_->extent->typical;
     const int64_t sharers = ceil_div(context_.target.cores, std::max<int64_t>(batches->low, 1));
     const int64_t even = ceil_div(columns, round_up(ceil_div(columns, widest_strip), sharers));
     const int64_t width = round_up(std::max(even, narrowest_strip), 2 * context_.lanes);
@@ -120,8 +120,8 @@ bool suits_columns(const Context& context) {
   const ir::Kernel& kernel = context.kernel;
   return context.given.empty() && kernel.pattern == ir::Pattern::reduce &&
          kernel.reductions.size() == 1 && !kernel.outer.empty() && !kernel.inner.empty() &&
-         kernel.outer.back()->extent->high >= narrowest_strip &&
-         kernel.inner.back()->extent->high >= fewest_rows &&
+         kernel.outer.back()->extent->typical >= narrowest_strip &&
+         kernel.inner.back()->extent->typical >= fewest_rows &&
          is_contiguous({kernel.reductions[0].body}, kernel.outer.back()) &&
          std::ranges::none_of(kernel.stores,
                               [&](const ir::Store& store) { return kernel.spans_inner(store); }) &&

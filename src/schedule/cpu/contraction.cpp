@@ -129,26 +129,26 @@ class ContractionSkeleton {
     constexpr double imbalance = 0.1;
     const Target& target = context_.target;
     const auto real = [](int64_t number) { return static_cast<double>(number); };
-    const double depth = real(depth_->high);
-    const double tasks = real(ir::product(ir::extents_of(batch_))->high) *
-                         real(ceil_div(rows_->high, block_rows)) *
-                         real(ceil_div(panels_->high, block_panels));
+    const double depth = real(depth_->typical);
+    const double tasks = real(ir::product(ir::extents_of(batch_))->typical) *
+                         real(ceil_div(rows_->typical, block_rows)) *
+                         real(ceil_div(panels_->typical, block_panels));
     const double turns = std::ceil(tasks / context_.cores);
     const double near = real(target.cache_bytes) / 2;
     const double left = real(block_rows * bytes_) * depth;
     const double right = real(block_panels * width_ * bytes_) * depth;
-    const bool right_stays = block_panels == panels_->high && right <= near && batch_.empty();
+    const bool right_stays = block_panels == panels_->typical && right <= near && batch_.empty();
     double task = real(block_rows * block_panels * tile_.vectors) * depth + task_overhead;
     task += (left * (left > near ? real(block_panels) : 1) + right / (right_stays ? turns : 1)) /
             far_bytes_per_cycle;
     if (copies_left_)
       task += 2 * real(block_rows) * depth /
-              real(std::min<int64_t>(context_.lanes, inner_.back()->extent->high));
+              real(std::min<int64_t>(context_.lanes, inner_.back()->extent->typical));
     return (turns + (context_.cores > 1 ? imbalance : 0)) * task;
   }
 
   void choose_blocks() {
-    const int64_t depth = std::max<int64_t>(depth_->high, 1);
+    const int64_t depth = std::max<int64_t>(depth_->typical, 1);
     block_depth_ = round_up(schedule_.block_depth, std::max<int64_t>(run_, 1));
     constexpr int64_t most_tiles = 96;
     constexpr int64_t most_runs = 256;
@@ -157,17 +157,17 @@ class ContractionSkeleton {
             ? std::max<int64_t>(1, context_.target.cache_bytes / (depth * bytes_ * tile_.rows))
             : most_tiles;
     // A size that varies is mostly far below its bound, so that blocks must be small.
-    const int64_t tiles = std::min({ceil_div(rows_->high, tile_.rows), scratch_tiles,
+    const int64_t tiles = std::min({ceil_div(rows_->typical, tile_.rows), scratch_tiles,
                                     rows_.known() ? most_tiles : most_tiles / 4});
     double least = std::numeric_limits<double>::max();
     for (int64_t height = 1; height <= tiles; ++height) {
-      for (int64_t runs = rows_.known() ? 1 : std::min<int64_t>(panels_->high, context_.cores);
-           runs <= std::min(panels_->high, most_runs); ++runs) {
-        const double cycles = estimate(height * tile_.rows, ceil_div(panels_->high, runs));
+      for (int64_t runs = rows_.known() ? 1 : std::min<int64_t>(panels_->typical, context_.cores);
+           runs <= std::min(panels_->typical, most_runs); ++runs) {
+        const double cycles = estimate(height * tile_.rows, ceil_div(panels_->typical, runs));
         if (cycles >= least) continue;
         least = cycles;
         block_rows_ = height * tile_.rows;
-        block_panels_ = ceil_div(panels_->high, runs);
+        block_panels_ = ceil_div(panels_->typical, runs);
       }
     }
   }
@@ -240,10 +240,11 @@ class ContractionSkeleton {
     product.result = sums;
     product.accumulates = less(0, begin);
     // While the tiles of this block run, they fetch the next block between them.
-    const int64_t tiles = ceil_div(std::min(block_rows_, rows_->high), tile_.rows);
+    const int64_t tiles = ceil_div(std::min(block_rows_, rows_->typical), tile_.rows);
     const int64_t share = ceil_div(width_, tiles);
     // One row reads them so fast that the processor's own prefetcher does better.
-    if (rows_->high > 1 && context_.buffers[packed].max_bytes() > context_.target.cache_bytes / 8) {
+    if (rows_->high > 1 &&
+        context_.buffers[packed].typical_bytes() > context_.target.cache_bytes / 8) {
       const Expr ahead = builder_.let(start + (begin + block_depth_) * width_ +
                                       (row / tile_.rows * block_depth_ - begin) * share);
       product.each_step = [&, ahead](const Expr& position) {
@@ -252,9 +253,24 @@ class ContractionSkeleton {
                              {2});
       };
     }
-    multiply_tile(context_, product);
+    multiply_rows(product, rows_ - first_row_ - row);
     builder_.branch(less_equal(depth_, begin + block_depth_),
                     [&] { finish(panel, row, height, sums); });
+  }
+
+  /// Where the rows vary, a lower tile takes the last few, so that one row costs what one row does.
+  void multiply_rows(TileProduct product, const Expr& rows_left) {
+    const int lower = product.shape.rows / 2;
+    if (rows_.known() || lower == 0) return multiply_tile(context_, product);
+    builder_.branch(
+        less(lower, rows_left), [&] { multiply_tile(context_, product); },
+        [&] {
+          product.shape.rows = lower;
+          // One row reads the right operand so fast that the processor's own prefetcher does
+          // better.
+          if (lower == 1) product.each_step = nullptr;
+          multiply_rows(product, rows_left);
+        });
   }
 
   void finish(const Expr& panel, const Expr& row, int height, const Panel& sums) {
@@ -288,11 +304,10 @@ class ContractionSkeleton {
         }
       }
     };
-    const auto finish_rows = [&] {
-      builder_.loop(0, rows_.known() ? height : minimum(rows_ - first_row_ - row, height),
-                    finish_vectors, 1, 1);
-    };
-    if (!rows_.known() || !has_long_chains(kernel_.stores)) return finish_rows();
+    const Expr rows =
+        rows_.known() ? height : builder_.let(minimum(rows_ - first_row_ - row, height));
+    const auto finish_rows = [&] { builder_.loop(0, rows, finish_vectors, 1, 1); };
+    if (!has_long_chains(kernel_.stores)) return finish_rows();
     int group = std::max(1, chains_at_once / tile_.vectors);
     while (height % group != 0) --group;
     const auto finish_group = [&](const Expr& r) {
@@ -302,8 +317,8 @@ class ContractionSkeleton {
       context_.access.store_in_step(kernel_.stores, points);
     };
     builder_.branch(
-        less_equal((panel + 1) * width_, columns),
-        [&] { builder_.loop(0, height, finish_group, group, 1); }, finish_rows);
+        less_equal((panel + 1) * width_, columns) & equal(rows % group, 0),
+        [&] { builder_.loop(0, rows, finish_group, group, 1); }, finish_rows);
   }
 
   Context& context_;

@@ -16,9 +16,9 @@ bool suits_rows(const Context& context) {
   if (kernel.outer.empty()) return true;
   ir::Exprs bodies;
   for (const ir::Reduction& reduction : kernel.reductions) bodies.push_back(reduction.body);
-  const int64_t columns = kernel.outer.back()->extent->high;
+  const int64_t columns = kernel.outer.back()->extent->typical;
   if (is_contiguous(bodies, kernel.outer.back()) && 4 * columns > context.lanes) return false;
-  return 2 * kernel.inner.back()->extent->high >= context.lanes;
+  return 2 * kernel.inner.back()->extent->typical >= context.lanes;
 }
 
 }  // namespace

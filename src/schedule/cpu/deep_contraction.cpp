@@ -13,7 +13,7 @@ using ir::Expr;
 using ir::Exprs;
 using ir::Op;
 
-int64_t volume(const Exprs& axes) { return ir::product(ir::extents_of(axes))->high; }
+int64_t volume(const Exprs& axes) { return ir::product(ir::extents_of(axes))->typical; }
 
 /// Lets a window with padding read a padded copy of its source, so that it needs no tests.
 void pad_left(ir::Program& program, std::vector<ir::Kernel>& kernels, ir::Kernel& kernel) {
@@ -77,7 +77,7 @@ void orient(ir::Kernel& kernel, const ir::Buffers& buffers, int lanes) {
     const Expr offset = main_offset({operand}, buffers);
     const Exprs sorted = sorted_by_stride(axes, offset);
     return Side{operand, sorted,
-                has_unit_stride(offset, sorted.back()) && sorted.back()->extent->high >= lanes};
+                has_unit_stride(offset, sorted.back()) && sorted.back()->extent->typical >= lanes};
   };
   const auto cost = [&](const Side& left, const Side& right) {
     const int64_t rows = volume(left.axes);
@@ -100,7 +100,7 @@ int64_t even_parts(const Exprs& inner) {
   constexpr int64_t last_axis_step = 64;  // split_contractions cuts no finer
   int64_t parts = 1;
   for (const Expr& axis : inner) {
-    const int64_t size = axis->extent->high, step = axis == inner.back() ? last_axis_step : 1;
+    const int64_t size = axis->extent->typical, step = axis == inner.back() ? last_axis_step : 1;
     int64_t cuts = std::min(size, volume(inner) / shortest / parts);
     while (cuts > 1 && size % (cuts * step) != 0) --cuts;
     parts *= std::max<int64_t>(cuts, 1);

@@ -47,15 +47,16 @@ class MapSkeleton {
     if (kernel_.rare_case) return emit_rare_case(rows, length);
     constexpr int64_t plenty = int64_t{1} << 20;
     const int64_t cycles =
-        std::min(plenty, cycle_estimate(kernel_.expressions()) *
-                             std::min(plenty, ir::product(ir::extents_of(kernel_.inner))->high)) *
-        (slide_ ? slide_->extent->high : vectors_);
+        std::min(plenty,
+                 cycle_estimate(kernel_.expressions()) *
+                     std::min(plenty, ir::product(ir::extents_of(kernel_.inner))->typical)) *
+        (slide_ ? slide_->extent->typical : vectors_);
     // Few rows leave cores idle, so long ones are cut. The last piece takes what remains.
     constexpr int64_t piece_cycles = 2048;
     const int64_t piece = step * ceil_div(piece_cycles, cycles);
     const Expr pieces = rows->low >= int64_t{4} * context_.cores ? 1 : maximum(length / piece, 1);
     const int64_t vectors =
-        pieces.known() == 1 ? std::min(plenty, ceil_div(length->high, step)) : piece / step;
+        pieces.known() == 1 ? std::min(plenty, ceil_div(length->typical, step)) : piece / step;
     context_.for_share(rows * pieces, cycles * vectors, [&](const Expr& item) {
       const Expr number = item % pieces;
       const Bindings bindings = context_.bind_position(rest_, item / pieces);
@@ -84,8 +85,8 @@ class MapSkeleton {
     }
     auto best = rest_.end() - 1;
     for (auto axis = kernel_.schedule.is<WindowSchedule>() ? rest_.begin() : rest_.end();
-         axis != rest_.begin() && 4 * (*best)->extent->high <= context_.lanes;) {
-      if ((*--axis)->extent->high > (*best)->extent->high) best = axis;
+         axis != rest_.begin() && 4 * (*best)->extent->typical <= context_.lanes;) {
+      if ((*--axis)->extent->typical > (*best)->extent->typical) best = axis;
     }
     along_ = *best;
     rest_.erase(best);

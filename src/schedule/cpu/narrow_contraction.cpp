@@ -20,7 +20,7 @@ bool append_narrow_contraction(ir::Program& program, std::vector<ir::Kernel>& ke
       !ir::is_constant(kernel.right(), program.buffers) || !axes.rows.back()->extent.known())
     return false;
   const int lanes = lane_count(kernel, target);
-  const int64_t columns = axes.columns[0]->extent->high;
+  const int64_t columns = axes.columns[0]->extent->typical;
   const Expr offset = main_offset({kernel.left()}, program.buffers);
   const auto step_of = [&](const Expr& axis) {
     return ir::stride_of(offset, axis).value_or(0).known().value_or(0);
@@ -36,12 +36,12 @@ bool append_narrow_contraction(ir::Program& program, std::vector<ir::Kernel>& ke
   std::stable_partition(kernel.inner.begin(), kernel.inner.end(), std::not_fn(slides));
   constexpr int64_t widest_window = 11, deepest = 4096;
   const Expr depth = ir::product(ir::extents_of(kernel.inner));
-  const int64_t taps = kernel.inner.back()->extent->high;
-  if (!depth.known() || taps > widest_window || depth->high > deepest) return false;
+  const int64_t taps = kernel.inner.back()->extent->typical;
+  if (!depth.known() || taps > widest_window || depth->typical > deepest) return false;
   if (axes.batch.empty()) {
     constexpr int64_t most_channels = 4;
     const int64_t most_columns = int64_t{3} * target.vector_registers;
-    const bool has_few_inputs = depth->high <= most_channels * taps * taps;
+    const bool has_few_inputs = depth->typical <= most_channels * taps * taps;
     if (columns > (has_few_inputs ? most_columns : lanes)) return false;
   } else if (lanes % columns != 0 || axes.batch[0]->extent->low * columns < lanes ||
              step_of(axes.batch[0]) <= 0 ||

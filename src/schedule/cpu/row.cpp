@@ -19,7 +19,7 @@ class RowSkeleton {
         kernel_(context.kernel),
         along_(kernel_.inner.back()),
         looped_(kernel_.inner.begin(), kernel_.inner.end() - 1),
-        length_(ir::product(ir::extents_of(kernel_.inner))->high) {}
+        length_(ir::product(ir::extents_of(kernel_.inner))->typical) {}
 
   void emit() {
     constexpr int64_t plenty = int64_t{1} << 20;
@@ -50,12 +50,13 @@ class RowSkeleton {
     constexpr int64_t costly = 12;
     constexpr int64_t longest = 65536;
     const Expr term = reduction.body;
+    const int64_t most = ir::product(ir::extents_of(kernel_.inner))->high;
     int uses = 0;
     ir::visit(kernel_.expressions(), [&](const Expr& expr) {
       uses += static_cast<int>(std::count(expr->args.begin(), expr->args.end(), term));
     });
-    if (uses == 0 || cycle_estimate({term}) < costly || length_ > longest) return std::nullopt;
-    const int memory = builder_.allocate(ir::Space::shared, term->dtype, length_);
+    if (uses == 0 || cycle_estimate({term}) < costly || most > longest) return std::nullopt;
+    const int memory = builder_.allocate(ir::Space::shared, term->dtype, most);
     const Expr position = ir::flatten(kernel_.inner, ir::extents_of(kernel_.inner));
     kernel_ = kernel_.transformed([&](const Expr& expr) {
       return ir::substitute(expr, {{term, ir::load(memory, term->dtype, {position})}});
@@ -71,8 +72,9 @@ class RowSkeleton {
     // Several totals hide the latency of the combining operation.
     constexpr int64_t cheap = 8;
     const int ways =
-        cycle_estimate({reduction.body}) <= cheap && along_->extent->high >= int64_t{8} * lanes ? 4
-                                                                                                : 1;
+        cycle_estimate({reduction.body}) <= cheap && along_->extent->typical >= int64_t{8} * lanes
+            ? 4
+            : 1;
     Exprs totals;
     for (int way = 0; way < ways; ++way)
       totals.push_back(builder_.variable(ir::splat(neutral, lanes)));

@@ -22,11 +22,11 @@ std::vector<ContractionSchedule> contraction_candidates(const ir::Kernel& kernel
   const auto vector_bytes = lanes * static_cast<int64_t>(size_of(kernel.left()->dtype));
   const int64_t depth = std::max<int64_t>(size_of(kernel.inner)->high, 1);
   std::vector<TileShape> tiles =
-      rank_tiles(ir::extents_of({row})[0], column->extent->high, lanes, target);
+      rank_tiles(ir::extents_of({row})[0], column->extent->typical, lanes, target);
   if (shares_panels) {
     // The width matters most for many rows. A few wait for memory, whatever it is.
     constexpr int64_t many_rows = 3960;  // a multiple of nearly every tile's height
-    const int vectors = rank_tiles(many_rows, column->extent->high, lanes, target)[0].vectors;
+    const int vectors = rank_tiles(many_rows, column->extent->typical, lanes, target)[0].vectors;
     std::erase_if(tiles, [&](const TileShape& tile) { return tile.vectors != vectors; });
   } else {
     tiles.resize(most_tiles);
@@ -43,6 +43,27 @@ std::vector<ContractionSchedule> contraction_candidates(const ir::Kernel& kernel
     for (const TileShape& tile : tiles) add(tile, deepest);
   }
   return candidates;
+}
+
+/// Gives a contraction one inner axis, and a left operand that can be read where it lies.
+void store_left_operand(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                        ir::Kernel& kernel) {
+  const Expr along = merge_axes(kernel, Exprs(kernel.inner));
+  const Expr left = kernel.left();
+  if (left->op == ir::Op::load && left->args[0].is_true() &&
+      program.buffers[left->id].dtype == left->dtype) {
+    const Expr offset =
+        program.buffers[left->id].offset({left->args.begin() + 1, left->args.end()});
+    const std::optional<Expr> stride = ir::stride_of(offset, along);
+    if (stride && ((*stride)->uses & ir::uses_axes) == 0 && (offset->uses & ir::uses_load) == 0)
+      return;
+  }
+  Exprs layout = kernel.outer;
+  std::erase_if(layout, [&](const Expr& axis) { return !ir::depends_on(left, axis); });
+  layout.push_back(along);
+  const int copy = ir::materialize(program, kernels, layout, left, left->dtype);
+  kernels.back().origins = kernel.origins;
+  kernel.reductions[0].body = ir::load(copy, left->dtype, layout) * kernel.right();
 }
 
 }  // namespace
@@ -65,13 +86,14 @@ void append_scheduled_contraction(ir::Program& program, std::vector<ir::Kernel>&
   plain.pattern = ir::Pattern::reduce;
   // A copied row must fit in scratch memory.
   constexpr int64_t deepest = int64_t{1} << 20;
-  if (axes.columns.empty() || ir::product(ir::extents_of(kernel.inner))->high > deepest)
+  const Expr depth = size_of(kernel.inner);
+  if (axes.columns.empty() || depth.known().value_or(0) > deepest)
     return kernels.push_back(std::move(plain));
   // Copied rows are spread over the cache's sets, which pays if they are read often enough.
   constexpr int64_t many_columns = 128;
   const bool prefers_copy =
-      size_of(axes.columns)->high >= many_columns && !kernel.inner.empty() &&
-      kernel.inner.back()->extent->high >= 2 * lane_count(kernel, target) &&
+      size_of(axes.columns)->typical >= many_columns && !kernel.inner.empty() &&
+      kernel.inner.back()->extent->typical >= 2 * lane_count(kernel, target) &&
       has_unit_stride(main_offset({kernel.left()}, program.buffers), kernel.inner.back());
   const Expr row = merge_axes(kernel, axes.rows);
   const Expr column = merge_axes(kernel, axes.columns);
@@ -79,6 +101,7 @@ void append_scheduled_contraction(ir::Program& program, std::vector<ir::Kernel>&
   kernel.outer = axes.batch;
   if (!row.known()) kernel.outer.push_back(row);
   kernel.outer.push_back(column);
+  if (depth->high > deepest) store_left_operand(program, kernels, kernel);
 
   const DType dtype = kernel.left()->dtype;
   const bool shares_panels =

@@ -192,13 +192,13 @@ std::vector<StencilSchedule> stencil_candidates(const ir::Kernel& kernel, const 
   }
   // Long rows suit the prefetchers, as long as the line buffers stay in the second cache.
   const int64_t widest = std::clamp<int64_t>(target.cache_bytes / 4 / column_bytes, 64, 2048);
-  const int64_t width = steps.extent(steps.last(), 1)->high;
-  const int64_t height = steps.extent(steps.last(), 0)->high;
+  const int64_t width = steps.extent(steps.last(), 1)->typical;
+  const int64_t height = steps.extent(steps.last(), 0)->typical;
   const int64_t shortest = std::max<int64_t>(4 * steps.halo[0], 1);
   std::vector<StencilSchedule> candidates;
   for (const int narrowing : {1, 2, 4, 8}) {
     const int64_t strips = ceil_div(width, widest / narrowing);
-    const int64_t others = strips * ir::product(ir::extents_of(kernel.outer))->high;
+    const int64_t others = strips * ir::product(ir::extents_of(kernel.outer))->typical;
     const int64_t wanted = target.cores == 1 ? 1 : ceil_div(tiles_per_core * target.cores, others);
     const int64_t bands = std::max(ceil_div(height, tallest), std::min(wanted, height / shortest));
     add_distinct(candidates, {.tile = {ceil_div(height, bands),

@@ -86,17 +86,17 @@ bool append_strips(ir::Program& program, std::vector<Kernel>& kernels, const Ker
   if (!found) return false;
   const Window& slide = *found;
   const ir::Buffer whole = program.buffers[slide.load->id];
-  const int64_t rows = slide.y->extent->high, ring_rows = slide.high - slide.low + 1;
-  const int64_t images = ir::product(ir::extents_of(slide.images))->high;
+  const int64_t rows = slide.y->extent->typical, ring_rows = slide.high - slide.low + 1;
+  const int64_t images = ir::product(ir::extents_of(slide.images))->typical;
   const int64_t row_bytes =
-      whole.max_bytes() / std::max<int64_t>(images, 1) / slide.product_y->extent->high;
+      whole.typical_bytes() / std::max<int64_t>(images, 1) / slide.product_y->extent->typical;
   const int64_t strips =
       ceil_div(strips_per_core * target.cores,
                std::max<int64_t>(ir::product(ir::extents_of(slide.images))->low, 1));
   const int64_t height = ceil_div(rows, strips);
   constexpr int64_t most_repeated = 8;  // of so many rows, one may be computed by two strips
   const bool can_be_ring = whole.role == ir::Role::temporary && !whole.fixed && rows > 0;
-  const bool outgrows_caches = whole.max_bytes() > 2 * target.cores * target.cache_bytes;
+  const bool outgrows_caches = whole.typical_bytes() > 2 * target.cores * target.cache_bytes;
   const bool ring_fits_cache = ring_rows * row_bytes <= target.cache_bytes / 2;
   const bool repeats_little = (ring_rows - slide.stride) * most_repeated <= height * slide.stride;
   if (lane_count(product, target) != lane_count(window, target) || !can_be_ring ||
@@ -107,7 +107,7 @@ bool append_strips(ir::Program& program, std::vector<Kernel>& kernels, const Ker
   shape[slide.dimension] = ceil_div(rows, height) * ring_rows;
   std::vector<int> order(shape.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](int d) { return whole.strides[d]->high; });
+  std::ranges::stable_sort(order, std::greater(), [&](int d) { return whole.strides[d]->typical; });
   const int ring = program.add_buffer(whole.dtype, shape);
   program.buffers[ring].strides = ir::dense_strides(shape, order);
 

@@ -56,9 +56,9 @@ std::vector<TileShape> rank_tiles(const Expr& rows, int64_t columns, int lanes,
   for (int vectors = 1; vectors <= most_vectors; ++vectors) {
     const int fitting = std::min(most_rows, (target.vector_registers - 1 - vectors) / vectors);
     auto& best = ranked.emplace_back(std::numeric_limits<double>::max(), TileShape());
-    for (int height = 1; height <= std::min<int64_t>(fitting, std::max<int64_t>(rows->high, 1));
+    for (int height = 1; height <= std::min<int64_t>(fitting, std::max<int64_t>(rows->typical, 1));
          ++height) {
-      const int64_t whole = rows.known() ? rows->low / height : ceil_div(rows->high, height);
+      const int64_t whole = rows.known() ? rows->low / height : ceil_div(rows->typical, height);
       const double panel = static_cast<double>(whole) * step_cost(height, vectors) +
                            (rows.known() ? step_cost(rows->low % height, vectors) : 0);
       const double cost = panel * static_cast<double>(ceil_div(columns, int64_t{vectors} * lanes));

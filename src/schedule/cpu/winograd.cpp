@@ -136,7 +136,7 @@ std::optional<Convolution> match(const Kernel& kernel, const ir::Buffers& buffer
 double estimate(const Convolution& conv, int m, int lanes, const Target& target) {
   constexpr double bytes_per_cycle = 4;
   constexpr double cycles_per_transformed_vector = 8;
-  const auto real = [](const Expr& size) { return static_cast<double>(size->high); };
+  const auto real = [](const Expr& size) { return static_cast<double>(size->typical); };
   const double tiles = real(ir::product(ir::extents_of(conv.images)) *
                             ir::ceil_div(conv.y->extent, m) * ir::ceil_div(conv.x->extent, m));
   const double points = (m + 2) * (m + 2);
@@ -159,7 +159,7 @@ Exprs without_constants(Exprs axes) {
 int64_t block_size(const Convolution& conv, const Expr& tiles, int64_t point_bytes,
                    const Target& target) {
   constexpr int64_t smallest = 9, usual = 12, largest = 48;
-  const int64_t channels = conv.channel->extent->high, columns = conv.column->extent->high;
+  const int64_t channels = conv.channel->extent->typical, columns = conv.column->extent->typical;
   const int64_t tile_bytes = point_bytes * (channels + columns);
   const int64_t fitting = std::clamp(target.cache_bytes / 2 / tile_bytes, usual, largest);
   const int64_t blocks = round_up(ceil_div(tiles->low, fitting), target.cores);
@@ -192,8 +192,8 @@ struct TileNumbering {
     const int buffer =
         program.add_buffer(dtype, joined(ir::extents_of(axes), {points, width + lanes}));
     if (!block) return buffer;
-    const int64_t pitch = (ceil_div(width->high, lanes) | 1) * lanes;
-    const int64_t plane = (axes[0]->extent->high * pitch / lanes | 1) * lanes;
+    const int64_t pitch = (ceil_div(width->typical, lanes) | 1) * lanes;
+    const int64_t plane = (axes[0]->extent->typical * pitch / lanes | 1) * lanes;
     program.buffers[buffer].strides = {pitch, plane, 1};
     return buffer;
   }

@@ -104,9 +104,9 @@ class Placement {
   [[nodiscard]] int64_t width_for(const ir::Buffer& buffer) const {
     constexpr int64_t usual_width = 1024;
     const int64_t pixel = ir::pixel_bytes(buffer.dtype);
-    const int64_t pixels = buffer.max_bytes() / pixel;
+    const int64_t pixels = buffer.typical_bytes() / pixel;
     if ((buffer.dtype != f32 && buffer.dtype != f16) || pixels == 0 ||
-        buffer.max_bytes() % pixel != 0) {
+        !ir::known_shape(buffer.shape) || buffer.typical_bytes() % pixel != 0) {
       return 0;
     }
     const int64_t side = target_.image_side;

@@ -20,7 +20,7 @@ ir::Function lower_map(const ir::LocalKernel& local, const Target& target) {
   const int limit = std::min(widest, vector_bytes / static_cast<int>(size_of(stored)));
   const int lanes = lanes_along(kernel.outer, target.spares_registers ? 1 : limit);
   const Expr vectors = size_of(kernel.outer) / lanes;
-  const int64_t waves = vectors->high / (int64_t{target.cores} * threads_per_core);
+  const int64_t waves = vectors->typical / (int64_t{target.cores} * threads_per_core);
   const int threads = std::min(waves > 0 ? 256 : 128, target.block_threads);
   const int repeats = waves < 2 || target.spares_registers ? 1 : lanes == limit ? 2 : 4;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/reach.hpp"
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/gpu/block.hpp"
 
@@ -29,6 +30,12 @@ bool is_plain_load(const Expr& element, DType dtype, const ir::Buffers& buffers)
          buffers[element->id].alignment >= chunk * half_bytes;
 }
 
+/// The guard keeps a narrow size well below its ceiling.
+int64_t largest_of(const Expr& size) {
+  return size->is_open_above() && size->ceiling == ir::narrow_ceiling ? ir::narrow_reach
+                                                                      : size->high;
+}
+
 /// The stride of `axes` taken as one; `chunk` for no axes, where any aligned stride would do.
 std::optional<Expr> merged_stride(const Expr& offset, const Exprs& axes) {
   if (axes.empty()) return chunk;
@@ -41,7 +48,7 @@ bool add_dimension(Operand& operand, const Expr& size, const Expr& stride) {
   const bool first = operand.map.sizes.empty();
   operand.map.sizes.push_back(ir::maximum(size, 1));
   if (!first) operand.map.strides.push_back(stride * half_bytes);
-  return size->high <= max_size && count(operand.map.sizes) <= max_rank &&
+  return largest_of(size) <= max_size && count(operand.map.sizes) <= max_rank &&
          (first ? stride.known() == 1 : is_aligned(stride) && stride->low >= 0 && stride->high > 0);
 }
 
@@ -178,7 +185,7 @@ std::optional<Operand> describe(const Expr& element, const MatrixAxes& axes, DTy
 
 bool fits_coordinates(std::initializer_list<Exprs> dimensions) {
   return std::ranges::all_of(
-      dimensions, [](const Exprs& axes) { return size_of(axes)->high <= max_size - panel; });
+      dimensions, [](const Exprs& axes) { return largest_of(size_of(axes)) <= max_size - panel; });
 }
 
 Expr pack(ir::Program& program, std::vector<ir::Kernel>& kernels, const Expr& element,

@@ -13,7 +13,7 @@ using ir::Expr;
 /// Whether the rows are long and few, and the order of their stores cannot matter.
 bool suits_warps(const ir::Kernel& kernel, const Target& target) {
   constexpr int threads_per_core = 256;
-  if (kernel.inner.size() != 1 || kernel.inner[0]->extent->high < warp_size) return false;
+  if (kernel.inner.size() != 1 || kernel.inner[0]->extent->typical < warp_size) return false;
   const auto is_distinct = [&](const ir::Store& store) {
     const Expr stride = ir::stride_of(store.indices[0], kernel.inner[0]).value_or(0);
     return (store.indices[0]->uses & (ir::uses_load | ir::uses_value)) == 0 &&
@@ -21,7 +21,7 @@ bool suits_warps(const ir::Kernel& kernel, const Target& target) {
   };
   return std::ranges::all_of(kernel.stores, is_distinct) &&
          (has_unit_stride(kernel.stores[0].indices[0], kernel.inner[0]) ||
-          size_of(kernel.outer)->high < int64_t{target.cores} * threads_per_core);
+          size_of(kernel.outer)->typical < int64_t{target.cores} * threads_per_core);
 }
 
 /// Adds one element per thread of a team to `running`, and returns this thread's running result.

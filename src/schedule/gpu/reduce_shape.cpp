@@ -46,14 +46,15 @@ void shape_along_rows(ReduceShape& shape, int widest, const Target& target) {
   constexpr int smallest_team = 8;  // reads whole cache lines
   const int largest_block = largest_block_on(target);
   shape.lanes = lanes_along(shape.kernel.inner, widest);
-  const int64_t vectors = size_of(shape.kernel.inner)->high / shape.lanes;
-  const int64_t rows = size_of(shape.kernel.outer)->high;
+  const int64_t vectors = size_of(shape.kernel.inner)->typical / shape.lanes;
+  const int64_t rows = size_of(shape.kernel.outer)->typical;
   shape.team = std::max(power_of_two_from(ceil_div(vectors, vectors_per_thread), largest_block),
                         power_of_two_from(vectors, smallest_team));
   const auto is_busy = [&] { return rows >= target.cores * busy_threads_per_core / shape.team; };
   while (!is_busy() && shape.team < std::min<int64_t>(vectors, largest_block)) shape.team *= 2;
   shape.teams = std::max(1, smallest_block / shape.team);
-  shape.unrolled = ceil_div(vectors, shape.team) <= most_held;
+  shape.unrolled =
+      ceil_div(size_of(shape.kernel.inner)->high / shape.lanes, shape.team) <= most_held;
   shape.fills_gpu = rows >= 4 * target.cores * busy_threads_per_core / shape.team;
 }
 
@@ -67,7 +68,8 @@ void share_windows(ReduceShape& shape, const Expr& offset) {
   const Expr& tap = shape.kernel.inner.back();
   const int64_t stride = ir::stride_of(offset, axis).value_or(0).known().value_or(0);
   const int64_t step = ir::stride_of(offset, tap).value_or(0).known().value_or(0);
-  if (stride <= 0 || step <= 0 || stride % step != 0 || stride / step >= tap->extent->high) return;
+  if (stride <= 0 || step <= 0 || stride % step != 0 || stride / step >= tap->extent->typical)
+    return;
   shape.neighbours = most_neighbours;
   while (axis->extent->divisor % shape.neighbours != 0) --shape.neighbours;
   if (shape.neighbours > 4 && axis->extent->divisor % 4 == 0) shape.neighbours = 4;
@@ -90,18 +92,19 @@ void shape_across_rows(ReduceShape& shape, int widest, const Expr& offset, const
   const int largest_block = largest_block_on(target);
   const Expr inner = size_of(shape.kernel.inner);
   const int64_t busy = target.cores * busy_threads_per_core;
-  const int64_t rows = size_of(shape.kernel.outer)->high;
+  const int64_t rows = size_of(shape.kernel.outer)->typical;
   shape.lanes = lanes_along(shape.kernel.outer, widest);
-  if (inner->high <= serial_window && shape.lanes > 4 && rows / shape.lanes < busy) shape.lanes = 4;
+  if (inner->typical <= serial_window && shape.lanes > 4 && rows / shape.lanes < busy)
+    shape.lanes = 4;
   // Unless the GPU is full, a thread holds a whole window and its weights at once.
   const bool is_window = shape.kernel.schedule.is<GroupWindowSchedule>() ||
                          (shape.kernel.inner.size() > 1 && inner->high <= largest_window);
   while (is_window && !shape.is_heavy && shape.lanes > 1 && rows / shape.lanes < 4 * busy &&
-         2 * inner->high * shape.lanes * (vector_bytes / widest) > held_bytes) {
+         2 * inner->typical * shape.lanes * (vector_bytes / widest) > held_bytes) {
     shape.lanes /= 2;
   }
   const int64_t vectors = rows / shape.lanes;
-  const int64_t loads = std::min(vectors, 4 * busy) * std::min(inner->high, 4 * busy);
+  const int64_t loads = std::min(vectors, 4 * busy) * std::min(inner->typical, 4 * busy);
   const int loads_per_thread = loads <= 2 * busy ? 2 : 4;
   // A large matrix is read faster by whole lines, if a cluster can make up for the fewer blocks.
   const int fewest_teams =
@@ -109,9 +112,10 @@ void shape_across_rows(ReduceShape& shape, int widest, const Expr& offset, const
               vectors * largest_cluster >= int64_t{line_threads} * target.cores / 2
           ? line_threads
           : sector_threads;
-  if (inner->high > serial_window && !is_window) {
-    const int64_t wanted = inner->high > largest_window ? 4 * busy : busy;
-    while (vectors < wanted / shape.team && inner->high > int64_t{shape.team} * loads_per_thread &&
+  if (inner->typical > serial_window && !is_window) {
+    const int64_t wanted = inner->typical > largest_window ? 4 * busy : busy;
+    while (vectors < wanted / shape.team &&
+           inner->typical > int64_t{shape.team} * loads_per_thread &&
            shape.team * fewest_teams < largest_block) {
       shape.team *= 2;
     }
@@ -123,7 +127,7 @@ void shape_across_rows(ReduceShape& shape, int widest, const Expr& offset, const
   }
   while (shape.team > 1 && can_use_cluster(shape, target) && shape.parts < largest_cluster &&
          ceil_div(vectors, shape.teams) * shape.parts < target.cores &&
-         inner->high > int64_t{2} * loads_per_thread * shape.team * shape.parts) {
+         inner->typical > int64_t{2} * loads_per_thread * shape.team * shape.parts) {
     shape.parts *= 2;
   }
   shape.unrolled = is_window || ceil_div(inner->high, int64_t{shape.team} * shape.parts) <=

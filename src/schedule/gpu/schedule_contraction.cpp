@@ -113,10 +113,10 @@ class ContractionScheduler {
   /// Whether tiles would be mostly padding, or cost a launch for a copy that outweighs the work.
   [[nodiscard]] bool is_thin() const {
     constexpr double least_worth_a_copy = 4e6;
-    const int64_t depth = size_of(kernel_.inner)->high;
+    const int64_t depth = size_of(kernel_.inner)->typical;
     if (has_thin_sides(kernel_) || has_small_groups()) return true;
     const double work =
-        static_cast<double>(size_of(kernel_.outer)->high) * static_cast<double>(depth);
+        static_cast<double>(size_of(kernel_.outer)->typical) * static_cast<double>(depth);
     return needs_descriptions() && depth < panel * 2 && depth % chunk != 0 &&
            work < least_worth_a_copy && kernel_.inner.size() == 1;
   }
@@ -217,7 +217,7 @@ class ContractionScheduler {
     if (packs) {
       constexpr int run_rows = 32;  // see can_make_runs
       right_ = pack(program_, before_, right_, right_axes(taps), kernel_.operand_type,
-                    {run_rows, taps > 0 || size_of(kernel_.inner)->high > panel ? panel : 16});
+                    {run_rows, taps > 0 || size_of(kernel_.inner)->typical > panel ? panel : 16});
     }
     taps_ = taps;
     packed_ = packs;
@@ -241,9 +241,9 @@ class ContractionScheduler {
   [[nodiscard]] Problem problem(int taps, bool packed) const {
     const MatrixAxes axes = right_axes(taps);
     const Expr steps = size_of(axes.taps) * ir::ceil_div(size_of(axes.channels), panel);
-    Problem problem{size_of(axes_.batch)->high,   size_of(axes_.rows)->high,
-                    size_of(axes_.columns)->high, steps->high,
-                    steps.known().has_value(),    size_of(axes.channels)->high};
+    Problem problem{size_of(axes_.batch)->typical,   size_of(axes_.rows)->typical,
+                    size_of(axes_.columns)->typical, steps->typical,
+                    steps.known().has_value(),       size_of(axes.channels)->typical};
     problem.right_transposed =
         !packed &&
         describe(right_, axes, kernel_.operand_type, program_.buffers).value().transposed;
@@ -282,8 +282,8 @@ bool has_thin_sides(const ir::Kernel& kernel) {
   constexpr int64_t fewest_rows = 4;
   constexpr int64_t fewest_columns = 8;
   const ir::ContractionAxes axes = ir::contraction_axes(kernel);
-  return size_of(axes.rows)->high < fewest_rows || size_of(axes.columns)->high < fewest_columns ||
-         size_of(kernel.inner)->high < 2;
+  return size_of(axes.rows)->typical < fewest_rows ||
+         size_of(axes.columns)->typical < fewest_columns || size_of(kernel.inner)->typical < 2;
 }
 
 void schedule_contractions(ir::Program& program, const Target& target, Selector& selector) {

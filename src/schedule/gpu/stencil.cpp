@@ -250,9 +250,9 @@ std::vector<StencilSchedule> stencil_candidates(const ir::Kernel& kernel, const 
   for (const ir::Reduction& reduction : kernel.reductions)
     thread_bytes += static_cast<int64_t>(size_of(reduction.body->dtype));
 
-  const int64_t width = steps.extent(steps.last(), 1)->high;
-  const int64_t height = steps.extent(steps.last(), 0)->high;
-  const int64_t planes = ir::product(ir::extents_of(kernel.outer))->high;
+  const int64_t width = steps.extent(steps.last(), 1)->typical;
+  const int64_t height = steps.extent(steps.last(), 0)->typical;
+  const int64_t planes = ir::product(ir::extents_of(kernel.outer))->typical;
   const auto whole_row = std::bit_ceil(static_cast<std::uint64_t>(width + steps.halo[1]));
   std::vector<StencilSchedule> candidates;
   for (const int64_t stretch : {1, 2, 4}) {

@@ -45,9 +45,9 @@ std::vector<TextureSchedule> texture_candidates(const ir::Kernel& kernel, const 
   constexpr int64_t busy_threads_per_core = 2048;
   // Two patches of rows save a quarter of the reads, and leave half the threads.
   const bool is_large =
-      size_of(kernel.outer)->high / (int64_t{side} * side) >=
+      size_of(kernel.outer)->typical / (int64_t{side} * side) >=
           target.cores * busy_threads_per_core &&
-      size_of(ir::contraction_axes(kernel).rows)->high >= int64_t{2} * threads_across * side;
+      size_of(ir::contraction_axes(kernel).rows)->typical >= int64_t{2} * threads_across * side;
   return {{is_large ? 2 : 1}, {is_large ? 1 : 2}};
 }
 

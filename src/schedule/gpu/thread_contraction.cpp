@@ -31,8 +31,8 @@ ir::Function lower_thread_contraction(const ir::LocalKernel& local, const Target
   Block block(local, target, tiling.threads);
   // Blocks that start early crowd onto the few idle multiprocessors, which only brief ones afford.
   constexpr int64_t most_early_products = 32'000'000;
-  if (size_of(kernel.outer)->high >
-      most_early_products / std::max<int64_t>(size_of(kernel.inner)->high, 1))
+  if (size_of(kernel.outer)->typical >
+      most_early_products / std::max<int64_t>(size_of(kernel.inner)->typical, 1))
     block.function().starts_early = false;
   const TilePlace tile(block, axes, tiling.rows, tiling.columns);
   const Expr warp = block.thread() / warp_size;

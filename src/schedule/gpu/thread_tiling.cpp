@@ -54,8 +54,8 @@ struct ProductSizes {
 
 ProductSizes product_sizes(const ir::Kernel& kernel) {
   const ir::ContractionAxes axes = ir::contraction_axes(kernel);
-  return {size_of(axes.batch)->high, size_of(axes.rows)->high, size_of(axes.columns)->high,
-          size_of(kernel.inner)->high, size_of(kernel.outer)->high};
+  return {size_of(axes.batch)->typical, size_of(axes.rows)->typical, size_of(axes.columns)->typical,
+          size_of(kernel.inner)->typical, size_of(kernel.outer)->typical};
 }
 
 double estimate(const ProductSizes& sizes, const ThreadTiling& tiling, int64_t parts,
@@ -78,11 +78,11 @@ double estimate(const ProductSizes& sizes, const ThreadTiling& tiling, int64_t p
 /// outermost on, and a piece of the next.
 std::vector<int64_t> even_parts(const ir::Exprs& inner) {
   constexpr int64_t last_multiple = 64;  // to which a piece of the last axis is rounded up
-  const int64_t most = std::min<int64_t>(most_parts, size_of(inner)->high / shortest_part);
+  const int64_t most = std::min<int64_t>(most_parts, size_of(inner)->typical / shortest_part);
   std::vector<int64_t> numbers{1};
   int64_t whole = 1;
-  for (int i = 0; i < count(inner) && whole < most; whole *= inner[i++]->extent->high) {
-    const int64_t extent = inner[i]->extent->high;
+  for (int i = 0; i < count(inner) && whole < most; whole *= inner[i++]->extent->typical) {
+    const int64_t extent = inner[i]->extent->typical;
     const int64_t unit = i + 1 == count(inner) ? last_multiple : 1;
     for (int64_t pieces = 2; whole * pieces <= most; ++pieces) {
       const int64_t piece = round_up(ceil_div(extent, pieces), unit);
@@ -119,7 +119,7 @@ std::vector<ThreadTiling> rank_thread_tilings(const ir::Kernel& kernel, Engine e
 int64_t depth_parts(const ir::Kernel& kernel, const Target& target) {
   const Engine engine =
       kernel.left()->dtype == f32 ? best_engine(kernel.operand_type, target) : Engine::threads;
-  const int64_t depth = size_of(kernel.inner)->high;
+  const int64_t depth = size_of(kernel.inner)->typical;
   if ((engine != Engine::threads && engine != Engine::subgroups) || has_thin_sides(kernel))
     return 1;
   const ProductSizes sizes = product_sizes(kernel);

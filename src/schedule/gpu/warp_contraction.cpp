@@ -144,11 +144,11 @@ class WarpContraction {
 
 WarpSchedule warp_schedule(const ir::Kernel& kernel, int taps, const Target& target) {
   const ir::ContractionAxes axes = ir::contraction_axes(kernel);
-  const int64_t rows = size_of(axes.rows)->high;
-  const int64_t columns = size_of(axes.columns)->high;
+  const int64_t rows = size_of(axes.rows)->typical;
+  const int64_t columns = size_of(axes.columns)->typical;
   for (const auto& [height, width] : {std::pair(128, 128), {128, 64}, {64, 64}}) {
     const int64_t tiles = ceil_div(rows, height) * ceil_div(columns, width);
-    if (size_of(axes.batch)->high * tiles >= target.cores && 2 * rows > height &&
+    if (size_of(axes.batch)->typical * tiles >= target.cores && 2 * rows > height &&
         2 * columns > width) {
       return {taps, height, width};
     }

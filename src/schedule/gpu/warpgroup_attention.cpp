@@ -331,21 +331,21 @@ WarpgroupAttentionSchedule warpgroup_attention_schedule(const ir::Kernel& kernel
   const int64_t depth = size_of(kernel.attention.value().depth)->high;
   chosen.depth = static_cast<int>(round_up(depth, instruction_depth));
   chosen.width = static_cast<int>(round_up(size_of(axes.columns)->high, 32));
-  const int64_t keys = size_of(kernel.inner)->high;
+  const int64_t keys = size_of(kernel.inner)->typical;
   const int features = std::max(chosen.depth, chosen.width);
   const int64_t steps = ceil_div(keys, features > 128 ? 64 : 128);
   chosen.keys = static_cast<int>(round_up(ceil_div(keys, steps), instruction_depth));
 
   // Two warpgroups halve the copies, but also the number of blocks.
-  const int64_t tiles = size_of(axes.batch)->high * ceil_div(size_of(axes.rows)->high, 128);
+  const int64_t tiles = (size_of(axes.batch) * ir::ceil_div(size_of(axes.rows), 128))->typical;
 
-  chosen.warpgroups = tiles >= target.cores && size_of(axes.rows)->high > 64 ? 2 : 1;
+  chosen.warpgroups = tiles >= target.cores && size_of(axes.rows)->typical > 64 ? 2 : 1;
   chosen.resident = chosen.warpgroups == 1 && features <= panel ? 2 : 1;
   chosen.walkers = int64_t{target.cores} * chosen.resident;
-  const int64_t row_tiles = ceil_div(size_of(axes.rows)->high, chosen.warpgroups * warpgroup_rows);
-  const bool walks = size_of(axes.batch)->high * row_tiles > chosen.walkers;
+  const Expr row_tiles = ir::ceil_div(size_of(axes.rows), chosen.warpgroups * warpgroup_rows);
+  const bool walks = (size_of(axes.batch) * row_tiles)->high > chosen.walkers;
   chosen.reallocates_registers = chosen.warpgroups > 1 || (walks && chosen.resident > 1);
-  chosen.slots = steps > 1 || walks ? 2 : 1;
+  chosen.slots = size_of(kernel.inner)->high > chosen.keys || walks ? 2 : 1;
   chosen.query_slots = walks && features <= 2 * panel ? 2 : 1;
   return chosen;
 }

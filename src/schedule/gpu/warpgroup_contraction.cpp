@@ -34,7 +34,7 @@ int choose_runs(const Operand& right, const Tiling& tiling) {
 /// Row tiles that are walked together, so that the tiles in flight share operands in L2.
 int choose_band(const Expr& row_tiles, const Expr& column_tiles, const Tiling& tiling) {
   constexpr int band_rows = 2048;
-  if (column_tiles->high * tiling.columns <= 2 * int64_t{band_rows}) return 1;
+  if (column_tiles->typical * tiling.columns <= 2 * int64_t{band_rows}) return 1;
   int band = band_rows / (tiling.rows * tiling.sharers);
   while (row_tiles->divisor % band != 0) --band;
   return band;
@@ -104,7 +104,7 @@ class WarpgroupContraction {
     const Expr share = ir::ceil_div(steps, tiling_.split);
     first_step_ = tiling_.split > 1 ? rank_ * share : 0;
     steps_ = block_.let(ir::minimum(share, steps - first_step_));
-    reuses_slots_ = rounds_->high * steps_->high > tiling_.slots || tiling_.sharers > 1;
+    reuses_slots_ = (rounds_ * steps_)->high > tiling_.slots || tiling_.sharers > 1;
   }
 
   Tile tile_at(const Expr& round) {

@@ -1,0 +1,125 @@
+#include "compiler/size_classes.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace frit {
+namespace {
+
+using ir::Expr;
+
+/// Whether an operand of a contraction moves along a dimension of their joint shape.
+bool moves_along(const ir::Node& operand, int dimension) {
+  return operand.primitive != ir::Primitive::view ||
+         (ir::axis_mask(operand.view.indices) >> dimension & 1U) != 0;
+}
+
+/// The open factors of the results of the products that take the most work, and their fixed ones.
+struct Load {
+  Expr items;  ///< null if no product has open sizes
+  int64_t rows_per_item = 1;
+};
+
+Load load_of(const ir::Graph& graph) {
+  std::map<Digest, std::pair<double, Load>> loads;
+  ir::visit_nodes(graph, [&](const ir::Node& node) {
+    if (node.primitive != ir::Primitive::contract) return;
+    const ir::Shape& joint = node.inputs[0]->shape;
+    Load load{1};
+    for (int d = 0; d < count(joint); ++d) {
+      if (joint[d]->typical != joint[d]->high) {
+        load.items = load.items * joint[d];
+      } else if (!moves_along(*node.inputs[1], d)) {
+        load.rows_per_item *= joint[d]->high;
+      }
+    }
+    if (load.items.known()) return;
+    auto& [work, best] = loads.try_emplace(load.items->digest, 0, load).first->second;
+    work += static_cast<double>(ir::product(joint)->typical);
+    best.rows_per_item = std::min(best.rows_per_item, load.rows_per_item);
+  });
+  if (loads.empty()) return {};
+  return std::ranges::max_element(loads, {}, [](const auto& entry) { return entry.second.first; })
+      ->second.second;
+}
+
+/// The graph with typical sizes at which `items` is about `wanted`. Up to a point the lengths grow,
+/// and the batch then takes the rest.
+ir::Graph scaled_to(const ir::Graph& graph, const Expr& items, int64_t wanted) {
+  const ir::Exprs symbols = ir::collect({items}, ir::Op::symbol);
+  std::map<std::string, int64_t> values;
+  const ir::Rule rule = [&](const Expr& symbol) {
+    return symbol->ceiling != 0 && values.contains(symbol->name)
+               ? ir::open_symbol(symbol->name, symbol->low, values.at(symbol->name))
+               : symbol;
+  };
+  for (const Expr& symbol : symbols) values[symbol->name] = 1;
+  constexpr int most_doublings = 64;
+  for (int step = 0; step < most_doublings && ir::SymbolChange(rule)(items)->typical < wanted;
+       ++step) {
+    const auto growth = [&](const Expr& symbol) {
+      const int64_t value = values.at(symbol->name);
+      const bool is_short = value < 2 * symbol->typical;
+      return std::tuple(!is_short, is_short ? -symbol->typical : symbol->typical, value);
+    };
+    values.at(std::ranges::min(symbols, {}, growth)->name) *= 2;
+  }
+  return ir::with_symbols(graph, rule);
+}
+
+/// A class is compiled for `rows`, and serves up to `most`.
+struct SizeClass {
+  int64_t rows, most;
+};
+constexpr std::array size_classes{SizeClass{2, 2}, SizeClass{32, 64}, SizeClass{256, 384},
+                                  SizeClass{1024, 2048}, SizeClass{8192, ir::wide_ceiling}};
+
+void add_classes(plan::Staged& staged, plan::Step& run) {
+  const plan::Staged::Part part = staged.parts[run.part];
+  const Load load = load_of(part.graph);
+  if (!load.items) return;
+  const plan::Step original = run;
+  plan::Step* step = &run;
+  int64_t covered = 0;
+  for (const auto& [rows, most] : size_classes) {
+    // Where an item has many rows, as an image does, even the smallest class has one item.
+    const int64_t items = std::max(rows / load.rows_per_item, covered + 1);
+    const int64_t limit = most / load.rows_per_item;
+    if (limit < items) continue;
+    plan::Step variant = original;
+    if (covered > 0) {
+      variant.part = count(staged.parts);
+      staged.parts.push_back(part);
+    }
+    const bool is_last = most == size_classes.back().most;
+    staged.parts[variant.part].graph = scaled_to(part.graph, load.items, items);
+    covered = limit;
+    if (is_last) {
+      *step = variant;
+    } else {
+      *step = {.kind = plan::Step::Kind::branch,
+               .sizes = {ir::less_equal(load.items, limit)},
+               .body = {variant},
+               .otherwise = {original}};
+      step = step->otherwise.data();
+    }
+  }
+}
+
+void add_classes(plan::Staged& staged, plan::Steps& steps) {
+  for (plan::Step& step : steps) {
+    add_classes(staged, step.body);
+    add_classes(staged, step.otherwise);
+    if (step.kind == plan::Step::Kind::run) add_classes(staged, step);
+  }
+}
+
+}  // namespace
+
+bool has_size_classes(const ir::Graph& graph, const Target& target) {
+  return !target.is_cpu && load_of(graph).items;
+}
+
+void add_size_classes(plan::Staged& staged) { add_classes(staged, staged.steps); }
+
+}  // namespace frit
