@@ -27,8 +27,10 @@ class DynamicJit {
 
   /// Replays the trace for these arguments and this `key`, which stands for all else that the
   /// function depends on. If there is none, calls `function` with one tensor per argument.
+  /// `check` gets the trace's structure before the plan runs, and may throw to refuse the call.
   Results operator()(std::span<const Argument> arguments, std::string_view key,
-                     const std::function<Results(const std::vector<Tensor>&)>& function) const;
+                     const std::function<Results(const std::vector<Tensor>&)>& function,
+                     const std::function<void(const void*)>& check = nullptr) const;
 
   void save(const std::string& path, const PlanOptions& options = {}) const;
   [[nodiscard]] std::string to_bytes(const PlanOptions& options = {}) const;

@@ -67,7 +67,9 @@ class JitCall {
   void add_result(const Tensor& result);
   /// `structure` is the result without its tensors.
   void end_trace(std::shared_ptr<const void> structure);
-  const void* run();
+  /// What `end_trace` was given for the trace that `run` will replay.
+  [[nodiscard]] const void* structure() const;
+  void run();
   Tensor next_result();
 
  private:
@@ -139,9 +141,9 @@ class Jit<Result(Parameters...)> {
       if (call.is_nested()) return invoke(call, arguments...);
       trace(call, arguments...);
     }
-    [[maybe_unused]] const void* structure = call.run();
+    call.run();
     if constexpr (!std::is_void_v<Result>) {
-      Result result = *static_cast<const Result*>(structure);
+      Result result = *static_cast<const Result*>(call.structure());
       detail::walk(result, [&](Tensor& tensor) { tensor = call.next_result(); });
       return result;
     }

@@ -167,11 +167,20 @@ nb::object call(nb::handle self, nb::handle args, nb::handle kwargs) {
   const auto on_trace = [&](const std::vector<Tensor>& parameters) {
     return trace(self, epoch, args, has_keywords ? kwargs : nb::handle(), parameters);
   };
+  // A structure that is a tuple is a check of the arguments, and then the structure proper.
+  const auto before_run = [&](const void* structure) {
+    const nb::handle pair = static_cast<const PyObject*>(structure);
+    if (!PyTuple_CheckExact(pair.ptr())) return;
+    const nb::gil_scoped_acquire locked;
+    pair[0](args, has_keywords ? kwargs : nb::none());
+  };
   DynamicJit& function = *nb::inst_ptr<DynamicJit>(self);
   DynamicJit::Results results =
-      (WithoutGil(), function(signature.arguments(), signature.key(), std::cref(on_trace)));
+      (WithoutGil(), function(signature.arguments(), signature.key(), std::cref(on_trace),
+                              std::cref(before_run)));
   // None stands for one tensor, True for a tuple of them, and else a function builds the result.
-  const nb::handle structure = static_cast<const PyObject*>(results.structure.get());
+  nb::handle structure = static_cast<const PyObject*>(results.structure.get());
+  if (PyTuple_CheckExact(structure.ptr())) structure = PyTuple_GET_ITEM(structure.ptr(), 1);
   if (structure.is_none()) return object_for(std::move(results.tensors.at(0)));
   nb::object tensors = nb::steal(PyTuple_New(std::ssize(results.tensors)));
   if (!tensors.is_valid()) throw nb::python_error();

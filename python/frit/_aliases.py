@@ -170,15 +170,8 @@ class Check:
         if self._changed is not None and any(map(self._changed.overlaps, nodes)):
             _refuse("changes a captured array and takes an argument")
 
-    def check_arrays(self, args: Any, kwargs: Any) -> None:
-        """The part that can be done while tracing, when a tensor has no address."""
-        nodes = _results.nodes_of(args, kwargs)
-        self._check([node if isinstance(node, np.ndarray) else None for node in nodes])
-
-    def checked(
-        self, structure: _results.Structure, tensors: tuple[Tensor, ...], args: Any, kwargs: Any
-    ) -> Any:
-        """Builds the result of a call that has run, unless it is refused."""
+    def check(self, args: Any, kwargs: Any) -> None:
+        """Takes each call once its trace has ended, and before its plan runs."""
         if self._changed is not None:
             self._check(_results.nodes_of(args, kwargs))
         elif self._positions:
@@ -189,6 +182,3 @@ class Check:
             if any(self._read.overlaps(each()) for each in self._others):
                 _refuse("assigns to a tensor and uses a captured array")
             self._others = []  # shared memory stays where it is, and a trace has the same captures
-        if callable(structure):
-            return structure(tensors, args, kwargs)
-        return tensors if structure else tensors[0]

@@ -26,6 +26,7 @@ from ._tensor import Tensor
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 _Watched = tuple[Any, _aliases.Check | None]
+_Check = Callable[[Any, Any], None]  # of a call's args and kwargs, before its plan runs
 
 _SCALAR_CODES = "?bhilqBHILQefd"
 _MOST_NUMBERED = 1024
@@ -59,6 +60,12 @@ def _attributes_as_key(value: Any) -> Any:
         return None
     leaves = _trees.leaves(own)
     return *own, *(repr(leaf) if is_key(leaf) else id(leaf) for leaf in leaves)
+
+
+def _check_both(aliases: _aliases.Check | None, changed: list[int], args: Any, kwargs: Any) -> None:
+    if aliases:
+        aliases.check(args, kwargs)
+    _results.refuse_repeated(changed, args, kwargs)
 
 
 class _Methods:
@@ -180,7 +187,7 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
 
     def _trace(
         self, epoch: int | None, args: Any, kwargs: Any, parameters: list[Tensor]
-    ) -> tuple[list[Tensor], _results.Structure]:
+    ) -> tuple[list[Tensor], _results.Structure | tuple[_Check, _results.Structure]]:
         remaining, given = iter(parameters), (args, kwargs)
         args, kwargs = _trees.map_leaves(
             lambda leaf: self._parameter_for(leaf, next(remaining)) if _is_traced(leaf) else leaf,
@@ -188,13 +195,14 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
         )
         arguments = _results.Arguments(args, kwargs)
         if epoch is None:  # a part of another trace, which watches it
-            return arguments.structure_of(self._function(*args, **kwargs))
-        result, check = self._call_watched(epoch, arguments.nodes, args, kwargs)
+            traced = arguments.structure_of(self._function(*args, **kwargs))
+            _results.refuse_repeated(arguments.changed, *given)
+            return traced
+        result, aliases = self._call_watched(epoch, arguments.nodes, args, kwargs)
         tensors, structure = arguments.structure_of(result)
-        if not check:
-            return tensors, structure
-        check.check_arrays(*given)
-        return tensors, functools.partial(check.checked, structure)
+        if not arguments.changed:
+            return tensors, (aliases.check, structure) if aliases else structure
+        return tensors, (functools.partial(_check_both, aliases, arguments.changed), structure)
 
     @staticmethod
     def _parameter_for(given: Any, parameter: Tensor) -> Tensor:

@@ -66,6 +66,7 @@ class Arguments:
 
     def __init__(self, args: Any, kwargs: Any) -> None:
         self.nodes = nodes_of(args, kwargs)
+        self.changed: list[int] = []  # the positions of containers, as `structure_of` finds them
         self._before = [
             _Before(position, node, _parts(node))
             for position, node in enumerate(self.nodes)
@@ -79,6 +80,7 @@ class Arguments:
             for position, container, parts in self._before
             if list(map(id, _parts(container))) != list(map(id, parts))
         }
+        self.changed = list(changes)
         if not changes:
             if is_tensor(result):
                 return [result], None
@@ -105,6 +107,14 @@ class Arguments:
         return tensors, functools.partial(_filled_and_stored, skeletons)
 
 
+def refuse_repeated(changed: list[int], args: Any, kwargs: Any) -> None:
+    nodes = nodes_of(args, kwargs)
+    for position in changed:
+        if sum(node is nodes[position] for node in nodes) > 1:
+            name = type(nodes[position]).__name__
+            raise InputError(f"jit: the function changes a {name} that is given to it twice")
+
+
 def _named(names: list[Any], tensors: tuple[Tensor, ...], args: Any, kwargs: Any) -> Any:
     return dict(zip(names, tensors, strict=True))
 
@@ -120,10 +130,6 @@ def _filled_and_stored(skeletons: Any, tensors: tuple[Tensor, ...], args: Any, k
         lambda leaf: nodes[leaf.position] if type(leaf) is _Given else leaf,
         _filled(skeletons, tensors, args, kwargs),
     )
-    for position in changes:
-        if sum(node is nodes[position] for node in nodes) > 1:
-            name = type(nodes[position]).__name__
-            raise InputError(f"jit: the function changes a {name} that is given to it twice")
     for position, contents in changes.items():
         _store(nodes[position], contents)
     return result

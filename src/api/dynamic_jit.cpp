@@ -34,7 +34,8 @@ DynamicJit::DynamicJit(const JitOptions& options) : state_(detail::make_jit_stat
 
 DynamicJit::Results DynamicJit::operator()(
     std::span<const Argument> arguments, std::string_view key,
-    const std::function<Results(const std::vector<Tensor>&)>& function) const {
+    const std::function<Results(const std::vector<Tensor>&)>& function,
+    const std::function<void(const void*)>& check) const {
   detail::JitCall call(*state_);
   const std::size_t length = key.size();
   call.add_key(&length, sizeof(length));
@@ -50,7 +51,9 @@ DynamicJit::Results DynamicJit::operator()(
     std::shared_ptr<ResultStructure> traced = add_results(call, invoke());
     call.end_trace(std::move(traced));
   }
-  const auto& traced_result = *static_cast<const ResultStructure*>(call.run());
+  const auto& traced_result = *static_cast<const ResultStructure*>(call.structure());
+  if (check) check(traced_result.structure.get());
+  call.run();
   Results results{{}, traced_result.structure};
   results.tensors.reserve(traced_result.tensors);
   while (results.tensors.size() < traced_result.tensors)

@@ -246,7 +246,9 @@ void JitCall::end_trace(std::shared_ptr<const void> structure) {
   frame_.tracing = {};
 }
 
-const void* JitCall::run() {
+const void* JitCall::structure() const { return frame_.found->structure.get(); }
+
+void JitCall::run() {
   const JitTrace& trace = *frame_.found;
   runtime::Arguments& arguments = frame_.arguments;
   frame_.next = 0;
@@ -261,7 +263,6 @@ const void* JitCall::run() {
   for (const auto& [position, scalars] : trace.scalars)
     scalars.bind(frame_.given[position].numbers, arguments.symbols);
   if (trace.routine && !arguments.targets.empty()) trace.routine->run(trace.stream, arguments);
-  return trace.structure.get();
 }
 
 Tensor JitCall::next_result() {

@@ -553,6 +553,7 @@ def test_a_write_to_an_argument_in_a_captured_array_is_refused(write, form, call
         assert memory.tolist() == [0, count, 0, count, 0, 0]
     with pytest.raises(frit.InputError, match="share memory"):
         function({"p": form(memory[2:6:2])})
+    assert memory.tolist() == [0, calls_before, 0, calls_before, 0, 0]
     assert capsys.readouterr().out == "traced\n"
 
 
@@ -597,6 +598,7 @@ def test_a_write_to_a_captured_tensor_in_a_captured_array_is_refused(write):
     for _ in range(2):
         with pytest.raises(frit.InputError, match="share memory"):
             function()
+        assert not captured.any()
 
 
 def test_a_change_to_a_captured_array_that_is_an_argument_is_refused():
@@ -698,6 +700,16 @@ def test_changes_to_the_containers_among_the_arguments_reach_the_caller(capsys):
     assert count == {"t": 2}
     with pytest.raises(frit.InputError, match="given to it twice"):
         frit.jit(lambda a, b: a.clear())(count, count)
+
+
+def test_a_container_that_is_given_twice_is_refused_before_any_write():
+    total, one, other = frit.zeros(()), [0], [0]
+    function = frit.jit(lambda a, b: add_in_place(total) or a.clear())
+    function(other, [0])
+    for call in function, frit.jit(lambda a, b: function(a, a)):
+        with pytest.raises(frit.InputError, match="given to it twice"):
+            call(one, one)
+    assert (total.item(), one) == (1, [0])
 
 
 def test_forgetting_many_arguments_leaves_no_trace_unguarded():
