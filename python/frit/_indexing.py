@@ -254,3 +254,5 @@ def set_item(x: Tensor, key: Any, value: Any) -> None:
     if values.size > 0:
         result = _updated(x, selection, values)
         _core.assign(x, result if result.shape == x.shape else _core.reshape(result, x.shape))
+    elif selection.mode == RAISE:
+        _select(x, selection)  # checks the indices

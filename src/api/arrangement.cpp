@@ -32,6 +32,16 @@ ir::Value indices_into(const ir::Value& source, int axis, std::string_view name,
   return ops::checked(fmt::format("{}: index", name), numbers, source, axis);
 }
 
+/// Runs the checks under indices that no result depends on, since they pick no elements.
+void check_unused(const ir::Value& indices, const Device& device) {
+  const auto is_check = [](const ir::Value& node) { return node->check != nullptr; };
+  if (std::ranges::none_of(ir::topological_order({indices}), is_check)) return;
+  const ir::Value largest =
+      ops::reduction(ir::Op::maximum, indices, ops::axis_range(0, indices->rank()));
+  if (runtime::Trace* trace = runtime::Trace::current()) return trace->demand(largest);
+  api::download(api::Access::wrap(largest, device));
+}
+
 /// As in NumPy, indices broadcast against the source on the other axes.
 ir::Value spread_indices(const ir::Value& source, int axis, std::string_view name,
                          const Tensor& indices, IndexMode mode) {
@@ -178,7 +188,10 @@ Tensor take(const Tensor& x, const Tensor& indices, int axis, IndexMode mode) {
   constexpr std::string_view name = "take";
   const int along = axis_of(name, x, axis);
   return part_of(x, api::common_device({x, indices}), [&](const ir::Value& source) {
-    return ops::take(source, indices_into(source, along, name, indices, mode), along);
+    const ir::Value numbers = indices_into(source, along, name, indices, mode);
+    ir::Value taken = ops::take(source, numbers, along);
+    if (x.size() == 0) check_unused(numbers, x.device());
+    return taken;
   });
 }
 

@@ -212,6 +212,7 @@ void JitCall::add_result(const Tensor& result) { frame_.results.push_back(api::v
 void JitCall::end_trace(std::shared_ptr<const void> structure) {
   runtime::Trace& trace = *frame_.trace;
   runtime::Function& function = state_.function;
+  frame_.results.insert(frame_.results.end(), trace.demands().begin(), trace.demands().end());
   const ir::Graph graph = trace.finish(frame_.results);
   const auto fresh = std::make_shared<JitTrace>(frame_.signature);
   fresh->stream =
@@ -221,6 +222,7 @@ void JitCall::end_trace(std::shared_ptr<const void> structure) {
     fresh->routine = function.shared_routine(
         fresh->stream->device, graph, {.shares_weights = function.cache().newest() != nullptr});
   fresh->results = count(frame_.results);
+  fresh->demands = count(trace.demands());
   fresh->structure = std::move(structure);
   fresh->reads_after_writes = trace.reads_after_writes();
   for (const runtime::Trace::Slot& slot : trace.slots()) {

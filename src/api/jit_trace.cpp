@@ -13,8 +13,9 @@ Saved describe_plan(const JitTrace& trace) {
   const ir::Layouts& used = request.layouts;
   Saved saved{trace.stream->device, {.options = request.options}, request.shares_weights};
   plan::Contents& contents = saved.contents;
-  ir::Graph kept{{}, {graph.outputs.begin(), graph.outputs.begin() + trace.results}};
-  ir::Layouts output_layouts(trace.results);
+  const int results = trace.results - trace.demands;
+  ir::Graph kept{{}, {graph.outputs.begin(), graph.outputs.begin() + results}};
+  ir::Layouts output_layouts(results);
   std::vector<std::pair<int, int>> updated;
   std::map<ir::Value, ir::Value> weights;
   for (int s = 0, output = trace.results; s < count(trace.slots);

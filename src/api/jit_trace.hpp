@@ -30,6 +30,7 @@ struct JitTrace : runtime::Specialization {
   std::shared_ptr<runtime::Routine> routine;
   std::vector<Slot> slots;
   int results = 0;
+  int demands = 0;  ///< the last of the results, which are computed only for their checks
   std::shared_ptr<const void> structure;  ///< the function's result without its tensors
   /// The pairs of slots of which the first is read after the second was assigned to.
   std::vector<std::pair<int, int>> reads_after_writes;

@@ -144,7 +144,12 @@ Tensor Tensor::to(const Device& device) const {
 }
 
 void Tensor::read(void* destination, DType dtype) const {
-  if (size() == 0) return;
+  if (size() == 0) {
+    // A call on a GPU reports an index that is out of range through its results, even empty ones.
+    if (runtime::Trace::current() == nullptr && !state_->is_lazy() && !state_->constant)
+      state_->share()->doubt.settle();
+    return;
+  }
   runtime::Trace::forbid("read a tensor's value");
   if (dtype == this->dtype() && !state_->wraps() && !state_->constant) {
     const runtime::Share elements = runtime::evaluated(state_);

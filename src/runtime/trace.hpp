@@ -39,6 +39,9 @@ class Trace {
   void assign(const Handle& tensor, ir::Value value);
   /// Has `assign` call `refuse` in place of changing this tensor.
   void forbid_writes(const Handle& tensor, void (*refuse)());
+  /// Has each call compute a value that no result needs, for the sake of the checks under it.
+  void demand(ir::Value value) { demands_.push_back(std::move(value)); }
+  [[nodiscard]] const ir::Values& demands() const { return demands_; }
   /// The strides of the memory behind a tensor, if that is wrapped.
   Shape strides_of(const Handle& tensor);
   [[nodiscard]] const CompileOptions& options() const { return options_; }
@@ -62,6 +65,7 @@ class Trace {
   int clock_ = 0;
   std::shared_ptr<Stream> stream_;
   std::vector<Slot> slots_;
+  ir::Values demands_;
   std::unordered_map<const void*, int> outside_;
   struct Parameter {
     std::weak_ptr<TensorState> handle;  ///< also keeps its address from being used again

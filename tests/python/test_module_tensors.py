@@ -271,6 +271,24 @@ def test_an_index_tensor_out_of_range_is_an_error_and_writes_nothing():
     assert x.tolist() == [[1, 2, 3], [4, 5, 6]]
 
 
+@pytest.mark.parametrize("traced", [False, True])
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x, at: x[at],
+        lambda x, at: x[at].sum(),
+        lambda x, at: x[at, at],
+        lambda x, at: x.reshape(2, 1, 2, 0)[0, :, at],
+        lambda x, at: x.__setitem__(at, 1) or x,
+    ],
+)
+def test_an_index_is_checked_though_it_picks_no_elements(use, traced, device):
+    x, use = frit.zeros((2, 2, 0), device=device), frit.jit(use) if traced else use
+    use(x, frit.tensor([1], device=device)).tolist()
+    with pytest.raises(IndexError, match="index 5 is out of range"):
+        use(x, frit.tensor([5], device=device)).tolist()
+
+
 @pytest.mark.parametrize("form", [interpreted, np.array, list])
 def test_with_fill_an_index_out_of_range_reads_zero_or_is_dropped(form):
     x, at = interpreted([1, 2, 3]), form([3, -1, -4])
