@@ -60,7 +60,7 @@ nb::object capsule_for(Envelope* envelope) {
 }
 
 nb::object to_capsule(const Tensor& tensor, const std::optional<Device>& consumer,
-                      bool is_versioned, bool is_copy) {
+                      bool is_versioned, bool is_copy, bool is_read_only) {
   Export shared = share(tensor, consumer);
   if (!is_versioned) return capsule_for(shared.release());
   const DLTensor view = shared->dl_tensor;
@@ -68,10 +68,11 @@ nb::object to_capsule(const Tensor& tensor, const std::optional<Device>& consume
     Delete()(static_cast<DLManagedTensor*>(self->context));
     delete self;
   };
-  return capsule_for(new Versioned{.context = shared.release(),
-                                   .deleter = deleter,
-                                   .flags = is_copy ? copied_flag : 0,
-                                   .dl_tensor = view});
+  return capsule_for(
+      new Versioned{.context = shared.release(),
+                    .deleter = deleter,
+                    .flags = (is_copy ? copied_flag : 0) | (is_read_only ? read_only_flag : 0),
+                    .dl_tensor = view});
 }
 
 /// The producer's deleter may want the GIL, so frit gets one that only queues it.
@@ -154,7 +155,7 @@ void fill_buffer(nb::handle object, Py_buffer& view, int flags) {
           .shape = buffer->shape.data(),
           .strides = buffer->strides.data()};
   if (has(flags, PyBUF_WRITABLE) && view.readonly != 0)
-    throw nb::buffer_error("the tensor wraps memory that must not be written");
+    throw nb::buffer_error("the tensor is a temporary slice, or its memory must not be written");
   const char order = !has(flags, PyBUF_STRIDES) || has(flags, PyBUF_C_CONTIGUOUS) ? 'C'
                      : has(flags, PyBUF_F_CONTIGUOUS)                             ? 'F'
                      : has(flags, PyBUF_ANY_CONTIGUOUS)                           ? 'A'

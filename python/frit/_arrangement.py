@@ -154,7 +154,8 @@ def split(x: TensorLike, indices_or_sections: Integers, axis: int = 0) -> list[T
             raise InputError(f"split: {cuts[0]} equal parts do not make the size {size}")
         cuts = [part * (size // cuts[0]) for part in range(1, cuts[0])]
     bounds = zip([0, *cuts], [*cuts, size], strict=True)
-    return [_core.slice(source, axis, start, stop, 1)._as_view_of(source) for start, stop in bounds]
+    parts = [_core.slice(source, axis, start, stop, 1) for start, stop in bounds]
+    return [part._as_view_of(source, is_in_list=True) for part in parts]
 
 
 def pad(

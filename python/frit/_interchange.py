@@ -123,6 +123,7 @@ def to_dlpack(
 ) -> Any:
     place = dlpack_device(tensor.device)
     is_copy = bool(copy)
+    is_read_only = not copy and tensor._is_temporary_view()
     if dl_device is not None and tuple(dl_device) != place:
         if tuple(dl_device) != (_CPU, 0) or copy is False:
             raise BufferError(f"cannot share {tensor.device.name} with the device {dl_device}")
@@ -132,12 +133,12 @@ def to_dlpack(
     elif copy or not can_share(tensor):
         if copy is False:
             raise BufferError("the tensor's memory must not be written; allow a copy")
-        tensor, is_copy = tensor.copy(), True
+        tensor, is_copy, is_read_only = tensor.copy(), True, not copy
     if place[0] == _CPU and stream is not None:
         raise BufferError("the CPU has no streams")
     consumer = None if place[0] == _CPU else _queue_for(tensor.device, stream)._native
     is_versioned = max_version is not None and max_version[0] >= 1
-    return _core.to_capsule(tensor, consumer, is_versioned, is_copy)
+    return _core.to_capsule(tensor, consumer, is_versioned, is_copy, is_read_only)
 
 
 def _in_elements(strides: Sequence[int], shape: Sequence[int], dtype: DType) -> list[int]:
@@ -207,7 +208,7 @@ def cuda_array_interface(tensor: Tensor) -> dict[str, Any]:
         "version": 3,
         "shape": tensor.shape,
         "typestr": tensor.dtype.dtype.str,
-        "data": (address if tensor.size else 0, False),
+        "data": (address if tensor.size else 0, tensor._is_temporary_view()),
         "strides": tuple(step * tensor.dtype.itemsize for step in strides),
         "stream": _stream_number(tensor.device),
     }

@@ -49,7 +49,7 @@ def _operators(native: Callable[[Any, Any], Tensor]) -> tuple[Operator, Operator
         if (operand := _operand(other, self)) is None:
             return NotImplemented
         if hasattr(self, "_is_row"):
-            self._refuse_if_view("`for row in x: row += value`", "`x[i] += value`")
+            self._refuse_if_view("`for part in ...: part += value`", "`x[i] += value`")
         result = native(self, operand)
         if "buif".index(result.dtype.kind) > "buif".index(self.dtype.kind):
             raise TypeError(f"cannot store a result of {result.dtype} in {self.dtype}")
@@ -100,10 +100,11 @@ class _Methods(Tensor):
         return _interchange.cuda_array_interface(self)
 
     def _for_buffer(self) -> Tensor:
-        """The tensor whose memory the buffer protocol exposes: this one, or else a copy."""
+        """The tensor whose memory the buffer protocol exposes: this one, or a read-only copy."""
         if not is_host(self.device) or self.dtype is DType.bf16:
             raise BufferError(f"{self.dtype} on {self.device.name} has no buffer; use numpy()")
-        return self if _interchange.can_share(self) else self.copy()
+        is_writable = not self._is_temporary_view() and _interchange.can_share(self)
+        return self if is_writable else self.copy()
 
     # Indexing.
 

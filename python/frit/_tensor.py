@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, SupportsIndex, TypeAlias,
 import numpy as np
 import numpy.typing as npt
 
-from . import _core, _trees
+from . import _core, _sites, _trees
 from ._arguments import Integers
 from ._device import Device, DeviceLike, device_of, native_device
 from ._dtypes import BY_NUMBER, DType, DTypeLike, for_numpy
@@ -40,10 +40,11 @@ class Tensor(_core.Handle):
     read or passed to `eval`. `frit.tensor` and `frit.asarray` make one.
     """
 
-    __slots__ = ("__weakref__", "_is_row", "_owner", "_source")
+    __slots__ = ("__weakref__", "_is_row", "_owner", "_site", "_source")
     _owner: weakref.ref[Any]  # the array of another library whose memory this tensor shares
     _source: weakref.ref[Any]  # the tensor or array that this would be a view of in NumPy
-    _is_row: bool  # set if a loop over that tensor gave this one
+    _site: _sites.Site | None  # where the user's code made that view
+    _is_row: bool  # set if a loop over that tensor, or over its parts, gave this one
     __hash__: ClassVar[None] = None  # type: ignore[assignment]  # == compares element by element
 
     def __init__(self, *args: object, **kwargs: object) -> None:
@@ -149,7 +150,9 @@ class Tensor(_core.Handle):
         # NumPy calls this method when the buffer protocol has failed.
         if copy is False:
             raise ValueError(f"{self.dtype} on {self.device.name} reaches NumPy only as a copy")
-        return self.numpy().astype(for_numpy(self.dtype) if dtype is None else dtype, copy=False)
+        array = self.numpy().astype(for_numpy(self.dtype) if dtype is None else dtype, copy=False)
+        array.flags.writeable = bool(copy) or not self._is_temporary_view()
+        return array
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return _call_on_copies(getattr(function, "_implementation", function), args, kwargs)
@@ -198,11 +201,18 @@ class Tensor(_core.Handle):
     def _live_source(self) -> object:
         return self._source() if hasattr(self, "_source") else None
 
-    def _as_view_of(self, source: Tensor) -> Self:
+    def _is_temporary_view(self) -> bool:
+        """Whether this is a view that a loop gave, or the statement that is now running."""
+        if self._live_source() is None:
+            return False
+        return hasattr(self, "_is_row") or (self._site is not None and self._site.is_running())
+
+    def _as_view_of(self, source: Tensor, is_in_list: bool = False) -> Self:
         root = source._owner() if hasattr(source, "_owner") else source._live_source()
         self._source = weakref.ref(source if root is None else root)
+        self._site = site = _sites.current()
         _core.note_view(self, False)
-        return self
+        return self._as_row() if site is not None and site.only_lends(is_in_list) else self
 
     def _sharing(self, array: object) -> Self:
         """Notes whose memory this is, since a write into a view would miss that array too."""

@@ -1,5 +1,7 @@
 """No write is lost, and shared memory is read when NumPy would read it."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -78,6 +80,62 @@ def test_the_rows_of_a_loop_take_no_write():
     first += 1
     x[1] += second + 3
     assert (first.tolist(), x.tolist()) == ([1, 1], [[0, 0], [3, 3]])
+
+
+def test_the_parts_of_a_loop_take_no_write():
+    x, fill = frit.zeros((2, 2), device="cpu"), frit.jit(lambda out: out.assign(1).sum())
+    with pytest.raises(frit.InputError, match="slice or view"):
+        for part in frit.split(x, 2):
+            part += 1
+    with pytest.raises(frit.InputError, match="slice or view"):
+        for number, part in enumerate(reversed(frit.split(x, 2, axis=1))):
+            part += number
+    with pytest.raises(frit.InputError, match="slice or view"):
+        for row in x[0], x[1]:
+            row += 1
+    with pytest.raises(frit.InputError, match="slice or view"):
+        frit.split(x, 2)[0] += 1
+    with pytest.raises(frit.InputError, match="temporary slice"):
+        [fill(part) for part in frit.split(x, 2)]
+    first, second = frit.split(x, 2)
+    first += 1
+    parts = frit.split(x, 2)
+    parts[0] += 2
+    for part in parts:
+        part += 1
+    assert [each.sum().item() for each in (first, second, *parts, x)] == [2, 0, 6, 2, 0]
+
+
+def first_row(x):
+    return x[0]
+
+
+@pytest.mark.parametrize(
+    "export", [np.asarray, np.from_dlpack, memoryview, functools.partial(np.frombuffer, dtype="f")]
+)
+def test_a_temporary_slice_is_exported_read_only_and_a_named_one_is_a_value(export):
+    x = frit.ones((2, 2), device="cpu")
+    exports = [export(x[0]), export(x.reshape(4)), export(frit.split(x, 2)[1])]
+    exports += [export(first_row(x)), *(export(row) for row in x)]
+    for each in exports:
+        assert np.all(np.asarray(each) == 1) and memoryview(each).readonly
+    row = x[0]
+    export(row)[0] = 2
+    assert (row.tolist(), x.tolist()) == ([2, 1], [[1, 1], [1, 1]])
+    own = export(frit.ones((1, 2), device="cpu").reshape(2))
+    assert not memoryview(own).readonly
+
+
+def test_only_a_copy_that_was_asked_for_takes_a_write(device):
+    x = frit.zeros((2, 2), device=device)
+    with pytest.raises(ValueError, match="read-only"):
+        np.asarray(x[0])[:] = 1
+    np.array(x[0])[:] = 1
+    x = x.to("cpu")
+    np.from_dlpack(x[0], copy=True)[:] = 1
+    with pytest.raises(ValueError, match="read-only"):
+        np.from_dlpack(frit.constant(x))[:] = 1
+    assert x.tolist() == [[0, 0], [0, 0]]
 
 
 def exported(array):
