@@ -1,9 +1,11 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <frit/model.hpp>
 #include <functional>
 #include <tuple>
+#include <utility>
 
 namespace frit {
 
@@ -28,8 +30,8 @@ std::shared_ptr<JitState> make_jit_state(const JitOptions& options);
 void save_jit(JitState& state, const std::string& path, const PlanOptions& options);
 std::string jit_to_bytes(JitState& state, const PlanOptions& options);
 
-/// Whether this is the only handle of a view of another tensor.
-bool is_lone_view(const Tensor& tensor);
+/// Whether this is the only handle of a view of another tensor, but for so many copies.
+bool is_lone_view(const Tensor& tensor, int copies = 0);
 
 /// What a Tensor parameter accepts: a tensor, or numbers that reach the kernels as arguments.
 struct TensorArgument {
@@ -79,38 +81,113 @@ class JitCall {
 };
 
 /// Calls `tensor` on each tensor in a value, and `key` on all else that tells it from other values.
+/// `lists` counts the containers around it that a list in braces would have been copied into.
 template <class Value, class OnTensor, class OnKey>
-void walk(Value& value, const OnTensor& tensor, const OnKey& key) {
+void walk(Value& value, const OnTensor& tensor, const OnKey& key, int lists = 0) {
   using Plain = std::remove_const_t<Value>;
   if constexpr (std::is_same_v<Plain, Tensor> || std::is_same_v<Plain, TensorArgument>) {
-    tensor(value);
+    tensor(value, lists);
   } else if constexpr (std::is_arithmetic_v<Plain> || std::is_enum_v<Plain>) {
     key(value);
   } else if constexpr (requires { value.has_value(); }) {
     key(value.has_value());
-    if (value) walk(*value, tensor, key);
+    if (value) walk(*value, tensor, key, lists);
   } else if constexpr (requires { value.begin(); }) {
     static_assert(
         !requires { typename Plain::element_type; },
         "jit takes containers that own their elements, not spans");
     key(value.size());
-    for (auto& item : value) walk(item, tensor, key);
+    constexpr bool takes_list = requires { typename Plain::allocator_type; };
+    for (auto& item : value) walk(item, tensor, key, takes_list ? lists + 1 : lists);
   } else {
     static_assert(
         requires { std::tuple_size<Plain>::value; },
         "jit takes and returns tensors, numbers, and standard containers of them");
-    std::apply([&](auto&... items) { (walk(items, tensor, key), ...); }, value);
+    std::apply([&](auto&... items) { (walk(items, tensor, key, lists), ...); }, value);
   }
 }
 
 template <class Value, class OnTensor>
 void walk(Value& value, const OnTensor& tensor) {
-  walk(value, tensor, [](const auto& /*key*/) {});
+  walk(
+      value, [&](auto& one, int /*lists*/) { tensor(one); }, [](const auto& /*key*/) {});
 }
 
-template <class Parameter>
-using ArgumentFor = std::conditional_t<std::is_same_v<std::decay_t<Parameter>, Tensor>,
-                                       TensorArgument, std::decay_t<Parameter>>;
+template <class Value>
+constexpr bool holds_tensors() {
+  if constexpr (requires { typename Value::value_type; }) {
+    return holds_tensors<std::remove_const_t<typename Value::value_type>>();
+  } else if constexpr (requires { std::tuple_size<Value>::value; }) {
+    return []<std::size_t... item>(std::index_sequence<item...>) {
+      return (holds_tensors<std::decay_t<std::tuple_element_t<item, Value>>>() || ...);
+    }
+    (std::make_index_sequence<std::tuple_size_v<Value>>());
+  } else {
+    return std::is_same_v<Value, Tensor>;
+  }
+}
+
+template <class Value, class Places = std::make_index_sequence<std::tuple_size_v<Value>>>
+struct BracedTuple;
+/// Moves its items in, where a tuple's own constructors would leave a copy of a temporary behind.
+template <class Value, std::size_t... place>
+struct BracedTuple<Value, std::index_sequence<place...>> : Value {
+  BracedTuple() = default;
+  BracedTuple(std::tuple_element_t<place, Value>... items) : Value{std::move(items)...} {}
+  template <std::convertible_to<Value> Other>
+  BracedTuple(Other&& other) : Value(std::forward<Other>(other)) {}
+};
+
+/// A base with the constructors that make a `Value` from braces, or by a conversion.
+template <class Value>
+struct Constructors {
+  using Base = Value;
+};
+template <class Value>
+requires(std::tuple_size<Value>::value > 0) struct Constructors<Value> {
+  using Base = BracedTuple<Value>;
+};
+
+/// What a parameter accepts that is a container of tensors. It knows whether it got a temporary.
+template <class Value>
+struct ContainerArgument : Constructors<Value>::Base {
+  using Base = typename Constructors<Value>::Base;
+  using Base::Base;
+  ContainerArgument() = default;
+  ContainerArgument(const Value& container) : given(&container), is_temporary(false) {}
+  ContainerArgument(Value&& container) : given(&container) {}
+  ContainerArgument(const Value&& container) : given(&container) {}
+
+  const Value* given = nullptr;  ///< or else it is the container itself
+  bool is_temporary = true;
+};
+
+template <class Value>
+const Value& contents_of(const Value& argument) {
+  return argument;
+}
+template <class Value>
+const Value& contents_of(const ContainerArgument<Value>& argument) {
+  return argument.given != nullptr ? *argument.given : static_cast<const Value&>(argument);
+}
+
+template <class Value>
+void add_argument(JitCall& call, const Value& argument) {
+  walk(
+      contents_of(argument),
+      [&](const auto& tensor, [[maybe_unused]] int lists) {
+        TensorArgument one(tensor);
+        if constexpr (requires { argument.is_temporary; })
+          one.loses_writes = argument.is_temporary && is_lone_view(tensor, lists);
+        call.add(one);
+      },
+      [&](const auto& key) { call.add_key(&key, sizeof(key)); });
+}
+
+template <class Parameter, class Value = std::decay_t<Parameter>>
+using ArgumentFor =
+    std::conditional_t<std::is_same_v<Value, Tensor>, TensorArgument,
+                       std::conditional_t<holds_tensors<Value>(), ContainerArgument<Value>, Value>>;
 
 }  // namespace detail
 
@@ -133,10 +210,7 @@ class Jit<Result(Parameters...)> {
 
   Result operator()(const detail::ArgumentFor<Parameters>&... arguments) const {
     detail::JitCall call(*state_);
-    (detail::walk(
-         arguments, [&](const detail::TensorArgument& argument) { call.add(argument); },
-         [&](const auto& key) { call.add_key(&key, sizeof(key)); }),
-     ...);
+    (detail::add_argument(call, arguments), ...);
     if (call.begin_trace()) {
       if (call.is_nested()) return invoke(call, arguments...);
       trace(call, arguments...);
@@ -165,7 +239,7 @@ class Jit<Result(Parameters...)> {
   }
 
   Result invoke(detail::JitCall& call, const detail::ArgumentFor<Parameters>&... arguments) const {
-    std::tuple<std::decay_t<Parameters>...> parameters{copy_of(arguments)...};
+    std::tuple<std::decay_t<Parameters>...> parameters{copy_of(detail::contents_of(arguments))...};
     detail::walk(parameters, [&](Tensor& tensor) { tensor = call.next_parameter(); });
     return std::apply(function_, std::move(parameters));
   }

@@ -120,7 +120,9 @@ plan::Encoded encode_jit(JitState& state, const PlanOptions& options) {
 
 }  // namespace
 
-bool is_lone_view(const Tensor& tensor) { return api::is_view_held_by(tensor, 1); }
+bool is_lone_view(const Tensor& tensor, int copies) {
+  return api::is_view_held_by(tensor, 1 + copies);
+}
 
 std::shared_ptr<JitState> make_jit_state(const JitOptions& options) {
   return std::make_shared<JitState>(options);

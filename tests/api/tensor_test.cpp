@@ -35,6 +35,50 @@ TEST_P(Tensors, AWriteIntoATemporarySliceIsRefused) {
   EXPECT_TRUE(holds(concatenate({row, other, x}), {2, 2, 1, 1, 0, 0, 0, 0}));
 }
 
+TEST_P(Tensors, AWriteIntoATemporarySliceInAContainerIsRefused) {
+  using List = std::vector<Tensor>;
+  const Tensor x = tensor<float>({0, 0, 0, 0}, {2, 2}, device()), one = ones({1, 2}, f32, device());
+  const auto part = [&] { return slice(x, 0, 0, 1); };
+  const auto add = [](const Tensor& out) { out.assign(out + 1); };
+  const auto list = jit([&](const List& all) { add(all[0]); });
+  const auto lists = jit([&](const std::vector<List>& all) { add(all[0][0]); });
+  const auto map = jit([&](const NamedTensors& all) { add(all.at("a")); });
+  const auto array = jit([&](const std::array<Tensor, 2>& all) { add(all[0]); });
+  const auto tuple = jit([&](const std::tuple<Tensor, List>& all) { add(std::get<0>(all)); });
+  const auto maybe = jit([&](const std::optional<Tensor>& out) { add(out.value_or(one * 1)); });
+  for (const std::function<void()>& write : std::vector<std::function<void()>>{
+           [&] {
+             list({part(), one});
+           },
+           [&] { list(List{part()}); },
+           [&] {
+             lists({{part(), one}});
+           },
+           [&] {
+             map({{"a", part()}});
+           },
+           [&] {
+             array({part(), one});
+           },
+           [&] {
+             array({{part(), one}});
+           },
+           [&] {
+             tuple({part(), {one}});
+           },
+           [&] { maybe(part()); }, [&] { jit([&] { list({part()}); })(); }})
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "temporary slice", refusal_of(write));
+  const Tensor row = part();
+  list({row, part()}), list(List{row}), lists({{row, one}}), map({{"a", row}});
+  array({row, part()}), tuple({row, {part()}}), maybe(row), maybe({}), maybe(std::nullopt);
+  List named{part()};
+  std::optional<Tensor> other = part();
+  const std::tuple<Tensor, List> both{part(), {}};
+  std::array<Tensor, 2> two{part(), one};
+  list(named), maybe(other), tuple(both), array(two), tuple(std::tie(named[0], named));
+  EXPECT_TRUE(holds(concatenate({row, named[0], *other, x}), {7, 7, 2, 2, 1, 1, 0, 0, 0, 0}));
+}
+
 TEST_P(Tensors, AModelRefusesATemporarySliceAsAnOutput) {
   if (GetParam() == "reference") GTEST_SKIP() << "the interpreter has no plans of its own";
   const Tensor x = tensor<float>({0, 0, 0, 0}, {2, 2}, device()), one = ones({1, 2}, f32, device());
