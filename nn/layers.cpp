@@ -44,6 +44,23 @@ Tensor by_channel(const Tensor& values, int rank) {
   return reshape(values, shape);
 }
 
+/// Tokens [..., tokens, size] with zeros for those that see no key and that no query sees. The
+/// gradient by a projection's weights would multiply them by 0, and padding may hold NaN.
+Tensor without_idle_tokens(const Tensor& x, const AttentionOptions& options) {
+  if (!options.mask || is_integer(options.mask->dtype())) return x;
+  const Tensor& mask = *options.mask;
+  Shape shape = x.shape();
+  const std::int64_t tokens = shape.end()[-2];
+  // The mask may have one entry for all heads.
+  shape.end()[-2] = mask.rank() > 2 ? mask.shape().end()[-3] : 1;
+  shape.back() = tokens;
+  shape.push_back(tokens);
+  Tensor seen = broadcast_to(mask.dtype() == boolean ? mask : mask != -INFINITY, shape);
+  const Tensor places = arange(tokens, i32, x.device());
+  if (options.causal) seen = seen & (places <= expand_dims(places, 1));
+  return where(expand_dims(any(seen, {-3, -2}) | any(seen, {-3, -1}), -1), x, false);
+}
+
 }  // namespace
 
 Linear::Linear(const Parameters& parameters, std::int64_t inputs, std::int64_t outputs, bool bias)
@@ -142,7 +159,7 @@ Attention::Attention(const Parameters& parameters, std::int64_t size, std::int64
 
 Tensor Attention::operator()(const Tensor& x, const AttentionOptions& options) const {
   if (x.rank() < 2) refuse("Attention: {} has no axis of tokens", describe(x));
-  const Tensor all = matmul(x, transpose(weight_)) + bias_;
+  const Tensor all = matmul(without_idle_tokens(x, options), transpose(weight_)) + bias_;
   Shape split = x.shape();
   const std::int64_t size = std::exchange(split.back(), heads_);
   split.push_back(size / heads_);

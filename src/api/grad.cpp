@@ -1,3 +1,5 @@
+#include "api/grad.hpp"
+
 #include <algorithm>
 #include <frit/grad.hpp>
 #include <frit/jit.hpp>
@@ -11,6 +13,8 @@
 namespace frit {
 namespace {
 
+thread_local int differentiations = 0;  ///< that are under way
+
 /// While it lasts, each parameter holds a node of its own. So what was computed from a parameter
 /// before the function ran is a constant, whether or not it has been evaluated.
 class Marks {
@@ -23,8 +27,10 @@ class Marks {
       originals_.push_back(value);
       parameter.assign(api::like(parameter, nodes_.back()));
     }
+    ++differentiations;
   }
   ~Marks() {
+    --differentiations;
     for (int i = count(nodes_) - 1; i >= 0; --i) {
       if (api::value_of(parameters_[i]) == nodes_[i])
         runtime::Trace::current()->assign(api::Access::handle(parameters_[i]), originals_[i]);
@@ -74,6 +80,8 @@ std::vector<Tensor> differentiate(const std::function<Tensor()>& function,
 }
 
 }  // namespace
+
+bool api::is_differentiating() { return differentiations > 0; }
 
 ValueAndGrad value_and_grad(const std::function<Tensor()>& function,
                             const std::vector<Tensor>& parameters) {

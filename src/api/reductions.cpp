@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <cmath>
 #include <frit/nn_ops.hpp>
 
+#include "api/grad.hpp"
 #include "api/operands.hpp"
 #include "support/error.hpp"
 
@@ -56,6 +58,13 @@ ops::Window window_of(const Shape& kernel, const PoolOptions& options) {
           padding,
           padding,
           options.ceil_mode};
+}
+
+/// The keys [..., rows, keys] that each query sees, under a mask.
+ir::Value seen_keys(const ir::Value& scores, const AttentionOptions& options) {
+  const ir::Value chosen = ops::chosen_by(value_of(*options.mask));
+  if (options.causal) return ops::binary(Op::bit_and, chosen, ops::causal_mask(scores, 0));
+  return ops::expand_dims(chosen, ops::axis_range(0, std::max(2 - chosen->rank(), 0)));
 }
 
 }  // namespace
@@ -166,17 +175,29 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
     refuse("attention: the mask {} must be bools that choose keys, or floats to add; use astype",
            ops::describe(value_of(*options.mask)));
   }
-  ir::Value scores = ops::attention_scores(
-      value_of(query), value_of(key), options.scale ? ops::full({}, f64, *options.scale) : nullptr);
-  ir::Value values = value_of(value);
+  const ir::Value scale = options.scale ? ops::full({}, f64, *options.scale) : nullptr;
+  ir::Value queries = value_of(query), keys = value_of(key), values = value_of(value);
+  ir::Value scores = ops::attention_scores(queries, keys, scale);
+  if (options.mask) {
+    ops::broadcast_to(value_of(*options.mask), scores->shape);  // refuses one that does not fit
+    const ir::Value seen = seen_keys(scores, options);
+    queries =
+        ops::where(ops::reduction(Op::bit_or, seen, {seen->rank() - 1}, true), queries, false);
+    keys = ops::without_hidden_keys(keys, seen);
+    values = ops::without_hidden_keys(values, seen);
+  } else if (options.causal) {
+    keys = ops::without_later_keys(keys, scores->shape.end()[-2]);
+    values = ops::without_later_keys(values, scores->shape.end()[-2]);
+  }
+  // The mask replaces the scores of idle queries and keys, but their gradient of 0 is multiplied by
+  // them. Without a gradient, the zeros would only cost a copy of a cache.
+  if (api::is_differentiating()) scores = ops::attention_scores(queries, keys, scale);
   if (options.mask) {
     const ir::Value mask = value_of(*options.mask);
     scores = ops::mask_scores(scores, mask);
     // A choice, unlike a sum, keeps the NaNs of a row that is wholly masked out of the gradient.
     if (is_float(mask->dtype)) scores = ops::mask_scores(scores, ops::chosen_by(mask));
-    values = ops::without_hidden_keys(values, ops::chosen_by(mask));
   }
-  if (options.causal) values = ops::without_later_keys(values, scores->shape.end()[-2]);
   if (options.causal) scores = ops::mask_scores(scores, ops::causal_mask(scores, 0));
   const ir::Value weights = ops::attention_weights(scores, options.mask.has_value());
   return api::among({query, key, value, options.mask.value_or(query)},

@@ -37,6 +37,51 @@ TEST_P(Containment, AttentionNeverReadsAKeyThatAllItsQueriesMask) {
   EXPECT_TRUE(holds(attention(queries, keys, values, {.causal = true}), {1, 2}));
 }
 
+TEST_P(Containment, TheGradientOfAttentionReadsNoIdleKeyOrQuery) {
+  const auto gradients = [&](float junk, float last_query, const AttentionOptions& options) {
+    const Tensor queries = floats({1, last_query}, {2, 1}), keys = floats({1, 2, junk}, {3, 1});
+    const Tensor values = floats({1, 3, junk}, {3, 1});
+    const auto loss = [&] { return sum(attention(queries, keys, values, options)); };
+    return concatenate(grad(loss, {queries, keys, values})).to_vector<float>();
+  };
+  const Tensor chosen = tensor<bool>({true, true, false}, device());
+  const Tensor first_row = tensor<bool>({true, true, false, false, false, false}, {2, 3}, device());
+  for (const float junk : {NAN, INFINITY}) {
+    for (const AttentionOptions& options :
+         std::vector<AttentionOptions>{{.mask = chosen},
+                                       {.mask = floats({0, 1, -INFINITY}, {3})},
+                                       {.causal = true},
+                                       {.mask = ones({3}, boolean, device()), .causal = true}})
+      EXPECT_EQ(gradients(junk, 2, options), gradients(0, 2, options));
+    EXPECT_EQ(gradients(junk, junk, {.mask = first_row}), gradients(0, 0, {.mask = first_row}));
+  }
+}
+
+TEST_P(Containment, AttentionReadsNoKeyThatTwoMasksHideBetweenThem) {
+  const Tensor x = floats({1, NAN}, {2, 1});
+  const Tensor chosen = tensor<bool>({true, true, true, false}, {2, 2}, device());
+  EXPECT_TRUE(holds(attention(ones({2, 1}, f32, device()), x, x, {.mask = chosen, .causal = true}),
+                    {1, 1}));
+}
+
+TEST_P(Containment, AnAttentionLayerReadsNoTokenThatIsWhollyMasked) {
+  const nn::Parameters parameters(device());
+  const nn::Attention layer(parameters, 2, 2);
+  const auto gradients = [&](float junk, const AttentionOptions& options) {
+    const Tensor x = floats({junk, junk, 1, 2, 3, 1}, {1, 3, 2});
+    std::vector<Tensor> all = parameters.trainable();
+    all.push_back(x);
+    all = grad([&] { return sum(layer(x, options)); }, all);
+    for (Tensor& each : all) each = reshape(each, {-1});
+    return concatenate(all).to_vector<float>();
+  };
+  const Tensor real = tensor<bool>({false, true, true}, device());
+  for (const AttentionOptions& options :
+       std::vector<AttentionOptions>{{.mask = real & expand_dims(real, 1)},
+                                     {.mask = floats({-INFINITY, 0, 0}, {3}), .causal = true}})
+    EXPECT_EQ(gradients(NAN, options), gradients(0, options));
+}
+
 TEST_P(Containment, HalfScoresDoNotOverflowEvenWhenFolded) {
   const Tensor big = astype(floats(std::vector<float>(8, 150), {2, 4}), f16);
   const Tensor values = ones({2, 1}, f16, device());
