@@ -2,6 +2,7 @@
 // indices can be solved for its axes, that is a reduction of another view, and a convolution's
 // gradient is a convolution. Otherwise it is a scatter.
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 
 #include "ir/traverse.hpp"
@@ -88,6 +89,41 @@ Value scattered(const ir::Node& view, const Value& gradient) {
                       Op::add);
 }
 
+/// The same views of a source that has a huge number for each infinity, and 0 for each NaN.
+Value made_finite(const Value& x) {
+  if (x->primitive == ir::Primitive::view) return ir::with_inputs(x, {made_finite(x->inputs[0])});
+  const double huge = std::ldexp(1.0, x->dtype == f16 ? 15 : x->dtype == f64 ? 1023 : 127);
+  return where(isnan(x), 0, where(isinf(x), sign(x) * huge, x));
+}
+
+/// What puts back into sums over `free` all that `made_finite` took from their `valid` terms: NaN
+/// where one of those had a NaN, else infinity where one had an infinity, and else 1.
+Value restoring_factors(Value terms, const Expr& valid, const Axes& free) {
+  const Shape whole = terms->shape;
+  ir::ViewMap map{.indices = ir::axes_of(whole), .fill = ir::number(terms->dtype, 1)};
+  for (; terms->primitive == ir::Primitive::view; terms = Value(terms->inputs[0])) {
+    const ir::Bindings at = ir::bind(ir::axes_of(terms->shape), map.indices);
+    map.valid = map.valid & ir::substitute(terms->view.valid, at);
+    map.indices = ir::substitute(terms->view.indices, at);
+  }
+  // Each step spans only the axes that matter to it, so neither grows with a convolution's batch.
+  const auto shape_for = [&](std::uint64_t uses) {
+    Shape shape;
+    for (const Expr& axis : ir::axes_of(whole))
+      shape.push_back((axis->uses & uses & ir::uses_axes) != 0 ? axis->extent : Expr(1));
+    return shape;
+  };
+  std::uint64_t uses = map.valid->uses;
+  for (const Expr& index : map.indices) uses |= index->uses;
+  const Shape tested = shape_for(valid->uses);
+  Axes untested = free;
+  std::erase_if(untested, [&](int axis) { return tested[axis].known() != 1; });
+  const Value ones = full(terms->shape, terms->dtype, 1);
+  const Value each = where(isnan(terms), NAN, where(isinf(terms), INFINITY, ones));
+  const Value worst = reduction(Op::maximum, ir::view(each, shape_for(uses), map), untested, true);
+  return reduction(Op::maximum, where(ir::formula(tested, valid), worst, 1), free);
+}
+
 }  // namespace
 
 Value through_view(const ir::Node& view, const Value& factor, const Value& other) {
@@ -104,7 +140,16 @@ Value through_view(const ir::Node& view, const Value& factor, const Value& other
   Exprs clamped = solution->coordinates;
   for (int d = 0; d < view.rank(); ++d)
     clamped[d] = ir::maximum(ir::minimum(clamped[d], view.shape[d] - 1), 0);
-  return ir::contract(first, ir::view(other, solution->shape, {clamped}), free);
+  const Value second = ir::view(other, solution->shape, {clamped});
+  if (solution->valid.is_true() || ir::product(solution->shape).known() == 0)
+    return ir::contract(first, second, free);
+  // So a term that is not valid is 0 times `other`, which must not make a NaN of the sum.
+  const Shape& shape = view.inputs[0]->shape;
+  if ((solution->valid->uses & ir::uses_axes & ~ir::axis_mask(ir::axes_of(shape))) == 0)
+    return where(ir::formula(shape, solution->valid), ir::contract(first, second, free), 0);
+  // The factors come first, so that the contraction's kernel can apply them.
+  return restoring_factors(second, solution->valid, free) *
+         ir::contract(first, made_finite(second), free);
 }
 
 }  // namespace frit::ops

@@ -82,6 +82,20 @@ TEST_P(Containment, AnAttentionLayerReadsNoTokenThatIsWhollyMasked) {
     EXPECT_EQ(gradients(NAN, options), gradients(0, options));
 }
 
+TEST_P(Containment, AWeightSpoilsTheGradientOnlyWhereItReaches) {
+  const auto by_input = [&](const std::vector<float>& taps, const ConvOptions& options) {
+    const Tensor x = ones({1, 1, 6}, f32, device());
+    const Tensor weights = floats(taps, {1, 1, std::ssize(taps)});
+    return grad([&] { return sum(conv(x, weights, options)); }, {x})[0];
+  };
+  constexpr float huge = INFINITY;
+  EXPECT_TRUE(holds(by_input({huge, 1, 2}, {}), {huge, huge, huge, huge, 3, 2}));
+  EXPECT_TRUE(holds(by_input({1, 2, NAN}, {.padding = {1}}), {3, NAN, NAN, NAN, NAN, NAN}));
+  EXPECT_TRUE(holds(by_input({1, -huge, 2}, {.strides = {2}}), {1, -huge, 3, -huge, 2, 0}));
+  EXPECT_TRUE(holds(by_input({huge}, {.strides = {2}}), {huge, 0, huge, 0, huge, 0}));
+  EXPECT_TRUE(holds(by_input({1, 2, 3, 4, huge}, {}), {1, 3, 5, 7, huge, huge}));
+}
+
 TEST_P(Containment, HalfScoresDoNotOverflowEvenWhenFolded) {
   const Tensor big = astype(floats(std::vector<float>(8, 150), {2, 4}), f16);
   const Tensor values = ones({2, 1}, f16, device());
