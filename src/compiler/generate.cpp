@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "compiler/check.hpp"
 #include "compiler/registry.hpp"
@@ -18,6 +19,9 @@ int64_t statement_count(const std::vector<ir::Statement>& block) {
     total += statement_count(statement.body) + statement_count(statement.otherwise);
   return total;
 }
+
+/// The statements that a round of compiling gives each core, at the least.
+constexpr int64_t round_per_core = 10000;
 
 /// Deals the functions into one translation unit per core, or fewer if they are small, or more if
 /// they are so large that the compiler would need much memory. Returns the numbers of the functions
@@ -56,37 +60,61 @@ class Generator {
   void run(plan::Plan& plan) {
     functions_.resize(kernels_.size());
     unit_of_.resize(kernels_.size());
-    std::vector<int64_t> sizes(kernels_.size());
-    for_each(count(kernels_), [&](int f) {
-      lower(f, target_);
-      sizes[f] = 1 + statement_count(functions_[f].body);
-      legalize(functions_[f]);
-    });
-    members_ = deal_units(sizes);
-    std::vector<Unit> units(members_.size(), {.fast_math = request_.options.fast_math});
-    plan.binaries.resize(request_.build ? units.size() : 0);
-    for_each(count(units), [&](int u) {
-      for (const int f : members_[u]) {
-        units[u].functions.push_back(&functions_[f]);
-        unit_of_[f] = u;
+    // In rounds, so that the statements of a large program are never all in memory.
+    constexpr int kernels_per_core = 4;
+    const int cores = available_cores();
+    for (int next = 0; next < count(kernels_);) {
+      const int first = next;
+      std::vector<int64_t> sizes;
+      while (next < count(kernels_) &&
+             std::accumulate(sizes.begin(), sizes.end(), int64_t{0}) < round_per_core * cores) {
+        const int start =
+            std::exchange(next, std::min(count(kernels_), next + kernels_per_core * cores));
+        sizes.resize(next - first);
+        for_each(next - start, [&](int f) { sizes[start - first + f] = prepare(start + f); });
       }
-      print(units[u]);
-      if (request_.build) plan.binaries[u] = compile(units[u], members_[u]);
-    });
-    for (Unit& unit : units) {
-      if (needs_source()) plan.sources.push_back(std::move(unit.source));
+      build(plan, first, sizes);
     }
   }
 
   [[nodiscard]] const ir::Function& function(int f) const { return functions_[f]; }
   [[nodiscard]] int unit_of(int f) const { return unit_of_[f]; }
-  [[nodiscard]] int units() const { return count(members_); }
+  [[nodiscard]] int units() const { return units_; }
 
  private:
   /// In parallel, unless that would shuffle the log.
   void for_each(int total, const std::function<void(int)>& body) const {
     if (debug_ < debug_source) return parallel_for(total, body);
     for (int i = 0; i < total; ++i) body(i);
+  }
+
+  /// Lowers and legalises a function, and returns its size.
+  int64_t prepare(int f) {
+    lower(f, target_);
+    const int64_t size = 1 + statement_count(functions_[f].body);
+    legalize(functions_[f]);
+    return size;
+  }
+
+  /// Compiles the functions from `first` on that have these sizes, and drops their bodies.
+  void build(plan::Plan& plan, int first, const std::vector<int64_t>& sizes) {
+    std::vector<std::vector<int>> members = deal_units(sizes);
+    std::vector<Unit> units(members.size(), {.fast_math = request_.options.fast_math});
+    const int earlier = std::exchange(units_, units_ + count(units));
+    plan.binaries.resize(request_.build ? units_ : 0);
+    for_each(count(units), [&](int u) {
+      for (int& f : members[u]) {
+        f += first;
+        units[u].functions.push_back(&functions_[f]);
+        unit_of_[f] = earlier + u;
+      }
+      print(units[u]);
+      if (request_.build) plan.binaries[earlier + u] = compile(units[u], members[u]);
+      for (const int f : members[u]) functions_[f].body = std::vector<ir::Statement>();
+    });
+    for (Unit& unit : units) {
+      if (needs_source()) plan.sources.push_back(std::move(unit.source));
+    }
   }
 
   void lower(int f, const Target& target) {
@@ -148,7 +176,7 @@ class Generator {
   std::vector<ir::Function> functions_;
   std::vector<int> unit_of_;
 
-  std::vector<std::vector<int>> members_;  ///< the functions of each unit
+  int units_ = 0;
 };
 
 }  // namespace

@@ -124,9 +124,26 @@ Expr product_of(const Expr& a, const Expr& b) {
 }
 
 /// An upper bound that keeps symbols, so that an axis is seen to stay below a symbolic extent.
-int64_t symbolic_high(const Expr& expr) {
+int64_t symbolic_high(const Expr& expr, int splits = 2) {
   if ((expr->uses & uses_symbol) == 0) return expr->high;
   const Polynomial sum(expr);
+  // A clamped number is one of its two operands, so each is tried in its place.
+  const auto clamp = std::ranges::find_if(sum.terms, [](const Polynomial::Term& term) {
+    return (term.monomial->op == Op::minimum || term.monomial->op == Op::maximum) &&
+           (term.monomial->uses & uses_symbol) != 0;
+  });
+  if (splits > 0 && clamp != sum.terms.end() && sum.terms.size() > 1 && expr->high >= 0) {
+    const auto with = [&](const Expr& operand) {
+      Polynomial rest = sum;
+      rest.add(clamp->monomial, -clamp->coefficient);
+      rest.add(operand, clamp->coefficient);
+      return is_bounded(operand) ? symbolic_high(rest.expr(), splits - 1) : expr->high;
+    };
+    const auto [least, most] =
+        std::minmax({with(clamp->monomial->args[0]), with(clamp->monomial->args[1])});
+    const bool either_bounds = (clamp->monomial->op == Op::minimum) == (clamp->coefficient > 0);
+    return std::min(symbolic_high(expr, 0), either_bounds ? least : most);
+  }
   Polynomial bound;
   bound.offset = sum.offset;
   for (const auto& [monomial, coefficient] : sum.terms) {

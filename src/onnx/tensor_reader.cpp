@@ -89,7 +89,7 @@ struct TensorReader::Message {
 };
 
 TensorReader::TensorReader(const std::string& path, bool mapped) : path_(path), mapped_(mapped) {
-  const FileBytes file(path, mapped);
+  const FileBytes file = FileBytes::evictable(path, mapped);
   owner_ = file.data;
   file_ = file.mapping;
   bytes_ = file.view();
@@ -166,7 +166,9 @@ const FileBytes& TensorReader::open_external(std::string_view location) {
         is_inside(real, folder) || is_inside(real, fs::canonical(path_, ignored).parent_path());
   }
   if (!inside) refuse("its data file '{}' lies outside the model's folder", location);
-  return external_.try_emplace(relative, folder / relative, mapped_).first->second;
+  if (const auto known = external_.find(relative); known != external_.end()) return known->second;
+  return external_.emplace(relative, FileBytes::evictable(folder / relative, mapped_))
+      .first->second;
 }
 
 std::optional<std::vector<ir::Array>> read_value(const std::string& path, const Port& port) {

@@ -22,7 +22,7 @@ constexpr int max_rank = 16;
 constexpr int64_t max_elements = int64_t{1} << 48;
 /// What cost formulas take an open size for, and one that counts the items of a batch.
 constexpr int64_t typical_length = 256;
-constexpr int64_t typical_batch = 2;
+constexpr int64_t typical_batch = 1;
 
 /// "f32[2, batch]".
 std::string describe(const Value& value);

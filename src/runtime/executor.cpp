@@ -8,6 +8,7 @@
 #include "runtime/step_runner.hpp"
 #include "support/environment.hpp"
 #include "support/error.hpp"
+#include "support/memory.hpp"
 #include "support/parallel.hpp"
 
 namespace frit::runtime {
@@ -15,11 +16,32 @@ namespace {
 
 int64_t as_word(const std::byte* address) { return reinterpret_cast<std::intptr_t>(address); }
 
+using Modules = std::map<std::string_view, std::shared_ptr<device::Module>>;
+
+/// Loads each distinct binary of a plan once.
+Modules load_modules(const plan::Plan& plan, device::Device& device) {
+  Modules modules;
+  std::vector<Modules::iterator> entries;
+  for (const plan::Plan& list : plan::lists_of(plan)) {
+    for (const std::string& binary : list.binaries) {
+      if (const auto [entry, is_new] = modules.try_emplace(binary); is_new)
+        entries.push_back(entry);
+    }
+  }
+  const auto load = [&](int e) { entries[e]->second = device.load(entries[e]->first); };
+  if (device.compiles_on_load()) {
+    parallel_for(count(entries), load);
+  } else {
+    for (int e = 0; e < count(entries); ++e) load(e);
+  }
+  return modules;
+}
+
 /// A plan on a device. Each call in progress has a recording and an arena to itself.
 class LoadedPlan final : public plan::Executable {
  public:
   LoadedPlan(const plan::Plan& plan, std::shared_ptr<PlanMemory> memory,
-             const WeightStore::Places& weights)
+             const WeightStore::Places& weights, const Modules& modules)
       : Executable(plan.checks),
         memory_(std::move(memory)),
         device_(*memory_->device),
@@ -29,7 +51,6 @@ class LoadedPlan final : public plan::Executable {
         guards_(plan.is_narrow ? count(plan.reach) : 0),
         kernels_(plan.kernels),
         launches_(plan.launches),
-        modules_(plan.binaries.size()),
         arguments_(plan.inputs + plan.outputs),
         slots_(plan::first_argument_slot + arguments_ + blocks_ + sizes_),
         report_(read_environment().debug >= debug_kernels) {
@@ -42,12 +63,7 @@ class LoadedPlan final : public plan::Executable {
     std::ignore = borrow_arena();
     if (checks()) dropped_status_ = device_.allocate(sizeof(int64_t));
     relocate(weights);
-    const auto load = [&](int module) { modules_[module] = device_.load(plan.binaries[module]); };
-    if (device_.compiles_on_load()) {
-      parallel_for(count(modules_), load);
-    } else {
-      for (int module = 0; module < count(modules_); ++module) load(module);
-    }
+    for (const std::string& binary : plan.binaries) modules_.push_back(modules.at(binary));
     borrow_submitter();
   }
 
@@ -167,10 +183,11 @@ std::shared_ptr<plan::Executable> instantiate(const plan::Plan& plan,
   const bool is_packed = plan.weights.data != nullptr;
   const WeightStore::Places adopted =
       is_packed ? memory->weights.adopt(plan) : WeightStore::Places();
+  const Modules modules = load_modules(plan, *memory->device);
   std::vector<std::shared_ptr<plan::Executable>> lists;
   for (const plan::Plan& list : plan::lists_of(plan)) {
     lists.push_back(std::make_shared<LoadedPlan>(
-        list, memory, is_packed ? adopted : memory->weights.pack(list.packing)));
+        list, memory, is_packed ? adopted : memory->weights.pack(list.packing), modules));
   }
   return plan.parts.empty() ? lists[0] : make_step_runner(plan, std::move(lists), memory->device);
 }
@@ -196,7 +213,11 @@ std::shared_ptr<plan::Executable> build_executable(const ir::Graph& graph,
                                                    const CompileRequest& request) {
   const Target& target = memory->device->target();
   if (target.interprets) return make_interpreter(graph, request.layouts);
-  return instantiate(compile_on(memory->device, graph, target, request), memory);
+  plan::Plan plan = compile_on(memory->device, graph, target, request);
+  for (plan::Plan& list : plan::lists_of(plan)) list.sources = {};
+  // The compiler's memory should not add to that of the weights, nor stay with the process.
+  release_free_memory();
+  return instantiate(plan, memory);
 }
 
 }  // namespace frit::runtime

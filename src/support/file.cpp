@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -93,14 +94,39 @@ std::int64_t regular_size(const Descriptor& file, const std::string& path) {
   return status.st_size;
 }
 
+std::string_view map_bytes(int descriptor, std::int64_t size, const std::string& path) {
+  if (size == 0) return {};
+  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (data == MAP_FAILED) refuse("cannot map '{}': {}", path, std::strerror(errno));
+  return {static_cast<const char*>(data), static_cast<std::size_t>(size)};
+}
+
 }  // namespace
+
+FileBytes::FileBytes(const std::shared_ptr<const MappedFile>& file)
+    : data(file, reinterpret_cast<const std::byte*>(file->bytes().data())),
+      size(file->bytes().size()),
+      mapping(file.get()) {}
+
+FileBytes FileBytes::evictable(const std::string& path, bool mapped) {
+  constexpr std::int64_t smallest = std::int64_t{8} << 20;
+  const Descriptor file(open(path.c_str(), reading_flags));
+  const std::int64_t total = regular_size(file, path);
+  const std::string folder = read_environment().cache_dir;
+  if (mapped || total < smallest || folder.empty()) return {path, mapped};
+  std::error_code ignored;
+  std::filesystem::create_directories(folder, ignored);
+  const Descriptor copy(open(folder.c_str(), O_RDWR | O_TMPFILE | O_EXCL | O_CLOEXEC, 0600));
+  for (off_t offset = 0; offset < total;) {
+    // Where the folder takes no copy, memory holds it.
+    if (sendfile(copy.get(), file.get(), &offset, total - offset) <= 0) return {path, false};
+  }
+  return FileBytes(std::make_shared<const MappedFile>(copy.get(), total, path));
+}
 
 FileBytes::FileBytes(const std::string& path, bool mapped) {
   if (mapped) {
-    const auto file = std::make_shared<const MappedFile>(path);
-    data = {file, reinterpret_cast<const std::byte*>(file->bytes().data())};
-    size = file->bytes().size();
-    mapping = file.get();
+    *this = FileBytes(std::make_shared<const MappedFile>(path));
     return;
   }
   constexpr std::int64_t part_bytes = std::int64_t{16} << 20;
@@ -122,12 +148,11 @@ FileBytes::FileBytes(const std::string& path, bool mapped) {
 
 MappedFile::MappedFile(const std::string& path) {
   const Descriptor file(open(path.c_str(), reading_flags));
-  const std::int64_t size = regular_size(file, path);
-  if (size == 0) return;
-  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (data == MAP_FAILED) refuse("cannot map '{}': {}", path, std::strerror(errno));
-  bytes_ = {static_cast<const char*>(data), static_cast<std::size_t>(size)};
+  bytes_ = map_bytes(file.get(), regular_size(file, path), path);
 }
+
+MappedFile::MappedFile(int descriptor, std::int64_t size, const std::string& path)
+    : bytes_(map_bytes(descriptor, size, path)) {}
 
 MappedFile::~MappedFile() {
   if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());

@@ -15,6 +15,8 @@ class MappedFile {
  public:
   /// Maps the file. Refuses a path that is missing, unreadable or not a regular file.
   explicit MappedFile(const std::string& path);
+  /// Maps `size` bytes of an open file. `path` names it in errors.
+  MappedFile(int descriptor, std::int64_t size, const std::string& path);
   ~MappedFile();
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
@@ -31,6 +33,9 @@ class MappedFile {
 struct FileBytes {
   /// A copy of the file, which nothing that later happens to it can change, or else its mapping.
   FileBytes(const std::string& path, bool mapped);
+  /// For bytes that are read once and then seldom, as weights are that get packed. The copy of a
+  /// large file goes to an unnamed file in the cache folder, so that it can leave memory.
+  static FileBytes evictable(const std::string& path, bool mapped);
 
   [[nodiscard]] std::string_view view() const {
     return {reinterpret_cast<const char*>(data.get()), size};
@@ -39,6 +44,9 @@ struct FileBytes {
   std::shared_ptr<const std::byte> data;
   std::size_t size = 0;
   const MappedFile* mapping = nullptr;
+
+ private:
+  explicit FileBytes(const std::shared_ptr<const MappedFile>& file);
 };
 
 /// The whole of a small file, or nothing if it cannot be read.

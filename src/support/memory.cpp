@@ -1,5 +1,6 @@
 #include "support/memory.hpp"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -23,5 +24,7 @@ std::shared_ptr<std::byte> allocate_host(std::int64_t bytes) {
   if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
   return {static_cast<std::byte*>(memory), std::free};
 }
+
+void release_free_memory() { malloc_trim(0); }
 
 }  // namespace frit

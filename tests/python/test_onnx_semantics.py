@@ -306,7 +306,7 @@ def test_open_sizes(ranged: bool, device: str, tmp_path: Path) -> None:
     ranges = ("--dim", "batch=1..4", "--dim", "side=3..20") if ranged else ()
     options = ("--device", device, *ranges)
     shown = assert_calls_match_peer(model, calls, tmp_path, *options, env={"FRIT_DEBUG": "3"})
-    assert shown.count("=== after import") == (1 if ranged else 3)
+    assert shown.count("=== after import") == 1
 
 
 def test_related_ranges_compile_once(device: str, tmp_path: Path) -> None:
@@ -319,25 +319,12 @@ def test_related_ranges_compile_once(device: str, tmp_path: Path) -> None:
     shown = assert_calls_match_peer(
         parse(graph), calls, tmp_path, *options, env={"FRIT_DEBUG": "3"}
     )
-    # The mask of one element broadcasts, which is another graph, and the last call changes back.
-    assert shown.count("=== after import") == 3
+    # The mask of one element broadcasts, which is another graph.
+    assert shown.count("=== after import") == 2
     np.savez(tmp_path / "in.npz", cache=noise(2), x=noise(2), mask=noise(3))
     assert "broadcast" in refusal(
         "run", tmp_path / "model.onnx", "-i", tmp_path / "in.npz", *options
     )
-
-
-def test_similar_counts_share_their_code(device: str, tmp_path: Path) -> None:
-    graph = """main (float[64] x) => (float[a] y, float[b] z) <float zero = {0}, float one = {1}> {
-          kept = Greater(x, zero) few = Compress(x, kept) same = Compress(x, kept)
-          y = Mul(few, same) end = ReduceMax<keepdims = 0>(x) z = Range(zero, end, one) }"""
-    calls = [{"x": np.arange(top - 63, top + 1, dtype=np.float32) * 3} for top in (17, 21, 19)]
-    options = ("--device", device)
-    shown = assert_calls_match_peer(
-        parse(graph), calls, tmp_path, *options, env={"FRIT_DEBUG": "3"}
-    )
-    # One stage for each of the three counts, and the last.
-    assert shown.count("=== after import") <= 4
 
 
 def test_a_recurrence_over_a_range_of_lengths(tmp_path: Path) -> None:

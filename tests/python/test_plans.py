@@ -43,7 +43,6 @@ def test_a_plan_runs_with_no_compiler_and_no_cache(tmp_path: Path, device: str) 
 
 def test_one_plan_serves_a_range_of_sizes(tmp_path: Path, device: str) -> None:
     model, plan = save(parse(LAYER), tmp_path), tmp_path / "plan.frit"
-    assert "--dim" in refusal("compile", model, "-o", plan)
     frit("compile", model, "--device", device, "--dim", "n=1..9", "-o", plan)
     for rows in (1, 9):
         inputs = {"x": noise(rows, 3)}

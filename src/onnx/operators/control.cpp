@@ -132,6 +132,13 @@ bool keeps_condition(const Graph& body) {
   return name == body.inputs[1].name;
 }
 
+/// The number of a trip, in the shape that the body declares: some exporters make it a list of one.
+Value counter_of(const Call& call, const Expr& trip) {
+  const std::vector<Port>& inputs = body_of(call).inputs;
+  const std::size_t rank = inputs.empty() || !inputs[0].shape ? 0 : inputs[0].shape->size();
+  return ir::formula(Shape(std::min<std::size_t>(rank, max_rank), 1), trip);
+}
+
 Expr trip_count(const Call& call) {
   const Exprs sizes = call.sizes(0, {}, Sign::any);
   require(sizes.size() == 1, call, "one trip count");
@@ -152,7 +159,7 @@ Items rolled_loop(const Call& call) {
   const auto body = [&](const Expr& trip, const Values& carried) {
     Items arguments = tensors.restore(carried);
     if (call.has(1)) arguments[0] = full(call[1]->shape, boolean, 1);
-    arguments.insert(arguments.begin(), from_size(trip));
+    arguments.insert(arguments.begin(), counter_of(call, trip));
     Values outputs =
         tensors.take(call.importer.in_trip(trip, [&] { return call.run("body", arguments); }));
     require(outputs.size() >= carried.size(), call, "a body with an output per carried value");
@@ -179,7 +186,7 @@ Results any_loop(const Call& call) {
       refuse("it unrolls past the limit of {} nodes", max_nodes);
     }
     Items arguments = iteration.carried;
-    arguments.insert(arguments.begin(), from_size(trip));
+    arguments.insert(arguments.begin(), counter_of(call, trip));
     iteration.step(std::move(arguments));
   }
   Items outputs = iteration.results();

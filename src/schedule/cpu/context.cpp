@@ -64,6 +64,40 @@ ir::Bindings Context::bind_position(const Exprs& axes, const Expr& position) {
   return bindings;
 }
 
+void Context::in_spans(const Expr& extent, const Exprs& totals, int64_t span,
+                       const std::function<void(const Expr&, const Expr&)>& body) {
+  if (totals.empty() || extent->typical == extent->high) return body(0, extent);
+  builder.loop(
+      0, extent,
+      [&](const Expr& begin) {
+        Exprs earlier;
+        for (const Expr& total : totals) {
+          earlier.push_back(builder.let(total));
+          builder.assign(total, ir::number(total->dtype, 0));
+        }
+        body(begin, minimum(begin + span, extent));
+        for (int t = 0; t < count(totals); ++t) builder.assign(totals[t], totals[t] + earlier[t]);
+      },
+      span, 1);
+}
+
+void Context::reducing_loops(const Exprs& axes, const ir::Bindings& bindings, const Exprs& sums,
+                             const std::function<void(const ir::Bindings&)>& body) {
+  constexpr int64_t span = 1024;
+  if (axes.empty()) return body(bindings);
+  in_spans(axes[0]->extent, sums, span, [&](const Expr& begin, const Expr& end) {
+    builder.loop(begin, end, [&](const Expr& counter) {
+      ir::Bindings inner = bindings;
+      inner[axes[0]] = counter;
+      reducing_loops({axes.begin() + 1, axes.end()}, inner, sums, body);
+    });
+  });
+}
+
+Exprs float_sums(Op op, const Exprs& totals) {
+  return op == Op::add && is_float(totals.at(0)->dtype) ? totals : Exprs();
+}
+
 Expr Context::across_lanes(Op op, Expr vector) {
   while (vector->lanes > 2) {
     vector = builder.let(vector);

@@ -21,6 +21,13 @@ struct Context {
   void for_share(const ir::Expr& items, int64_t cycles, const Builder::Body& body);
   /// Binds `axes` to the digits of `position`, in addition to the axes in `given`.
   ir::Bindings bind_position(const ir::Exprs& axes, const ir::Expr& position);
+  /// Runs `body` on spans that cover [0, extent), while it adds to `totals`. If the extent is open,
+  /// the spans are short and are summed apart, which bounds the rounding error of a long sum.
+  void in_spans(const ir::Expr& extent, const ir::Exprs& totals, int64_t span,
+                const std::function<void(const ir::Expr& begin, const ir::Expr& end)>& body);
+  /// Builder::loops, with each axis in such spans.
+  void reducing_loops(const ir::Exprs& axes, const ir::Bindings& bindings, const ir::Exprs& sums,
+                      const std::function<void(const ir::Bindings&)>& body);
   /// Combines the lanes of a vector.
   ir::Expr across_lanes(ir::Op op, ir::Expr vector);
   [[nodiscard]] ir::Expr lane() const { return ir::lane(lanes); }
@@ -48,6 +55,8 @@ constexpr int chains_at_once = 4;
 bool is_contiguous(const ir::Exprs& exprs, const ir::Expr& axis);
 /// total = combine(total, term), as one multiply-add where it is a sum of products.
 ir::Expr accumulate(ir::Op op, const ir::Expr& total, const ir::Expr& term);
+/// The totals of a reduction if it is a sum of floats, and otherwise none.
+ir::Exprs float_sums(ir::Op op, const ir::Exprs& totals);
 /// Replaces some outer or inner axes by one, in the place of the last; gives 0 for none.
 ir::Expr merge_axes(ir::Kernel& kernel, const ir::Exprs& axes);
 

@@ -37,6 +37,12 @@ class ContractionSkeleton {
       batch_.pop_back();
     }
     rows_ = ir::extents_of({row_})[0];
+    // A batch of images has at least the rows of one. Other open rows may be one or thousands.
+    constexpr int64_t fewest_regular = 32, fewest_open = 96;
+    is_regular_ =
+        rows_.known() || (rows_->divisor >= fewest_regular && rows_->divisor == rows_->typical);
+    usual_rows_ = is_regular_ || !rows_->is_open_above() ? rows_->typical
+                                                         : std::max(rows_->typical, fewest_open);
     panels_ = ir::ceil_div(column_->extent, width_);
     ir::Kernel operand{.inner = kernel_.inner,
                        .reductions = {{Op::add, kernel_.left(), kernel_.reductions[0].result}}};
@@ -131,7 +137,7 @@ class ContractionSkeleton {
     const auto real = [](int64_t number) { return static_cast<double>(number); };
     const double depth = real(depth_->typical);
     const double tasks = real(ir::product(ir::extents_of(batch_))->typical) *
-                         real(ceil_div(rows_->typical, block_rows)) *
+                         real(ceil_div(usual_rows_, block_rows)) *
                          real(ceil_div(panels_->typical, block_panels));
     const double turns = std::ceil(tasks / context_.cores);
     const double near = real(target.cache_bytes) / 2;
@@ -156,12 +162,12 @@ class ContractionSkeleton {
         copies_left_
             ? std::max<int64_t>(1, context_.target.cache_bytes / (depth * bytes_ * tile_.rows))
             : most_tiles;
-    // A size that varies is mostly far below its bound, so that blocks must be small.
-    const int64_t tiles = std::min({ceil_div(rows_->typical, tile_.rows), scratch_tiles,
-                                    rows_.known() ? most_tiles : most_tiles / 4});
+    // A size that varies may be far below its typical value, so that blocks must be small.
+    const int64_t tiles = std::min({ceil_div(usual_rows_, tile_.rows), scratch_tiles,
+                                    is_regular_ ? most_tiles : most_tiles / 4});
     double least = std::numeric_limits<double>::max();
     for (int64_t height = 1; height <= tiles; ++height) {
-      for (int64_t runs = rows_.known() ? 1 : std::min<int64_t>(panels_->typical, context_.cores);
+      for (int64_t runs = is_regular_ ? 1 : std::min<int64_t>(panels_->typical, context_.cores);
            runs <= std::min(panels_->typical, most_runs); ++runs) {
         const double cycles = estimate(height * tile_.rows, ceil_div(panels_->typical, runs));
         if (cycles >= least) continue;
@@ -240,7 +246,7 @@ class ContractionSkeleton {
     product.result = sums;
     product.accumulates = less(0, begin);
     // While the tiles of this block run, they fetch the next block between them.
-    const int64_t tiles = ceil_div(std::min(block_rows_, rows_->typical), tile_.rows);
+    const int64_t tiles = ceil_div(std::min(block_rows_, usual_rows_), tile_.rows);
     const int64_t share = ceil_div(width_, tiles);
     // One row reads them so fast that the processor's own prefetcher does better.
     if (rows_->high > 1 &&
@@ -332,6 +338,8 @@ class ContractionSkeleton {
   Exprs batch_;
   Expr column_, row_ = 0;
   Expr rows_, panels_, depth_;
+  bool is_regular_ = false;  ///< whether the rows are always a multiple of usual_rows_
+  int64_t usual_rows_ = 1;
   Expr left_;  ///< over inner_, which merges what it can of the kernel's inner axes
   Exprs inner_;
   bool copies_left_ = false;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "schedule/common/axis_lists.hpp"
 #include "schedule/cpu/context.hpp"
 
 namespace frit::schedule::cpu {
@@ -54,7 +55,9 @@ class MapSkeleton {
     // Few rows leave cores idle, so long ones are cut. The last piece takes what remains.
     constexpr int64_t piece_cycles = 2048;
     const int64_t piece = step * ceil_div(piece_cycles, cycles);
-    const Expr pieces = rows->low >= int64_t{4} * context_.cores ? 1 : maximum(length / piece, 1);
+    const Expr pieces = std::max(rows->low, rows->divisor) >= int64_t{4} * context_.cores
+                            ? 1
+                            : maximum(length / piece, 1);
     const int64_t vectors =
         pieces.known() == 1 ? std::min(plenty, ceil_div(length->typical, step)) : piece / step;
     context_.for_share(rows * pieces, cycles * vectors, [&](const Expr& item) {
@@ -99,16 +102,67 @@ class MapSkeleton {
     const bool short_window = kernel_.inner.back()->extent.known().value_or(
                                   longest_unrolled_axis + 1) <= longest_unrolled_axis ||
                               kernel_.schedule.is<WindowSchedule>();
-    if (short_window && !rest_.empty() && rest_.back()->extent.known()) {
+    if (short_window && !rest_.empty() && (rest_.back()->extent.known() || can_slide_open())) {
       const int64_t most = context_.target.vector_registers >= 32 ? 8 : 7;
       slide_ = rest_.back();
       rest_.pop_back();
-      width_ = ceil_div(slide_->extent->low, ceil_div(slide_->extent->low, most));
+      const int64_t extent = slide_->extent.known().value_or(7);
+      width_ = ceil_div(extent, ceil_div(extent, most));
       return;
     }
     constexpr int most_vectors = 4;
     vectors_ = static_cast<int>(
         std::clamp<int64_t>(along_->extent->low / context_.lanes, 1, most_vectors));
+  }
+
+  [[nodiscard]] bool overwrites() const {
+    return std::ranges::all_of(
+        kernel_.stores, [](const ir::Store& store) { return store.combine == Op::constant; });
+  }
+
+  /// Whether a window moves with the last row axis, and a point may be computed twice.
+  [[nodiscard]] bool can_slide_open() const {
+    return overwrites() && kernel_.inner.size() > 1 &&
+           ir::depends_on(kernel_.reductions[0].body, rest_.back());
+  }
+
+  /// The last tile steps back. A tile whose taps all lie inside runs without tests.
+  void slide_open(const std::function<void(const Expr&, int64_t)>& emit_tile) {
+    const Expr& extent = slide_->extent;
+    const Expr& tap = kernel_.inner.back();
+    Expr& body = context_.kernel.reductions[0].body;
+    const auto tile = [&](const Expr& start) {
+      const Expr first = builder_.let(maximum(minimum(start, extent - width_), 0));
+      Expr inside = ir::truth(true);
+      Bindings passed;
+      for (const Expr& guard : guards_of({body})) {
+        const bool is_plain = guard->op == Op::less && ir::depends_on(guard, slide_) &&
+                              (guard->uses & ir::uses_axes & ~ir::axis_mask({slide_, tap})) == 0;
+        const auto slope = [&](const Expr& axis) {
+          return ir::stride_of(guard->args[0] - guard->args[1], axis).value_or(axis).known();
+        };
+        if (!is_plain || !slope(slide_) || !slope(tap)) continue;
+        inside = inside &
+                 ir::substitute(guard, {{slide_, *slope(slide_) > 0 ? first + width_ - 1 : first},
+                                        {tap, *slope(tap) > 0 ? tap->extent - 1 : 0}});
+        passed[guard] = ir::truth(true);
+      }
+      const Expr guarded = body;
+      builder_.branch(
+          inside,
+          [&] {
+            body = ir::substitute(guarded, passed);
+            emit_tile(first, width_);
+            body = guarded;
+          },
+          [&] { emit_tile(first, width_); });
+    };
+    builder_.branch(
+        less_equal(width_, extent), [&] { builder_.loop(0, extent, tile, width_, 1); },
+        [&] {
+          builder_.loop(
+              0, extent, [&](const Expr& place) { emit_tile(place, 1); }, 1, 1);
+        });
   }
 
   /// Tiles the sliding axis. Tiles at the border get their own code, so that no tile tests for it.
@@ -120,6 +174,7 @@ class MapSkeleton {
       for (int i = 0; i < size; ++i) tile[i][slide_] = first + i;
       body(tile);
     };
+    if (!slide_->extent.known()) return slide_open(emit_tile);
     const Exprs guards = guards_of({kernel_.reductions[0].body});
     const auto at_border = [&](int64_t tile) {
       const Bindings inside{{slide_, tile * width_ + ir::index_value(0, 0, width_ - 1)}};
@@ -152,13 +207,10 @@ class MapSkeleton {
     };
     if (along_.known()) return at(0, ir::truth(true));
     const Expr& length = along_->extent;
-    const bool overwrites =
-        std::all_of(kernel_.stores.begin(), kernel_.stores.end(),
-                    [](const ir::Store& store) { return store.combine == Op::constant; });
     if (length->divisor % step == 0) {
       builder_.loop(
           begin, end, [&](const Expr& first) { at(first, ir::truth(true)); }, step, 1);
-    } else if (length->low >= step && (overwrites || vectors_ > 1)) {
+    } else if (length->low >= step && (overwrites() || vectors_ > 1)) {
       // The last vector steps back and computes some points again, which needs no masks.
       builder_.loop(
           begin, end,
@@ -213,21 +265,23 @@ class MapSkeleton {
       body = ir::substitute(body, {{guard, ir::truth(true)}});
       needed = needed & guard;
     }
-    builder_.loops(looped, {}, [&](const Bindings& inner) {
-      builder_.branch(ir::substitute(ir::substitute(needed, inner), points[0].bindings), [&] {
-        Exprs terms;
-        for (int64_t k = 0; k < ir::extents_of({unrolled})[0]->low; ++k)
-          terms.push_back(ir::substitute(ir::substitute(body, ir::bind({unrolled}, {k})), inner));
-        for (const auto& [place, p, k] : sweep(body, unrolled, count(points))) {
-          if (slide_ &&
-              is_neutral(reduction.op,
-                         ir::substitute(terms[k], {{slide_, points[p].bindings.at(slide_)}})))
-            continue;
-          builder_.assign(totals[p], accumulate(reduction.op, totals[p],
-                                                context_.access.value(terms[k], points[p])));
-        }
-      });
-    });
+    context_.reducing_loops(
+        looped, {}, float_sums(reduction.op, totals), [&](const Bindings& inner) {
+          builder_.branch(ir::substitute(ir::substitute(needed, inner), points[0].bindings), [&] {
+            Exprs terms;
+            for (int64_t k = 0; k < ir::extents_of({unrolled})[0]->low; ++k)
+              terms.push_back(
+                  ir::substitute(ir::substitute(body, ir::bind({unrolled}, {k})), inner));
+            for (const auto& [place, p, k] : sweep(body, unrolled, count(points))) {
+              if (slide_ &&
+                  is_neutral(reduction.op,
+                             ir::substitute(terms[k], {{slide_, points[p].bindings.at(slide_)}})))
+                continue;
+              builder_.assign(totals[p], accumulate(reduction.op, totals[p],
+                                                    context_.access.value(terms[k], points[p])));
+            }
+          });
+        });
     for (int p = 0; p < count(points); ++p)
       points[p].bindings[reduction.result] = builder_.let(totals[p]);
   }
@@ -238,7 +292,10 @@ class MapSkeleton {
     for (const ir::Reduction& reduction : kernel_.reductions)
       totals.push_back(builder_.variable(
           ir::splat(ir::identity(reduction.op, reduction.body->dtype), point.lanes)));
-    builder_.loops(kernel_.inner, point.bindings, [&](const Bindings& bindings) {
+    Exprs sums;
+    for (int r = 0; r < count(totals); ++r)
+      sums = joined(sums, float_sums(kernel_.reductions[r].op, {totals[r]}));
+    context_.reducing_loops(kernel_.inner, point.bindings, sums, [&](const Bindings& bindings) {
       for (int r = 0; r < count(totals); ++r) {
         const ir::Reduction& reduction = kernel_.reductions[r];
         const Expr term =

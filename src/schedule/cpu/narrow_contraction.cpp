@@ -17,7 +17,7 @@ bool append_narrow_contraction(ir::Program& program, std::vector<ir::Kernel>& ke
   const ir::ContractionAxes axes = ir::contraction_axes(kernel);
   if (axes.columns.size() != 1 || axes.rows.empty() || axes.batch.size() > 1 ||
       kernel.inner.empty() || kernel.left()->op != ir::Op::load ||
-      !ir::is_constant(kernel.right(), program.buffers) || !axes.rows.back()->extent.known())
+      !ir::is_constant(kernel.right(), program.buffers))
     return false;
   const int lanes = lane_count(kernel, target);
   const int64_t columns = axes.columns[0]->extent->typical;

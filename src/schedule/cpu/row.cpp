@@ -71,10 +71,11 @@ class RowSkeleton {
     const Expr neutral = ir::identity(reduction.op, reduction.body->dtype);
     // Several totals hide the latency of the combining operation.
     constexpr int64_t cheap = 8;
-    const int ways =
-        cycle_estimate({reduction.body}) <= cheap && along_->extent->typical >= int64_t{8} * lanes
-            ? 4
-            : 1;
+    const int ways = cycle_estimate({reduction.body}) <= cheap &&
+                             along_->extent->typical >= int64_t{8} * lanes &&
+                             (along_->extent.known() || is_float(neutral->dtype))
+                         ? 4
+                         : 1;
     Exprs totals;
     for (int way = 0; way < ways; ++way)
       totals.push_back(builder_.variable(ir::splat(neutral, lanes)));
@@ -84,17 +85,24 @@ class RowSkeleton {
       builder_.assign(totals[way], accumulate(reduction.op, totals[way], term));
       if (kept) context_.access.store(*kept, point);
     };
-    builder_.loops(looped_, row, [&](const Bindings& bindings) {
-      const Expr unrolled = ways == 1 ? 0 : along_->extent / (ways * lanes) * (ways * lanes);
+    const auto walk = [&](const Bindings& bindings, const Expr& begin, const Expr& end) {
+      const Expr unrolled =
+          ways == 1 ? begin : begin + (end - begin) / (ways * lanes) * (ways * lanes);
       builder_.loop(
-          0, unrolled,
+          begin, unrolled,
           [&](const Expr& first) {
             for (int way = 0; way < ways; ++way) add(way, at(bindings, first + way * lanes));
           },
           ways * lanes, 1);
-      context_.for_vectors(unrolled, along_->extent, [&](const Expr& first, const Expr& valid) {
+      context_.for_vectors(unrolled, end, [&](const Expr& first, const Expr& valid) {
         add(0, at(bindings, first, valid));
       });
+    };
+    constexpr int64_t span = 16384;
+    const Exprs sums = float_sums(reduction.op, totals);
+    context_.reducing_loops(looped_, row, sums, [&](const Bindings& bindings) {
+      context_.in_spans(along_->extent, sums, span,
+                        [&](const Expr& begin, const Expr& end) { walk(bindings, begin, end); });
     });
     Expr total = totals[0];
     for (int way = 1; way < ways; ++way) total = ir::apply(reduction.op, {total, totals[way]});

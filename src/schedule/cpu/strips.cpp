@@ -90,9 +90,7 @@ bool append_strips(ir::Program& program, std::vector<Kernel>& kernels, const Ker
   const int64_t images = ir::product(ir::extents_of(slide.images))->typical;
   const int64_t row_bytes =
       whole.typical_bytes() / std::max<int64_t>(images, 1) / slide.product_y->extent->typical;
-  const int64_t strips =
-      ceil_div(strips_per_core * target.cores,
-               std::max<int64_t>(ir::product(ir::extents_of(slide.images))->low, 1));
+  const int64_t strips = ceil_div(strips_per_core * target.cores, std::max<int64_t>(images, 1));
   const int64_t height = ceil_div(rows, strips);
   constexpr int64_t most_repeated = 8;  // of so many rows, one may be computed by two strips
   const bool can_be_ring = whole.role == ir::Role::temporary && !whole.fixed && rows > 0;

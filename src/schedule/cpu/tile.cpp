@@ -52,13 +52,16 @@ std::vector<TileShape> rank_tiles(const Expr& rows, int64_t columns, int lanes,
                                   const Target& target) {
   constexpr int most_rows = 12;  // each may need an address register
   constexpr int most_vectors = 6;
+  // Open rows may be many. Where they turn out to be few, the skeleton takes a lower tile.
+  constexpr int64_t fewest_open = 48;
+  const int64_t usual = rows->is_open_above() ? std::max(rows->typical, fewest_open) : rows->high;
   std::vector<std::pair<double, TileShape>> ranked;
   for (int vectors = 1; vectors <= most_vectors; ++vectors) {
     const int fitting = std::min(most_rows, (target.vector_registers - 1 - vectors) / vectors);
     auto& best = ranked.emplace_back(std::numeric_limits<double>::max(), TileShape());
-    for (int height = 1; height <= std::min<int64_t>(fitting, std::max<int64_t>(rows->typical, 1));
+    for (int height = 1; height <= std::min<int64_t>(fitting, std::max<int64_t>(usual, 1));
          ++height) {
-      const int64_t whole = rows.known() ? rows->low / height : ceil_div(rows->typical, height);
+      const int64_t whole = rows.known() ? rows->low / height : ceil_div(usual, height);
       const double panel = static_cast<double>(whole) * step_cost(height, vectors) +
                            (rows.known() ? step_cost(rows->low % height, vectors) : 0);
       const double cost = panel * static_cast<double>(ceil_div(columns, int64_t{vectors} * lanes));

@@ -99,10 +99,10 @@ struct Convolution {
 
 /// Whether `left` depends on a position and a tap only through their sum.
 bool slides(const Expr& left, const Expr& position, const Expr& tap) {
-  const Expr a = ir::index_value(-1, 0, position->high);
+  const Expr a = ir::index_between(-1, 0, position);
   const Expr b = ir::index_value(-2, 0, tap->high);
-  return position->extent.known() && ir::substitute(left, {{position, a}, {tap, b}}) ==
-                                         ir::substitute(left, {{position, a + b}, {tap, 0}});
+  return ir::substitute(left, {{position, a}, {tap, b}}) ==
+         ir::substitute(left, {{position, a + b}, {tap, 0}});
 }
 
 std::optional<Convolution> match(const Kernel& kernel, const ir::Buffers& buffers) {
@@ -162,14 +162,14 @@ int64_t block_size(const Convolution& conv, const Expr& tiles, int64_t point_byt
   const int64_t channels = conv.channel->extent->typical, columns = conv.column->extent->typical;
   const int64_t tile_bytes = point_bytes * (channels + columns);
   const int64_t fitting = std::clamp(target.cache_bytes / 2 / tile_bytes, usual, largest);
-  const int64_t blocks = round_up(ceil_div(tiles->low, fitting), target.cores);
-  const int64_t size = blocks < 2 ? 0 : ceil_div(tiles->low, blocks);
+  const int64_t blocks = round_up(ceil_div(tiles->typical, fitting), target.cores);
+  const int64_t size = blocks < 2 ? 0 : ceil_div(tiles->typical, blocks);
   // Each block reads all the weights. If those outgrow the cache, the tiles must do so by far.
   constexpr int64_t caches_of_tiles = 3, most_weights_per_block = 8;
   const int64_t weight_bytes = point_bytes * channels * columns;
   const bool pays =
       weight_bytes <= target.cache_bytes / 4 ||
-      (tiles->low > caches_of_tiles * target.cores * target.cache_bytes / tile_bytes &&
+      (tiles->typical > caches_of_tiles * target.cores * target.cache_bytes / tile_bytes &&
        weight_bytes <= most_weights_per_block * size * tile_bytes);
   return pays && size >= smallest ? size : 0;
 }
