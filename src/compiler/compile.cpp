@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "compiler/check.hpp"
+#include "compiler/device_loops.hpp"
 #include "compiler/generate.hpp"
 #include "compiler/registry.hpp"
 #include "compiler/size_classes.hpp"
@@ -35,9 +36,47 @@ void assign_tuning_keys(ir::Program& program) {
   }
 }
 
+/// What the passes start from: a graph whose checks are a further output and whose open sizes have
+/// the ceiling that was asked for, and a request with a layout for that output.
+struct Job {
+  Job(ir::Graph given, CompileRequest asked, std::optional<schedule::gpu::RolledLoop> rolled = {})
+      : graph(std::move(given)), request(std::move(asked)), loop(std::move(rolled)) {
+    const int debug = read_environment().debug;
+    check("import", graph, debug);
+    reach.add(graph);
+    if (!request.wide_indices && !reach.bounds().empty()) narrow_symbols();
+    // Plans for other sizes, and the other parts of this one, must be able to share the weights.
+    request.shares_weights = request.shares_weights || !reach.bounds().empty();
+    checks = passes::lower_checks(graph);
+    if (checks.empty()) return;
+    check("lower_checks", graph, debug);
+    if (!request.layouts.empty()) request.layouts.emplace_back();
+  }
+
+  void narrow_symbols() {
+    const ir::Rule narrow = [](const ir::Expr& symbol) {
+      return symbol->ceiling == 0
+                 ? symbol
+                 : ir::open_symbol(symbol->name, symbol->low, symbol->typical, ir::narrow_ceiling);
+    };
+    graph = ir::with_symbols(graph, narrow);
+    if (!loop) return;
+    ir::SymbolChange change(narrow);
+    for (ir::Expr* size : {&loop->trip, &loop->trips}) *size = change(*size);
+    for (auto& stacked : loop->stacked) stacked.row = change(stacked.row);
+  }
+
+  ir::Graph graph;
+  CompileRequest request;
+  std::optional<schedule::gpu::RolledLoop> loop;
+  ir::Expr pays = ir::truth(true);  ///< what roll_loop returned
+  ir::Checks checks;
+  ir::Reach reach;
+};
+
 /// The passes on the Kernel level, in order. They refer to all three arguments.
-passes::Pipeline kernel_passes(const Target& target, const CompileRequest& request,
-                               schedule::Selector& selector) {
+passes::Pipeline kernel_passes(const Target& target, Job& job, schedule::Selector& selector) {
+  const CompileRequest& request = job.request;
   passes::Pipeline pipeline;
   const auto add = [&](std::string_view name, std::function<void(ir::Program&)> run) {
     pipeline.push_back({name, std::move(run)});
@@ -53,8 +92,12 @@ passes::Pipeline kernel_passes(const Target& target, const CompileRequest& reque
   add("choose_layouts", passes::choose_layouts);
   // Only parts whose layouts agree can share a buffer. A probe needs each part by itself, and a
   // contraction that reads a part through an image could need a copy of the whole.
-  if (!request.keep_intermediates && !target.prefers_images)
+  if (job.loop) {
+    add("roll_loop",
+        [&](ir::Program& p) { job.pays = schedule::gpu::roll_loop(p, *job.loop, target); });
+  } else if (!request.keep_intermediates && !target.prefers_images) {
     add("join_in_place", passes::join_in_place);
+  }
   // A key must not depend on the choice that it looks up, so it precedes all scheduling.
   if (request.options.tune) add("assign_tuning_keys", assign_tuning_keys);
   for (passes::Pass& pass :
@@ -65,36 +108,8 @@ passes::Pipeline kernel_passes(const Target& target, const CompileRequest& reque
   return pipeline;
 }
 
-/// What the passes start from: a graph whose checks are a further output and whose open sizes have
-/// the ceiling that was asked for, and a request with a layout for that output.
-struct Job {
-  Job(ir::Graph given, CompileRequest asked) : graph(std::move(given)), request(std::move(asked)) {
-    const int debug = read_environment().debug;
-    check("import", graph, debug);
-    reach.add(graph);
-    if (!request.wide_indices && !reach.bounds().empty()) {
-      graph = ir::with_symbols(graph, [](const ir::Expr& symbol) {
-        return symbol->ceiling == 0 ? symbol
-                                    : ir::open_symbol(symbol->name, symbol->low, symbol->typical,
-                                                      ir::narrow_ceiling);
-      });
-    }
-    // Plans for other sizes, and the other parts of this one, must be able to share the weights.
-    request.shares_weights = request.shares_weights || !reach.bounds().empty();
-    checks = passes::lower_checks(graph);
-    if (checks.empty()) return;
-    check("lower_checks", graph, debug);
-    if (!request.layouts.empty()) request.layouts.emplace_back();
-  }
-
-  ir::Graph graph;
-  CompileRequest request;
-  ir::Checks checks;
-  ir::Reach reach;
-};
-
 /// Takes a graph to kernels that are ready for their skeletons, and checks it after every pass.
-ir::Program run_passes(const Job& job, const Target& target, schedule::Selector& selector) {
+ir::Program run_passes(Job& job, const Target& target, schedule::Selector& selector) {
   const int debug = read_environment().debug;
   const CompileRequest& request = job.request;
   // Fusion counts each node's users, so equal nodes must be merged first.
@@ -112,16 +127,16 @@ ir::Program run_passes(const Job& job, const Target& target, schedule::Selector&
     verifier.verify(program);
   };
   check_after("fuse");
-  for (const passes::Pass& pass : kernel_passes(target, request, selector)) {
+  for (const passes::Pass& pass : kernel_passes(target, job, selector)) {
     pass.run(program);
+    if (job.pays.is_false()) break;
     check_after(pass.name);
   }
   return program;
 }
 
-plan::Plan compile_list(const ir::Graph& graph, const Target& target,
-                        const CompileRequest& request) {
-  Job job(graph, request);
+plan::Plan compile_list(Job job, const Target& target) {
+  const CompileRequest& request = job.request;
   schedule::Selector selector(request.choices, request.choice, job.request.shares_weights);
   ir::Program program = run_passes(job, target, selector);
   const bool is_open = !job.reach.bounds().empty();
@@ -129,7 +144,7 @@ plan::Plan compile_list(const ir::Graph& graph, const Target& target,
 
   plan::Weights weights = plan::split_off_weights(program);
   plan::Plan plan{.target = target,
-                  .inputs = count(graph.inputs),
+                  .inputs = count(job.graph.inputs),
                   .outputs = count(job.graph.outputs),
                   .checks = job.checks,
                   .reach = job.reach.bounds(),
@@ -137,6 +152,21 @@ plan::Plan compile_list(const ir::Graph& graph, const Target& target,
   generate(plan, program, weights, request);
   plan.packing = std::move(weights);
   return plan;
+}
+
+CompileRequest request_for(const plan::Staged::Part& part, CompileRequest request) {
+  request.layouts = part.layouts;
+  request.shares_weights = true;
+  return request;
+}
+
+ir::Expr pays_to_roll(const plan::Staged::Part& part, const Target& target,
+                      const CompileRequest& request) {
+  Job job(part.graph, request_for(part, request), part.loop);
+  if (!job.checks.empty()) return ir::truth(false);
+  schedule::Selector selector(request.choices, request.choice, true);
+  run_passes(job, target, selector);
+  return job.pays;
 }
 
 /// Nothing for a graph that is one list of launches.
@@ -147,14 +177,11 @@ std::optional<plan::Staged> staged_for(const ir::Graph& graph, const Target& tar
   if (!ir::has_control(graph) && !has_classes) return std::nullopt;
   check("import", graph, read_environment().debug);
   plan::Staged staged = plan::stage(graph, request.layouts);
+  if (!target.is_cpu && target.loop_trips == 0 && !target.prefers_images &&
+      !request.keep_intermediates)
+    add_device_loops(staged, [&](const auto& part) { return pays_to_roll(part, target, request); });
   if (has_classes) add_size_classes(staged);
   return staged;
-}
-
-CompileRequest request_for(const plan::Staged::Part& part, CompileRequest request) {
-  request.layouts = part.layouts;
-  request.shares_weights = true;
-  return request;
 }
 
 }  // namespace
@@ -166,6 +193,7 @@ std::vector<std::pair<ir::Graph, CompileRequest>> parts_of(const ir::Graph& grap
   if (!staged) return {{graph, request}};
   std::vector<std::pair<ir::Graph, CompileRequest>> parts;
   for (const plan::Staged::Part& part : staged->parts) {
+    if (part.loop) continue;  // it has no candidates
     parts.emplace_back(part.graph, request_for(part, request));
     parts.back().second.is_part = true;
   }
@@ -174,7 +202,7 @@ std::vector<std::pair<ir::Graph, CompileRequest>> parts_of(const ir::Graph& grap
 
 schedule::CandidateCounts count_candidates(const ir::Graph& graph, const Target& processor,
                                            const CompileRequest& request) {
-  const Job job(graph, request);
+  Job job(graph, request);
   schedule::Selector selector(request.choices, request.choice, job.request.shares_weights);
   run_passes(job, target_for(processor, request), selector);
   return selector.counts();
@@ -183,7 +211,7 @@ schedule::CandidateCounts count_candidates(const ir::Graph& graph, const Target&
 plan::Plan compile(const ir::Graph& graph, const Target& processor, const CompileRequest& request) {
   const Target target = target_for(processor, request);
   std::optional<plan::Staged> staged = staged_for(graph, target, request);
-  if (!staged) return compile_list(graph, target, request);
+  if (!staged) return compile_list({graph, request}, target);
   plan::Plan plan{.target = target,
                   .inputs = count(graph.inputs),
                   .parts = std::vector<plan::Plan>(staged->parts.size()),
@@ -191,7 +219,7 @@ plan::Plan compile(const ir::Graph& graph, const Target& processor, const Compil
                   .registers = staged->registers};
   const auto compile_part = [&](int p) {
     const plan::Staged::Part& part = staged->parts[p];
-    plan.parts[p] = compile_list(part.graph, target, request_for(part, request));
+    plan.parts[p] = compile_list({part.graph, request_for(part, request), part.loop}, target);
   };
   if (read_environment().debug < debug_source) {
     parallel_for(count(plan.parts), compile_part);

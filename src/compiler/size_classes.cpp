@@ -43,15 +43,46 @@ Load load_of(const ir::Graph& graph) {
       ->second.second;
 }
 
+/// The symbols to take as positive, so that no product has an empty sum, which tensor cores cannot.
+/// Those of `items` come first, since they are seldom zero.
+ir::Exprs needed_positive(const ir::Graph& graph, const Expr& items) {
+  ir::Exprs positive;
+  const auto raised = [&](const Expr& size) {
+    return ir::SymbolChange([&](const Expr& symbol) {
+      if (std::ranges::count(positive, symbol) == 0) return symbol;
+      return ir::open_symbol(symbol->name, 1, std::max<int64_t>(symbol->typical, 1));
+    })(size);
+  };
+  const auto raise = [&](const Expr& size) {
+    for (const Expr& symbol : ir::collect({size}, ir::Op::symbol)) {
+      if (symbol->ceiling == 0 || symbol->low > 0 || std::ranges::count(positive, symbol) > 0 ||
+          raised(size)->low > 0)
+        continue;
+      positive.push_back(symbol);
+    }
+  };
+  for (const Expr& symbol : ir::collect({items}, ir::Op::symbol)) {
+    if (ir::substitute(items, {{symbol, 0}}).known() == 0) raise(symbol);
+  }
+  ir::visit_nodes(graph, [&](const ir::Node& node) {
+    if (node.primitive != ir::Primitive::contract) return;
+    for (const int axis : node.axes) raise(node.inputs[0]->shape[axis]);
+  });
+  return positive;
+}
+
 /// The graph with typical sizes at which `items` is about `wanted`. Up to a point the lengths grow,
 /// and the batch then takes the rest.
-ir::Graph scaled_to(const ir::Graph& graph, const Expr& items, int64_t wanted) {
+ir::Graph scaled_to(const ir::Graph& graph, const Expr& items, int64_t wanted,
+                    const ir::Exprs& positive) {
   const ir::Exprs symbols = ir::collect({items}, ir::Op::symbol);
   std::map<std::string, int64_t> values;
   const ir::Rule rule = [&](const Expr& symbol) {
-    return symbol->ceiling != 0 && values.contains(symbol->name)
-               ? ir::open_symbol(symbol->name, symbol->low, values.at(symbol->name))
-               : symbol;
+    if (symbol->ceiling == 0) return symbol;
+    const int64_t low = std::ranges::count(positive, symbol) > 0 ? 1 : symbol->low;
+    const int64_t typical =
+        values.contains(symbol->name) ? values.at(symbol->name) : symbol->typical;
+    return ir::open_symbol(symbol->name, low, std::max(typical, low));
   };
   for (const Expr& symbol : symbols) values[symbol->name] = 1;
   constexpr int most_doublings = 64;
@@ -77,28 +108,34 @@ constexpr std::array size_classes{SizeClass{2, 2}, SizeClass{32, 64}, SizeClass{
 void add_classes(plan::Staged& staged, plan::Step& run) {
   const plan::Staged::Part part = staged.parts[run.part];
   const Load load = load_of(part.graph);
-  if (!load.items) return;
+  if (!load.items || part.loop) return;
   const plan::Step original = run;
   plan::Step* step = &run;
   int64_t covered = 0;
+  // The first class serves any sizes, and so takes the calls in which one of these is zero.
+  const ir::Exprs positive = needed_positive(part.graph, load.items);
+  Expr is_degenerate = ir::truth(false);
+  for (const Expr& symbol : positive) is_degenerate = is_degenerate | ir::less(symbol, 1);
   for (const auto& [rows, most] : size_classes) {
     // Where an item has many rows, as an image does, even the smallest class has one item.
     const int64_t items = std::max(rows / load.rows_per_item, covered + 1);
     const int64_t limit = most / load.rows_per_item;
     if (limit < items) continue;
+    const bool is_last = most == size_classes.back().most, is_first = covered == 0;
     plan::Step variant = original;
-    if (covered > 0) {
+    if (!is_first) {
       variant.part = count(staged.parts);
       staged.parts.push_back(part);
     }
-    const bool is_last = most == size_classes.back().most;
-    staged.parts[variant.part].graph = scaled_to(part.graph, load.items, items);
+    staged.parts[variant.part].graph =
+        scaled_to(part.graph, load.items, items, is_first ? ir::Exprs() : positive);
     covered = limit;
     if (is_last) {
       *step = variant;
     } else {
       *step = {.kind = plan::Step::Kind::branch,
-               .sizes = {ir::less_equal(load.items, limit)},
+               .sizes = {ir::less_equal(load.items, limit) |
+                         (is_first ? is_degenerate : ir::truth(false))},
                .body = {variant},
                .otherwise = {original}};
       step = step->otherwise.data();

@@ -12,7 +12,7 @@ class Trial {
         ir::SymbolValues symbols, const std::vector<ir::Array>& inputs);
 
   void run(plan::Executable& executable);
-  std::vector<double> profile(plan::Executable& executable) {
+  plan::Profile profile(plan::Executable& executable) {
     return executable.profile(addresses_, symbols_);
   }
   /// The outputs of the last run.

@@ -99,13 +99,13 @@ class Tuner {
     Times least;
     const int profiles = device_->profile_is_median() ? 1 : timings;
     for (int timing = 0; timing < profiles; ++timing) {
-      const std::vector<double> seconds = memory.profile(executable);
+      const plan::Profile runs = memory.profile(executable);
       Times sums;
       Digest key;
-      for (int k = count(seconds) - 1; k >= 0; --k) {
+      for (int k = count(runs) - 1; k >= 0; --k) {
         if (executable.kernels()[k].tuning_key != Digest())
           key = executable.kernels()[k].tuning_key;
-        sums[key] += seconds[k];
+        sums[key] += runs[k].seconds;
       }
       for (const auto& [kernel, sum] : sums)
         least[kernel] = std::min(least.emplace(kernel, sum).first->second, sum);

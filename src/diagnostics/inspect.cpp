@@ -1,6 +1,6 @@
 #include "api/model.hpp"
 #include "compiler/registry.hpp"
-#include "diagnostics/kernels.hpp"
+#include "diagnostics/diagnostics.hpp"
 #include "onnx/operators.hpp"
 
 namespace frit::diagnostics {
@@ -35,7 +35,11 @@ Inspection inspect(const Model& model, const NamedTensors& inputs, const std::st
       for (const ir::Expr& block : plan.blocks) bytes += block->typical;
       arena_bytes = std::max(arena_bytes, bytes);
       ++result.stages;
-      append_kernels(result.kernels, plan.kernels);
+      const int first = count(result.kernels);
+      for (const plan::KernelInfo& info : plan.kernels) {
+        result.kernels.push_back({info.name, info.origins, info.flops, info.bytes, info.producers});
+        for (int& producer : result.kernels.back().producers) producer += first;
+      }
       for (const std::string& source : plan.sources) result.source += source;
       for (const std::string& binary : plan.binaries) {
         if (assembly) result.assembly += backend_for(target).disassemble(binary, target);

@@ -2,7 +2,7 @@
 #include <chrono>
 
 #include "api/model.hpp"
-#include "diagnostics/kernels.hpp"
+#include "diagnostics/diagnostics.hpp"
 
 namespace frit::diagnostics {
 namespace {
@@ -29,13 +29,18 @@ std::vector<std::byte*> addresses_of(const runtime::RunRecord& step) {
 std::vector<Kernel> profile(const std::vector<runtime::RunRecord>& steps, int runs) {
   std::vector<Kernel> kernels;
   for (const runtime::RunRecord& step : steps) {
-    const std::size_t first = kernels.size();
-    append_kernels(kernels, step.executable->kernels());
-    std::vector<std::vector<double>> all(runs);
-    for (auto& seconds : all) seconds = step.executable->profile(addresses_of(step), step.symbols);
-    for (std::size_t index = 0; first + index < kernels.size(); ++index) {
-      std::ranges::sort(all, {}, [&](const auto& seconds) { return seconds.at(index); });
-      kernels[first + index].seconds = all[runs / 2][index];
+    std::vector<plan::Profile> all(runs);
+    for (auto& one : all) one = step.executable->profile(addresses_of(step), step.symbols);
+    std::vector<int> numbers;  // in the report, which leaves out the sides of branches not taken
+    for (const plan::KernelInfo& info : step.executable->kernels()) {
+      const std::size_t index = numbers.size();
+      std::ranges::sort(all, {}, [&](const auto& one) { return one.at(index).seconds; });
+      const plan::KernelRun& run = all[runs / 2][index];
+      numbers.push_back(count(kernels));
+      if (run.launches == 0) continue;
+      kernels.push_back({info.name, info.origins, static_cast<int64_t>(run.flops),
+                         static_cast<int64_t>(run.bytes), info.producers, run.seconds});
+      for (int& producer : kernels.back().producers) producer = numbers.at(producer);
     }
   }
   return kernels;

@@ -179,7 +179,9 @@ std::vector<int> Kernel::reads() const {
 std::vector<int> Kernel::writes() const {
   std::vector<int> buffers;
   for (const Store& store : stores) add_once(buffers, store.buffer);
-  for (const Kernel& part : feeders) add_once(buffers, part.stores.at(0).buffer);
+  for (const Kernel& part : feeders) {
+    for (const Store& store : part.stores) add_once(buffers, store.buffer);
+  }
   return buffers;
 }
 

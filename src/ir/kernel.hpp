@@ -111,6 +111,9 @@ enum class Pattern : std::uint8_t {
   strips,   ///< a `reduce` whose feeder stores each row just before it is read
   blocks,   ///< a `map` that runs after its feeders at each point of their common first axis
   stencil,  ///< the inner axes are a plane: stages, then stores and reductions that tap them
+  /// The inner axis counts the trips of a loop. The feeders that mention it run in each trip, and
+  /// the others once before. Its own stores only name the outputs that they write.
+  recurrence,
 };
 std::string_view name_of(Pattern pattern);
 
@@ -137,8 +140,8 @@ struct Kernel {
   std::vector<std::pair<Expr, Expr>> inverse;
   std::shared_ptr<const ForeignCall> foreign;  ///< the user's kernel, for Pattern::foreign
   std::vector<int> foreign_buffers;            ///< one for each tensor of that call
-  /// Kernels that run inside this one, in order. Each writes one buffer, a part at a time, that
-  /// only this kernel and later feeders use.
+  /// Kernels that run inside this one, in order. But in a recurrence, each writes one buffer, a
+  /// part at a time, that only this kernel and later feeders use.
   std::vector<Kernel> feeders;
   /// If set, a test that is seldom true and does not depend on the last outer axis. The kernel does
   /// nothing where it is false. Only the CPU's map skeleton runs such a kernel.

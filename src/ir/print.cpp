@@ -122,7 +122,7 @@ std::string_view name_of(Primitive primitive) {
 
 std::string_view name_of(Pattern pattern) {
   static constexpr std::array names{"map",     "reduce", "contraction", "attention", "ordered",
-                                    "foreign", "strips", "blocks",      "stencil"};
+                                    "foreign", "strips", "blocks",      "stencil",   "recurrence"};
   return names.at(static_cast<std::size_t>(pattern));
 }
 

@@ -30,8 +30,8 @@ void ProgramVerifier::verify(const Program& program) {
     for (const Kernel& part : kernel.feeders) {
       axes.insert(axes.end(), part.outer.begin(), part.outer.end());
       axes.insert(axes.end(), part.inner.begin(), part.inner.end());
-      FRIT_ASSERT(part.writes().size() == 1);
-      written[part.stores[0].buffer] = true;
+      FRIT_ASSERT(part.writes().size() == 1 || kernel.pattern == Pattern::recurrence);
+      for (const int buffer : part.writes()) written[buffer] = true;
     }
     for (const Expr& axis : axes) FRIT_ASSERT(axis->op == Op::axis);
     for (const Stage& stage : kernel.stages)

@@ -24,7 +24,7 @@ Expr build(const ir::ExprNode& node) {
     case Op::symbol:
       if (node.divisor == 0) {
         Archive::require(node.high == ir::wide_ceiling || node.high == ir::narrow_ceiling);
-        Archive::require(node.low <= 0 && node.typical > 0 && node.typical <= ir::narrow_ceiling);
+        Archive::require(node.low <= 1 && node.typical > 0 && node.typical <= ir::narrow_ceiling);
         return ir::open_symbol(node.name, node.low, node.typical, node.high);
       }
       return ir::symbol(node.name, node.low, node.high, node.divisor);

@@ -16,6 +16,18 @@ int64_t count_flops(const ir::Kernel& kernel, ir::Expr enclosing = 0) {
   if (kernel.rare_case) return 0;
   if (kernel.pattern == ir::Pattern::blocks) enclosing = kernel.outer.at(0);
   constexpr double most = 0x1p62;
+  if (kernel.pattern == ir::Pattern::recurrence) {
+    double trip = 0;
+    for (ir::Kernel feeder : kernel.feeders) {
+      const ir::Bindings first{{kernel.inner[0], 0},
+                               {kernel.outer.empty() ? 0 : kernel.outer[0], 0}};
+      feeder =
+          feeder.transformed([&](const ir::Expr& expr) { return ir::substitute(expr, first); });
+      trip += static_cast<double>(count_flops(feeder));
+    }
+    const auto repeats = static_cast<double>(volume(kernel.outer) * volume(kernel.inner));
+    return static_cast<int64_t>(std::min(trip * repeats, most));
+  }
   ir::Exprs roots;
   for (const ir::Store& store : kernel.stores) roots.push_back(store.value);
   for (const ir::Reduction& reduction : kernel.reductions) roots.push_back(reduction.body);
@@ -41,7 +53,11 @@ int64_t count_flops(const ir::Kernel& kernel, ir::Expr enclosing = 0) {
   return static_cast<int64_t>(std::min(flops, most));
 }
 
-int64_t count_bytes(const ir::Kernel& kernel, const ir::Buffers& buffers) {
+ir::Expr count_points(const ir::Kernel& kernel) {
+  return ir::product(ir::extents_of(kernel.outer)) * ir::product(ir::extents_of(kernel.inner));
+}
+
+void count_bytes(KernelInfo& info, const ir::Kernel& kernel, const ir::Buffers& buffers) {
   std::map<int, int64_t> touched;
   const auto touch = [&](int buffer, const ir::Exprs& indices) {
     const int64_t elements = std::min(volume(ir::collect(indices, ir::Op::axis)),
@@ -53,9 +69,11 @@ int64_t count_bytes(const ir::Kernel& kernel, const ir::Buffers& buffers) {
   for (const ir::Expr& load : ir::collect(kernel.expressions(), ir::Op::load))
     touch(load->id, load->args);
   for (const ir::Store& store : kernel.stores) touch(store.buffer, store.indices);
-  int64_t bytes = 0;
-  for (const auto& entry : touched) bytes += entry.second;
-  return bytes;
+  for (const auto& [id, bytes] : touched) {
+    info.bytes += bytes;
+    const ir::Expr whole = buffers[id].bytes();
+    if (!whole.known() && whole->typical == bytes) info.open_bytes = info.open_bytes + whole;
+  }
 }
 
 class Assembler {
@@ -159,9 +177,9 @@ void assemble(Plan& plan, const ir::Program& program, const std::vector<Call>& c
                                            : assembler.launch(calls[k]));
     plan.launches.back().after = arena.after[k];
     plan.kernels.push_back({kernel.foreign ? kernel.foreign->name : calls[k].function->name,
-                            kernel.origins, count_flops(kernel),
-                            count_bytes(kernel, program.buffers), arena.producers[k],
-                            kernel.tuning_key});
+                            kernel.origins, count_flops(kernel), 0, arena.producers[k],
+                            kernel.tuning_key, count_points(kernel)});
+    count_bytes(plan.kernels.back(), kernel, program.buffers);
     for (const int id : keep_intermediates ? kernel.writes() : std::vector<int>()) {
       std::erase_if(plan.probes, [&](const Probe& probe) {
         return probe.buffer.node == program.buffers[id].node && probe.offset == arena.offsets[id] &&

@@ -17,7 +17,16 @@ struct KernelInfo {
   int64_t bytes = 0;                 ///< read and written, each element once
   std::vector<int> producers;        ///< the launches whose results it reads
   Digest tuning_key;
+  ir::Expr points = 1;      ///< what `flops` grows with
+  ir::Expr open_bytes = 0;  ///< of the buffers with open sizes that it touches whole
 };
+
+/// What a kernel did in one run of a plan, over all its launches.
+struct KernelRun {
+  int64_t launches = 0;
+  double seconds = 0, flops = 0, bytes = 0;
+};
+using Profile = std::vector<KernelRun>;
 
 /// A node's value in an output, or in the arena of a plan that keeps its intermediates.
 struct Probe {
@@ -84,9 +93,9 @@ class Executable {
     allocate();
     run(addresses, symbols);
   }
-  /// Runs once, waits, and returns the seconds that each of kernels() took.
-  virtual std::vector<double> profile(std::span<std::byte* const> addresses,
-                                      const ir::SymbolValues& symbols) = 0;
+  /// Runs once, waits, and returns what each of kernels() did.
+  virtual Profile profile(std::span<std::byte* const> addresses,
+                          const ir::SymbolValues& symbols) = 0;
   [[nodiscard]] virtual const std::vector<KernelInfo>& kernels() const = 0;
   /// Whether a run reads from the device before it ends.
   [[nodiscard]] virtual bool waits() const { return false; }

@@ -174,6 +174,7 @@ void transfer(Archive& archive, Plan& plan) {
           plan.kernels);
   if (!archive.goes_on()) return;
   archive(plan.checks, plan.blocks, plan.reach, plan.is_narrow, plan.steps, plan.registers);
+  for (KernelInfo& kernel : plan.kernels) archive(kernel.points, kernel.open_bytes);
   archive.nested([&] { archive(plan.parts); });
 }
 

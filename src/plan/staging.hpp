@@ -2,6 +2,7 @@
 
 #include "ir/layout.hpp"
 #include "plan/steps.hpp"
+#include "schedule/gpu/roll_loop.hpp"
 
 namespace frit::plan {
 
@@ -10,6 +11,7 @@ struct Staged {
   struct Part {
     ir::Graph graph;
     ir::Layouts layouts;
+    std::optional<schedule::gpu::RolledLoop> loop;  ///< if a run is to make many trips
   };
 
   std::vector<Part> parts;

@@ -22,9 +22,10 @@ struct Step {
     /// Takes `body` if the bool in `places[0]` is true or, with no place, `sizes[0]`. Else it takes
     /// `otherwise`.
     branch,
-    /// Takes `body` for each `symbols[0]` below `sizes[0]`, while the bool in `places[0]` is true
-    /// if
-    /// there is one. `symbols[1]`, if there is one, gets the number of trips.
+    /// Takes `body` for each `symbols[0]` below `sizes[0]`, in steps of `sizes[1]` if that is
+    /// there,
+    /// and while the bool in `places[0]` is true if there is one. `symbols[1]`, if there is one,
+    /// gets the number of trips.
     loop,
     /// Exchanges the memory of the registers `places[0]` and `places[1]`.
     swap,

@@ -75,12 +75,24 @@ class LoadedPlan final : public plan::Executable {
     submitter->recording->submit(submitter->slots);
   }
 
-  std::vector<double> profile(std::span<std::byte* const> addresses,
-                              const ir::SymbolValues& symbols) override {
+  plan::Profile profile(std::span<std::byte* const> addresses,
+                        const ir::SymbolValues& symbols) override {
     const auto submitter = borrow_submitter();
     const auto arena = borrow_arena();
     bind(*submitter, arena.get(), addresses, symbols);
-    return submitter->recording->profile(submitter->slots);
+    plan::Profile runs;
+    for (const double seconds : submitter->recording->profile(submitter->slots)) {
+      const plan::KernelInfo& info = kernels_.at(runs.size());
+      const auto now = [&](const ir::Expr& size) {
+        return static_cast<double>(ir::evaluate_size(size, symbols));
+      };
+      const double growth =
+          now(info.points) / static_cast<double>(std::max<int64_t>(info.points->typical, 1));
+      runs.push_back(
+          {1, seconds, static_cast<double>(info.flops) * growth,
+           static_cast<double>(info.bytes - info.open_bytes->typical) + now(info.open_bytes)});
+    }
+    return runs;
   }
 
   [[nodiscard]] const std::vector<plan::KernelInfo>& kernels() const override { return kernels_; }
@@ -148,13 +160,12 @@ class LoadedPlan final : public plan::Executable {
     std::copy_n(sizes.begin() + blocks_, sizes_, slot);
   }
 
-  void report(const std::vector<double>& seconds) const {
+  void report(const plan::Profile& runs) const {
     for (int k = 0; k < count(kernels_); ++k) {
-      const double nanoseconds = seconds[k] * 1e9;
+      const double nanoseconds = runs[k].seconds * 1e9;
       debug_print(fmt::format("{} {:4} {:<40} {:10.1f} us {:9.1f} GFLOP/s {:8.1f} GB/s\n",
                               device_.name(), k, kernels_[k].name, nanoseconds / 1e3,
-                              static_cast<double>(kernels_[k].flops) / nanoseconds,
-                              static_cast<double>(kernels_[k].bytes) / nanoseconds));
+                              runs[k].flops / nanoseconds, runs[k].bytes / nanoseconds));
     }
   }
 

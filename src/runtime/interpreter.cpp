@@ -44,8 +44,8 @@ class Interpreted final : public plan::Executable {
     }
   }
 
-  std::vector<double> profile(std::span<std::byte* const> addresses,
-                              const ir::SymbolValues& symbols) override {
+  plan::Profile profile(std::span<std::byte* const> addresses,
+                        const ir::SymbolValues& symbols) override {
     run(addresses, symbols);
     return {};
   }

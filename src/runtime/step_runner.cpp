@@ -44,12 +44,12 @@ class StepRunner final : public plan::Executable {
     Run{*this, *frames_.borrow(), addresses, symbols, &allocate}.take_all();
   }
 
-  std::vector<double> profile(std::span<std::byte* const> addresses,
-                              const ir::SymbolValues& symbols) override {
+  plan::Profile profile(std::span<std::byte* const> addresses,
+                        const ir::SymbolValues& symbols) override {
     ir::SymbolValues all = symbols;
-    std::vector<double> seconds(kernels_.size());
-    Run{*this, *frames_.borrow(), addresses, all, nullptr, &seconds}.take_all();
-    return seconds;
+    plan::Profile runs(kernels_.size());
+    Run{*this, *frames_.borrow(), addresses, all, nullptr, &runs}.take_all();
+    return runs;
   }
 
   [[nodiscard]] const std::vector<plan::KernelInfo>& kernels() const override { return kernels_; }
@@ -71,7 +71,7 @@ class StepRunner final : public plan::Executable {
     std::span<std::byte* const> addresses;
     ir::SymbolValues& symbols;
     const std::function<void()>* allocate = nullptr;
-    std::vector<double>* seconds = nullptr;
+    plan::Profile* runs = nullptr;
     device::Device& device = *plan.device_;
 
     void take_all() {
@@ -149,11 +149,15 @@ class StepRunner final : public plan::Executable {
       if (waits) frame.arguments.push_back(frame.status.reserve(device, sizeof(int64_t)));
       if (step.is_last && count(addresses) > plan.first_register_)
         frame.arguments.push_back(addresses.back());
-      if (seconds == nullptr) {
+      if (runs == nullptr) {
         part.run(frame.arguments, symbols);
       } else {
-        auto total = seconds->begin() + plan.first_kernels_[step.part];
-        for (const double time : part.profile(frame.arguments, symbols)) *total++ += time;
+        auto total = runs->begin() + plan.first_kernels_[step.part];
+        for (const plan::KernelRun& run : part.profile(frame.arguments, symbols)) {
+          *total = {total->launches + 1, total->seconds + run.seconds, total->flops + run.flops,
+                    total->bytes + run.bytes};
+          ++total;
+        }
       }
       if (const int64_t status = waits ? read<int64_t>(frame.status.address()) : 0; status != 0)
         throw IndexError(ir::explain_status(status, *part.checks(), symbols));
@@ -170,10 +174,12 @@ class StepRunner final : public plan::Executable {
       // So that a GPU's queue stays short enough for an interrupt to take effect.
       constexpr int64_t trips_between_waits = 4096;
       const int64_t trips = value_of(step.sizes.at(0));
+      const int64_t stride =
+          step.sizes.size() > 1 ? std::max<int64_t>(value_of(step.sizes[1]), 1) : 1;
       int64_t& trip = symbols[step.symbols.at(0)->name];
       int64_t made = 0;
-      for (; made < trips && (step.places.empty() || holds(step)); ++made) {
-        if ((made + 1) % trips_between_waits == 0) device.wait();
+      for (; made < trips && (step.places.empty() || holds(step)); made += stride) {
+        if (made > 0 && made % trips_between_waits == 0) device.wait();
         poll_interrupt();
         trip = step.reverse ? trips - 1 - made : made;
         take(step.body);

@@ -5,6 +5,7 @@ import re
 import textwrap
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from harness import ONNX_TESTS, ROOT, frit
 
@@ -25,7 +26,7 @@ DISAGREEMENTS = {
 Result = dict[str, str]
 
 
-def run_suite(suite: str, device: str) -> list[Result]:
+def run_suite(suite: str | Path, device: str) -> list[Result]:
     folders = sorted((ONNX_TESTS / suite).iterdir())
 
     def run_share(share: int) -> list[Result]:

@@ -236,9 +236,12 @@ def many_nodes(folder: Path) -> Path:
 
 
 def endless(folder: Path) -> Path:
+    """A loop that carries a sequence, and so has to be unrolled."""
     graph = """main (float[1] x) => (y) <int64 trips = {2000000}, bool go = {1}> {
-        y = Loop(trips, go, x) <body = step (int64 i, bool c, float[1] v) => (bool d, float[1] w)
-            { d = Identity(c) w = Neg(v) }> }"""
+        one = SequenceConstruct(x)
+        all = Loop(trips, go, one) <body = step (int64 i, bool c, v) => (bool d, w)
+            { d = Identity(c) e = SequenceErase(v) n = Neg(x) w = SequenceInsert(e, n) }>
+        y = ConcatFromSequence<axis = 0>(all) }"""
     return save(parse(graph), folder)
 
 

@@ -306,7 +306,8 @@ def test_open_sizes(ranged: bool, device: str, tmp_path: Path) -> None:
     ranges = ("--dim", "batch=1..4", "--dim", "side=3..20") if ranged else ()
     options = ("--device", device, *ranges)
     shown = assert_calls_match_peer(model, calls, tmp_path, *options, env={"FRIT_DEBUG": "3"})
-    assert shown.count("=== after import") == 1
+    before, _, after_the_first_kernel = shown.partition("GFLOP/s")
+    assert "=== after import" in before and "=== after import" not in after_the_first_kernel
 
 
 def test_related_ranges_compile_once(device: str, tmp_path: Path) -> None:

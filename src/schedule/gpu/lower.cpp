@@ -17,6 +17,7 @@ ir::Function lower(const ir::LocalKernel& local, const Target& target) {
   if (kernel.pattern == ir::Pattern::reduce) return lower_reduce(local, target);
   if (kernel.pattern == ir::Pattern::ordered) return lower_ordered(local, target);
   if (kernel.pattern == ir::Pattern::stencil) return lower_stencil(local, target);
+  if (kernel.pattern == ir::Pattern::recurrence) return lower_recurrence(local, target);
   const ir::Schedule& chosen = kernel.schedule;
   if (chosen.is<WarpgroupAttentionSchedule>()) return lower_warpgroup_attention(local, target);
   if (chosen.is<ThreadAttentionSchedule>()) return lower_thread_attention(local, target);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "schedule/common/axis_lists.hpp"
+
 namespace frit::schedule::gpu {
 namespace {
 
@@ -14,6 +16,17 @@ std::string fields_of(const ThreadTiling& tiling) {
 }  // namespace
 
 std::string GroupWindowSchedule::describe() { return "group_window()"; }
+
+bool RecurrenceSchedule::divides(const ir::Kernel& feeder) const {
+  constexpr int64_t least_work = 8192;
+  const int64_t results = size_of(feeder.outer)->high;
+  return cluster > 1 && !feeder.reductions.empty() && results >= cluster &&
+         results * size_of(feeder.inner)->high >= least_work;
+}
+
+std::string RecurrenceSchedule::describe() const {
+  return fmt::format("recurrence(cluster={})", cluster);
+}
 
 std::string ThreadSchedule::describe() const {
   return fmt::format("threads({})", fields_of(tiling));

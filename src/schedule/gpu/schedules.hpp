@@ -13,6 +13,14 @@ struct GroupWindowSchedule {
   [[nodiscard]] static std::string describe();
 };
 
+/// A loop that one block runs, or a cluster of them.
+struct RecurrenceSchedule {
+  int cluster = 1;
+  /// Whether the blocks divide a feeder's results among them. Otherwise each computes them all.
+  [[nodiscard]] bool divides(const ir::Kernel& feeder) const;
+  [[nodiscard]] std::string describe() const;
+};
+
 /// A contraction in plain arithmetic, with operands in shared memory.
 struct ThreadSchedule {
   ThreadTiling tiling;
