@@ -28,7 +28,18 @@ import torch
 from gpu_works import MODEL_LIMIT, Prepared, Work, all_works
 from workers import Worker
 
-GROUPS = ("batch1", "batch32", "gemm", "attention", "stream", "accuracy", "opencl", "vulkan", "nak")
+GROUPS = (
+    "batch1",
+    "batch32",
+    "gemm",
+    "attention",
+    "loop",
+    "stream",
+    "accuracy",
+    "opencl",
+    "vulkan",
+    "nak",
+)
 F32_OPERATOR_LIMIT = 1e-5
 WARM_UP_SECONDS = 0.1
 BATCH_SECONDS = 4e-3

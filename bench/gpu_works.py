@@ -14,11 +14,13 @@ import torch._inductor.config
 from onnx import TensorProto, helper
 
 import export_models
+import service_jobs
 
 MODELS = ("resnet50", "efficientnet_b2", "bert_base", "vit_b_16")
 GEMMS = ((128, 352, 2112), (1024, 1024, 1024), (4096, 4096, 4096), (8192, 8192, 8192))
 ATTENTION = (4, 32, 4096, 128)
 MODEL_LIMIT = 5e-4  # in f32, for networks with calibrated random weights
+LSTM_STEPS = 200
 STREAM = (65536, 4096)  # 1 GiB of f32
 
 
@@ -148,6 +150,17 @@ def prepare_attention(folder: Path) -> Prepared:
     return Prepared(*files, expected, lambda: attend(q, k, v), rival=attend(q, k, v))
 
 
+def prepare_lstm(batch: int, folder: Path) -> Prepared:
+    """The LSTM of the services, whose batch and length are open, at each side's default f32."""
+    with torch.enable_grad():
+        service_jobs.write_lstm(folder / "lstm.onnx")
+    x = torch.randn(batch, LSTM_STEPS, service_jobs.LSTM_INPUTS)
+    np.savez(folder / "inputs.npz", x=x.numpy())
+    expected = service_jobs.build_lstm().double()(x.double())[0].cuda()
+    module, x = service_jobs.build_lstm().cuda(), x.cuda()
+    return Prepared(folder / "lstm.onnx", folder / "inputs.npz", expected, lambda: module(x)[0])
+
+
 def prepare_stream(
     op: str, function: Callable[[torch.Tensor], torch.Tensor], folder: Path
 ) -> Prepared:
@@ -210,6 +223,10 @@ def all_works() -> list[Work]:
     ]
     shape = "x".join(map(str, ATTENTION))
     works.append(Work(f"attention {shape}", "attention", "PyTorch", prepare_attention))
+    works += [
+        Work(f"LSTM, {n}x{LSTM_STEPS} steps", "loop", "cuDNN", partial(prepare_lstm, n))
+        for n in (1, 32, 256)
+    ]
     streams: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
         "Sigmoid": torch.sigmoid,
         "Softmax": partial(torch.softmax, dim=-1),

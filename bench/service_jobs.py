@@ -135,14 +135,20 @@ def write_decoder(path: Path) -> None:
     onnx.save(model, path, format="protobuf")
 
 
-def write_lstm(path: Path) -> None:
+def build_lstm() -> Any:
     import torch
 
     torch.manual_seed(0)
     module = torch.nn.LSTM(LSTM_INPUTS, LSTM_FEATURES, 2, bidirectional=True, batch_first=True)
+    return module.eval()
+
+
+def write_lstm(path: Path) -> None:
+    import torch
+
     sequence, state = {0: "batch", 1: "length"}, {1: "batch"}
     export(
-        module.eval(),
+        build_lstm(),
         torch.zeros(1, 10, LSTM_INPUTS),
         path,
         input_names=["x"],

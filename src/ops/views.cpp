@@ -304,6 +304,29 @@ Value pad_axis(const Value& source, int axis, const Expr& before, const Expr& af
   return pad(source, befores, afters, Border::constant, fill);
 }
 
+/// Each part's place is the sum of the sizes before it. Where those are many symbols, groups of
+/// parts get one symbol each, or the indices would grow with the square of their number.
+static Value join(Values parts, int axis) {
+  constexpr int group = 4;
+  const auto symbols = [&] {
+    Exprs sizes;
+    for (const Value& part : parts) sizes.push_back(part->shape[axis]);
+    return count(ir::collect(sizes, Op::symbol));
+  };
+  while (Tracing::is_active() && count(parts) > group && symbols() > 2 * group) {
+    Values groups;
+    for (int first = 0; first < count(parts); first += group) {
+      const Value joined = ir::concat(
+          {parts.begin() + first, parts.begin() + std::min(first + group, count(parts))}, axis);
+      Shape shape = joined->shape;
+      shape[axis] = Tracing::define(shape[axis], Tracing::Sign::natural);
+      groups.push_back(remap(joined, shape, ir::axes_of(shape)));
+    }
+    parts = std::move(groups);
+  }
+  return ir::concat(std::move(parts), axis);
+}
+
 Value concatenate(Values parts, int64_t axis) {
   if (parts.empty()) refuse("concatenate: needs at least one tensor");
   const Value first = parts[0];
@@ -320,7 +343,7 @@ Value concatenate(Values parts, int64_t axis) {
     }
     if (shape[joint].known() != 0) filled.push_back(astype(conform(part, shape), dtype));
   }
-  if (filled.size() > 1) return ir::concat(std::move(filled), joint);
+  if (filled.size() > 1) return join(std::move(filled), joint);
   return filled.empty() ? astype(first, dtype) : filled[0];
 }
 

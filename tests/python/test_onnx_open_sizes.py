@@ -85,6 +85,18 @@ MODELS = {
             places = NonZero(kept) whole = Floor(x) kinds = Unique(whole) }"""),
         [{"x": x} for x in (noise(9) * 3, -np.abs(noise(4)), noise(1), noise(1500) * 90)],
     ),
+    "many counts in a row": lambda: (
+        parse(
+            "main (float[n] x) => (y) {"
+            + "".join(
+                f" t{i} = Constant<value_float = {i / 10 - 1:.1f}>() m{i} = Less(t{i}, x)"
+                f" p{i} = Compress(x, m{i})"
+                for i in range(21)
+            )
+            + f" y = Concat<axis = 0>({', '.join(f'p{i}' for i in range(21))}) }}"
+        ),
+        [{"x": noise(n)} for n in (30, 1, 200)],
+    ),
     "expanded durations": lambda: (
         parse("""main (int64[n] durations, float[1, 4] x) => (y) <int64[1] four = {4}> {
             total = ReduceSum(durations) shape = Concat<axis = 0>(total, four)

@@ -30,6 +30,21 @@ void add_origins(ir::Kernel& kernel, Lowered& lowered) {
   lowered.origins.clear();
 }
 
+/// A stand-in with one element along each axis that `element` ignores, as a broadcast mask does.
+/// Null if there is no such axis.
+Value without_repeats(const Value& node, const Expr& element) {
+  ir::Shape shape = node->shape;
+  const Exprs axes = ir::axes_of(shape);
+  for (int d = 0; d < node->rank(); ++d) {
+    if (shape[d]->high > 1 && !ir::depends_on(element, axes[d]))
+      shape[d] = ir::minimum(shape[d], 1);
+  }
+  if (shape == node->shape) return nullptr;
+  const Value core = ir::input(node->dtype, shape);
+  core->origin = node->origin;
+  return core;
+}
+
 }  // namespace
 
 Exprs pick(const Exprs& items, const std::vector<int>& positions, bool among) {
@@ -121,6 +136,19 @@ void FusionState::materialize(const Value& node, std::string_view rule) {
   if (lowered.stored) return;
   if (lowered.member) {
     join(node, *lowered.member);
+  } else if (const Value core = without_repeats(node, lowered.element)) {
+    (*this)[core] = lowered;
+    materialize(core, rule);
+    Exprs indices = ir::axes_of(core->shape);
+    for (int d = 0; d < node->rank(); ++d) {
+      if (core->shape[d] != node->shape[d]) indices[d] = 0;
+    }
+    (*this)[core].element = read(core, indices);
+    Lowered& whole = (*this)[node] = (*this)[core];
+    whole.member.reset();
+    whole.stored = false;
+    nodes_.erase(core.get());
+    program_.buffers.back().node = nullptr;
   } else {
     const bool folds =
         lowered.ready.step < 0 && is_affordable(node->shape, lowered.element, program_.buffers);

@@ -44,6 +44,8 @@ class Recurrence {
       if (std::ranges::count(reads, id) == 0) continue;
       shared_[id] =
           block_.allocate(ir::Space::shared, buffer.dtype, ir::product(buffer.shape)->low);
+      // A trip writes each element before any feeder reads it.
+      block_.share_loads(shared_[id]);
     }
     for (const ir::Kernel& feeder : kernel_.feeders)
       steps_.push_back(step_for(feeder, local.buffers, registers));
