@@ -6,6 +6,8 @@
 
 #include "compiler/check.hpp"
 #include "compiler/registry.hpp"
+#include "ir/reach.hpp"
+#include "ir/trips.hpp"
 #include "plan/assemble.hpp"
 #include "support/error.hpp"
 #include "support/parallel.hpp"
@@ -60,6 +62,7 @@ class Generator {
   void run(plan::Plan& plan) {
     functions_.resize(kernels_.size());
     unit_of_.resize(kernels_.size());
+    trips_.resize(kernels_.size());
     // In rounds, so that the statements of a large program are never all in memory.
     constexpr int kernels_per_core = 4;
     const int cores = available_cores();
@@ -79,6 +82,8 @@ class Generator {
 
   [[nodiscard]] const ir::Function& function(int f) const { return functions_[f]; }
   [[nodiscard]] int unit_of(int f) const { return unit_of_[f]; }
+  /// Null, unless the driver has a limit on trips that some sizes would pass.
+  [[nodiscard]] const ir::Expr& trips(int f) const { return trips_[f]; }
   [[nodiscard]] int units() const { return units_; }
 
  private:
@@ -93,7 +98,20 @@ class Generator {
     lower(f, target_);
     const int64_t size = 1 + statement_count(functions_[f].body);
     legalize(functions_[f]);
+    if (target_.loop_trips > 0) count_trips(f);
     return size;
+  }
+
+  void count_trips(int f) {
+    const ir::Expr trips = ir::most_trips(functions_[f]);
+    if (trips->high < target_.loop_trips) return;
+    if (kernels_[f].symbols.empty() || request_.wide_indices) {
+      refuse(
+          "the kernel {} may loop {} times in one thread, where lavapipe before Mesa 25, which "
+          "the target {} allows for, silently stops; use a newer Mesa or another device",
+          functions_[f].name, target_.loop_trips, target_.name);
+    }
+    trips_[f] = trips;
   }
 
   /// Compiles the functions from `first` on that have these sizes, and drops their bodies.
@@ -175,6 +193,7 @@ class Generator {
   std::vector<ir::LocalKernel> kernels_;
   std::vector<ir::Function> functions_;
   std::vector<int> unit_of_;
+  ir::Exprs trips_;
 
   int units_ = 0;
 };
@@ -210,6 +229,13 @@ void generate(plan::Plan& plan, const ir::Program& program, const plan::Weights&
     } else {
       calls[k].function = &generator.function(function_of[k]);
       calls[k].module = generator.unit_of(function_of[k]);
+      // Sizes that pass the limit then ask for wide code, and get the refusal.
+      if (const ir::Expr& trips = generator.trips(function_of[k])) {
+        const ir::Expr fits = ir::less(trips, plan.target.loop_trips);
+        plan.reach.push_back(
+            ir::substitute(ir::select(fits, 0, ir::narrow_reach + 1), calls[k].symbols));
+        plan.is_narrow = true;
+      }
     }
   }
   if (request.build) plan.binaries.insert(plan.binaries.end(), foreign.begin(), foreign.end());

@@ -219,3 +219,16 @@ def test_an_absurd_number_leaves_the_model_usable(name, absurd, device, tmp_path
     with pytest.raises(MemoryError):
         results(model, inputs | {key: np.full_like(inputs[key], absurd // 2)})
     assert relative_error(results(model, inputs)["y"], peer(path, inputs)["y"]) <= 1e-5
+
+
+def test_a_long_running_total_is_right_or_refused(device):
+    """Lavapipe before Mesa 25 would end the loop early."""
+    source = parse("main (int32[n] x) => (y) <int64 zero = {0}> { y = CumSum(x, zero) }")
+    model = frit.load(source.SerializeToString(), device)
+    for n in 5, 40_000_000, 1000:
+        try:
+            y = results(model, {"x": np.ones(n, np.int32)})["y"]
+        except frit.InputError as error:
+            assert n > 1000 and device.startswith("vulkan") and "lavapipe" in str(error)
+        else:
+            assert_array_equal(y, np.arange(1, n + 1))

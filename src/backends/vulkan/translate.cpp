@@ -35,23 +35,6 @@ bool uses(const Statements& block, Intrinsic which) {
   });
 }
 
-/// As lavapipe counts them: it runs both arms of a branch, and a loop once more to leave it.
-double most_trips(const Statements& block) {
-  double total = 0;
-  for (const ir::Statement& statement : block) {
-    const double inside = most_trips(statement.body) + most_trips(statement.otherwise);
-    if (statement.action != Action::loop) {
-      total += inside;
-      continue;
-    }
-    const ir::Exprs& bounds = statement.args;
-    const double span = static_cast<double>(bounds[1]->high) - static_cast<double>(bounds[0]->low);
-    const auto step = static_cast<double>(std::max<int64_t>(bounds[2]->low, 1));
-    total += (std::ceil(std::max(span, 0.0) / step) + 1) * (1 + inside);
-  }
-  return total;
-}
-
 class Translator {
  public:
   Translator(const ir::Function& function, const Target& target, bool approximates)
@@ -323,12 +306,6 @@ class Translator {
 
 spirv_bundle::Shader translate(const ir::Function& function, const Target& target,
                                bool approximates) {
-  if (target.loop_trips > 0 && most_trips(function.body) >= target.loop_trips) {
-    refuse(
-        "the kernel {} may loop {} times in one thread, and lavapipe before Mesa 25, which the "
-        "target {} allows for, silently stops at {}; use a newer Mesa or another device",
-        function.name, most_trips(function.body), target.name, target.loop_trips);
-  }
   return Translator(function, target, approximates).run();
 }
 

@@ -52,6 +52,10 @@ void shape_along_rows(ReduceShape& shape, int widest, const Target& target) {
                         power_of_two_from(vectors, smallest_team));
   const auto is_busy = [&] { return rows >= target.cores * busy_threads_per_core / shape.team; };
   while (!is_busy() && shape.team < std::min<int64_t>(vectors, largest_block)) shape.team *= 2;
+  // The threads would be idle otherwise, and an open length may turn out long.
+  if (size_of(shape.kernel.inner)->is_open_above() &&
+      size_of(shape.kernel.outer)->high <= target.cores)
+    shape.team = largest_block;
   shape.teams = std::max(1, smallest_block / shape.team);
   shape.unrolled =
       ceil_div(size_of(shape.kernel.inner)->high / shape.lanes, shape.team) <= most_held;
