@@ -4,7 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <frit/error.hpp>
-#include <frit/ops.hpp>
+#include <frit/size.hpp>
 
 /// What the layers and optimisers share. Like them, it uses only frit's public interface.
 namespace frit::nn {

@@ -44,15 +44,24 @@ Tensor by_channel(const Tensor& values, int rank) {
   return reshape(values, shape);
 }
 
+Tensor unbiased(const Tensor& variance, const Size& samples) {
+  if (samples.is_open()) {
+    const Tensor count = samples.to_tensor(variance.dtype(), variance.device());
+    return variance * (count / (count - 1));
+  }
+  const auto count = static_cast<double>(samples.value());
+  return variance * (count / (count - 1));
+}
+
 /// Tokens [..., tokens, size] with zeros for those that see no key and that no query sees. The
 /// gradient by a projection's weights would multiply them by 0, and padding may hold NaN.
 Tensor without_idle_tokens(const Tensor& x, const AttentionOptions& options) {
   if (!options.mask || is_integer(options.mask->dtype())) return x;
   const Tensor& mask = *options.mask;
-  Shape shape = x.shape();
-  const std::int64_t tokens = shape.end()[-2];
+  Sizes shape = sizes_of(x);
+  const Size tokens = shape.end()[-2];
   // The mask may have one entry for all heads.
-  shape.end()[-2] = mask.rank() > 2 ? mask.shape().end()[-3] : 1;
+  shape.end()[-2] = mask.rank() > 2 ? sizes_of(mask).end()[-3] : 1;
   shape.back() = tokens;
   shape.push_back(tokens);
   Tensor seen = broadcast_to(mask.dtype() == boolean ? mask : mask != -INFINITY, shape);
@@ -96,7 +105,7 @@ LayerNorm::LayerNorm(const Parameters& parameters, std::int64_t size, double eps
       epsilon_(epsilon) {}
 
 Tensor LayerNorm::operator()(const Tensor& x) const {
-  if (x.rank() == 0 || x.shape().back() != weight_.size())
+  if (x.rank() == 0 || sizes_of(x).back() != weight_.size())
     refuse("LayerNorm: the last axis of {} must have the size {}", describe(x), weight_.size());
   return layer_norm(x, epsilon_) * weight_ + bias_;
 }
@@ -115,7 +124,10 @@ BatchNorm::BatchNorm(const Parameters& parameters, std::int64_t channels, double
 
 Tensor BatchNorm::operator()(const Tensor& x, bool training) const {
   const int rank = x.rank();
-  if (rank < 2 || x.shape()[1] != weight_.size() || (training && x.size() <= weight_.size())) {
+  const Sizes shape = sizes_of(x);
+  Size samples = 1;  // in each channel
+  for (int axis = 0; axis < rank; ++axis) samples = samples * (axis == 1 ? 1 : shape[axis]);
+  if (rank < 2 || shape[1] != weight_.size() || (training && samples <= 1)) {
     refuse("BatchNorm: {} must have {} channels and, for training, several values in each",
            describe(x), weight_.size());
   }
@@ -125,9 +137,8 @@ Tensor BatchNorm::operator()(const Tensor& x, bool training) const {
   const Tensor centre = training ? mean(wide(x), others) : mean_,
                variance = training ? var(wide(x), others) : variance_;
   if (training) {
-    const double samples = static_cast<double>(x.size()) / static_cast<double>(weight_.size());
     for (const auto& [running, now] :
-         {std::pair{mean_, centre}, {variance_, variance * (samples / (samples - 1))}})
+         {std::pair{mean_, centre}, {variance_, unbiased(variance, samples)}})
       running.assign(
           astype(running * (1 - momentum_) + stop_gradient(now) * momentum_, running.dtype()));
   }
@@ -160,8 +171,8 @@ Attention::Attention(const Parameters& parameters, std::int64_t size, std::int64
 Tensor Attention::operator()(const Tensor& x, const AttentionOptions& options) const {
   if (x.rank() < 2) refuse("Attention: {} has no axis of tokens", describe(x));
   const Tensor all = matmul(without_idle_tokens(x, options), transpose(weight_)) + bias_;
-  Shape split = x.shape();
-  const std::int64_t size = std::exchange(split.back(), heads_);
+  Sizes split = sizes_of(x);
+  const std::int64_t size = std::exchange(split.back(), heads_).value();
   split.push_back(size / heads_);
   Axes order(split.size());
   std::iota(order.begin(), order.end(), 0);
@@ -170,7 +181,7 @@ Tensor Attention::operator()(const Tensor& x, const AttentionOptions& options) c
     return transpose(reshape(slice(all, -1, part * size, (part + 1) * size), split), order);
   };
   return out_(
-      reshape(transpose(attention(heads(0), heads(1), heads(2), options), order), x.shape()));
+      reshape(transpose(attention(heads(0), heads(1), heads(2), options), order), sizes_of(x)));
 }
 
 Dropout::Dropout(const Parameters& parameters, double probability)
@@ -183,20 +194,20 @@ Dropout::Dropout(const Parameters& parameters, double probability)
 Tensor Dropout::operator()(const Tensor& x, bool training) const {
   if (!training || probability_ == 0) return x;
   common_device({x, seed_});  // refuses an x on another device before the seed moves on
-  const Tensor draws = random_uniform(x.shape(), seed_, f32);
+  const Tensor draws = random_uniform(sizes_of(x), seed_, f32);
   seed_.assign(seed_ + 1);
   return where(draws < probability_, 0, x * (1 / (1 - probability_)));
 }
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels, std::int64_t ignore_index) {
-  Shape shape = logits.shape();
-  if (shape.empty() || Shape(shape.begin(), shape.end() - 1) != labels.shape() ||
+  const Sizes shape = sizes_of(logits);
+  if (shape.empty() || Sizes(shape.begin(), shape.end() - 1) != sizes_of(labels) ||
       !is_integer(labels.dtype())) {
     refuse("cross_entropy: the labels {} must be integers, one per row of {}", describe(labels),
            describe(logits));
   }
   const Tensor counts = labels.dtype() == u64 && ignore_index < 0
-                            ? ones(labels.shape(), boolean, labels.device())
+                            ? broadcast_to(ones({}, boolean, labels.device()), sizes_of(labels))
                             : astype(labels, i64) != ignore_index;
   const Tensor classes =
       checked_positions(where(counts, labels, 0), logits, -1, "cross_entropy: label");
@@ -209,7 +220,7 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels, std::int64_t ig
 }
 
 Tensor mse_loss(const Tensor& x, const Tensor& target) {
-  if (x.shape() != target.shape())
+  if (sizes_of(x) != sizes_of(target))
     refuse("mse_loss: {} and {} differ in shape", describe(x), describe(target));
   return astype(mean(pow(wide(x) - wide(target), 2)), float_type((x - target).dtype()));
 }

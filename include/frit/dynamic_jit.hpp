@@ -16,6 +16,7 @@ class DynamicJit {
     alignas(8) std::array<std::byte, 8> scalar{};
     /// The tensor is a slice with no name, so that a function which assigns to it is refused.
     bool loses_writes = false;
+    int parameter = -1;  ///< the one that holds it, for open axes; by default its own position
   };
 
   struct Results {
@@ -24,6 +25,8 @@ class DynamicJit {
   };
 
   explicit DynamicJit(const JitOptions& options = {});
+  /// For a single call. Its code is kept with that of plain evaluation, for an equal program.
+  static DynamicJit once();
 
   /// Replays the trace for these arguments and this `key`, which stands for all else that the
   /// function depends on. If there is none, calls `function` with one tensor per argument.

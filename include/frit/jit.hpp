@@ -9,12 +9,21 @@
 
 namespace frit {
 
+/// An axis whose size may change from call to call, with no new trace. Axes of one name must have
+/// the same size.
+struct OpenAxis {
+  int parameter = 0;  ///< its position. The axis is open in every tensor that it holds
+  int axis = 0;
+  std::string name;  ///< may be empty
+};
+
 struct JitOptions {
   std::optional<DType> precision;  ///< of intermediate floats; by default their own
   bool fast_math = false;
   bool tune = false;
   bool winograd = true;  ///< as in ModelOptions; it applies to `constant` weights
   bool images = false;   ///< as in ModelOptions
+  std::vector<OpenAxis> open_axes;
 };
 
 /// Whether this thread is inside a function that jit or grad is tracing. Code with an effect that a
@@ -26,7 +35,8 @@ namespace detail {
 
 class JitState;
 struct JitFrame;
-std::shared_ptr<JitState> make_jit_state(const JitOptions& options);
+std::shared_ptr<JitState> make_jit_state(const JitOptions& options, int parameters);
+void share_code_with_evaluation(JitState& state);
 void save_jit(JitState& state, const std::string& path, const PlanOptions& options);
 std::string jit_to_bytes(JitState& state, const PlanOptions& options);
 
@@ -59,7 +69,8 @@ class JitCall {
   JitCall(const JitCall&) = delete;
   JitCall& operator=(const JitCall&) = delete;
 
-  void add(const TensorArgument& argument);
+  /// `parameter` is the position of the one that holds it.
+  void add(const TensorArgument& argument, int parameter);
   void add_key(const void* bytes, std::size_t size);
   /// Whether another function is being traced, which this one becomes a part of.
   [[nodiscard]] bool is_nested() const { return is_nested_; }
@@ -172,14 +183,14 @@ const Value& contents_of(const ContainerArgument<Value>& argument) {
 }
 
 template <class Value>
-void add_argument(JitCall& call, const Value& argument) {
+void add_argument(JitCall& call, const Value& argument, int parameter) {
   walk(
       contents_of(argument),
       [&](const auto& tensor, [[maybe_unused]] int lists) {
         TensorArgument one(tensor);
         if constexpr (requires { argument.is_temporary; })
           one.loses_writes = argument.is_temporary && is_lone_view(tensor, lists);
-        call.add(one);
+        call.add(one, parameter);
       },
       [&](const auto& key) { call.add_key(&key, sizeof(key)); });
 }
@@ -206,11 +217,13 @@ class Jit<Result(Parameters...)> {
 
  public:
   explicit Jit(std::function<Result(Parameters...)> function, const JitOptions& options = {})
-      : function_(std::move(function)), state_(detail::make_jit_state(options)) {}
+      : function_(std::move(function)),
+        state_(detail::make_jit_state(options, sizeof...(Parameters))) {}
 
   Result operator()(const detail::ArgumentFor<Parameters>&... arguments) const {
     detail::JitCall call(*state_);
-    (detail::add_argument(call, arguments), ...);
+    [[maybe_unused]] int parameter = 0;
+    (detail::add_argument(call, arguments, parameter++), ...);
     if (call.begin_trace()) {
       if (call.is_nested()) return invoke(call, arguments...);
       trace(call, arguments...);

@@ -7,7 +7,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <frit/tensor.hpp>
+#include <frit/size.hpp>
 
 #include "interpreter.hpp"
 
@@ -40,6 +40,15 @@ class Handle {
 const Tensor* tensor_in(nb::handle object) noexcept;
 nb::object object_for(Tensor tensor);
 
+/// The base of the Python class Size. A size that is not open is an int there.
+struct OpenSize {
+  Size size;
+};
+
+/// Accepts an open size, or anything that has `__index__`.
+bool read_size(nb::handle object, Size& size) noexcept;
+nb::object object_for(const Size& size);
+
 /// While one exists, this thread runs a Python function for a trace.
 class Tracing {
  public:
@@ -62,11 +71,13 @@ void release_buffer(PyObject* tensor, Py_buffer* view) noexcept;
 PyObject* broken_guard(nb::handle guards);
 
 void bind_tensors(nb::module_& module);
+void bind_sizes(nb::module_& module);
 void bind_operations(nb::module_& module);
 void bind_interchange(nb::module_& module);
 void bind_programs(nb::module_& module);
 void bind_guards(nb::module_& module);
 void bind_jit(nb::module_& module);
+void bind_control(nb::module_& module);
 void bind_training(nb::module_& module);
 void bind_solver(nb::module_& module);
 
@@ -86,6 +97,22 @@ struct type_caster<frit::Tensor> {
   static handle from_cpp(const frit::Tensor& tensor, rv_policy, cleanup_list*) noexcept {
     try {
       return frit::python::object_for(tensor).release();
+    } catch (const std::exception&) {
+      return PyErr_NoMemory();
+    }
+  }
+};
+
+template <>
+struct type_caster<frit::Size> {
+  NB_TYPE_CASTER(frit::Size, const_name("int"))
+
+  bool from_python(handle source, std::uint32_t, cleanup_list*) noexcept {
+    return frit::python::read_size(source, value);
+  }
+  static handle from_cpp(const frit::Size& size, rv_policy, cleanup_list*) noexcept {
+    try {
+      return frit::python::object_for(size).release();
     } catch (const std::exception&) {
       return PyErr_NoMemory();
     }

@@ -1,6 +1,9 @@
 // The path of a replay, which is in C++ for its speed. frit/_jit.py has all that happens rarely.
+#include <nanobind/stl/tuple.h>
+
 #include <cstring>
 #include <frit/dynamic_jit.hpp>
+#include <limits>
 #include <memory_resource>
 
 #include "bindings.hpp"
@@ -36,14 +39,18 @@ class Signature {
     if (depth > deepest) throw nb::value_error("jit: an argument is nested more than 100 deep");
     PyObject* object = value.ptr();
     if (const Tensor* tensor = tensor_in(value)) {
-      arguments_.push_back({.tensor = tensor, .loses_writes = is_nameless_view(value, depth)});
+      arguments_.push_back({.tensor = tensor,
+                            .loses_writes = is_nameless_view(value, depth),
+                            .parameter = parameter_});
       // Another thread may take the tensor out of its container during the call.
       kept_.push_back(nb::borrow(value));
       key_ += 'T';
     } else if (PyTuple_CheckExact(object) || PyList_CheckExact(object)) {
       key_ += PyList_CheckExact(object) ? '[' : '(';
-      for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(object); ++i)
+      for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(object); ++i) {
+        if (depth == 0) parameter_ = static_cast<int>(i);
         add(nb::borrow(PySequence_Fast_GET_ITEM(object, i)), depth + 1);
+      }
       key_ += ')';
     } else if (PyDict_CheckExact(object)) {
       key_ += '{';
@@ -51,6 +58,7 @@ class Signature {
         const nb::object held = nb::borrow(item);
         if (!add_plain(name))
           add_number('#', nb::cast<std::int64_t>(function_.attr("_number")(name)));
+        if (depth == 0) parameter_ = parameter_named(name);
         add(held, depth + 1);
       }
       key_ += '}';
@@ -66,6 +74,13 @@ class Signature {
   [[nodiscard]] std::string_view key() const { return key_; }
 
  private:
+  /// The number that a keyword has among the open axes, or else one that none has.
+  [[nodiscard]] int parameter_named(nb::handle keyword) const {
+    static const nb::handle name = PyUnicode_InternFromString("_open_keywords");
+    PyObject* number = PyDict_GetItem(nb::getattr(function_, name).ptr(), keyword.ptr());
+    return number == nullptr ? std::numeric_limits<int>::max() : nb::cast<int>(nb::handle(number));
+  }
+
   template <class Number>
   void add_number(char tag, Number number) {
     key_ += tag;
@@ -121,6 +136,7 @@ class Signature {
   }
 
   nb::handle function_;
+  int parameter_ = 0;  ///< the one that is being added
   // A usual call fits in `space_`, and so allocates nothing here.
   std::array<std::byte, 512> space_;
   std::pmr::monotonic_buffer_resource memory_{space_.data(), space_.size()};
@@ -211,14 +227,19 @@ void bind_jit(nb::module_& module) {
   });
   static PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(call_slot)}, {0, nullptr}};
   nb::class_<DynamicJit>(module, "Jit", nb::type_slots(slots))
+      .def("__init__", [](DynamicJit* self) { new (self) DynamicJit(DynamicJit::once()); })
       .def("__init__",
            [](DynamicJit* self, std::optional<DType> precision, bool fast_math, bool tune,
-              bool winograd, bool images) {
-             new (self) DynamicJit({.precision = precision,
-                                    .fast_math = fast_math,
-                                    .tune = tune,
-                                    .winograd = winograd,
-                                    .images = images});
+              bool winograd, bool images,
+              const std::vector<std::tuple<int, int, std::string>>& open_axes) {
+             JitOptions options{.precision = precision,
+                                .fast_math = fast_math,
+                                .tune = tune,
+                                .winograd = winograd,
+                                .images = images};
+             for (const auto& [parameter, axis, name] : open_axes)
+               options.open_axes.push_back({parameter, axis, name});
+             new (self) DynamicJit(options);
            })
       .def("_save", &DynamicJit::save, Unlocked())
       .def("_to_bytes", [](const DynamicJit& self, const PlanOptions& options) {

@@ -90,10 +90,12 @@ NB_MODULE(_core, module) {
   module.attr("version") = FRIT_VERSION;
   bind_devices(module);
   bind_tensors(module);
+  bind_sizes(module);
   bind_operations(module);
   bind_interchange(module);
   bind_programs(module);
   bind_jit(module);
+  bind_control(module);
   bind_training(module);
   bind_solver(module);
 }

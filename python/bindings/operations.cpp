@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <frit/grad.hpp>
 #include <frit/nn_ops.hpp>
 #include <frit/ops.hpp>
@@ -66,17 +67,20 @@ void bind_elementwise(nb::module_& module) {
 }
 
 void bind_arrangement(nb::module_& module) {
-  module.def("full", [](const Shape& shape, nb::handle element, DType dtype, const Device& device) {
+  module.def("full", [](const Sizes& sizes, nb::handle element, DType dtype, const Device& device) {
+    if (std::ranges::any_of(sizes, &Size::is_open))
+      return broadcast_to(full({}, operand_of(element), dtype, device), sizes);
+    Shape shape;
+    for (const Size& size : sizes) shape.push_back(size.value());
     return full(shape, operand_of(element), dtype, device);
   });
-  module.def("arange", arange);
-  define<Tensor(const Shape&, const Tensor&)>(module, {{"random_bits", random_bits}});
-  define<Tensor(const Shape&, const Tensor&, DType)>(
+  define<Tensor(const Size&, DType, const Device&)>(module, {{"arange", arange}});
+  module.def("random_bits", &random_bits<Sizes>);
+  define<Tensor(const Sizes&, const Tensor&, DType)>(
       module, {{"random_uniform", random_uniform}, {"random_normal", random_normal}});
-  define<Tensor(const Tensor&, const Shape&)>(module, {{"reshape", reshape},
-                                                       {"transpose", transpose},
-                                                       {"broadcast_to", broadcast_to},
-                                                       {"tile", tile}});
+  define<Tensor(const Tensor&, const Sizes&)>(
+      module, {{"reshape", reshape}, {"broadcast_to", broadcast_to}});
+  define<Tensor(const Tensor&, const Shape&)>(module, {{"transpose", transpose}, {"tile", tile}});
   define<Tensor(const std::vector<Tensor>&, int)>(module,
                                                   {{"concatenate", concatenate}, {"stack", stack}});
   module.def("take", [](const Tensor& x, const Tensor& indices, int axis, int mode) {
@@ -85,7 +89,7 @@ void bind_arrangement(nb::module_& module) {
   module.def("take_along_axis", [](const Tensor& x, const Tensor& indices, int axis, int mode) {
     return take_along_axis(x, indices, axis, IndexMode(mode));
   });
-  module.def("slice", slice);
+  module.def("slice", &slice<>);
   module.def("roll", roll);
   module.def("pad", [](const Tensor& x, const Shape& before, const Shape& after, int mode,
                        double fill) { return pad(x, before, after, PadMode(mode), fill); });

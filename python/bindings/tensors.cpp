@@ -91,7 +91,7 @@ void bind_tensors(nb::module_& module) {
     view.is_row = is_row;
   });
   module.def("dtype", [](const Tensor& x) { return x.dtype(); });
-  module.def("shape", [](const Tensor& x) { return nb::tuple(nb::cast(x.shape())); });
+  module.def("shape", [](const Tensor& x) { return nb::tuple(nb::cast(sizes_of(x))); });
   module.def("device", [](const Tensor& x) { return x.device(); });
   module.def(
       "address", [](const Tensor& x) { return reinterpret_cast<std::uintptr_t>(x.data()); },

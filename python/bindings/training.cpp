@@ -7,7 +7,7 @@ namespace frit::python {
 namespace {
 
 using nn::Parameters;
-using Size = std::int64_t;
+using Count = std::int64_t;
 
 /// Only inside a trace, where nothing waits and the GIL can stay.
 std::vector<Tensor> gradients_and_value(const nb::callable& function,
@@ -20,28 +20,28 @@ std::vector<Tensor> gradients_and_value(const nb::callable& function,
 // What adds to or walks a Parameters keeps the GIL, which is the only lock that it has.
 void bind_layers(nb::module_& module) {
   nb::class_<nn::Linear>(module, "Linear")
-      .def(nb::init<const Parameters&, Size, Size, bool>())
+      .def(nb::init<const Parameters&, Count, Count, bool>())
       .def("__call__", &nn::Linear::operator());
   nb::class_<nn::Conv>(module, "Conv")
       .def("__init__",
-           [](nn::Conv* self, const Parameters& parameters, Size inputs, Size outputs,
+           [](nn::Conv* self, const Parameters& parameters, Count inputs, Count outputs,
               const Shape& kernel, const Shape& strides, const Shape& padding,
-              const Shape& dilations, Size groups, bool bias) {
+              const Shape& dilations, Count groups, bool bias) {
              new (self) nn::Conv(parameters, inputs, outputs, kernel,
                                  {strides, padding, dilations, groups}, bias);
            })
       .def("__call__", &nn::Conv::operator());
   nb::class_<nn::LayerNorm>(module, "LayerNorm")
-      .def(nb::init<const Parameters&, Size, double>())
+      .def(nb::init<const Parameters&, Count, double>())
       .def("__call__", &nn::LayerNorm::operator());
   nb::class_<nn::BatchNorm>(module, "BatchNorm")
-      .def(nb::init<const Parameters&, Size, double, double>())
+      .def(nb::init<const Parameters&, Count, double, double>())
       .def("__call__", &nn::BatchNorm::operator(), Unlocked());
   nb::class_<nn::Embedding>(module, "Embedding")
-      .def(nb::init<const Parameters&, Size, Size>())
+      .def(nb::init<const Parameters&, Count, Count>())
       .def("__call__", &nn::Embedding::operator());
   nb::class_<nn::Attention>(module, "Attention")
-      .def(nb::init<const Parameters&, Size, Size>())
+      .def(nb::init<const Parameters&, Count, Count>())
       .def("__call__",
            [](const nn::Attention& self, const Tensor& x, const std::optional<Tensor>& mask,
               bool causal, std::optional<double> scale) {

@@ -23,6 +23,7 @@ from ._arrangement import (
     tril,
     triu,
 )
+from ._control import cond, scan, while_loop
 from ._creation import (
     arange,
     asarray,
@@ -125,6 +126,7 @@ from ._reductions import (
     var,
 )
 from ._session import InferenceSession
+from ._size import Size
 from ._tensor import Tensor, eval
 
 __version__: str = _core.version
@@ -149,10 +151,10 @@ for _pickled in tensor, Tensor, Device, DeviceStatus, DType, Jit, Launch, Port, 
 
 __all__ = [
     "DType", "Device", "DeviceStatus", "Error", "Event", "InferenceSession", "InputError", "Jit",
-    "Kernel", "Launch", "Model", "OutOfMemory", "Port", "Tensor", "TopK", "abs", "acos", "all",
-    "any", "arange", "argmax", "argmin", "argsort", "asarray", "asin", "astype", "atan", "atan2",
-    "attention", "avg_pool", "bf16", "bitcast", "boolean", "broadcast_to", "ceil", "clip",
-    "concatenate", "constant", "conv", "conv_transpose", "cos", "cosh", "cummax", "cummin",
+    "Kernel", "Launch", "Model", "OutOfMemory", "Port", "Size", "Tensor", "TopK", "abs", "acos",
+    "all", "any", "arange", "argmax", "argmin", "argsort", "asarray", "asin", "astype", "atan",
+    "atan2", "attention", "avg_pool", "bf16", "bitcast", "boolean", "broadcast_to", "ceil", "clip",
+    "concatenate", "cond", "constant", "conv", "conv_transpose", "cos", "cosh", "cummax", "cummin",
     "cumprod", "cumsum",
     "devices", "einsum", "erf", "eval", "exp", "expand_dims", "expm1", "eye", "f16", "f32", "f64",
     "flip", "floor", "floor_divide", "from_blob", "from_dlpack", "full", "full_like", "gelu",
@@ -160,9 +162,9 @@ __all__ = [
     "linspace", "load", "load_arrays", "load_kernel", "log", "log1p", "log_softmax", "matmul",
     "max", "max_pool", "maximum", "mean", "min", "minimum", "moveaxis", "nn", "ones", "ones_like",
     "pad", "pow", "prod", "put_along_axis", "random_bits", "random_normal", "random_uniform",
-    "relu", "remainder", "repeat", "reshape", "roll", "round", "save_arrays", "sigmoid", "sign",
-    "sim", "sin", "sinh", "softmax", "sort", "split", "sqrt", "squeeze", "stack", "std",
+    "relu", "remainder", "repeat", "reshape", "roll", "round", "save_arrays", "scan", "sigmoid",
+    "sign", "sim", "sin", "sinh", "softmax", "sort", "split", "sqrt", "squeeze", "stack", "std",
     "stop_gradient", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh", "tensor", "tile",
     "topk", "transpose", "tril", "triu", "trunc", "u16", "u32", "u64", "u8", "value_and_grad",
-    "var", "where", "zeros", "zeros_like",
+    "var", "where", "while_loop", "zeros", "zeros_like",
 ]  # fmt: skip

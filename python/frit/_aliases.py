@@ -147,13 +147,16 @@ def _refuse(action: str) -> NoReturn:
 class Check:
     """The check of one trace. It is true if the trace needs one."""
 
-    def __init__(self, writes: Writes, read: list[Any], changed: list[Any]) -> None:
+    def __init__(
+        self, writes: Writes, read: list[Any], changed: list[Any], has_open_sizes: bool
+    ) -> None:
         if writes.is_any_lost:
             raise InputError(
                 "jit: the function passes a captured or new array to a jit function that assigns "
                 "to it, but would get a copy. Pass a tensor, or an argument of the outer function"
             )
         self._positions = sorted(writes.positions)
+        self._has_open_sizes = has_open_sizes
         self._leading_leaves = writes.leading_leaves
         self._others = [each for each in writes.others.values() if each() is not None]
         self._read = _Memory(read) if read and (self._positions or self._others) else None
@@ -165,7 +168,7 @@ class Check:
     def _check(self, nodes: Sequence[Any]) -> None:
         if self._read is not None:
             for position in self._positions:
-                if self._read.overlaps(nodes[position], position):
+                if self._read.overlaps(nodes[position], None if self._has_open_sizes else position):
                     _refuse("assigns to an argument and uses a captured array")
         if self._changed is not None and any(map(self._changed.overlaps, nodes)):
             _refuse("changes a captured array and takes an argument")

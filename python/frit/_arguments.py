@@ -3,7 +3,10 @@
 import operator
 import os
 from collections.abc import Iterable, Sequence
-from typing import SupportsIndex
+from typing import Any, SupportsIndex
+
+from . import _core
+from ._size import is_size
 
 Integers = SupportsIndex | Sequence[SupportsIndex]
 Path = str | os.PathLike[str]
@@ -20,6 +23,14 @@ def integers(given: Integers, repeats: int = 1) -> list[int]:
     if any(abs(number) >= 2**63 for number in numbers):
         raise OverflowError(f"{given} does not fit in 64 bits")
     return numbers
+
+
+def sizes(given: Integers) -> list[Any]:
+    """As `integers`, but open sizes stay open."""
+    if not _core.is_tracing():
+        return integers(given)
+    items: Any = [given] if is_single(given) else given
+    return [item if is_size(item) else integers([item])[0] for item in items]
 
 
 def path_text(path: Path) -> str:

@@ -9,9 +9,10 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from . import _core, _interchange, _numbers
-from ._arguments import Integers, integers, is_single
+from ._arguments import Integers, integers, is_single, sizes
 from ._creation import as_tensor, as_tensors, diagonal_numbers, full, is_weak, tensor, tensor_for
 from ._errors import IndexError, InputError
+from ._size import is_size
 from ._tensor import Tensor, TensorLike, is_tensor
 
 IndexMode: TypeAlias = Literal["raise", "fill"]
@@ -37,7 +38,7 @@ def resolve_axes(name: str, axes: Integers, rank: int) -> list[int]:
 def reshape(x: TensorLike, shape: Integers) -> Tensor:
     """Gives the elements a new shape, in which one size may be -1 and is then inferred."""
     source = as_tensor(x)
-    return _core.reshape(source, integers(shape))._as_view_of(source)
+    return _core.reshape(source, sizes(shape))._as_view_of(source)
 
 
 def transpose(x: TensorLike, axes: Integers | None = None) -> Tensor:
@@ -66,7 +67,7 @@ def moveaxis(x: TensorLike, source: Integers, destination: Integers) -> Tensor:
 
 
 def broadcast_to(x: TensorLike, shape: Integers) -> Tensor:
-    return _core.broadcast_to(as_tensor(x), integers(shape))
+    return _core.broadcast_to(as_tensor(x), sizes(shape))
 
 
 def expand_dims(x: TensorLike, axis: Integers) -> Tensor:
@@ -80,9 +81,10 @@ def expand_dims(x: TensorLike, axis: Integers) -> Tensor:
 def squeeze(x: TensorLike, axis: Integers | None = None) -> Tensor:
     source = as_tensor(x)
     shape = source.shape
-    ones = [index for index, size in enumerate(shape) if size == 1]
-    dropped = ones if axis is None else resolve_axes("squeeze", axis, len(shape))
-    if not set(dropped) <= set(ones):
+    if axis is None:
+        axis = [index for index, size in enumerate(shape) if size == 1]
+    dropped = resolve_axes("squeeze", axis, len(shape))
+    if any(shape[index] != 1 for index in dropped):
         raise InputError(f"squeeze: axis {axis} of the shape {shape} does not have the size 1")
     return reshape(source, [size for index, size in enumerate(shape) if index not in dropped])
 
@@ -147,7 +149,7 @@ def stack(parts: Iterable[TensorLike], axis: int = 0) -> Tensor:
 
 def split(x: TensorLike, indices_or_sections: Integers, axis: int = 0) -> list[Tensor]:
     """Cuts an axis into a given number of equal parts, or before each of a list of positions."""
-    source, cuts = as_tensor(x), integers(indices_or_sections)
+    source, cuts = as_tensor(x), sizes(indices_or_sections)
     size = source.shape[resolve_axes("split", axis, source.ndim)[0]]
     if is_single(indices_or_sections):
         if cuts[0] < 1 or size % cuts[0]:
@@ -244,6 +246,8 @@ def put_along_axis(
 
 def as_values(values: Any, target: Tensor) -> Tensor:
     """Converts values that will be stored in `target` to a tensor of its dtype."""
+    if is_size(values):
+        return full((), values, target.dtype, target.device)
     if is_weak(values):
         _numbers.check_number(values, target.dtype, "assignment")
         return full((), values, target.dtype, target.device)

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from . import _core, _interchange, _numbers
-from ._arguments import Integers, Path, integers, path_text
+from ._arguments import Integers, Path, path_text, sizes
 from ._device import DeviceLike, as_device, device_of, is_host, native_device
 from ._dtypes import DType, DTypeLike, as_dtype, number_of
 from ._errors import InputError
+from ._size import is_size
 from ._tensor import Tensor, TensorLike, is_tensor
 
 
@@ -49,6 +50,8 @@ def in_full(value: Any, others: Iterable[Any]) -> Any:
 def tensor(data: Any, dtype: DTypeLike | None = None, device: DeviceLike = None) -> Tensor:
     """A copy of an array, a number or nested lists. Python's floats become f32, its ints i64."""
     wanted = None if dtype is None else as_dtype(dtype)
+    if is_size(data):
+        return full((), data, wanted, device)
     if not is_tensor(data) and _interchange.is_foreign(data):
         shared = _interchange.from_foreign(data)
         result = tensor(shared, wanted, as_device(device))
@@ -148,9 +151,20 @@ def as_tensor(value: Any, beside: Tensor | None = None) -> Tensor:
     if is_tensor(value):
         return value
     device = None if beside is None else device_of(beside)
+    if is_size(value):
+        return _core.size_tensor(value, DType.i64.value, native_device(device))
     if isinstance(value, np.generic) and value.dtype.kind in "biuf":
         return full((), value, device=device)
     return tensor(in_full(value, [beside]), device=device)
+
+
+def size_operand(size: Any, dtype: DType, device: DeviceLike) -> Any:
+    """An open size as an operand that acts as its int would beside a tensor of this dtype."""
+    dtype = DType.i64 if dtype is DType.boolean else dtype
+    is_wide = dtype in (DType.f32, DType.f64, DType.i64)
+    if is_wide or (dtype is DType.i32 and -(2**31) <= size < 2**31):
+        return _core.size_tensor(size, dtype.value, native_device(device))
+    return int(size)
 
 
 def as_tensors(*values: Any) -> list[Tensor]:
@@ -164,6 +178,10 @@ def as_operands(*values: Any, beside: Tensor | None = None) -> list[Any]:
     If all are numbers and no `beside` gives the device, the first becomes a tensor.
     """
     beside = next(filter(is_tensor, values), beside)
+    if any(map(is_size, values)):
+        dtype = next((each.dtype for each in values if is_tensor(each)), DType.i64)
+        device = None if beside is None else beside.device
+        values = tuple(size_operand(v, dtype, device) if is_size(v) else v for v in values)
     if beside is None and all(map(is_weak, values)):
         return [tensor(values[0]), *values[1:]]
     return [each if is_weak(each) else as_tensor(in_full(each, values), beside) for each in values]
@@ -174,14 +192,18 @@ def full(
 ) -> Tensor:
     if isinstance(fill_value, np.generic) and fill_value.dtype.kind in "biuf":
         dtype, fill_value = fill_value.dtype if dtype is None else dtype, fill_value.item()
+    if is_size(fill_value):
+        fill_value = size_operand(
+            fill_value, as_dtype(DType.i64 if dtype is None else dtype), device
+        )
     if not is_weak(fill_value):
         source = fill_value if is_tensor(fill_value) else tensor(fill_value, dtype, device)
         source = source.astype(source.dtype if dtype is None else dtype)
-        return _core.broadcast_to(source.to(device or source.device), integers(shape))
+        return _core.broadcast_to(source.to(device or source.device), sizes(shape))
     if dtype is None:
         dtype = DType.f32 if isinstance(fill_value, float) else type(fill_value)
         _numbers.check_number(fill_value, as_dtype(dtype), "full")
-    return _core.full(integers(shape), fill_value, number_of(dtype), native_device(device))
+    return _core.full(sizes(shape), fill_value, number_of(dtype), native_device(device))
 
 
 def zeros(shape: Integers, dtype: DTypeLike = DType.f32, device: DeviceLike = None) -> Tensor:
@@ -220,13 +242,33 @@ def arange(
         raise InputError("arange: the step must not be 0")
     if any(isinstance(number, (float, np.floating)) for number in (start, stop, step)):
         return tensor(np.arange(start, stop, step), DType.f32 if dtype is None else dtype, device)
-    steps = range(*map(operator.index, (start, stop, step)))  # type: ignore[arg-type]
-    if dtype is not None and steps and as_dtype(dtype).kind in "iu":
-        _numbers.checked([steps[0], steps[-1]], as_dtype(dtype), "arange")
-    result = _core.arange(len(steps), DType.i64.value, native_device(device))
-    if (steps.start, steps.step) != (0, 1):
-        result = result * steps.step + steps.start
+    first, count, stride = _steps(start, stop, step, None if dtype is None else as_dtype(dtype))
+    result = _core.arange(count, DType.i64.value, native_device(device))
+    if is_size(first) or (first, stride) != (0, 1):
+        result = result * stride + first
     return result if dtype is None else result.astype(dtype)
+
+
+def _steps(start: Any, stop: Any, step: Any, dtype: DType | None) -> tuple[int, int, int]:
+    """The first number of a range of integers, its length and its step."""
+    if is_size(start) or is_size(stop):
+        (first, last), stride = sizes((start, stop)), operator.index(step)
+        limits = np.iinfo(dtype.dtype) if dtype is not None and dtype.kind in "iu" else None
+        if (
+            limits is None
+            or dtype is DType.i64
+            or all(limits.min <= end <= limits.max for end in (first, last))
+        ):
+            distance = last - first if stride > 0 else first - last
+            return (
+                first,
+                (distance + abs(stride) - 1) // abs(stride) if distance >= 0 else 0,
+                stride,
+            )
+    steps = range(*map(operator.index, (start, stop, step)))
+    if dtype is not None and steps and dtype.kind in "iu":
+        _numbers.checked([steps[0], steps[-1]], dtype, "arange")
+    return steps.start, len(steps), steps.step
 
 
 def linspace(
@@ -258,7 +300,7 @@ def diagonal_numbers(rows: int, columns: int, device: DeviceLike) -> Tensor:
     """A matrix in which each element is its column index minus its row index."""
     down, across = (
         _core.arange(size, DType.i64.value, native_device(device))
-        for size in integers((rows, columns))
+        for size in sizes((rows, columns))
     )
     return across - _core.expand_dims(down, 1)
 
@@ -279,20 +321,20 @@ def _seed_on(device: DeviceLike, seed: int | Tensor) -> Tensor:
 
 def random_bits(shape: Integers, seed: int | Tensor, device: DeviceLike = None) -> Tensor:
     """Random u32 values. A seed gives the same bits on every device and in every release."""
-    return _core.random_bits(integers(shape), _seed_on(device, seed))
+    return _core.random_bits(sizes(shape), _seed_on(device, seed))
 
 
 def random_uniform(
     shape: Integers, seed: int | Tensor, dtype: DTypeLike = DType.f32, device: DeviceLike = None
 ) -> Tensor:
     """Random floats, distributed uniformly in [0, 1)."""
-    return _core.random_uniform(integers(shape), _seed_on(device, seed), number_of(dtype))
+    return _core.random_uniform(sizes(shape), _seed_on(device, seed), number_of(dtype))
 
 
 def random_normal(
     shape: Integers, seed: int | Tensor, dtype: DTypeLike = DType.f32, device: DeviceLike = None
 ) -> Tensor:
-    return _core.random_normal(integers(shape), _seed_on(device, seed), number_of(dtype))
+    return _core.random_normal(sizes(shape), _seed_on(device, seed), number_of(dtype))
 
 
 def load_arrays(path: Path, device: DeviceLike = None) -> dict[str, Tensor]:

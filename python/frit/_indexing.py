@@ -14,16 +14,18 @@ from ._creation import arange, as_tensor
 from ._dtypes import DType
 from ._elementwise import where
 from ._errors import IndexError, InputError
+from ._size import is_size
 from ._tensor import Tensor, is_tensor
 
 # A slice that leaves out at most this many elements may be a stencil's shift, so its start is
 # compiled into the kernel. The start of a narrower slice is passed as data.
 _WIDEST_HALO = 16
+_FARTHEST = 2**49  # a bound of a slice that is past the end of any axis
 
 
 def _as_item(item: Any) -> Any:
     """Converts one item of a key to None, Ellipsis, a slice, an int, a tensor or a NumPy array."""
-    if item is None or item is Ellipsis or isinstance(item, slice):
+    if item is None or item is Ellipsis or isinstance(item, slice) or is_size(item):
         return item
     if isinstance(item, (int, np.integer)) and not isinstance(item, bool):
         return operator.index(item)
@@ -82,6 +84,7 @@ class _Selection:
         self.picks: list[Any] = []  # for each of those axes: a range, an int or an index tensor
         # Indices that come from the host are checked there.
         self.mode = RAISE if any(is_tensor(i) and not _is_mask(i) for i in items) else FILL
+        items = [int(item) if is_size(item) else item for item in items]
         has_arrays = any(map(_is_array, items))
         # Beside arrays, ints count as arrays. All of them make one group of axes, which comes
         # first unless they are neighbours in the key.
@@ -91,7 +94,7 @@ class _Selection:
             if _is_array(item) or (has_arrays and isinstance(item, int))
         ]
         self.group_leads = bool(grouped) and grouped[-1] - grouped[0] >= len(grouped)
-        sizes, axis = x.shape, 0
+        sizes, axis = tuple(map(int, x.shape)), 0
         spare = len(sizes) - sum(map(_axes_used, items))
         for item in items if any(item is Ellipsis for item in items) else [*items, Ellipsis]:
             own = sizes[axis : axis + (spare if item is Ellipsis else _axes_used(item))]
@@ -193,8 +196,56 @@ def _select(x: Tensor, selection: _Selection) -> Tensor:
     return _core.reshape(result, selection.result_shape())._as_view_of(x)
 
 
+def _has_open_size(x: Tensor, items: list[Any]) -> bool:
+    numbers = list(x.shape)
+    for item in items:
+        is_slice = isinstance(item, slice)
+        numbers += (
+            (item.start, item.stop) if is_slice else item.shape if is_tensor(item) else [item]
+        )
+    return any(map(is_size, numbers))
+
+
+def _is_axis_by_axis(items: list[Any]) -> bool:
+    """Whether each item acts on its own axis alone, which no mask or group of arrays does."""
+    picks = [item for item in items if _axes_used(item) and not isinstance(item, slice)]
+    return not any(map(_is_mask, items)) and (len(picks) == 1 or not any(map(_is_array, picks)))
+
+
+def _bound(number: Any) -> Any:
+    if number is None or is_size(number):
+        return number
+    return max(min(operator.index(number), _FARTHEST), -_FARTHEST)
+
+
+def _select_open(x: Tensor, items: list[Any]) -> Tensor:
+    """As `_select`, but needs the value of no open size."""
+    result, axis, own_axis = _core.reshape(x, x.shape), 0, 0
+    for item in items:
+        used = x.ndim - sum(map(_axes_used, items)) if item is Ellipsis else _axes_used(item)
+        rank = result.ndim
+        if item is None:
+            result = _core.expand_dims(result, axis)
+        elif isinstance(item, slice):
+            start, stop, step = map(_bound, (item.start, item.stop, item.step))
+            result = _core.slice(result, axis, start, stop, 1 if step is None else int(step))
+        elif _is_array(item):
+            indices = as_indices(item, x, own_axis)
+            result = _core.take(result, indices, axis, RAISE if is_tensor(item) else FILL)
+        elif item is not Ellipsis:
+            if not -(size := x.shape[own_axis]) <= item < size:
+                raise IndexError(f"index {item} is out of range for axis {own_axis} of size {size}")
+            start = item + size if item < 0 else item
+            result = _core.squeeze(_core.slice(result, axis, start, start + 1, 1), axis)
+        axis, own_axis = axis + used + result.ndim - rank, own_axis + used
+    return result if any(map(_is_array, items)) else result._as_view_of(x)
+
+
 def get_item(x: Tensor, key: Any) -> Tensor:
-    return _select(x, _Selection(x, _items(key, x.ndim)))
+    items = _items(key, x.ndim)
+    if _core.is_tracing() and _has_open_size(x, items) and _is_axis_by_axis(items):
+        return _select_open(x, items)
+    return _select(x, _Selection(x, items))
 
 
 def _spread(values: Tensor, shape: list[int]) -> Tensor:

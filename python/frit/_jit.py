@@ -14,12 +14,14 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 import numpy as np
 
-from . import _aliases, _captures, _core, _interchange, _results, _trees
+from . import _aliases, _captures, _core, _interchange, _open_axes, _results, _trees
 from ._arguments import Path, path_text
 from ._creation import as_tensor, share_for_call
 from ._device import Device, is_host, wrap_device
 from ._dtypes import DTypeLike, number_of, precision_number
 from ._guards import Guard
+from ._open_axes import OpenAxes
+from ._size import is_size
 from ._state import is_key
 from ._tensor import Tensor
 
@@ -86,12 +88,20 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
     assigned to a tensor.
     """
 
-    def __init__(self, function: Callable[Parameters, Result], options: tuple[Any, ...]) -> None:
+    def __init__(
+        self,
+        function: Callable[Parameters, Result],
+        options: tuple[Any, ...],
+        open_axes: OpenAxes | None = None,
+    ) -> None:
         if not callable(function):
             raise TypeError(f"jit takes a function, not {type(function).__name__}")
-        super().__init__(*options)
+        axes, self._open_keywords = _open_axes.resolve(
+            function, {} if open_axes is None else open_axes
+        )
+        super().__init__(*((*options, axes) if options else ()))
         functools.update_wrapper(self, function, updated=())
-        self._function, self._options = function, options
+        self._function, self._options, self._open_axes = function, options, open_axes
         # The epoch whose traces may be replayed, and their guards: in order, and by their keys.
         self._valid: tuple[int, tuple[Guard, ...], dict[Any, Guard]] | None = None
         self._last_epoch = -1  # that was ever valid
@@ -129,7 +139,9 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
         if methods is None or methods.instance is not instance:
             methods = vars(instance)["_frit_methods"] = _Methods(instance)
         if self not in methods.bound:
-            methods.bound[self] = Jit(self._function.__get__(instance), self._options)
+            methods.bound[self] = Jit(
+                self._function.__get__(instance), self._options, self._open_axes
+            )
         return methods.bound[self]
 
     def __reduce__(self) -> str | tuple[Any, ...]:
@@ -137,7 +149,7 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
         name = getattr(self, "__qualname__", "")
         if getattr(sys.modules.get(self.__module__), name, None) is self:
             return name
-        return Jit, (self._function, self._options)
+        return Jit, (self._function, self._options, self._open_axes)
 
     @functools.cached_property
     def _native_host(self) -> _core.Device:
@@ -179,6 +191,8 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
             return self._number(type(value)), dict(value.items())
         if _trees.is_record(value):
             return self._number(type(value)), _trees.fields_of(value)
+        if is_size(value) and _core.is_tracing():
+            return None  # a part of another trace needs no key
         if not _is_traced(value):
             return self._number(value)
         if _core.is_tracing():
@@ -195,7 +209,7 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
         )
         arguments = _results.Arguments(args, kwargs)
         if epoch is None:  # a part of another trace, which watches it
-            traced = arguments.structure_of(self._function(*args, **kwargs))
+            traced = arguments.structure_of(self._function(*args, **kwargs), is_nested=True)
             _results.refuse_repeated(arguments.changed, *given)
             return traced
         result, aliases = self._call_watched(epoch, arguments.nodes, args, kwargs)
@@ -220,7 +234,7 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
         watch.note_results(_trees.leaves((result, args, kwargs)))
         state = watch.state
         changed = [] if state.obstacle is None else state.guards.buffers(only_changed=True)
-        check = _aliases.Check(writes, state.guards.buffers(), changed)
+        check = _aliases.Check(writes, state.guards.buffers(), changed, bool(self._open_axes))
         if state.obstacle is not None:
             self._valid = None
             self._unsettled += 1
@@ -253,8 +267,8 @@ class _Once(Jit[Parameters, Result]):
 
 
 def call_once(function: Callable[[], Result]) -> Result:
-    """Traces a function with the default options, and runs that one plan."""
-    return _Once(function, (None, False, False, True, False))()
+    """Traces a function with the default options, and runs its plan, which an equal trace shares."""
+    return _Once(function, ())()
 
 
 @overload
@@ -267,6 +281,7 @@ def jit(
     tune: bool = False,
     winograd: bool = True,
     images: bool = False,
+    open_axes: OpenAxes | None = None,
 ) -> Jit[Parameters, Result]: ...
 
 
@@ -278,6 +293,7 @@ def jit(
     tune: bool = False,
     winograd: bool = True,
     images: bool = False,
+    open_axes: OpenAxes | None = None,
 ) -> Callable[[Callable[Parameters, Result]], Jit[Parameters, Result]]: ...
 
 
@@ -290,10 +306,14 @@ def jit(
     tune: bool = False,
     winograd: bool = True,
     images: bool = False,
+    open_axes: OpenAxes | None = None,
 ) -> Any:
     """Compiles a function into one plan for each signature. It also serves as a decorator.
 
     Tensors, arrays and NumPy scalars are data. Any other argument is part of the signature.
+    `open_axes`, such as `{"x": {0: "batch"}}`, lists axes whose sizes are not: one plan serves all.
     """
     options = precision_number(precision), *map(bool, (fast_math, tune, winograd, images))
-    return (lambda later: Jit(later, options)) if function is None else Jit(function, options)
+    if function is None:
+        return lambda later: Jit(later, options, open_axes)
+    return Jit(function, options, open_axes)

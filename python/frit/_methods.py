@@ -14,10 +14,11 @@ import numpy as np
 
 from . import _arrangement, _core, _elementwise, _indexing, _interchange, _reductions
 from ._arguments import Integers
-from ._creation import as_tensor, is_weak, tensor
+from ._creation import as_tensor, is_weak, size_operand, tensor
 from ._device import is_host
 from ._dtypes import DType
 from ._errors import InputError
+from ._size import is_size
 from ._tensor import Operator, Tensor, TensorLike, is_tensor
 
 
@@ -25,6 +26,8 @@ def _operand(value: Any, beside: Tensor) -> Any:
     """Converts an operator's other operand, or gives None if that operand should handle it."""
     if is_tensor(value) or is_weak(value):
         return value
+    if is_size(value):
+        return size_operand(value, beside.dtype, beside.device)
     is_array = isinstance(value, (np.ndarray, np.generic, list, tuple, range))
     return as_tensor(value, beside) if is_array or _interchange.is_foreign(value) else None
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from . import _trees
 from ._errors import InputError
+from ._size import is_size
 from ._tensor import Tensor, is_tensor
 
 # None stands for one tensor and True for a tuple of them. A function takes the replay's tensors,
@@ -73,7 +74,7 @@ class Arguments:
             if _trees.is_container(node)
         ]
 
-    def structure_of(self, result: Any) -> tuple[list[Tensor], Structure]:
+    def structure_of(self, result: Any, is_nested: bool = False) -> tuple[list[Tensor], Structure]:
         """The tensors that a replay must compute, and how it puts them in their places."""
         changes = {
             position: _contents(container)
@@ -92,6 +93,8 @@ class Arguments:
 
         def skeleton(tree: Any, kept: dict[int, _Given]) -> Any:
             def place(leaf: Any) -> Any:
+                if is_size(leaf) and not is_nested:
+                    return int(leaf)
                 if id(leaf) in kept or not is_tensor(leaf):
                     return kept.get(id(leaf), leaf)
                 tensors.append(leaf)

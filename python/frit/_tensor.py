@@ -52,6 +52,7 @@ class Tensor(_core.Handle):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """In a jit function, the size of an open axis is a `Size`, which acts as an int."""
         return _core.shape(self)
 
     @property
@@ -90,8 +91,9 @@ class Tensor(_core.Handle):
         """A copy on the host, in which bf16 becomes float32."""
         if _core.is_tracing():
             raise InputError(
-                "cannot read a tensor's value while jit or grad traces a function: a replay would "
-                "not repeat it. Return the tensor, or choose between values with frit.where"
+                "cannot read a tensor's value while jit or grad traces a function, or in one of "
+                "scan, while_loop or cond: a replay would not repeat it. Return the tensor, or "
+                "choose with frit.where or frit.cond"
             )
         dtype = DType.f32 if self.dtype is DType.bf16 else self.dtype
         array = np.empty(self.shape, dtype.dtype)
@@ -128,7 +130,7 @@ class Tensor(_core.Handle):
     def __repr__(self) -> str:
         traits = f"dtype={self.dtype}, device={self.device.name!r}"
         outline = f"Tensor(shape={self.shape}, {traits})"
-        if self.size == 0 or self.size > _MOST_PRINTED:
+        if _core.is_tracing() or self.size == 0 or self.size > _MOST_PRINTED:
             return outline
         try:
             array = self.numpy()

@@ -2,7 +2,7 @@
 
 #include <frit/kernel.hpp>
 #include <frit/model.hpp>
-#include <frit/ops.hpp>
+#include <frit/size.hpp>
 
 #include "runtime/tensor_state.hpp"
 
@@ -15,6 +15,7 @@ struct Access {
   static const std::shared_ptr<runtime::Stream>& stream(const Device& device);
   static const std::shared_ptr<device::Device>& backend(const Device& device);
   static const Handle& handle(const Tensor& tensor);
+  static ir::Expr expr(const Size& size);
   static ModelState& state(const Model& model);
   static auto parts(const KernelArgument& argument) {
     return std::tie(argument.tensor_, argument.dtype_, argument.bits_, argument.loses_writes_);
@@ -25,11 +26,14 @@ struct Access {
   static Tensor wrap(Handle handle);
   /// A new tensor, which is a part of the current trace if there is one.
   static Tensor wrap(ir::Value value, const Device& device);
+  static Size wrap(const ir::Expr& expr);
   static Model wrap(std::shared_ptr<ModelState> state);
 };
 
 /// Within a trace, the value that the tensor has there.
 ir::Value value_of(const Tensor& tensor);
+/// A size's number. The current trace then serves only the calls in which it has that one.
+int64_t pinned(const ir::Expr& size);
 /// Whether a tensor is a view of one that still exists, and has no more than this many handles.
 bool is_view_held_by(const Tensor& tensor, long handles);
 /// `what` is followed by "is a temporary slice...".

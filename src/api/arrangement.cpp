@@ -87,25 +87,41 @@ Tensor ones(const Shape& shape, DType dtype, const Device& device) {
 }
 
 Tensor arange(std::int64_t count, DType dtype, const Device& device) {
-  return api::Access::wrap(ops::astype(ops::iota(api::checked_shape("arange", {count})), dtype),
+  return arange(Size(count), dtype, device);
+}
+
+Tensor arange(const Size& count, DType dtype, const Device& device) {
+  return api::Access::wrap(ops::astype(ops::iota(api::checked_sizes("arange", {count})), dtype),
                            device);
 }
 
-Tensor random_bits(const Shape& shape, const Tensor& seed) {
+Tensor detail::random_bits(const Sizes& shape, const Tensor& seed) {
   constexpr std::string_view name = "random_bits";
-  return like(seed, ops::random_bits(api::checked_shape(name, shape), checked_seed(name, seed)));
+  return like(seed, ops::random_bits(api::checked_sizes(name, shape), checked_seed(name, seed)));
+}
+
+Tensor detail::random_uniform(const Sizes& shape, const Tensor& seed, DType dtype) {
+  constexpr std::string_view name = "random_uniform";
+  return like(
+      seed, ops::random_uniform(api::checked_sizes(name, shape), dtype, checked_seed(name, seed)));
+}
+
+Tensor detail::random_normal(const Sizes& shape, const Tensor& seed, DType dtype) {
+  constexpr std::string_view name = "random_normal";
+  return like(seed,
+              ops::random_normal(api::checked_sizes(name, shape), dtype, checked_seed(name, seed)));
+}
+
+Tensor random_bits(const Shape& shape, const Tensor& seed) {
+  return random_bits(api::closed(shape), seed);
 }
 
 Tensor random_uniform(const Shape& shape, const Tensor& seed, DType dtype) {
-  constexpr std::string_view name = "random_uniform";
-  return like(
-      seed, ops::random_uniform(api::checked_shape(name, shape), dtype, checked_seed(name, seed)));
+  return random_uniform(api::closed(shape), seed, dtype);
 }
 
 Tensor random_normal(const Shape& shape, const Tensor& seed, DType dtype) {
-  constexpr std::string_view name = "random_normal";
-  return like(seed,
-              ops::random_normal(api::checked_shape(name, shape), dtype, checked_seed(name, seed)));
+  return random_normal(api::closed(shape), seed, dtype);
 }
 
 Tensor random_bits(const Shape& shape, std::uint64_t seed, const Device& device) {
@@ -120,8 +136,10 @@ Tensor random_normal(const Shape& shape, std::uint64_t seed, DType dtype, const 
   return random_normal(shape, seed_on(device, seed), dtype);
 }
 
-Tensor reshape(const Tensor& x, const Shape& shape) {
-  return view_of(x, ops::reshape_to(value_of(x), ir::to_shape(shape)));
+Tensor reshape(const Tensor& x, const Shape& shape) { return reshape(x, api::closed(shape)); }
+
+Tensor detail::reshape(const Tensor& x, const Sizes& shape) {
+  return view_of(x, ops::reshape_to(value_of(x), api::exprs_of(shape)));
 }
 
 Tensor transpose(const Tensor& x, const Axes& order) {
@@ -133,7 +151,11 @@ Tensor transpose(const Tensor& x, const Axes& order) {
 }
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
-  return view_of(x, ops::broadcast_to(value_of(x), api::checked_shape("broadcast_to", shape)));
+  return broadcast_to(x, api::closed(shape));
+}
+
+Tensor detail::broadcast_to(const Tensor& x, const Sizes& shape) {
+  return view_of(x, ops::broadcast_to(value_of(x), api::checked_sizes("broadcast_to", shape)));
 }
 
 Tensor expand_dims(const Tensor& x, int axis) {
@@ -147,10 +169,15 @@ Tensor squeeze(const Tensor& x, int axis) {
 
 Tensor slice(const Tensor& x, int axis, std::optional<std::int64_t> start,
              std::optional<std::int64_t> stop, std::int64_t step) {
+  return detail::slice(x, axis, start, stop, step);
+}
+
+Tensor detail::slice(const Tensor& x, int axis, const std::optional<Size>& start,
+                     const std::optional<Size>& stop, std::int64_t step) {
   const int64_t far = step > 0 ? ops::max_elements + 1 : -ops::max_elements - 1;
   const auto pick = [&](const ir::Value& source) {
-    return ops::slice(source, axis_of("slice", x, axis), start.value_or(-far), stop.value_or(far),
-                      step);
+    return ops::slice(source, axis_of("slice", x, axis), api::Access::expr(start.value_or(-far)),
+                      api::Access::expr(stop.value_or(far)), step);
   };
   return as_view(part_of(x, x.device(), pick), x);
 }
@@ -162,7 +189,12 @@ Tensor flip(const Tensor& x, int axis) {
 Tensor roll(const Tensor& x, std::int64_t shift, int axis) {
   const int rolled = axis_of("roll", x, axis);
   Shape before(x.rank(), 0), after(x.rank(), 0);
-  before[rolled] = x.size() == 0 ? 0 : floor_mod(shift, x.shape()[rolled]);
+  const Size size = sizes_of(x)[rolled];
+  if (size.is_open() && shift > -ops::max_elements && shift < ops::max_elements) {
+    before[rolled] = size == 0 ? 0 : shift;
+  } else {
+    before[rolled] = size == 0 ? 0 : floor_mod(shift, size.value());
+  }
   after[rolled] = -before[rolled];
   return pad(x, before, after, PadMode::wrap);
 }
@@ -190,7 +222,7 @@ Tensor take(const Tensor& x, const Tensor& indices, int axis, IndexMode mode) {
   return part_of(x, api::common_device({x, indices}), [&](const ir::Value& source) {
     const ir::Value numbers = indices_into(source, along, name, indices, mode);
     ir::Value taken = ops::take(source, numbers, along);
-    if (x.size() == 0) check_unused(numbers, x.device());
+    if (ir::product(source->shape).known() == 0) check_unused(numbers, x.device());
     return taken;
   });
 }
@@ -218,7 +250,7 @@ Tensor put_along_axis(const Tensor& x, const Tensor& indices, const Tensor& upda
 
 Tensor checked_positions(const Tensor& positions, const Tensor& x, int axis,
                          std::string_view subject) {
-  const ir::Value outline = ops::full(ir::to_shape(x.shape()), x.dtype(), 0);
+  const ir::Value outline = ops::full(api::exprs_of(sizes_of(x)), x.dtype(), 0);
   return like(positions, ops::checked(subject, value_of(positions), outline,
                                       axis_of(subject, x, axis), ops::Counting::position));
 }

@@ -1,4 +1,5 @@
 #include <frit/dynamic_jit.hpp>
+#include <limits>
 
 namespace frit {
 namespace {
@@ -30,7 +31,14 @@ std::shared_ptr<ResultStructure> add_results(detail::JitCall& call,
 
 }  // namespace
 
-DynamicJit::DynamicJit(const JitOptions& options) : state_(detail::make_jit_state(options)) {}
+DynamicJit::DynamicJit(const JitOptions& options)
+    : state_(detail::make_jit_state(options, std::numeric_limits<int>::max())) {}
+
+DynamicJit DynamicJit::once() {
+  DynamicJit function;
+  detail::share_code_with_evaluation(*function.state_);
+  return function;
+}
 
 DynamicJit::Results DynamicJit::operator()(
     std::span<const Argument> arguments, std::string_view key,
@@ -40,7 +48,10 @@ DynamicJit::Results DynamicJit::operator()(
   const std::size_t length = key.size();
   call.add_key(&length, sizeof(length));
   call.add_key(key.data(), length);
-  for (const Argument& argument : arguments) call.add(lowered(argument));
+  for (int position = 0; position < std::ssize(arguments); ++position) {
+    const Argument& argument = arguments[position];
+    call.add(lowered(argument), argument.parameter < 0 ? position : argument.parameter);
+  }
   if (call.begin_trace()) {
     const auto invoke = [&] {
       std::vector<Tensor> parameters;

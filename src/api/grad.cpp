@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <frit/grad.hpp>
-#include <frit/jit.hpp>
 #include <unordered_set>
 
 #include "api/operands.hpp"
+#include "api/traced.hpp"
 #include "ops/gradient.hpp"
 #include "runtime/trace.hpp"
 #include "support/error.hpp"
@@ -66,7 +66,8 @@ std::vector<Tensor> differentiate(const std::function<Tensor()>& function,
     refuse("grad: the function must give one float, not {}; sum it",
            ops::describe(api::value_of(value)));
   // An inner gradient may well be a constant, as that of a linear function is.
-  const bool has_elements = std::ranges::any_of(parameters, &Tensor::size);
+  const bool has_elements = std::ranges::any_of(
+      marks.nodes(), [](const ir::Value& node) { return ir::product(node->shape).known() != 0; });
   if (begun == number && has_elements && bypasses(api::value_of(value), marks.nodes())) {
     refuse(
         "grad: the function's result depends on none of the parameters. Compute it inside the "
@@ -92,7 +93,7 @@ ValueAndGrad value_and_grad(const std::function<Tensor()>& function,
       refuse("grad: a parameter must be a float, not {}", ops::describe(api::value_of(parameter)));
   }
   // Only in a trace is nothing evaluated on the way, which would cut the graph.
-  std::vector<Tensor> results = jit([&] { return differentiate(function, parameters); })();
+  std::vector<Tensor> results = api::traced([&] { return differentiate(function, parameters); });
   const Tensor value = results.back();
   results.pop_back();
   return {value, std::move(results)};

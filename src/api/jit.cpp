@@ -3,7 +3,9 @@
 
 #include "api/access.hpp"
 #include "api/jit_trace.hpp"
+#include "api/open_sizes.hpp"
 #include "api/options.hpp"
+#include "runtime/evaluate.hpp"
 #include "runtime/stream.hpp"
 #include "runtime/trace.hpp"
 #include "support/error.hpp"
@@ -43,6 +45,12 @@ struct JitFrame {
     });
   }
 
+  [[nodiscard]] bool has_assumed_sizes(const JitTrace& candidate) const {
+    return std::ranges::all_of(candidate.assumptions, [&](const ir::Expr& test) {
+      return ir::evaluate_size(test, arguments.symbols) != 0;
+    });
+  }
+
   template <class... Numbers>
   void sign(Numbers... numbers) {
     const std::array<int64_t, sizeof...(numbers)> words{static_cast<int64_t>(numbers)...};
@@ -55,6 +63,7 @@ struct JitFrame {
   std::string signature;
   std::vector<TensorArgument> given;
   std::vector<const runtime::TensorState*> handles;  ///< by argument; null for numbers
+  api::OpenSizes open_sizes;
   std::shared_ptr<JitTrace> found;
   runtime::Arguments arguments;
   int next = 0;  ///< parameter or result
@@ -68,11 +77,14 @@ struct JitFrame {
 class JitState {
  public:
   explicit JitState(const JitOptions& options)
-      : function(api::compile_options(options), runtime::Function::Kind::jit) {}
+      : function(api::compile_options(options), runtime::Function::Kind::jit),
+        open_axes(options.open_axes) {}
 
   runtime::Function function;
+  const std::vector<OpenAxis> open_axes;
   runtime::Pool<JitFrame> frames;
   std::mutex tracing;  ///< the user's function runs on one thread at a time
+  bool is_evaluation = false;
 };
 
 namespace {
@@ -80,10 +92,18 @@ namespace {
 bool find_trace(JitState& state, JitFrame& frame) {
   frame.found = std::static_pointer_cast<JitTrace>(
       state.function.cache().find([&](const runtime::Specialization& known) {
-        return known.signature == frame.signature &&
-               frame.gather_inputs(static_cast<const JitTrace&>(known));
+        const auto& trace = static_cast<const JitTrace&>(known);
+        return known.signature == frame.signature && frame.has_assumed_sizes(trace) &&
+               frame.gather_inputs(trace);
       }));
   return frame.found != nullptr;
+}
+
+/// The sides of an image are a part of the code that reads it.
+bool may_use_images(const JitState& state, const Handle& tensor) {
+  const device::Device& device = *tensor->stream->device;
+  return !device.is_host() && (state.function.options().images || device.target().prefers_images ||
+                               (tensor->wraps() && tensor->share()->image));
 }
 
 void refuse_lost_argument() {
@@ -107,6 +127,22 @@ void refuse_reads_after_writes(const JitTrace& trace, const std::vector<Handle>&
   }
 }
 
+std::shared_ptr<runtime::Routine> routine_for(JitState& state, const ir::Graph& graph,
+                                              runtime::Stream& stream, bool has_open_sizes) {
+  const auto is_constant = [](const ir::Value& node) {
+    return node->primitive == ir::Primitive::constant;
+  };
+  // A routine keeps its constants, which may be a batch of data that no later graph has.
+  if (state.is_evaluation &&
+      (ir::has_control(graph) ||
+       std::ranges::none_of(ir::topological_order(graph.outputs), is_constant)))
+    return runtime::evaluation_of(graph, stream);
+  // Tracing again often gives the same graph on other tensors, which needs no new code.
+  return state.function.shared_routine(
+      stream.device, graph,
+      {.shares_weights = has_open_sizes || state.function.cache().newest() != nullptr});
+}
+
 plan::Encoded encode_jit(JitState& state, const PlanOptions& options) {
   runtime::Trace::forbid("save a plan");
   const auto trace = std::static_pointer_cast<JitTrace>(state.function.cache().newest());
@@ -124,9 +160,12 @@ bool is_lone_view(const Tensor& tensor, int copies) {
   return api::is_view_held_by(tensor, 1 + copies);
 }
 
-std::shared_ptr<JitState> make_jit_state(const JitOptions& options) {
+std::shared_ptr<JitState> make_jit_state(const JitOptions& options, int parameters) {
+  api::check_open_axes(options.open_axes, parameters);
   return std::make_shared<JitState>(options);
 }
+
+void share_code_with_evaluation(JitState& state) { state.is_evaluation = true; }
 
 void save_jit(JitState& state, const std::string& path, const PlanOptions& options) {
   encode_jit(state, options).write(path);
@@ -149,12 +188,13 @@ JitCall::~JitCall() {
   frame_.signature.clear();
   frame_.given.clear();
   frame_.handles.clear();
+  frame_.open_sizes.clear();
   frame_.arguments.release();
   frame_.found.reset();
   frame_.next = 0;
 }
 
-void JitCall::add(const TensorArgument& argument) {
+void JitCall::add(const TensorArgument& argument, int parameter) {
   frame_.given.push_back(argument);
   if (argument.tensor == nullptr) {
     frame_.handles.push_back(nullptr);
@@ -165,10 +205,14 @@ void JitCall::add(const TensorArgument& argument) {
   }
   const Handle& tensor = Access::handle(*argument.tensor);
   frame_.handles.push_back(tensor.get());
+  const bool is_exact = state_.open_axes.empty() || is_nested_ || may_use_images(state_, tensor);
   tensor->describe([&](DType dtype, const Shape& shape, const Shape& strides) {
     frame_.sign(frame_.position_of(tensor), reinterpret_cast<std::intptr_t>(tensor->stream.get()),
                 dtype, shape.size(), strides.size());
-    frame_.sign(shape);
+    frame_.sign(is_exact
+                    ? shape
+                    : frame_.open_sizes.add(state_.open_axes, parameter, count(frame_.given) - 1,
+                                            shape, frame_.arguments.symbols));
     if (!strides.empty()) frame_.sign(strides);
   });
 }
@@ -185,7 +229,7 @@ bool JitCall::begin_trace() {
   if (find_trace(state_, frame_)) return false;
   frame_.tracing = std::move(lock);
   frame_.arguments.inputs.clear();
-  frame_.trace.emplace(state_.function.options());
+  frame_.trace.emplace(state_.function.options(), frame_.open_sizes.values());
   return true;
 }
 
@@ -194,10 +238,11 @@ Tensor JitCall::next_parameter() {
   const TensorArgument& argument = frame_.given.at(position);
   runtime::Trace& trace = *runtime::Trace::current();
   if (argument.tensor != nullptr) {
-    if (is_nested_ && argument.loses_writes)
-      trace.forbid_writes(Access::handle(*argument.tensor), refuse_lost_argument);
-    return is_nested_ ? *argument.tensor
-                      : Access::wrap(trace.parameter(Access::handle(*argument.tensor), position));
+    const Handle& tensor = Access::handle(*argument.tensor);
+    if (is_nested_ && argument.loses_writes) trace.forbid_writes(tensor, refuse_lost_argument);
+    if (is_nested_) return *argument.tensor;
+    return Access::wrap(
+        trace.parameter(tensor, position, frame_.open_sizes.input_for(position, tensor)));
   }
   const Device device =
       Access::wrap(trace.stream() ? trace.stream() : runtime::Trace::any_stream());
@@ -219,10 +264,9 @@ void JitCall::end_trace(std::shared_ptr<const void> structure) {
   const auto fresh = std::make_shared<JitTrace>(frame_.signature);
   fresh->stream =
       trace.stream() || frame_.results.empty() ? trace.stream() : Access::stream(Device());
-  // Tracing again often gives the same graph on other tensors, which needs no new code.
   if (fresh->stream)
-    fresh->routine = function.shared_routine(
-        fresh->stream->device, graph, {.shares_weights = function.cache().newest() != nullptr});
+    fresh->routine = routine_for(state_, graph, *fresh->stream, !frame_.open_sizes.empty());
+  fresh->assumptions = trace.take_assumptions();
   fresh->results = count(frame_.results);
   fresh->demands = count(trace.demands());
   fresh->structure = std::move(structure);

@@ -1,10 +1,38 @@
 #include "api/jit_trace.hpp"
 
+#include <algorithm>
+
 #include "api/access.hpp"
 #include "runtime/stream.hpp"
 #include "support/error.hpp"
 
 namespace frit::api {
+
+namespace {
+
+/// Has the plan refuse the calls that the trace does not serve.
+void add_requirements(ir::Graph& graph, const ir::Exprs& assumptions) {
+  ir::Values requirements;
+  for (const ir::Expr& test : assumptions) {
+    requirements.push_back(ir::control_node(
+        ir::Primitive::require, {.test = test, .subject = "the saved jit function"}, {}));
+  }
+  graph.effects.insert(graph.effects.begin(), requirements.begin(), requirements.end());
+}
+
+/// A plan learns its open sizes from its inputs alone.
+void require_given_sizes(const ir::Values& arguments, const ir::Values& inputs) {
+  const ir::Exprs given = ir::symbols_of({inputs, {}});
+  for (const ir::Expr& symbol : ir::symbols_of({arguments, {}})) {
+    if (std::ranges::count(given, symbol) > 0) continue;
+    refuse(
+        "the open size '{}' is only in an argument that the function writes, so a plan would not "
+        "know it; give it the name of an input's size",
+        symbol->name);
+  }
+}
+
+}  // namespace
 
 Saved describe_plan(const JitTrace& trace) {
   runtime::Routine& routine = *trace.routine;
@@ -14,7 +42,7 @@ Saved describe_plan(const JitTrace& trace) {
   Saved saved{trace.stream->device, {.options = request.options}, request.shares_weights};
   plan::Contents& contents = saved.contents;
   const int results = trace.results - trace.demands;
-  ir::Graph kept{{}, {graph.outputs.begin(), graph.outputs.begin() + results}};
+  ir::Graph kept{{}, {graph.outputs.begin(), graph.outputs.begin() + results}, graph.effects};
   ir::Layouts output_layouts(results);
   std::vector<std::pair<int, int>> updated;
   std::map<ir::Value, ir::Value> weights;
@@ -49,6 +77,8 @@ Saved describe_plan(const JitTrace& trace) {
       contents.layouts.push_back(slot.argument < 0 ? ir::Layout() : used[s]);
     }
   }
+  require_given_sizes(graph.inputs, kept.inputs);
+  add_requirements(kept, trace.assumptions);
   while (contents.outputs.size() < kept.outputs.size())
     contents.outputs.push_back(fmt::format("output{}", contents.outputs.size()));
   for (const auto& [input, output] : updated) {

@@ -1,6 +1,7 @@
 #include "api/model.hpp"
 
 #include "api/saving.hpp"
+#include "ops/shape.hpp"
 #include "runtime/trace.hpp"
 #include "support/error.hpp"
 
@@ -27,47 +28,17 @@ std::vector<Port> public_ports(const runtime::Ports& ports, bool with_defaults =
   return result;
 }
 
-/// Makes the model a part of the function that is being traced.
-NamedTensors trace_call(const api::ModelState& model, const NamedTensors& inputs,
-                        runtime::Trace& trace) {
-  const ModelOptions& options = model.options;
-  if (model.plan)
-    refuse(
-        "a plan is already compiled, and cannot be a part of a jit function; load the ONNX model "
-        "instead");
-  if (!options.winograd && trace.options().winograd)
-    refuse(
-        "inside jit a model is compiled with the function's options; turn winograd off for jit "
-        "too");
-  if (options.precision && options.precision != trace.options().precision) {
-    refuse(
-        "inside jit a model is compiled with the function's options; give jit the precision {} too",
-        name_of(*options.precision));
-  }
-  runtime::Model::Call call(*model.function);
-  for (const auto& [name, tensor] : inputs) call.add_input(name, Access::handle(tensor));
-  const runtime::Binding& binding = call.bind();
-  ir::Values values;
-  for (const api::Handle& tensor : binding.inputs)
-    values.push_back(api::value_of(Access::wrap(tensor)));
-  const api::Handle& counter = model.function->serial();
-  const ir::Value serial = counter ? api::value_of(Access::wrap(counter)) : nullptr;
-  NamedTensors outputs;
-  const auto [results, effects] = model.function->trace_whole(values, binding.counts, serial);
-  if (!effects.empty())
-    refuse(
-        "a size in the model depends on the values of its inputs, so it cannot be a part of a jit "
-        "function");
-  for (const auto& [name, value] : results) outputs[name] = Access::wrap(value, options.device);
-  if (counter) trace.assign(counter, runtime::next_serial(serial));
-  return outputs;
-}
-
 void assign_traced(const NamedTensors& outputs, const NamedTensors& results) {
   for (const auto& [name, tensor] : outputs) {
     if (!results.contains(name)) refuse("the model has no output '{}'", name);
-    runtime::check_output(name, *Access::stream(results.at(name).device()), Access::handle(tensor),
-                          api::value_of(results.at(name)), {});
+    const Tensor& result = results.at(name);
+    api::require_on(result.device(), tensor.device(), fmt::format("the output '{}'", name),
+                    "the model");
+    const ir::Value wanted = api::value_of(result), given = api::value_of(tensor);
+    if (wanted->dtype != given->dtype || !ops::same_shape(wanted->shape, given->shape)) {
+      refuse("the output '{}' must be {}, but is {}", name, ops::describe(wanted),
+             ops::describe(given));
+    }
   }
   for (const auto& [name, tensor] : outputs) tensor.assign(results.at(name));
 }
@@ -136,7 +107,7 @@ api::ModelState& Access::state(const Model& model) {
 
 NamedTensors api::call(const Model& model, const NamedTensors& inputs, runtime::CallLog* log) {
   const ModelState& state = Access::state(model);
-  if (runtime::Trace* trace = runtime::Trace::current()) return trace_call(state, inputs, *trace);
+  if (runtime::Trace::current() != nullptr) return trace_call(state, inputs);
   runtime::Model::Call call(*state.function);
   for (const auto& [name, tensor] : inputs) call.add_input(name, Access::handle(tensor));
   NamedTensors outputs;
@@ -150,12 +121,17 @@ NamedTensors Model::operator()(const NamedTensors& inputs) const {
   return api::call(*this, inputs, nullptr);
 }
 
-void Model::run(const NamedTensors& inputs, const NamedTensors& outputs) const {
-  if (runtime::Trace::current() != nullptr) return assign_traced(outputs, (*this)(inputs));
-  runtime::Model::Call call(*Access::state(*this).function);
+void api::run(const Model& model, const NamedTensors& inputs, const NamedTensors& outputs,
+              const runtime::Model::Receiver& receive) {
+  if (runtime::Trace::current() != nullptr) return assign_traced(outputs, model(inputs));
+  runtime::Model::Call call(*Access::state(model).function);
   for (const auto& [name, tensor] : inputs) call.add_input(name, Access::handle(tensor));
   for (const auto& [name, tensor] : outputs) call.add_output(name, Access::handle(tensor));
-  call.run({}, nullptr);
+  call.run(receive, nullptr);
+}
+
+void Model::run(const NamedTensors& inputs, const NamedTensors& outputs) const {
+  api::run(*this, inputs, outputs, {});
 }
 
 void Model::run(const NamedTensors& inputs, const NamedTensors&& outputs) const {

@@ -22,5 +22,10 @@ Model open_plan(plan::Contents contents, const std::string& what, const ModelOpt
 
 /// Model::operator(), with an optional record of the call.
 NamedTensors call(const Model& model, const NamedTensors& inputs, runtime::CallLog* log);
+/// Model::run, which gives the outputs that were left out to `receive`, if there is one.
+void run(const Model& model, const NamedTensors& inputs, const NamedTensors& outputs,
+         const runtime::Model::Receiver& receive);
+/// Makes the model a part of the function that is being traced.
+NamedTensors trace_call(const ModelState& model, const NamedTensors& inputs);
 
 }  // namespace frit::api

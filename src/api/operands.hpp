@@ -26,6 +26,20 @@ inline int axis_of(std::string_view name, const Tensor& tensor, int64_t axis) {
   return ops::resolve_axis(name, axis, tensor.rank());
 }
 
+inline Sizes closed(const Shape& shape) { return {shape.begin(), shape.end()}; }
+
+inline ir::Shape exprs_of(const Sizes& sizes) {
+  ir::Shape shape;
+  for (const Size& size : sizes) shape.push_back(Access::expr(size));
+  return shape;
+}
+
+inline ir::Shape checked_sizes(std::string_view name, const Sizes& shape) {
+  ir::Shape sizes = exprs_of(shape);
+  ops::check_shape(name, sizes);
+  return sizes;
+}
+
 inline ir::Shape checked_shape(std::string_view name, const Shape& shape) {
   ir::Shape sizes = ir::to_shape(shape);
   ops::check_shape(name, sizes);

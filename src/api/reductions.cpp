@@ -4,6 +4,7 @@
 
 #include "api/grad.hpp"
 #include "api/operands.hpp"
+#include "ops/tracing.hpp"
 #include "support/error.hpp"
 
 // The public operations that combine elements: reductions, scans, sorts, products and layers.
@@ -27,7 +28,8 @@ Tensor summable(const Tensor& x) {
 Tensor reduce(std::string_view name, Op op, const Tensor& x, const Axes& axes, bool keep) {
   const ops::Axes resolved = axes_of(name, x, axes);
   for (const int axis : resolved) {
-    if ((op == Op::minimum || op == Op::maximum) && x.shape()[axis] == 0) {
+    if ((op == Op::minimum || op == Op::maximum) &&
+        !ops::Tracing::expect(ir::less(0, api::Access::expr(sizes_of(x)[axis])))) {
       refuse("{}: axis {} of {} is empty", name, axis, ops::describe(value_of(x)));
     }
   }
@@ -37,7 +39,7 @@ Tensor reduce(std::string_view name, Op op, const Tensor& x, const Axes& axes, b
 Tensor extreme_position(std::string_view name, Op op, const Tensor& x, std::optional<int> axis,
                         bool keep) {
   if (axis) return like(x, ops::arg_extreme(op, value_of(x), axis_of(name, x, *axis), keep));
-  return reshape(extreme_position(name, op, reshape(x, {x.size()}), 0, false),
+  return reshape(extreme_position(name, op, reshape(x, {-1}), 0, false),
                  Shape(keep ? x.rank() : 0, 1));
 }
 

@@ -115,10 +115,20 @@ Tensor& Tensor::operator=(Tensor&& other) & noexcept {
 }
 
 DType Tensor::dtype() const { return type_of(*this).dtype; }
-Shape Tensor::shape() const { return type_of(*this).shape; }
 int Tensor::rank() const { return count(type_of(*this).shape); }
-std::int64_t Tensor::size() const { return type_of(*this).size(); }
 Device Tensor::device() const { return api::Access::wrap(api::Access::handle(*this)->stream); }
+
+Shape Tensor::shape() const {
+  if (runtime::Trace::current() == nullptr) return type_of(*this).shape;
+  Shape shape;
+  for (const Size& size : sizes_of(*this)) shape.push_back(size.value());
+  return shape;
+}
+
+std::int64_t Tensor::size() const {
+  if (runtime::Trace::current() == nullptr) return type_of(*this).size();
+  return api::pinned(ir::product(api::value_of(*this)->shape));
+}
 
 const void* Tensor::data() const {
   runtime::Trace::forbid("take a tensor's address");
@@ -177,16 +187,14 @@ void Tensor::assign(const Tensor& source) const& {
     refuse("assign: cannot store {} in {}; convert it with astype",
            ops::describe(api::value_of(source)), ops::describe(api::value_of(*this)));
   }
-  const auto broadcast = [&](const ir::Value& value) {
-    return ops::broadcast_to(value, ir::to_shape(shape()));
-  };
   if (runtime::Trace* trace = runtime::Trace::current())
-    return trace->assign(state_, broadcast(api::value_of(source)));
+    return trace->assign(state_,
+                         ops::broadcast_to(api::value_of(source), trace->read(state_)->shape));
   state_->require_mutable();
   if (state_ == source.state_) return;
   // Evaluating now keeps a loop of assignments from growing one graph without end.
   if (source.shape() == shape()) runtime::evaluate_operands({source.state_});
-  runtime::assign(state_, broadcast(source.state_->value()));
+  runtime::assign(state_, ops::broadcast_to(source.state_->value(), ir::to_shape(shape())));
 }
 
 void eval(const std::vector<Tensor>& tensors) {

@@ -14,8 +14,9 @@ namespace {
 using ir::Primitive;
 
 /// Cuts bodies loose from the graph around them. What they read from there becomes their inputs,
-/// but for constants, which they pack for themselves, and views, which may be far larger than their
-/// sources.
+/// but for constants and formulas, which they have for themselves, and views, which may be far
+/// larger than their sources. What is computed from constants is an input too, since a gradient may
+/// be taken by it; staging puts it back into the body.
 class Captures {
  public:
   /// The body, whose inputs are still only its `parameters`.
@@ -23,15 +24,10 @@ class Captures {
     const ir::Graph open{parameters, outputs, scope.effects()};
     const Values roots = ir::roots_of(open);
     const Values order = ir::topological_order(roots);
-    std::unordered_set<Value> variable, inside(roots.begin(), roots.end()), outside;
-    for (const Value& node : order) {
-      if (node->primitive == Primitive::input || node->control ||
-          std::ranges::any_of(node->inputs, [&](const Value& in) { return variable.contains(in); }))
-        variable.insert(node);
-    }
+    std::unordered_set<Value> inside(roots.begin(), roots.end()), outside;
     for (auto node = order.rbegin(); node != order.rend(); ++node) {
       if (!inside.contains(*node) || std::ranges::count(parameters, *node) > 0) continue;
-      const bool is_stored = variable.contains(*node) && (*node)->primitive != Primitive::view;
+      const bool is_stored = !(*node)->inputs.empty() && (*node)->primitive != Primitive::view;
       if ((*node)->primitive == Primitive::input ||
           (scope.precedes(**node) && is_stored && has_elements(**node))) {
         outside.insert(*node);

@@ -3,6 +3,7 @@
 #include "ops/control_gradient.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "ops/control.hpp"
 #include "ops/gradient.hpp"
@@ -14,9 +15,16 @@ namespace {
 
 Value no_gradient(const Value& value) { return full(value->shape, value->dtype, 0); }
 
-/// A node of its own with the same elements, to take a gradient by.
-Value distinct(const Value& value) {
-  return ir::pointwise(Op::multiply, {value, full(value->shape, value->dtype, 1)});
+/// `total + part`. A scatter into zeros goes into the total instead, which it updates in place.
+Value accumulated(const Value& total, const Value& part) {
+  if (part->primitive == ir::Primitive::scatter && part->op == Op::add &&
+      part->dtype == total->dtype &&
+      uniform_element(part->inputs[0]) == ir::number(part->dtype, 0)) {
+    Values inputs = part->inputs;
+    inputs[0] = total;
+    return ir::with_inputs(part, std::move(inputs));
+  }
+  return total + astype(part, total->dtype);
 }
 
 Values through_branch(const Value& node, const std::map<int, Value>& by_output,
@@ -57,6 +65,47 @@ bool is_scanned(const ir::Control& control, const Values& order, const Value& in
   });
 }
 
+/// The nodes of a loop's body that, in some trip, depend smoothly on a wanted input.
+std::unordered_set<Value> varying_in(const ir::Control& control, const Values& order,
+                                     const std::vector<bool>& wanted) {
+  const ir::Graph& body = control.bodies[0];
+  std::unordered_set<Value> varying;
+  for (int i = 0; i < count(wanted); ++i) {
+    if (wanted[i]) varying.insert(body.inputs[i]);
+  }
+  for (std::size_t before = 0; before < varying.size();) {
+    before = varying.size();
+    add_varying(order, varying);
+    for (int i = 0; i < control.carried; ++i) {
+      if (varying.contains(body.outputs[i])) varying.insert(body.inputs[i]);
+    }
+  }
+  return varying;
+}
+
+/// Those of the varying nodes that reach an output which has a gradient. The others must get none,
+/// not even a zero, which an infinite slope would turn into NaN.
+std::unordered_set<Value> active_in(const ir::Control& control, const Values& order,
+                                    const std::unordered_set<Value>& varying,
+                                    const std::map<int, Value>& by_output) {
+  const ir::Graph& body = control.bodies[0];
+  std::unordered_set<Value> active;
+  const auto reach = [&](const Value& node) {
+    if (varying.contains(node)) active.insert(node);
+  };
+  for (const auto& entry : by_output) reach(body.outputs[entry.first]);
+  for (std::size_t before = 0; before < active.size();) {
+    before = active.size();
+    for (auto node = order.rbegin(); node != order.rend(); ++node) {
+      if (active.contains(*node)) std::ranges::for_each((*node)->inputs, reach);
+    }
+    for (int i = 0; i < control.carried; ++i) {
+      if (active.contains(body.inputs[i])) reach(body.outputs[i]);
+    }
+  }
+  return active;
+}
+
 class LoopGradient {
  public:
   LoopGradient(const Value& node, const std::map<int, Value>& by_output,
@@ -66,10 +115,11 @@ class LoopGradient {
         body_(control_.bodies[0]),
         by_output_(by_output) {
     const Values order = ir::topological_order(ir::roots_of(body_));
+    const auto active = active_in(control_, order, varying_in(control_, order, wanted), by_output);
     for (int i = 0; i < count(inputs_); ++i) {
       if (i < control_.carried) {
-        if (is_float(inputs_[i]->dtype)) carried_.push_back(i);
-      } else if (wanted[i]) {
+        if (active.contains(body_.inputs[i]) || by_output.contains(i)) carried_.push_back(i);
+      } else if (active.contains(body_.inputs[i])) {
         (is_scanned(control_, order, body_.inputs[i]) ? scanned_ : summed_).push_back(i);
       }
     }
@@ -90,14 +140,20 @@ class LoopGradient {
     Values initial;
     for (const int i : carried_)
       initial.push_back(by_output_.contains(i) ? by_output_.at(i) : no_gradient(inputs_[i]));
-    for (const int i : summed_) initial.push_back(no_gradient(inputs_[i]));
+    for (const int i : summed_)
+      initial.push_back(full(inputs_[i]->shape, compute_type(inputs_[i]->dtype), 0));
+    for (const auto& [output, stack] : by_output_) {
+      // That of a sum is a number that is broadcast, and needs no copy.
+      const bool is_view = stack->primitive == ir::Primitive::view && !uniform_element(stack);
+      if (output >= control_.carried) stacks_[output] = is_view ? distinct(stack) : stack;
+    }
     const Values results = loop(
         {control_.conditional ? history_[0]->shape[0] : control_.trips, !control_.reverse}, initial,
         [&](const Expr& trip, const Values& later) { return step_back(trip, later); });
     Values all(inputs_.size());
     auto next = results.begin();
     for (const std::vector<int>* list : {&carried_, &summed_, &scanned_}) {
-      for (const int i : *list) all[i] = *next++;
+      for (const int i : *list) all[i] = astype(*next++, inputs_[i]->dtype);
     }
     return all;
   }
@@ -117,8 +173,8 @@ class LoopGradient {
 
   [[nodiscard]] Values step_back(const Expr& trip, const Values& later) const {
     Values carried, inputs = inputs_, parameters, results, seeds;
-    for (const Value& stack : history_) carried.push_back(row_of(stack, trip));
-    for (const int i : carried_) parameters.push_back(carried[i] = distinct(carried[i]));
+    for (const Value& stack : history_) carried.push_back(distinct(row_of(stack, trip)));
+    for (const int i : carried_) parameters.push_back(carried[i]);
     for (const int i : summed_) parameters.push_back(inputs[i] = distinct(inputs[i]));
     std::map<Value, Value> rows;
     for (const int i : scanned_)
@@ -128,13 +184,12 @@ class LoopGradient {
       results.push_back(outputs[carried_[c]]);
       seeds.push_back(later[c]);
     }
-    for (const auto& [output, stack] : by_output_) {
-      if (output < control_.carried) continue;
+    for (const auto& [output, stack] : stacks_) {
       results.push_back(outputs[output]);
-      seeds.push_back(row_of(stack, trip));
+      seeds.push_back(distinct(row_of(stack, trip)));
     }
     Values parts = gradients(results, seeds, parameters);
-    for (int s = count(carried_); s < count(later); ++s) parts[s] = later[s] + parts[s];
+    for (int s = count(carried_); s < count(later); ++s) parts[s] = accumulated(later[s], parts[s]);
     return parts;
   }
 
@@ -144,9 +199,15 @@ class LoopGradient {
   const std::map<int, Value>& by_output_;
   std::vector<int> carried_, summed_, scanned_;  ///< the inputs that get a gradient, by kind
   Values history_;
+  std::map<int, Value> stacks_;  ///< the gradients by the stacked outputs
 };
 
 }  // namespace
+
+Value distinct(const Value& value) {
+  if (!is_float(value->dtype)) return value;
+  return ir::pointwise(Op::multiply, {value, full(value->shape, value->dtype, 1)});
+}
 
 Values through_control(const Value& node, const std::map<int, Value>& by_output,
                        const std::vector<bool>& wanted) {

@@ -203,9 +203,7 @@ Values gradients(const Value& result, const Values& parameters) {
   return gradients({result}, {full(result->shape, result->dtype, 1)}, parameters);
 }
 
-Values gradients(const Values& results, const Values& seeds, const Values& parameters) {
-  const Values order = ir::topological_order(results);
-  std::unordered_set<Value> varying(parameters.begin(), parameters.end());
+void add_varying(const Values& order, std::unordered_set<Value>& varying) {
   for (const Value& node : order) {
     const bool is_smooth =
         !has_elements(*node) || (is_float(node->dtype) && node->op != Op::bitcast);
@@ -213,6 +211,12 @@ Values gradients(const Values& results, const Values& seeds, const Values& param
                          node->inputs, [&](const Value& input) { return varying.contains(input); }))
       varying.insert(node);
   }
+}
+
+Values gradients(const Values& results, const Values& seeds, const Values& parameters) {
+  const Values order = ir::topological_order(results);
+  std::unordered_set<Value> varying(parameters.begin(), parameters.end());
+  add_varying(order, varying);
   std::unordered_map<Value, Value> found;
   const auto add = [&](const Value& source, const Value& part) {
     if (part) found[source] = found.contains(source) ? found.at(source) + part : part;

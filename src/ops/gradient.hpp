@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_set>
+
 #include "ops/shape.hpp"
 
 namespace frit::ops {
@@ -13,5 +15,9 @@ Values gradients(const Value& result, const Values& parameters);
 Value through_view(const ir::Node& view, const Value& factor, const Value& other = nullptr);
 /// The same for the sum of each result times its seed.
 Values gradients(const Values& results, const Values& seeds, const Values& parameters);
+
+/// Adds to `varying` the nodes that a gradient by those in it passes through. Inputs come before
+/// their users in `order`.
+void add_varying(const Values& order, std::unordered_set<Value>& varying);
 
 }  // namespace frit::ops

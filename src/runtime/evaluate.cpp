@@ -23,21 +23,13 @@ std::vector<Handle> compute(const ir::Values& outputs, const std::shared_ptr<Str
     if (node->primitive != ir::Primitive::input) continue;
     const Share* elements = share_of(node);
     if (elements == nullptr)
-      refuse("the tensor has no value: it was made while jit traced a function");
+      refuse(
+          "the tensor has no value: it was made while jit traced a function, or in a function of "
+          "scan, while_loop or cond");
     graph.inputs.push_back(node);
     arguments.inputs.push_back(std::make_shared<TensorState>(stream, *elements));
   }
-  const std::string signature = ir::digest_of(graph).hex();
-  const auto evaluation = stream->evaluator.specialize<Evaluation>(signature, [&] {
-    // The cache must keep no tensor's memory.
-    const auto unbound = [](const ir::Value& node) {
-      return node->binding ? ir::input(node->dtype, node->shape) : nullptr;
-    };
-    auto fresh = std::make_shared<Evaluation>(signature);
-    fresh->routine = stream->evaluator.make_routine(stream->device, ir::replaced(graph, unbound));
-    return fresh;
-  });
-  evaluation->routine->run(stream, arguments);
+  evaluation_of(graph, *stream)->run(stream, arguments);
   return std::move(arguments.results);
 }
 
@@ -75,6 +67,20 @@ void evaluate_on(const std::shared_ptr<Stream>& stream, const std::vector<Handle
 }
 
 }  // namespace
+
+std::shared_ptr<Routine> evaluation_of(const ir::Graph& graph, Stream& stream) {
+  const std::string signature = ir::digest_of(graph).hex();
+  const auto evaluation = stream.evaluator.specialize<Evaluation>(signature, [&] {
+    // The cache must keep no tensor's memory.
+    const auto unbound = [](const ir::Value& node) {
+      return node->binding ? ir::input(node->dtype, node->shape) : nullptr;
+    };
+    auto fresh = std::make_shared<Evaluation>(signature);
+    fresh->routine = stream.evaluator.make_routine(stream.device, ir::replaced(graph, unbound));
+    return fresh;
+  });
+  return evaluation->routine;
+}
 
 void evaluate(const std::vector<Handle>& tensors) {
   for (const Handle& tensor : tensors) {

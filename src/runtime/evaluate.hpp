@@ -6,6 +6,11 @@
 /// needed.
 namespace frit::runtime {
 
+class Routine;
+
+/// The stream's routine for a graph, which equal graphs share. The inputs may have bindings.
+std::shared_ptr<Routine> evaluation_of(const ir::Graph& graph, Stream& stream);
+
 /// Evaluates the lazy ones of these tensors, as one program for each stream.
 void evaluate(const std::vector<Handle>& tensors);
 /// A tensor's elements, evaluating it if need be. They may be wrapped and strided.

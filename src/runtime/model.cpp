@@ -135,15 +135,20 @@ std::shared_ptr<SegmentTree> Model::specialize(const Binding& binding) {
   });
 }
 
+std::map<std::string, ir::Value> Model::trace(ir::Values inputs, const std::vector<int>& counts,
+                                              const ir::Value& serial) const {
+  if (source_.numbers_calls) inputs.push_back(serial);
+  return source_.tracer(counts)(inputs);
+}
+
 std::pair<std::map<std::string, ir::Value>, ir::Values> Model::trace_whole(
     ir::Values inputs, const std::vector<int>& counts, const ir::Value& serial) const {
-  if (source_.numbers_calls) inputs.push_back(serial);
   ops::Tracing tracing(
       {},
       ops::Oracle::refusing("a rank, an axis, a sequence or another constant of the model depends "
                             "on the values or the open sizes of its inputs, so it cannot be one "
-                            "plan or a part of a jit function"));
-  std::map<std::string, ir::Value> outputs = source_.tracer(counts)(inputs);
+                            "plan"));
+  std::map<std::string, ir::Value> outputs = trace(std::move(inputs), counts, serial);
   return {std::move(outputs), tracing.take_effects()};
 }
 

@@ -57,8 +57,12 @@ class Model {
     std::vector<std::pair<int, Handle>> late_targets_;
   };
 
-  /// The whole model as one graph on these inputs: its named outputs, and its effects. Refuses a
-  /// model that needs the Oracle. `serial` stands for serial(), if there is one.
+  /// The named outputs for these inputs, as a part of the graph of the current Tracing. `serial`
+  /// stands for serial(), if there is one.
+  [[nodiscard]] std::map<std::string, ir::Value> trace(ir::Values inputs,
+                                                       const std::vector<int>& counts,
+                                                       const ir::Value& serial) const;
+  /// Likewise as a graph of its own, with its effects. Refuses a model that needs the Oracle.
   [[nodiscard]] std::pair<std::map<std::string, ir::Value>, ir::Values> trace_whole(
       ir::Values inputs, const std::vector<int>& counts, const ir::Value& serial) const;
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "ops/tracing.hpp"
 #include "plan/options.hpp"
 #include "runtime/tensor_state.hpp"
 
@@ -23,7 +24,29 @@ class Trace {
     int first_write = 0, last_read = 0;  ///< on a clock that starts at 1
   };
 
-  explicit Trace(const CompileOptions& options);
+  /// While one lasts, the trace is in a function that a loop or branch may run any number of times.
+  /// The tensors that are made there cannot be used after it.
+  class Body {
+   public:
+    explicit Body(Trace& trace);
+    /// Takes back its assignments to other tensors.
+    ~Body();
+    Body(const Body&) = delete;
+    Body& operator=(const Body&) = delete;
+
+    /// The earlier value of a tensor from outside that now has another, or null.
+    [[nodiscard]] ir::Value changed() const;
+
+   private:
+    friend class Trace;
+    Trace& trace_;
+    Body* outer_;
+    std::size_t first_made_;
+    std::map<Handle, ir::Value> originals_;
+  };
+
+  /// `sizes` are the values that the open sizes have in this call.
+  Trace(const CompileOptions& options, ir::SymbolValues sizes);
   ~Trace();
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
@@ -32,15 +55,18 @@ class Trace {
   /// Refuses, if a trace is under way, an action that needs values or that a replay cannot repeat.
   static void forbid(std::string_view action);
 
-  /// A new handle that stands for an argument.
-  Handle parameter(const Handle& argument, int position);
+  /// A number that no other trace has.
+  [[nodiscard]] std::uint64_t serial() const { return serial_; }
+
+  /// A new handle that stands for an argument, as `input` does in the graph.
+  Handle parameter(const Handle& argument, int position, ir::Value input);
   void note_made(const Handle& tensor);
   ir::Value read(const Handle& tensor);
   void assign(const Handle& tensor, ir::Value value);
   /// Has `assign` call `refuse` in place of changing this tensor.
   void forbid_writes(const Handle& tensor, void (*refuse)());
   /// Has each call compute a value that no result needs, for the sake of the checks under it.
-  void demand(ir::Value value) { demands_.push_back(std::move(value)); }
+  void demand(const ir::Value& value);
   [[nodiscard]] const ir::Values& demands() const { return demands_; }
   /// The strides of the memory behind a tensor, if that is wrapped.
   Shape strides_of(const Handle& tensor);
@@ -50,6 +76,8 @@ class Trace {
 
   /// One input per slot. The outputs are `results`, then the new values of the changed slots.
   ir::Graph finish(const ir::Values& results);
+  /// The tests of the open sizes that a call must pass for the graph to serve it.
+  ir::Exprs take_assumptions() { return tracing_.take_assumptions(); }
   [[nodiscard]] const std::vector<Slot>& slots() const { return slots_; }
   /// The pairs of slots of which the first is read after the second was assigned to.
   [[nodiscard]] std::vector<std::pair<int, int>> reads_after_writes() const;
@@ -58,10 +86,18 @@ class Trace {
 
  private:
   Slot* slot_of(const Handle& tensor);
-  int add_slot(const Handle& tensor);
+  int add_slot(const Handle& tensor, ir::Value input = nullptr);
   void note_stream(const std::shared_ptr<Stream>& stream);
+  ir::Value current_value(const Handle& tensor);
+  void set_value(const Handle& tensor, ir::Value value);
+  void refuse_if_escaped(const Handle& tensor) const;
 
   const CompileOptions& options_;
+  const std::uint64_t serial_;
+  ops::Tracing tracing_;
+  Body* body_ = nullptr;  ///< the innermost
+  /// The tensors that were made in a body, which is null once it has ended.
+  std::map<std::weak_ptr<TensorState>, const Body*, std::owner_less<>> bodies_;
   int clock_ = 0;
   std::shared_ptr<Stream> stream_;
   std::vector<Slot> slots_;

@@ -1,0 +1,68 @@
+#include "api/open_sizes.hpp"
+
+#include <algorithm>
+
+#include "ops/shape.hpp"
+#include "support/error.hpp"
+
+namespace frit::api {
+
+void check_open_axes(const std::vector<OpenAxis>& axes, int parameters) {
+  for (const OpenAxis& open : axes) {
+    if (open.parameter < 0 || open.parameter >= parameters)
+      refuse("jit: an open axis is of the parameter {}, which the function lacks", open.parameter);
+    if (open.name.starts_with('#'))
+      refuse("jit: the name of an open axis cannot begin with '#', as '{}' does", open.name);
+  }
+}
+
+const Shape& OpenSizes::add(const std::vector<OpenAxis>& axes, int parameter, int position,
+                            const Shape& shape, ir::SymbolValues& symbols) {
+  const int rank = count(shape);
+  outline_ = shape;
+  for (int number = 0; number < count(axes); ++number) {
+    const OpenAxis& open = axes[number];
+    if (open.parameter != parameter) continue;
+    if (open.axis < -rank || open.axis >= rank) {
+      refuse("jit: axis {} of the parameter {} is open, but a tensor there has the rank {}",
+             open.axis, parameter, rank);
+    }
+    const int axis = open.axis < 0 ? open.axis + rank : open.axis;
+    if (outline_[axis] < 0)
+      refuse("jit: axis {} of the parameter {} is listed twice as open", axis, parameter);
+    name_ = open.name;
+    if (name_.empty()) fmt::format_to(std::back_inserter(name_), "input{}.{}", position, axis);
+    ir::SymbolValues::value_type& symbol = *symbols.try_emplace(name_).first;
+    if (symbol.second != shape[axis] && std::ranges::count(sizes_, &symbol, &Entry::symbol) > 0) {
+      refuse("jit: '{}' is {} in the parameter {}, but {} elsewhere", name_, shape[axis], parameter,
+             symbol.second);
+    }
+    symbol.second = shape[axis];
+    sizes_.push_back({position, axis, rank, &symbol});
+    outline_[axis] = -1 - number;
+  }
+  return outline_;
+}
+
+ir::SymbolValues OpenSizes::values() const {
+  ir::SymbolValues all;
+  for (const Entry& entry : sizes_) all.insert(*entry.symbol);
+  return all;
+}
+
+ir::Value OpenSizes::input_for(int position, const runtime::Handle& tensor) const {
+  return tensor->describe([&](DType dtype, const Shape& sizes, const Shape& /*strides*/) {
+    ir::Shape shape = ir::to_shape(sizes);
+    for (const Entry& entry : sizes_) {
+      if (entry.position != position) continue;
+      // A guess, which only the speed depends on.
+      const Entry& first = *std::ranges::find(sizes_, entry.symbol, &Entry::symbol);
+      const bool is_batch = first.axis == 0 && first.rank >= 3;
+      shape[entry.axis] = ir::open_symbol(entry.symbol->first, 0,
+                                          is_batch ? ops::typical_batch : ops::typical_length);
+    }
+    return ir::input(dtype, shape);
+  });
+}
+
+}  // namespace frit::api
