@@ -14,7 +14,8 @@ typedef enum frit_status {
   FRIT_OK = 0,
   FRIT_FAILED = 1,
   FRIT_BAD_INPUT = 2,
-  FRIT_OUT_OF_MEMORY = 3
+  FRIT_OUT_OF_MEMORY = 3,
+  FRIT_INTERRUPTED = 4
 } frit_status;
 
 typedef enum frit_dtype {
@@ -62,7 +63,7 @@ frit_status frit_input(const frit_model* model, size_t index, frit_port* port);
 frit_status frit_output(const frit_model* model, size_t index, frit_port* port);
 
 /* Binds memory that the device can reach, with no copy, until the name is bound again. `strides`
- * are in elements, or NULL for row-major. Outputs that are not bound are dropped. */
+ * are in elements, or NULL for row-major. An output that is not bound stays in frit's memory. */
 frit_status frit_bind_input(frit_model* model, const char* name, void* data, frit_dtype dtype,
                             int rank, const int64_t* shape, const int64_t* strides);
 frit_status frit_bind_output(frit_model* model, const char* name, void* data, frit_dtype dtype,
@@ -71,6 +72,18 @@ frit_status frit_bind_output(frit_model* model, const char* name, void* data, fr
 /* Queues one run. The bound memory is in use until frit_wait returns. */
 frit_status frit_run(frit_model* model);
 frit_status frit_wait(frit_model* model);
+
+/* An output of the last run, with the sizes that it had. They may depend on the inputs' sizes or
+ * values; leave such an output unbound. The pointers are valid until the next run. */
+frit_status frit_result(const frit_model* model, const char* name, frit_port* port);
+/* Waits for that output, and copies its elements in row-major order to host memory, which has room
+ * for `size` bytes. */
+frit_status frit_read_result(const frit_model* model, const char* name, void* data, size_t size);
+
+/* While a loop of the model runs, frit_run calls `should_stop(context)` on its own thread, about
+ * every 20 ms. If that gives other than 0, the run ends with FRIT_INTERRUPTED, and the model's
+ * state is as it was. NULL removes the function. */
+frit_status frit_set_interrupt(frit_model* model, int (*should_stop)(void* context), void* context);
 
 #ifdef __cplusplus
 }

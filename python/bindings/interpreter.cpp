@@ -1,5 +1,6 @@
 #include "interpreter.hpp"
 
+#include <nanobind/nanobind.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -29,6 +30,13 @@ Releases& releases() {
 }
 
 }  // namespace
+
+void check_signals() {
+  if (gettid() != getpid()) return;
+  // No thread that has the GIL waits for the locks of a running call, so this cannot deadlock.
+  const nanobind::gil_scoped_acquire locked;
+  if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
+}
 
 WithoutGil::~WithoutGil() {
   try {

@@ -2,14 +2,18 @@
 
 #include <Python.h>
 
+#include <frit/interrupt.hpp>
 #include <functional>
 #include <memory>
 
 /// How frit's threads and locks live with the GIL. The rule: a call that may wait gives the GIL up
-/// first, and a callback from frit never asks for it, since frit may hold a lock at that moment.
+/// first, and a release from frit never asks for it, since frit may hold a lock at that moment.
 namespace frit::python {
 
-/// Lets other Python threads run while it lasts.
+/// On the main thread, runs Python's signal handlers, and throws what they raise.
+void check_signals();
+
+/// Lets other Python threads run while it lasts, and Ctrl-C end a loop.
 class WithoutGil {
  public:
   WithoutGil() : state_(PyEval_SaveThread()) {}
@@ -18,6 +22,7 @@ class WithoutGil {
   WithoutGil& operator=(const WithoutGil&) = delete;
 
  private:
+  InterruptCheck signals_{check_signals};
   PyThreadState* state_;
 };
 

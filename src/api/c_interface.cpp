@@ -5,6 +5,7 @@
 #include <frit/frit.hpp>
 #include <new>
 
+#include "api/model.hpp"
 #include "support/error.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming): the C interface names it
@@ -12,6 +13,11 @@ struct frit_model {
   struct Port {
     frit::Port port;
     frit::Shape shape;
+  };
+
+  struct Result {
+    frit::api::Handle tensor;   ///< null unless the last run gave it
+    mutable frit::Shape shape;  ///< filled when it is asked for
   };
 
   explicit frit_model(frit::Model loaded)
@@ -33,6 +39,10 @@ struct frit_model {
   frit::Model model;
   std::vector<Port> input_ports, default_ports, output_ports;
   frit::NamedTensors inputs, outputs;
+  /// By name. An entry outlasts its tensor, so that the next run allocates nothing.
+  std::map<std::string, Result, std::less<>> results;
+  int (*should_stop)(void*) = nullptr;
+  void* context = nullptr;
 };
 
 namespace {
@@ -44,6 +54,10 @@ static_assert(static_cast<int>(frit::f64) == FRIT_F64 && static_cast<int>(frit::
 
 thread_local std::array<char, 2048> last_error{};
 
+struct Interrupted : frit::Error {
+  Interrupted() : Error("the run was interrupted") {}
+};
+
 frit_status report(frit_status status, std::string_view message) {
   last_error.at(message.copy(last_error.data(), last_error.size() - 1)) = '\0';
   return status;
@@ -54,6 +68,8 @@ frit_status guarded(const Action& action) noexcept {
   try {
     action();
     return FRIT_OK;
+  } catch (const Interrupted& error) {
+    return report(FRIT_INTERRUPTED, error.what());
   } catch (const frit::InputError& error) {
     return report(FRIT_BAD_INPUT, error.what());
   } catch (const frit::OutOfMemory& error) {
@@ -107,6 +123,30 @@ void bind(frit_model& model, bool is_input, const std::string& name, void* data,
   (is_input ? model.inputs : model.outputs)
       .insert_or_assign(
           name, frit::from_blob(data, sizes, static_cast<frit::DType>(dtype), device, options));
+}
+
+void run_bound(frit_model& model) {
+  for (auto& entry : model.results) entry.second.tensor = nullptr;
+  std::optional<frit::InterruptCheck> check;
+  if (model.should_stop != nullptr) {
+    check.emplace([&model] {
+      if (model.should_stop(model.context) != 0) throw Interrupted();
+    });
+  }
+  frit::api::run(model.model, model.inputs, model.outputs,
+                 [&model](const std::string& name, frit::api::Handle result) {
+                   model.results[name].tensor = std::move(result);
+                 });
+  for (const auto& [name, tensor] : model.outputs)
+    model.results[name].tensor = frit::api::Access::handle(tensor);
+}
+
+const auto& result_named(const frit_model* model, const char* name) {
+  const auto found = given(model, "model")->results.find(given(name, "name"));
+  if (found == model->results.end() || !found->second.tensor)
+    refuse("there is no result '{}': the last run failed or has no such output, or none was made",
+           name);
+  return *found;
 }
 
 }  // namespace
@@ -166,11 +206,43 @@ frit_status frit_bind_output(frit_model* model, const char* name, void* data, fr
 }
 
 frit_status frit_run(frit_model* model) {
-  return guarded([&] { given(model, "model")->model.run(model->inputs, model->outputs); });
+  return guarded([&] { run_bound(*given(model, "model")); });
 }
 
 frit_status frit_wait(frit_model* model) {
   return guarded([&] { given(model, "model")->model.options().device.wait(); });
+}
+
+frit_status frit_result(const frit_model* model, const char* name, frit_port* port) {
+  return guarded([&] {
+    const auto& entry = result_named(model, name);
+    frit::Shape& shape = entry.second.shape;
+    const frit::DType dtype = entry.second.tensor->describe(
+        [&](frit::DType own, const frit::Shape& sizes, const frit::Shape& /*strides*/) {
+          shape = sizes;
+          return own;
+        });
+    *given(port, "port") = {entry.first.c_str(), static_cast<frit_dtype>(dtype),
+                            static_cast<int>(shape.size()), shape.data(), 0};
+  });
+}
+
+frit_status frit_read_result(const frit_model* model, const char* name, void* data, size_t size) {
+  return guarded([&] {
+    const frit::Tensor result = frit::api::Access::wrap(result_named(model, name).second.tensor);
+    const std::size_t bytes = result.size() * size_of(result.dtype());
+    if (bytes > size)
+      refuse("the result '{}' has {} bytes, and there is room for {}", name, bytes, size);
+    result.read(bytes == 0 ? data : given(data, "data"), result.dtype());
+  });
+}
+
+frit_status frit_set_interrupt(frit_model* model, int (*should_stop)(void* context),
+                               void* context) {
+  return guarded([&] {
+    given(model, "model")->should_stop = should_stop;
+    model->context = context;
+  });
 }
 
 }  // extern "C"
