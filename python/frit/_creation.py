@@ -67,7 +67,8 @@ def tensor(data: Any, dtype: DTypeLike | None = None, device: DeviceLike = None)
     if wanted is not None:
         array = _numbers.cast(data, wanted)
     else:
-        array = _numbers.with_default_dtype(data) if is_weak(first) else np.asarray(data)
+        is_plain = is_weak(first) or is_size(first)
+        array = _numbers.with_default_dtype(data) if is_plain else np.asarray(data)
     own = as_dtype(array.dtype)
     dense = np.ascontiguousarray(array, array.dtype if own is DType.bf16 else own.dtype)
     # The array is passed as bytes, since NumPy shares no buffer of bf16.

@@ -267,7 +267,7 @@ class _Once(Jit[Parameters, Result]):
 
 
 def call_once(function: Callable[[], Result]) -> Result:
-    """Traces a function with the default options, and runs its plan, which an equal trace shares."""
+    """Traces a function with the default options, and runs it. Equal traces share their code."""
     return _Once(function, ())()
 
 

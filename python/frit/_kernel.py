@@ -10,6 +10,7 @@ from . import _core
 from ._arguments import Integers, Path, integers
 from ._device import Device, DeviceLike, native_device
 from ._dtypes import DType, number_of
+from ._size import is_size
 from ._tensor import is_nameless_view, is_tensor, references
 
 
@@ -29,7 +30,8 @@ def _argument(value: Any) -> Any:
         return DType.boolean.value, value
     if isinstance(value, float):
         return DType.f64.value, value
-    if isinstance(value, int):
+    if isinstance(value, int) or is_size(value):
+        value = int(value)
         # A Python int gets the type that C would give it as a literal.
         for dtype in (DType.i32, DType.i64, DType.u64):
             if np.iinfo(dtype.dtype).min <= value <= np.iinfo(dtype.dtype).max:

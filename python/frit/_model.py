@@ -85,7 +85,7 @@ class Model:
         input_names: Sequence[str] = (),
         output_names: Sequence[str] = (),
     ) -> None:
-        """Compiles a plan, which runs with no compiler. Open dimensions need sizes or ranges."""
+        """Compiles a plan, which runs with no compiler. Open dimensions stay open."""
         options = plan_options(target, threads, self_test, input_names, output_names)
         self._native.save(path_text(path), options)
 

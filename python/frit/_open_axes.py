@@ -33,7 +33,7 @@ def resolve(
     for key, axes in open_axes.items():
         if not isinstance(key, str):
             number = operator.index(key)
-            exists = 0 <= number and (
+            exists = number >= 0 and (
                 number < len(positions) or inspect.Parameter.VAR_POSITIONAL in kinds
             )
         else:

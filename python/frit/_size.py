@@ -24,8 +24,7 @@ def _as_operand(value: Any) -> Any:
     """An open size or a small int, and None for anything else."""
     if is_size(value):
         return value
-    is_small = isinstance(value, (int, np.integer)) and abs(int(value)) <= _LARGEST_OPERAND
-    return int(value) if is_small else None
+    return int(value) if isinstance(value, int) and abs(value) <= _LARGEST_OPERAND else None
 
 
 def _operators(

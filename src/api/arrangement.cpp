@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "api/operands.hpp"
+#include "ops/tracing.hpp"
 #include "runtime/evaluate.hpp"
 #include "runtime/trace.hpp"
 #include "support/error.hpp"
@@ -42,13 +43,20 @@ void check_unused(const ir::Value& indices, const Device& device) {
   api::download(api::Access::wrap(largest, device));
 }
 
+/// Whether `size` is a 1 that stands for `wanted`. One that depends on data must equal that.
+bool repeats_to(const ir::Expr& size, const ir::Expr& wanted) {
+  if (size.known()) return size.known() == 1;
+  return !ops::same_size(size, wanted) && ops::same_size(size, 1);
+}
+
 /// As in NumPy, indices broadcast against the source on the other axes.
 ir::Value spread_indices(const ir::Value& source, int axis, std::string_view name,
                          const Tensor& indices, IndexMode mode) {
   const ir::Value numbers = indices_into(source, axis, name, indices, mode);
   ir::Shape shape = numbers->shape;
   for (int other = 0; source->rank() == numbers->rank() && other < source->rank(); ++other) {
-    if (other != axis && shape[other].known() == 1) shape[other] = source->shape[other];
+    if (other != axis && repeats_to(shape[other], source->shape[other]))
+      shape[other] = source->shape[other];
   }
   return ops::broadcast_to(numbers, shape);
 }

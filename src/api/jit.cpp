@@ -128,7 +128,7 @@ void refuse_reads_after_writes(const JitTrace& trace, const std::vector<Handle>&
 }
 
 std::shared_ptr<runtime::Routine> routine_for(JitState& state, const ir::Graph& graph,
-                                              runtime::Stream& stream, bool has_open_sizes) {
+                                              const JitTrace& trace) {
   const auto is_constant = [](const ir::Value& node) {
     return node->primitive == ir::Primitive::constant;
   };
@@ -136,11 +136,12 @@ std::shared_ptr<runtime::Routine> routine_for(JitState& state, const ir::Graph& 
   if (state.is_evaluation &&
       (ir::has_control(graph) ||
        std::ranges::none_of(ir::topological_order(graph.outputs), is_constant)))
-    return runtime::evaluation_of(graph, stream);
+    return runtime::evaluation_of(graph, *trace.stream);
   // Tracing again often gives the same graph on other tensors, which needs no new code.
   return state.function.shared_routine(
-      stream.device, graph,
-      {.shares_weights = has_open_sizes || state.function.cache().newest() != nullptr});
+      trace.stream->device, graph,
+      {.shares_weights = !trace.sizes.empty() || state.function.cache().newest() != nullptr,
+       .assumes_sizes = !trace.assumptions.empty()});
 }
 
 plan::Encoded encode_jit(JitState& state, const PlanOptions& options) {
@@ -264,9 +265,9 @@ void JitCall::end_trace(std::shared_ptr<const void> structure) {
   const auto fresh = std::make_shared<JitTrace>(frame_.signature);
   fresh->stream =
       trace.stream() || frame_.results.empty() ? trace.stream() : Access::stream(Device());
-  if (fresh->stream)
-    fresh->routine = routine_for(state_, graph, *fresh->stream, !frame_.open_sizes.empty());
   fresh->assumptions = trace.take_assumptions();
+  fresh->sizes = frame_.open_sizes.values();
+  if (fresh->stream) fresh->routine = routine_for(state_, graph, *fresh);
   fresh->results = count(frame_.results);
   fresh->demands = count(trace.demands());
   fresh->structure = std::move(structure);

@@ -79,6 +79,7 @@ Saved describe_plan(const JitTrace& trace) {
   }
   require_given_sizes(graph.inputs, kept.inputs);
   add_requirements(kept, trace.assumptions);
+  if (!trace.assumptions.empty()) saved.test_sizes = trace.sizes;
   while (contents.outputs.size() < kept.outputs.size())
     contents.outputs.push_back(fmt::format("output{}", contents.outputs.size()));
   for (const auto& [input, output] : updated) {

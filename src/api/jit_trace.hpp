@@ -28,7 +28,8 @@ struct JitTrace : runtime::Specialization {
   std::shared_ptr<runtime::Stream> stream;  ///< null, as the routine is, if it touches no tensor
   /// Its outputs are the results, and then the new values of the slots that are assigned to.
   std::shared_ptr<runtime::Routine> routine;
-  ir::Exprs assumptions;  ///< tests of the open sizes, which a call must pass
+  ir::Exprs assumptions;   ///< tests of the open sizes, which a call must pass
+  ir::SymbolValues sizes;  ///< the open ones of the call that was traced
   std::vector<Slot> slots;
   int results = 0;
   int demands = 0;  ///< the last of the results, which are computed only for their checks

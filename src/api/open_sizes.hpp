@@ -19,7 +19,6 @@ class OpenSizes {
                    const Shape& shape, ir::SymbolValues& symbols);
   void clear() { sizes_.clear(); }
 
-  [[nodiscard]] bool empty() const { return sizes_.empty(); }
   [[nodiscard]] ir::SymbolValues values() const;
   /// An input node for the argument at `position`, with a symbol for each open size.
   [[nodiscard]] ir::Value input_for(int position, const runtime::Handle& tensor) const;

@@ -66,6 +66,7 @@ plan::Encoded encode(Saved saved, const PlanOptions& options) {
   if (options.self_test) {
     plan::SelfTest& test =
         contents.test.emplace(plan::SelfTest{trial::typical_symbols(contents.graph, false)});
+    for (const auto& [name, size] : saved.test_sizes) test.symbols[name] = size;
     test.inputs = trial::typical_inputs(contents.graph, test.symbols);
     // Seeded indices may be out of range, which a self-test lets pass.
     ir::Graph unchecked = contents.graph;

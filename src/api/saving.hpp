@@ -10,7 +10,9 @@ namespace frit::api {
 struct Saved {
   std::shared_ptr<device::Device> device;
   plan::Contents contents;
-  bool shares_weights = false;  ///< as in CompileRequest, so that it is the code that ran
+  bool shares_weights = false;
+  ir::SymbolValues test_sizes;  ///< for a self-test, where not every size would serve  ///< as in
+                                ///< CompileRequest, so that it is the code that ran
 };
 
 plan::Encoded encode(Saved saved, const PlanOptions& options);

@@ -37,7 +37,9 @@ Routine::Routine(Function& function, std::shared_ptr<Workspace> workspace, ir::G
 }
 
 CompileRequest Routine::request(ir::Layouts layouts) const {
-  return {.options = function_.options(),
+  CompileOptions options = function_.options();
+  options.tune = options.tune && !traits_.assumes_sizes;
+  return {.options = std::move(options),
           .layouts = std::move(layouts),
           .shares_weights = traits_.shares_weights};
 }

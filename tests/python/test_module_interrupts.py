@@ -15,9 +15,9 @@ FOREVER = 2**46
 
 COUNTING = """main (int64 trips) => (int64 total) {
   zero = Constant <value = int64 {0}> ()
-  total = Loop (trips, "", zero) <body = step (int64 i, bool go, int64 sum) => (bool on, int64 more) {
+  total = Loop (trips, "", zero) <body = step (int64 i, bool go, int64 sum) => (bool on, int64 s) {
     on = Identity(go)
-    more = Add(sum, i)
+    s = Add(sum, i)
   }>
 }"""
 STACKING = """main (int64 trips) => (int64[rows] all) {

@@ -129,6 +129,31 @@ def test_a_comparison_gets_a_trace_for_each_outcome_and_a_plan_refuses_the_other
         plan(frit.ones(3))
 
 
+def test_a_trace_that_assumes_sizes_is_tested_and_tuned_on_no_others():
+    weights = frit.tensor(noise(6, 9))
+    function = frit.jit(lambda x: x.reshape(3000, 6) @ weights, open_axes=BATCH, tune=True)
+    x = noise(1500, 2, 6)
+    expected = plainly(lambda x: x.reshape(-1, 6) @ weights.numpy(), x)
+    assert_same(function(frit.tensor(x)), expected)
+    assert_same(frit.load(function.to_bytes(self_test=True))(x)["output0"], expected)
+
+
+def test_indices_of_an_open_size_of_one_broadcast():
+    picked = frit.jit(frit.take_along_axis, open_axes={"x": 0, "indices": 0})
+    x = np.arange(6).reshape(3, 2)
+    for indices in [[1], [0], [1]], [[1]]:
+        expected = np.take_along_axis(x, np.array(indices), -1)
+        assert picked(frit.tensor(x), frit.tensor(indices)).tolist() == expected.tolist()
+
+
+def test_strided_arrays_have_open_axes(counted):
+    compiled, traces = counted(lambda x: x * 2)
+    whole = noise(9, 8)
+    for rows in 4, 9:
+        assert compiled(whole[:rows, ::2]).tolist() == (whole[:rows, ::2] * 2).tolist()
+    assert traces() == 1
+
+
 def test_a_returned_size_is_an_int_and_a_kept_one_is_refused():
     shape_of = frit.jit(lambda x: x.shape, open_axes=BATCH)
     assert [repr(shape_of(frit.ones((n, 2)))) for n in (3, 4)] == ["(3, 2)", "(4, 2)"]
@@ -284,7 +309,8 @@ def test_a_model_with_computed_sizes_runs_in_a_loop():
 
 def test_a_model_s_loops_branches_and_requirements_hold_inside_jit(counted):
     model = load("""main (float[n] x, int64 trips, int64[2] shape) => (float[a, b] y) {
-      doubled = Loop (trips, "", x) <body = step (int64 i, bool go, float[k] v) => (bool on, float[l] w) {
+      doubled = Loop (trips, "", x) <
+        body = step (int64 i, bool go, float[k] v) => (bool on, float[l] w) {
         on = Identity(go)
         w = Concat <axis = 0> (v, v)
       }>

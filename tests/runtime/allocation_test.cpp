@@ -50,6 +50,19 @@ class Allocations : public OnDevice {
   ForeignMemory<float> memory() { return {device(), Floats(256, 1)}; }
 };
 
+TEST_P(Allocations, CallsWithOpenSizesAndALoop) {
+  const std::array inputs{sample({3, 4}, f32, device(), 1), sample({9, 4}, f32, device(), 2)};
+  const auto total = jit(
+      [](const Tensor& xs) {
+        const auto add = [](const auto& carry, const auto& x) {
+          return CarryAndRows{{carry[0] + x[0]}};
+        };
+        return scan(add, {max(xs, {0})}, {xs}).carry[0];
+      },
+      {.open_axes = {{0, 0, "a name that is too long for a short string"}}});
+  EXPECT_EQ(count_in(20, [&](int i) { total(inputs[i % 2]); }), 0);
+}
+
 TEST_P(Allocations, AMillionCallsWithStateScalarsAndResults) {
   const ForeignMemory<float> frames = memory();
   const std::array inputs{frames.wrap({64}), frames.wrap({64}, {.offset = 128})};

@@ -146,6 +146,10 @@ TEST_P(Plans, RunThroughTheCInterface) {
   EXPECT_EQ(frit_run(nullptr), FRIT_BAD_INPUT);
   const ForeignMemory<float> in(device(), {10, 20}), out(device(), {0, 0});
   EXPECT_EQ(frit_bind_input(model, "x", in.get(), FRIT_F32, 1, port.shape, nullptr), FRIT_OK);
+  EXPECT_EQ(frit_run(model), FRIT_OK);
+  Floats unbound(2);
+  EXPECT_EQ(frit_read_result(model, "y", unbound.data(), 2 * sizeof(float)), FRIT_OK);
+  EXPECT_EQ(unbound, (Floats{11, 22}));
   EXPECT_EQ(frit_bind_output(model, "y", out.get(), FRIT_F32, 1, port.shape, nullptr), FRIT_OK);
   EXPECT_EQ(frit_run(model), FRIT_OK);
   EXPECT_EQ(frit_wait(model), FRIT_OK);
