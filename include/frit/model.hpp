@@ -23,8 +23,7 @@ struct ModelOptions {
   std::optional<DType> precision;
   /// Allows rewrites that disregard NaN, infinities and signed zeros.
   bool fast_math = false;
-  /// One compilation serves every size in a dimension's range. An open dimension that is not listed
-  /// is compiled for each size that occurs.
+  /// Fixes or narrows open dimensions. One compilation serves all sizes of the others too.
   std::map<std::string, Range> dims;
   /// Times a dozen tilings of each kernel on the device when compiling. The outcome is cached.
   bool tune = false;
@@ -63,7 +62,7 @@ struct Port {
   bool on_host = false;   ///< run-time scalars of a saved function: best given as a `cpu` tensor
 };
 
-/// An ONNX model, which is compiled by the first call and again for a new shape, or a plan. Copies
+/// An ONNX model, which the first call compiles for every size, or a plan. Copies
 /// refer to the same model. Calls from several threads run side by side, unless it has state.
 class Model {
  public:
@@ -76,7 +75,7 @@ class Model {
   /// Refuses an output that is a temporary slice or view of another tensor.
   void run(const NamedTensors& inputs, const NamedTensors&& outputs) const;
 
-  /// Compiles a plan, which runs with no compiler. Every open dimension needs a size or a range.
+  /// Compiles a plan, which runs with no compiler.
   void save(const std::string& path, const PlanOptions& options = {}) const;
   [[nodiscard]] std::string to_bytes(const PlanOptions& options = {}) const;
 

@@ -125,8 +125,9 @@ def load(
 ) -> Model:
     """Loads an ONNX model or a plan, from a path or from its bytes.
 
-    `dims` gives open dimensions a size, or a range (both ends included) that one compilation
-    serves. With `mapped`, weights are read in place from the files, which must then not change.
+    One compilation serves every size; `dims` narrows an open dimension to a size, or to a range
+    with both ends included. With `mapped`, weights are read in place from the files, which must
+    then not change.
     """
     home = as_device(device)
     ranges = {name: tuple(integers(bounds, 2)) for name, bounds in (dims or {}).items()}

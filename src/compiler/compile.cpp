@@ -10,6 +10,7 @@
 #include "ir/program_verifier.hpp"
 #include "ir/reach.hpp"
 #include "passes/passes.hpp"
+#include "plan/registers.hpp"
 #include "plan/staging.hpp"
 #include "support/environment.hpp"
 #include "support/error.hpp"
@@ -181,6 +182,8 @@ std::optional<plan::Staged> staged_for(const ir::Graph& graph, const Target& tar
       !request.keep_intermediates)
     add_device_loops(staged, [&](const auto& part) { return pays_to_roll(part, target, request); });
   if (has_classes) add_size_classes(staged);
+  staged.registers =
+      plan::share_registers(staged.steps, count(graph.inputs) + count(graph.outputs));
   return staged;
 }
 

@@ -6,7 +6,6 @@
 
 #include "compiler/check.hpp"
 #include "compiler/registry.hpp"
-#include "ir/reach.hpp"
 #include "ir/trips.hpp"
 #include "plan/assemble.hpp"
 #include "support/error.hpp"
@@ -105,12 +104,7 @@ class Generator {
   void count_trips(int f) {
     const ir::Expr trips = ir::most_trips(functions_[f]);
     if (trips->high < target_.loop_trips) return;
-    if (kernels_[f].symbols.empty() || request_.wide_indices) {
-      refuse(
-          "the kernel {} may loop {} times in one thread, where lavapipe before Mesa 25, which "
-          "the target {} allows for, silently stops; use a newer Mesa or another device",
-          functions_[f].name, target_.loop_trips, target_.name);
-    }
+    if (trips->low >= target_.loop_trips) plan::refuse_long_loops(target_.loop_trips);
     trips_[f] = trips;
   }
 
@@ -229,13 +223,8 @@ void generate(plan::Plan& plan, const ir::Program& program, const plan::Weights&
     } else {
       calls[k].function = &generator.function(function_of[k]);
       calls[k].module = generator.unit_of(function_of[k]);
-      // Sizes that pass the limit then ask for wide code, and get the refusal.
-      if (const ir::Expr& trips = generator.trips(function_of[k])) {
-        const ir::Expr fits = ir::less(trips, plan.target.loop_trips);
-        plan.reach.push_back(
-            ir::substitute(ir::select(fits, 0, ir::narrow_reach + 1), calls[k].symbols));
-        plan.is_narrow = true;
-      }
+      if (const ir::Expr& trips = generator.trips(function_of[k]))
+        plan.trips = ir::maximum(plan.trips, ir::substitute(trips, calls[k].symbols));
     }
   }
   if (request.build) plan.binaries.insert(plan.binaries.end(), foreign.begin(), foreign.end());

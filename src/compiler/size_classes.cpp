@@ -1,4 +1,6 @@
 #include "compiler/size_classes.hpp"
+#include "ir/construct.hpp"
+#include "ir/reach.hpp"
 
 #include <algorithm>
 #include <array>
@@ -27,13 +29,15 @@ Load load_of(const ir::Graph& graph) {
     const ir::Shape& joint = node.inputs[0]->shape;
     Load load{1};
     for (int d = 0; d < count(joint); ++d) {
-      if (joint[d]->typical != joint[d]->high) {
+      if (!joint[d].known()) {
         load.items = load.items * joint[d];
       } else if (!moves_along(*node.inputs[1], d)) {
-        load.rows_per_item *= joint[d]->high;
+        load.rows_per_item *= std::max<int64_t>(joint[d]->high, 1);
       }
     }
-    if (load.items.known()) return;
+    // One class does for a narrow range.
+    constexpr int64_t most_of_one_class = 384;
+    if (load.items.known() || load.items->high <= most_of_one_class / load.rows_per_item) return;
     auto& [work, best] = loads.try_emplace(load.items->digest, 0, load).first->second;
     work += static_cast<double>(ir::product(joint)->typical);
     best.rows_per_item = std::min(best.rows_per_item, load.rows_per_item);
@@ -43,19 +47,26 @@ Load load_of(const ir::Graph& graph) {
       ->second.second;
 }
 
+/// The same size with another least and another typical value.
+Expr restated(const Expr& symbol, int64_t low, int64_t typical) {
+  ir::ExprNode node = *symbol;
+  node.low = low;
+  node.typical = std::clamp<int64_t>(typical, std::max<int64_t>(low, 1), node.high);
+  return ir::make_node(std::move(node));
+}
+
 /// The symbols to take as positive, so that no product has an empty sum, which tensor cores cannot.
 /// Those of `items` come first, since they are seldom zero.
 ir::Exprs needed_positive(const ir::Graph& graph, const Expr& items) {
   ir::Exprs positive;
   const auto raised = [&](const Expr& size) {
     return ir::SymbolChange([&](const Expr& symbol) {
-      if (std::ranges::count(positive, symbol) == 0) return symbol;
-      return ir::open_symbol(symbol->name, 1, std::max<int64_t>(symbol->typical, 1));
+      return std::ranges::count(positive, symbol) == 0 ? symbol : restated(symbol, 1, 1);
     })(size);
   };
   const auto raise = [&](const Expr& size) {
     for (const Expr& symbol : ir::collect({size}, ir::Op::symbol)) {
-      if (symbol->ceiling == 0 || symbol->low > 0 || std::ranges::count(positive, symbol) > 0 ||
+      if (symbol->high < 2 || symbol->low > 0 || std::ranges::count(positive, symbol) > 0 ||
           raised(size)->low > 0)
         continue;
       positive.push_back(symbol);
@@ -78,11 +89,11 @@ ir::Graph scaled_to(const ir::Graph& graph, const Expr& items, int64_t wanted,
   const ir::Exprs symbols = ir::collect({items}, ir::Op::symbol);
   std::map<std::string, int64_t> values;
   const ir::Rule rule = [&](const Expr& symbol) {
-    if (symbol->ceiling == 0) return symbol;
+    if (symbol->high < 2) return symbol;
     const int64_t low = std::ranges::count(positive, symbol) > 0 ? 1 : symbol->low;
     const int64_t typical =
         values.contains(symbol->name) ? values.at(symbol->name) : symbol->typical;
-    return ir::open_symbol(symbol->name, low, std::max(typical, low));
+    return restated(symbol, low, typical);
   };
   for (const Expr& symbol : symbols) values[symbol->name] = 1;
   constexpr int most_doublings = 64;
@@ -91,9 +102,11 @@ ir::Graph scaled_to(const ir::Graph& graph, const Expr& items, int64_t wanted,
     const auto growth = [&](const Expr& symbol) {
       const int64_t value = values.at(symbol->name);
       const bool is_short = value < 2 * symbol->typical;
-      return std::tuple(!is_short, is_short ? -symbol->typical : symbol->typical, value);
+      return std::tuple(value >= symbol->high, !is_short,
+                        is_short ? -symbol->typical : symbol->typical, value);
     };
-    values.at(std::ranges::min(symbols, {}, growth)->name) *= 2;
+    int64_t& value = values.at(std::ranges::min(symbols, {}, growth)->name);
+    value = std::min(2 * value, ir::narrow_reach);
   }
   return ir::with_symbols(graph, rule);
 }
@@ -120,8 +133,10 @@ void add_classes(plan::Staged& staged, plan::Step& run) {
     // Where an item has many rows, as an image does, even the smallest class has one item.
     const int64_t items = std::max(rows / load.rows_per_item, covered + 1);
     const int64_t limit = most / load.rows_per_item;
-    if (limit < items) continue;
-    const bool is_last = most == size_classes.back().most, is_first = covered == 0;
+    if (limit < std::max(items, load.items->low)) continue;
+    const bool is_last =
+        most == size_classes.back().most || (limit >= load.items->high && covered > 0);
+    const bool is_first = covered == 0;
     plan::Step variant = original;
     if (!is_first) {
       variant.part = count(staged.parts);
@@ -132,14 +147,14 @@ void add_classes(plan::Staged& staged, plan::Step& run) {
     covered = limit;
     if (is_last) {
       *step = variant;
-    } else {
-      *step = {.kind = plan::Step::Kind::branch,
-               .sizes = {ir::less_equal(load.items, limit) |
-                         (is_first ? is_degenerate : ir::truth(false))},
-               .body = {variant},
-               .otherwise = {original}};
-      step = step->otherwise.data();
+      return;
     }
+    *step = {.kind = plan::Step::Kind::branch,
+             .sizes = {ir::less_equal(load.items, limit) |
+                       (is_first ? is_degenerate : ir::truth(false))},
+             .body = {variant},
+             .otherwise = {original}};
+    step = step->otherwise.data();
   }
 }
 

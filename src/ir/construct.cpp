@@ -218,7 +218,8 @@ Expr make_node(ExprNode node) {
   if (!is_leaf(node.op)) {
     set_bounds(node);
     node.typical = typical_of(node);
-  } else if (node.ceiling == 0 && node.op != Op::axis) {
+  } else if (node.ceiling == 0 && node.op != Op::axis &&
+             (node.op != Op::symbol || node.typical == 0)) {
     node.typical = node.high;
   }
   node.uses = own_uses(node);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/construct.hpp"
 #include "ir/traverse.hpp"
 #include "plan/sections.hpp"
 #include "support/error.hpp"
@@ -27,7 +28,15 @@ Expr build(const ir::ExprNode& node) {
         Archive::require(node.low <= 1 && node.typical > 0 && node.typical <= ir::narrow_ceiling);
         return ir::open_symbol(node.name, node.low, node.typical, node.high);
       }
-      return ir::symbol(node.name, node.low, node.high, node.divisor);
+      if (node.divisor > 0) return ir::symbol(node.name, node.low, node.high, node.divisor);
+      Archive::require(node.low <= node.typical && node.typical <= node.high &&
+                       node.divisor > -ir::wide_ceiling);
+      return ir::make_node({.op = Op::symbol,
+                            .name = node.name,
+                            .low = node.low,
+                            .high = node.high,
+                            .divisor = -node.divisor,
+                            .typical = node.typical});
     case Op::axis:
       Archive::require(node.id >= 0 && args.size() == 1 && args[0]->dtype == i64 &&
                        args[0]->high >= 0);
@@ -115,10 +124,11 @@ void Archive::node(Expr& expr) {
   (*this)(fields.op, fields.dtype, operands);
   if (fields.op == Op::constant) number(fields.scalar.integer);
   if (fields.op == Op::symbol) {
-    // A divisor of 0 marks an open size.
+    // A divisor of 0 marks an open size, and a negative one a range with a typical value.
+    if (fields.typical != fields.high) fields.divisor = -fields.divisor;
     if (fields.ceiling != 0) fields.divisor = 0;
     (*this)(fields.name, fields.low, fields.high, fields.divisor);
-    if (fields.divisor == 0) (*this)(fields.typical);
+    if (fields.divisor <= 0) (*this)(fields.typical);
   }
   if (fields.op == Op::axis || fields.op == Op::load) (*this)(fields.id);
   if (!reading_) {

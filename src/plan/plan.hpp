@@ -4,6 +4,7 @@
 #include "ir/kernel.hpp"
 #include "plan/steps.hpp"
 #include "plan/weights.hpp"
+#include "support/error.hpp"
 
 #include <frit/error.hpp>
 
@@ -49,6 +50,7 @@ struct Plan {
   ir::Exprs blocks;         ///< the bytes of each block of memory for the other temporaries
   ir::Exprs reach;          ///< see ir::Reach
   bool is_narrow = false;   ///< whether the code holds only while that is within ir::narrow_reach
+  ir::Expr trips = 0;       ///< of any thread's loops, where they could pass Target::loop_trips
   /// How to compute the block of weights. A plan from a file has the block itself instead.
   Weights packing;
   ir::Array weights;
@@ -74,6 +76,13 @@ class NeedsWideIndices : public InputError {
  public:
   NeedsWideIndices() : InputError("a tensor is too large for 32-bit indices") {}
 };
+
+[[noreturn]] inline void refuse_long_loops(int limit) {
+  refuse(
+      "a kernel may loop {} times in one thread, where lavapipe before Mesa 25, which the target "
+      "allows for, silently stops; use a newer Mesa or another device",
+      limit);
+}
 
 constexpr int arena_slot = 0;
 constexpr int weights_slot = 1;

@@ -173,7 +173,8 @@ void transfer(Archive& archive, Plan& plan) {
   archive(plan.inputs, plan.outputs, plan.sizes, plan.arena_bytes, plan.binaries, plan.launches,
           plan.kernels);
   if (!archive.goes_on()) return;
-  archive(plan.checks, plan.blocks, plan.reach, plan.is_narrow, plan.steps, plan.registers);
+  archive(plan.checks, plan.blocks, plan.reach, plan.is_narrow, plan.trips, plan.steps,
+          plan.registers);
   for (KernelInfo& kernel : plan.kernels) archive(kernel.points, kernel.open_bytes);
   archive.nested([&] { archive(plan.parts); });
 }

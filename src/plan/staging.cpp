@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "plan/registers.hpp"
 #include "support/error.hpp"
 
 namespace frit::plan {
@@ -337,7 +336,6 @@ Staged stage(const ir::Graph& graph, const ir::Layouts& layouts) {
   for (int place = 0; place < count(staging.layouts); ++place)
     (place < count(graph.inputs) ? inputs : outputs).push_back(place);
   Steps steps = Scope(staging, graph, inputs).run(outputs, true);
-  staging.result.registers = share_registers(steps, count(staging.layouts));
   staging.result.steps = std::move(steps);
   return std::move(staging.result);
 }

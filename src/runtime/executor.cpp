@@ -57,6 +57,7 @@ class LoadedPlan final : public plan::Executable {
     ir::Exprs all = plan.blocks;
     for (const ir::Exprs* more : {&plan.sizes, &plan.reach})
       all.insert(all.end(), more->begin(), more->end());
+    if (!plan.trips.known()) trips_ = plan.trips;
     table_ = ir::SizeTable(all);
     // What can fail does so now, and not in the first call.
     if (plan.arena_bytes == 0 && blocks_ == 0) spare_ = device_.allocate(0);
@@ -148,6 +149,9 @@ class LoadedPlan final : public plan::Executable {
                               [](int64_t reach) { return reach <= ir::narrow_reach; });
     }
     if (!submitter.is_in_reach) throw plan::NeedsWideIndices();
+    if (const int limit = trips_ ? device_.target().loop_trips : 0;
+        limit > 0 && ir::evaluate_size(trips_, symbols) >= limit)
+      plan::refuse_long_loops(limit);
     const bool drops_status = checks() && count(addresses) < arguments_;
     FRIT_ASSERT(count(addresses) + (drops_status ? 1 : 0) == arguments_);
     slots[plan::arena_slot] = as_word((arena != nullptr ? arena->memory : spare_).get());
@@ -175,6 +179,7 @@ class LoadedPlan final : public plan::Executable {
   device::Memory spare_;  ///< stands for the arena of a plan that needs none
   device::Memory dropped_status_;
   int blocks_, sizes_, guards_;
+  ir::Expr trips_;       ///< null if no loop can be too long
   ir::SizeTable table_;  ///< the plan's blocks, sizes and reach
   std::vector<plan::KernelInfo> kernels_;
   std::vector<device::Launch> launches_;

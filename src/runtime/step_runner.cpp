@@ -73,6 +73,7 @@ class StepRunner final : public plan::Executable {
     const std::function<void()>* allocate = nullptr;
     plan::Profile* runs = nullptr;
     device::Device& device = *plan.device_;
+    bool continues = false;  ///< whether the next run adds to the rows that its last one stacked
 
     void take_all() {
       frame.blocks.resize(plan.places_);
@@ -141,8 +142,9 @@ class StepRunner final : public plan::Executable {
             p >= inputs && (place >= plan.first_register_ || is_dropped) &&
             std::count(step.places.begin(), step.places.begin() + inputs, place) == 0;
         frame.arguments.push_back(
-            is_new ? frame.blocks.at(place).reserve(device, value_of(step.sizes[p - inputs]))
-                   : address_of(place));
+            is_new && !continues
+                ? frame.blocks.at(place).reserve(device, value_of(step.sizes[p - inputs]))
+                : address_of(place));
       }
       plan::Executable& part = *plan.parts_.at(step.part);
       const bool waits = part.checks() && !step.is_last;
@@ -182,7 +184,9 @@ class StepRunner final : public plan::Executable {
         if (made > 0 && made % trips_between_waits == 0) device.wait();
         poll_interrupt();
         trip = step.reverse ? trips - 1 - made : made;
+        continues = stride > 1 && made > 0;
         take(step.body);
+        continues = false;
       }
       if (step.symbols.size() > 1) symbols[step.symbols[1]->name] = made;
     }
