@@ -60,7 +60,7 @@ TEST_P(OpenAxes, MistakesAreRefused) {
   EXPECT_PRED_FORMAT2(IsSubstring, "by 0", refusal_of([] { std::ignore = Size(1) / 0; }));
 }
 
-FRIT_TEST_ON(OpenAxes, device_names());
+FRIT_TEST_ON(OpenAxes, compiled_device_names());
 
 }  // namespace
 }  // namespace frit::test
