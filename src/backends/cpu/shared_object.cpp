@@ -13,12 +13,15 @@ namespace frit::device::cpu {
 namespace {
 
 /// The loader knows libraries by path, and descriptor numbers recur. Spelling a serial number in
-/// redundant separators gives each library its own path with no descriptor kept open.
+/// redundant separators gives each library its own path with no descriptor kept open. The counter's
+/// address comes first, since a process may have two copies of frit.
 std::string unique_path(int descriptor) {
   static std::atomic<std::uint64_t> loaded{0};
   std::string path = "/proc/self/fd/";
-  for (std::uint64_t serial = ++loaded; serial != 0; serial /= 2)
-    path += serial % 2 != 0 ? "./" : "/";
+  for (const std::uint64_t number :
+       {std::uint64_t{reinterpret_cast<std::uintptr_t>(&loaded)}, ++loaded}) {
+    for (int bit = 0; bit < 64; ++bit) path += (number >> bit) % 2 != 0 ? "./" : "/";
+  }
   return path + std::to_string(descriptor);
 }
 
