@@ -6,8 +6,9 @@
 
 /// Loops and branches whose bodies are compiled once, whatever the number of trips.
 ///
-/// A body is traced as by `jit`. It may read any tensor, but cannot assign to one from outside it,
-/// read a value, or keep a tensor that it made. Outside jit and grad, these functions run at once.
+/// A body is traced as by `jit`, and its arguments are copies. It may read any tensor, but cannot
+/// assign to one from outside it, read a value, or keep a tensor that it made. Outside jit and
+/// grad, these functions run at once.
 namespace frit {
 
 struct CarryAndRows {

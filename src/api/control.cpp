@@ -25,7 +25,16 @@ TensorList tensors_for(const ir::Values& values) {
 /// Calls a user's function on tensors of its own.
 ir::Values call_body(std::string_view name, const Body& body, const ir::Values& arguments) {
   Trace::Body scope(*Trace::current());
-  ir::Values results = api::values_of(body(tensors_for(arguments)));
+  const TensorList given = tensors_for(arguments);
+  ir::Values results = api::values_of(body(given));
+  for (int i = 0; i < count(given); ++i) {
+    const api::Handle& tensor = api::Access::handle(given[i]);
+    if (!scope.is_unread(tensor) || tensor->value() == arguments[i]) continue;
+    refuse(
+        "{}: the function assigns to an argument ({}), which is a copy, and does not use it. "
+        "Return the new value",
+        name, ops::describe(arguments[i]));
+  }
   if (const ir::Value changed = scope.changed()) {
     refuse(
         "{}: the function assigns to a tensor ({}) from outside it. Return the new value instead",

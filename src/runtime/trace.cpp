@@ -127,6 +127,7 @@ void Trace::refuse_if_escaped(const Handle& tensor) const {
 
 ir::Value Trace::read(const Handle& tensor) {
   refuse_if_escaped(tensor);
+  unread_.erase(tensor.get());
   Slot* slot = slot_of(tensor);
   if (slot == nullptr) return tensor->value();
   if (tensor->constant) {
@@ -146,6 +147,7 @@ void Trace::assign(const Handle& tensor, ir::Value value) {
   const auto maker = bodies_.find(tensor);
   if (body_ != nullptr && (maker == bodies_.end() || maker->second != body_))
     body_->originals_.emplace(tensor, current_value(tensor));
+  if (body_ != nullptr) unread_.insert(tensor.get());
   set_value(tensor, std::move(value));
 }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ops/tracing.hpp"
 #include "plan/options.hpp"
@@ -36,6 +37,10 @@ class Trace {
 
     /// The earlier value of a tensor from outside that now has another, or null.
     [[nodiscard]] ir::Value changed() const;
+    /// Whether nothing has read a tensor since the body assigned to it.
+    [[nodiscard]] bool is_unread(const Handle& tensor) const {
+      return trace_.unread_.contains(tensor.get());
+    }
 
    private:
     friend class Trace;
@@ -98,6 +103,7 @@ class Trace {
   Body* body_ = nullptr;  ///< the innermost
   /// The tensors that were made in a body, which is null once it has ended.
   std::map<std::weak_ptr<TensorState>, const Body*, std::owner_less<>> bodies_;
+  std::unordered_set<const TensorState*> unread_;
   int clock_ = 0;
   std::shared_ptr<Stream> stream_;
   std::vector<Slot> slots_;

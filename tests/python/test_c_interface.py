@@ -1,7 +1,11 @@
 """The C interface on models with loops and computed sizes, through the shared library."""
 
 import ctypes
+import os
+import subprocess
+import sys
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -29,7 +33,9 @@ class Loaded:
         self.library.frit_last_error.restype = c_char_p
         self.handle, self.bound = c_void_p(), {}
         size = c_size_t(len(contents))
-        assert self.library.frit_load_from_memory(contents, size, b"cpu", byref(self.handle)) == OK
+        assert (
+            self.library.frit_load_from_memory(contents, size, b"cpu", byref(self.handle)) == OK
+        ), self.error()
 
     def call(self, function, *arguments):
         return getattr(self.library, f"frit_{function}")(self.handle, *arguments)
@@ -83,9 +89,27 @@ NONZERO = "main (float[n, m] x) => (int64[2, k] y, float[n, m] z) { y = NonZero(
 def test_an_output_of_a_computed_size_has_a_shape_and_elements(load):
     model = load(parse(NONZERO))
     for x in np.eye(3, dtype="f4"), np.zeros((2, 5), "f4"), np.maximum(noise(9, 7), 0):
-        assert model.run(x=x) == OK
+        assert model.run(x=x) == OK, model.error()
         assert np.array_equal(model.result("y"), np.nonzero(x))
         assert np.array_equal(model.result("z"), -x)
+
+
+def test_the_library_and_the_python_module_each_run_their_own_kernels():
+    program = """
+import numpy as np, frit
+from test_c_interface import Loaded, parse
+x = np.array([4], "f4")
+def model(op):
+    return parse("main (float[1] x) => (float[1] y) { y = " + op + "(x) }").SerializeToString()
+own, other = frit.load(model("Neg"), "cpu"), Loaded(model("Sqrt"))
+print(own(x)["y"].item(), other.run(x=x), other.result("y").item())
+"""
+    # Only in a new process have both loaded equally many libraries of kernels.
+    paths = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+    output = subprocess.check_output(
+        [sys.executable, "-c", program], env={**os.environ, "PYTHONPATH": paths}, text=True
+    )
+    assert output.split() == ["-4.0", "0", "2.0"]
 
 
 def test_non_max_suppression(load, tmp_path):

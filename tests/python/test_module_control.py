@@ -59,6 +59,18 @@ def test_a_body_reads_captured_tensors_afresh():
     assert power(frit.tensor(1.0)).item() == 27
 
 
+def test_jit_notices_a_change_of_the_python_state_that_a_body_reads():
+    settings = {"gain": 2}
+
+    def step(carry, _):
+        return frit.cond(carry > 0, lambda: carry * settings["gain"], lambda: carry), None
+
+    power = frit.jit(lambda x: frit.scan(step, x, length=3)[0])
+    assert power(frit.tensor(1.0)).item() == 8
+    settings["gain"] = 3
+    assert power(frit.tensor(1.0)).item() == 27
+
+
 def test_containers_numbers_and_none_keep_their_form():
     @dataclasses.dataclass
     class Pair:
@@ -253,7 +265,11 @@ def test_bodies_that_cannot_be_compiled_are_refused():
     def always(body):
         return frit.while_loop(lambda c: c[0] < 2, body, x)
 
+    def clear(operand):
+        operand[0] = 0
+
     cases = [
+        ("which is a copy", lambda: frit.cond(x[0] > 0, clear, lambda _: None, x)),
         (r"f32\[3\] and f32\[2\]", lambda: scan(lambda c, _: (c[1:], None))),
         (r"f32\[3\] and i32\[3\]", lambda: always(lambda c: c.astype("i32"))),
         ("cannot read", lambda: scan(lambda c, row: (c * row.item(), None))),
