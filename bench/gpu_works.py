@@ -19,6 +19,7 @@ import service_jobs
 MODELS = ("resnet50", "efficientnet_b2", "bert_base", "vit_b_16")
 GEMMS = ((128, 352, 2112), (1024, 1024, 1024), (4096, 4096, 4096), (8192, 8192, 8192))
 ATTENTION = (4, 32, 4096, 128)
+LONG_CACHE = (1, 32, 32768, 128)
 MODEL_LIMIT = 5e-4  # in f32, for networks with calibrated random weights
 LSTM_STEPS = 200
 STREAM = (65536, 4096)  # 1 GiB of f32
@@ -55,7 +56,7 @@ class Work:
 
 
 def write_model(
-    folder: Path, nodes: list[onnx.NodeProto], inputs: dict[str, torch.Tensor]
+    folder: Path, nodes: list[onnx.NodeProto], inputs: dict[str, torch.Tensor], opset: int = 18
 ) -> tuple[Path, Path]:
     """Saves a graph whose output is "y", and its inputs."""
     arrays = {name: value.cpu().numpy() for name, value in inputs.items()}
@@ -64,7 +65,7 @@ def write_model(
         for name, a in arrays.items()
     ]
     graph = helper.make_graph(nodes, "work", ports, [helper.make_empty_tensor_value_info("y")])
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
     onnx.save(model, folder / "work.onnx")
     np.savez(folder / "inputs.npz", **arrays)
     return folder / "work.onnx", folder / "inputs.npz"
@@ -150,6 +151,19 @@ def prepare_attention(folder: Path) -> Prepared:
     return Prepared(*files, expected, lambda: attend(q, k, v), rival=attend(q, k, v))
 
 
+def prepare_fused_attention(
+    shape: tuple[int, ...], queries: int, causal: bool, folder: Path
+) -> Prepared:
+    """ONNX's Attention operator, over keys and values of this shape."""
+    q = torch.randn(*shape[:2], queries, shape[3], device="cuda").half()
+    k, v = (torch.randn(shape, device="cuda").half() for _ in range(2))
+    node = helper.make_node("Attention", ["q", "k", "v"], ["y"], is_causal=int(causal))
+    attend = partial(torch.nn.functional.scaled_dot_product_attention, is_causal=causal)
+    files = write_model(folder, [node], {"q": q, "k": k, "v": v}, opset=23)
+    expected = attend(q.float(), k.float(), v.float())
+    return Prepared(*files, expected, lambda: attend(q, k, v), rival=attend(q, k, v))
+
+
 def prepare_lstm(batch: int, folder: Path) -> Prepared:
     """The LSTM of the services, whose batch and length are open, at each side's default f32."""
     with torch.enable_grad():
@@ -223,6 +237,11 @@ def all_works() -> list[Work]:
     ]
     shape = "x".join(map(str, ATTENTION))
     works.append(Work(f"attention {shape}", "attention", "PyTorch", prepare_attention))
+    causal = partial(prepare_fused_attention, ATTENTION, ATTENTION[2], True)
+    works.append(Work(f"causal attention {shape}", "attention", "PyTorch", causal, goal=1))
+    cache = "x".join(map(str, LONG_CACHE))
+    decoding = partial(prepare_fused_attention, LONG_CACHE, 1, False)
+    works.append(Work(f"one query over {cache}", "attention", "PyTorch", decoding, goal=1))
     works += [
         Work(f"LSTM, {n}x{LSTM_STEPS} steps", "loop", "cuDNN", partial(prepare_lstm, n))
         for n in (1, 32, 256)

@@ -43,7 +43,9 @@ struct AttentionOptions {
 };
 
 /// softmax(query * transposed key * scale) * value over the last two axes. A query whose keys are
-/// all masked gives zeros.
+/// all masked gives zeros. The axis before those holds the heads. Keys and values may have fewer
+/// than the queries, and each of theirs then serves a group of adjacent heads (grouped-query
+/// attention).
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
                  const AttentionOptions& options = {});
 

@@ -96,7 +96,9 @@ def attention(
 ) -> Tensor:
     """softmax(query @ key.mT * scale) @ value, where the scale is by default 1 / sqrt(depth).
 
-    The mask has bools that say which keys take part, or numbers to add.
+    The mask has bools that say which keys take part, or numbers to add. Keys and values may have
+    fewer heads (axis -3) than the queries: each then serves a group of adjacent heads, as with
+    PyTorch's enable_gqa.
     """
     queries, keys, values = as_tensors(query, key, value)
     keep = None if mask is None else as_tensor(mask, queries)

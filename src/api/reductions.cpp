@@ -69,6 +69,24 @@ ir::Value seen_keys(const ir::Value& scores, const AttentionOptions& options) {
   return ops::expand_dims(chosen, ops::axis_range(0, std::max(2 - chosen->rank(), 0)));
 }
 
+/// Keys or values with each head repeated for its group of the queries' heads, if they have fewer.
+ir::Value for_each_head(const ir::Value& shared, const ir::Value& queries) {
+  if (shared->rank() < 3 || queries->rank() < 3) return shared;
+  const int axis = shared->rank() - 3;
+  const ir::Expr &groups = shared->shape[axis], &heads = queries->shape.end()[-3];
+  if (!groups.known() || !heads.known() || groups->low < 2 || heads->low < 2 || groups == heads)
+    return shared;
+  if (heads->low % groups->low != 0) {
+    refuse("attention: the heads of the query {} are not a multiple of those of {}",
+           ops::describe(queries), ops::describe(shared));
+  }
+  // As a broadcast, so that the gradient is a sum over each group.
+  ir::Shape spread = shared->shape, joined = shared->shape;
+  spread.insert(spread.begin() + axis + 1, heads / groups);
+  joined[axis] = heads;
+  return ops::reshape_to(ops::broadcast_to(ops::expand_dims(shared, {axis + 1}), spread), joined);
+}
+
 }  // namespace
 
 Tensor sum(const Tensor& x, const Axes& axes, bool keepdims) {
@@ -178,7 +196,9 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
            ops::describe(value_of(*options.mask)));
   }
   const ir::Value scale = options.scale ? ops::full({}, f64, *options.scale) : nullptr;
-  ir::Value queries = value_of(query), keys = value_of(key), values = value_of(value);
+  ir::Value queries = value_of(query);
+  ir::Value keys = for_each_head(value_of(key), queries);
+  ir::Value values = for_each_head(value_of(value), queries);
   ir::Value scores = ops::attention_scores(queries, keys, scale);
   if (options.mask) {
     ops::broadcast_to(value_of(*options.mask), scores->shape);  // refuses one that does not fit

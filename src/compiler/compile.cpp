@@ -82,6 +82,8 @@ passes::Pipeline kernel_passes(const Target& target, Job& job, schedule::Selecto
   const auto add = [&](std::string_view name, std::function<void(ir::Program&)> run) {
     pipeline.push_back({name, std::move(run)});
   };
+  // First, while each buffer still holds one value.
+  add("find_key_ranges", passes::find_key_ranges);
   // Both set flags of buffers that merge_maps must respect: it moves no write of an output above a
   // read of the input in the same memory, and leaves each image its own writer.
   add("update_in_place", [&](ir::Program& p) { passes::update_in_place(p, request.layouts); });

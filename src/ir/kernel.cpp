@@ -22,6 +22,9 @@ void for_each_expression(AnyKernel& kernel, const Action& action) {
     action(kernel.attention->key);
     action(kernel.attention->score);
     action(kernel.attention->value);
+    action(kernel.attention->first);
+    action(kernel.attention->end);
+    if (kernel.attention->filled) action(kernel.attention->filled);
   }
   for (auto& store : kernel.stores) {
     action(store.value);
@@ -150,10 +153,20 @@ Exprs dense_strides(const Shape& shape, const std::vector<int>& order) {
   return strides;
 }
 
-Expr Attention::counts(const Expr& total) const {
-  const Expr zero = number(total->dtype, 0);
-  if (zeroed == Zeroed::none) return truth(true);
-  return zeroed == Zeroed::masked ? apply(Op::not_equal, {total, zero}) : less(zero, total);
+Expr Attention::counts(const Expr& sum, const Expr& keys) const {
+  const Expr zero = number(sum->dtype, 0);
+  if (zeroed == Zeroed::none) return less(0, keys->extent);
+  return zeroed == Zeroed::masked ? apply(Op::not_equal, {sum, zero}) : less(zero, sum);
+}
+
+bool Attention::weighs_along(const Expr& axis) const {
+  return std::ranges::any_of(Exprs{query, key, score, first, end},
+                             [&](const Expr& part) { return depends_on(part, axis); });
+}
+
+void Attention::guard_value(const Expr& keys) {
+  if (filled) value = guard_loads(value, less(keys, filled));
+  filled = {};
 }
 
 Exprs Kernel::expressions() const {

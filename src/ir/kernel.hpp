@@ -77,8 +77,23 @@ struct Attention {
   /// The rows whose probabilities count as 0: those with no finite score, or all that are NaN.
   enum class Zeroed : std::uint8_t { none, masked, undefined } zeroed = Zeroed::none;
 
-  /// Whether a row counts, given the sum of its exponentials, which is 0 for a masked row.
-  [[nodiscard]] Expr counts(const Expr& total) const;
+  /// A query sees the keys in [first, end), and the others have a score of -inf. Both lie between 0
+  /// and the number of keys, and may depend on the outer axes and load from buffers.
+  Expr first = 0, end = 0;
+  /// If set, the values from this key on count as zeros and must not be read, since the unused
+  /// slots of a cache may hold NaN. No query's `end` is later.
+  Expr filled;
+
+  /// Two more results for each query, which a store may have as its whole value: the largest score,
+  /// and the sum of the exponentials of the scores less that.
+  [[nodiscard]] Expr peak() const { return ir::value(2, result->dtype); }
+  [[nodiscard]] Expr total() const { return ir::value(3, result->dtype); }
+  /// Whether a row counts, given its total, which is 0 for a masked row, and the axis of the keys.
+  [[nodiscard]] Expr counts(const Expr& sum, const Expr& keys) const;
+  /// Whether the weights of the values change along an outer axis.
+  [[nodiscard]] bool weighs_along(const Expr& axis) const;
+  /// Puts the test for `filled` back into `value`.
+  void guard_value(const Expr& keys);
 };
 
 /// A distance or a size in a stencil's plane: rows, then columns.

@@ -191,6 +191,10 @@ std::string to_string(const Kernel& kernel) {
                      ranges(attention->depth), print(attention->query), print(attention->key)));
     line(fmt::format("{} = add of softmax({}) * {}", print(attention->result),
                      print(attention->score), print(attention->value)));
+    if (attention->first != Expr(0) || attention->end != kernel.inner.at(0)->extent) {
+      line(fmt::format("  for keys in [{}, {}){}", print(attention->first), print(attention->end),
+                       attention->filled ? " of " + print(attention->filled) + " filled" : ""));
+    }
   }
   for (const Store& store : kernel.stores) {
     line(fmt::format("b{}[{}] {}= {}{}", store.buffer, print.list(store.indices),

@@ -44,6 +44,10 @@ ir::Program fuse(const ir::Graph& graph, std::optional<DType> precision,
 
 // On the Kernel level.
 
+/// Narrows the range of keys of each attention kernel, where its scores are -inf under comparisons
+/// of the key's position. It looks through stored masks, so no buffer may be reused yet.
+void find_key_ranges(ir::Program& program);
+
 /// Lets scatters and users' kernels change a buffer where it is, if nothing needs the old contents,
 /// and keeps an output that shares memory with an input from overwriting what is still to be read.
 void update_in_place(ir::Program& program, const ir::Layouts& layouts);
@@ -88,6 +92,19 @@ void split_contractions(ir::Program& program,
 /// Where a kernel walks at most `most_rows` rows of at least `shortest` elements several times, as
 /// a softmax does, makes each walk a kernel of its own, which split_long_reductions can then cut.
 void unfuse_long_rows(ir::Program& program, int64_t most_rows, int64_t shortest);
+
+/// Where several heads of attention read the same keys and values, gives them an axis of their own,
+/// which skeletons then treat as more queries.
+void group_heads(ir::Program& program);
+
+/// Whether attention's keys can be many while its `queries`, which is a size, are few. That is not
+/// so where a sequence of open length attends to itself.
+bool has_keys_of_its_own(const ir::Kernel& kernel, const ir::Expr& queries);
+/// Appends an attention kernel as a batch over `parts` runs of its keys, each a multiple of `block`
+/// long, and a reduction that weighs their results and does its stores. `parts` is a size, and
+/// becomes the first outer axis. If it is 1, the kernel is appended as it is.
+void append_split_attention(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                            ir::Kernel kernel, const ir::Expr& parts, int64_t block);
 
 /// Replaces each attention kernel that `stays_fused` rejects by a contraction, a softmax and a
 /// contraction.

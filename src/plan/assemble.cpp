@@ -48,7 +48,13 @@ int64_t count_flops(const ir::Kernel& kernel, ir::Expr enclosing = 0) {
     flops += static_cast<double>(count_flops(feeder, enclosing));
   if (const auto& attention = kernel.attention) {
     const ir::Exprs scores = ir::collect({attention->query, attention->key}, ir::Op::axis);
-    flops += 2 * outer * inner + 2 * static_cast<double>(volume(scores));
+    // Not all outer axes, of which one may only share out the keys.
+    ir::Exprs weighed =
+        ir::collect({attention->query, attention->key, attention->value}, ir::Op::axis);
+    std::erase_if(weighed, [&](const ir::Expr& axis) {
+      return std::ranges::count(attention->depth, axis) > 0;
+    });
+    flops += 2 * static_cast<double>(volume(weighed)) + 2 * static_cast<double>(volume(scores));
   }
   return static_cast<int64_t>(std::min(flops, most));
 }

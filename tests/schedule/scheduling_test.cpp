@@ -91,10 +91,10 @@ TEST(CpuScheduling, AttentionGetsOneAxisForAllQueriesThatShareTheirKeys) {
       laid_out(matmul(softmax(matmul(input({3, 16, 8}), input({8, 20}))), input({20, 4})));
   ASSERT_EQ(count(given.kernels.at(0).outer), 3);
   EXPECT_TRUE(cpu::takes_attention(given.kernels[0]));
-  EXPECT_TRUE(ir::extents_of(after(given, cpu::merge_attention_axes).kernels[0].outer) ==
+  EXPECT_TRUE(ir::extents_of(after(given, cpu::schedule_attention, small_cpu()).kernels[0].outer) ==
               ir::to_shape({48, 4}));
   EXPECT_FALSE(cpu::takes_attention(
-      laid_out(attention(input({2, 8}), input({20, 8}), input({20, 4}))).kernels.at(0)));
+      laid_out(attention(input({2, 2000}), input({20, 2000}), input({20, 4}))).kernels.at(0)));
 }
 
 TEST(CpuScheduling, WeightsArePackedInPanelsAsWideAsTheTile) {

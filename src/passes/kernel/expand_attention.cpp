@@ -19,15 +19,16 @@ void set_contraction(ir::Kernel& kernel, const Expr& left, const Expr& right, co
 
 void append_unfused_attention(ir::Program& program, std::vector<ir::Kernel>& kernels,
                               const ir::Kernel& attention) {
-  const ir::Attention parts = attention.attention.value_or(ir::Attention{});
+  ir::Attention parts = attention.attention.value_or(ir::Attention{});
   const DType dtype = parts.score->dtype;
+  const Expr& key = attention.inner.at(0);
+  parts.score = select(less_equal(parts.first, key) & less(key, parts.end), parts.score,
+                       ir::identity(Op::maximum, dtype));
+  parts.guard_value(key);
   ir::Exprs rows = attention.outer;
-  std::erase_if(rows, [&](const Expr& axis) {
-    return !ir::depends_on(parts.query, axis) && !ir::depends_on(parts.key, axis) &&
-           !ir::depends_on(parts.score, axis);
-  });
+  std::erase_if(rows, [&](const Expr& axis) { return !parts.weighs_along(axis); });
   ir::Exprs all = rows;
-  all.push_back(attention.inner.at(0));
+  all.push_back(key);
   const int scores = program.add_buffer(dtype, ir::extents_of(all));
   const int probabilities = program.add_buffer(attention.operand_type, ir::extents_of(all));
 
@@ -45,7 +46,7 @@ void append_unfused_attention(ir::Program& program, std::vector<ir::Kernel>& ker
   const Expr weight = ir::apply(Op::exp, {score - largest});
   const Expr zero = ir::number(dtype, 0);
   const Expr counts =
-      parts.counts(select(equal(largest, ir::identity(Op::maximum, dtype)), zero, total));
+      parts.counts(select(equal(largest, ir::identity(Op::maximum, dtype)), zero, total), key);
   const Expr probability = select(counts, weight / total, zero);
   kernels.push_back({.pattern = ir::Pattern::reduce,
                      .outer = rows,

@@ -105,7 +105,8 @@ bool match_attention(FusionState& state, const Value& weights, const Value& valu
 
   const ir::Kernel& first = scores->group->kernel;
   ir::Attention attention{.depth = ir::axes_of(ir::extents_of(first.inner), count(joint)),
-                          .zeroed = softmax->zeroed};
+                          .zeroed = softmax->zeroed,
+                          .end = keys->extent};
   ir::Bindings bindings = ir::bind(
       first.outer, ir::substitute(scores->outer, ir::bind(ir::axes_of(operand->shape), indices)));
   bindings.merge(ir::bind(first.inner, attention.depth));

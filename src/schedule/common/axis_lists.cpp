@@ -82,7 +82,7 @@ ir::ContractionAxes attention_axes(const ir::Kernel& kernel) {
     const bool value = ir::depends_on(attention.value, axis);
     if (query && !key && !value) {
       axes.rows.push_back(axis);
-    } else if (value && !query && !key && !ir::depends_on(attention.score, axis)) {
+    } else if (value && !attention.weighs_along(axis)) {
       axes.columns.push_back(axis);
     } else {
       axes.batch.push_back(axis);

@@ -1,8 +1,9 @@
 // A task takes a block of queries through the keys, a block at a time, with a running softmax.
+// Many queries share packed copies of each block. A few read the keys and values where they lie.
 #include <algorithm>
 
 #include "passes/loop/vector_math.hpp"
-#include "schedule/cpu/scheduling.hpp"
+#include "schedule/common/key_range.hpp"
 #include "schedule/cpu/tile.hpp"
 
 namespace frit::schedule::cpu {
@@ -13,8 +14,6 @@ using ir::Expr;
 using ir::Exprs;
 using ir::Op;
 
-constexpr int64_t most_features = 1024;
-
 class AttentionSkeleton {
  public:
   explicit AttentionSkeleton(Context& context)
@@ -23,11 +22,14 @@ class AttentionSkeleton {
         kernel_(context.kernel),
         parts_(kernel_.attention.value_or(ir::Attention{})),
         dtype_(parts_.value->dtype),
-        query_(kernel_.outer.end()[-2]),
+        schedule_(kernel_.schedule.as<AttentionSchedule>()),
+        query_(schedule_.has_queries ? kernel_.outer.end()[-2] : 0),
+        all_queries_(ir::extents_of({query_})[0]),
         feature_(kernel_.outer.back()),
         key_(kernel_.inner[0]),
         depth_(parts_.depth[0]),
-        batch_(kernel_.outer.begin(), kernel_.outer.end() - 2) {
+        batch_(kernel_.outer.begin(), kernel_.outer.end() - (schedule_.has_queries ? 2 : 1)),
+        has_range_(parts_.first != Expr(0) || parts_.end != key_->extent) {
     constexpr int64_t most_keys = 256;
     const int lanes = context.lanes;
     const Target& target = context.target;
@@ -38,81 +40,212 @@ class AttentionSkeleton {
     const auto vectors_for = [&](int64_t columns) {
       return static_cast<int>(std::min<int64_t>(most_vectors, ceil_div(columns, lanes)));
     };
-    score_tile_ = {usual_height, vectors_for(block_keys_)};
-    value_tile_ = {usual_height, vectors_for(feature_->extent->low)};
+    const auto height = static_cast<int>(std::clamp<int64_t>(all_queries_->high, 1, usual_height));
+    score_tile_ = {height, vectors_for(block_keys_)};
+    value_tile_ = {height, vectors_for(feature_->extent->low)};
+    constexpr int64_t sums_in_flight = 8;
+    row_tile_ = {
+        1, static_cast<int>(std::min(sums_in_flight, ceil_div(feature_->extent->low, lanes)))};
     const int64_t batches = std::max<int64_t>(1, ir::product(ir::extents_of(batch_))->low);
-    const int64_t tiles = ceil_div(query_->extent->typical, usual_height);
+    const int64_t tiles = ceil_div(std::max(all_queries_->typical, schedule_.few_queries), height);
     constexpr int64_t most_tiles = 48;
     int64_t blocks = ceil_div(tiles, most_tiles);
     constexpr int64_t fewest_tiles = 4;
     while (tiles / (blocks + 1) >= fewest_tiles &&
            8 * (round_up(batches * blocks, target.cores) - batches * blocks) > batches * blocks)
       ++blocks;
-    block_queries_ = ceil_div(tiles, blocks) * usual_height;
+    block_queries_ = ceil_div(tiles, blocks) * height;
   }
 
   void emit() {
-    const Expr blocks = ir::ceil_div(query_->extent, block_queries_);
+    const Expr blocks = ir::ceil_div(all_queries_, block_queries_);
     const Expr task = builder_.block_index(ir::product(ir::extents_of(batch_)) * blocks);
     outer_ = context_.bind_position(batch_, task / blocks);
     first_query_ = builder_.let(task % blocks * block_queries_);
-    queries_ = builder_.let(minimum(query_->extent - first_query_, block_queries_));
+    queries_ = builder_.let(minimum(all_queries_ - first_query_, block_queries_));
     const int64_t features = feature_->extent->low;
-    const Panel queries = allocate_panel(context_, dtype_, block_queries_, depth_->extent->low);
-    const Panel keys = allocate_panel(context_, dtype_, depth_->extent->low, block_keys_);
-    const Panel values = allocate_panel(context_, dtype_, block_keys_, features);
-    scores_ = allocate_panel(context_, dtype_, score_tile_.rows, block_keys_);
+    query_panel_ = allocate_panel(context_, dtype_, block_queries_, depth_->extent->low);
+    key_panel_ = allocate_panel(context_, dtype_, depth_->extent->low, block_keys_);
+    value_panel_ = allocate_panel(context_, dtype_, block_keys_, features);
+    // A row's range may start anywhere, so its last vector may overhang the block.
+    scores_ = allocate_panel(context_, dtype_, score_tile_.rows,
+                             block_keys_ + (has_range_ ? context_.lanes : 0));
     sums_ = allocate_panel(context_, dtype_, block_queries_, features);
     largest_ = builder_.allocate(ir::Space::shared, dtype_, block_queries_);
     totals_ = builder_.allocate(ir::Space::shared, dtype_, block_queries_);
 
-    fill_panel(context_, queries, ir::substitute(parts_.query, outer_),
+    fill_panel(context_, query_panel_, ir::substitute(parts_.query, outer_),
                {query_, first_query_, queries_}, {depth_, 0, depth_->extent});
-    builder_.loop(
-        0, maximum(key_->extent, 1),
-        [&](const Expr& first_key) {
-          const Expr size = builder_.let(minimum(key_->extent - first_key, block_keys_));
-          fill_panel(context_, keys, ir::substitute(parts_.key, outer_),
-                     {depth_, 0, depth_->extent}, {key_, first_key, size});
-          fill_panel(context_, values, ir::substitute(parts_.value, outer_),
-                     {key_, first_key, size}, {feature_, 0, features});
-          builder_.loop(
-              0, queries_,
-              [&](const Expr& row) {
-                const Expr last = builder_.let(minimum(queries_ - row, score_tile_.rows) - 1);
-                multiply(score_tile_, size, depth_->extent, queries.from(row, 0), last, keys,
-                         scores_, ir::truth(false));
-                builder_.loop(
-                    0, last + 1,
-                    [&](const Expr& r) { update_softmax(r, row + r, first_key, size); }, 1, 1);
-                multiply(value_tile_, features, size, scores_, last, values, sums_.from(row, 0),
-                         less(0, first_key));
-              },
-              score_tile_.rows, 1);
-        },
-        block_keys_, 1);
+    // These stay for a query that sees no key.
+    const auto clear = [&](const Expr& row) {
+      builder_.store(largest_, row, ir::identity(Op::maximum, dtype_));
+      builder_.store(totals_, row, ir::number(dtype_, 0));
+    };
+    builder_.loop(0, queries_, clear, 1, 1);
+    const TileKeys range = keys_of(0, queries_);
+    const auto walk = [&](bool streams) {
+      const auto step = [&](const Expr& first_key) {
+        const Expr size = builder_.let(minimum(range.end - first_key, block_keys_));
+        add_block({key_, first_key, size}, range.first, streams);
+      };
+      builder_.loop(range.first, range.end, step, block_keys_, 1);
+    };
+    builder_.branch(
+        schedule_.few_queries == 0 ? ir::truth(false)
+                                   : less_equal(all_queries_, schedule_.few_queries),
+        [&] { walk(true); }, [&] { walk(false); });
     builder_.loop(
         0, queries_, [&](const Expr& row) { finish(row); }, 1, 1);
   }
 
  private:
+  /// Gives a vector of a product's right operand.
+  using Reader = std::function<Expr(const Expr& position, const Expr& column)>;
+
+  TileKeys keys_of(const Expr& row, const Expr& rows) {
+    return keys_of_tile(builder_, context_.access, parts_, outer_, {query_}, first_query_ + row,
+                        rows);
+  }
+
+  [[nodiscard]] Point query_at(const Expr& row) const {
+    Point point{outer_};
+    if (schedule_.has_queries) point.bindings[query_] = first_query_ + row;
+    return point;
+  }
+
+  [[nodiscard]] Reader reader_of(const Panel& panel) const {
+    return [this, panel](const Expr& position, const Expr& column) {
+      return builder_.load(panel.memory, panel.at(position, column), context_.lanes);
+    };
+  }
+
+  /// A vector of features of one key or value, with zeros past the last.
+  [[nodiscard]] Expr features_of(const Expr& operand, const Expr& key, const Expr& axis,
+                                 const Expr& first) const {
+    const int lanes = context_.lanes;
+    Point point{outer_, lanes};
+    if (axis->extent->low % lanes != 0) point.valid = less(first + context_.lane(), axis->extent);
+    point.bindings[key_] = key;
+    point.bindings[axis] = first + context_.lane();
+    return select(context_.access.vectorize(point.valid, lanes),
+                  context_.access.value(operand, point), ir::number(dtype_, 0));
+  }
+
+  /// Takes each tile of the task's queries through the part of a block of keys that it sees.
+  void add_block(const Span& block, const Expr& task_first, bool streams) {
+    const bool packs_keys = !streams || !is_contiguous({parts_.key}, depth_);
+    const bool packs_values = !streams || !is_contiguous({parts_.value}, feature_);
+    if (packs_keys) {
+      fill_panel(context_, key_panel_, ir::substitute(parts_.key, outer_),
+                 {depth_, 0, depth_->extent}, block);
+    }
+    if (packs_values) {
+      fill_panel(context_, value_panel_, ir::substitute(parts_.value, outer_), block,
+                 {feature_, 0, feature_->extent});
+    }
+    const auto add_tile = [&](const Expr& row) {
+      const Expr last = builder_.let(minimum(queries_ - row, score_tile_.rows) - 1);
+      Expr skipped = 0, size = block.size, continues = less(task_first, block.first);
+      if (has_range_) {
+        const TileKeys seen = keys_of(row, last + 1);
+        skipped =
+            builder_.let(maximum(seen.first - block.first, 0) / context_.lanes) * context_.lanes;
+        size = builder_.let(minimum(seen.end - block.first, block.size) - skipped);
+        continues = continues & less(seen.first, block.first);
+        size = builder_.let(select(less(seen.first, block.first + block.size), size, 0));
+      }
+      const Span keys{key_, block.first + skipped, size};
+      const Reader values = [&](const Expr& position, const Expr& column) {
+        return features_of(parts_.value, keys.first + position, feature_, column);
+      };
+      builder_.branch(has_range_ ? less(0, size) : ir::truth(true), [&] {
+        if (packs_keys) {
+          multiply(score_tile_, size, depth_->extent, query_panel_.from(row, 0), last,
+                   reader_of(key_panel_.from(0, skipped)), scores_, ir::truth(false));
+        } else {
+          multiply_in_place(row, last, keys);
+        }
+        builder_.loop(
+            0, last + 1, [&](const Expr& r) { update_softmax(r, row + r, keys, continues); }, 1, 1);
+        if (packs_values) {
+          return multiply(value_tile_, feature_->extent, size, scores_, last,
+                          reader_of(value_panel_.from(skipped, 0)), sums_.from(row, 0), continues);
+        }
+        const auto weigh_row = [&](const Expr& r) {
+          multiply(row_tile_, feature_->extent, size, scores_.from(r, 0), 0, values,
+                   sums_.from(row + r, 0), continues);
+        };
+        builder_.loop(0, last + 1, weigh_row, 1, 1);
+      });
+    };
+    builder_.loop(0, queries_, add_tile, score_tile_.rows, 1);
+  }
+
+  /// Adds neighbouring runs of `unit` lanes. Each `span` of the result has a's sums and then b's.
+  Expr add_pairs(const Expr& a, const Expr& b, int unit, int span) {
+    std::vector<int> even, odd;
+    for (int lane = 0; lane < context_.lanes; ++lane) {
+      const int place = lane % span / unit * 2 * unit + lane % unit;
+      even.push_back(lane / span * span + place % span + place / span * context_.lanes);
+      odd.push_back(even.back() + unit);
+    }
+    return builder_.let(ir::shuffle(a, b, even) + ir::shuffle(a, b, odd));
+  }
+
+  /// A vector whose lane i is the sum of the lanes of vectors[i].
+  Expr sums_of(Exprs vectors) {
+    // Shuffles are quick within 16 bytes, and where they move those whole.
+    const int group = std::min(context_.lanes, static_cast<int>(16 / size_of(dtype_)));
+    for (std::size_t left = vectors.size() / 2; left > 0; left /= 2) {
+      const bool is_within = left * group >= vectors.size();
+      for (std::size_t i = 0; i < left; ++i) {
+        vectors[i] = add_pairs(vectors[2 * i], vectors[2 * i + 1], is_within ? 1 : group,
+                               is_within ? group : context_.lanes);
+      }
+    }
+    return vectors[0];
+  }
+
+  /// The products of a tile's queries, with vectors along the depth, which needs no transposition.
+  void multiply_in_place(const Expr& row, const Expr& last, const Span& keys) {
+    const int lanes = context_.lanes;
+    const auto multiply_row = [&](const Expr& first, const Expr& r) {
+      Exprs sums;
+      while (count(sums) < lanes)
+        sums.push_back(builder_.variable(ir::splat(ir::number(dtype_, 0), lanes)));
+      const auto step = [&](const Expr& depth) {
+        const Expr query = builder_.let(reader_of(query_panel_)(row + r, depth));
+        for (int k = 0; k < lanes; ++k) {
+          const Expr key = keys.first + minimum(first + k, keys.size - 1);
+          builder_.assign(sums[k],
+                          fma(query, features_of(parts_.key, key, depth_, depth), sums[k]));
+        }
+      };
+      builder_.loop(0, depth_->extent, step, lanes, 1);
+      builder_.store(scores_.memory, scores_.at(r, first), sums_of(sums));
+    };
+    const auto multiply_rows = [&](const Expr& first) {
+      builder_.loop(
+          0, last + 1, [&](const Expr& r) { multiply_row(first, r); }, 1, 1);
+    };
+    builder_.loop(0, keys.size, multiply_rows, lanes, 1);
+  }
+
   void multiply(TileShape tile, const Expr& columns, const Expr& depth, const Panel& left,
-                const Expr& last_row, const Panel& right, const Panel& result,
+                const Expr& last_row, const Reader& right, const Panel& result,
                 const Expr& accumulates) {
     const int lanes = context_.lanes;
     const auto emit_tile = [&](const Expr& first, int vectors) {
-      multiply_tile(context_,
-                    {{tile.rows, vectors},
-                     0,
-                     depth,
-                     [&](int r, const Expr& k) {
-                       return builder_.load(left.memory, left.at(minimum(r, last_row), k));
-                     },
-                     [&](const Expr& k, int column) {
-                       return builder_.load(right.memory, right.at(k, first + column), lanes);
-                     },
-                     result.from(0, first),
-                     accumulates});
+      multiply_tile(context_, {{tile.rows, vectors},
+                               0,
+                               depth,
+                               [&](int r, const Expr& k) {
+                                 return builder_.load(left.memory,
+                                                      left.at(minimum(r, last_row), k));
+                               },
+                               [&](const Expr& k, int column) { return right(k, first + column); },
+                               result.from(0, first),
+                               accumulates});
     };
     const int64_t width = int64_t{tile.vectors} * lanes;
     const Expr padded = ir::ceil_div(columns, lanes) * lanes;
@@ -126,15 +259,21 @@ class AttentionSkeleton {
   }
 
   /// Turns one row of products into weights, and rescales what earlier blocks have added up.
-  void update_softmax(const Expr& r, const Expr& row, const Expr& first_key, const Expr& size) {
+  void update_softmax(const Expr& r, const Expr& row, const Span& keys, const Expr& continues) {
     const int lanes = context_.lanes;
     const Expr zero = ir::number(dtype_, 0);
     const Expr lowest = ir::identity(Op::maximum, dtype_);
+    // Only the row's own range is computed, so no score needs a mask.
+    const auto place_of = [&](const Expr& bound, const Expr& least) {
+      const Expr key = context_.access.value(bound, query_at(row));
+      return builder_.let(minimum(maximum(key - keys.first, least), keys.size));
+    };
+    const Expr begin = parts_.first == Expr(0) ? 0 : place_of(parts_.first, 0);
+    const Expr end = has_range_ ? place_of(parts_.end, begin) : keys.size;
     const Expr peak = builder_.variable(ir::splat(lowest, lanes));
-    context_.for_vectors(0, size, [&](const Expr& first, const Expr& valid) {
-      Point point{outer_, lanes, valid};
-      point.bindings[query_] = first_query_ + row;
-      point.bindings[key_] = first_key + first + context_.lane();
+    context_.for_vectors(begin, end, [&](const Expr& first, const Expr& valid) {
+      Point point{query_at(row).bindings, lanes, valid};
+      point.bindings[key_] = keys.first + first + context_.lane();
       point.bindings[parts_.product] =
           builder_.let(builder_.load(scores_.memory, scores_.at(r, first), lanes));
       const Expr score = builder_.let(select(context_.access.vectorize(valid, lanes),
@@ -142,8 +281,7 @@ class AttentionSkeleton {
       builder_.store(scores_.memory, scores_.at(r, first), score);
       builder_.assign(peak, maximum(score, peak));
     });
-    const Expr continues = less(0, first_key);
-    const Expr before = builder_.let(select(continues, builder_.load(largest_, row), lowest));
+    const Expr before = builder_.let(builder_.load(largest_, row));
     const Expr largest = builder_.let(maximum(before, context_.across_lanes(Op::maximum, peak)));
     const Expr shift = builder_.let(select(equal(largest, lowest), zero, largest));
     const auto weight = [&](const Expr& score) {
@@ -151,13 +289,18 @@ class AttentionSkeleton {
     };
     const Expr partial = builder_.variable(ir::splat(zero, lanes));
     builder_.loop(
-        0, size,
+        begin, end,
         [&](const Expr& first) {
           const Expr weights = weight(builder_.load(scores_.memory, scores_.at(r, first), lanes));
           builder_.store(scores_.memory, scores_.at(r, first), weights);
           builder_.assign(partial, partial + weights);
         },
         lanes, 1);
+    const auto clear = [&](const Expr& key) {
+      builder_.store(scores_.memory, scores_.at(r, key), zero);
+    };
+    builder_.loop(0, begin, clear, 1, 1);
+    builder_.loop(end, keys.size, clear, 1, 1);
     const Expr total = builder_.variable(context_.across_lanes(Op::add, partial));
     builder_.branch(continues, [&] {
       const Expr scale = weight(before);
@@ -177,15 +320,16 @@ class AttentionSkeleton {
   void finish(const Expr& row) {
     const Expr zero = ir::number(dtype_, 0);
     const Expr total = builder_.let(builder_.load(totals_, row));
-    const Expr defined = less(0, key_->extent) & parts_.counts(total);
+    store_softmax(context_.access, kernel_, query_at(row), builder_.load(largest_, row), total);
     context_.for_vectors(0, feature_->extent, [&](const Expr& first, const Expr& valid) {
-      Point point{outer_, context_.lanes, valid};
-      point.bindings[query_] = first_query_ + row;
+      Point point{query_at(row).bindings, context_.lanes, valid};
       point.bindings[feature_] = first + context_.lane();
-      point.bindings[parts_.result] = builder_.let(
-          select(defined, builder_.load(sums_.memory, sums_.at(row, first), context_.lanes) / total,
-                 zero));
-      context_.access.store(kernel_.stores, point);
+      // The sums of a query that saw no key may never have been written.
+      const Expr sums = select(equal(total, zero), zero,
+                               builder_.load(sums_.memory, sums_.at(row, first), context_.lanes));
+      point.bindings[parts_.result] =
+          builder_.let(select(parts_.counts(total, key_), sums / total, zero));
+      context_.access.store(result_stores(kernel_), point);
     });
   }
 
@@ -194,57 +338,20 @@ class AttentionSkeleton {
   const ir::Kernel& kernel_;
   ir::Attention parts_;
   DType dtype_;
-  Expr query_, feature_, key_, depth_;
+  AttentionSchedule schedule_;
+  Expr query_, all_queries_, feature_, key_, depth_;
   Exprs batch_;
+  bool has_range_;
   TileShape score_tile_, value_tile_;
+  TileShape row_tile_;  ///< for one query, and values where they lie
   int64_t block_keys_ = 0, block_queries_ = 0;
   Bindings outer_;
   Expr first_query_, queries_;
-  Panel scores_, sums_;
+  Panel query_panel_, key_panel_, value_panel_, scores_, sums_;
   int largest_ = 0, totals_ = 0;  ///< per query
 };
 
-/// The outer axes of attention: those that pick a query, a feature of the values, or neither.
-struct AttentionAxes {
-  explicit AttentionAxes(const ir::Kernel& kernel) {
-    const ir::Attention parts = kernel.attention.value_or(ir::Attention{});
-    depth = parts.depth;
-    for (const Expr& axis : kernel.outer) {
-      const bool scored = ir::depends_on(parts.query, axis) || ir::depends_on(parts.key, axis) ||
-                          ir::depends_on(parts.score, axis);
-      const bool shared = !ir::depends_on(parts.key, axis) && !ir::depends_on(parts.value, axis);
-      (!scored ? features : shared ? queries : batch).push_back(axis);
-    }
-  }
-
-  Exprs batch, queries, features;
-  Exprs depth;  ///< not outer axes: the features of a query and a key
-};
-
 }  // namespace
-
-bool takes_attention(const ir::Kernel& kernel) {
-  constexpr int64_t fewest_queries = 3;
-  const AttentionAxes axes(kernel);
-  const auto is_moderate = [](const Exprs& list) {
-    return !list.empty() &&
-           ir::product(ir::extents_of(list)).known().value_or(most_features + 1) <= most_features;
-  };
-  return is_moderate(axes.features) && is_moderate(axes.depth) &&
-         ir::product(ir::extents_of(axes.queries))->high >= fewest_queries;
-}
-
-void merge_attention_axes(ir::Program& program) {
-  for (ir::Kernel& kernel : program.kernels) {
-    if (!kernel.attention) continue;
-    const AttentionAxes axes(kernel);
-    merge_axes(kernel, axes.depth);
-    Exprs outer = axes.batch;
-    outer.push_back(merge_axes(kernel, axes.queries));
-    outer.push_back(merge_axes(kernel, axes.features));
-    kernel.outer = outer;
-  }
-}
 
 void attention_skeleton(Context& context) { AttentionSkeleton(context).emit(); }
 

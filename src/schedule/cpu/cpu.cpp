@@ -43,9 +43,10 @@ passes::Pipeline schedule(const Target& target, const Options& options) {
   if (options.winograd)
     add("use_winograd", [&](ir::Program& p) { use_winograd(p, target, selector); });
   add("fuse_strips", [&](ir::Program& p) { fuse_strips(p, target, selector); });
+  add("group_heads", passes::group_heads);
   // Expanding makes contractions, which need a schedule like any other.
   add("expand_attention", [](ir::Program& p) { passes::expand_attention(p, takes_attention); });
-  add("merge_attention_axes", merge_attention_axes);
+  add("schedule_attention", [&](ir::Program& p) { schedule_attention(p, target); });
   add("schedule_contractions", [&](ir::Program& p) { schedule_contractions(p, target, selector); });
   add("schedule_stencils", [&](ir::Program& p) { schedule_stencils(p, target, selector); });
   // Last, because the two passes before it leave reductions of their own.

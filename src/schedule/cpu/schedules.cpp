@@ -11,6 +11,10 @@ std::string ContractionSchedule::describe() const {
       tile.rows, tile.vectors, block_depth, has_rows, prefers_copy);
 }
 
+std::string AttentionSchedule::describe() const {
+  return fmt::format("attention(has_queries={}, few_queries={})", has_queries, few_queries);
+}
+
 std::string WindowSchedule::describe() { return "window()"; }
 
 std::string StripsSchedule::describe() const {

@@ -27,6 +27,16 @@ struct ContractionSchedule {
   [[nodiscard]] std::string describe() const;
 };
 
+/// The kernel's outer axes are its batch axes, one of queries if `has_queries`, and one of
+/// features.
+struct AttentionSchedule {
+  bool has_queries = true;
+  /// A call with up to this many queries reads its keys and values where they lie.
+  int64_t few_queries = 0;
+
+  [[nodiscard]] std::string describe() const;
+};
+
 /// A convolution with few channels that the map skeleton runs, as it does a depthwise one.
 struct WindowSchedule {
   [[nodiscard]] static std::string describe();

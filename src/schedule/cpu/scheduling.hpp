@@ -24,8 +24,8 @@ void fuse_strips(ir::Program& program, const Target& target, Selector& selector)
 /// Whether the attention skeleton can run an attention kernel.
 bool takes_attention(const ir::Kernel& kernel);
 /// Leaves each attention kernel one axis for its queries, one for its depth and one for its
-/// features.
-void merge_attention_axes(ir::Program& program);
+/// features. Where the queries are too few to share among the cores, it splits the keys.
+void schedule_attention(ir::Program& program, const Target& target);
 
 /// Chooses the tiles of each stencil.
 void schedule_stencils(ir::Program& program, const Target& target, Selector& selector);

@@ -1,6 +1,7 @@
 #include "schedule/gpu/epilogue.hpp"
 
 #include "schedule/common/axis_lists.hpp"
+#include "schedule/common/key_range.hpp"
 
 namespace frit::schedule::gpu {
 
@@ -14,7 +15,7 @@ Epilogue::Epilogue(Block& block, const ir::LocalKernel& local, ir::ContractionAx
       batch_(std::move(batch)),
       result_(local.kernel.attention ? local.kernel.attention->result
                                      : local.kernel.reductions.at(0).result),
-      stores_(flatten_accesses(local.kernel, local.buffers).stores),
+      stores_(result_stores(flatten_accesses(local.kernel, local.buffers))),
       expressions_(expressions_of(stores_)) {}
 
 std::vector<Point> Epilogue::points_of(const Place& place) const {

@@ -14,6 +14,7 @@ passes::Pipeline schedule(const Target& target, const Options& options) {
   const auto add = [&](std::string_view name, std::function<void(ir::Program&)> run) {
     pipeline.push_back({name, std::move(run)});
   };
+  add("group_heads", passes::group_heads);
   // Expanding makes contractions, which the next passes treat like any other.
   add("expand_attention", [&](ir::Program& p) {
     passes::expand_attention(

@@ -7,6 +7,9 @@ namespace frit::schedule::gpu {
 namespace {
 
 constexpr int64_t most_features = 256;
+constexpr int64_t few_queries = 16;
+
+ir::Expr queries_of(const ir::Kernel& kernel) { return size_of(attention_axes(kernel).rows); }
 
 bool suits_warpgroups(const ir::Kernel& kernel, const Target& target) {
   const ir::Attention& attention = kernel.attention.value();
@@ -16,6 +19,23 @@ bool suits_warpgroups(const ir::Kernel& kernel, const Target& target) {
          attention.result->dtype == f32 && size_of(kernel.inner)->low > 0 &&
          !attention.depth.empty() && !axes.columns.empty() &&
          fits_coordinates({axes.batch, axes.rows, kernel.inner});
+}
+
+std::optional<Operand> matrix_of(const ir::Kernel& kernel, const ir::Expr& operand,
+                                 const ir::Exprs& rows, const ir::Exprs& depth,
+                                 const ir::Buffers& buffers) {
+  return describe_matrix(operand, {attention_axes(kernel).batch, rows, {}, depth},
+                         kernel.operand_type, buffers);
+}
+
+/// Whether the copy engine can read the keys and values where they lie. Blocks that end with the
+/// filled part of a cache start at any key, which a contiguous dimension does not allow.
+bool reads_in_place(const ir::Kernel& kernel, const ir::Buffers& buffers) {
+  const ir::Attention& attention = kernel.attention.value();
+  const auto key = matrix_of(kernel, attention.key, kernel.inner, attention.depth, buffers);
+  const auto value =
+      matrix_of(kernel, attention.value, attention_axes(kernel).columns, kernel.inner, buffers);
+  return key && value && (!attention.filled || (!key->transposed && value->transposed));
 }
 
 /// Appends to `before` a copy of each operand that no tensor map can describe, and reads that.
@@ -33,12 +53,56 @@ void pack_attention_operands(ir::Kernel& kernel, ir::Program& program,
   };
   ensure(attention.query, axes.rows, attention.depth);
   ensure(attention.key, kernel.inner, attention.depth);
+  if (!reads_in_place(kernel, program.buffers)) attention.guard_value(kernel.inner[0]);
   // A value is copied with its features innermost, as it usually lies already.
-  if (!describe_matrix(attention.value, {axes.batch, axes.columns, {}, kernel.inner},
-                       kernel.operand_type, program.buffers)) {
+  if (!matrix_of(kernel, attention.value, axes.columns, kernel.inner, program.buffers)) {
     attention.value = pack(program, before, attention.value,
                            {axes.batch, kernel.inner, {}, axes.columns}, kernel.operand_type);
   }
+}
+
+/// Into how many parts to cut the keys, so that there are up to `blocks` blocks of `rows` queries.
+ir::Expr key_parts(const ir::Kernel& kernel, int64_t rows, int64_t blocks) {
+  constexpr int64_t most_queries = 64;
+  constexpr int64_t shortest_part = 256;
+  constexpr int64_t longest_whole = 1024;  // takes about as long as a second launch
+  const ir::Expr queries = queries_of(kernel);
+  const ir::Expr& keys = kernel.inner[0]->extent;
+  const ir::Expr tiles = size_of(attention_axes(kernel).batch) * ir::ceil_div(queries, rows);
+  if (queries->typical > most_queries || keys->high <= longest_whole ||
+      !passes::has_keys_of_its_own(kernel, queries))
+    return 1;
+  return maximum(minimum(keys / shortest_part, blocks / maximum(tiles, 1)), 1);
+}
+
+void append_scheduled_attention(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                                ir::Kernel kernel, const Target& target) {
+  constexpr int64_t streams_per_core = 4;
+  constexpr int64_t tile_rows = 64;
+  const bool is_few = queries_of(kernel)->typical <= few_queries;
+  const bool has_warpgroups = suits_warpgroups(kernel, target);
+  ir::Expr parts = 1;
+  int64_t block = 1;
+  // For a few queries, a copy of the keys or values would cost more than all the rest.
+  if (has_warpgroups && (!is_few || reads_in_place(kernel, program.buffers))) {
+    const std::size_t first = kernels.size();
+    pack_attention_operands(kernel, program, kernels);
+    for (std::size_t i = first; i < kernels.size(); ++i) kernels[i].origins = kernel.origins;
+    const WarpgroupAttentionSchedule chosen = warpgroup_attention_schedule(kernel, target);
+    parts = key_parts(kernel, tile_rows, chosen.walkers);
+    block = chosen.keys;
+    kernel.schedule = ir::Schedule(chosen);
+  } else if (is_few) {
+    const StreamingAttentionSchedule chosen = streaming_attention_schedule(kernel, target);
+    parts = key_parts(kernel, chosen.rows, streams_per_core * target.cores);
+    block = int64_t{chosen.threads} / chosen.team * chosen.keys;
+    kernel.schedule = ir::Schedule(chosen);
+  } else {
+    parts = key_parts(kernel, thread_attention_tile, streams_per_core * target.cores);
+    block = thread_attention_tile;
+    kernel.schedule = ir::Schedule(ThreadAttentionSchedule());
+  }
+  passes::append_split_attention(program, kernels, std::move(kernel), parts, block);
 }
 
 }  // namespace
@@ -49,7 +113,7 @@ bool takes_attention(const ir::Kernel& kernel, const Target& target) {
   if (std::min(depth->low, width->low) < 1 || std::max(depth->high, width->high) > most_features) {
     return false;
   }
-  if (suits_warpgroups(kernel, target)) return true;
+  if (suits_warpgroups(kernel, target) || queries_of(kernel)->typical <= few_queries) return true;
   // Two products on tensor cores beat one kernel without them.
   return best_engine(kernel.operand_type, target) == Engine::threads &&
          thread_attention_bytes(kernel) <= target.shared_bytes;
@@ -57,15 +121,11 @@ bool takes_attention(const ir::Kernel& kernel, const Target& target) {
 
 void schedule_attention(ir::Program& program, const Target& target) {
   passes::replace_kernels(program, [&](ir::Kernel kernel, std::vector<ir::Kernel>& kernels) {
-    if (kernel.attention && suits_warpgroups(kernel, target)) {
-      const std::size_t first = kernels.size();
-      pack_attention_operands(kernel, program, kernels);
-      for (std::size_t i = first; i < kernels.size(); ++i) kernels[i].origins = kernel.origins;
-      kernel.schedule = ir::Schedule(warpgroup_attention_schedule(kernel, target));
-    } else if (kernel.attention) {
-      kernel.schedule = ir::Schedule(ThreadAttentionSchedule());
+    if (kernel.attention) {
+      append_scheduled_attention(program, kernels, std::move(kernel), target);
+    } else {
+      kernels.push_back(std::move(kernel));
     }
-    kernels.push_back(std::move(kernel));
   });
 }
 

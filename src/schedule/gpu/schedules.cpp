@@ -54,11 +54,17 @@ std::string WarpgroupSchedule::describe() const {
 
 std::string ThreadAttentionSchedule::describe() { return "thread_attention()"; }
 
+std::string StreamingAttentionSchedule::describe() const {
+  return fmt::format("streaming_attention(threads={}, team={}, lanes={}, keys={}, rows={})",
+                     threads, team, lanes, keys, rows);
+}
+
 std::string WarpgroupAttentionSchedule::describe() const {
   return fmt::format(
       "warpgroup_attention(depth={}, width={}, keys={}, warpgroups={}, resident={}, "
-      "reallocates_registers={}, slots={}, query_slots={}, walkers={})",
-      depth, width, keys, warpgroups, resident, reallocates_registers, slots, query_slots, walkers);
+      "reallocates_registers={}, slots={}, query_slots={}, walkers={}, pairs_tiles={})",
+      depth, width, keys, warpgroups, resident, reallocates_registers, slots, query_slots, walkers,
+      pairs_tiles);
 }
 
 }  // namespace frit::schedule::gpu

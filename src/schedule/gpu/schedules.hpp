@@ -62,6 +62,18 @@ struct ThreadAttentionSchedule {
   [[nodiscard]] static std::string describe();
 };
 
+/// Attention for a few queries, with no tiles of keys or values.
+struct StreamingAttentionSchedule {
+  int threads = 1;
+  int team = 1;   ///< the threads that share the features of a key
+  int lanes = 1;  ///< the most features in one load
+  int keys = 1;   ///< that a team reads in one step
+  int rows = 1;   ///< the queries of a block
+  [[nodiscard]] std::string describe() const;
+};
+StreamingAttentionSchedule streaming_attention_schedule(const ir::Kernel& kernel,
+                                                        const Target& target);
+
 /// Attention with TMA and wgmma.
 struct WarpgroupAttentionSchedule {
   int depth = 0, width = 0;            ///< features of a key and of a value, padded
@@ -71,6 +83,7 @@ struct WarpgroupAttentionSchedule {
   bool reallocates_registers = false;  ///< see Roles::threads
   int slots = 1, query_slots = 1;      ///< of the rings for keys and values, and for queries
   int64_t walkers = 1;                 ///< blocks, each of which takes tiles of queries in turn
+  bool pairs_tiles = false;  ///< whether a turn is two tiles, from opposite ends of a sequence
   [[nodiscard]] std::string describe() const;
 };
 /// The only candidate for an attention kernel whose operands tensor maps can describe.

@@ -18,6 +18,7 @@ int64_t depth_parts(const ir::Kernel& kernel, const Target& target);
 void schedule_contractions(ir::Program& program, const Target& target, Selector& selector);
 
 /// Chooses the skeleton of each attention kernel, with such maps for its queries, keys and values.
+/// Where the queries are too few to fill the GPU, it splits the keys.
 void schedule_attention(ir::Program& program, const Target& target);
 
 /// Chooses the tiles of each stencil, or replaces it by maps if shared memory is too small for it.

@@ -32,8 +32,11 @@ ir::Function lower_texture_contraction(const ir::LocalKernel& local, const Targe
 ir::Function lower_warp_contraction(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_warpgroup_contraction(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_thread_attention(const ir::LocalKernel& local, const Target& target);
+/// The queries of a block of lower_thread_attention, and the keys of a step.
+constexpr int thread_attention_tile = 32;
 /// The shared memory that lower_thread_attention needs.
 int64_t thread_attention_bytes(const ir::Kernel& kernel);
+ir::Function lower_streaming_attention(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_warpgroup_attention(const ir::LocalKernel& local, const Target& target);
 
 }  // namespace frit::schedule::gpu

@@ -1,6 +1,7 @@
 // Attention in plain arithmetic. A block keeps 32 queries in shared memory and walks the keys 32 at
 // a time; eight threads share each pair of queries.
 #include "schedule/common/axis_lists.hpp"
+#include "schedule/common/key_range.hpp"
 #include "schedule/gpu/epilogue.hpp"
 #include "schedule/gpu/online_softmax.hpp"
 #include "schedule/gpu/skeletons.hpp"
@@ -12,7 +13,7 @@ using ir::Expr;
 using ir::Exprs;
 using ir::Op;
 
-constexpr int tile = 32;
+constexpr int tile = thread_attention_tile;
 constexpr int team = 8;
 constexpr int thread_columns = tile / team;
 constexpr int rows_per_thread = 2;
@@ -23,7 +24,8 @@ class ThreadAttention {
  public:
   ThreadAttention(const ir::LocalKernel& local, const Target& target)
       : local_(local),
-        attention_(flatten_accesses(local.kernel, local.buffers).attention.value()),
+        flat_(flatten_accesses(local.kernel, local.buffers)),
+        attention_(flat_.attention.value()),
         keys_(local.kernel.inner),
         axes_(attention_axes(local.kernel)),
         dtype_(attention_.result->dtype),
@@ -37,28 +39,30 @@ class ThreadAttention {
         weight_tile_(block_.allocate(ir::Space::shared, dtype_, int64_t{tile} * pitch)) {}
 
   ir::Function build() {
-    const Exprs grid{size_of(axes_.batch), ir::ceil_div(size_of(axes_.rows), tile)};
-    const Exprs where = ir::unflatten(block_.block_index(ir::product(grid)), grid);
-    batch_.bindings = advance({}, axes_.batch, block_.let(where[0])).bindings;
-    first_row_ = block_.let(where[1]) * tile;
+    find_tile();
     for (Row& row : rows_) {
       row.peak = block_.variable(ir::identity(Op::maximum, dtype_));
       row.weight = block_.variable(zero());
       for (int group = 0; group < width_ / tile; ++group) row.sums.push_back(zero_vector());
     }
     block_.await_launches();
-    copy_tile(attention_.query, query_tile_, {axes_.rows, first_row_, 1},
+    const TileKeys keys = keys_of_tile(block_, block_.access(), attention_, batch_.bindings,
+                                       axes_.rows, first_row_, tile);
+    copy_tile(attention_.query, query_tile_, {axes_.rows, first_row_, size_of(axes_.rows), 1},
               {attention_.depth, depth_, pitch});
-    const auto step = [&](const Expr& index) { walk_keys(index * tile); };
-    block_.loop(0, ir::ceil_div(size_of(keys_), tile), step, 1, 1);
+    const auto step = [&](const Expr& index) { walk_keys(keys.first + index * tile, keys); };
+    block_.loop(0, ir::ceil_div(keys.end - keys.first, tile), step, 1, 1);
 
     const Epilogue epilogue(block_, local_, axes_, batch_);
     for (int r = 0; r < rows_per_thread; ++r) {
       const Expr weight = block_.combine_in_warp(Op::add, rows_[r].weight, 1, team);
       for (int group = 0; group < width_ / tile; ++group) {
         epilogue.store({first_row_ + row(r), member_ + group * team, thread_columns},
-                       normalized(attention_, rows_[r].sums[group], weight));
+                       normalized(flat_, rows_[r].sums[group], weight));
       }
+      Point query = advance(batch_, axes_.rows, first_row_ + row(r));
+      query.valid = query.valid & ir::equal(member_, 0);
+      store_softmax(block_.access(), flat_, query, rows_[r].peak, weight);
     }
     return block_.finish("attention");
   }
@@ -70,7 +74,7 @@ class ThreadAttention {
   };
   struct Tokens {
     const Exprs& axes;
-    Expr first;
+    Expr first, end;
     int64_t stride;
   };
   struct Features {
@@ -83,13 +87,25 @@ class ThreadAttention {
   Expr zero_vector() { return block_.variable(ir::splat(zero(), thread_columns)); }
   [[nodiscard]] Expr row(int r) const { return block_.thread() / team * rows_per_thread + r; }
 
+  void find_tile() {
+    const Expr batches = size_of(axes_.batch), tiles = ir::ceil_div(size_of(axes_.rows), tile);
+    const Expr index = block_.block_index(batches * tiles);
+    // The last queries of a causal mask take longest, so they start first.
+    const bool is_uneven = has_uneven_tiles(attention_, axes_.rows);
+    const Expr batch = is_uneven ? index % batches : index / tiles;
+    batch_.bindings = advance({}, axes_.batch, block_.let(batch)).bindings;
+    first_row_ =
+        block_.let(is_uneven ? maximum(tiles - 1 - index / batches, 0) : index % tiles) * tile;
+  }
+
   /// Copies `tile` tokens of an operand to shared memory, with zeros past the ends.
   void copy_tile(const Expr& operand, int memory, const Tokens& tokens, const Features& features) {
     const auto copy = [&](const Expr& position) {
       const Expr token = position / features.size;
       const Expr feature = position % features.size;
-      const Point point =
-          advance(advance(batch_, tokens.axes, tokens.first + token), features.axes, feature);
+      Point point = advance(batch_, tokens.axes, tokens.first + token);
+      point.valid = ir::less(tokens.first + token, tokens.end);
+      point = advance(point, features.axes, feature);
       const Expr value = ir::cast(block_.access().value(operand, point), dtype_);
       block_.store(memory, token * tokens.stride + feature * features.stride,
                    ir::select(point.valid, value, zero()),
@@ -99,9 +115,10 @@ class ThreadAttention {
     block_.loop(0, ceil_div(tile * features.size, attention_threads), trip, 1, 8);
   }
 
-  void walk_keys(const Expr& first_key) {
-    copy_tile(attention_.key, key_tile_, {keys_, first_key, 1}, {attention_.depth, depth_, pitch});
-    copy_tile(attention_.value, value_tile_, {keys_, first_key, width_},
+  void walk_keys(const Expr& first_key, const TileKeys& range) {
+    copy_tile(attention_.key, key_tile_, {keys_, first_key, range.end, 1},
+              {attention_.depth, depth_, pitch});
+    copy_tile(attention_.value, value_tile_, {keys_, first_key, range.end, width_},
               {axes_.columns, width_, 1});
     block_.barrier();
     const Exprs products{zero_vector(), zero_vector()};
@@ -114,31 +131,56 @@ class ThreadAttention {
       }
     };
     block_.loop(0, depth_, multiply, 1, 8);
-    for (int r = 0; r < rows_per_thread; ++r) weigh(r, block_.let(products[r]), first_key);
+    for (int r = 0; r < rows_per_thread; ++r)
+      block_.assign(products[r], scores_of(r, block_.let(products[r]), first_key));
+    block_.branch(
+        ir::less(first_key, range.common_first) | ir::less(range.common_end, first_key + tile),
+        [&] {
+          for (int r = 0; r < rows_per_thread; ++r) mask(r, products[r], first_key);
+        });
+    for (int r = 0; r < rows_per_thread; ++r) weigh(r, block_.let(products[r]));
     block_.barrier();
     block_.loop(
         0, tile, [&](const Expr& key) { add_value(key); }, 1, 8);
     block_.barrier();
   }
 
-  /// Turns one row's products into weights, and rescales what earlier keys gave.
-  void weigh(int r, const Expr& products, const Expr& first_key) {
-    Row& state = rows_[r];
+  Expr scores_of(int r, const Expr& products, const Expr& first_key) {
     const Point query = advance(batch_, axes_.rows, first_row_ + row(r));
     Exprs scores;
-    Expr peak = state.peak;
     for (int lane = 0; lane < thread_columns; ++lane) {
       Point point = advance(query, keys_, first_key + member_ * thread_columns + lane);
       point.bindings[attention_.product] = block_.let(ir::extract(products, lane));
-      const Expr score = ir::cast(block_.access().value(attention_.score, point), dtype_);
-      scores.push_back(
-          block_.let(ir::select(point.valid, score, ir::identity(Op::maximum, dtype_))));
-      peak = ir::maximum(peak, scores.back());
+      scores.push_back(ir::cast(block_.access().value(attention_.score, point), dtype_));
     }
+    return ir::make_vector(scores);
+  }
+
+  /// Hides the scores of the keys that lie outside a row's range.
+  void mask(int r, const Expr& scores, const Expr& first_key) {
+    const Point query = advance(batch_, axes_.rows, first_row_ + row(r));
+    const Expr first = block_.let(block_.access().value(attention_.first, query));
+    const Expr end = block_.let(block_.access().value(attention_.end, query));
+    const Expr given = block_.let(scores);
+    Exprs lanes;
+    for (int lane = 0; lane < thread_columns; ++lane) {
+      const Expr key = first_key + member_ * thread_columns + lane;
+      lanes.push_back(ir::select(ir::less_equal(first, key) & ir::less(key, end),
+                                 ir::extract(given, lane), ir::identity(Op::maximum, dtype_)));
+    }
+    block_.assign(scores, ir::make_vector(lanes));
+  }
+
+  /// Turns one row's scores into weights, and rescales what earlier keys gave.
+  void weigh(int r, const Expr& scores) {
+    Row& state = rows_[r];
+    Expr peak = state.peak;
+    for (int lane = 0; lane < thread_columns; ++lane)
+      peak = ir::maximum(peak, ir::extract(scores, lane));
     peak = block_.combine_in_warp(Op::maximum, peak, 1, team);
     const Expr shift = block_.let(softmax_shift(peak));
     const Expr decay = block_.let(ir::apply(Op::exp, {state.peak - shift}));
-    const Expr weights = block_.let(ir::apply(Op::exp, {ir::make_vector(scores) - shift}));
+    const Expr weights = block_.let(ir::apply(Op::exp, {scores - shift}));
     Expr weight = state.weight * decay;
     for (int lane = 0; lane < thread_columns; ++lane) weight = weight + ir::extract(weights, lane);
     block_.assign(state.weight, weight);
@@ -159,7 +201,8 @@ class ThreadAttention {
   }
 
   const ir::LocalKernel& local_;
-  ir::Attention attention_;
+  ir::Kernel flat_;
+  const ir::Attention& attention_;
   const Exprs& keys_;
   ir::ContractionAxes axes_;
   DType dtype_;

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <numbers>
 
+#include "passes/passes.hpp"
 #include "schedule/common/axis_lists.hpp"
+#include "schedule/common/key_range.hpp"
 #include "schedule/gpu/fragments.hpp"
 #include "schedule/gpu/online_softmax.hpp"
 #include "schedule/gpu/schedules.hpp"
@@ -41,7 +43,8 @@ class Attention {
         attention_(kernel_.attention.value()),
         axes_(attention_axes(kernel_)),
         schedule_(kernel_.schedule.as<WarpgroupAttentionSchedule>()),
-        score_(flatten_accesses(attention_.score, local.buffers)),
+        flat_(flatten_accesses(kernel_, local.buffers)),
+        score_(flat_.attention.value().score),
         scale_(scale_of(score_, attention_.product)),
         block_(local, target,
                Roles::threads(schedule_.warpgroups, schedule_.reallocates_registers)),
@@ -58,22 +61,31 @@ class Attention {
             swizzle_bytes)),
         queries_(block_, schedule_.query_slots, schedule_.warpgroups * warpgroup_warps),
         keys_(block_, schedule_.slots, schedule_.warpgroups * warpgroup_warps),
-        values_(block_, schedule_.slots, schedule_.warpgroups * warpgroup_warps),
-        steps_(ir::ceil_div(size_of(kernel_.inner), schedule_.keys)) {}
+        values_(block_, schedule_.slots, schedule_.warpgroups * warpgroup_warps) {}
 
   ir::Function build() {
-    const Exprs grid{size_of(axes_.batch), ir::ceil_div(size_of(axes_.rows), rows())};
-    const Expr tiles = ir::product(grid);
-    const Expr first = block_.block_index(ir::minimum(tiles, schedule_.walkers));
-    const Expr rounds = tiles->high <= schedule_.walkers
-                            ? 1
-                            : block_.let(ir::ceil_div(tiles - first, schedule_.walkers));
+    const Expr tiles = size_of(axes_.batch) * row_tiles();
+    const int turn = schedule_.pairs_tiles ? 2 : 1;
+    const Expr turns = ir::ceil_div(tiles, turn);
+    const Expr first = block_.block_index(ir::minimum(turns, schedule_.walkers));
+    const auto tile_of = [&](const Expr& round) {
+      return (first + round / turn * schedule_.walkers) * turn + round % turn;
+    };
+    Expr rounds = turn;
+    if (turns->high > schedule_.walkers)
+      rounds = block_.let(ir::ceil_div(turns - first, schedule_.walkers)) * turn;
+    if (tiles->divisor % turn != 0)
+      rounds = block_.let(ir::select(ir::less(tile_of(rounds - 1), tiles), rounds, rounds - 1));
     const auto walk = [&](void (Attention::*role)()) {
+      // The rings repeat after two laps, so the count of earlier steps need not grow.
+      const Expr earlier = block_.variable(ir::constant(i32, {0}));
+      const int period = 2 * schedule_.slots;
       const auto round_body = [&](const Expr& round) {
-        const Exprs where = ir::unflatten(block_.let(first + round * schedule_.walkers), grid);
         round_ = round;
-        batch_.bindings = advance({}, axes_.batch, block_.let(where[0])).bindings;
-        first_row_ = block_.let(where[1]) * rows();
+        find_tile(block_.let(tile_of(round)));
+        const bool counts = (steps_->uses & ir::uses_value) != 0 && rounds.known() != 1;
+        earlier_steps_ = counts ? block_.let(ir::cast(earlier, i64) % period) : round * steps_;
+        if (counts) block_.assign(earlier, ir::cast((earlier_steps_ + steps_) % period, i32));
         (this->*role)();
       };
       block_.loop(0, rounds, round_body, 1, 1);
@@ -96,7 +108,9 @@ class Attention {
                            local_.buffers)
         .value();
   }
-  [[nodiscard]] Expr position(const Expr& step) const { return round_ * steps_ + step; }
+  [[nodiscard]] Expr position(const Expr& step) const { return earlier_steps_ + step; }
+  [[nodiscard]] Expr first_key(const Expr& step) const { return origin_ + step * schedule_.keys; }
+  [[nodiscard]] Expr row_tiles() const { return ir::ceil_div(size_of(axes_.rows), rows()); }
   [[nodiscard]] Expr query_offset() const { return queries_.slot(round_) * query_.size(); }
   [[nodiscard]] Expr key_offset(const Expr& step) const {
     return schedule_.query_slots * query_.size() +
@@ -105,6 +119,26 @@ class Attention {
   [[nodiscard]] Expr value_offset(const Expr& step) const { return key_offset(step) + key_.size(); }
   [[nodiscard]] Expr warp_row() const {
     return first_row_ + block_.thread() % (2 * rows()) / warp_size * fragment_rows;
+  }
+
+  void find_tile(const Expr& tile) {
+    const Exprs where = ir::unflatten(tile, {size_of(axes_.batch), row_tiles()});
+    batch_.bindings = advance({}, axes_.batch, block_.let(where[0])).bindings;
+    Expr place = block_.let(where[1]);
+    // Under a causal mask, any two tiles from opposite ends see as many keys as any other two.
+    if (schedule_.pairs_tiles) {
+      const Expr from_end = ir::maximum(row_tiles() - 1 - place / 2, 0);
+      place = block_.let(ir::select(ir::equal(place % 2, 0), from_end, place / 2));
+    }
+    first_row_ = place * rows();
+    range_ = keys_of_tile(block_, block_.access(), flat_.attention.value(), batch_.bindings,
+                          axes_.rows, first_row_, rows());
+    // The copy engine reads whole blocks. So that it stays in the filled part of a cache, the last
+    // block then ends with the range, and the first may start before key 0, where it reads zeros.
+    const Expr start = attention_.filled ? range_.first : range_.first / chunk * chunk;
+    steps_ = ir::maximum(ir::ceil_div(range_.end - start, schedule_.keys), 1);
+    if ((steps_->uses & ir::uses_value) != 0) steps_ = block_.let(steps_);
+    origin_ = attention_.filled ? block_.let(range_.end - steps_ * schedule_.keys) : start;
   }
 
   void produce() {
@@ -116,8 +150,8 @@ class Attention {
     };
     copy(query_, queries_, round_, query_offset(), first_row_, 0);
     const auto step_body = [&](const Expr& step) {
-      copy(key_, keys_, position(step), key_offset(step), step * schedule_.keys, 0);
-      copy(value_, values_, position(step), value_offset(step), 0, step * schedule_.keys);
+      copy(key_, keys_, position(step), key_offset(step), first_key(step), 0);
+      copy(value_, values_, position(step), value_offset(step), 0, first_key(step));
     };
     block_.loop(0, steps_, step_body, 1, 1);
   }
@@ -151,16 +185,25 @@ class Attention {
     block_.intrinsic(Intrinsic::warpgroup_commit);
   }
 
+  /// One of this thread's two rows, which may lie past the end.
+  [[nodiscard]] Expr row_of(int half) const {
+    return warp_row() + block_.thread() % warp_size / quad + half * (fragment_rows / 2);
+  }
+  [[nodiscard]] Point query_of(int half) const {
+    const Expr row = ir::minimum(row_of(half), size_of(axes_.rows) - 1);
+    return {advance(batch_, axes_.rows, row).bindings};
+  }
+
   /// The row and first key of a pair of this thread's scores; a whole pair if none can straddle.
   [[nodiscard]] std::vector<Point> points_of(const Expr& step, int pair, int half) const {
-    const Expr lane = block_.thread() % warp_size;
-    const Expr row =
-        ir::minimum(warp_row() + lane / quad + half * (fragment_rows / 2), size_of(axes_.rows) - 1);
-    const Point query{advance(batch_, axes_.rows, row).bindings};
-    const Expr position = step * (schedule_.keys / 2) + pair * quad + lane % quad;
-    if (lanes_along(kernel_.inner, 2) == 2) return {advance(query, kernel_.inner, position, 2)};
-    return {advance(query, kernel_.inner, position * 2),
-            advance(query, kernel_.inner, position * 2 + 1)};
+    const Expr key = first_key(step) + (pair * quad + block_.thread() % quad) * 2;
+    const auto at = [&](const Expr& place, int lanes) {
+      Point point = advance(query_of(half), kernel_.inner, place, lanes);
+      if (attention_.filled) point.valid = ir::less_equal(0, place);
+      return point;
+    };
+    if (lanes_along(kernel_.inner, 2) == 2 && key->divisor % 2 == 0) return {at(key / 2, 2)};
+    return {at(key, 1), at(key + 1, 1)};
   }
 
   void preload_scores(const Expr& step) {
@@ -169,25 +212,51 @@ class Attention {
     }
   }
 
-  /// One row's scores in this thread, or with `scale_` its products. Keys past the end get -inf.
-  Exprs scores_of(const Expr& products, const Expr& step, int half) {
+  /// Replaces this thread's products by their scores.
+  void apply_scores(const Expr& step) {
+    const Expr products = block_.let(products_);
     Exprs scores;
-    for (int pair = 0; pair < schedule_.keys / (2 * quad); ++pair) {
-      int lane = Fragments::lane(pair, half, 0);
-      for (Point& point : points_of(step, pair, half)) {
+    for (int i = 0; i < schedule_.keys / quad; ++i) {
+      for (Point& point : points_of(step, i / 2, i % 2)) {
         Exprs lanes;
-        while (count(lanes) < point.lanes) lanes.push_back(ir::extract(products, lane++));
-        Expr score = block_.let(ir::make_vector(lanes));
-        point.bindings[attention_.product] = score;
-        if (!scale_) score = block_.access().value(score_, point);
-        if (size_of(kernel_.inner)->divisor % schedule_.keys != 0) {
-          score = ir::select(point.valid, score, ir::identity(Op::maximum, f32));
-        }
-        score = block_.let(score);
+        while (count(lanes) < point.lanes)
+          lanes.push_back(ir::extract(products, count(scores) + count(lanes)));
+        point.bindings[attention_.product] = block_.let(ir::make_vector(lanes));
+        const Expr score = block_.let(block_.access().value(score_, point));
         for (int e = 0; e < point.lanes; ++e) scores.push_back(ir::extract(score, e));
       }
     }
-    return scores;
+    block_.assign(scores_, ir::make_vector(scores));
+  }
+
+  /// Hides the scores of the keys that lie outside each row's range.
+  void apply_mask(const Expr& step) {
+    const ir::Attention& attention = flat_.attention.value();
+    const Expr given = block_.let(scores_);
+    const Expr own_key = first_key(step) + block_.thread() % quad * 2;
+    Exprs scores(given->lanes);
+    for (const int half : {0, 1}) {
+      const auto distance = [&](const Expr& bound) {
+        return block_.let(block_.access().value(bound, query_of(half)) - own_key);
+      };
+      const Expr first = distance(attention.first), end = distance(attention.end);
+      for (int i = 0; i < schedule_.keys / quad; ++i) {
+        const int key = i / 2 * 2 * quad + i % 2, lane = Fragments::lane(i / 2, half, i % 2);
+        scores[lane] = ir::select(ir::less_equal(first, key) & ir::less(key, end),
+                                  ir::extract(given, lane), ir::identity(Op::maximum, f32));
+      }
+    }
+    block_.assign(scores_, ir::make_vector(scores));
+  }
+
+  /// This thread's scores, or with `scale_` its products.
+  Expr masked_scores(const Expr& step) {
+    scores_ = block_.variable(products_);
+    if (!scale_) apply_scores(step);
+    block_.branch(ir::less(first_key(step), range_.common_first) |
+                      ir::less(range_.common_end, first_key(step + 1)),
+                  [&] { apply_mask(step); });
+    return block_.let(scores_);
   }
 
   Expr exp2(const Expr& power) {
@@ -210,11 +279,13 @@ class Attention {
   };
 
   Softmax softmax(const Expr& step) {
-    const Expr products = block_.let(products_);
+    const Expr all = masked_scores(step);
     const Expr factor = ir::number(f32, std::numbers::log2e * scale_.value_or(1));
     Softmax result;
     for (const int half : {0, 1}) {
-      const Exprs scores = scores_of(products, step, half);
+      Exprs scores;
+      for (int i = 0; i < schedule_.keys / quad; ++i)
+        scores.push_back(ir::extract(all, Fragments::lane(i / 2, half, i % 2)));
       const Expr peak = block_.combine_in_warp(
           Op::maximum, ir::maximum(peaks_[half], fold(Op::maximum, scores)), 1, quad);
       const Expr shift = block_.let(softmax_shift(peak));
@@ -293,8 +364,13 @@ class Attention {
     constexpr int spare_registers = 32;
     const Epilogue epilogue(block_, local_, axes_, batch_);
     FragmentStore(block_, epilogue, {{sums_}, {warp_row()}, 0}, spare_registers)
-        .store(
-            [&](const Expr& sums, int half) { return normalized(attention_, sums, totals[half]); });
+        .store([&](const Expr& sums, int half) { return normalized(kernel_, sums, totals[half]); });
+    for (const int half : {0, 1}) {
+      Point query = advance(batch_, axes_.rows, row_of(half));
+      query.valid = query.valid & ir::equal(block_.thread() % quad, 0);
+      store_softmax(block_.access(), flat_, query,
+                    peaks_[half] * ir::number(f32, scale_.value_or(1)), totals[half]);
+    }
   }
 
   const ir::LocalKernel& local_;
@@ -302,6 +378,7 @@ class Attention {
   const ir::Attention& attention_;
   ir::ContractionAxes axes_;
   WarpgroupAttentionSchedule schedule_;
+  ir::Kernel flat_;
   Expr score_;
   std::optional<double> scale_;
   Block block_;
@@ -309,15 +386,17 @@ class Attention {
   SharedTile query_, key_, value_;
   int tiles_;
   Ring queries_, keys_, values_;
-  Expr steps_;
 
   // The tile of queries that is being written for.
   Expr round_;
   Point batch_;
   Expr first_row_;
+  TileKeys range_;
+  Expr origin_;  ///< the first key of the first step
+  Expr steps_, earlier_steps_;
 
   // Variables of a consumer.
-  Expr products_, sums_;
+  Expr products_, scores_, sums_;
   Exprs weights_;         ///< the left operands for the values, one per 16 keys
   Exprs peaks_, totals_;  ///< for each of the thread's two rows
 };
@@ -331,9 +410,14 @@ WarpgroupAttentionSchedule warpgroup_attention_schedule(const ir::Kernel& kernel
   const int64_t depth = size_of(kernel.attention.value().depth)->high;
   chosen.depth = static_cast<int>(round_up(depth, instruction_depth));
   chosen.width = static_cast<int>(round_up(size_of(axes.columns)->high, 32));
-  const int64_t keys = size_of(kernel.inner)->typical;
   const int features = std::max(chosen.depth, chosen.width);
-  const int64_t steps = ceil_div(keys, features > 128 ? 64 : 128);
+  const int64_t most_keys = features > 128 ? 64 : 128;
+  // Nothing says how long a cache of open size is, so it gets whole blocks.
+  const bool is_cache =
+      !size_of(kernel.inner).known() && passes::has_keys_of_its_own(kernel, size_of(axes.rows));
+  const int64_t keys =
+      is_cache ? std::min(most_keys, size_of(kernel.inner)->high) : size_of(kernel.inner)->typical;
+  const int64_t steps = ceil_div(keys, most_keys);
   chosen.keys = static_cast<int>(round_up(ceil_div(keys, steps), instruction_depth));
 
   // Two warpgroups halve the copies, but also the number of blocks.
@@ -347,6 +431,9 @@ WarpgroupAttentionSchedule warpgroup_attention_schedule(const ir::Kernel& kernel
   chosen.reallocates_registers = chosen.warpgroups > 1 || (walks && chosen.resident > 1);
   chosen.slots = size_of(kernel.inner)->high > chosen.keys || walks ? 2 : 1;
   chosen.query_slots = walks && features <= 2 * panel ? 2 : 1;
+  chosen.pairs_tiles = has_uneven_tiles(kernel.attention.value(), axes.rows) &&
+                       row_tiles->typical > 1 &&
+                       (size_of(axes.batch) * row_tiles)->typical > chosen.walkers;
   return chosen;
 }
 

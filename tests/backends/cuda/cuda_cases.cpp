@@ -86,6 +86,21 @@ Body attention_of(const Shape& query, const Shape& key, const Shape& value) {
   };
 }
 
+/// The queries are the last tokens, and each sees `reach` keys up to its own.
+Body attention_within(int64_t heads, int64_t groups, const Expr& queries, const Expr& keys,
+                      int64_t reach) {
+  return [=](Maker& m) {
+    const Value query = m.input({heads, queries, 32});
+    const Value key = repeat(m.input({groups, keys, 32}), 0, heads / groups);
+    const Value value = repeat(m.input({groups, keys, 32}), 0, heads / groups);
+    const Exprs axes = ir::axes_of({queries, keys});
+    const Expr age = axes[0] + keys - queries - axes[1];
+    const Value mask = ir::formula({queries, keys}, ir::less_equal(0, age) & ir::less(age, reach));
+    return attend(query, key, value,
+                  [&](const Value& scores) { return mask_scores(scores, mask); });
+  };
+}
+
 Window window(const Integers& strides, const Exprs& padding, const Integers& dilations = {}) {
   return {.strides = strides, .dilations = dilations, .before = padding, .after = padding};
 }
@@ -199,6 +214,7 @@ std::vector<GpuCase> window_cases() {
 
 std::vector<GpuCase> attention_cases() {
   const Expr n = ir::symbol("n", 1, 200);
+  const Expr fresh = ir::symbol("fresh", 1, 8), past = ir::symbol("past", 0, 1700);
   return {
       make("attention", "wgmma", 1,
            attention_of({2, 3, 197, 64}, {2, 3, 197, 64}, {2, 3, 197, 64})),
@@ -221,6 +237,14 @@ std::vector<GpuCase> attention_cases() {
               return mask_scores(scores, causal_mask(scores, -2));
             });
           }),
+      make("attention_causal_tiles", "wgmma", 1, attention_within(3, 3, 330, 330, 330)),
+      make("attention_window", "wgmma", 1, attention_within(4, 2, 300, 421, 70)),
+      make("attention_few_of_many", "", 2, attention_within(6, 2, 3, 2500, 2100)),
+      make("attention_growing_cache", "", 2, attention_within(4, 2, fresh, past + fresh, 1500),
+           {{{"fresh", 1}, {"past", 0}},
+            {{"fresh", 1}, {"past", 1700}},
+            {{"fresh", 3}, {"past", 1100}},
+            {{"fresh", 8}, {"past", 37}}}),
       make("attention_layer", "wgmma", 3,
            [](Maker& m) {
              const Value x = m.input({2, 96, 128});
