@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "interpret/strided.hpp"
 
@@ -31,7 +32,15 @@ Trial::Trial(const ir::Graph& graph, ir::Layouts layouts, std::shared_ptr<device
       addresses_.push_back(addresses_.at(layout.replaces));
       continue;
     }
-    const ir::Extent extent = ir::extent_of(argument.dtype, argument.shape, layout.strides);
+    ir::Extent extent = ir::extent_of(argument.dtype, argument.shape, layout.strides);
+    // An output that replaces this input may be longer.
+    for (std::size_t o = 0; o < late.size(); ++o) {
+      const ir::Layout& other = layouts_[inputs_ + o];
+      if (late[o] || std::cmp_not_equal(other.replaces, i)) continue;
+      const ir::Extent grown = ir::extent_of(
+          argument.dtype, ir::evaluate_shape(graph.outputs[o]->shape, symbols_), other.strides);
+      extent = {std::min(extent.begin, grown.begin), std::max(extent.end, grown.end)};
+    }
     const int64_t lead = round_up(-extent.begin, ir::full_alignment);
     addresses_.push_back(memory_.emplace_back(device_->allocate(lead + extent.end)).get() + lead);
     if (i >= inputs_) continue;

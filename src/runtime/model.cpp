@@ -1,6 +1,7 @@
 #include "runtime/model.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "compiler/registry.hpp"
 #include "compiler/trial.hpp"
@@ -68,6 +69,11 @@ void copy_into(const Handle& tensor, const Handle& result) {
   if (to->strides.empty())
     return device.copy(to->memory.get(), from->memory.get(), from->extent.end);
   interpret::write_strided(to->memory.get(), to->strides, {from->dtype, from->shape, from->memory});
+}
+
+/// Whether two tensors wrap memory from the same address on.
+bool start_alike(const Handle& a, const Handle& b) {
+  return a && b && a->wraps() && b->wraps() && a->share()->memory == b->share()->memory;
 }
 
 }  // namespace
@@ -175,7 +181,8 @@ const Binding& Model::Call::bind() {
 }
 
 // Code is compiled for particular strides, and strides tend to change with sizes. So where one
-// compilation must serve many sizes, a strided tensor is copied on its way in or out.
+// compilation must serve many sizes, a strided tensor is copied on its way in or out. The exception
+// is an input and an output in one place: a cache that grows within its buffer keeps its strides.
 
 void Model::Call::load_registers() {
   const Binding& binding = frame_->binding;
@@ -184,7 +191,9 @@ void Model::Call::load_registers() {
   for (int p = 0; p < count(model_.inputs_); ++p) {
     for (int i = 0; i < binding.counts[p]; ++i) {
       Handle& tensor = registers.emplace_back(operand(binding.inputs[registers.size()]));
-      if (!model_.plan_ && is_strided(tensor) && has_open_size(model_.inputs_[p]))
+      const auto extends = [&](const auto& output) { return start_alike(tensor, output.second); };
+      if (!model_.plan_ && is_strided(tensor) && has_open_size(model_.inputs_[p]) &&
+          std::ranges::none_of(frame_->outputs, extends))
         tensor = std::make_shared<TensorState>(model_.stream_, dense_copy(tensor));
     }
   }
@@ -204,7 +213,9 @@ void Model::Call::bind_targets(const Segment& last) {
     const ir::Value& node = last.routine->graph().outputs[output];
     const bool is_late = last.routine->is_late(output);
     if (!is_late) check_output(name, *model_.stream_, tensor, node, arguments.symbols);
-    if (is_late || (!model_.plan_ && is_strided(tensor) && has_symbols(node->shape))) {
+    if (is_late ||
+        (!model_.plan_ && is_strided(tensor) && has_symbols(node->shape) &&
+         std::ranges::none_of(frame_->binding.inputs, std::bind_front(start_alike, tensor)))) {
       tensor->require_mutable();
       if (tensor->wraps()) require_writable(*tensor->share());
       for (const auto& [other_name, other] : frame_->outputs) {

@@ -13,6 +13,28 @@ namespace {
 
 constexpr std::size_t most_layouts = 16;
 
+/// What `value` pads at its ends, or else itself. The padding of a cache that has room is empty.
+ir::Value unpadded(const ir::Value& value) {
+  const bool pads = value && value->primitive == ir::Primitive::view &&
+                    value->view.indices == ir::axes_of(value->shape);
+  return pads ? value->inputs[0] : value;
+}
+
+/// Whether each element of `a` lies where `b` has the same indices. `b` may have more, as a cache
+/// has that grows within its buffer.
+bool places_agree(const Storage& a, const Storage& b) {
+  if (a.memory != b.memory || a.dtype != b.dtype || a.shape.size() != b.shape.size()) return false;
+  int64_t dense_a = 1, dense_b = 1;
+  for (int d = count(a.shape) - 1; d >= 0; --d) {
+    const int64_t stride_a = a.strides.empty() ? dense_a : a.strides[d];
+    const int64_t stride_b = b.strides.empty() ? dense_b : b.strides[d];
+    if (a.shape[d] > 1 && (b.shape[d] < a.shape[d] || stride_a != stride_b)) return false;
+    dense_a *= a.shape[d];
+    dense_b *= b.shape[d];
+  }
+  return true;
+}
+
 }  // namespace
 
 Routine::Routine(Function& function, std::shared_ptr<Workspace> workspace, ir::Graph graph,
@@ -30,7 +52,7 @@ Routine::Routine(Function& function, std::shared_ptr<Workspace> workspace, ir::G
   const std::unordered_set<ir::Value> used(nodes.begin(), nodes.end());
   for (const ir::Value& input : graph_.inputs) reads_.push_back(used.contains(input));
   for (const ir::Value& output : graph_.outputs) {
-    const auto input = std::ranges::find(graph_.inputs, ir::updated_input(output));
+    const auto input = std::ranges::find(graph_.inputs, unpadded(ir::updated_input(output)));
     updates_.push_back(
         input == graph_.inputs.end() ? -1 : static_cast<int>(input - graph_.inputs.begin()));
   }
@@ -112,8 +134,7 @@ void Routine::note_overlaps(Frame& frame, int output) const {
   for (int i = 0; i < inputs; ++i) {
     const Share& read = frame.elements[i];
     if (!read || !may_collide(*read, written)) continue;
-    const bool same = read->memory == written.memory && read->dtype == written.dtype &&
-                      read->shape == written.shape && read->strides == written.strides;
+    const bool same = places_agree(*read, written);
     layout.overlaps = layout.overlaps || !same || layout.replaces >= 0;
     layout.replaces = layout.overlaps ? -1 : i;
   }

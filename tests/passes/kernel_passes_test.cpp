@@ -1,5 +1,6 @@
 // The passes on the Kernel level, each by itself.
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "ir/program_verifier.hpp"
@@ -34,6 +35,58 @@ TEST(UpdateInPlace, AnOutputWaitsForTheLastReadOfTheInputThatItReplaces) {
   ASSERT_EQ(patterns(program), "map map");
   EXPECT_EQ(written_by(program, 0).role, Role::temporary);
   EXPECT_EQ(written_by(program, 1).role, Role::output);
+}
+
+TEST(UpdateInPlace, AnOutputThatExtendsItsInputWritesOnlyTheRest) {
+  const Tensor grown = concatenate({input({4, 90, 8}), input({4, 3, 8})}, 1);
+  const ir::Layout roomy{.strides = {800, 8, 1}};
+  const ir::Layouts layouts{roomy, {}, {.strides = roomy.strides, .replaces = 0}};
+  const ir::Program program = after(fused({grown}, {}, layouts), passes::update_in_place, layouts);
+  ASSERT_EQ(patterns(program), "map");
+  EXPECT_EQ(points(program.kernels[0].outer), 4 * 3 * 8);
+}
+
+TEST(UpdateInPlace, LaterKernelsReadAScatterInItsOutput) {
+  const Tensor updated = put_along_axis(input({100}), input({3}, i64), input({3}), 0,
+                                        Combine::replace, IndexMode::fill);
+  EXPECT_EQ(patterns(after(fused({updated, sum(updated)}), passes::update_in_place, ir::Layouts())),
+            "map ordered reduce");
+}
+
+TEST(FindKeyRanges, ACausalMaskAndAWindowLeaveNoTestInTheScores) {
+  const Tensor x = input({50, 8});
+  const Tensor age = expand_dims(arange(50, i64, x.device()), 1) - arange(50, i64, x.device());
+  const ir::Program program = after(
+      fused(
+          {matmul(softmax(where((age >= 0) & (age < 7), matmul(x, transpose(x)), -INFINITY)), x)}),
+      passes::find_key_ranges);
+  ASSERT_EQ(patterns(program), "attention");
+  const ir::Attention parts = program.kernels[0].attention.value_or(ir::Attention{});
+  const ir::Bindings row{{program.kernels[0].outer[0], 20}};
+  EXPECT_TRUE(parts.score == parts.product);
+  EXPECT_EQ(ir::substitute(parts.first, row).known(), 14);
+  EXPECT_EQ(ir::substitute(parts.end, row).known(), 21);
+}
+
+TEST(FindKeyRanges, TheValuesOfAPartlyFilledCacheNeedNoMask) {
+  for (const int queries : {1, 5}) {
+    const Tensor cache = input({2, 50, 8}), start = input({}, i64);
+    const Tensor places = start + expand_dims(arange(queries, i64, cache.device()), 1);
+    const Tensor mask = arange(50, i64, cache.device()) <= places;
+    const ir::Program program =
+        after(fused({attention(input({2, queries, 8}), cache, cache, {.mask = mask})}),
+              passes::find_key_ranges);
+    ASSERT_EQ(patterns(program), "attention");
+    const ir::Attention parts = program.kernels[0].attention.value_or(ir::Attention{});
+    EXPECT_TRUE(parts.filled && parts.value->op == Op::load && parts.value->args[0].is_true());
+  }
+}
+
+TEST(GroupHeads, HeadsThatShareTheirKeysGetAnAxis) {
+  const Tensor shared = input({2, 50, 8});
+  const ir::Program program =
+      after(fused({attention(input({6, 5, 8}), shared, shared)}), passes::group_heads);
+  EXPECT_TRUE(ir::extents_of(program.kernels.at(0).outer) == ir::to_shape({2, 3, 5, 8}));
 }
 
 TEST(MarkImages, MarksOnlyWhatTheCallerHoldsAsAnImage) {

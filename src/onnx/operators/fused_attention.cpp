@@ -92,14 +92,16 @@ Results multi_head_attention(const Call& call) {
   return Values{result, parts[1], parts[2]};
 }
 
-/// The cache with each sequence's new tokens after its own past ones.
-Value write_cache(const Value& past, const Value& fresh, const Value& lengths, const Expr& total) {
+/// The cache with the new tokens at their `places` [batch, tokens]. As a scatter, it leaves the
+/// other slots alone where the past and the present share their memory.
+Value write_cache(const Value& past, const Value& fresh, const Value& places, const Expr& total) {
   if (!past) return fresh;
   check_rank("the past", past, 4, 4);
   const Value room = pad_axis(past, 2, 0, ir::maximum(total - past->shape[2], 0));
-  const Value offset = iota(room->shape, 2) - along(lengths, 0, 4);
-  const Value source = clip(offset, 0, from_size(fresh->shape[2] - 1));
-  return where(equal(offset, source), take_along_axis(fresh, source, 2), room);
+  Shape shape = room->shape;
+  shape[2] = fresh->shape[2];
+  return put_along_axis(room, broadcast_to(expand_dims(places, {1, 3}), shape), fresh, 2,
+                        Op::constant, true);
 }
 
 Results group_query_attention(const Call& call) {
@@ -144,9 +146,9 @@ Results group_query_attention(const Call& call) {
                  rows_of(call, "position", call(sines, 2), at), call.flag("rotary_interleaved"));
     }
   }
-  key = write_cache(call.optional(past_key), key, starts, total);
+  key = write_cache(call.optional(past_key), key, places, total);
   const Value value = write_cache(call.optional(past_value),
-                                  split_heads(call, parts[2], "kv_num_heads"), starts, total);
+                                  split_heads(call, parts[2], "kv_num_heads"), places, total);
 
   Value scores = capped(call, scores_of(call, query, key));
   if (call.has(bias)) {
@@ -158,7 +160,7 @@ Results group_query_attention(const Call& call) {
   scores =
       mask_scores(scores, window < 0 ? less_equal(0, age) : less_equal(0, age) & less(age, window));
   const Value weights = astype(attention_weights(scores, false), value->dtype);
-  const Value slot = iota({key->shape[2]}) - along(reshape_to(starts, {-1}), 0, 4);
+  const Value slot = iota({key->shape[2]}) - expand_dims(starts, {1, 3});
   Value is_read = less(slot, from_size(tokens));
   if (window >= 0) is_read = is_read & less(-window, slot);
   const Value values = without_hidden_keys(for_each_head(value, query), is_read);

@@ -70,8 +70,9 @@ void elide_copies(ir::Program& program, Uses& uses, const std::vector<int>& repl
     const ir::Buffer& source = program.buffers[from];
     ir::Buffer& target = program.buffers[to];
     const bool target_is_bound = target.fixed || target.role == Role::output;
-    const bool target_never_changes =
-        uses.writers[to].back() == k && target.aliased && !source.fixed;
+    // Other temporaries are better off in a layout of their own.
+    const bool is_update = target.aliased || uses.writers[from].size() > 1;
+    const bool target_never_changes = uses.writers[to].back() == k && is_update && !source.fixed;
     const bool old_value_is_needed = uses.last_reader(from) != k && !target_never_changes;
     const bool lifetimes_overlap = uses.writers[from].back() > k || uses.writers[to].front() != k;
     const bool may_overlap_any_input = target.aliased && replaced[to] < 0;
@@ -91,6 +92,38 @@ void elide_copies(ir::Program& program, Uses& uses, const std::vector<int>& repl
     uses.writers[to].insert(uses.writers[to].begin(), uses.writers[from].begin(),
                             uses.writers[from].end());
   }
+}
+
+/// For a map that repeats `input` as far as that reaches, and may go on along one dimension as a
+/// growing cache does: the map for the rest alone. It has no store if there is no rest.
+std::optional<Kernel> rest_after(int input, const Kernel& kernel, const ir::Buffers& buffers) {
+  if (kernel.pattern != ir::Pattern::map || kernel.stores.size() != 1) return {};
+  const ir::Store& store = kernel.stores[0];
+  const ir::Buffer &from = buffers[input], &to = buffers[store.buffer];
+  if (from.dtype != to.dtype || from.shape.size() != to.shape.size() ||
+      store.combine != ir::Op::constant || !store.valid.is_true() ||
+      store.indices != ir::axes_of(to.shape))
+    return {};
+  const ir::Exprs inside = ir::axes_of(from.shape);
+  if (ir::substitute(store.value, ir::bind(store.indices, inside)) !=
+      ir::load(input, store.value->dtype, inside))
+    return {};
+  if (from.shape == to.shape) return Kernel();
+  const auto d =
+      static_cast<int>(std::ranges::mismatch(from.shape, to.shape).in1 - from.shape.begin());
+  const Expr& axis = store.indices[d];
+  ir::Shape grown = from.shape;
+  grown[d] = to.shape[d];
+  if (axis->op != ir::Op::axis || grown != to.shape) return {};
+  const Expr length = maximum(to.shape[d] - from.shape[d], 0);
+  if (length->high == 0) return Kernel();
+  const Expr within = ir::axis(d, length);
+  Kernel rest = kernel.transformed([&](const Expr& expr) {
+    return ir::substitute(expr, {{axis, within + from.shape[d]}});
+  });
+  std::ranges::replace(rest.outer, axis, within);
+  std::erase(rest.outer, Expr(0));
+  return rest;
 }
 
 /// Computes an output in a temporary, and copies it to its place after all else.
@@ -124,10 +157,12 @@ void update_in_place(ir::Program& program, const ir::Layouts& layouts) {
   for (int b = 0; b < count(replaced); ++b) {
     if (!program.buffers[b].aliased || uses.writers[b].empty()) continue;
     const int first = uses.writers[b].front();
-    const bool starts_as_input =
-        replaced[b] >= 0 && copied_buffer(program.kernels[first], program.buffers) == replaced[b];
-    if (starts_as_input && uses.last_reader(replaced[b]) == first) {
-      program.kernels[first].stores.clear();
+    const std::optional<Kernel> rest =
+        replaced[b] < 0 ? std::nullopt
+                        : rest_after(replaced[b], program.kernels[first], program.buffers);
+    // With no later writer, the input keeps its elements for whoever else reads them.
+    if (rest && (uses.writers[b].size() == 1 || uses.last_reader(replaced[b]) == first)) {
+      program.kernels[first] = *rest;
     } else if (replaced[b] < 0 || uses.last_reader(replaced[b]) >= first) {
       write_output_last(program, uses, b);
     }
