@@ -71,6 +71,38 @@ class ResultPool::Allocator {
   FreeList* blocks;
 };
 
+/// The last block of an output that came back after it had left the pool, as an exported result's
+/// does. The host's allocator would return it to the system, and its pages would fault in again.
+class ResultPool::Spare : public std::enable_shared_from_this<Spare> {
+ public:
+  /// That block if it suits `bytes`, or a new one of at least `capacity`, which gets its size.
+  device::Memory lend(device::Device& device, int64_t bytes, int64_t& capacity) {
+    auto [block, held] = exchange({}, 0);
+    if (block && held >= bytes && held <= 2 * Block::with_room(bytes)) {
+      capacity = held;
+    } else {
+      if (block && held < bytes) capacity = Block::with_room(bytes);
+      block.reset();
+      block = device.allocate(capacity);
+    }
+    std::byte* address = block.get();
+    return {address, [home = weak_from_this(), block = std::move(block),
+                      capacity](std::byte* /*address*/) mutable {
+              if (const std::shared_ptr<Spare> spare = home.lock())
+                spare->exchange(std::move(block), capacity);
+            }};
+  }
+
+ private:
+  std::pair<device::Memory, int64_t> exchange(device::Memory block, int64_t capacity) {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(kept_, {std::move(block), capacity});
+  }
+
+  std::mutex mutex_;
+  std::pair<device::Memory, int64_t> kept_;  ///< with its capacity
+};
+
 ResultPool::ResultPool() : free_list_(new FreeList) {}
 ResultPool::~ResultPool() { free_list_->close(); }
 
@@ -103,8 +135,13 @@ Share ResultPool::take(device::Device& device, int output, DType dtype, const Sh
   // make room for those that come back.
   std::erase_if(entries, [](const Entry& entry) { return !entry.keeper.is_claimed(); });
   if (entries.size() == most_entries) entries.erase(entries.begin());
-  const int64_t capacity = has_grown ? Block::with_room(bytes) : bytes;
-  Share fresh(Storage{device.allocate(capacity), dtype, shape, {}, {0, bytes}});
+  int64_t capacity = has_grown ? Block::with_room(bytes) : bytes;
+  // On another device, whoever had the block may still have work queued on it.
+  const bool is_spared = device.is_host();
+  while (is_spared && output >= count(spares_)) spares_.push_back(std::make_shared<Spare>());
+  device::Memory memory =
+      is_spared ? spares_[output]->lend(device, bytes, capacity) : device.allocate(capacity);
+  Share fresh(Storage{std::move(memory), dtype, shape, {}, {0, bytes}});
   entries.push_back({Share::Keeper(fresh), fresh->memory.get(), capacity});
   return fresh;
 }

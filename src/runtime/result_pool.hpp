@@ -24,11 +24,13 @@ class ResultPool {
     int64_t capacity = 0;  ///< in bytes
   };
   class FreeList;
+  class Spare;
   template <class Object>
   class Allocator;
 
-  std::vector<std::vector<Entry>> entries_;  ///< by output
-  FreeList* free_list_;                      ///< the host memory of released handles
+  std::vector<std::vector<Entry>> entries_;     ///< by output
+  std::vector<std::shared_ptr<Spare>> spares_;  ///< by output, on the host
+  FreeList* free_list_;                         ///< the host memory of released handles
 };
 
 }  // namespace frit::runtime

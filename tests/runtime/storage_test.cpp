@@ -1,4 +1,6 @@
 // Who has a claim on memory, and what is reused once nobody has.
+#include <set>
+
 #include "runtime/arena_pool.hpp"
 #include "runtime/lru_cache.hpp"
 #include "runtime/result_pool.hpp"
@@ -47,6 +49,26 @@ TEST(Ownership, ResultsAreReusedOnceReleasedUnlessTheyWereExported) {
   const Tensor exported = from_dlpack(to_dlpack(first), device);
   first = {};
   EXPECT_NE(take(3).data(), exported.data());
+}
+
+TEST(Ownership, TheMemoryOfAnExportComesBackOnTheHost) {
+  const Device device("reference");
+  runtime::ResultPool pool;
+  const auto exported = [&](int64_t size) {
+    const Tensor result = Access::wrap(pool.make_tensor(
+        Access::stream(device), pool.take(*Access::backend(device), 0, f32, {size})));
+    return from_dlpack(to_dlpack(result), device);
+  };
+  // As a growing cache, of which the last is still in use.
+  Tensor past = exported(1000);
+  std::set<const void*> blocks;
+  for (int64_t size = 1001; size < 1020; ++size) {
+    const Tensor present = exported(size);
+    EXPECT_NE(present.data(), past.data());
+    if (size > 1004) blocks.insert(present.data());
+    past = present;
+  }
+  EXPECT_EQ(count(blocks), 2);
 }
 
 TEST(ArenaPool, LendsOneArenaToAllPlansAndGivesUpOneThatIsTooLarge) {
