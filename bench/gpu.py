@@ -61,7 +61,7 @@ def frit_error(program: Path, work: Prepared, *flags: str) -> float:
     path = work.model.with_name("outputs.npz")
     call_frit(program, "run", work, "-o", str(path), *flags)
     with np.load(path) as outputs:
-        actual = torch.from_numpy(outputs[outputs.files[0]]).cuda()
+        actual = torch.from_numpy(outputs["y" if "y" in outputs else outputs.files[0]]).cuda()
     path.unlink()
     return relative_error(actual, work.expected)
 

@@ -141,7 +141,7 @@ std::shared_ptr<runtime::Routine> routine_for(JitState& state, const ir::Graph& 
   return state.function.shared_routine(
       trace.stream->device, graph,
       {.shares_weights = !trace.sizes.empty() || state.function.cache().newest() != nullptr,
-       .assumes_sizes = !trace.assumptions.empty()});
+       .assumptions = trace.assumptions});
 }
 
 plan::Encoded encode_jit(JitState& state, const PlanOptions& options) {

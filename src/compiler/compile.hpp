@@ -23,6 +23,8 @@ struct CompileRequest {
   /// Whether every intermediate gets memory of its own, which Plan::probes lists.
   bool keep_intermediates = false;
 
+  /// Tests of the sizes that the graph relies on. Tuning runs nothing that breaks one.
+  ir::Exprs assumptions;
   /// The candidates to take for some kernels, as tuning found them. It needs `options.tune`.
   schedule::Choices choices;
   /// The candidate to take for all other kernels. The default is the cost formulas' favourite.

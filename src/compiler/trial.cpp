@@ -87,6 +87,23 @@ ir::SymbolValues typical_symbols(const ir::Graph& graph, bool largest) {
   return values;
 }
 
+bool serves_typical_sizes(const ir::Graph& part, const ir::Graph& whole, ir::Exprs assumptions) {
+  ir::visit_nodes(whole, [&](const ir::Node& node) {
+    if (node.primitive == ir::Primitive::require) assumptions.push_back(node.control->test);
+    if (node.primitive == ir::Primitive::measure &&
+        node.inputs[0]->primitive == ir::Primitive::formula)
+      assumptions.push_back(ir::equal(node.control->symbols.at(0), node.inputs[0]->formula));
+  });
+  const ir::SymbolValues own = typical_symbols(part, true);
+  return std::ranges::all_of(assumptions, [&](const ir::Expr& test) {
+    ir::SymbolValues values = own;
+    bool matters = false;
+    for (const ir::Expr& symbol : ir::collect({test}, ir::Op::symbol))
+      matters = !values.try_emplace(symbol->name, symbol->typical).second || matters;
+    return !matters || ir::evaluate_size(test, values) != 0;
+  });
+}
+
 std::vector<ir::Array> typical_inputs(const ir::Graph& graph, const ir::SymbolValues& symbols) {
   std::vector<ir::Array> arrays;
   for (const ir::Value& input : graph.inputs) {

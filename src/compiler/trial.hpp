@@ -32,6 +32,8 @@ class Trial {
 /// Sizes at their typical values or lower bounds, though not 0; run-time scalars at 0.
 ir::SymbolValues typical_symbols(const ir::Graph& graph, bool largest);
 /// Seeded floats in [-1, 1); integers and bools are 0 or 1, which most indices and masks can be.
+/// Whether a part of `whole` may run at its largest typical sizes, given all that is known of them.
+bool serves_typical_sizes(const ir::Graph& part, const ir::Graph& whole, ir::Exprs assumptions);
 std::vector<ir::Array> typical_inputs(const ir::Graph& graph, const ir::SymbolValues& symbols);
 
 /// The elements of a tensor in device memory.

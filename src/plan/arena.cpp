@@ -190,6 +190,8 @@ Arena plan_arena(const std::vector<ir::Kernel>& kernels, const ir::Buffers& buff
     }
     for (const int buffer : touched[k]) {
       if (!reuse || !in_arena(buffer) || users[buffer].back() != k) continue;
+      // Recurrences are small and slow, so they should not wait for each other's memory.
+      if (kernels[k].pattern == ir::Pattern::recurrence) continue;
       if (arena.block_of[buffer] >= 0) {
         blocks.release(arena.block_of[buffer], users[buffer]);
       } else {

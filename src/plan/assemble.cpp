@@ -59,8 +59,14 @@ int64_t count_flops(const ir::Kernel& kernel, ir::Expr enclosing = 0) {
   return static_cast<int64_t>(std::min(flops, most));
 }
 
-ir::Expr count_points(const ir::Kernel& kernel) {
-  return ir::product(ir::extents_of(kernel.outer)) * ir::product(ir::extents_of(kernel.inner));
+ir::Exprs open_extents(const ir::Kernel& kernel) {
+  ir::Exprs open;
+  for (const ir::Exprs* axes : {&kernel.outer, &kernel.inner}) {
+    for (const ir::Expr& extent : ir::extents_of(*axes)) {
+      if (!extent.known()) open.push_back(extent);
+    }
+  }
+  return open;
 }
 
 void count_bytes(KernelInfo& info, const ir::Kernel& kernel, const ir::Buffers& buffers) {
@@ -184,7 +190,7 @@ void assemble(Plan& plan, const ir::Program& program, const std::vector<Call>& c
     plan.launches.back().after = arena.after[k];
     plan.kernels.push_back({kernel.foreign ? kernel.foreign->name : calls[k].function->name,
                             kernel.origins, count_flops(kernel), 0, arena.producers[k],
-                            kernel.tuning_key, count_points(kernel)});
+                            kernel.tuning_key, open_extents(kernel)});
     count_bytes(plan.kernels.back(), kernel, program.buffers);
     for (const int id : keep_intermediates ? kernel.writes() : std::vector<int>()) {
       std::erase_if(plan.probes, [&](const Probe& probe) {

@@ -18,7 +18,7 @@ struct KernelInfo {
   int64_t bytes = 0;                 ///< read and written, each element once
   std::vector<int> producers;        ///< the launches whose results it reads
   Digest tuning_key;
-  ir::Expr points = 1;      ///< what `flops` grows with
+  ir::Exprs extents;        ///< the open ones, whose product `flops` grows with
   ir::Expr open_bytes = 0;  ///< of the buffers with open sizes that it touches whole
 };
 

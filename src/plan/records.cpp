@@ -175,7 +175,7 @@ void transfer(Archive& archive, Plan& plan) {
   if (!archive.goes_on()) return;
   archive(plan.checks, plan.blocks, plan.reach, plan.is_narrow, plan.trips, plan.steps,
           plan.registers);
-  for (KernelInfo& kernel : plan.kernels) archive(kernel.points, kernel.open_bytes);
+  for (KernelInfo& kernel : plan.kernels) archive(kernel.extents, kernel.open_bytes);
   archive.nested([&] { archive(plan.parts); });
 }
 

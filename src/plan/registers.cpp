@@ -55,7 +55,9 @@ class Lifetimes {
   /// other register of the body is written in each trip before it is read.
   void cross_back_edge(const Step& loop, int begin, int end) {
     for (const Step& step : loop.body) {
-      if (step.kind == Step::Kind::stack) registers[step.places[1]].begin = begin;
+      if (step.kind != Step::Kind::stack) continue;
+      int& first = registers[step.places[1]].begin;
+      first = std::min(first, begin);
     }
     for (auto& [place, lifetime] : registers) {
       if (lifetime.begin <= begin && lifetime.end >= begin) lifetime.end = end;

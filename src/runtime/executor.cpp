@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/trial.hpp"
 #include "compiler/tune.hpp"
 #include "ir/reach.hpp"
 #include "runtime/interpreter.hpp"
@@ -87,8 +88,9 @@ class LoadedPlan final : public plan::Executable {
       const auto now = [&](const ir::Expr& size) {
         return static_cast<double>(ir::evaluate_size(size, symbols));
       };
-      const double growth =
-          now(info.points) / static_cast<double>(std::max<int64_t>(info.points->typical, 1));
+      double growth = 1;
+      for (const ir::Expr& extent : info.extents)
+        growth *= now(extent) / static_cast<double>(std::max<int64_t>(extent->typical, 1));
       runs.push_back(
           {1, seconds, static_cast<double>(info.flops) * growth,
            static_cast<double>(info.bytes - info.open_bytes->typical) + now(info.open_bytes)});
@@ -219,8 +221,10 @@ plan::Plan compile_on(const std::shared_ptr<device::Device>& device, const ir::G
   const auto memory = std::make_shared<PlanMemory>(device);
   const auto load = [&](const plan::Plan& plan) { return instantiate(plan, memory); };
   CompileRequest chosen = request;
-  for (const auto& [part, asked] : parts_of(graph, target, request))
-    chosen.choices.merge(tuned(part, device, asked, load).choices);
+  for (const auto& [part, asked] : parts_of(graph, target, request)) {
+    if (trial::serves_typical_sizes(part, graph, request.assumptions))
+      chosen.choices.merge(tuned(part, device, asked, load).choices);
+  }
   return compile(graph, target, chosen);
 }
 

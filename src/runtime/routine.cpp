@@ -59,11 +59,10 @@ Routine::Routine(Function& function, std::shared_ptr<Workspace> workspace, ir::G
 }
 
 CompileRequest Routine::request(ir::Layouts layouts) const {
-  CompileOptions options = function_.options();
-  options.tune = options.tune && !traits_.assumes_sizes;
-  return {.options = std::move(options),
+  return {.options = function_.options(),
           .layouts = std::move(layouts),
-          .shares_weights = traits_.shares_weights};
+          .shares_weights = traits_.shares_weights,
+          .assumptions = traits_.assumptions};
 }
 
 ir::Layouts Routine::latest_layouts() {

@@ -43,9 +43,7 @@ class Routine {
     bool shares_weights = false;
     /// If the graph's constants lack their data, this gives the graph with them, for compiling.
     std::function<ir::Graph()> complete_graph;
-    /// Whether the graph serves only some values of its open sizes. The tuner might run it on
-    /// others, so it is not tuned.
-    bool assumes_sizes = false;
+    ir::Exprs assumptions;  ///< see CompileRequest
   };
 
   /// What the routines of one function share on one stream.

@@ -146,6 +146,7 @@ const Segment* SegmentTree::trace_with(SegmentCall& call, ir::Bindings sizes,
   Segment* previous = nullptr;
   std::string answer;
   bool is_new_path = false;
+  ir::Exprs relied_on;  // by this segment and those before it
   const auto take_assumptions = [&] {
     assumptions = ops::joined(assumptions, tracing->take_assumptions());
   };
@@ -153,6 +154,7 @@ const Segment* SegmentTree::trace_with(SegmentCall& call, ir::Bindings sizes,
   const auto enter = [&](Segment fresh, std::optional<Piece> piece) {
     take_assumptions();
     fresh.assumptions = std::exchange(assumptions, {});
+    relied_on = ops::joined(relied_on, fresh.assumptions);
     const auto choices = [&]() -> std::vector<Segment*>& {
       return previous == nullptr ? paths_->roots : previous->next[answer];
     };
@@ -167,9 +169,11 @@ const Segment* SegmentTree::trace_with(SegmentCall& call, ir::Bindings sizes,
       // Paths and trips of a loop often repeat a graph, which a model of one segment cannot.
       const bool is_whole = previous == nullptr && fresh.question < 0;
       fresh.routine =
-          is_whole
-              ? function_.make_routine(call.stream->device, piece->graph, {!input_symbols_.empty()})
-              : function_.shared_routine(call.stream->device, piece->graph, {true});
+          is_whole ? function_.make_routine(
+                         call.stream->device, piece->graph,
+                         {.shares_weights = !input_symbols_.empty(), .assumptions = relied_on})
+                   : function_.shared_routine(call.stream->device, piece->graph,
+                                              {.shares_weights = true, .assumptions = relied_on});
       fresh.reads = piece->reads;
     }
     Segment* segment = &paths_->segments.emplace_back(std::move(fresh));

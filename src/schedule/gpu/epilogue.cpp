@@ -16,12 +16,23 @@ Epilogue::Epilogue(Block& block, const ir::LocalKernel& local, ir::ContractionAx
       result_(local.kernel.attention ? local.kernel.attention->result
                                      : local.kernel.reductions.at(0).result),
       stores_(result_stores(flatten_accesses(local.kernel, local.buffers))),
-      expressions_(expressions_of(stores_)) {}
+      expressions_(expressions_of(stores_)) {
+  constexpr int first_id = 500;  // above the results of reductions, and below the builder's values
+  ir::Bindings stand_ins;
+  for (const Expr& load : ir::collect(expressions_, ir::Op::load)) {
+    if (!is_float(load->dtype) || (load->uses & ir::uses_value) != 0 ||
+        !used_by(load, axes_.rows).empty() || ir::collect({load}, ir::Op::load).size() > 1)
+      continue;
+    stand_ins[load] =
+        shared_.emplace_back(ir::value(first_id + count(shared_), load->dtype), load).first;
+  }
+  for (ir::Store& store : stores_) store.value = ir::substitute(store.value, stand_ins);
+}
 
-std::vector<Point> Epilogue::points_of(const Place& place) const {
+std::vector<Point> Epilogue::points_of(const Place& place, bool in_row) const {
   const int lanes = lanes_along(axes_.columns, place.lanes);
   const int pieces = place.lanes / lanes;
-  Point row = advance(batch_, axes_.rows, place.row);
+  Point row = in_row ? advance(batch_, axes_.rows, place.row) : batch_;
   row.valid = row.valid & place.valid;
   std::vector<Point> points;
   points.reserve(pieces);
@@ -32,7 +43,10 @@ std::vector<Point> Epilogue::points_of(const Place& place) const {
 }
 
 void Epilogue::preload(const Place& place, Loads which) const {
-  for (const Point& point : points_of(place)) block_.preload(expressions_, point, which);
+  for (const Point& point : points_of(place, false)) {
+    for (const auto& entry : shared_) block_.preload({entry.second}, point, which);
+  }
+  for (const Point& point : points_of(place)) block_.preload(expressions_of(stores_), point, which);
 }
 
 void Epilogue::prefetch(const Place& place) const {
@@ -43,7 +57,10 @@ void Epilogue::store(const Place& place, const Expr& results) const {
   preload(place);
   const Expr pinned = block_.let(ir::cast(results, result_->dtype));
   int next = 0;
+  const std::vector<Point> columns = points_of(place, false);
   for (Point& point : points_of(place)) {
+    for (const auto& [stand_in, load] : shared_)
+      point.bindings[stand_in] = block_.access().value(load, columns[next / point.lanes]);
     ir::Exprs lanes;
     while (count(lanes) < point.lanes) lanes.push_back(ir::extract(pinned, next++));
     point.bindings[result_] = block_.let(ir::make_vector(lanes));

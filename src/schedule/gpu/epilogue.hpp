@@ -27,7 +27,7 @@ class Epilogue {
  private:
   /// The points of a place: one, or one per lane if a vector could straddle the end of the last
   /// axis.
-  [[nodiscard]] std::vector<Point> points_of(const Place& place) const;
+  [[nodiscard]] std::vector<Point> points_of(const Place& place, bool in_row = true) const;
 
   Block& block_;
   const ir::Buffers& buffers_;
@@ -36,6 +36,9 @@ class Epilogue {
   ir::Expr result_;
   std::vector<ir::Store> stores_;
   ir::Exprs expressions_;
+  /// The loads that all rows share, by the values that stand for them in `stores_`. They are read
+  /// whether or not a row exists, so that one load serves several.
+  std::vector<std::pair<ir::Expr, ir::Expr>> shared_;
 };
 
 }  // namespace frit::schedule::gpu
