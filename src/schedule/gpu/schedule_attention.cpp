@@ -62,10 +62,9 @@ void pack_attention_operands(ir::Kernel& kernel, ir::Program& program,
 }
 
 /// Into how many parts to cut the keys, so that there are up to `blocks` blocks of `rows` queries.
-ir::Expr key_parts(const ir::Kernel& kernel, int64_t rows, int64_t blocks) {
+ir::Expr key_parts(const ir::Kernel& kernel, int64_t rows, int64_t blocks, int64_t shortest_part) {
   constexpr int64_t most_queries = 64;
-  constexpr int64_t shortest_part = 256;
-  constexpr int64_t longest_whole = 1024;  // takes about as long as a second launch
+  const int64_t longest_whole = 4 * shortest_part;  // takes about as long as a second launch
   const ir::Expr queries = queries_of(kernel);
   const ir::Expr& keys = kernel.inner[0]->extent;
   const ir::Expr tiles = size_of(attention_axes(kernel).batch) * ir::ceil_div(queries, rows);
@@ -79,6 +78,7 @@ void append_scheduled_attention(ir::Program& program, std::vector<ir::Kernel>& k
                                 ir::Kernel kernel, const Target& target) {
   constexpr int64_t streams_per_core = 4;
   constexpr int64_t tile_rows = 64;
+  constexpr int64_t warpgroup_part = 128, thread_part = 256;  // the fewest keys
   const bool is_few = queries_of(kernel)->typical <= few_queries;
   const bool has_warpgroups = suits_warpgroups(kernel, target);
   ir::Expr parts = 1;
@@ -89,16 +89,16 @@ void append_scheduled_attention(ir::Program& program, std::vector<ir::Kernel>& k
     pack_attention_operands(kernel, program, kernels);
     for (std::size_t i = first; i < kernels.size(); ++i) kernels[i].origins = kernel.origins;
     const WarpgroupAttentionSchedule chosen = warpgroup_attention_schedule(kernel, target);
-    parts = key_parts(kernel, tile_rows, chosen.walkers);
+    parts = key_parts(kernel, tile_rows, chosen.walkers, warpgroup_part);
     block = chosen.keys;
     kernel.schedule = ir::Schedule(chosen);
   } else if (is_few) {
     const StreamingAttentionSchedule chosen = streaming_attention_schedule(kernel, target);
-    parts = key_parts(kernel, chosen.rows, streams_per_core * target.cores);
+    parts = key_parts(kernel, chosen.rows, streams_per_core * target.cores, thread_part);
     block = int64_t{chosen.threads} / chosen.team * chosen.keys;
     kernel.schedule = ir::Schedule(chosen);
   } else {
-    parts = key_parts(kernel, thread_attention_tile, streams_per_core * target.cores);
+    parts = key_parts(kernel, thread_attention_tile, streams_per_core * target.cores, thread_part);
     block = thread_attention_tile;
     kernel.schedule = ir::Schedule(ThreadAttentionSchedule());
   }
