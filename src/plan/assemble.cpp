@@ -19,8 +19,10 @@ int64_t count_flops(const ir::Kernel& kernel, ir::Expr enclosing = 0) {
   if (kernel.pattern == ir::Pattern::recurrence) {
     double trip = 0;
     for (ir::Kernel feeder : kernel.feeders) {
-      const ir::Bindings first{{kernel.inner[0], 0},
-                               {kernel.outer.empty() ? 0 : kernel.outer[0], 0}};
+      ir::Bindings first;
+      for (const ir::Exprs* axes : {&kernel.outer, &kernel.inner}) {
+        for (const ir::Expr& axis : *axes) first[axis] = 0;
+      }
       feeder =
           feeder.transformed([&](const ir::Expr& expr) { return ir::substitute(expr, first); });
       trip += static_cast<double>(count_flops(feeder));

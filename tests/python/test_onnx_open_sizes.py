@@ -40,7 +40,7 @@ def recurrence(op, gates, hidden, **attributes):
             dimension.dim_param = name
     calls = [
         {"x": noise(length, batch, 5), "n": np.int32(length - np.arange(batch) % length)}
-        for length, batch in [(3, 2), (1, 1), (1030, 1), (4, 300)]
+        for length, batch in [(3, 2), (1, 1), (1030, 1), (5, 45), (4, 3000)]
     ]
     return model, calls
 
@@ -232,3 +232,16 @@ def test_a_long_running_total_is_right_or_refused(device):
             assert n > 1000 and device.startswith("vulkan") and "lavapipe" in str(error)
         else:
             assert_array_equal(y, np.arange(1, n + 1))
+
+
+@pytest.mark.parametrize("target", ["sm_90", "opencl"])
+def test_a_gpu_runs_each_direction_of_a_recurrence_in_one_kernel(target, tmp_path):
+    source = one_node(
+        "LSTM",
+        {"x": noise(9, 2, 5), "w": noise(2, 256, 5), "r": noise(2, 256, 64)},
+        direction="bidirectional",
+        hidden_size=64,
+    )
+    report = harness.frit("inspect", save(source, tmp_path), "--target", target, "--json")
+    names = [kernel["name"] for kernel in json.loads(report.stdout)["kernels"]]
+    assert sum(name.startswith("recurrence") for name in names) == 2

@@ -81,12 +81,20 @@ class Recurrence {
     bool repeats = false;
     int parts = 1;  ///< the blocks that divide its results
     int team = 1, lanes = 1;
-    int64_t rounds = 1, walks = 1;  ///< a thread's results, and its vectors of each
+    int64_t walks = 1;  ///< a thread's vectors of each result
     bool keeps_weights = false;
   };
 
   [[nodiscard]] bool varies(const Expr& expr) const {
     return ir::depends_on(expr, kernel_.inner[0]);
+  }
+
+  /// The axis of the items, or none.
+  [[nodiscard]] Exprs members() const { return {kernel_.inner.begin() + 1, kernel_.inner.end()}; }
+
+  /// How many results a thread takes.
+  [[nodiscard]] Expr rounds_of(const Step& step) const {
+    return ir::ceil_div(size_of(step.kernel.outer), step.parts * threads_ / step.team);
   }
 
   /// Takes from `registers` those that the step keeps weights in.
@@ -107,18 +115,18 @@ class Recurrence {
       const int64_t most = std::clamp<int64_t>(std::min(threads, vectors), 1, warp_size);
       step.team =
           std::min(static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(most))), threads_);
-      step.rounds = ceil_div(results * step.team, threads_);
       step.walks = ceil_div(vectors, step.team);
     };
     set_team(threads_ / results);
-    const int64_t needed =
-        step.rounds * step.walks * step.lanes * std::max(count(weights_of(step.kernel)), 1);
+    const int64_t needed = rounds_of(step)->low * step.walks * step.lanes *
+                           std::max(count(weights_of(step.kernel)), 1);
     step.keeps_weights = !feeder.reductions.empty() && needed <= registers;
     if (step.keeps_weights) {
       registers -= needed;
     } else {
       constexpr int line = 8;  // the threads whose vectors fill a line of the cache
       set_team(std::max(step.team, line));
+      step.kernel.outer = joined(members(), step.kernel.outer);
     }
     return step;
   }
@@ -133,7 +141,9 @@ class Recurrence {
     Exprs bodies;
     for (const ir::Reduction& reduction : kernel.reductions) bodies.push_back(reduction.body);
     Exprs loads = ir::collect(bodies, ir::Op::load);
-    std::erase_if(loads, [&](const Expr& load) { return varies(load) || !is_global(load); });
+    std::erase_if(loads, [&](const Expr& load) {
+      return !used_by(load, kernel_.inner).empty() || !is_global(load);
+    });
     return loads;
   }
 
@@ -154,13 +164,13 @@ class Recurrence {
                    step.lanes);
   }
 
-  void repeat(const Step& step, int64_t times, int unroll, const Builder::Body& body) {
+  void repeat(const Step& step, const Expr& times, int unroll, const Builder::Body& body) {
     if (!step.keeps_weights) return block_.loop(0, times, body, 1, unroll);
-    for (int64_t time = 0; time < times; ++time) body(time);
+    for (int64_t time = 0; time < times->low; ++time) body(time);
   }
 
   void load_weights(const Step& step, const Point& start) {
-    repeat(step, step.rounds, 1, [&](const Expr& round) {
+    repeat(step, rounds_of(step), 1, [&](const Expr& round) {
       const Point result = result_of(step, start, round).first;
       repeat(step, step.walks, 1, [&](const Expr& walk) {
         block_.preload(weights_of(step.kernel), element_of(step, result, walk));
@@ -169,7 +179,13 @@ class Recurrence {
   }
 
   void run(const Step& step, const Point& start) {
-    repeat(step, step.rounds, 1, [&](const Expr& round) {
+    if (!step.keeps_weights) return run_rounds(step, start);
+    block_.loops(members(), start.bindings,
+                 [&](const ir::Bindings& item) { run_rounds(step, {item}); });
+  }
+
+  void run_rounds(const Step& step, const Point& start) {
+    repeat(step, rounds_of(step), 1, [&](const Expr& round) {
       const auto found = result_of(step, start, round);
       Point result = found.first;
       // The sums hide the wait for what the stores read.

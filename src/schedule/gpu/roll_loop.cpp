@@ -18,7 +18,8 @@ using ir::Op;
 
 /// Of each value in shared memory. A block of a cluster may be a trip ahead of the others.
 constexpr int slots = 3;
-constexpr int trip_axis = ir::max_axes - 1, item_axis = ir::max_axes - 2;
+constexpr int trip_axis = ir::max_axes - 1, group_axis = ir::max_axes - 2,
+              member_axis = ir::max_axes - 3;
 
 // Rough times on Hopper, in microseconds.
 constexpr double barrier_cost = 0.5;
@@ -173,7 +174,13 @@ class Roller {
   struct Option {
     Items items;
     RecurrenceSchedule schedule;
-    double cost = 0;  ///< of a trip
+    /// The most items that one cluster takes. They share its weights and its barriers.
+    int64_t largest_group = 1;
+    double barriers = 0, item_cost = 0;  ///< the times in a trip
+
+    [[nodiscard]] double cost(int64_t group) const {
+      return barriers + item_cost * static_cast<double>(group);
+    }
   };
 
   static Exprs without_items(Exprs list, const Items& items, int buffer) {
@@ -220,13 +227,17 @@ class Roller {
       for (const int buffer : kernel.writes()) is_f32 = is_f32 && shared_type(buffer) == f32;
     }
     if (!is_divided || !is_f32) option.schedule.cluster = 1;
+    constexpr int64_t largest_group = 8;
+    if (option.schedule.cluster > 1)
+      option.largest_group =
+          std::min(largest_group, target_.shared_bytes / 2 / std::max<int64_t>(bytes, 1));
     for (const Kernel& kernel : kernels) {
       const auto work = static_cast<double>((size_of(kernel.outer) * size_of(kernel.inner))->low);
       // A map's elements take many operations each.
       constexpr double map_share = 8;
-      option.cost +=
-          barrier_cost + work * (kernel.inner.empty() ? map_share : 1) / products_per_us /
-                             (option.schedule.divides(kernel) ? option.schedule.cluster : 1);
+      option.barriers += barrier_cost;
+      option.item_cost += work * (kernel.inner.empty() ? map_share : 1) / products_per_us /
+                          (option.schedule.divides(kernel) ? option.schedule.cluster : 1);
     }
     return option;
   }
@@ -251,37 +262,55 @@ class Roller {
     for (const Expr& axis : chain.kernels[0].outer) consider(items_along(chain, axis));
     if (options.empty()) return ir::truth(false);
     const auto at_once = [&](const Option& option) {
-      return std::max<int64_t>(target_.cores / option.schedule.cluster / chains, 1);
+      // A cluster stays within one group of multiprocessors, so large ones leave some idle.
+      const int cluster = option.schedule.cluster;
+      const int cores = cluster > 1 ? target_.cores * 9 / 10 : target_.cores;
+      return std::max<int64_t>(cores / cluster / chains, 1);
+    };
+    const auto group_of = [&](const Option& option, const Expr& items) {
+      return ir::minimum(ir::maximum(ir::ceil_div(items, at_once(option)), 1),
+                         option.largest_group);
     };
     const Option& best = *std::ranges::min_element(options, {}, [&](const Option& option) {
       const int64_t items = std::max<int64_t>(option.items.extent->typical, 1);
-      return option.cost * static_cast<double>(ceil_div(items, at_once(option)));
+      const int64_t group = group_of(option, items)->low;
+      return option.cost(group) * static_cast<double>(ceil_div(items, at_once(option) * group));
     });
+    append_recurrence(chain, best, group_of(best, best.items.extent));
     const double launches = launch_cost * chains * (1 + count(chain.kernels));
-    append_recurrence(chain, best);
-    const auto waves = static_cast<int64_t>(launches / best.cost);
-    return waves == 0 ? ir::truth(false) : ir::less_equal(best.items.extent, waves * at_once(best));
+    int64_t group = best.largest_group;
+    while (group > 1 && best.cost(group) > launches) --group;
+    const auto waves = static_cast<int64_t>(launches / best.cost(group));
+    if (waves == 0) return ir::truth(false);
+    return ir::less_equal(best.items.extent, waves * group * at_once(best));
   }
 
-  void append_recurrence(const Chain& chain, const Option& option) {
+  void append_recurrence(const Chain& chain, const Option& option, const Expr& group_size) {
     const Items& items = option.items;
-    const Expr item = ir::axis(item_axis, items.extent);
+    const Expr group = ir::axis(group_axis, ir::ceil_div(items.extent, group_size));
+    member_ = ir::axis(member_axis, group_size);
+    // The last group repeats the last item, and stores the same results again.
+    const Expr item =
+        member_.known() ? group : ir::minimum(group * group_size + member_, items.extent - 1);
     Kernel whole{.pattern = ir::Pattern::recurrence,
                  .inner = {trip_},
                  .schedule = ir::Schedule(option.schedule)};
-    if (item->op == Op::axis) whole.outer = {item};
+    if (!group.known()) whole.outer = {group};
+    if (!member_.known()) whole.inner.push_back(member_);
     shared_.clear();
     for (const int buffer : read_in(chain)) {
       const Exprs shape = without_items(program_.buffers[buffer].shape, items, buffer);
-      const int memory = program_.add_buffer(shared_type(buffer), joined({slots}, shape));
+      const int memory =
+          program_.add_buffer(shared_type(buffer), joined({slots, group_size->high}, shape));
       shared_.try_emplace(buffer, Shared{memory, 0});
       if (!next_of_.contains(buffer)) continue;
       shared_[next_of_.at(buffer)] = {memory, 1};
       const Exprs axes = ir::axes_of(shape);
       Exprs indices = axes;
-      if (item->op == Op::axis) indices.insert(indices.begin() + items.dimensions.at(buffer), item);
+      if (items.dimensions.contains(buffer))
+        indices.insert(indices.begin() + items.dimensions.at(buffer), item);
       whole.feeders.push_back({.outer = ir::collect(axes, Op::axis),
-                               .stores = {{memory, joined({0}, axes),
+                               .stores = {{memory, joined({0, member_}, axes),
                                            ir::load(buffer, shared_type(buffer), indices)}}});
     }
     for (int k = 0; k < count(chain.kernels); ++k) {
@@ -293,7 +322,7 @@ class Roller {
       }
       if (kernel.pattern == ir::Pattern::contraction) kernel.pattern = ir::Pattern::reduce;
       kernel = kernel.transformed([&](const Expr& expr) { return ir::substitute(expr, bindings); });
-      lay_out_invariants(kernel, chain, whole.outer);
+      lay_out_invariants(kernel, chain, {group, member_});
       whole.feeders.push_back(in_shared_memory(kernel, items));
       whole.origins.insert(whole.origins.end(), kernel.origins.begin(), kernel.origins.end());
     }
@@ -320,7 +349,8 @@ class Roller {
       Exprs factors = reduction.body->args;
       for (Expr& factor : factors) {
         if (!is_matrix(factor)) continue;
-        const Exprs axes = used_by(factor, joined(item, joined(kernel.outer, kernel.inner)));
+        const Exprs axes = used_by(
+            factor, ir::collect(joined(item, joined(kernel.outer, kernel.inner)), Op::axis));
         const bool is_narrow = factor->dtype == f32 && is_half(kernel.operand_type);
         const DType stored = is_narrow ? kernel.operand_type : factor->dtype;
         factor = ir::load(ir::materialize(program_, program_.kernels, axes, factor, stored),
@@ -332,7 +362,7 @@ class Roller {
 
   [[nodiscard]] Kernel in_shared_memory(const Kernel& original, const Items& items) const {
     const auto place = [&](int buffer, const Exprs& indices) {
-      return joined({(trip_ + shared_.at(buffer).ahead) % slots},
+      return joined({(trip_ + shared_.at(buffer).ahead) % slots, member_},
                     without_items(indices, items, buffer));
     };
     Kernel kernel = original.transformed([&](const Expr& root) {
@@ -371,6 +401,7 @@ class Roller {
   const RolledLoop& loop_;
   const Target& target_;
   Expr trip_;
+  Expr member_;                 ///< the axis of the items in a group
   std::map<int, int> next_of_;  ///< from the buffer of a carried input to that of its output
   std::map<int, Expr> rows_;    ///< of the buffers of stacked outputs
   std::map<int, Shared> shared_;

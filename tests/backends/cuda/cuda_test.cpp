@@ -38,15 +38,16 @@ std::string name_of_test(const testing::TestParamInfo<std::string>& info) { retu
 class CudaSource : public testing::TestWithParam<std::string> {};
 
 TEST_P(CudaSource, TakesTheIntendedPath) {
+  const CompileRequest one_list{.build = false, .is_part = true};  // with no size classes
   const GpuCase& entry = gpu_case(GetParam());
-  const plan::Plan hopper = compile(entry.build(f16, f16), target_named("sm_90"), {.build = false});
+  const plan::Plan hopper = compile(entry.build(f16, f16), target_named("sm_90"), one_list);
   EXPECT_NE(source_of(hopper).find(entry.marker), std::string::npos);
   if (entry.launches > 0) {
     EXPECT_EQ(count(hopper.launches), entry.launches);
   }
-  const plan::Plan ampere = compile(entry.build(f16, f16), target_named("sm_80"), {.build = false});
+  const plan::Plan ampere = compile(entry.build(f16, f16), target_named("sm_80"), one_list);
   EXPECT_EQ(source_of(ampere).find("mma.sync") != std::string::npos, !entry.marker.empty());
-  const plan::Plan single = compile(entry.build(f32, f32), target_named("sm_90"), {.build = false});
+  const plan::Plan single = compile(entry.build(f32, f32), target_named("sm_90"), one_list);
   EXPECT_EQ(source_of(single).find("mma"), std::string::npos) << "f32 must not use tensor cores";
 }
 
@@ -55,8 +56,10 @@ TEST_P(CudaSource, Compiles) {
   for (const auto& [target, dtype] : {std::pair("sm_90", f16), {"sm_80", bf16}, {"sm_75", f32}}) {
     const plan::Plan plan =
         compile(gpu_case(GetParam()).build(dtype, dtype), target_named(target), {});
-    ASSERT_FALSE(plan.binaries.empty());
-    for (const std::string& binary : plan.binaries) EXPECT_EQ(binary.substr(1, 3), "ELF");
+    for (const plan::Plan& list : plan::lists_of(plan)) {
+      ASSERT_FALSE(list.binaries.empty());
+      for (const std::string& binary : list.binaries) EXPECT_EQ(binary.substr(1, 3), "ELF");
+    }
   }
 }
 
