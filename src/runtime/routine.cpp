@@ -259,6 +259,7 @@ bool Routine::try_run(Frame& frame, const std::shared_ptr<Stream>& stream, Argum
   launch(*compiled->executable, frame, *stream, arguments);
   if (record != nullptr) {
     record->request = request(compiled->layouts);
+    record->request.wide_indices = wide;
     record->executable = compiled->executable;
     record->arguments = frame.elements;
     record->symbols = arguments.symbols;

@@ -92,3 +92,18 @@ def test_a_tensor_that_is_both_past_and_present(kind, device):
         return y.numpy(), keys.numpy()[..., :total, :], values.numpy()[..., :total, :]
 
     decode(kind, device, step)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_length_in_32_bits_needs_no_second_compilation(kind, device, monkeypatch, capfd):
+    source = parse(KINDS[kind], 23).SerializeToString()
+    plan = frit.load(frit.load(source, device).to_bytes(), device)
+
+    def step(_model, inputs, cache, total):
+        with monkeypatch.context() as patch:
+            patch.setenv("FRIT_DEBUG", "3")
+            outputs = [x.numpy() for x in plan(inputs | cache).values()]
+        assert "=== after import" not in capfd.readouterr().err
+        return outputs
+
+    decode(kind, device, step)

@@ -20,7 +20,7 @@ struct AxisRoles {
       (!parts.weighs_along(axis) ? features : shared ? queries : batch).push_back(axis);
     }
     // Heads go innermost, so that the queries of a tile see nearly the same keys.
-    std::ranges::stable_partition(queries, [&](const Expr& axis) {
+    std::stable_partition(queries.begin(), queries.end(), [&](const Expr& axis) {
       return ir::depends_on(parts.first, axis) || ir::depends_on(parts.end, axis);
     });
   }
