@@ -32,6 +32,7 @@ std::optional<std::string> find_fault(const Model& model, const runtime::RunReco
   CompileRequest options{.options = step.request.options,
                          .shares_weights = step.request.shares_weights};
   options.keep_intermediates = true;
+  options.wide_indices = step.request.wide_indices;
   const plan::Plan plan = compile(step.graph, device->target(), options);
   const auto memory = std::make_shared<runtime::PlanMemory>(device);
   const std::shared_ptr<plan::Executable> executable = runtime::instantiate(plan, memory);

@@ -56,7 +56,8 @@ constexpr std::uint64_t uses_symbol = std::uint64_t{1} << 63;
 /// A size that has no bound is open, and so is an index that is made of it. Such an index is taken
 /// not to overflow: it stays below a ceiling, which a guard checks in each call (see reach.hpp).
 constexpr int64_t wide_ceiling = int64_t{1} << 60;
-constexpr int64_t narrow_ceiling = (int64_t{1} << 31) - 1;
+/// No plain bound should equal it, as that of an i32 with a small number added would 2^31 - 1.
+constexpr int64_t narrow_ceiling = (int64_t{1} << 31) - 12345677;
 
 struct ExprNode {
   Op op = Op::constant;

@@ -25,7 +25,7 @@ Expr Reach::derive(const Expr& expr, bool above) {
       return apply((expr->op == Op::maximum) == above ? Op::maximum : Op::minimum,
                    {bound(args[0], above), bound(args[1], above)});
     case Op::bit_and: return bound(args[args[0]->low >= 0 && args[0]->ceiling != 0 ? 0 : 1], true);
-    // A cast keeps the plain bounds of a narrower number, which can equal a ceiling.
+    // A plain bound that happens to equal the ceiling.
     default: return expr->ceiling;
   }
 }

@@ -431,3 +431,16 @@ def test_the_stub_lists_what_the_extension_defines():
         if isinstance(declared[name], ast.ClassDef):
             assert public(names(declared[name].body)) == public(vars(getattr(frit._core, name)))
     assert set(frit.__all__) == public(vars(frit)) - {"backend", "IndexError"}
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_long_integers_of_every_size_divide_exactly(dtype, device):
+    generator = np.random.default_rng(0)
+    bits = generator.integers(0, 2**64, (2, 20000), np.uint64).view(dtype)
+    a, b = bits >> generator.integers(0, 64, bits.shape).astype(dtype)
+    b[(b == 0) | (b + 1 == 0)] = 1
+    a[:5000] = a[:5000] // b[:5000] * b[:5000] - np.arange(5000).astype(dtype) % 2
+    a[-2:] = np.iinfo(dtype).min, np.iinfo(dtype).max
+    x, y = frit.tensor(a, device=device), frit.tensor(b, device=device)
+    np.testing.assert_array_equal((x // y).numpy(), a // b, strict=True)
+    np.testing.assert_array_equal((x % y).numpy(), a % b, strict=True)

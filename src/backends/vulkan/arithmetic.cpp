@@ -125,12 +125,49 @@ spv::Op integer_instruction(Op op, bool has_sign) {
   }
 }
 
+/// A truncated quotient of 64-bit integers. NVIDIA's driver 580 spoils other values around its own
+/// in a large kernel. Each round takes a float estimate that is a little low, and gains 18 bits.
+Id long_quotient(Writer& writer, const Words& args, bool has_sign) {
+  constexpr int rounds = 4;
+  constexpr double below_one = 1 - 0x1p-19;
+  const Id type = writer.type(u64), real = writer.type(f32), test = writer.type(boolean);
+  const auto on = [&](spv::Op op, const Words& operands) {
+    return writer.compute(op, type, operands);
+  };
+  const auto is_negative = [&](Id number) {
+    return writer.compute(spv::OpSLessThan, test, {number, writer.number(u64, 0)});
+  };
+  const auto negated_if = [&](Id condition, Id number) {
+    return on(spv::OpSelect, {condition, on(spv::OpSNegate, {number}), number});
+  };
+  const auto to_real = [&](Id number) {
+    return writer.compute(spv::OpConvertUToF, real, {number});
+  };
+  const Id divisor = has_sign ? negated_if(is_negative(args[1]), args[1]) : args[1];
+  const Id inverse =
+      writer.compute(spv::OpFDiv, real, {writer.number(f32, below_one), to_real(divisor)});
+  Id rest = has_sign ? negated_if(is_negative(args[0]), args[0]) : args[0];
+  Id quotient = writer.number(u64, 0);
+  for (int round = 0; round < rounds; ++round) {
+    const Id part =
+        on(spv::OpConvertFToU, {writer.compute(spv::OpFMul, real, {to_real(rest), inverse})});
+    quotient = on(spv::OpIAdd, {quotient, part});
+    rest = on(spv::OpISub, {rest, on(spv::OpIMul, {part, divisor})});
+  }
+  const Id is_short = writer.compute(spv::OpULessThanEqual, test, {divisor, rest});
+  quotient = on(spv::OpIAdd, {quotient, convert(writer, is_short, boolean, u64)});
+  if (!has_sign) return quotient;
+  return negated_if(is_negative(on(spv::OpBitwiseXor, args)), quotient);
+}
+
 Id integer_operation(Writer& writer, const ir::Expr& operation, const Words& args) {
   const ir::Exprs& operands = operation->args;
   const bool has_sign =
       is_signed(operands[0]->dtype) && (operands[0]->low < 0 || operands.back()->low < 0);
   const Id type = writer.type(operation->dtype);
+  const bool is_long = size_of(operands[0]->dtype) == sizeof(int64_t);
   const auto plain = [&](Op op, const Words& ids) {
+    if (op == Op::divide && is_long) return long_quotient(writer, ids, has_sign);
     return writer.compute(integer_instruction(op, has_sign), type, ids);
   };
   switch (operation->op) {
@@ -141,7 +178,7 @@ Id integer_operation(Writer& writer, const ir::Expr& operation, const Words& arg
       return writer.extended(has_sign ? GLSLstd450SMax : GLSLstd450UMax, type, args);
     case Op::fmod:
       // Vulkan leaves the remainder of a negative number undefined.
-      if (has_sign)
+      if (has_sign || is_long)
         return plain(Op::subtract,
                      {args[0], plain(Op::multiply, {plain(Op::divide, args), args[1]})});
       [[fallthrough]];
