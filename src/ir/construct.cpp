@@ -162,8 +162,13 @@ void set_bounds(ExprNode& node) {
   node.low = lowest(node.dtype);
   node.high = highest(node.dtype);
   std::optional<Interval> bounds = infer_bounds(node);
-  const int64_t ceiling = bounds && node.dtype == i64 ? ceiling_for(node) : 0;
-  const OpenEnds open = ceiling != 0 ? open_ends(node, *bounds, ceiling) : OpenEnds();
+  int64_t ceiling = bounds && node.dtype == i64 ? ceiling_for(node) : 0;
+  OpenEnds open = ceiling != 0 ? open_ends(node, *bounds, ceiling) : OpenEnds();
+  // A clamp of a wide number may keep only the open end of a narrow one.
+  const auto is_narrow = [](const Expr& arg) { return arg->ceiling == narrow_ceiling; };
+  if (ceiling == wide_ceiling && !open.below && !open.above &&
+      std::ranges::any_of(node.args, is_narrow))
+    open = open_ends(node, *bounds, ceiling = narrow_ceiling);
   if (bounds) bounds = {open.below ? -ceiling : bounds->low, open.above ? ceiling : bounds->high};
   // A result that may wrap can be anything.
   if (!bounds || bounds->low < node.low || bounds->high > node.high || bounds->low > bounds->high)
