@@ -25,14 +25,16 @@ Expr Reach::derive(const Expr& expr, bool above) {
       return apply((expr->op == Op::maximum) == above ? Op::maximum : Op::minimum,
                    {bound(args[0], above), bound(args[1], above)});
     case Op::bit_and: return bound(args[args[0]->low >= 0 && args[0]->ceiling != 0 ? 0 : 1], true);
-    // A plain bound that happens to equal the ceiling.
-    default: return expr->ceiling;
+    // A plain bound that happens to equal a ceiling.
+    default: return above ? expr->high : -expr->low;
   }
 }
 
 Expr Reach::bound(const Expr& expr, bool above) {
-  if (above && !expr->is_open_above()) return expr->high;
-  if (!above && !expr->is_open_below()) return -std::max(expr->low, -2 * wide_ceiling);
+  const int64_t plain = above ? expr->high : -std::max(expr->low, -2 * wide_ceiling);
+  // A clamp with a wide end can have a narrow one too.
+  if (plain != narrow_ceiling && !(above ? expr->is_open_above() : expr->is_open_below()))
+    return plain;
   if ((expr->uses & ~uses_symbol) == 0) return above ? expr : -expr;
   Bindings& known = known_.at(above ? 1 : 0);
   if (const auto found = known.find(expr); found != known.end()) return found->second;
