@@ -3,6 +3,7 @@
 #include <bit>
 #include <limits>
 
+#include "ir/polynomial.hpp"
 #include "support/error.hpp"
 
 namespace frit::ir {
@@ -29,12 +30,37 @@ std::string Check::complaint(std::string_view number, const SymbolValues& symbol
                      size.known() ? size->low : evaluate_size(size, symbols));
 }
 
+/// A test with numbers on both sides of each comparison, since its expressions mean little to
+/// users.
+static std::string in_numbers(const Expr& test, const SymbolValues& symbols) {
+  if (test->op == Op::bit_or || test->op == Op::bit_and) {
+    const std::string left = in_numbers(test->args[0], symbols),
+                      right = in_numbers(test->args[1], symbols);
+    if (test->op == Op::bit_or) return fmt::format("{} or {}", left, right);
+    return evaluate_size(test->args[0], symbols) == 0 ? left : right;
+  }
+  if (!is_comparison(test->op) || test->args[0]->dtype != i64) return to_string(test);
+  const Polynomial difference(test->args[0] - test->args[1]);
+  std::array<int64_t, 2> sides{};
+  const int64_t offset = difference.offset + (test->op == Op::less ? 1 : 0);
+  sides.at(offset < 0 ? 1 : 0) = std::abs(offset);
+  for (const auto& [monomial, coefficient] : difference.terms)
+    sides.at(coefficient < 0 ? 1 : 0) += evaluate_size(monomial * std::abs(coefficient), symbols);
+  const char* relation = test->op == Op::equal       ? "equal"
+                         : test->op == Op::not_equal ? "differ from"
+                                                     : "be at most";
+  return fmt::format("{} to {} {}", sides[0], relation, sides[1]);
+}
+
 void require_sizes(const Expr& test, const SymbolValues& symbols, std::string_view subject) {
   if (evaluate_size(test, symbols) != 0) return;
   std::string values;
-  for (const Expr& symbol : collect({test}, Op::symbol))
-    values += fmt::format(", {} is {}", symbol->name, symbols.at(symbol->name));
-  refuse("{}: the sizes do not fit: it needs {}{}", subject, to_string(test), values);
+  for (const Expr& symbol : collect({test}, Op::symbol)) {
+    if (!symbol->name.starts_with('#'))
+      values += fmt::format("{} {} is {}", values.empty() ? ", where" : " and", symbol->name,
+                            symbols.at(symbol->name));
+  }
+  refuse("{}: the sizes do not fit: it needs {}{}", subject, in_numbers(test, symbols), values);
 }
 
 void bind_measured(const Expr& symbol, int64_t value, SymbolValues& symbols,

@@ -46,11 +46,9 @@ class ElementReader {
         if (operands.empty()) return {};
         if (node->op == ir::Op::cast) return ir::cast(operands[0], node->dtype);
         if (node->op == ir::Op::bitcast) return ir::bitcast(operands[0], node->dtype);
-        // On sizes, rounding down is the same and has a simpler algebra.
         if (node->op == ir::Op::divide && node->dtype == i64 && operands[1]->low > 0 &&
-            ops::Tracing::decide(ir::less_equal(0, operands[0])) == true) {
-          return operands[0] / operands[1];
-        }
+            ir::is_bounded(operands[0]))
+          return size_quotient(operands[0], operands[1]);
         return ir::apply(node->op, operands);
       }
       case Primitive::view: {
@@ -81,6 +79,14 @@ class ElementReader {
   }
 
  private:
+  /// Rounding down is the same for a size, and has a simpler algebra. But a difference of like
+  /// sizes has either sign.
+  static Expr size_quotient(const Expr& a, const Expr& b) {
+    if (a->low >= 0 || (a->typical > 1 && ops::Tracing::decide(ir::less_equal(0, a)) == true))
+      return a / b;
+    return ir::maximum(a, 0) / b - ir::maximum(-a, 0) / b;
+  }
+
   Exprs read_all(const ir::Values& nodes, const Exprs& at) {
     Exprs elements;
     for (const Value& node : nodes) {

@@ -26,6 +26,8 @@ std::vector<Names> last_uses(const Graph& graph) {
   return result;
 }
 
+Item listed(const Item& item) { return item.cut ? item.cut->listed() : item; }
+
 Importer::Attributes resolve_attributes(const Node& node, const Importer::Attributes* caller) {
   Importer::Attributes attributes;
   for (const Attribute& attribute : node.attributes) {
@@ -107,13 +109,17 @@ Items Importer::run_scope(Scope scope, Items inputs) {
     for (const Name name : dead[position]) scope.items.erase(name);
   }
   Items outputs;
-  for (const Port& port : graph.outputs) outputs.push_back(look_up(port.name, scope));
+  for (const Port& port : graph.outputs) outputs.push_back(listed(look_up(port.name, scope)));
   return outputs;
 }
 
 Items Importer::run_node(const Node& node, const Scope& scope) {
   Items inputs;
-  for (const Name name : node.inputs) inputs.push_back(look_up(name, scope));
+  const bool reads_cuts = node.op == "SequenceAt" || node.op == "SequenceLength";
+  for (const Name name : node.inputs) {
+    const Item input = look_up(name, scope);
+    inputs.push_back(reads_cuts ? input : listed(input));
+  }
   Attributes attributes = resolve_attributes(node, scope.caller);
   if (const auto called = model_.functions.find(node.op); called != model_.functions.end()) {
     const Function& function = called->second;

@@ -19,6 +19,15 @@ constexpr int64_t max_constant_bytes = int64_t{16} << 30;
 using Name = std::string_view;
 using Names = std::vector<Name>;
 
+struct Item;
+
+/// A sequence that is a tensor cut into parts. It can be indexed at run time, however long it is.
+struct Cut {
+  ir::Expr length;
+  std::function<ir::Value(const ir::Expr&)> part;
+  std::function<Item()> listed;  ///< which fixes the length
+};
+
 /// What flows along an edge: a tensor, a sequence, or nothing, which is also an empty optional.
 struct Item {
   Item() = default;
@@ -26,7 +35,7 @@ struct Item {
       : value(std::move(tensor)), narrow(is_narrow(type) ? type : Element::undefined) {}
   static Item sequence(std::vector<Item> parts);
 
-  [[nodiscard]] bool present() const { return value || parts; }
+  [[nodiscard]] bool present() const { return value || parts || cut; }
   [[nodiscard]] Element element() const {
     return is_narrow(narrow) ? narrow : element_of(value->dtype);
   }
@@ -34,6 +43,9 @@ struct Item {
   ir::Value value;
   Element narrow = Element::undefined;  ///< what the bytes of `value` stand for
   std::shared_ptr<const std::vector<Item>> parts;
+  std::shared_ptr<const Cut> cut;  ///< only SequenceAt and SequenceLength see it
+  /// Of a part: it stands for many, joined as the ConcatFromSequence that reads them would.
+  bool is_joined = false;
 };
 using Items = std::vector<Item>;
 

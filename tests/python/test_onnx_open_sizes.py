@@ -141,6 +141,33 @@ MODELS = {
         ),
         [{"x": noise(t, b, 96), "h": noise(b, 96)} for t, b in [(5, 2), (1, 1), (40, 3)]],
     ),
+    "lists that a loop appends to": lambda: (
+        parse("""main (float[n, 3] x, int64[n] times) => (y, z)
+            <bool go = {1}, int64[1] three = {3}> {
+            size = Shape(times) trips = Squeeze(size)
+            ones = ConstantOfShape<value = int64[1] {1}>(size)
+            rows = SplitToSequence(x, ones) counts = SplitToSequence(times, ones)
+            none = SequenceEmpty() first = SequenceConstruct(x)
+            repeated = Loop(trips, go, first) <body = a (int64 i, bool c, list) => (d, more) {
+                d = Identity(c) row = SequenceAt(rows, i) count = SequenceAt(counts, i)
+                shape = Concat<axis = 0>(count, three) wide = Expand(row, shape)
+                more = SequenceInsert(list, wide) }>
+            y = ConcatFromSequence<axis = 0>(repeated)
+            pairs = Loop(trips, go, none) <body = b (int64 i, bool c, list) => (d, more) {
+                d = Identity(c) back = Neg(i) row = SequenceAt(rows, back) other = Neg(row)
+                some = SequenceInsert(list, row) more = SequenceInsert(some, other) }>
+            z = ConcatFromSequence<axis = -1, new_axis = 1>(pairs) }"""),
+        [{"x": noise(len(d), 3), "times": I64(d)} for d in ([2, 3, 1], [1], [4, 0, 9, 2, 70])],
+    ),
+    "a crop by half a difference": lambda: (
+        parse("""main (float[1, 1, n] x) => (y) <int64[1] two = {2}, int64[2] none = {0, 0}> {
+            low = MaxPool<kernel_shape = [2], strides = [2], ceil_mode = 1>(x)
+            up = Concat<axis = 2>(low, low) a = Shape<start = 2>(x) b = Shape<start = 2>(up)
+            d = Sub(a, b) left = Div(d, two) right = Sub(d, left)
+            pads = Concat<axis = 0>(none, left, none, right) fitted = Pad(up, pads)
+            y = Concat<axis = 1>(x, fitted) }"""),
+        [{"x": noise(1, 1, n)} for n in (8, 9, 2, 13)],
+    ),
     "RNN": lambda: recurrence("RNN", 1, 100),
     "GRU": lambda: recurrence("GRU", 3, 7),
     "LSTM": lambda: recurrence("LSTM", 4, 64),
@@ -245,3 +272,18 @@ def test_a_gpu_runs_each_direction_of_a_recurrence_in_one_kernel(target, tmp_pat
     report = harness.frit("inspect", save(source, tmp_path), "--target", target, "--json")
     names = [kernel["name"] for kernel in json.loads(report.stdout)["kernels"]]
     assert sum(name.startswith("recurrence") for name in names) == 2
+
+
+def test_sizes_that_do_not_fit_are_given_as_numbers(device):
+    source = parse("main (float[n] x, int64[1] k) => (v, i) { v, i = TopK(x, k) }")
+    model = frit.load(source.SerializeToString(), device)
+    with pytest.raises(frit.InputError, match=r"\(TopK\).* needs 7 to be at most 3, where n is 3$"):
+        results(model, {"x": noise(3), "k": I64([7])})
+
+
+@pytest.mark.parametrize(("limit", "step"), [(1, 0), (np.nan, 1)])
+def test_a_range_without_an_end_is_refused(limit, step, device):
+    source = parse("main (float a, float b, float c) => (y) { y = Range(a, b, c) }")
+    inputs = {key: np.array(n, np.float32) for key, n in zip("abc", (0, limit, step), strict=True)}
+    with pytest.raises(frit.InputError, match="Range"):
+        results(frit.load(source.SerializeToString(), device), inputs)

@@ -149,3 +149,24 @@ def test_the_camera_example_agrees_with_plain_evaluation(device: str) -> None:
 def test_the_c_header_is_c() -> None:
     flags = ["-std=c99", "-pedantic", "-Wall", "-Werror", "-fsyntax-only", "-x", "c"]
     subprocess.run(["gcc", *flags, ROOT / "include/frit/frit.h"], check=True)
+
+
+def test_a_stored_plan_with_a_loop_and_open_sizes_still_opens(tmp_path: Path) -> None:
+    """Each trip adds its number to x, and counts the positive elements with Compress."""
+    frit(
+        "compile",
+        ROOT / "tests/data/plan_version_2_loop.frit",
+        "--device",
+        "reference",
+        "--target",
+        "portable",
+        "-o",
+        tmp_path / "plan.frit",
+    )
+    inputs = {"x": np.float32([-2, 1, 0]), "trips": np.array(3)}
+    for plan, where in (
+        (tmp_path / "plan.frit", "cpu"),
+        (ROOT / "tests/data/plan_version_2_loop.frit", "reference"),
+    ):
+        outputs = run(plan, inputs, tmp_path, "--device", where)
+        assert outputs["y"].tolist() == [1, 4, 3] and outputs["counts"].tolist() == [[1], [2], [3]]

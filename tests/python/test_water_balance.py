@@ -1,6 +1,7 @@
 """The shallow-water solver conserves water, in the default precision."""
 
 import json
+import os
 from importlib import metadata
 
 import numpy as np
@@ -11,6 +12,7 @@ from harness import frit
 from simulation import GRAVITY, centres, read, scenario
 
 full = pytest.mark.full
+DEVICE = os.environ.get("FRIT_DEVICE") or "cpu"
 STORM = 50e-3 / 3600
 
 
@@ -24,7 +26,7 @@ def run(time, initial, cell, **options):
     """The fields and the balance, which must agree with them and close."""
     height, width = initial["h"].shape
     solver = library.sim.Solver(
-        initial, size=(width * cell, height * cell), device="cpu", **options
+        initial, size=(width * cell, height * cell), device=DEVICE, **options
     )
     solver.advance_to(time)
     fields = {name: field.numpy().astype(float) for name, field in solver.fields().items()}

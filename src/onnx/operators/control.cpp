@@ -1,9 +1,10 @@
 #include <algorithm>
 
 #include "onnx/operators.hpp"
+#include "onnx/operators/appending.hpp"
 
-// A body is imported once, and the plan branches or loops. Only where that cannot be, as with a
-// sequence or a rank that changes, is the branch chosen or the loop unrolled while the graph is
+// A body is imported once, and the plan branches or loops. Only where that cannot be, as with most
+// sequences or a rank that changes, is the branch chosen or the loop unrolled while the graph is
 // built.
 namespace frit::onnx {
 namespace {
@@ -145,8 +146,12 @@ Expr trip_count(const Call& call) {
   return ir::maximum(sizes[0].known() ? ir::minimum(sizes[0], max_elements) : sizes[0], 0);
 }
 
-/// The outputs of a Loop whose body is imported once.
-Items rolled_loop(const Call& call) {
+/// By carried value, with the condition as the first.
+using Appendings = std::map<int, Appending>;
+
+/// The outputs of a Loop whose body is imported once. What it appends to a sequence becomes rows to
+/// stack or, if `is_ragged`, a carried tensor that grows.
+Items rolled_loop(const Call& call, Appendings& appendings, bool is_ragged) {
   const std::optional<Expr> start = call.has(1) ? uniform_element(call[1]) : ir::truth(true);
   // Without a first condition, the body's is ignored.
   const bool is_conditional =
@@ -155,26 +160,50 @@ Items rolled_loop(const Call& call) {
   Items first{call.has(1) ? truth_of(call[1]) : full({}, boolean, 1)};
   first.insert(first.end(), call.inputs.begin() + std::min(2, count(call.inputs)),
                call.inputs.end());
+  for (const auto& [place, appending] : appendings)
+    first[place] = is_ragged ? appending.nothing() : full({}, boolean, 0);
   Tensors tensors;
   const auto body = [&](const Expr& trip, const Values& carried) {
     Items arguments = tensors.restore(carried);
     if (call.has(1)) arguments[0] = full(call[1]->shape, boolean, 1);
+    for (const auto& entry : appendings) arguments[entry.first] = Item::sequence({});
     arguments.insert(arguments.begin(), counter_of(call, trip));
-    Values outputs =
-        tensors.take(call.importer.in_trip(trip, [&] { return call.run("body", arguments); }));
-    require(outputs.size() >= carried.size(), call, "a body with an output per carried value");
+    Items items = call.importer.in_trip(trip, [&] { return call.run("body", arguments); });
+    require(items.size() >= carried.size(), call, "a body with an output per carried value");
+    for (auto& [place, appending] : appendings) {
+      const Value part = appending.joined_parts(items[place]);
+      items[place] = is_ragged ? appending.extended(carried[place], part) : carried[place];
+      if (!is_ragged) items.emplace_back(part);
+    }
+    Values outputs = tensors.take(items);
     outputs[0] = call.has(1) && !is_conditional ? carried[0] : truth_of(outputs[0]);
     return outputs;
   };
   Items outputs = tensors.restore(
       loop({.count = trips, .conditional = is_conditional}, tensors.take(first), body));
-  outputs.erase(outputs.begin());
-  return outputs;
+  int row = count(outputs) - (is_ragged ? 0 : count(appendings));
+  const int own = row;
+  for (const auto& [place, appending] : appendings) {
+    outputs[place] = Appending::after(
+        call.inputs[place + 1],
+        is_ragged ? outputs[place].value : appending.from_rows(outputs[row++].value));
+  }
+  return {outputs.begin() + 1, outputs.begin() + own};
 }
 
 Results any_loop(const Call& call) {
   require(call.has(0) || call.has(1), call, "a trip count or a condition");
-  if (const auto outputs = if_possible([&] { return rolled_loop(call); })) return *outputs;
+  Appendings appendings;
+  for (int input = 2; input < count(call.inputs); ++input) {
+    if (!call.inputs[input].parts) continue;
+    if (const auto found = Appending::find(call, body_of(call), input - 2))
+      appendings.emplace(input - 1, *found);
+  }
+  for (const bool is_ragged : {false, true}) {
+    if (is_ragged && appendings.empty()) break;
+    if (const auto outputs = if_possible([&] { return rolled_loop(call, appendings, is_ragged); }))
+      return *outputs;
+  }
   const int64_t trips = call.has(0) ? call.reveal(call[0]) : max_elements;
   Items first{call.has(1) ? call[1] : full({}, boolean, 1)};
   for (int input = 2; input < count(call.inputs); ++input) first.push_back(call.inputs[input]);

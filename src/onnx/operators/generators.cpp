@@ -29,7 +29,8 @@ Results constant_of_shape(const Call& call) {
 Expr range_length(const Call& call, const Value& start, const Value& limit, const Value& step) {
   if (is_float(step->dtype)) {
     const Value steps = ceil((astype(limit, f64) - astype(start, f64)) / astype(step, f64));
-    return call.length(astype(relu(steps), i64));
+    // A step of 0 or a NaN gives a negative size, which is refused.
+    return call.length(astype(where(equal(step, 0) | isnan(steps), -1, relu(steps)), i64));
   }
   const Value distance = astype(limit, i64) - astype(start, i64);
   if (!call.importer.constant_folder().is_constant(step)) {

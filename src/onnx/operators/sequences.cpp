@@ -32,30 +32,69 @@ Results erase(const Call& call) {
 }
 
 Results element_at(const Call& call) {
-  return call.sequence(0)[position_of(call, 1, count(call.sequence(0)))];
+  const std::shared_ptr<const Cut>& cut = call.item(0).cut;
+  if (!cut) return call.sequence(0)[position_of(call, 1, count(call.sequence(0)))];
+  const Exprs given = call.sizes(1, {}, Sign::any);
+  require(given.size() == 1, call, "one position");
+  const Expr position = ir::select(ir::less(given[0], 0), given[0] + cut->length, given[0]);
+  if (!Tracing::expect(ir::in_range(position, cut->length))) {
+    refuse("position {} is out of range for a sequence of {}", ir::to_string(given[0]),
+           ir::to_string(cut->length));
+  }
+  return cut->part(ir::maximum(position, 0));
+}
+
+Results length_of(const Call& call) {
+  return from_size(call.item(0).cut ? call.item(0).cut->length : count(call.sequence(0)));
+}
+
+/// The length of all parts but the last, if they are of one length.
+std::optional<int64_t> common_length(const Call& call, const Expr& size) {
+  if (!call.has(1)) return 1;
+  if (call[1]->rank() == 0) return bounded("split", call.known_integer(1), 1);
+  const std::optional<Expr> each = uniform_element(call[1]);
+  const std::optional<int64_t> length = each ? each->known() : std::nullopt;
+  if (!length || *length < 1) return {};
+  require(same_size(ir::product(call[1]->shape) * *length, size), call,
+          "lengths that add up to the size of the axis");
+  return length;
 }
 
 Results split_to_sequence(const Call& call) {
+  const Value source = call[0];
   const int axis = call.axis(0);
-  Exprs lengths = call.sizes(1);
-  if (!call.has(1) || call[1]->rank() == 0) {
-    const int64_t size = fixed_size("split", call[0]->shape[axis]);
-    const int64_t length = call.has(1) ? bounded("split", call.known_integer(1), 1) : 1;
-    bounded("the number of parts", ceil_div(size, length), 0, max_nodes);
-    lengths.clear();
-    for (int64_t left = size; left > 0; left -= length)
-      lengths.emplace_back(std::min(left, length));
+  const Expr size = source->shape[axis];
+  const std::optional<int64_t> common = common_length(call, size);
+  if (!common) {
+    const Values parts = split(source, axis, call.sizes(1));
+    return Item::sequence({parts.begin(), parts.end()});
   }
-  Items parts;
-  for (const Value& part : split(call[0], axis, lengths)) {
-    parts.emplace_back(call.has(1) || call.flag("keepdims", true) ? part : squeeze(part, {axis}));
-  }
-  return Item::sequence(std::move(parts));
+  const bool keeps_axis = call.has(1) || call.flag("keepdims", true);
+  Cut cut{ir::ceil_div(size, *common)};
+  cut.part = [=, length = *common](const Expr& position) {
+    const Expr first = position * length;
+    const Value part = narrow(source, axis, first,
+                              length == 1 ? 1 : ir::maximum(ir::minimum(size - first, length), 0));
+    return keeps_axis ? part : squeeze(part, {axis});
+  };
+  cut.listed = [length = cut.length, part = cut.part] {
+    const int64_t total = bounded("the number of parts", fixed_size("split", length), 0, max_nodes);
+    Items parts;
+    while (count(parts) < total) parts.emplace_back(part(count(parts)));
+    return Item::sequence(std::move(parts));
+  };
+  Item item;
+  item.cut = std::make_shared<const Cut>(std::move(cut));
+  return item;
 }
 
 Results join_sequence(const Call& call) {
-  return (call.flag("new_axis") ? stack : concatenate)(values_of(call.sequence(0)),
-                                                       call.integer("axis"));
+  const int64_t axis = call.integer("axis");
+  Values parts;
+  for (const Item& part : call.sequence(0))
+    parts.push_back(call.flag("new_axis") && !part.is_joined ? stack({part.value}, axis)
+                                                             : part.value);
+  return concatenate(std::move(parts), axis);
 }
 
 constexpr Operator sequence_table[] = {
@@ -64,8 +103,7 @@ constexpr Operator sequence_table[] = {
     {"SequenceInsert", insert},
     {"SequenceErase", erase},
     {"SequenceAt", element_at},
-    {"SequenceLength",
-     [](const Call& call) -> Results { return from_size(count(call.sequence(0))); }},
+    {"SequenceLength", length_of},
     {"SplitToSequence", split_to_sequence},
     {"ConcatFromSequence", join_sequence},
     {"Optional", [](const Call& call) -> Results { return call.has(0) ? call.item(0) : Item(); }},
