@@ -211,6 +211,15 @@ class ContractionSkeleton {
     builder_.loop(0, rows, copy_row, 1, 1);
   }
 
+  /// Whether finding a row takes a division by an open size, which no C compiler moves out of a
+  /// loop.
+  [[nodiscard]] bool divides_rows() const {
+    const auto by_size = [](const Expr& expr) { return !expr->args[1].known(); };
+    return !copies_left_ &&
+           (std::ranges::any_of(ir::collect({row_start_}, Op::floor_divide), by_size) ||
+            std::ranges::any_of(ir::collect({row_start_}, Op::remainder), by_size));
+  }
+
   Expr left_element(const Expr& row, const Expr& position) {
     // With a size that varies, the last tile repeats the last row.
     const Expr inside = rows_.known() ? first_row_ + row : minimum(first_row_ + row, rows_ - 1);
@@ -219,7 +228,9 @@ class ContractionSkeleton {
     Bindings bindings = outer_;
     bindings.merge(ir::bind({row_}, {inside}));
     const Expr start = ir::substitute(row_start_, bindings);
-    if (run_ == 0) return builder_.load(left_->id, start + position * step_);
+    if (run_ == 0)
+      return builder_.load(left_->id,
+                           (divides_rows() ? builder_.let(start) : start) + position * step_);
     return builder_.load(left_->id, builder_.let(start) +
                                         builder_.load(run_starts_, position / run_) +
                                         position % run_ * step_);
@@ -242,7 +253,7 @@ class ContractionSkeleton {
       return builder_.load(packed, start + position * width_ + column, context_.lanes);
     };
     // The compiler must see that the starts of the rows do not change in the loop.
-    for (int r = 0; run_ > 0 && r < height; ++r) left_element(row + r, begin);
+    for (int r = 0; (run_ > 0 || divides_rows()) && r < height; ++r) left_element(row + r, begin);
     product.result = sums;
     product.accumulates = less(0, begin);
     // While the tiles of this block run, they fetch the next block between them.
@@ -266,7 +277,8 @@ class ContractionSkeleton {
 
   /// Where the rows vary, a lower tile takes the last few, so that one row costs what one row does.
   void multiply_rows(TileProduct product, const Expr& rows_left) {
-    const int lower = product.shape.rows / 2;
+    const int lower =
+        product.shape.rows == tile_.rows ? tile_.rows * 2 / 3 : product.shape.rows / 2;
     if (rows_.known() || lower == 0) return multiply_tile(context_, product);
     builder_.branch(
         less(lower, rows_left), [&] { multiply_tile(context_, product); },
