@@ -52,7 +52,7 @@ target_compile_features(frit PUBLIC cxx_std_20)
 target_include_directories(frit PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
 target_include_directories(frit SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR}
                            ${DLPACK_INCLUDE_DIR} ${OPENCL_INCLUDE_DIR} ${VULKAN_INCLUDE_DIR}
-                           ${SPIRV_INCLUDE_DIR})
+                           ${SPIRV_INCLUDE_DIR} ${XBYAK_INCLUDE_DIR})
 target_link_libraries(frit PRIVATE fmt::fmt frit::zip Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(frit PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 # The interpreter's inner loops pack the weights of every model.

@@ -1,14 +1,21 @@
 #include "backends/cpu/backend.hpp"
 
+#include <deque>
+
 #include "backends/cpu/compiler.hpp"
 #include "backends/cpu/cpu_device.hpp"
 #include "backends/cpu/dialect.hpp"
 #include "backends/cpu/targets.hpp"
 #include "backends/cpu/toolchain.hpp"
+#include "backends/cpu/x86/emitter.hpp"
 #include "support/parallel.hpp"
 
 namespace frit {
 namespace {
+
+bool emits(const Target& target) {
+  return target.instruction_set == InstructionSet::x86_64 && !std::getenv("FRIT_VIA_C");
+}
 
 class CpuBackend final : public Backend {
  public:
@@ -29,13 +36,24 @@ class CpuBackend final : public Backend {
 
   [[nodiscard]] passes::LoopPasses legalization(const Target& target,
                                                 bool /*fast_math*/) const override {
-    return codegen::cpu_legalization(target);
+    return emits(target) ? x86::legalization(target) : codegen::cpu_legalization(target);
   }
   [[nodiscard]] std::string print(const Unit& unit, const Target& target) const override {
-    return codegen::print_cpu(unit.functions, target, unit.fast_math);
+    if (!emits(target)) return codegen::print_cpu(unit.functions, target, unit.fast_math);
+    // C can spell less than the emitter.
+    std::deque<ir::Function> copies;
+    std::vector<const ir::Function*> functions;
+    for (const ir::Function* function : unit.functions) {
+      functions.push_back(&copies.emplace_back(*function));
+      for (const passes::LoopPass& pass : codegen::cpu_legalization(target))
+        pass.run(copies.back());
+    }
+    return codegen::print_cpu(functions, target, unit.fast_math);
   }
+  [[nodiscard]] bool compiles_source() const override { return false; }
   [[nodiscard]] MachineCode compile(const Unit& unit, const Target& target) const override {
-    return {codegen::build_cpu(unit.source, target, unit.fast_math)};
+    if (emits(target)) return {x86::emit(unit.functions, target, unit.fast_math)};
+    return {codegen::build_cpu(print(unit, target), target, unit.fast_math)};
   }
 
   [[nodiscard]] std::unique_ptr<foreign::Toolchain> toolchain(

@@ -69,14 +69,18 @@ class LaneLoop {
 
 }  // namespace
 
-LoopPass loop_over_masked_lanes(HasMaskedAccess is_native) {
-  const auto run = [is_native = std::move(is_native)](ir::Function& function) {
+LoopPass loop_over_masked_lanes(HasAccess has_mask, HasAccess has_gather) {
+  const auto run = [has_mask = std::move(has_mask),
+                    has_gather = std::move(has_gather)](ir::Function& function) {
     const auto needs_loop = [&](const Expr& value, const Expr& offset, const Expr& valid) {
-      return offset->lanes > 1 || (valid->lanes > 1 && !is_native(value->dtype, value->lanes));
+      return offset->lanes > 1 || (valid->lanes > 1 && !has_mask(value->dtype, value->lanes));
     };
     const auto load = [&](const Expr& operation, Rewriter& rewriter) {
       if (operation->op != ir::Op::load ||
           !needs_loop(operation, operation->args[1], operation->args[0]))
+        return Expr();
+      if (operation->args[1]->lanes > 1 && has_gather &&
+          has_gather(operation->dtype, operation->lanes))
         return Expr();
       return LaneLoop(function, rewriter, operation->lanes).load(operation);
     };

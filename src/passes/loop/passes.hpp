@@ -31,11 +31,11 @@ LoopPass spread_lanes();
 
 // Memory.
 
-/// Whether one instruction loads or stores that many adjacent elements under a mask.
-using HasMaskedAccess = std::function<bool(DType dtype, int lanes)>;
-/// Replaces gathers, scatters and the other accesses with a mask by loops over their lanes, except
-/// where `is_native`. The vectors pass through local memory.
-LoopPass loop_over_masked_lanes(HasMaskedAccess is_native);
+/// Whether there is one instruction for a kind of access to that many elements.
+using HasAccess = std::function<bool(DType dtype, int lanes)>;
+/// Replaces scatters by loops over their lanes, and so too the gathers and the accesses with a mask
+/// that have no instruction. The vectors pass through local memory.
+LoopPass loop_over_masked_lanes(HasAccess has_mask, HasAccess has_gather = nullptr);
 
 /// Turns the images of a function beyond the first `most` into buffers. It is only for a target
 /// whose images are plain memory, and must precede `scalarize`, which reads images by pixels.
