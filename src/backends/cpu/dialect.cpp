@@ -226,11 +226,14 @@ class CpuDialect final : public CpuHelpers {
 }  // namespace
 
 passes::LoopPasses cpu_legalization(const Target& target) {
-  return {passes::vectorize_scalar_casts(), passes::expand_bf16_casts(passes::NanBits::kept),
-          passes::expand_f16_casts(f16_conversion_lanes(target)), passes::saturate_casts(),
-          passes::loop_over_masked_lanes([target](DType dtype, int lanes) {
-            return has_masked_access(target, dtype, lanes);
-          })};
+  passes::LoopPasses list{
+      passes::vectorize_scalar_casts(), passes::expand_bf16_casts(passes::NanBits::kept),
+      passes::expand_f16_casts(f16_conversion_lanes(target)), passes::saturate_casts(),
+      passes::loop_over_masked_lanes(
+          [target](DType dtype, int lanes) { return has_masked_access(target, dtype, lanes); })};
+  if (target.instruction_set != InstructionSet::portable)
+    list.insert(list.begin(), passes::expand_functions_with_fma());
+  return list;
 }
 
 std::string print_cpu(const std::vector<const ir::Function*>& functions, const Target& target,

@@ -1,12 +1,12 @@
 // The series are Taylor's, with enough terms for the last place of the type on the reduced range.
 #include "passes/loop/elementary.hpp"
 
-#include <array>
 #include <cmath>
-#include <limits>
 #include <numbers>
 
 #include "ir/construct.hpp"
+#include "ir/traverse.hpp"
+#include "passes/loop/floats.hpp"
 #include "passes/loop/vector_math.hpp"
 
 namespace frit::passes {
@@ -15,25 +15,10 @@ namespace {
 using ir::Expr;
 using ir::Op;
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 constexpr double pi = std::numbers::pi;
 constexpr int word_bits = 64;
 constexpr int half_word = 32;
 
-/// The fraction of 1 / (2 pi), most significant word first.
-constexpr std::array<std::uint64_t, 19> turns_per_radian{
-    0x28be60db9391054a, 0x7f09d5f47d4d3770, 0x36d8a5664f10e410, 0x7f9458eaf7aef158,
-    0x6dc91b8e909374b8, 0x01924bba82746487, 0x3f877ac72c4a69cf, 0xba208d7d4baed121,
-    0x3a671c09ad17df90, 0x4e64758e60d4ce7d, 0x272117e2ef7e4a0e, 0xc7fe25fff7816603,
-    0xfbcbc462d6829b47, 0xdb4d9fb3c9f2c26d, 0xd3d18fd9a797fa8b, 0x5d49eeb1faf97c5e,
-    0xcf41ce7de294a4ba, 0x9afed7ec47e35742, 0x1580cc11bf1edaea};
-
-int mantissa_bits(DType dtype) { return dtype == f32 ? 23 : 52; }
-int bias(DType dtype) { return dtype == f32 ? 127 : 1023; }
-
-Expr like(const Expr& x, double value) { return ir::number(x->dtype, value); }
-Expr whole(const Expr& x, int64_t value) { return ir::constant(x->dtype, {value}); }
 Expr small(int value) { return ir::constant(i32, {value}); }
 Expr up(const Expr& x, const Expr& by) {
   return ir::apply(Op::shift_left, {x, cast(by, x->dtype)});
@@ -41,18 +26,6 @@ Expr up(const Expr& x, const Expr& by) {
 Expr down(const Expr& x, const Expr& by) {
   return ir::apply(Op::shift_right, {x, cast(by, x->dtype)});
 }
-Expr call(Op op, const Expr& x) { return ir::apply(op, {x}); }
-Expr magnitude(const Expr& x) { return call(Op::absolute, x); }
-Expr is(const Expr& x, double value) { return equal(x, like(x, value)); }
-Expr is_nan(const Expr& x) { return ir::apply(Op::not_equal, {x, x}); }
-Expr is_finite(const Expr& x) { return less(magnitude(x), like(x, infinity)); }
-Expr bits_of(const Expr& x) { return bitcast(x, unsigned_type(size_of(x->dtype))); }
-Expr sign_bit(const Expr& x) { return bits_of(x) & bits_of(like(x, -0.0)); }
-Expr is_negative(const Expr& x) { return cast(sign_bit(x), boolean); }
-Expr with_sign_of(const Expr& x, const Expr& positive) {
-  return bitcast(bits_of(positive) | sign_bit(x), x->dtype);
-}
-
 /// |x| = mantissa * 2^(exponent - bias - mantissa_bits), also for a subnormal number.
 struct Parts {
   explicit Parts(const Expr& x) {
@@ -85,10 +58,6 @@ Expr series(const Expr& x, int narrow, int wide, const std::function<double(int)
 double over_factorial(int n) { return n < 2 ? 1 : over_factorial(n - 1) / n; }
 double alternating(int n) { return n % 2 == 0 ? 1 : -1; }
 
-Expr clamp(const Expr& x, double limit) {
-  return minimum(maximum(x, like(x, -limit)), like(x, limit));
-}
-
 /// ln 2 in two parts, the first short enough that its product with an exponent is exact.
 constexpr double ln2_high = 0x1.62e42feep-1;
 constexpr double ln2_low = 0x1.a39ef35793c76p-33;
@@ -103,7 +72,7 @@ Expr round_to_even(const Expr& x) {
 }
 
 Expr wide_exponential(const Expr& argument) {
-  const Expr x = clamp(argument, 750);
+  const Expr x = within(argument, 750);
   const Expr n = call(Op::round, x * like(x, std::numbers::log2e));
   const Expr r = fma(n, like(x, -ln2_low), fma(n, like(x, -ln2_high), x));
   return scaled(series(r, 0, 14, over_factorial), cast(n, i32));
@@ -155,13 +124,13 @@ Expr wide_tanh(const Expr& x) {
 
 /// The series in which every term is positive, so that nothing cancels.
 Expr wide_erf(const Expr& argument) {
-  const Expr x = clamp(argument, 6);
+  const Expr x = within(argument, 6);
   const Expr sum = series(x * x, 0, 100, [](int n) {
     double coefficient = 2 * std::numbers::inv_sqrtpi;
     for (; n > 0; --n) coefficient *= 2.0 / (2 * n + 1);
     return coefficient;
   });
-  return select(is(magnitude(x), 6), x / like(x, 6), clamp(x * call(Op::exp, -(x * x)) * sum, 1));
+  return select(is(magnitude(x), 6), x / like(x, 6), within(x * call(Op::exp, -(x * x)) * sum, 1));
 }
 
 /// The fraction of limb * 2^exponent / (2 pi) in 64 bits. The limb has at most 32 bits, and the
@@ -242,14 +211,14 @@ Expr multiplied_power(Expr x, const Expr& y) {
 /// 2^(y n + y log2(m)) for a finite x = m 2^n above 0. The upper half of y times n is exact, so
 /// that its whole part causes no error.
 Expr positive_power(const Expr& x, const Expr& exponent) {
-  const Expr y = clamp(exponent, 0x1p100);
+  const Expr y = within(exponent, 0x1p100);
   const auto [m, n] = split_exponent(x);
   const Expr upper = bitcast(
       bits_of(y) & whole(bits_of(y), -(int64_t{1} << (mantissa_bits(y->dtype) / 2 + 1))), y->dtype);
   const Expr exact = upper * n;
   const Expr rest = fma(y - upper, n, y * (log_near_one(m) * like(x, std::numbers::log2e)));
-  const Expr twos = call(Op::round, clamp(exact + rest, 2 * bias(x->dtype) - 4));
-  const Expr fraction = clamp((exact - twos) + rest, 1);
+  const Expr twos = call(Op::round, within(exact + rest, 2 * bias(x->dtype) - 4));
+  const Expr fraction = within((exact - twos) + rest, 1);
   return scaled(call(Op::exp, fraction * like(x, std::numbers::ln2)), cast(twos, i32));
 }
 
@@ -293,6 +262,12 @@ Expr expand_elementary(const Expr& expr, bool has_f64) {
          : expr->op == Op::log  ? wide_logarithm(x)
          : expr->op == Op::tanh ? wide_tanh(x)
                                 : wide_erf(x);
+}
+
+Expr expand_single(const Expr& expr) {
+  const bool is_derived = expr->op == Op::expm1 || expr->op == Op::log1p || expr->op == Op::atan2;
+  if (!is_derived || expr->dtype != f32) return expand_math(expr);
+  return ir::rewrite(expand_elementary(expr, false), expand_math);
 }
 
 LongDivision::LongDivision(Expr dividend, Expr divisor)

@@ -9,6 +9,10 @@ namespace frit::passes {
 /// and log in turn. Only `has_f64` lets it compute a function of f32 in f64.
 ir::Expr expand_elementary(const ir::Expr& expr, bool has_f64);
 
+/// Replaces a transcendental function of f32, other than a power, by arithmetic with no branches,
+/// which vectorises. Any other expression is returned as it is.
+ir::Expr expand_single(const ir::Expr& expr);
+
 /// The exact fmod of two floats, by long division of their mantissas:
 /// for (rest = start(), done = 0; done < bits(); done += bits_per_step())
 ///   rest = step(rest, bits() - done);

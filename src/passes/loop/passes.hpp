@@ -80,6 +80,10 @@ enum class NativeExp : std::uint8_t {
 /// `has_f64` lets it compute a function of f32 in f64.
 LoopPass expand_functions(bool has_f64, NativeExp native_exp);
 
+/// Replaces transcendental functions and the fmod of floats, of scalars and of vectors, by
+/// arithmetic that needs `fma` to round once. A lane's result depends on its own operands alone.
+LoopPass expand_functions_with_fma();
+
 /// The passes for a language with scalars only, and with no accurate functions of its own.
 inline LoopPasses to_simple_scalars(bool has_f64, NativeExp native_exp) {
   // The expansions of fmod and of the functions contain extrema.

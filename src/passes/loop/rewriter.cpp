@@ -78,9 +78,11 @@ Expr Rewriter::let(const Expr& operation) {
   return written_.emplace_back(ir::Statement{Action::let, fresh(operation), {operation}}).result;
 }
 
-Expr Rewriter::compute(const Expr& root) {
+Expr Rewriter::compute(const Expr& root) { return compute_all({root})[0]; }
+
+ir::Exprs Rewriter::compute_all(ir::Exprs roots) {
   ir::Bindings leaves;
-  ir::visit({root}, [&](const Expr& expr) {
+  ir::visit(roots, [&](const Expr& expr) {
     if (is_leaf(expr->op)) {
       leaves[expr] = expr;
       return;
@@ -92,7 +94,8 @@ Expr Rewriter::compute(const Expr& root) {
     const Expr replacement = rule_(operation, *this);
     leaves[expr] = replacement ? compute(replacement) : let(operation);
   });
-  return leaves.at(root);
+  for (Expr& root : roots) root = leaves.at(root);
+  return roots;
 }
 
 Expr Rewriter::declare(const Expr& initial) {
@@ -119,6 +122,21 @@ void Rewriter::loop(const Expr& end, int most, int step, int unroll,
                           .attributes = {unroll}};
   Statements before = std::exchange(written_, {});
   body(statement.result);
+  statement.body = std::exchange(written_, std::move(before));
+  written_.push_back(std::move(statement));
+}
+
+void Rewriter::branch(const Expr& condition, const std::function<void()>& body) {
+  Expr any = condition;
+  for (int distance = 1; distance < any->lanes; distance *= 2) {
+    std::vector<int> partners(any->lanes);
+    for (int lane = 0; lane < any->lanes; ++lane)
+      partners[lane] = std::min(lane ^ distance, any->lanes - 1);
+    any = any | ir::shuffle(any, any, partners);
+  }
+  ir::Statement statement{.action = Action::branch, .args = {compute(extract(any, 0))}};
+  Statements before = std::exchange(written_, {});
+  body();
   statement.body = std::exchange(written_, std::move(before));
   written_.push_back(std::move(statement));
 }

@@ -31,6 +31,8 @@ class Rewriter {
 
   /// Computes an expression of any depth, offering its operations to the rule, and returns a leaf.
   ir::Expr compute(const ir::Expr& root);
+  /// The same for several expressions, whose common parts are computed once.
+  ir::Exprs compute_all(ir::Exprs roots);
   /// Computes one operation on leaves as it is, without the rule, and returns its value.
   ir::Expr let(const ir::Expr& operation);
   /// A new variable that starts as `initial` and may take any value of its type.
@@ -43,6 +45,8 @@ class Rewriter {
   /// leaves the compiler free, and 1 forbids unrolling.
   void loop(const ir::Expr& end, int most, int step, int unroll,
             const std::function<void(const ir::Expr& counter)>& body);
+  /// Writes statements that run only if `condition` holds in at least one of its lanes.
+  void branch(const ir::Expr& condition, const std::function<void()>& body);
 
  private:
   using Statements = std::vector<ir::Statement>;

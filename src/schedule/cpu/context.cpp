@@ -12,23 +12,12 @@ using ir::Expr;
 using ir::Exprs;
 using ir::Op;
 
-namespace {
-
-/// What is left calls the C library, one lane at a time.
-Expr expand_in_lanes(const Expr& expr) {
-  const bool is_derived = expr->op == Op::expm1 || expr->op == Op::log1p || expr->op == Op::atan2;
-  if (!is_derived || expr->dtype != f32) return passes::expand_math(expr);
-  return ir::rewrite(passes::expand_elementary(expr, false), passes::expand_math);
-}
-
-}  // namespace
-
 Context::Context(const ir::LocalKernel& local, const Target& target)
     : target(target),
       buffers(local.buffers),
       kernel(flatten_accesses(local.kernel, local.buffers).transformed(passes::expand_logistics)),
       builder(local.buffers, local.kernel.writes(), false),
-      access(builder, expand_in_lanes, true),
+      access(builder, passes::expand_single, true),
       lanes(lane_count(local.kernel, target)),
       cores(target.cores) {}
 

@@ -93,6 +93,41 @@ TEST(ExpandFunctions, KeepsTheNativeExpWhenAsked) {
       keeps(passes::expand_functions(true, NativeExp::always), one_operation(Op::exp, {f64}, f64)));
 }
 
+TEST(ExpandFunctionsWithFma, GivesALaneTheSameBitsAtAnyWidthAndBesideAnyOthers) {
+  const std::vector functions{Op::exp,  Op::expm1, Op::log,   Op::log1p, Op::sin, Op::cos,
+                              Op::tanh, Op::erf,   Op::power, Op::atan2, Op::fmod};
+  const std::vector<double> first{0.7, 3e30, -2.5, 1e-42, 11, 0, INFINITY, 5};
+  const std::vector<double> second{1.3, 0.1, 3, -0.5, 7, 2, -1, NAN};
+  for (const DType dtype : {f32, f64}) {
+    for (const Op op : functions) {
+      const std::size_t operands = is_unary(op) ? 1 : 2;
+      const auto expanded = [&](int lanes) {
+        return after(passes::expand_functions_with_fma(),
+                     one_operation(op, std::vector(operands, dtype), dtype, lanes));
+      };
+      const ir::Function scalar = expanded(1);
+      for (const int lanes : {2, 8}) {
+        const ir::Function vector = expanded(lanes);
+        for (const Op other : functions)
+          EXPECT_TRUE(operations(vector, other).empty() && operations(scalar, other).empty());
+        Contents contents(operands + 1);
+        for (std::size_t m = 0; m < contents.size(); ++m) {
+          for (const double number : m == 0 ? first : second)
+            contents[m].push_back(ir::number(dtype, number)->scalar);
+        }
+        const std::vector<ir::Scalar> results = interpret_loop(vector, contents).back();
+        for (int lane = 0; lane < lanes; ++lane) {
+          std::vector<double> arguments{first[lane], second[lane]};
+          arguments.resize(operands);
+          EXPECT_TRUE(same_float(results[lane].real, result_of(scalar, arguments).real))
+              << name_of(op) << " in lane " << lane << " of " << lanes;
+        }
+      }
+    }
+  }
+  EXPECT_TRUE(keeps(passes::expand_functions_with_fma(), one_operation(Op::fmod, {i32, i32}, i32)));
+}
+
 }  // namespace
 
 }  // namespace frit::test

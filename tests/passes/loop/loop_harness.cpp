@@ -50,6 +50,8 @@ class LoopInterpreter {
         values_[statement.result->id] = {{i}};
         run(statement.body);
       }
+    } else if (statement.action == Action::branch) {
+      run(lane(args[0], 0).integer != 0 ? statement.body : statement.otherwise);
     } else {
       ASSERT_EQ(statement.intrinsic, ir::Intrinsic::thread_index);
       values_[statement.result->id] = {{thread_}};
@@ -72,12 +74,19 @@ class LoopInterpreter {
       case Op::ramp: return {i};
       case Op::extract: return lane(expr->args[0], expr->id);
       case Op::vector: return arg(i);
+      case Op::shuffle: {
+        const int from = static_cast<int>(arg(2 + i).integer), width = expr->args[0]->lanes;
+        return lane(expr->args[from / width], from % width);
+      }
       case Op::cast: return ir::convert(arg(0), expr->args[0]->dtype, expr->dtype);
       case Op::bitcast: return ir::reinterpret(arg(0), expr->args[0]->dtype, expr->dtype);
       case Op::select: return arg(0).integer != 0 ? arg(1) : arg(2);
       case Op::fma:
-        return ir::normalize(real_scalar(std::fma(arg(0).real, arg(1).real, arg(2).real)),
-                             expr->dtype);
+        if (expr->dtype == f32) {
+          const auto single = [&](int position) { return static_cast<float>(arg(position).real); };
+          return real_scalar(std::fma(single(0), single(1), single(2)));
+        }
+        return real_scalar(std::fma(arg(0).real, arg(1).real, arg(2).real));
       default:
         return ir::compute(expr->op, expr->args[0]->dtype, arg(0), arg(count(expr->args) - 1));
     }
