@@ -74,8 +74,10 @@ class ContractionSkeleton {
                            width_);
     if (copies_left_) copy_left(rows);
     if (run_ > 0) list_runs();
+    first_panel_ = digits[2] * block_panels_;
+    end_panel_ = minimum(first_panel_ + block_panels_, panels_);
     builder_.loop(
-        digits[2] * block_panels_, minimum((digits[2] + 1) * block_panels_, panels_),
+        first_panel_, end_panel_,
         [&](const Expr& panel) {
           builder_.loop(
               0, maximum(depth_, 1),
@@ -236,12 +238,17 @@ class ContractionSkeleton {
                                         position % run_ * step_);
   }
 
-  void multiply(const Expr& panel, const Expr& begin, const Expr& row, int height) {
-    const int packed = kernel_.right()->id;
+  /// Where a panel lies in the packed operand.
+  Expr start_of(const Expr& panel) {
     Bindings origin = outer_;
     origin[column_] = panel * width_;
     for (const Expr& axis : kernel_.inner) origin[axis] = 0;
-    const Expr start = builder_.let(ir::substitute(kernel_.right()->args[1], origin));
+    return builder_.let(ir::substitute(kernel_.right()->args[1], origin));
+  }
+
+  void multiply(const Expr& panel, const Expr& begin, const Expr& row, int height) {
+    const int packed = kernel_.right()->id;
+    const Expr start = start_of(panel);
     const Panel sums = sums_.from(depth_->high > block_depth_ ? row : 0, 0);
     TileProduct product;
     product.shape = {height, tile_.vectors};
@@ -270,25 +277,59 @@ class ContractionSkeleton {
                              {2});
       };
     }
-    multiply_rows(product, rows_ - first_row_ - row);
+    multiply_rows(product, panel, rows_ - first_row_ - row);
     builder_.branch(less_equal(depth_, begin + block_depth_),
                     [&] { finish(panel, row, height, sums); });
   }
 
   /// Where the rows vary, a lower tile takes the last few, so that one row costs what one row does.
-  void multiply_rows(TileProduct product, const Expr& rows_left) {
+  void multiply_rows(TileProduct product, const Expr& panel, const Expr& rows_left) {
     const int lower =
         product.shape.rows == tile_.rows ? tile_.rows * 2 / 3 : product.shape.rows / 2;
-    if (rows_.known() || lower == 0) return multiply_tile(context_, product);
+    if (rows_.known() || lower == 0) return multiply_panels(product, panel);
     builder_.branch(
-        less(lower, rows_left), [&] { multiply_tile(context_, product); },
+        less(lower, rows_left), [&] { multiply_panels(product, panel); },
         [&] {
           product.shape.rows = lower;
           // One row reads the right operand so fast that the processor's own prefetcher does
           // better.
           if (lower == 1) product.each_step = nullptr;
-          multiply_rows(product, rows_left);
+          multiply_rows(product, panel, rows_left);
         });
+  }
+
+  /// A tile of very few rows would wait for each multiply-add to end before it starts the next. So
+  /// at every few panels it takes them all at once, and the later ones find their sums ready.
+  void multiply_panels(const TileProduct& product, const Expr& panel) {
+    const int rows = product.shape.rows, lanes = context_.lanes;
+    const int group =
+        static_cast<int>(std::min<int64_t>(sums_in_flight / (rows * tile_.vectors), block_panels_));
+    // Only a task's last tile is low, so one place for the sums is enough.
+    const bool is_last = rows < tile_.rows || rows_->high <= rows;
+    if (group < 2 || !is_last || (rows_.known() && rows_->high > rows))
+      return multiply_tile(context_, product);
+    const Expr member = builder_.let((panel - first_panel_) % group);
+    TileProduct wide = product;
+    wide.shape.vectors *= group;
+    wide.result = allocate_panel(context_, dtype_, rows, width_ * group);
+    wide.each_step = nullptr;
+    builder_.branch(equal(member, 0), [&] {
+      Exprs starts;
+      for (int p = 0; p < group; ++p)
+        starts.push_back(start_of(minimum(panel + p, end_panel_ - 1)));
+      wide.right = [&](const Expr& position, int column) {
+        return builder_.load(kernel_.right()->id,
+                             starts[column / width_] + position * width_ + column % width_, lanes);
+      };
+      multiply_tile(context_, wide);
+    });
+    for (int r = 0; r < rows; ++r) {
+      for (int64_t column = 0; column < width_; column += lanes) {
+        builder_.store(
+            product.result.memory, product.result.at(r, column),
+            builder_.load(wide.result.memory, wide.result.at(r, member * width_ + column), lanes));
+      }
+    }
   }
 
   void finish(const Expr& panel, const Expr& row, int height, const Panel& sums) {
@@ -361,7 +402,7 @@ class ContractionSkeleton {
   int run_starts_ = 0;
   int64_t block_rows_ = 1, block_panels_ = 1, block_depth_ = 1;
   Bindings outer_;
-  Expr first_row_;
+  Expr first_row_, first_panel_, end_panel_;  ///< of the task
   Panel sums_, left_copy_;
 };
 

@@ -10,13 +10,12 @@ using ir::Exprs;
 
 namespace {
 
-/// One step of a tile, in units of one multiply-add. Eight must be in flight to hide their latency.
+/// One step of a tile, in units of one multiply-add.
 double step_cost(int64_t rows, int vectors) {
-  constexpr int64_t in_flight = 8;
   constexpr double broadcast = 0.15;
   constexpr double vector_load = 0.4;
   return rows == 0 ? 0
-                   : static_cast<double>(std::max(rows * vectors, in_flight)) +
+                   : static_cast<double>(std::max<int64_t>(rows * vectors, sums_in_flight)) +
                          broadcast * static_cast<double>(rows) + vector_load * vectors;
 }
 

@@ -5,6 +5,9 @@
 /// The register tile and the panels of operands that contraction and attention are built from.
 namespace frit::schedule::cpu {
 
+/// How many multiply-adds must be under way at once to hide their latency.
+constexpr int sums_in_flight = 8;
+
 /// The best tile of each width for a rows x columns result, those that take the fewest cycles
 /// first.
 std::vector<TileShape> rank_tiles(const ir::Expr& rows, int64_t columns, int lanes,
