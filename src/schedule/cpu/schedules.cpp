@@ -18,8 +18,8 @@ std::string AttentionSchedule::describe() const {
 std::string WindowSchedule::describe() { return "window()"; }
 
 std::string StripsSchedule::describe() const {
-  return fmt::format("strips(image_axes={}, height={}, stride={}, low={}, high={})", image_axes,
-                     height, stride, low, high);
+  return fmt::format("strips(image_axes={}, strips={}, stride={}, low={}, high={})", image_axes,
+                     strips, stride, low, high);
 }
 
 }  // namespace frit::schedule::cpu

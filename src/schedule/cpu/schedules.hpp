@@ -46,7 +46,7 @@ struct WindowSchedule {
 /// reads the rows y * stride + [low, high] of what the feeder computes.
 struct StripsSchedule {
   int image_axes = 0;
-  int64_t height = 1;  ///< the rows of one task
+  int64_t strips = 1;  ///< the most tasks that share an image
   int64_t stride = 1, low = 0, high = 0;
 
   [[nodiscard]] std::string describe() const;

@@ -33,6 +33,10 @@ int dimension_of(const ir::Store& store, const Expr& axis) {
              : -1;
 }
 
+Expr strip_height(const Expr& y, int64_t strips) {
+  return maximum(ir::ceil_div(y->extent, strips), 1);
+}
+
 /// Row `y` of the window kernel reads rows y * stride + [low, high] of the product.
 struct Window {
   Expr load;
@@ -61,12 +65,12 @@ std::optional<Window> match(const Kernel& product, const Kernel& window) {
     found.images.push_back(found.load->args[d + 1]);
   }
   found.dimension = dimension_of(store, found.product_y);
-  if (found.dimension < 0 || !found.product_y->extent.known()) return std::nullopt;
+  if (found.dimension < 0) return std::nullopt;
   const Expr& row = found.load->args[found.dimension + 1];
   for (const Expr& axis : window.outer) {
     const int64_t stride = ir::stride_of(row, axis).value_or(0).known().value_or(0);
     const Expr rest = row - axis * stride;
-    if (stride <= 0 || !axis->extent.known() || std::ranges::count(found.images, axis) > 0 ||
+    if (stride <= 0 || std::ranges::count(found.images, axis) > 0 ||
         (rest->uses & ~ir::axis_mask(window.inner)) != 0)
       continue;
     found.y = axis;
@@ -91,25 +95,27 @@ bool append_strips(ir::Program& program, std::vector<Kernel>& kernels, const Ker
   const int64_t row_bytes =
       whole.typical_bytes() / std::max<int64_t>(images, 1) / slide.product_y->extent->typical;
   const int64_t strips = ceil_div(strips_per_core * target.cores, std::max<int64_t>(images, 1));
-  const int64_t height = ceil_div(rows, strips);
+  const Expr height = strip_height(slide.y, strips);
   constexpr int64_t most_repeated = 8;  // of so many rows, one may be computed by two strips
   const bool can_be_ring = whole.role == ir::Role::temporary && !whole.fixed && rows > 0;
   const bool outgrows_caches = whole.typical_bytes() > 2 * target.cores * target.cache_bytes;
   const bool ring_fits_cache = ring_rows * row_bytes <= target.cache_bytes / 2;
-  const bool repeats_little = (ring_rows - slide.stride) * most_repeated <= height * slide.stride;
+  const bool repeats_little =
+      (ring_rows - slide.stride) * most_repeated <= height->typical * slide.stride;
   if (lane_count(product, target) != lane_count(window, target) || !can_be_ring ||
       !outgrows_caches || !ring_fits_cache || !repeats_little)
     return false;
 
   ir::Shape shape = whole.shape;
-  shape[slide.dimension] = ceil_div(rows, height) * ring_rows;
+  shape[slide.dimension] = (height.known() ? ceil_div(rows, height->low) : strips) * ring_rows;
   std::vector<int> order(shape.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](int d) { return whole.strides[d]->typical; });
   const int ring = program.add_buffer(whole.dtype, shape);
   program.buffers[ring].strides = ir::dense_strides(shape, order);
 
-  const Expr y = enclosing_axis(0, rows), product_y = enclosing_axis(1, slide.product_y->extent);
+  const Expr y = enclosing_axis(0, slide.y->extent),
+             product_y = enclosing_axis(1, slide.product_y->extent);
   ir::Bindings in_window = ir::bind({slide.y}, {y}), in_product{{slide.product_y, product_y}};
   Exprs marching;
   for (int i = 0; i < count(slide.images); ++i) {
@@ -139,7 +145,7 @@ bool append_strips(ir::Program& program, std::vector<Kernel>& kernels, const Ker
   both.origins.insert(both.origins.begin(), product.origins.begin(), product.origins.end());
   both.tuning_key = product.tuning_key;
   both.schedule =
-      ir::Schedule(StripsSchedule{count(marching), height, slide.stride, slide.low, slide.high});
+      ir::Schedule(StripsSchedule{count(marching), strips, slide.stride, slide.low, slide.high});
   kernels.back() = std::move(both);
   return true;
 }
@@ -183,8 +189,9 @@ void strips_skeleton(Context& context) {
   window.pattern = ir::Pattern::reduce;
 
   Builder& builder = context.builder;
-  const int64_t height = schedule.height, stride = schedule.stride;
-  const Expr strips = ir::ceil_div(y->extent, height);
+  const int64_t stride = schedule.stride;
+  const Expr height = strip_height(y, schedule.strips);
+  const Expr strips = height.known() ? ir::ceil_div(y->extent, height) : schedule.strips;
   const Expr task = builder.block_index(ir::product(ir::extents_of(images)) * strips);
   context.given = context.bind_position(images, task / strips);
   context.cores = 1;
