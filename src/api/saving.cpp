@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/host_maps.hpp"
 #include "compiler/registry.hpp"
 #include "compiler/trial.hpp"
 #include "interpret/reference.hpp"
@@ -74,7 +75,7 @@ plan::Encoded encode(Saved saved, const PlanOptions& options) {
     unchecked.outputs.resize(contents.graph.outputs.size());
     test.outputs = interpret::evaluate(unchecked, test.inputs, test.symbols);
   }
-  return plan::encode(std::move(contents));
+  return plan::encode(std::move(contents), host_map_runner());
 }
 
 }  // namespace frit::api

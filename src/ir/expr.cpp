@@ -10,7 +10,17 @@
 
 namespace frit::ir {
 
-Expr Expr::from_index(int64_t number) { return constant(i64, {number}); }
+Expr Expr::from_index(int64_t number) {
+  // Small numbers are made once and never freed, so their copies need no count of references.
+  constexpr int64_t least = -32, end = 520;
+  static const Exprs& small = *[] {
+    auto* numbers = new Exprs();
+    for (int64_t each = least; each < end; ++each) numbers->push_back(constant(i64, {each}));
+    return numbers;
+  }();
+  if (number < least || number >= end) return constant(i64, {number});
+  return Expr({std::shared_ptr<void>(), &*small[number - least]});
+}
 
 bool operator==(const Expr& a, const Expr& b) {
   return a.node_ == b.node_ || (a && b && a->digest == b->digest);

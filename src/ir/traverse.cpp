@@ -1,6 +1,8 @@
 #include "ir/traverse.hpp"
 
 #include <algorithm>
+#include <array>
+#include <memory_resource>
 #include <unordered_set>
 
 #include "ir/polynomial.hpp"
@@ -59,12 +61,27 @@ class Rewriting {
   std::unordered_set<const ExprNode*> results_;
 };
 
-void visit(const Expr& expr, const std::function<void(const Expr&)>& visitor,
-           std::unordered_set<Digest, DigestHash>& seen) {
-  if (!seen.insert(expr->digest).second) return;
-  for (const Expr& arg : expr->args) visit(arg, visitor, seen);
-  visitor(expr);
-}
+/// Visits each distinct expression once, after its operands.
+class Walk {
+ public:
+  /// Unless `wanted` is 0, it leaves out the expressions that use none of its bits.
+  Walk(const std::function<void(const Expr&)>& visitor, std::uint64_t wanted)
+      : visitor_(visitor), wanted_(wanted) {}
+
+  void operator()(const Expr& expr) {
+    if ((wanted_ != 0 && (expr->uses & wanted_) == 0) || !seen_.insert(expr->digest).second) return;
+    for (const Expr& arg : expr->args) (*this)(arg);
+    visitor_(expr);
+  }
+
+ private:
+  const std::function<void(const Expr&)>& visitor_;
+  std::uint64_t wanted_;
+  // Most walks are short, and then allocate nothing.
+  std::array<std::byte, 2048> first_memory_;
+  std::pmr::monotonic_buffer_resource memory_{first_memory_.data(), first_memory_.size()};
+  std::pmr::unordered_set<Digest, DigestHash> seen_{&memory_};
+};
 
 }  // namespace
 
@@ -101,15 +118,21 @@ Expr SymbolChange::operator()(const Expr& expr) {
 }
 
 void visit(const Exprs& roots, const std::function<void(const Expr&)>& visitor) {
-  std::unordered_set<Digest, DigestHash> seen;
-  for (const Expr& root : roots) visit(root, visitor, seen);
+  Walk walk(visitor, 0);
+  for (const Expr& root : roots) walk(root);
 }
 
 Exprs collect(const Exprs& roots, Op op) {
   Exprs found;
-  ir::visit(roots, [&](const Expr& expr) {
+  const std::function<void(const Expr&)> note = [&](const Expr& expr) {
     if (expr->op == op) found.push_back(expr);
-  });
+  };
+  Walk walk(note, op == Op::load     ? uses_load
+                  : op == Op::axis   ? uses_axes
+                  : op == Op::symbol ? uses_symbol
+                  : op == Op::value  ? uses_value
+                                     : 0);
+  for (const Expr& root : roots) walk(root);
   return found;
 }
 

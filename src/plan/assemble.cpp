@@ -38,13 +38,25 @@ int64_t count_flops(const ir::Kernel& kernel, ir::Expr enclosing = 0) {
   const auto outer = static_cast<double>(volume(kernel.outer));
   const auto inner = static_cast<double>(volume(kernel.inner));
   double flops = outer * inner * count(kernel.reductions);
+  ir::Exprs users = roots;
+  users.push_back(enclosing);
+  const ir::Exprs axes = ir::collect(users, ir::Op::axis);
+  std::unordered_map<std::uint64_t, double> volumes;  // by the mask of their axes
+  const auto points_of = [&](const ir::Expr& expr) {
+    const std::uint64_t mask = ir::axis_mask({expr, enclosing});
+    const auto [entry, is_new] = volumes.try_emplace(mask);
+    if (!is_new) return entry->second;
+    ir::Exprs used = axes;
+    std::erase_if(used, [&](const ir::Expr& axis) { return (axis->uses & mask) == 0; });
+    return entry->second = static_cast<double>(volume(used));
+  };
   ir::visit(roots, [&](const ir::Expr& expr) {
     if (!is_float(expr->dtype) || expr->op <= ir::Op::bitcast || expr->op == ir::Op::load) return;
     const bool in_epilogue = (expr->uses & ir::uses_value) != 0;
-    flops +=
-        !in_epilogue ? static_cast<double>(volume(ir::collect({expr, enclosing}, ir::Op::axis)))
-        : (expr->uses & ir::axis_mask(kernel.inner)) != 0 || !kernel.taps.empty() ? outer * inner
-                                                                                  : outer;
+    flops += !in_epilogue ? points_of(expr)
+             : (expr->uses & ir::axis_mask(kernel.inner)) != 0 || !kernel.taps.empty()
+                 ? outer * inner
+                 : outer;
   });
   for (const ir::Kernel& feeder : kernel.feeders)
     flops += static_cast<double>(count_flops(feeder, enclosing));

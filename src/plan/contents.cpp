@@ -48,7 +48,7 @@ std::vector<ir::Array> unpack_all(const std::vector<Unpacking>& unpackings,
 }
 
 /// Packs the weights of all lists into one block, each once, and points the launches at it.
-std::vector<Unpacking> pack_together(Plan& code) {
+std::vector<Unpacking> pack_together(Plan& code, const MapRunner& run_map) {
   std::vector<Unpacking> unpackings;
   std::map<Digest, int64_t> offsets;
   std::vector<std::vector<int64_t>> firsts;  // by list and piece: where it goes, or -1 for a repeat
@@ -77,7 +77,7 @@ std::vector<Unpacking> pack_together(Plan& code) {
     std::vector<std::byte*> destinations;
     for (const int64_t offset : firsts[l])
       destinations.push_back(offset < 0 ? nullptr : code.weights.writable() + offset);
-    pack(lists_of(code)[l].packing, destinations);
+    pack(lists_of(code)[l].packing, destinations, run_map);
   }
   return unpackings;
 }
@@ -182,9 +182,9 @@ Contents read_contents(const ir::Array& file) {
 
 }  // namespace
 
-Encoded encode(Contents contents) {
+Encoded encode(Contents contents, const MapRunner& run_map) {
   Plan code = contents.code.value_or(Plan());
-  std::vector<Unpacking> unpackings = pack_together(code);
+  std::vector<Unpacking> unpackings = pack_together(code, run_map);
   std::vector<ir::Array> constants;
   Sections sections{{"weights", code.weights}};
   sections["interface"] = written([&](Archive& archive) { transfer_interface(archive, contents); });

@@ -48,7 +48,7 @@ class Encoded {
 };
 
 /// `contents` must have code that was just compiled, with the recipe for its weights.
-Encoded encode(Contents contents);
+Encoded encode(Contents contents, const MapRunner& run_map);
 
 /// Whether bytes begin as a plan does.
 bool is_plan(std::string_view bytes);

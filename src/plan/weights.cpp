@@ -7,7 +7,6 @@
 #include <numeric>
 #include <utility>
 
-#include "interpret/machine.hpp"
 #include "support/memory.hpp"
 #include "support/parallel.hpp"
 
@@ -43,7 +42,7 @@ class Folding {
     }
   }
 
-  void run(int number) {
+  void run(int number, const MapRunner& run_map) {
     const ir::Kernel& kernel = *maps_[number];
     const std::vector<int> reads = kernel.reads();
     for (const int earlier : writers_before_[number]) done_[earlier].wait(false);
@@ -55,7 +54,7 @@ class Folding {
           addresses_[buffer] = scratch_[buffer].get();
         });
       }
-      if (!failed_) interpret::run_map(kernel, buffers_, addresses_);
+      if (!failed_) run_map(kernel, buffers_, addresses_);
     } catch (...) {
       failed_ = true;
       announce(number);
@@ -197,7 +196,8 @@ std::vector<Digest> keys_of(const Weights& weights) {
   return by_piece;
 }
 
-void pack(const Weights& weights, const std::vector<std::byte*>& destinations) {
+void pack(const Weights& weights, const std::vector<std::byte*>& destinations,
+          const MapRunner& run_map) {
   const ir::Buffers& buffers = weights.buffers;
   std::vector<std::byte*> places(buffers.size());
   std::vector<bool> needed(buffers.size());
@@ -220,7 +220,7 @@ void pack(const Weights& weights, const std::vector<std::byte*>& destinations) {
   }
   std::ranges::reverse(maps);
   Folding folding(maps, buffers, std::move(places));
-  parallel_for(count(maps), [&](int k) { folding.run(k); });
+  parallel_for(count(maps), [&](int k) { folding.run(k, run_map); });
 }
 
 }  // namespace frit::plan

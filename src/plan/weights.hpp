@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "ir/kernel.hpp"
 
 namespace frit::plan {
@@ -31,7 +33,12 @@ Weights split_off_weights(ir::Program& program);
 /// with equal keys have equal bytes, whichever programs they belong to.
 std::vector<Digest> keys_of(const Weights& weights);
 
+/// Runs a map on host memory, with one address for each buffer. Several threads call it at once.
+using MapRunner = std::function<void(const ir::Kernel& map, const ir::Buffers& buffers,
+                                     std::span<std::byte* const> addresses)>;
+
 /// Constant folding: computes, on the host, each piece whose destination is not null.
-void pack(const Weights& weights, const std::vector<std::byte*>& destinations);
+void pack(const Weights& weights, const std::vector<std::byte*>& destinations,
+          const MapRunner& run_map);
 
 }  // namespace frit::plan

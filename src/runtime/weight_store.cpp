@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "compiler/host_maps.hpp"
 #include "support/error.hpp"
 
 namespace frit::runtime {
@@ -57,7 +58,7 @@ WeightStore::Places WeightStore::pack(const plan::Weights& weights) {
     const auto [block, offset] = missing.at(keys[p]);
     destinations[p] = blocks[block].writable() + offset;
   }
-  plan::pack(weights, destinations);
+  plan::pack(weights, destinations, host_map_runner());
   std::vector<device::Memory> memory;
   for (ir::Array& block : blocks) memory.push_back(to_device(std::exchange(block, {})));
   for (int p = 0; p < count(keys); ++p) {

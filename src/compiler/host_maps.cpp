@@ -1,0 +1,99 @@
+#include "compiler/host_maps.hpp"
+
+#include <algorithm>
+#include <mutex>
+
+#include "compiler/registry.hpp"
+#include "interpret/machine.hpp"
+#include "ir/construct.hpp"
+#include "passes/loop/rewriter.hpp"
+
+namespace frit {
+namespace {
+
+/// The interpreter rounds each product.
+passes::LoopPass separate_multiply_adds() {
+  return passes::Rewriter::pass(
+      "separate_multiply_adds", [](const ir::Expr& operation, passes::Rewriter&) {
+        if (operation->op != ir::Op::fma) return ir::Expr();
+        const ir::Exprs& args = operation->args;
+        const ir::Expr product =
+            ir::make_operation(ir::Op::multiply, operation->dtype, {args[0], args[1]});
+        return ir::make_operation(ir::Op::add, operation->dtype, {product, args[2]});
+      });
+}
+
+/// Whether a map is large, and has only operations that every route rounds alike.
+bool is_worth_compiling(const ir::Kernel& map) {
+  constexpr int64_t fewest_points = 1 << 14, fewest_stores = 1 << 17;
+  const int64_t points = ir::product(ir::extents_of(map.outer))->low;
+  if (points < fewest_points || points < fewest_stores / count(map.stores)) return false;
+  bool is_exact = std::ranges::all_of(
+      map.stores, [](const ir::Store& store) { return store.combine == ir::Op::constant; });
+  ir::visit(map.expressions(), [&](const ir::Expr& expr) {
+    is_exact = is_exact && !is_transcendental(expr->op) && expr->op != ir::Op::fma &&
+               (expr->op != ir::Op::fmod || !is_float(expr->dtype));
+  });
+  return is_exact;
+}
+
+class HostMaps {
+ public:
+  void run(const ir::Kernel& map, const ir::Buffers& buffers,
+           std::span<std::byte* const> addresses) {
+    if (!is_worth_compiling(map) || !host().target().has_emitter)
+      return interpret::run_map(map, buffers, addresses);
+    const ir::LocalKernel local = ir::localize(map, buffers);
+    Compiled& compiled = entry_for(local.digest);
+    std::call_once(compiled.once, [&] { compile(local, compiled); });
+    device::Launch launch = compiled.launch;
+    for (const int buffer : local.global)
+      launch.arguments.push_back({.offset = reinterpret_cast<std::intptr_t>(addresses[buffer])});
+    host().record({compiled.module}, {launch})->submit({});
+  }
+
+ private:
+  struct Compiled {
+    std::once_flag once;
+    std::shared_ptr<device::Module> module;
+    device::Launch launch;  ///< without its arguments
+  };
+
+  /// It has one thread, since the maps run side by side.
+  device::Device& host() {
+    std::call_once(opened_, [&] { host_ = device::open("cpu", 1); });
+    return *host_;
+  }
+
+  Compiled& entry_for(const Digest& digest) {
+    const std::scoped_lock lock(mutex_);
+    return compiled_[digest];
+  }
+
+  void compile(const ir::LocalKernel& map, Compiled& compiled) {
+    const Target& target = host().target();
+    const Backend& backend = backend_for(target);
+    ir::Function function = backend.lower(map, target);
+    function.name = "pack";
+    separate_multiply_adds().run(function);
+    for (const passes::LoopPass& pass : backend.legalization(target, false)) pass.run(function);
+    compiled.module = host().load(backend.compile({{&function}}, target).bytes);
+    compiled.launch = {.function = function.name,
+                       .grid = {{{.offset = function.grid[0]->low}, {.offset = 1}, {.offset = 1}}},
+                       .shared_bytes = function.shared_bytes};
+  }
+
+  std::once_flag opened_;
+  std::shared_ptr<device::Device> host_;
+  std::mutex mutex_;
+  std::unordered_map<Digest, Compiled, DigestHash> compiled_;
+};
+
+}  // namespace
+
+plan::MapRunner host_map_runner() {
+  return
+      [maps = std::make_shared<HostMaps>()](const auto&... arguments) { maps->run(arguments...); };
+}
+
+}  // namespace frit
