@@ -43,6 +43,9 @@ include(cmake/unity.cmake)
 
 file(GLOB_RECURSE frit_sources CONFIGURE_DEPENDS src/*.cpp nn/*.cpp)
 list(FILTER frit_sources EXCLUDE REGEX "/src/(diagnostics|backends/mesa/plugin)/[^/]+$")
+if(NOT XBYAK_INCLUDE_DIR)
+  list(FILTER frit_sources EXCLUDE REGEX "/src/backends/cpu/x86/[^/]+$")
+endif()
 file(GLOB frit_diagnostics_sources CONFIGURE_DEPENDS src/diagnostics/*.cpp)
 
 add_library(frit STATIC ${frit_sources})
@@ -55,13 +58,15 @@ target_include_directories(frit SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${XXHASH
                            ${SPIRV_INCLUDE_DIR} ${XBYAK_INCLUDE_DIR})
 target_link_libraries(frit PRIVATE fmt::fmt frit::zip Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(frit PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
-# The interpreter's inner loops pack the weights of every model.
+# Without this, position-independent code inlines no function that another library could replace.
+target_compile_options(frit PRIVATE -fno-semantic-interposition)
+# The interpreter's inner loops fold the constants of every model.
 file(GLOB frit_hot_sources CONFIGURE_DEPENDS src/interpret/*.cpp)
 set_source_files_properties(${frit_hot_sources} PROPERTIES COMPILE_OPTIONS -O3)
 # Every call passes through these, which are most of its time when the kernels are small.
 set_source_files_properties(src/api/jit.cpp src/backends/cpu/task_list.cpp src/runtime/executor.cpp
                             src/runtime/result_pool.cpp src/runtime/routine.cpp
-                            PROPERTIES COMPILE_OPTIONS "-O3;-fno-semantic-interposition")
+                            PROPERTIES COMPILE_OPTIONS -O3)
 
 # What the command and the tests need beyond the public API. It is not installed.
 add_library(frit_diagnostics STATIC EXCLUDE_FROM_ALL ${frit_diagnostics_sources})

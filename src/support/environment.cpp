@@ -49,6 +49,7 @@ Environment read_environment() {
           .threads = number("FRIT_THREADS", 1024),
           .cache_dir = cache_dir(),
           .compiler = text("FRIT_CC"),
+          .via_c = number("FRIT_VIA_C", 1) == 1,
           .debug = number("FRIT_DEBUG", 9),
           .path = text("PATH"),
           .temporary_dir = temporary.empty() ? "/tmp" : temporary,

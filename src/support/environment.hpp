@@ -11,6 +11,7 @@ struct Environment {
   int threads = 0;        ///< FRIT_THREADS, or 0
   std::string cache_dir;  ///< FRIT_CACHE_DIR, else the user's cache folder; empty if there is none
   std::string compiler;   ///< FRIT_CC, or empty
+  bool via_c = false;     ///< FRIT_VIA_C
   int debug = 0;          ///< FRIT_DEBUG
   std::string path;       ///< PATH
   std::string temporary_dir;

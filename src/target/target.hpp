@@ -54,6 +54,7 @@ struct Target {
   int subnormal_bytes = 0;     ///< a mask of the float sizes whose subnormals are kept on request
 
   // The compiler and the driver.
+  bool has_emitter = false;  ///< whether frit writes a CPU's machine code itself, with no compiler
   bool compiles_long_code = false;  ///< whether the compiler stays quick on much unrolled code
   /// If not 0, the driver ends all loops of a thread once they have made this many trips in all.
   int loop_trips = 0;

@@ -13,10 +13,6 @@
 namespace frit {
 namespace {
 
-bool emits(const Target& target) {
-  return target.instruction_set == InstructionSet::x86_64 && !std::getenv("FRIT_VIA_C");
-}
-
 class CpuBackend final : public Backend {
  public:
   [[nodiscard]] std::string_view name() const override { return "cpu"; }
@@ -36,10 +32,13 @@ class CpuBackend final : public Backend {
 
   [[nodiscard]] passes::LoopPasses legalization(const Target& target,
                                                 bool /*fast_math*/) const override {
-    return emits(target) ? x86::legalization(target) : codegen::cpu_legalization(target);
+    if constexpr (x86::has_emitter) {
+      if (target.has_emitter) return x86::legalization(target);
+    }
+    return codegen::cpu_legalization(target);
   }
   [[nodiscard]] std::string print(const Unit& unit, const Target& target) const override {
-    if (!emits(target)) return codegen::print_cpu(unit.functions, target, unit.fast_math);
+    if (!target.has_emitter) return codegen::print_cpu(unit.functions, target, unit.fast_math);
     // C can spell less than the emitter.
     std::deque<ir::Function> copies;
     std::vector<const ir::Function*> functions;
@@ -52,7 +51,9 @@ class CpuBackend final : public Backend {
   }
   [[nodiscard]] bool compiles_source() const override { return false; }
   [[nodiscard]] MachineCode compile(const Unit& unit, const Target& target) const override {
-    if (emits(target)) return {x86::emit(unit.functions, target, unit.fast_math)};
+    if constexpr (x86::has_emitter) {
+      if (target.has_emitter) return {x86::emit(unit.functions, target, unit.fast_math)};
+    }
     return {codegen::build_cpu(print(unit, target), target, unit.fast_math)};
   }
 

@@ -3,6 +3,9 @@
 #include <unistd.h>
 #include <algorithm>
 
+#include "backends/cpu/x86/emitter.hpp"
+#include "support/environment.hpp"
+
 namespace frit::device::cpu {
 namespace {
 
@@ -29,7 +32,9 @@ Target typical_cpu(std::string name, InstructionSet instruction_set, int vector_
           .vector_bytes = vector_bytes,
           .vector_registers = vector_registers,
           .cache_bytes = cache_bytes,
-          .instruction_set = instruction_set};
+          .instruction_set = instruction_set,
+          .has_emitter = x86::has_emitter && instruction_set == InstructionSet::x86_64 &&
+                         !read_environment().via_c};
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "backends/cpu/targets.hpp"
 #include "backends/cpu/x86/emitter.hpp"
 #include "backends/cpu/x86/stages.hpp"
+#include "codegen/spawned_compiler.hpp"
 #include "compiler/registry.hpp"
 #include "ir/arithmetic.hpp"
 #include "tests/backends/cpu/random_function.hpp"
@@ -87,6 +88,14 @@ class Routes {
   std::vector<const ir::Function*> pointers_;
 };
 
+/// Without optimisation, which takes a second for each of these functions.
+std::string build_plainly(const std::vector<const ir::Function*>& functions, const Target& target) {
+  std::vector<std::string> command = codegen::cpu_compiler_command(target, false);
+  command.insert(command.end(), {"-O0", "-shared"});
+  return codegen::spawn_compiler(command, "kernels.c", codegen::print_cpu(functions, target, false),
+                                 target, {"-lm"});
+}
+
 bool spills(const ir::Function& function, const Target& target) {
   x86::MachineFunction machine = x86::select_instructions(function, target.vector_bytes, false);
   x86::combine_instructions(machine);
@@ -125,8 +134,7 @@ TEST_P(Emitter, GivesTheBitsThatCGivesOnRandomKernels) {
     const Routes emitted(functions, x86::legalization(target_));
     const Routes printed(functions, codegen::cpu_legalization(target_));
     const device::cpu::ObjectFile ours(x86::emit(emitted.functions(), target_, false));
-    const device::cpu::SharedObject oracle(codegen::build_cpu(
-        codegen::print_cpu(printed.functions(), target_, false), target_, false));
+    const device::cpu::SharedObject oracle(build_plainly(printed.functions(), target_));
     for (const ir::Function* function : emitted.functions()) {
       spilling += spills(*function, target_) ? 1 : 0;
       for (const int64_t size : {int64_t{0}, int64_t{1}, int64_t{4}, largest_random_size}) {

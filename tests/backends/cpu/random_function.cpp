@@ -150,7 +150,7 @@ class FunctionMaker {
     Op op = one_of({Op::bit_not, Op::bit_and, Op::bit_or, Op::bit_xor});
     if (is_float(dtype)) {
       op = one_of({Op::sqrt, Op::floor, Op::ceil, Op::round, Op::trunc, Op::divide});
-      if (below(12) == 100) op = one_of({Op::exp, Op::log, Op::sin, Op::tanh, Op::fmod, Op::power});
+      if (below(16) == 0) op = one_of({Op::exp, Op::log, Op::sin, Op::tanh, Op::fmod, Op::power});
     } else if (dtype != boolean && below(3) > 0) {
       op = one_of(
           {Op::divide, Op::floor_divide, Op::remainder, Op::fmod, Op::shift_left, Op::shift_right});

@@ -96,9 +96,8 @@ passes::LoopPasses legalization(const Target& target) {
     return size_of(dtype) >= 4 ? size_of(dtype) * lanes >= 16 : masks_any_type && lanes >= 4;
   };
   const auto has_gather = [](DType dtype, int lanes) { return size_of(dtype) >= 4 && lanes >= 4; };
-  return {passes::expand_functions(true, passes::NativeExp::never),
-          passes::expand_bf16_casts(passes::NanBits::kept), passes::saturate_casts(),
-          passes::loop_over_masked_lanes(has_mask, has_gather)};
+  return {passes::expand_functions_with_fma(), passes::expand_bf16_casts(passes::NanBits::kept),
+          passes::saturate_casts(), passes::loop_over_masked_lanes(has_mask, has_gather)};
 }
 
 std::string emit(const std::vector<const ir::Function*>& functions, const Target& target,
