@@ -14,7 +14,6 @@ int compile(const Arguments& arguments) {
     options.device = Device("reference");
   }
   const Model model = load_model(arguments, options);
-  show_progress("compiling");
   model.save(arguments.output,
              {.target = target, .threads = threads, .self_test = arguments.self_test});
   show_progress("");

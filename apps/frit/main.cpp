@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
+#include <frit/progress.hpp>
 
 #include "commands.hpp"
 #include "json.hpp"
@@ -34,6 +35,9 @@ int list_devices(const Arguments& arguments) {
 }
 
 int dispatch(const Arguments& arguments) {
+  // The tuner compiles again and again, under a bar of its own.
+  std::optional<ProgressWatcher> watcher;
+  if (!arguments.tune) watcher.emplace(show_progress);
   if (arguments.command == "run") return run(arguments);
   if (arguments.command == "compile") return compile(arguments);
   if (arguments.command == "check") return check(arguments);

@@ -119,7 +119,6 @@ int run(const Arguments& arguments) {
   const bool compares = !arguments.expected.empty();
   const NamedTensors expected =
       compares ? load_arrays(arguments.expected, model.options().device) : NamedTensors();
-  show_progress("compiling");
   const NamedTensors outputs = model(inputs);
   model.options().device.wait();
   show_progress("");

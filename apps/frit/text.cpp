@@ -2,7 +2,27 @@
 
 #include <unistd.h>
 
+#include <csignal>
+
 namespace frit::program {
+namespace {
+
+constexpr std::string_view erase_line = "\r\x1b[K";
+
+/// Ctrl-C still ends the process by its signal, but leaves no progress line behind.
+void erase_line_on_interrupt() {
+  struct sigaction action {};
+  if (sigaction(SIGINT, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) return;
+  action.sa_handler = [](int number) {
+    [[maybe_unused]] const ssize_t written =
+        write(STDERR_FILENO, erase_line.data(), erase_line.size());
+    raise(number);
+  };
+  action.sa_flags = static_cast<int>(SA_RESETHAND);
+  sigaction(SIGINT, &action, nullptr);
+}
+
+}  // namespace
 namespace {
 
 void append_listed(std::string& list, std::string_view item) {
@@ -28,7 +48,9 @@ void note(std::string_view text) {
 
 void show_progress(std::string_view text) {
   std::fflush(stdout);
-  if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r\x1b[K{}", printable(text));
+  if (isatty(STDERR_FILENO) == 0) return;
+  if (!text.empty()) erase_line_on_interrupt();
+  std::fputs(fmt::format("{}{}", erase_line, printable(text)).c_str(), stderr);
 }
 
 std::string describe(const Tensor& tensor) {

@@ -1,6 +1,10 @@
 // Models and users' kernels.
+#include <unistd.h>
+
+#include <cstdio>
 #include <frit/kernel.hpp>
 #include <frit/model.hpp>
+#include <frit/progress.hpp>
 
 #include "bindings.hpp"
 
@@ -8,6 +12,17 @@ namespace frit::python {
 namespace {
 
 using Ranges = std::map<std::string, std::pair<std::int64_t, std::int64_t>>;
+
+/// For a call that may load or compile a model. That of the main thread shows on a terminal.
+class Watched {
+  static void show(const std::string& line) {
+    if (gettid() != getpid() || isatty(STDERR_FILENO) == 0) return;
+    std::fprintf(stderr, "\r\x1b[K%s%s", line.empty() ? "" : "frit: ", line.c_str());
+  }
+
+  WithoutGil unlocked_;
+  ProgressWatcher watcher_{show};
+};
 
 Model open_model(nb::handle source, const Device& device, std::optional<DType> precision,
                  const Ranges& dims, bool fast_math, bool tune, bool winograd, bool images,
@@ -22,10 +37,10 @@ Model open_model(nb::handle source, const Device& device, std::optional<DType> p
   for (const auto& [name, range] : dims) options.dims[name] = {range.first, range.second};
   if (nb::bytes bytes; nb::try_cast(source, bytes)) {
     const std::string_view contents(bytes.c_str(), bytes.size());
-    return WithoutGil(), load_from_memory(contents, options);
+    return Watched(), load_from_memory(contents, options);
   }
   const auto path = nb::cast<std::string>(source);
-  return WithoutGil(), load(path, options);
+  return Watched(), load(path, options);
 }
 
 nb::list describe(const std::vector<Port>& ports) {
@@ -75,17 +90,17 @@ void bind_models(nb::module_& module) {
       .def(nb::init<std::string, int, bool, Names, Names>());
   module.def("load", open_model);
   nb::class_<Model>(module, "Model")
-      .def("call", &Model::operator(), Unlocked())
+      .def("call", &Model::operator(), nb::call_guard<Watched>())
       .def(
           "run",
           [](const Model& self, const NamedTensors& inputs, const NamedTensors& outputs) {
             self.run(inputs, outputs);
           },
-          Unlocked())
-      .def("save", &Model::save, Unlocked())
+          nb::call_guard<Watched>())
+      .def("save", &Model::save, nb::call_guard<Watched>())
       .def("to_bytes",
            [](const Model& self, const PlanOptions& options) {
-             const std::string plan = (WithoutGil(), self.to_bytes(options));
+             const std::string plan = (Watched(), self.to_bytes(options));
              return nb::bytes(plan.data(), plan.size());
            })
       .def("inputs", [](const Model& self) { return describe(self.inputs()); })

@@ -9,6 +9,7 @@
 #include "support/error.hpp"
 #include "support/file.hpp"
 #include "support/memory.hpp"
+#include "support/progress.hpp"
 
 namespace frit {
 namespace {
@@ -150,6 +151,7 @@ Model api::open_plan(plan::Contents contents, const std::string& what,
 }
 
 Model load(const std::string& path, const ModelOptions& options) {
+  const Activity reading("reading");
   if (!plan::is_plan(MappedFile(path).bytes()))
     return api::open_onnx(onnx::read_model(path, options.mapped), options);
   const FileBytes file(path, options.mapped);
@@ -158,6 +160,7 @@ Model load(const std::string& path, const ModelOptions& options) {
 }
 
 Model load_from_memory(std::string_view bytes, const ModelOptions& options) {
+  const Activity reading("reading");
   if (!plan::is_plan(bytes)) return api::open_onnx(onnx::parse_model(std::string(bytes)), options);
   const std::shared_ptr<std::byte> copy = allocate_host(static_cast<int64_t>(bytes.size()));
   std::memcpy(copy.get(), bytes.data(), bytes.size());

@@ -14,7 +14,9 @@
 #include "plan/staging.hpp"
 #include "support/environment.hpp"
 #include "support/error.hpp"
+#include "support/interrupt.hpp"
 #include "support/parallel.hpp"
+#include "support/progress.hpp"
 
 namespace frit {
 namespace {
@@ -128,6 +130,7 @@ ir::Program run_passes(Job& job, const Target& target, schedule::Selector& selec
                                   : fmt::format("=== after {} ===\n{}", pass, shown));
     }
     verifier.verify(program);
+    poll_interrupt();
   };
   check_after("fuse");
   for (const passes::Pass& pass : kernel_passes(target, job, selector)) {
@@ -214,6 +217,7 @@ schedule::CandidateCounts count_candidates(const ir::Graph& graph, const Target&
 }
 
 plan::Plan compile(const ir::Graph& graph, const Target& processor, const CompileRequest& request) {
+  const Activity compiling("compiling");
   const Target target = target_for(processor, request);
   std::optional<plan::Staged> staged = staged_for(graph, target, request);
   if (!staged) return compile_list({graph, request}, target);
@@ -222,9 +226,11 @@ plan::Plan compile(const ir::Graph& graph, const Target& processor, const Compil
                   .parts = std::vector<plan::Plan>(staged->parts.size()),
                   .steps = std::move(staged->steps),
                   .registers = staged->registers};
+  Activity parts("compiling", count(plan.parts));
   const auto compile_part = [&](int p) {
     const plan::Staged::Part& part = staged->parts[p];
     plan.parts[p] = compile_list({part.graph, request_for(part, request), part.loop}, target);
+    parts.advance();
   };
   if (read_environment().debug < debug_source) {
     parallel_for(count(plan.parts), compile_part);

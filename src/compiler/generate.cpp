@@ -10,6 +10,7 @@
 #include "plan/assemble.hpp"
 #include "support/error.hpp"
 #include "support/parallel.hpp"
+#include "support/progress.hpp"
 
 namespace frit {
 namespace {
@@ -62,6 +63,7 @@ class Generator {
     functions_.resize(kernels_.size());
     unit_of_.resize(kernels_.size());
     trips_.resize(kernels_.size());
+    Activity compiling("compiling", count(kernels_));
     // In rounds, so that the statements of a large program are never all in memory.
     constexpr int kernels_per_core = 4;
     const int cores = available_cores();
@@ -76,6 +78,7 @@ class Generator {
         for_each(next - start, [&](int f) { sizes[start - first + f] = prepare(start + f); });
       }
       build(plan, first, sizes);
+      compiling.advance(next - first);
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include "onnx/operators.hpp"
 #include "onnx/order.hpp"
+#include "support/progress.hpp"
 #include "support/scope.hpp"
 
 namespace frit::onnx {
@@ -88,6 +89,7 @@ Items Importer::run_scope(Scope scope, Items inputs) {
   }
   // Dead values are dropped, so that a stage does not keep them for later stages.
   const std::vector<Names> dead = last_uses(graph);
+  Activity importing("importing", count(graph.nodes));
   for (int position = 0; position < count(graph.nodes); ++position) {
     const Node& node = graph.nodes[position];
     try {
@@ -107,6 +109,7 @@ Items Importer::run_scope(Scope scope, Items inputs) {
       throw NodeError(fmt::format("node '{}' ({}): {}", title_of(node), node.op, error.what()));
     }
     for (const Name name : dead[position]) scope.items.erase(name);
+    importing.advance();
   }
   Items outputs;
   for (const Port& port : graph.outputs) outputs.push_back(listed(look_up(port.name, scope)));

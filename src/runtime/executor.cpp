@@ -11,6 +11,7 @@
 #include "support/error.hpp"
 #include "support/memory.hpp"
 #include "support/parallel.hpp"
+#include "support/progress.hpp"
 
 namespace frit::runtime {
 namespace {
@@ -197,6 +198,7 @@ class LoadedPlan final : public plan::Executable {
 
 std::shared_ptr<plan::Executable> instantiate(const plan::Plan& plan,
                                               std::shared_ptr<PlanMemory> memory) {
+  const Activity loading("preparing code and weights");
   // The lists of a plan from a file share one block of weights.
   const bool is_packed = plan.weights.data != nullptr;
   const WeightStore::Places adopted =
@@ -235,8 +237,11 @@ std::shared_ptr<plan::Executable> build_executable(const ir::Graph& graph,
   if (target.interprets) return make_interpreter(graph, request.layouts);
   plan::Plan plan = compile_on(memory->device, graph, target, request);
   for (plan::Plan& list : plan::lists_of(plan)) list.sources = {};
-  // The compiler's memory should not add to that of the weights, nor stay with the process.
-  release_free_memory();
+  // The compiler's memory should not add to that of the weights, nor stay with the process. A
+  // small expression leaves next to none, and the search for it walks the whole heap.
+  constexpr int few_kernels = 4;
+  if (!plan.parts.empty() || !plan.packing.pieces.empty() || count(plan.kernels) > few_kernels)
+    release_free_memory();
   return instantiate(plan, memory);
 }
 

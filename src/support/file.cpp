@@ -19,6 +19,7 @@
 #include "support/integer.hpp"
 #include "support/memory.hpp"
 #include "support/parallel.hpp"
+#include "support/progress.hpp"
 
 namespace frit {
 namespace {
@@ -101,6 +102,20 @@ std::string_view map_bytes(int descriptor, std::int64_t size, const std::string&
   return {static_cast<const char*>(data), static_cast<std::size_t>(size)};
 }
 
+/// A large file is read in parts of this size.
+constexpr std::int64_t part_bytes = std::int64_t{16} << 20;
+
+bool copy_contents(const Descriptor& to, const Descriptor& from, std::int64_t total) {
+  Activity reading("reading", total);
+  for (off_t offset = 0; offset < total;) {
+    const ssize_t sent =
+        sendfile(to.get(), from.get(), &offset, std::min(total - offset, part_bytes));
+    if (sent == 0 || (sent < 0 && errno != EINTR)) return false;
+    reading.advance(std::max<ssize_t>(sent, 0));
+  }
+  return true;
+}
+
 }  // namespace
 
 FileBytes::FileBytes(const std::shared_ptr<const MappedFile>& file)
@@ -117,10 +132,8 @@ FileBytes FileBytes::evictable(const std::string& path, bool mapped) {
   std::error_code ignored;
   std::filesystem::create_directories(folder, ignored);
   const Descriptor copy(open(folder.c_str(), O_RDWR | O_TMPFILE | O_EXCL | O_CLOEXEC, 0600));
-  for (off_t offset = 0; offset < total;) {
-    // Where the folder takes no copy, memory holds it.
-    if (sendfile(copy.get(), file.get(), &offset, total - offset) <= 0) return {path, false};
-  }
+  // Where the folder takes no copy, memory holds it.
+  if (!copy_contents(copy, file, total)) return {path, false};
   return FileBytes(std::make_shared<const MappedFile>(copy.get(), total, path));
 }
 
@@ -129,10 +142,10 @@ FileBytes::FileBytes(const std::string& path, bool mapped) {
     *this = FileBytes(std::make_shared<const MappedFile>(path));
     return;
   }
-  constexpr std::int64_t part_bytes = std::int64_t{16} << 20;
   const Descriptor file(open(path.c_str(), reading_flags));
   const std::int64_t total = regular_size(file, path);
   const std::shared_ptr<std::byte> copy = allocate_host(total);
+  Activity reading("reading", total);
   parallel_for(static_cast<int>(ceil_div(total, part_bytes)), [&](int part) {
     const std::int64_t end = std::min(total, (part + 1) * part_bytes);
     for (std::int64_t offset = part * part_bytes; offset < end;) {
@@ -141,6 +154,7 @@ FileBytes::FileBytes(const std::string& path, bool mapped) {
       if (got < 0 && errno != EINTR) refuse("cannot read '{}': {}", path, std::strerror(errno));
       if (got > 0) offset += got;
     }
+    reading.advance(end - part * part_bytes);
   });
   data = copy;
   size = total;

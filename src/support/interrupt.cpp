@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "support/progress.hpp"
+
 namespace frit {
 namespace {
 
@@ -16,12 +18,13 @@ InterruptCheck::~InterruptCheck() { innermost_check = outer_; }
 
 void poll_interrupt() {
   using Clock = std::chrono::steady_clock;
+  Activity::report();
   InterruptCheck* check = innermost_check;
   if (check == nullptr) return;
   const Clock::time_point now = Clock::now();
   if (now < check->due_) return;
   const bool is_first = check->due_ == Clock::time_point();
-  check->due_ = now + std::chrono::milliseconds(20);
+  check->due_ = now + poll_interval;
   if (!is_first) check->check_();
 }
 

@@ -4,7 +4,10 @@
 
 namespace frit {
 
-/// Calls the innermost InterruptCheck of this thread, if there is one and it is time to.
+/// How often a thread polls while it waits.
+constexpr std::chrono::milliseconds poll_interval{20};
+
+/// Reports progress, and calls the innermost InterruptCheck of this thread, if it is time to.
 void poll_interrupt();
 
 }  // namespace frit

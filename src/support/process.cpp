@@ -1,16 +1,21 @@
 #include "support/process.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstring>
 
 #include "support/environment.hpp"
 #include "support/error.hpp"
+#include "support/interrupt.hpp"
+#include "support/scope.hpp"
 
 namespace frit {
 namespace {
@@ -19,6 +24,24 @@ bool is_program(const std::string& path) {
   struct stat status {};
   return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
          access(path.c_str(), X_OK) == 0;
+}
+
+/// Returns once a child has ended, or at once on a kernel that cannot tell. An interrupt ends it.
+void watch_child(pid_t child) {
+  pollfd watched{.fd = static_cast<int>(syscall(SYS_pidfd_open, child, 0)), .events = POLLIN};
+  if (watched.fd < 0) return;
+  const AtExit closing([&] { close(watched.fd); });
+  try {
+    for (;;) {
+      const int ready = poll(&watched, 1, static_cast<int>(poll_interval.count()));
+      if (ready > 0 || (ready < 0 && errno != EINTR)) return;
+      poll_interrupt();
+    }
+  } catch (...) {
+    kill(child, SIGKILL);
+    while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) continue;
+    throw;
+  }
 }
 
 }  // namespace
@@ -51,6 +74,7 @@ std::optional<bool> run_program(const std::vector<std::string>& arguments, const
   const int error = posix_spawn(&child, pointers[0], &actions, nullptr, pointers.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) fail("cannot start {}: {}", arguments[0], std::strerror(error));
+  watch_child(child);
   int status = 0;
   while (waitpid(child, &status, 0) < 0) {
     if (errno != EINTR) return std::nullopt;
