@@ -1,9 +1,12 @@
-"""The host's time for a one-kernel jit call from Python, whose input has a new address each time.
+"""The host's time for a one-kernel jit call from Python, whose input has a new address each time,
+and for plain evaluation with an empty cache.
 
 PYTHONPATH=build/python .venv/bin/python bench/python_call.py
 """
 
+import os
 import statistics
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -31,8 +34,32 @@ def rectified(x: frit.Tensor) -> frit.Tensor:
     return frit.relu(x)
 
 
+def seconds_to_fill() -> float:
+    """With the one compilation that it takes."""
+    x = frit.tensor(np.zeros(1000, np.float32))
+    start = time.perf_counter()
+    for i in range(1000):
+        x[i] = i
+    x.device.wait()
+    return time.perf_counter() - start
+
+
+def seconds_for_new_expression() -> float:
+    """The median, from writing the expression to reading it. Each size makes a new kernel."""
+    times = []
+    for size in range(100, 201):
+        x = frit.tensor(np.ones(size, np.float32))
+        start = time.perf_counter()
+        (frit.relu(x * 2 + 1) - x).numpy()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
 def main() -> None:
     device = frit.Device()
+    print(device.description)
+    print(f"{seconds_to_fill() * 1e3:6.1f} ms  for i in range(1000): x[i] = i")
+    print(f"{seconds_for_new_expression() * 1e3:6.2f} ms  a new small expression")
     arrays = [np.full(ELEMENTS, number, np.float32) for number in range(ADDRESSES)]
     tensors = [frit.tensor(array) for array in arrays]
     increment = frit.jit(lambda x: x + 1)
@@ -54,10 +81,11 @@ def main() -> None:
     )
     if device.name == "cpu":
         cases["one NumPy array"] = increment, [(array,) for array in arrays]
-    print(device.description)
     for name, (function, calls) in cases.items():
         print(f"{microseconds(function, calls):6.2f} us  {name}")
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as empty_cache:
+        os.environ["FRIT_CACHE_DIR"] = empty_cache
+        main()

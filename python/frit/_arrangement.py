@@ -250,7 +250,7 @@ def as_values(values: Any, target: Tensor) -> Tensor:
         return full((), values, target.dtype, target.device)
     if is_weak(values):
         _numbers.check_number(values, target.dtype, "assignment")
-        return full((), values, target.dtype, target.device)
+        return _core.full([], values, target.dtype.value, _core.device(target))
     if is_tensor(values):
         return values if values.dtype is target.dtype else values.astype(target.dtype)
     if _interchange.is_foreign(values):

@@ -18,7 +18,7 @@ from ._size import is_size
 from ._tensor import Tensor, is_tensor
 
 # A slice that leaves out at most this many elements may be a stencil's shift, so its start is
-# compiled into the kernel. The start of a narrower slice is passed as data.
+# compiled into the kernel. The start of a narrower slice is an argument.
 _WIDEST_HALO = 16
 _FARTHEST = 2**49  # a bound of a slice that is past the end of any axis
 
@@ -146,10 +146,13 @@ def _as_range(pick: range | int) -> range:
 
 
 def _positions(pick: range, x: Tensor) -> Tensor:
-    """A range as a tensor. Outside a trace its start is data, so all starts share one kernel."""
+    """A range as a tensor. Outside a trace all starts, 0 among them, share one kernel."""
     if _core.is_tracing():
         return arange(pick.start, pick.stop, pick.step, device=x.device)
-    return arange(len(pick), device=x.device) * pick.step + as_tensor(np.array(pick.start), x)
+    if len(pick) == 1:
+        return _core.full([1], pick.start, DType.i64.value, _core.device(x))
+    steps = arange(len(pick), device=x.device)
+    return (steps if pick.step == 1 else steps * pick.step) + pick.start
 
 
 def _narrow(x: Tensor, axis: int, pick: range) -> Tensor:
@@ -292,14 +295,28 @@ def _updated(x: Tensor, selection: _Selection, values: Tensor) -> Tensor:
     return _with_elements(x, selection, values)
 
 
+def _fill_row(x: Tensor, row: int, number: float) -> bool:
+    """Does x[row] = number with little work, for loops. Leaves a bad index to the general way."""
+    shape = x.shape
+    if not shape or not -shape[0] <= row < shape[0]:
+        return False
+    index = _core.full([1] * len(shape), row % shape[0], DType.i64.value, _core.device(x))
+    _core.assign(x, _core.put_along_axis(x, index, as_values(number, x), 0, 0, FILL))
+    return True
+
+
 def set_item(x: Tensor, key: Any, value: Any) -> None:
+    is_plain = type(key) is int and type(value) in (int, float) and not _core.is_tracing()
+    if is_plain and _fill_row(x, key, value):
+        return
     items, values = _items(key, x.ndim), as_values(value, x)
     if len(items) == 1 and _is_mask(items[0]) and values.size == 1:
         # Storing one value under a mask needs no list of positions, so it can be traced.
         mask = as_tensor(items[0], x)
         _check_mask(mask, x.shape[: mask.ndim])
         mask = _core.reshape(mask, [*mask.shape, *[1] * (x.ndim - mask.ndim)])
-        return _core.assign(x, _core.where(mask, _core.reshape(values, []), x))
+        _core.assign(x, _core.where(mask, _core.reshape(values, []), x))
+        return
     selection = _Selection(x, items)
     values = _spread(values, selection.result_shape())
     if values.size > 0:

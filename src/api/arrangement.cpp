@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "api/numbers.hpp"
 #include "api/operands.hpp"
 #include "ops/tracing.hpp"
 #include "runtime/evaluate.hpp"
@@ -184,8 +185,14 @@ Tensor detail::slice(const Tensor& x, int axis, const std::optional<Size>& start
                      const std::optional<Size>& stop, std::int64_t step) {
   const int64_t far = step > 0 ? ops::max_elements + 1 : -ops::max_elements - 1;
   const auto pick = [&](const ir::Value& source) {
-    return ops::slice(source, axis_of("slice", x, axis), api::Access::expr(start.value_or(-far)),
-                      api::Access::expr(stop.value_or(far)), step);
+    const int along = axis_of("slice", x, axis);
+    ir::Value part = ops::slice(source, along, api::Access::expr(start.value_or(-far)),
+                                api::Access::expr(stop.value_or(far)), step);
+    // A loop over the rows of a tensor needs one kernel. A gather would compute all of a lazy one.
+    const bool is_row = source->primitive == ir::Primitive::input &&
+                        part->primitive == ir::Primitive::view && part->shape[along].known() == 1;
+    if (!is_row || runtime::Trace::current() != nullptr) return part;
+    return ops::take(source, api::filled({1}, part->view.indices[along]), along);
   };
   return as_view(part_of(x, x.device(), pick), x);
 }

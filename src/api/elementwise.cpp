@@ -1,5 +1,6 @@
 #include <frit/nn_ops.hpp>
 
+#include "api/numbers.hpp"
 #include "api/operands.hpp"
 #include "support/error.hpp"
 
@@ -32,12 +33,24 @@ Tensor apply(ir::Value (*function)(const ir::Value&), const Tensor& x) {
   return api::like(x, function(value_of(x)));
 }
 
-Tensor apply(Op op, const Operand& a, const Operand& b) {
-  return among_operands({&a, &b}, ops::binary(op, term_of(a), term_of(b)));
+/// Two operands that take a common type. Outside jit, a number is marked as the user's.
+std::vector<Term> terms_of(std::string_view name, std::vector<Term> terms) {
+  if ((terms[0].value && terms[1].value) || !api::numbers_are_arguments()) return terms;
+  const ir::Values unified = ops::unify(name, terms);
+  for (int i = 0; i < 2; ++i)
+    terms[i] = terms[i].value ? unified[i] : api::filled(unified[i]->shape, unified[i]->formula);
+  return terms;
 }
 
-Tensor apply(ir::Value (*function)(const Term&, const Term&), const Operand& a, const Operand& b) {
-  return among_operands({&a, &b}, function(term_of(a), term_of(b)));
+Tensor apply(Op op, const Operand& a, const Operand& b) {
+  const std::vector<Term> terms = terms_of(ir::name_of(op), {term_of(a), term_of(b)});
+  return among_operands({&a, &b}, ops::binary(op, terms[0], terms[1]));
+}
+
+Tensor apply(std::string_view name, ir::Value (*function)(const Term&, const Term&),
+             const Operand& a, const Operand& b) {
+  const std::vector<Term> terms = terms_of(name, {term_of(a), term_of(b)});
+  return among_operands({&a, &b}, function(terms[0], terms[1]));
 }
 
 }  // namespace
@@ -47,7 +60,7 @@ Tensor full(const Shape& shape, const Operand& element, DType dtype, const Devic
   if (const auto* tensor = std::get_if<Tensor>(&element.value)) {
     return broadcast_to(astype(*tensor, dtype).to(device), shape);
   }
-  return api::Access::wrap(ir::formula(sizes, ops::constant_of("full", term_of(element), dtype)),
+  return api::Access::wrap(api::filled(sizes, ops::constant_of("full", term_of(element), dtype)),
                            device);
 }
 
@@ -68,8 +81,9 @@ Tensor clip(const Tensor& x, const Operand& low, const Operand& high) {
 
 Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false) {
   const Operand test = condition;
+  const std::vector<Term> choices = terms_of("where", {term_of(if_true), term_of(if_false)});
   return among_operands({&test, &if_true, &if_false},
-                        ops::where(value_of(condition), term_of(if_true), term_of(if_false)));
+                        ops::where(value_of(condition), choices[0], choices[1]));
 }
 
 Tensor operator-(const Tensor& x) { return apply(Op::negate, x); }
@@ -77,7 +91,16 @@ Tensor operator~(const Tensor& x) { return apply(Op::bit_not, x); }
 Tensor operator+(const Operand& a, const Operand& b) { return apply(Op::add, a, b); }
 Tensor operator-(const Operand& a, const Operand& b) { return apply(Op::subtract, a, b); }
 Tensor operator*(const Operand& a, const Operand& b) { return apply(Op::multiply, a, b); }
-Tensor operator/(const Operand& a, const Operand& b) { return apply(ops::operator/, a, b); }
+Tensor operator/(const Operand& a, const Operand& b) {
+  std::vector<Term> terms{term_of(a), term_of(b)};
+  // A number beside integers need only fit the float type of the quotient.
+  for (int i = 0; i < 2; ++i) {
+    if (terms[i].value && !terms[1 - i].value)
+      terms[i] = ops::astype(terms[i].value, ops::float_type(terms[i].dtype));
+  }
+  terms = terms_of("divide", std::move(terms));
+  return among_operands({&a, &b}, terms[0] / terms[1]);
+}
 Tensor operator&(const Operand& a, const Operand& b) { return apply(Op::bit_and, a, b); }
 Tensor operator|(const Operand& a, const Operand& b) { return apply(Op::bit_or, a, b); }
 Tensor operator^(const Operand& a, const Operand& b) { return apply(Op::bit_xor, a, b); }
@@ -90,10 +113,23 @@ Tensor operator<=(const Operand& a, const Operand& b) { return apply(Op::less_eq
 Tensor operator>(const Operand& a, const Operand& b) { return apply(Op::less, b, a); }
 Tensor operator>=(const Operand& a, const Operand& b) { return apply(Op::less_equal, b, a); }
 
-Tensor floor_divide(const Operand& a, const Operand& b) { return apply(ops::floor_divide, a, b); }
-Tensor remainder(const Operand& a, const Operand& b) { return apply(ops::remainder, a, b); }
+Tensor floor_divide(const Operand& a, const Operand& b) {
+  return apply("floor_divide", ops::floor_divide, a, b);
+}
+Tensor remainder(const Operand& a, const Operand& b) {
+  return apply("remainder", ops::remainder, a, b);
+}
 Tensor pow(const Operand& base, const Operand& exponent) {
-  Tensor result = apply(ops::power, base, exponent);
+  std::vector<Term> terms{term_of(base), term_of(exponent)};
+  // An integer that a float may round must reach the operator as it is, which needs its parity.
+  constexpr int64_t exact_in_any_float = 256;
+  const int64_t whole = terms[1].scalar.integer;
+  const bool keeps_type = is_integer(terms[1].dtype) &&
+                          (terms[1].value || whole >= exact_in_any_float ||
+                           whole <= -exact_in_any_float || (terms[1].dtype == u64 && whole < 0));
+  const std::vector<Term> marked = terms_of("pow", terms);
+  Tensor result =
+      among_operands({&base, &exponent}, ops::power(marked[0], keeps_type ? terms[1] : marked[1]));
   const auto* number = std::get_if<std::int64_t>(&exponent.value);
   if (number != nullptr && *number < 0 && !is_float(result.dtype()))
     refuse("pow: an integer to the power {} is no integer; use a float for either", *number);

@@ -6,6 +6,7 @@
 #include "api/open_sizes.hpp"
 #include "api/options.hpp"
 #include "runtime/evaluate.hpp"
+#include "runtime/number_arguments.hpp"
 #include "runtime/stream.hpp"
 #include "runtime/trace.hpp"
 #include "support/error.hpp"
@@ -230,7 +231,7 @@ bool JitCall::begin_trace() {
   if (find_trace(state_, frame_)) return false;
   frame_.tracing = std::move(lock);
   frame_.arguments.inputs.clear();
-  frame_.trace.emplace(state_.function.options(), frame_.open_sizes.values());
+  frame_.trace.emplace(state_.function.options(), frame_.open_sizes.values(), state_.is_evaluation);
   return true;
 }
 
@@ -261,12 +262,16 @@ void JitCall::end_trace(std::shared_ptr<const void> structure) {
   runtime::Trace& trace = *frame_.trace;
   runtime::Function& function = state_.function;
   frame_.results.insert(frame_.results.end(), trace.demands().begin(), trace.demands().end());
-  const ir::Graph graph = trace.finish(frame_.results);
+  ir::Graph graph = trace.finish(frame_.results);
   const auto fresh = std::make_shared<JitTrace>(frame_.signature);
   fresh->stream =
       trace.stream() || frame_.results.empty() ? trace.stream() : Access::stream(Device());
   fresh->assumptions = trace.take_assumptions();
   fresh->sizes = frame_.open_sizes.values();
+  if (fresh->stream && state_.is_evaluation) {
+    graph = runtime::with_number_arguments(graph, fresh->stream->device->target(),
+                                           frame_.arguments.symbols);
+  }
   if (fresh->stream) fresh->routine = routine_for(state_, graph, *fresh);
   fresh->results = count(frame_.results);
   fresh->demands = count(trace.demands());

@@ -1,6 +1,7 @@
 #include "ops/indexing.hpp"
 
 #include "ops/checks.hpp"
+#include "ops/numbers.hpp"
 #include "ops/pointwise.hpp"
 #include "ops/reductions.hpp"
 #include "ops/scatter.hpp"
@@ -73,9 +74,9 @@ Value take(const Value& source, const Value& indices, int axis) {
   check_shape("take", shape);
   const int after = axis + indices->rank();
   const int64_t most = source->shape[axis]->high;
-  if (const auto element = uniform_element(index); element && ir::product(shape).known() != 0 &&
-                                                   (*element)->low >= -most &&
-                                                   (*element)->low < most) {
+  if (const auto element = uniform_element(index);
+      element && !is_users_number(*element) && ir::product(shape).known() != 0 &&
+      (*element)->low >= -most && (*element)->low < most) {
     return broadcast_to(expand_dims(pick(source, axis, *element), axis_range(axis, after)), shape);
   }
   // Narrow indices widen last, so that a stored table of them stays small and keeps its bounds.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/numbers.hpp"
 #include "ops/views.hpp"
 #include "support/error.hpp"
 
@@ -95,7 +96,9 @@ Values unify(std::string_view name, const std::vector<Term>& terms) {
 Value astype(const Value& source, DType dtype) {
   if (source->dtype == dtype) return source;
   if (const auto element = uniform_element(source)) {
-    return ir::formula(source->shape, ir::cast(*element, dtype));
+    const Expr converted = ir::cast(*element, dtype);
+    return ir::formula(source->shape,
+                       is_users_number(*element) ? as_users_number(converted) : converted);
   }
   return ir::cast(source, dtype);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/number_arguments.hpp"
 #include "runtime/stream.hpp"
 #include "support/error.hpp"
 
@@ -29,6 +30,7 @@ std::vector<Handle> compute(const ir::Values& outputs, const std::shared_ptr<Str
     graph.inputs.push_back(node);
     arguments.inputs.push_back(std::make_shared<TensorState>(stream, *elements));
   }
+  graph = with_number_arguments(graph, stream->device->target(), arguments.symbols);
   evaluation_of(graph, *stream)->run(stream, arguments);
   return std::move(arguments.results);
 }

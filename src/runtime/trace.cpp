@@ -31,9 +31,10 @@ ir::Value Trace::Body::changed() const {
   return nullptr;
 }
 
-Trace::Trace(const CompileOptions& options, ir::SymbolValues sizes)
+Trace::Trace(const CompileOptions& options, ir::SymbolValues sizes, bool runs_once)
     : options_(options),
       serial_(++traces_begun),
+      runs_once_(runs_once),
       tracing_(std::move(sizes),
                ops::Oracle::refusing(
                    "a rank, an axis, a sequence or another constant of the model depends on "

@@ -50,8 +50,9 @@ class Trace {
     std::map<Handle, ir::Value> originals_;
   };
 
-  /// `sizes` are the values that the open sizes have in this call.
-  Trace(const CompileOptions& options, ir::SymbolValues sizes);
+  /// `sizes` are the values that the open sizes have in this call. A trace that `runs_once`
+  /// is for a gradient or a loop outside jit.
+  Trace(const CompileOptions& options, ir::SymbolValues sizes, bool runs_once);
   ~Trace();
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
@@ -76,6 +77,8 @@ class Trace {
   /// The strides of the memory behind a tensor, if that is wrapped.
   Shape strides_of(const Handle& tensor);
   [[nodiscard]] const CompileOptions& options() const { return options_; }
+  /// Whether the operations that it now meets run once, as those outside any trace do.
+  [[nodiscard]] bool is_plain_evaluation() const { return runs_once_ && body_ == nullptr; }
   /// The stream of a run-time scalar before the trace has met a tensor. It goes with any other.
   static const std::shared_ptr<Stream>& any_stream();
 
@@ -99,6 +102,7 @@ class Trace {
 
   const CompileOptions& options_;
   const std::uint64_t serial_;
+  const bool runs_once_;
   ops::Tracing tracing_;
   Body* body_ = nullptr;  ///< the innermost
   /// The tensors that were made in a body, which is null once it has ended.

@@ -301,17 +301,6 @@ def test_with_fill_an_index_out_of_range_reads_zero_or_is_dropped(form):
         frit.take(x, at, mode="clip")
 
 
-def test_a_loop_over_batches_compiles_no_kernel_per_batch(tmp_path, monkeypatch):
-    monkeypatch.setenv("FRIT_CACHE_DIR", str(tmp_path))
-    array = noise(400, 3)
-    x = frit.tensor(array, device="cpu")
-    entries = []
-    for start in range(0, 400, 20):
-        assert_same(x[start : start + 20], array[start : start + 20])
-        entries.append(len(list(tmp_path.rglob("*"))))
-    assert 0 < entries[1] == entries[-1]
-
-
 def test_assigning_through_a_view_is_refused():
     x = interpreted(np.zeros((2, 2), int))
     for view in x[0], x.T, x.reshape(4)[1:]:

@@ -93,6 +93,7 @@ class CpuFunctions : public OnDevice {
                                             points.first[i], points.second[i], results[i], rounded);
       worst = std::max(worst, error);
     }
+    if (is_sharp) return;
     RecordProperty(fmt::format("{}_{}", name_of(op), name_of(a->dtype)), std::to_string(worst));
   }
 
