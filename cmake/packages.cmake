@@ -13,6 +13,10 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-# The cpu device compiles its kernels with these at run time.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "gcc | clang, libc6-dev")
+# These compile users' own kernels, and frit's on a processor for which it has no emitter.
+if(XBYAK_INCLUDE_DIR)
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "gcc | clang, libc6-dev")
+else()
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "gcc | clang, libc6-dev")
+endif()
 include(CPack)

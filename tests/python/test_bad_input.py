@@ -45,7 +45,7 @@ def test_usage(arguments: list[str], cause: str) -> None:
 
 def test_no_compiler(tmp_path: Path) -> None:
     for env in ({"FRIT_CC": "absent-cc"}, {"PATH": str(tmp_path), "FRIT_CC": ""}):
-        assert "FRIT_CC" in refusal("run", "demo", "--device", "cpu", env=env)
+        assert "FRIT_CC" in refusal("run", "demo", "--device", "cpu", env=env | {"FRIT_VIA_C": "1"})
 
 
 @pytest.mark.parametrize(

@@ -356,6 +356,7 @@ def test_ctrl_c_that_ends_the_compiler_is_a_keyboard_interrupt(tmp_path, monkeyp
     )
     compiler.chmod(0o755)
     monkeypatch.setenv("FRIT_CC", str(compiler))
+    monkeypatch.setenv("FRIT_VIA_C", "1")
     monkeypatch.setenv("FRIT_CACHE_DIR", str(tmp_path / "cache"))
     printed = run_script(f"""
 import signal

@@ -27,6 +27,8 @@ BUILDING = {
     "CXX": os.environ.get("CXX", "c++"),  # pip would call it g++, which to ccache is another
     "CMAKE_BUILD_PARALLEL_LEVEL": str(len(os.sched_getaffinity(0))),
 }
+# With AVX2, what is installed must find no compiler.
+ALONE = {"PATH": ""} if "avx2" in Path("/proc/cpuinfo").read_text() else {}
 
 
 def call(*arguments, cwd=None, **variables):
@@ -64,7 +66,7 @@ def empty(tmp_path, monkeypatch):
 
 
 def check_command(program, empty):
-    call(program, "run", "model.onnx", "-i", "x=x.npy", "-o", "out.npz", cwd=empty)
+    call(program, "run", "model.onnx", "-i", "x=x.npy", "-o", "out.npz", cwd=empty, **ALONE)
     assert np.load(empty / "out.npz")["y"].tolist() == [7, 10]
 
 
@@ -177,7 +179,8 @@ print(frit.InferenceSession("model.onnx").run(None, {"x": numpy.load("x.npy")})[
 print(frit.__file__)
 for name in "libfmt", "libzip":
     print(*{line.split()[-1] for line in open("/proc/self/maps") if name in line})"""
-    result, module, fmt, libzip = call(programs / "python", "-c", script, cwd=empty).splitlines()
+    printed = call(programs / "python", "-c", script, cwd=empty, **ALONE)
+    result, module, fmt, libzip = printed.splitlines()
     package = Path(module).parent
     assert result == "[7.0, 10.0]" and package.is_relative_to(programs.parent)
     assert Path(fmt).is_relative_to(package) and Path(libzip).is_relative_to(package)

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from harness import PROGRAM, ROOT, frit, noise, parse, refusal, run, save
 
@@ -39,6 +40,16 @@ def test_a_plan_runs_with_no_compiler_and_no_cache(tmp_path: Path, device: str) 
     assert "ok" in frit("check", plan, "--device", device).stdout
     assert "contraction" in frit("inspect", plan, "--device", device).stdout
     assert "median" in frit("bench", plan, "--device", device, "--runs", 3, env=bare).stdout
+
+
+def test_x86_64_needs_no_compiler_and_gives_the_bits_of_one(tmp_path: Path) -> None:
+    if "x86-64-v" not in frit("devices").stdout:
+        pytest.skip("needs AVX2")
+    cache = tmp_path / "cache"
+    alone = demo_outputs(tmp_path, "demo", "cpu", **NO_COMPILER, FRIT_CACHE_DIR=str(cache))
+    assert not cache.exists()
+    assert alone == demo_outputs(tmp_path, "demo", "cpu", FRIT_VIA_C="1", FRIT_CACHE_DIR=str(cache))
+    assert any(cache.iterdir())
 
 
 def test_one_plan_serves_a_range_of_sizes(tmp_path: Path, device: str) -> None:

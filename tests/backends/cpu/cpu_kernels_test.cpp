@@ -25,7 +25,8 @@ class CpuKernels : public OnDevice {
     graph_.outputs.clear();
     for (const Tensor& output : outputs) graph_.outputs.push_back(api::value_of(output));
     const auto& backend = api::Access::backend(device());
-    const ir::SymbolValues symbols = trial::typical_symbols(graph_, true);
+    ir::SymbolValues symbols = sizes;
+    symbols.merge(trial::typical_symbols(graph_, true));
     const std::vector<ir::Array> inputs = trial::typical_inputs(graph_, symbols);
     Target target = backend->target();
     if (cache_bytes > 0) {
@@ -49,6 +50,7 @@ class CpuKernels : public OnDevice {
   }
 
   int64_t cache_bytes = 0;  ///< to compile for, on two cores, in place of this machine's
+  ir::SymbolValues sizes;   ///< to run at, in place of the typical ones
 
  private:
   ir::Graph graph_;
@@ -61,6 +63,16 @@ TEST_P(CpuKernels, ContractionsWithTailsAndSeveralDepthBlocks) {
          matmul(x * input({1101}), input({1101, 19})),
          matmul(input({3, 17, 40}, f64), transpose(input({3, 33, 40}, f64), {0, 2, 1})),
          matmul(input({1, 700}), weights({700, 250}))});
+}
+
+TEST_P(CpuKernels, VeryFewRowsTakeSeveralPanelsAtOnce) {
+  const Tensor open = input({ir::open_symbol("rows", 0, 8), 700});
+  const Tensor result = relu(matmul(open, weights({700, 301})) + weights({301}));
+  for (const int rows : {1, 2, 7, 26}) {
+    sizes = {{"rows", rows}};
+    check({result});
+  }
+  check({matmul(input({1, 1100}), weights({1100, 203})), matmul(input({2, 9}), weights({9, 90}))});
 }
 
 TEST_P(CpuKernels, EveryWayToConvolve) {
@@ -151,6 +163,18 @@ TEST_P(CpuKernels, AWindowOverALargeProductMarchesInStrips) {
   const Tensor shared = wide({1, 5, 71, 37}, 1);
   EXPECT_EQ(check({max_pool(shared, {2, 2}), avg_pool(shared, {3, 3})}).find("strips"),
             std::string::npos);
+}
+
+TEST_P(CpuKernels, StripsServeImagesOfAnySize) {
+  cache_bytes = 32768;
+  const Tensor image = input({1, 5, ir::open_symbol("h", 1, 71), ir::open_symbol("w", 1, 37)});
+  const Tensor result = conv(relu(conv(image, weights({20, 5, 1, 1}))), weights({20, 1, 3, 3}),
+                             {{2, 2}, {1, 1}, {}, 20});
+  for (const auto& [height, width] : {std::pair(1, 1), {2, 40}, {9, 3}, {90, 21}}) {
+    sizes = {{"h", height}, {"w", width}};
+    const std::string names = check({result});
+    EXPECT_NE(names.find("strips"), std::string::npos) << names;
+  }
 }
 
 TEST_P(CpuKernels, ColumnsOfALargeMatrix) {
