@@ -29,7 +29,7 @@ ROW = {folder: row for row, folders in enumerate(LAYERS) for folder in folders}
 # A device knows no IR.
 FORBIDDEN = {("device", "ir"), ("device", "ops"), ("device", "interpret")}
 # The public headers that the layers below the API may use.
-BASIC_HEADERS = {"frit/dtype.hpp", "frit/error.hpp", "frit/interrupt.hpp"}
+BASIC_HEADERS = {"frit/dtype.hpp", "frit/error.hpp", "frit/interrupt.hpp", "frit/progress.hpp"}
 # Outside the back ends, the files that may name one: the registry, and the functions that share
 # memory with a particular driver.
 BACK_END_USERS = {
