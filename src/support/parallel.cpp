@@ -5,16 +5,15 @@
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
-#include <cstdio>
 #include <limits>
 #include <mutex>
 #include <system_error>
 #include <thread>
 #include <vector>
 
+#include "support/cgroup.hpp"
 #include "support/environment.hpp"
 #include "support/file.hpp"
-#include "support/integer.hpp"
 #include "support/interrupt.hpp"
 
 namespace frit {
@@ -22,31 +21,6 @@ namespace {
 
 /// Ends the work of a thread when another has failed.
 struct Abandoned : std::exception {};
-
-/// `limit` is a quota and a period in microseconds.
-int within_quota(int cores, const std::string& limit) {
-  long quota = 0;
-  long period = 0;
-  if (std::sscanf(limit.c_str(), "%ld %ld", &quota, &period) != 2 || quota <= 0 || period <= 0)
-    return cores;
-  return static_cast<int>(std::min<int64_t>(cores, ceil_div(quota, period)));
-}
-
-int within_cgroup(int cores) {
-  const auto read = [](const std::string& path) {
-    return try_read_file("/sys/fs/cgroup" + path).value_or("");
-  };
-  cores = within_quota(cores, read("/cpu/cpu.cfs_quota_us") + read("/cpu/cpu.cfs_period_us"));
-  const std::string groups = try_read_file("/proc/self/cgroup").value_or("");
-  const std::size_t start = groups.find("0::/");
-  std::string group = start == std::string::npos
-                          ? ""
-                          : groups.substr(start + 3, groups.find('\n', start) - start - 3);
-  for (;; group.resize(group.rfind('/'))) {
-    cores = within_quota(cores, read(group + "/cpu.max"));
-    if (group.empty()) return cores;
-  }
-}
 
 }  // namespace
 
@@ -57,7 +31,10 @@ int available_cores() {
                           : static_cast<int>(std::thread::hardware_concurrency());
   // Reading the quota takes several files, and so longer than compiling a small kernel.
   static std::atomic<int> quota{0};
-  if (quota == 0) quota = within_cgroup(std::numeric_limits<int>::max());
+  if (quota == 0) {
+    quota = within_cgroups(std::numeric_limits<int>::max(),
+                           try_read_file("/proc/self/cgroup").value_or(""), "/sys/fs/cgroup");
+  }
   return std::max(1, std::min(allowed, quota.load()));
 }
 

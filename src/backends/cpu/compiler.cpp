@@ -1,9 +1,15 @@
 #include "backends/cpu/compiler.hpp"
 
+#include <sys/stat.h>
+
+#include <cstdlib>
+
 #include "codegen/disassembler.hpp"
 #include "codegen/spawned_compiler.hpp"
+#include "support/cache.hpp"
 #include "support/environment.hpp"
 #include "support/error.hpp"
+#include "support/file.hpp"
 #include "support/process.hpp"
 
 namespace frit::codegen {
@@ -23,6 +29,22 @@ std::string_view architecture(const Target& target) {
                                                              : host_architecture;
 }
 
+/// Whether a compiler says that it is older than gcc 12, the first with __builtin_shufflevector.
+bool is_too_old(const std::string& path) {
+  constexpr long oldest = 12;
+  struct stat status {};
+  stat(path.c_str(), &status);
+  const std::string version =
+      cached(Digest().add("version").add(path).add(status.st_size).add(status.st_mtime), [&] {
+        const TemporaryFolder folder;
+        const std::string log = folder.path() + "/log";
+        run_program({path, "-dumpversion"}, log);
+        return try_read_file(log).value_or("");
+      });
+  const long major = std::strtol(version.c_str(), nullptr, 10);
+  return major > 0 && major < oldest;
+}
+
 std::string find_compiler(const Target& target) {
   if (const std::string chosen = read_environment().compiler; !chosen.empty()) {
     if (const auto path = find_program(chosen)) return *path;
@@ -30,13 +52,16 @@ std::string find_compiler(const Target& target) {
   }
   const bool native = architecture(target) == host_architecture;
   const std::string gcc = native ? "gcc" : fmt::format("{}-linux-gnu-gcc", architecture(target));
+  std::string old;
   for (const std::string& name : {gcc, std::string("clang"), native ? "cc" : gcc}) {
-    if (const auto path = find_program(name)) return *path;
+    const std::optional<std::string> path = find_program(name);
+    if (path && !is_too_old(*path)) return *path;
+    if (path && old.empty()) old = fmt::format(" but {}, which is too old", *path);
   }
   refuse(
-      "no C compiler for {} is in PATH; install {} (12 or later) or clang (14 or later), or set "
+      "no C compiler for {} is in PATH{}; install {} (12 or later) or clang (14 or later), or set "
       "FRIT_CC",
-      target.name, gcc);
+      target.name, old, gcc);
 }
 
 }  // namespace

@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 #include <algorithm>
+#include <cstdlib>
+
+#include "support/file.hpp"
 
 #include "backends/cpu/x86/emitter.hpp"
 #include "support/environment.hpp"
@@ -53,6 +56,13 @@ Target host_target(int threads) {
 #ifdef _SC_LEVEL2_CACHE_SIZE
   if (const long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) target.cache_bytes = bytes;
 #endif
+  // That is the cache of whichever core the process started on, and a hybrid CPU has two kinds.
+  if (target.instruction_set == InstructionSet::x86_64) {
+    const std::string size =
+        try_read_file("/sys/devices/system/cpu/cpu0/cache/index2/size").value_or("");
+    if (size.ends_with("K\n"))
+      target.cache_bytes = std::strtol(size.c_str(), nullptr, 10) * kibibyte;
+  }
   return target;
 }
 
