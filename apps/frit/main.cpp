@@ -1,9 +1,11 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <frit/progress.hpp>
+#include <tuple>
 
 #include "commands.hpp"
 #include "json.hpp"
@@ -13,6 +15,9 @@ namespace frit::program {
 namespace {
 
 int list_devices(const Arguments& arguments) {
+  // Choosing the default finds out which of the devices before it fail to open.
+  if (const char* named = std::getenv("FRIT_DEVICE"); named == nullptr || *named == 0)
+    std::ignore = Device();
   const std::vector<DeviceStatus> all = devices();
   if (arguments.json) {
     fmt::print("{}", to_json(all));

@@ -24,7 +24,7 @@ class Event;
 /// any thread may use one.
 class Device {
  public:
-  /// The device named by FRIT_DEVICE, or else the best one present.
+  /// The device named by FRIT_DEVICE, or else the first that can compile and run programs.
   Device();
   /// "cpu", "cuda", "cuda:1" or "reference". A device that is absent is an InputError.
   /// `threads` is for the CPU, where 0 means FRIT_THREADS or else every allowed core.
@@ -49,12 +49,13 @@ class Device {
   /// empty function ends that.
   void watch_packets(const std::function<void(std::string_view)>& watcher) const;
 
-  friend bool operator==(const Device&, const Device&) = default;
+  friend bool operator==(const Device& a, const Device& b) { return a.stream_ == b.stream_; }
 
  private:
   friend struct api::Access;
   explicit Device(std::shared_ptr<runtime::Stream> stream) : stream_(std::move(stream)) {}
   std::shared_ptr<runtime::Stream> stream_;
+  bool is_named_ = true;  ///< by the caller or by FRIT_DEVICE
 };
 
 /// A point in a device's queue.

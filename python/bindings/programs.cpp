@@ -91,6 +91,7 @@ void bind_models(nb::module_& module) {
   module.def("load", open_model);
   nb::class_<Model>(module, "Model")
       .def("call", &Model::operator(), nb::call_guard<Watched>())
+      .def("device", [](const Model& self) { return self.options().device; })
       .def(
           "run",
           [](const Model& self, const NamedTensors& inputs, const NamedTensors& outputs) {

@@ -8,7 +8,7 @@ import numpy as np
 from . import _core, _interchange
 from ._arguments import Path, integers, path_text
 from ._creation import share_for_call, tensor, tensor_for
-from ._device import Device, DeviceLike, as_device
+from ._device import DeviceLike, native_device, wrap_device
 from ._dtypes import BY_NUMBER, DType, DTypeLike, precision_number
 from ._errors import InputError
 from ._jit import plan_options
@@ -37,9 +37,9 @@ def _port(row: tuple[Any, ...]) -> Port:
 class Model:
     """An ONNX model or a plan, from `frit.load`. Calls without state may run side by side."""
 
-    def __init__(self, native: _core.Model, device: Device) -> None:
+    def __init__(self, native: _core.Model) -> None:
         self._native = native
-        self.device = device
+        self.device = wrap_device(native.device())
         self.inputs = tuple(map(_port, native.inputs()))
         self.inputs_with_defaults = tuple(map(_port, native.inputs_with_defaults()))
         self.outputs = tuple(map(_port, native.outputs()))
@@ -129,13 +129,12 @@ def load(
     with both ends included. With `mapped`, weights are read in place from the files, which must
     then not change.
     """
-    home = as_device(device)
     ranges = {name: tuple(integers(bounds, 2)) for name, bounds in (dims or {}).items()}
     native = _core.load(
         bytes(source) if isinstance(source, (bytes, bytearray, memoryview)) else path_text(source),
-        home._native,
+        native_device(device),
         precision_number(precision),
         ranges,
         *map(bool, (fast_math, tune, winograd, images, mapped)),
     )
-    return Model(native, home)
+    return Model(native)

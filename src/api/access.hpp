@@ -14,6 +14,7 @@ using runtime::Handle;
 struct Access {
   static const std::shared_ptr<runtime::Stream>& stream(const Device& device);
   static const std::shared_ptr<device::Device>& backend(const Device& device);
+  static bool is_named(const Device& device) { return device.is_named_; }
   static const Handle& handle(const Tensor& tensor);
   static ir::Expr expr(const Size& size);
   static ModelState& state(const Model& model);

@@ -2,6 +2,7 @@
 #include "compiler/registry.hpp"
 #include "runtime/stream.hpp"
 #include "runtime/trace.hpp"
+#include "support/environment.hpp"
 #include "support/error.hpp"
 
 namespace frit {
@@ -33,6 +34,7 @@ Device::Device(std::string_view name, int threads) {
   std::shared_ptr<runtime::Stream>& stream = streams[backend.get()];
   if (!stream) stream = std::make_shared<runtime::Stream>(backend);
   stream_ = stream;
+  is_named_ = !name.empty() || !read_environment().device.empty();
 }
 
 std::string Device::name() const { return Access::backend(*this)->name(); }

@@ -4,6 +4,7 @@
 
 #include "api/model.hpp"
 #include "api/options.hpp"
+#include "compiler/registry.hpp"
 #include "onnx/importer.hpp"
 #include "runtime/trace.hpp"
 #include "support/error.hpp"
@@ -99,6 +100,11 @@ runtime::Tracer importing(const std::shared_ptr<const onnx::Model>& model,
 /// The options with those filled in that a plan fixes. Refuses any that contradict it.
 ModelOptions options_of_plan(const plan::Contents& plan, const std::string& what,
                              ModelOptions options) {
+  // A plan needs no compiler, so it may run on a GPU that is not the default for the lack of one.
+  if (!api::Access::is_named(options.device)) {
+    if (const std::string name = device::passed_over_for(plan.target); !name.empty())
+      options.device = Device(name);
+  }
   const CompileOptions& fixed = plan.options;
   if ((options.precision && options.precision != fixed.precision) ||
       (options.fast_math && !fixed.fast_math) || options.tune || options.images ||
@@ -145,7 +151,7 @@ Model api::open_plan(plan::Contents contents, const std::string& what,
   const auto state = std::make_shared<ModelState>(
       ModelState{options_of_plan(contents, what, options), contents.metadata});
   state->function =
-      std::make_unique<runtime::Model>(Access::stream(options.device), contents, what);
+      std::make_unique<runtime::Model>(Access::stream(state->options.device), contents, what);
   state->plan = std::move(contents);
   return Access::wrap(state);
 }

@@ -44,17 +44,27 @@ class Backend {
                                        std::string_view /*compiled*/) const {
     return false;
   }
+  /// Whether a plan for that target, whose code the processor may not run, is so close to its own
+  /// that loading compiles it again. Other such plans are refused.
+  [[nodiscard]] virtual bool recompiles(const Target& /*processor*/,
+                                        std::string_view /*compiled*/) const {
+    return false;
+  }
 
   // Devices.
 
   /// Describes each device. Refuses, with the reason, if there is none.
   [[nodiscard]] virtual std::vector<std::string> list_devices() const = 0;
+  /// Refuses, with the reason, a listed device that cannot both compile and run programs. If it
+  /// lacks only a compiler, it still opens, and runs plans.
+  virtual void require_usable(int /*index*/) const {}
   /// `threads` is at least 1 if the back end runs_on_host(), and else 0.
   [[nodiscard]] virtual std::shared_ptr<device::Device> open(int index, int threads) const = 0;
   /// Whether its only device is the host's processor.
   [[nodiscard]] virtual bool runs_on_host() const { return false; }
-  /// Whether its first device, if it has one, may serve a caller who names no device.
-  [[nodiscard]] virtual bool may_be_default() const { return true; }
+  /// Whether that device, if it is there, may serve a caller who names none. Once this is false,
+  /// it is so for all later ones.
+  [[nodiscard]] virtual bool may_be_default(int /*index*/) const { return true; }
 
   // The steps of compilation, in order.
 

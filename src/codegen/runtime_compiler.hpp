@@ -14,6 +14,7 @@ class RuntimeCompiler {
   /// Loads the first of the libraries that it can. Refuses, with `advice`, if there is none.
   RuntimeCompiler(Names names, const std::vector<std::string>& libraries, const char* advice);
 
+  [[nodiscard]] const Library& library() const { return library_; }
   [[nodiscard]] std::pair<int, int> version() const { return version_; }
   [[nodiscard]] std::string compile(const std::string& source,
                                     const std::vector<std::string>& options,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <functional>
 #include <map>
 #include <mutex>
 
@@ -17,12 +18,13 @@
 #include "backends/vulkan/backend.hpp"
 #include "support/environment.hpp"
 #include "support/error.hpp"
+#include "support/integer.hpp"
 #include "support/parallel.hpp"
 
 namespace frit {
 namespace {
 
-/// The default device is that of the first back end that has one.
+/// In the order in which they are tried for the default device.
 const std::vector<const Backend*>& all_backends() {
   // Never destroyed, like the devices: tensors in static storage may outlast any destructor here.
   static const auto& all = *new std::vector<const Backend*>{
@@ -41,26 +43,84 @@ const Backend& backend_named(std::string_view name) {
   refuse("there is no device '{}'; the devices are {}", name, known);
 }
 
+std::string name_of_device(const Backend& backend, int index) {
+  return index == 0 ? std::string(backend.name()) : fmt::format("{}:{}", backend.name(), index);
+}
+
+/// The devices that have been opened, and why the last attempt failed for others.
+struct Opened {
+  std::mutex mutex;
+  std::map<std::string, std::shared_ptr<device::Device>> devices;
+  std::map<std::string, std::string> failures;
+};
+
+Opened& opened() {
+  static auto& all = *new Opened();
+  return all;
+}
+
+std::shared_ptr<device::Device> open_once(const Backend& backend, int index, int threads) {
+  const std::string name = name_of_device(backend, index);
+  const std::lock_guard lock(opened().mutex);
+  std::shared_ptr<device::Device>& device = opened().devices[fmt::format("{}/{}", name, threads)];
+  try {
+    if (!device) device = backend.open(index, threads);
+  } catch (const Error& error) {
+    opened().failures[name] = error.what();
+    throw;
+  }
+  opened().failures.erase(name);
+  return device;
+}
+
+device::Status status_of(const Backend& backend, int index, const std::string& description) {
+  const std::string name = name_of_device(backend, index);
+  try {
+    backend.require_usable(index);
+  } catch (const Error& error) {
+    return {name, false, error.what()};
+  }
+  const std::lock_guard lock(opened().mutex);
+  const auto failure = opened().failures.find(name);
+  if (failure == opened().failures.end()) return {name, true, description};
+  return {name, false, fmt::format("{} does not open: {}", description, failure->second)};
+}
+
 std::vector<device::Status> statuses(const Backend& backend) {
-  const std::string name(backend.name());
   std::vector<device::Status> result;
   try {
     for (const std::string& description : backend.list_devices())
-      result.push_back(
-          {result.empty() ? name : fmt::format("{}:{}", name, result.size()), true, description});
+      result.push_back(status_of(backend, count(result), description));
   } catch (const Error& error) {
-    result.push_back({name, false, error.what()});
+    result.push_back({std::string(backend.name()), false, error.what()});
   }
   return result;
 }
 
+/// The name of the first GPU that may be the default, is `wanted` and opens, or else that of the
+/// CPU. `wanted` may open it to find out.
+std::string first_device(const std::function<bool(const Backend&, int, bool available)>& wanted) {
+  for (const Backend* backend : all_backends()) {
+    if (backend->runs_on_host()) break;
+    if (!backend->may_be_default(0)) continue;
+    const std::vector<device::Status> listed = statuses(*backend);
+    for (int index = 0; index < count(listed) && backend->may_be_default(index); ++index) {
+      try {
+        if (wanted(*backend, index, listed[index].available) && open_once(*backend, index, 0))
+          return listed[index].name;
+      } catch (const Error&) {
+        // From now on its status tells why.
+      }
+    }
+  }
+  return std::string(cpu_backend().name());
+}
+
 std::string default_device_name() {
   if (std::string name = read_environment().device; !name.empty()) return name;
-  static const Backend* const best =
-      *std::ranges::find_if(all_backends(), [](const Backend* backend) {
-        return backend->may_be_default() && statuses(*backend).at(0).available;
-      });
-  return std::string(best->name());
+  static const std::string& best = *new std::string(
+      first_device([](const Backend&, int /*index*/, bool available) { return available; }));
+  return best;
 }
 
 }  // namespace
@@ -79,6 +139,16 @@ Target target_named(std::string_view name) {
 
 bool can_run(const Target& processor, std::string_view compiled) {
   return processor.name == compiled || backend_for(processor).also_runs(processor, compiled);
+}
+
+std::string device::passed_over_for(std::string_view compiled) {
+  const std::string usual = default_device_name();
+  const std::string name = first_device([&](const Backend& backend, int index, bool /*available*/) {
+    return name_of_device(backend, index) == usual ||
+           (backend.find_target(compiled) &&
+            can_run(open_once(backend, index, 0)->target(), compiled));
+  });
+  return name == usual ? "" : name;
 }
 
 std::vector<device::Status> device::list_devices() {
@@ -105,14 +175,10 @@ std::shared_ptr<device::Device> device::open(std::string_view name, int threads)
       refuse("there is no device '{}'; `frit devices` lists them", full);
     }
   }
-  threads = !backend.runs_on_host() ? 0 : threads > 0 ? threads : default_threads();
-
-  static std::mutex mutex;
-  static auto& opened = *new std::map<std::string, std::shared_ptr<Device>>();
-  const std::lock_guard lock(mutex);
-  std::shared_ptr<Device>& device = opened[fmt::format("{}:{}/{}", backend.name(), index, threads)];
-  if (!device) device = backend.open(index, threads);
-  return device;
+  return open_once(backend, index,
+                   !backend.runs_on_host() ? 0
+                   : threads > 0           ? threads
+                                           : default_threads());
 }
 
 }  // namespace frit

@@ -27,10 +27,14 @@ struct Status {
 /// Every device of every back end, and the reason for each back end that has none.
 std::vector<Status> list_devices();
 
-/// Opens "NAME" or "NAME:INDEX", or with an empty name FRIT_DEVICE or else the best device. Equal
-/// requests share one device. `threads` is for the CPU; 0 means FRIT_THREADS or all that are
-/// allowed.
+/// Opens "NAME" or "NAME:INDEX", or with an empty name FRIT_DEVICE or else the first device that
+/// can compile and run programs. Equal requests share one device. `threads` is for the CPU; 0 means
+/// FRIT_THREADS or all that are allowed.
 std::shared_ptr<Device> open(std::string_view name, int threads = 0);
+
+/// The name of a device that runs the code of this target, and that would be the default if it had
+/// a compiler. Empty if there is none.
+std::string passed_over_for(std::string_view compiled);
 
 }  // namespace device
 

@@ -51,6 +51,13 @@ class Event {
   [[nodiscard]] virtual void* native() const = 0;
 };
 
+/// An estimate of a launch's time in arithmetic operations: `fixed`, plus `each` times the product
+/// of the extents.
+struct Work {
+  double fixed = 0, each = 0;
+  std::vector<Word> extents;
+};
+
 struct Launch {
   int module = 0;  ///< the position among the modules given to Device::record
   std::string function;
@@ -64,6 +71,7 @@ struct Launch {
   std::vector<TensorMap<Word>> tensor_maps;  ///< passed by value after `arguments`
   /// Whether the kernel waits for `after` by itself, so that it may be started before they end.
   bool starts_early = false;
+  Work work;  ///< only for a device that has_watchdog(); a plan does not store it
 };
 
 /// Launches made ready for replay. One thread uses a recording at a time.
@@ -90,6 +98,8 @@ class Device {
   [[nodiscard]] virtual bool compiles_on_load() const { return false; }
   /// Whether Recording::profile gives the median of several runs, so that one call is enough.
   [[nodiscard]] virtual bool profile_is_median() const { return false; }
+  /// Whether the system ends a submission that runs for long, so that a recording makes several.
+  [[nodiscard]] virtual bool has_watchdog() const { return false; }
 
   /// New memory, uninitialised and aligned to at least 64 bytes. Throws OutOfMemory.
   virtual Memory allocate(std::int64_t bytes) = 0;

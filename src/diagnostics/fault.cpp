@@ -53,7 +53,7 @@ std::optional<std::string> find_fault(const Model& model, const runtime::RunReco
             ? outputs.at(buffer.position)
             : trial::download_strided(
                   *device,
-                  block >= 0 ? arena.blocks.at(block).address() : arena.memory.get() + offset,
+                  (block >= 0 ? arena.blocks.at(block).address() : arena.memory.get()) + offset,
                   buffer.dtype, expected[p].shape,
                   ir::evaluate_shape(buffer.strides, step.symbols));
     const double largest = overflow(actual, expected[p]);

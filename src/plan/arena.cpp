@@ -51,6 +51,16 @@ class Allocator {
 
   [[nodiscard]] int64_t size() const { return end_; }
 
+  /// By how much `take` would raise size().
+  [[nodiscard]] int64_t growth_for(int64_t bytes) const {
+    int64_t at_end = 0;
+    for (const auto& [offset, block] : free_) {
+      if (block.bytes >= bytes) return 0;
+      if (offset + block.bytes == end_) at_end = block.bytes;
+    }
+    return bytes - at_end;
+  }
+
  private:
   struct Block {
     int64_t bytes = 0;
@@ -71,6 +81,19 @@ class Allocator {
   std::map<int64_t, Block> free_;
   int64_t end_ = 0;
 };
+
+/// The allocator that grows least for these bytes and stays within the limit, or else a new one.
+int choose_allocator(std::vector<Allocator>& allocators, int64_t bytes, int64_t limit) {
+  if (limit == 0) return 0;
+  std::pair best{bytes, count(allocators)};
+  for (int a = 0; a < count(allocators); ++a) {
+    const int64_t growth = allocators[a].growth_for(bytes);
+    if (allocators[a].size() == 0 || growth <= limit - allocators[a].size())
+      best = std::min(best, {growth, a});
+  }
+  if (best.second == count(allocators)) allocators.emplace_back();
+  return best.second;
+}
 
 /// Hands out whole blocks, by their typical sizes.
 class BlockList {
@@ -99,6 +122,13 @@ class BlockList {
       sizes_[best] = maximum(sizes_[best], bytes);
     }
     return best;
+  }
+
+  /// A block that `take` never hands out.
+  int add(int64_t bytes) {
+    sizes_.emplace_back(bytes);
+    members_.emplace_back();
+    return count(sizes_) - 1;
   }
 
   void release(int block, std::vector<int> users) { free_[block] = std::move(users); }
@@ -147,7 +177,8 @@ void drop_implied(std::vector<std::vector<int>>& after) {
 
 }  // namespace
 
-Arena plan_arena(const std::vector<ir::Kernel>& kernels, const ir::Buffers& buffers, bool reuse) {
+Arena plan_arena(const std::vector<ir::Kernel>& kernels, const ir::Buffers& buffers, bool reuse,
+                 int64_t largest_buffer) {
   Arena arena{.offsets = std::vector<int64_t>(buffers.size(), -1),
               .block_of = std::vector<int>(buffers.size(), -1)};
   std::vector<std::vector<int>> users(buffers.size());
@@ -165,7 +196,8 @@ Arena plan_arena(const std::vector<ir::Kernel>& kernels, const ir::Buffers& buff
   const auto bytes_of = [&](int buffer) {
     return round_up(std::max<int64_t>(buffers[buffer].typical_bytes(), 1), arena_alignment);
   };
-  Allocator allocator;
+  std::vector<Allocator> allocators(1);
+  std::vector<int> allocator_of(buffers.size());
   BlockList blocks;
   std::vector<int> writer(buffers.size(), -1);
   for (int k = 0; k < count(kernels); ++k) {
@@ -181,11 +213,14 @@ Arena plan_arena(const std::vector<ir::Kernel>& kernels, const ir::Buffers& buff
         arena.after.back().push_back(earlier);
       for (int u = 0; users[buffer][u] < k; ++u) arena.after.back().push_back(users[buffer][u]);
       writer[buffer] = k;
-      if (!in_arena(buffer) || arena.offsets[buffer] >= 0 || arena.block_of[buffer] >= 0) continue;
+      if (!in_arena(buffer) || arena.offsets[buffer] >= 0) continue;
       if (const ir::Expr bytes = buffers[buffer].bytes(); (bytes->uses & ir::uses_symbol) != 0) {
         arena.block_of[buffer] = blocks.take(bytes, arena.after.back());
+        arena.offsets[buffer] = 0;
       } else {
-        arena.offsets[buffer] = allocator.take(bytes_of(buffer), arena.after.back());
+        allocator_of[buffer] = choose_allocator(allocators, bytes_of(buffer), largest_buffer);
+        arena.offsets[buffer] =
+            allocators[allocator_of[buffer]].take(bytes_of(buffer), arena.after.back());
       }
     }
     for (const int buffer : touched[k]) {
@@ -195,12 +230,19 @@ Arena plan_arena(const std::vector<ir::Kernel>& kernels, const ir::Buffers& buff
       if (arena.block_of[buffer] >= 0) {
         blocks.release(arena.block_of[buffer], users[buffer]);
       } else {
-        allocator.release(arena.offsets[buffer], bytes_of(buffer), users[buffer]);
+        allocators[allocator_of[buffer]].release(arena.offsets[buffer], bytes_of(buffer),
+                                                 users[buffer]);
       }
     }
   }
   drop_implied(arena.after);
-  arena.bytes = allocator.size();
+  arena.bytes = allocators[0].size();
+  for (int a = 1; a < count(allocators); ++a) {
+    const int block = blocks.add(allocators[a].size());
+    for (int buffer = 0; buffer < count(buffers); ++buffer) {
+      if (allocator_of[buffer] == a) arena.block_of[buffer] = block;
+    }
+  }
   blocks.finish(arena);
   return arena;
 }

@@ -144,7 +144,8 @@ class Assembler {
   [[nodiscard]] Word address(int id) const {
     const ir::Buffer& buffer = buffers_[id];
     if (buffer.constant) return {weights_slot, weights_.offsets[id]};
-    if (arena_.block_of[id] >= 0) return {first_block_slot() + arena_.block_of[id], 0};
+    if (arena_.block_of[id] >= 0)
+      return {first_block_slot() + arena_.block_of[id], arena_.offsets[id]};
     if (buffer.role == ir::Role::temporary) return {arena_slot, arena_.offsets[id]};
     return {first_argument_slot + (buffer.role == ir::Role::output ? plan_.inputs : 0) +
                 buffer.position,
@@ -193,7 +194,8 @@ std::string kernel_name(const ir::Kernel& kernel) {
 
 void assemble(Plan& plan, const ir::Program& program, const std::vector<Call>& calls,
               const Weights& weights, bool keep_intermediates) {
-  const Arena arena = plan_arena(program.kernels, program.buffers, !keep_intermediates);
+  const Arena arena =
+      plan_arena(program.kernels, program.buffers, !keep_intermediates, plan.target.largest_buffer);
   plan.arena_bytes = arena.bytes;
   plan.blocks = arena.blocks;
   Assembler assembler(plan, program.buffers, arena, weights);

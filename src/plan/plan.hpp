@@ -34,7 +34,7 @@ struct Probe {
   int launch = 0;  ///< the last that writes it
   ir::Buffer buffer;
   int64_t offset = 0;
-  int block = -1;  ///< if it has one of the arena's blocks, and so no offset
+  int block = -1;  ///< if it lies in one of the arena's blocks
 };
 
 /// A compiled program, not yet tied to a device. It is either one list of launches, or a tree of

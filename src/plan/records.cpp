@@ -49,8 +49,8 @@ static void transfer(Archive& archive, TensorMap<device::Word>& map) {
 }
 
 static void transfer(Archive& archive, device::Launch& launch) {
-  auto& [module, function, arguments, grid, block, shared_bytes, after, tensor_maps, starts_early] =
-      launch;
+  auto& [module, function, arguments, grid, block, shared_bytes, after, tensor_maps, starts_early,
+         work] = launch;
   archive(module, function, arguments, grid, block, shared_bytes, after, tensor_maps, starts_early);
 }
 

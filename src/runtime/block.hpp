@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "device/device.hpp"
 
 namespace frit::runtime {
@@ -15,8 +17,8 @@ class Block {
     idle_uses_ = capacity_ > small && bytes < capacity_ / 8 ? idle_uses_ + 1 : 0;
     if (!memory_ || bytes > capacity_ || idle_uses_ > patience) {
       *this = {};  // first, so that the old and the new need not both fit
-      memory_ = device.allocate(with_room(bytes));
-      capacity_ = with_room(bytes);
+      memory_ = device.allocate(with_room(device, bytes));
+      capacity_ = with_room(device, bytes);
     }
     return memory_.get();
   }
@@ -25,7 +27,7 @@ class Block {
   std::byte* extend(device::Device& device, std::int64_t bytes, std::int64_t kept) {
     if (memory_ && bytes <= capacity_) return memory_.get();
     Block larger;
-    larger.reserve(device, std::max(bytes, 2 * kept));
+    larger.reserve(device, within_limit(device, bytes, 2 * kept));
     if (kept > 0) device.copy(larger.memory_.get(), memory_.get(), kept);
     *this = std::move(larger);
     return memory_.get();
@@ -34,12 +36,19 @@ class Block {
   [[nodiscard]] std::byte* address() const { return memory_.get(); }
 
   /// What to allocate for a tensor that may grow a little in each call, as a cache does.
-  static std::int64_t with_room(std::int64_t bytes) {
+  static std::int64_t with_room(const device::Device& device, std::int64_t bytes) {
     constexpr std::int64_t least = 256;
-    return bytes + bytes / 8 + least;
+    return within_limit(device, bytes, bytes + bytes / 8 + least);
   }
 
  private:
+  /// At least `needed`, and as much of `wanted` as one buffer may have.
+  static std::int64_t within_limit(const device::Device& device, std::int64_t needed,
+                                   std::int64_t wanted) {
+    const std::int64_t limit = device.target().largest_buffer;
+    return std::max(needed, limit > 0 ? std::min(wanted, limit) : wanted);
+  }
+
   device::Memory memory_;
   std::int64_t capacity_ = 0;
   int idle_uses_ = 0;

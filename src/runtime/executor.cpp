@@ -49,16 +49,17 @@ class LoadedPlan final : public plan::Executable {
         device_(*memory_->device),
         arena_(memory_->arenas, plan.arena_bytes),
         blocks_(count(plan.blocks)),
-        sizes_(count(plan.sizes)),
         guards_(plan.is_narrow ? count(plan.reach) : 0),
         kernels_(plan.kernels),
         launches_(plan.launches),
         arguments_(plan.inputs + plan.outputs),
-        slots_(plan::first_argument_slot + arguments_ + blocks_ + sizes_),
         report_(read_environment().debug >= debug_kernels) {
     ir::Exprs all = plan.blocks;
-    for (const ir::Exprs* more : {&plan.sizes, &plan.reach})
-      all.insert(all.end(), more->begin(), more->end());
+    all.insert(all.end(), plan.sizes.begin(), plan.sizes.end());
+    if (device_.has_watchdog()) estimate_work(all);
+    sizes_ = count(all) - blocks_;
+    slots_.resize(plan::first_argument_slot + arguments_ + count(all));
+    all.insert(all.end(), plan.reach.begin(), plan.reach.end());
     if (!plan.trips.known()) trips_ = plan.trips;
     table_ = ir::SizeTable(all);
     // What can fail does so now, and not in the first call.
@@ -108,6 +109,26 @@ class LoadedPlan final : public plan::Executable {
     std::vector<int64_t> sizes;  ///< of `table_`
     bool is_in_reach = true;
   };
+
+  /// Gives each launch its work. `sizes` are those with a slot, and get the extents that they lack.
+  void estimate_work(ir::Exprs& sizes) {
+    constexpr double operations_per_byte = 16;  // as an integrated GPU has them
+    for (int k = 0; k < count(launches_); ++k) {
+      const plan::KernelInfo& info = kernels_.at(k);
+      device::Work& work = launches_[k].work;
+      work.fixed = operations_per_byte * static_cast<double>(info.bytes - info.open_bytes->typical);
+      work.each = static_cast<double>(info.flops) +
+                  operations_per_byte * static_cast<double>(info.open_bytes->typical);
+      for (const ir::Expr& extent : info.extents) {
+        const auto position =
+            std::find(sizes.begin() + blocks_, sizes.end(), extent) - sizes.begin();
+        if (position == count(sizes)) sizes.push_back(extent);
+        work.extents.push_back(
+            {plan::first_argument_slot + arguments_ + static_cast<int>(position)});
+        work.each /= static_cast<double>(std::max<int64_t>(extent->typical, 1));
+      }
+    }
+  }
 
   /// A plan names its weights by their offsets in one block. This points the launches at where the
   /// store has them, with a further slot for each allocation.
@@ -181,7 +202,7 @@ class LoadedPlan final : public plan::Executable {
   ArenaPool::Demand arena_;
   device::Memory spare_;  ///< stands for the arena of a plan that needs none
   device::Memory dropped_status_;
-  int blocks_, sizes_, guards_;
+  int blocks_, sizes_ = 0, guards_;
   ir::Expr trips_;       ///< null if no loop can be too long
   ir::SizeTable table_;  ///< the plan's blocks, sizes and reach
   std::vector<plan::KernelInfo> kernels_;

@@ -22,6 +22,31 @@ Port port_for(const std::string& name, DType dtype, const ir::Shape& shape) {
   return {name, dtype, sizes};
 }
 
+bool fits_shared_memory(const plan::Plan& code, const Target& target) {
+  return target.is_cpu || std::ranges::all_of(plan::lists_of(code), [&](const plan::Plan& list) {
+           return std::ranges::all_of(list.launches, [&](const device::Launch& launch) {
+             return launch.shared_bytes <= target.shared_bytes;
+           });
+         });
+}
+
+/// The plan's own code, or null if its graph must be compiled again. Refuses a plan for another
+/// kind of device.
+const plan::Plan* code_for(const device::Device& device, const plan::Contents& plan,
+                           const std::string& what) {
+  const Target& target = device.target();
+  if (target.interprets) return nullptr;
+  if (can_run(target, plan.target))
+    return plan.code && fits_shared_memory(*plan.code, target) ? &*plan.code : nullptr;
+  const Backend& backend = backend_for(target);
+  if (backend.recompiles(target, plan.target)) return nullptr;
+  refuse(
+      "the plan {} is for {}, and the device {} is {}; choose another device, or compile it again "
+      "with `frit compile PLAN {}`",
+      what, plan.target, device.name(), target.name,
+      backend.find_target(target.name) ? "--target " + target.name : "--device " + device.name());
+}
+
 void run_self_test(const plan::Contents& plan, const plan::SelfTest& test,
                    plan::Executable& executable, const std::shared_ptr<device::Device>& device,
                    const std::string& what) {
@@ -98,19 +123,13 @@ Model::Model(std::shared_ptr<Stream> stream, CompileOptions options, Ports input
 Model::Model(std::shared_ptr<Stream> stream, const plan::Contents& plan, const std::string& what)
     : Model(std::move(stream), plan.options, {}, {}, {}) {
   const std::shared_ptr<device::Device>& device = stream_->device;
-  const Target& target = device->target();
-  if (!target.interprets && !can_run(target, plan.target)) {
-    refuse(
-        "the plan {} is for {}, and the device {} is {}; choose another device, or compile it "
-        "again with `frit compile PLAN --target {}`",
-        what, plan.target, device->name(), target.name, target.name);
-  }
+  const plan::Plan* code = code_for(*device, plan, what);
   Segment only{.routine = function_.make_routine(device, plan.graph,
                                                  {.complete_graph = plan.complete_graph}),
                .names = plan.outputs};
-  const auto executable =
-      only.routine->load(plan.layouts, plan.code && !target.interprets ? &*plan.code : nullptr);
-  if (plan.test && !target.interprets) run_self_test(plan, *plan.test, *executable, device, what);
+  const auto executable = only.routine->load(plan.layouts, code);
+  if (plan.test && !device->target().interprets)
+    run_self_test(plan, *plan.test, *executable, device, what);
   for (const plan::Contents::Input& input : plan.inputs) {
     const ir::Node& node = *plan.graph.inputs[only.reads.emplace_back(count(inputs_))];
     Port& port = inputs_.emplace_back(port_for(input.name, node.dtype, node.shape));

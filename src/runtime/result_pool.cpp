@@ -78,10 +78,10 @@ class ResultPool::Spare : public std::enable_shared_from_this<Spare> {
   /// That block if it suits `bytes`, or a new one of at least `capacity`, which gets its size.
   device::Memory lend(device::Device& device, int64_t bytes, int64_t& capacity) {
     auto [block, held] = exchange({}, 0);
-    if (block && held >= bytes && held <= 2 * Block::with_room(bytes)) {
+    if (block && held >= bytes && held <= 2 * Block::with_room(device, bytes)) {
       capacity = held;
     } else {
-      if (block && held < bytes) capacity = Block::with_room(bytes);
+      if (block && held < bytes) capacity = Block::with_room(device, bytes);
       block.reset();
       block = device.allocate(capacity);
     }
@@ -135,7 +135,7 @@ Share ResultPool::take(device::Device& device, int output, DType dtype, const Sh
   // make room for those that come back.
   std::erase_if(entries, [](const Entry& entry) { return !entry.keeper.is_claimed(); });
   if (entries.size() == most_entries) entries.erase(entries.begin());
-  int64_t capacity = has_grown ? Block::with_room(bytes) : bytes;
+  int64_t capacity = has_grown ? Block::with_room(device, bytes) : bytes;
   // On another device, whoever had the block may still have work queued on it.
   const bool is_spared = device.is_host();
   while (is_spared && output >= count(spares_)) spares_.push_back(std::make_shared<Spare>());

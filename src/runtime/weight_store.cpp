@@ -15,12 +15,17 @@ constexpr int64_t largest_allocation = int64_t{128} << 20;
 
 /// Lays weights one after another into allocations of a limited size.
 struct Allocations {
+  explicit Allocations(const Target& target)
+      : limit(target.largest_buffer > 0 ? std::min(target.largest_buffer, largest_allocation)
+                                        : largest_allocation) {}
+
   /// The number of the allocation, and the offset in it.
   std::pair<int, int64_t> add(int64_t bytes) {
-    if (sizes.empty() || sizes.back() + bytes > largest_allocation) sizes.push_back(0);
+    if (sizes.empty() || sizes.back() + bytes > limit) sizes.push_back(0);
     return {count(sizes) - 1, std::exchange(sizes.back(), sizes.back() + bytes)};
   }
 
+  int64_t limit;
   std::vector<int64_t> sizes;
 };
 
@@ -38,7 +43,7 @@ WeightStore::Places WeightStore::pack(const plan::Weights& weights) {
   const std::scoped_lock lock(mutex_);
   std::erase_if(entries_, [](const auto& entry) { return entry.second.allocation.expired(); });
   Places places;
-  Allocations allocations;
+  Allocations allocations(device_.target());
   std::map<Digest, std::pair<int, int64_t>> missing;
   std::vector<int> to_pack;
   for (int p = 0; p < count(keys); ++p) {
@@ -82,7 +87,7 @@ WeightStore::Places WeightStore::adopt(const plan::Plan& plan) {
     for (const device::Launch& launch : list.launches)
       std::ranges::for_each(launch.arguments, note);
   }
-  Allocations allocations;
+  Allocations allocations(device_.target());
   std::map<int64_t, std::pair<int, int64_t>> spots;
   for (auto start = starts.begin(); start != starts.end(); ++start) {
     const int64_t end = std::next(start) == starts.end() ? total : *std::next(start);

@@ -1,6 +1,7 @@
 #include "support/library.hpp"
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include "support/error.hpp"
 
@@ -18,6 +19,11 @@ Library::Library(const std::vector<std::string>& names, const std::string& what)
 }
 
 Library::~Library() { dlclose(handle_); }
+
+std::string Library::path() const {
+  const link_map* map = nullptr;
+  return dlinfo(handle_, RTLD_DI_LINKMAP, &map) == 0 ? map->l_name : name_;
+}
 
 void* Library::find(const char* symbol) const { return dlsym(handle_, symbol); }
 

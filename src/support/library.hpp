@@ -14,6 +14,8 @@ class Library {
   Library(const Library&) = delete;
   Library& operator=(const Library&) = delete;
 
+  /// The file that was loaded.
+  [[nodiscard]] std::string path() const;
   /// The address of a symbol, or null if the library lacks it.
   [[nodiscard]] void* find(const char* symbol) const;
 

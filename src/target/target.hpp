@@ -18,14 +18,15 @@ struct Target {
   /// The name of the Backend that compiles for it. Only the registry and the back ends look at it;
   /// other code asks for a feature.
   std::string_view backend;
-  std::string name;               ///< such as "x86-64-v4" or "sm_90"; plan files store it
-  bool interprets = false;        ///< whether the graph is interpreted, with no kernels at all
-  bool is_cpu = false;            ///< whether the work is divided among the host's threads
-  int cores = 1;                  ///< CPU threads, or GPU multiprocessors
-  int vector_bytes = 16;          ///< the widest vector that one thread loads or computes on
-  int vector_registers = 16;      ///< how many registers one thread has for such values
-  std::int64_t shared_bytes = 0;  ///< shared memory that one block of GPU threads may use
-  std::int64_t cache_bytes = 0;   ///< L2: of one core on a CPU, of the whole chip on a GPU
+  std::string name;                 ///< such as "x86-64-v4" or "sm_90"; plan files store it
+  bool interprets = false;          ///< whether the graph is interpreted, with no kernels at all
+  bool is_cpu = false;              ///< whether the work is divided among the host's threads
+  int cores = 1;                    ///< CPU threads, or GPU multiprocessors
+  int vector_bytes = 16;            ///< the widest vector that one thread loads or computes on
+  int vector_registers = 16;        ///< how many registers one thread has for such values
+  std::int64_t shared_bytes = 0;    ///< shared memory that one block of GPU threads may use
+  std::int64_t cache_bytes = 0;     ///< L2: of one core on a CPU, of the whole chip on a GPU
+  std::int64_t largest_buffer = 0;  ///< the bytes that one allocation may have; 0 for no limit
   InstructionSet instruction_set = InstructionSet::portable;  ///< only for a CPU
   /// NVIDIA's compute capability, such as 90. It tells a back end which encoding to write.
   int capability = 0;
@@ -39,6 +40,10 @@ struct Target {
 
   // The matrix instructions of a GPU.
   int matrix_side = 0;  ///< the side of the square f16 matrices that a subgroup multiplies, or 0
+  /// The sizes that the instruction has, where it takes several to multiply two such matrices.
+  struct MatrixPiece {
+    int rows = 0, columns = 0, depth = 0;
+  } matrix_piece;
   bool has_bf16_matrices = false;       ///< whether a subgroup also multiplies bf16 matrices
   bool has_warp_matrices = false;       ///< NVIDIA's mma, with ldmatrix and cp.async to feed it
   bool has_warpgroup_matrices = false;  ///< NVIDIA's wgmma, with TMA to feed it

@@ -10,7 +10,10 @@ TEST(Registry, FindsTheBackEndOfEachKindOfTarget) {
                                       {"lvp", "lvp"},
                                       {"sm_90", "cuda"},
                                       {"nak-sm_90", "nak"},
+                                      {"sm_121", "cuda"},
                                       {"gfx942", "amd"},
+                                      {"gfx1151", "amd"},
+                                      {"vulkan-b256-s32-m16-k64-d14-p8x16x16", "vulkan"},
                                       {"a630", "adreno"},
                                       {"opencl", "opencl"},
                                       {"opencl-b256-k48", "opencl"},
@@ -33,6 +36,7 @@ TEST(Registry, KnowsWhichCodeAProcessorRuns) {
                runs("x86-64-v3", "lvp"));
   EXPECT_TRUE(runs("sm_89", "sm_80") && runs("nak-sm_89", "nak-sm_86"));
   EXPECT_FALSE(runs("sm_80", "sm_86") || runs("sm_90", "sm_80") || runs("sm_90", "nak-sm_90"));
+  EXPECT_FALSE(runs("sm_87", "sm_80") || runs("sm_89", "sm_87") || runs("nak-sm_87", "nak-sm_86"));
   EXPECT_TRUE(runs("gfx1100", "gfx1100") && runs("vulkan-b256-s32-m16-k48-d2-f64", "vulkan"));
   EXPECT_FALSE(runs("gfx1101", "gfx1100") || runs("vulkan", "opencl"));
 }

@@ -172,6 +172,18 @@ def test_a_kernel_that_publishes_no_context_save_sizes(monkeypatch: pytest.Monke
     run_tests("Replay.AQueue*:Blobs.TensorsMove*:AmdFailures.AMemoryFault*")
 
 
+@pytest.mark.parametrize("file", ["properties", "properties-6.1"])
+def test_the_gfx1151_needs_a_kernel_that_publishes_them(file, tmp_path, monkeypatch) -> None:
+    simulate("amd", monkeypatch)
+    properties = (ROOT / "tools/simulators/amd/topology/nodes/1" / file).read_text()
+    (tmp_path / file).write_text(properties.replace("version 110000", "version 110501"))
+    monkeypatch.setenv("FRIT_SIMULATOR_PROPERTIES", str(tmp_path / file))
+    (status,) = (line for line in frit("devices").stdout.splitlines() if line.startswith("amd"))
+    assert "gfx1151" in status and (" available" in status) == (file == "properties")
+    if file != "properties":
+        assert "update" in status and "update" in frit("run", "demo", status=2).stderr
+
+
 def test_the_example_prints_its_packets(monkeypatch: pytest.MonkeyPatch) -> None:
     simulate("amd", monkeypatch)
     output = subprocess.check_output([PROGRAM.parent / "amd_dispatch"], text=True)

@@ -131,7 +131,7 @@ TEST_P(SkeletonCode, ReadsSharedMemoryAgainAfterABarrier) {
 
 INSTANTIATE_TEST_SUITE_P(, SkeletonCode, testing::Values("nak-sm_90"), OnDevice::name_of_case);
 
-TEST(VulkanSource, IsValidForAGpuLikeHopper) {
+TEST(VulkanSource, IsValidForLargeGpus) {
   const std::optional<std::string> validator = find_program("spirv-val");
   if (!validator && std::getenv("CI") == nullptr) GTEST_SKIP() << "spirv-val is not installed";
   ASSERT_TRUE(validator);
@@ -142,17 +142,23 @@ TEST(VulkanSource, IsValidForAGpuLikeHopper) {
   run_program({*validator, "--version"}, log);
   if (try_read_file(log).value_or("").substr(0, 19) >= "SPIRV-Tools v2023.4")
     target.matrix_side = 16;
-  for (const GpuCase& entry : gpu_cases()) {
-    for (const DType dtype : {f32, f16}) {
-      for (const std::string& binary : compile(entry.build(dtype, dtype), target, {}).binaries) {
-        for (const auto& [name, addresses, subgroup, floats, code] : spirv_bundle::split(binary)) {
-          write_file(module, std::string_view(reinterpret_cast<const char*>(code.data()),
-                                              code.size() * sizeof(code[0])));
-          EXPECT_EQ(run_program({*validator, "--target-env", "vulkan1.2", module}, log), true)
-              << entry.name << ", " << name << ": " << try_read_file(log).value_or("");
-        }
+  const auto validate = [&](const GpuCase& entry, DType dtype) {
+    for (const std::string& binary : compile(entry.build(dtype, dtype), target, {}).binaries) {
+      for (const auto& [name, addresses, subgroup, floats, code] : spirv_bundle::split(binary)) {
+        write_file(module, std::string_view(reinterpret_cast<const char*>(code.data()),
+                                            code.size() * sizeof(code[0])));
+        EXPECT_EQ(run_program({*validator, "--target-env", "vulkan1.2", module}, log), true)
+            << entry.name << ", " << name << ": " << try_read_file(log).value_or("");
       }
     }
+  };
+  for (const GpuCase& entry : gpu_cases()) {
+    for (const DType dtype : {f32, f16}) validate(entry, dtype);
+  }
+  // The instructions of Intel's GPUs.
+  for (const int columns : {8, 16}) {
+    target.matrix_piece = {8, columns, 16};
+    for (const char* name : {"product", "transposed_product"}) validate(gpu_case(name), f16);
   }
 }
 

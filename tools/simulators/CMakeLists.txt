@@ -37,3 +37,25 @@ target_include_directories(qualcomm_opencl PRIVATE .)
 target_link_libraries(qualcomm_opencl PRIVATE fmt::fmt)
 file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/simulators/vendors/qualcomm.icd
      CONTENT "$<TARGET_FILE:qualcomm_opencl>\n")
+
+# add_stand_in(NAME SOURCE LIBRARY) builds build/simulators/NAME/LIBRARY from stand_ins/SOURCE.cpp.
+add_custom_target(stand_ins)
+function(add_stand_in name source library)
+  add_library(${name} MODULE stand_ins/${source}.cpp)
+  set_target_properties(${name} PROPERTIES PREFIX "" OUTPUT_NAME ${library} SUFFIX ""
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/simulators/${name})
+  target_include_directories(${name} PRIVATE .)
+  add_dependencies(stand_ins ${name})
+endfunction()
+
+add_stand_in(cuda_12_2 cuda libcuda.so.1)
+target_compile_definitions(cuda_12_2 PRIVATE CUDA_VERSION=12020)
+add_stand_in(cuda_13_0 cuda libcuda.so.1)
+target_compile_definitions(cuda_13_0 PRIVATE CUDA_VERSION=13000)
+add_stand_in(hide_nvrtc hide_nvrtc audit.so)
+find_library(VULKAN_LOADER libvulkan.so.1)
+if(VULKAN_LOADER)
+  add_stand_in(poor_vulkan vulkan libvulkan.so.1)
+  target_compile_definitions(poor_vulkan PRIVATE LOADER="${VULKAN_LOADER}")
+  target_link_libraries(poor_vulkan PRIVATE ${CMAKE_DL_LIBS})
+endif()

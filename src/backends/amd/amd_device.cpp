@@ -188,10 +188,13 @@ std::vector<std::string> list_gpus() {
   return descriptions;
 }
 
+void require_usable_gpu(int index) { require_sound_kernel(supported_nodes().at(index)); }
+
 std::shared_ptr<Device> open_gpu(int index) {
   const std::vector<Node> nodes = supported_nodes();
   if (index >= count(nodes))
     refuse("there is no amd:{}; the last is amd:{}", index, count(nodes) - 1);
+  require_sound_kernel(nodes[index]);
   return std::make_shared<Gpu>(index, Card::open(nodes[index]));
 }
 

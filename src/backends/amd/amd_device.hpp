@@ -6,6 +6,8 @@
 namespace frit::device::amd {
 
 std::vector<std::string> list_gpus();
+/// Refuses a listed GPU that would not open.
+void require_usable_gpu(int index);
 std::shared_ptr<Device> open_gpu(int index);
 
 /// Whether frit knows the packets and registers of a target.

@@ -16,13 +16,16 @@ class AmdBackend final : public CodeObjectBackend {
 
   [[nodiscard]] std::vector<Target> targets() const override {
     using device::amd::amd_target;
-    return {amd_target("gfx90a", 104), amd_target("gfx942", 304), amd_target("gfx1100", 96),
-            amd_target("gfx1101", 60), amd_target("gfx1102", 32), amd_target("gfx1201", 64)};
+    return {amd_target("gfx90a", 104), amd_target("gfx942", 304), amd_target("gfx950", 256),
+            amd_target("gfx1100", 96), amd_target("gfx1101", 60), amd_target("gfx1102", 32),
+            amd_target("gfx1103", 12), amd_target("gfx1150", 16), amd_target("gfx1151", 40),
+            amd_target("gfx1200", 32), amd_target("gfx1201", 64)};
   }
 
   [[nodiscard]] std::vector<std::string> list_devices() const override {
     return device::amd::list_gpus();
   }
+  void require_usable(int index) const override { device::amd::require_usable_gpu(index); }
   [[nodiscard]] std::shared_ptr<device::Device> open(int index, int /*threads*/) const override {
     return device::amd::open_gpu(index);
   }

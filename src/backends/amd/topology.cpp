@@ -31,14 +31,15 @@ void size_context_save(Node& node, Properties& properties) {
   constexpr int64_t stack_bytes_per_wave = 12;
   constexpr int64_t debugger_bytes_per_wave = 32;
   constexpr int64_t other_bytes_per_unit = 0x4000 + 0x10000 + 0x1000;  // SGPRs, LDS, registers
-  const bool has_large_file =
-      node.version == 110000 || node.version == 110001 || node.version == 110501;
+  const bool has_large_file = node.version == 110000 || node.version == 110001;
   const int64_t unit_bytes = (has_large_file ? 0x60000 : 0x40000) + other_bytes_per_unit;
   const int64_t waves = node.compute_units * waves_per_unit;
   node.debugger_bytes = waves * debugger_bytes_per_wave;
   node.control_stack_bytes = static_cast<int64_t>(properties["ctl_stack_size"]);
   node.context_save_bytes = static_cast<int64_t>(properties["cwsr_size"]);
   if (node.control_stack_bytes > 0 && node.context_save_bytes > 0) return;
+  // The gfx1151 has the large file too, which Linux learnt when it began to publish the sizes.
+  node.loses_registers = node.version == 110501;
   node.control_stack_bytes =
       round_up(stack_header_bytes + waves * stack_bytes_per_wave, abi::page_bytes);
   node.context_save_bytes =
@@ -94,6 +95,14 @@ std::vector<Node> read_topology() {
   }
   if (nodes.empty()) refuse("the kernel's amdgpu driver offers no GPU for compute");
   return nodes;
+}
+
+void require_sound_kernel(const Node& node) {
+  if (!node.loses_registers) return;
+  refuse(
+      "this Linux kernel saves too few registers when it preempts a wave on the {}; update to one "
+      "that publishes cwsr_size in its KFD topology, or use vulkan",
+      node.target().name);
 }
 
 }  // namespace frit::device::amd

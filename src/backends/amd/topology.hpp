@@ -19,6 +19,8 @@ struct Node {
   std::int64_t control_stack_bytes = 0;
   std::int64_t context_save_bytes = 0;  ///< includes the control stack
   std::int64_t debugger_bytes = 0;      ///< follows the context-save area
+  /// Whether the kernel saves too few of a preempted wave's registers.
+  bool loses_registers = false;
 
   [[nodiscard]] Target target() const;
   [[nodiscard]] std::string description() const;
@@ -27,5 +29,8 @@ struct Node {
 
 /// The GPUs that this process may see. Refuses if there is none. It opens no device.
 std::vector<Node> read_topology();
+
+/// Refuses a GPU on which this kernel would give wrong results.
+void require_sound_kernel(const Node& node);
 
 }  // namespace frit::device::amd

@@ -3,6 +3,7 @@
 #include "backends/cuda/compiler.hpp"
 #include "backends/cuda/cuda_device.hpp"
 #include "backends/cuda/dialect.hpp"
+#include "backends/cuda/nvrtc.hpp"
 #include "backends/cuda/targets.hpp"
 #include "backends/cuda/toolchain.hpp"
 
@@ -17,11 +18,17 @@ class CudaBackend final : public Backend {
     return device::cuda::cuda_targets();
   }
   [[nodiscard]] bool also_runs(const Target& processor, std::string_view compiled) const override {
+    return device::cuda::runs_earlier_code(processor, compiled);
+  }
+  [[nodiscard]] bool recompiles(const Target& processor, std::string_view compiled) const override {
     return device::cuda::is_earlier_in_generation(processor, compiled);
   }
 
   [[nodiscard]] std::vector<std::string> list_devices() const override {
     return device::cuda::list_gpus();
+  }
+  void require_usable(int index) const override {
+    codegen::cuda::require_nvrtc_for_driver(device::cuda::target_of_gpu(index));
   }
   [[nodiscard]] std::shared_ptr<device::Device> open(int index, int /*threads*/) const override {
     return device::cuda::open_gpu(index);

@@ -1,10 +1,17 @@
 #include "backends/cuda/context.hpp"
 
+#include <algorithm>
+
 namespace frit::device::cuda {
 namespace {
 
 /// Freed memory that the pool keeps, so that a call's outputs cost no trip to the kernel driver.
-constexpr std::uint64_t retained_bytes = std::uint64_t{8} << 30;
+std::uint64_t bytes_to_retain(int device) {
+  constexpr std::uint64_t most = std::uint64_t{8} << 30;
+  std::size_t total = 0;
+  driver().check(driver().device_bytes(&total, device), "describe the GPU");
+  return std::min<std::uint64_t>(total / 8, most);
+}
 
 std::shared_ptr<OpaqueContext> retain(int device) {
   ContextHandle handle = nullptr;
@@ -25,11 +32,12 @@ Context::Context(int device, std::optional<StreamHandle> stream)
     api.check(api.stream_create(&stream.emplace(), stream_non_blocking), "create a stream");
     stream_.reset(*stream);
   }
+  if (attribute_of(device, Attribute::has_memory_pools) == 0) return;
   PoolHandle pool = nullptr;
   const PoolProperties properties{.location = device};
   api.check(api.pool_create(&pool, &properties), "create a memory pool");
   pool_.reset(pool);
-  std::uint64_t threshold = retained_bytes;
+  std::uint64_t threshold = bytes_to_retain(device);
   api.check(api.pool_set(pool, pool_release_threshold, &threshold), "set up the memory pool");
 }
 

@@ -29,6 +29,7 @@ class Context {
   };
 
   [[nodiscard]] StreamHandle stream() const { return stream_.get(); }
+  /// Null if the GPU has no memory pools, as a virtual one may not.
   [[nodiscard]] PoolHandle pool() const { return pool_.get(); }
   /// Waits for the stream. A fault in any kernel before it is reported here.
   void wait() const;

@@ -1,5 +1,7 @@
 #include "backends/cuda/cuda_device.hpp"
 
+#include <elf.h>
+
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -7,7 +9,9 @@
 #include "backends/cuda/event.hpp"
 #include "backends/cuda/recording.hpp"
 #include "backends/cuda/targets.hpp"
+#include "device/pool.hpp"
 #include "device/releases.hpp"
+#include "support/elf.hpp"
 #include "support/error.hpp"
 #include "support/integer.hpp"
 
@@ -18,26 +22,35 @@ constexpr int oldest_capability = 75;
 
 Address address_of(const std::byte* pointer) { return reinterpret_cast<Address>(pointer); }
 
+// NOLINTNEXTLINE(performance-no-int-to-ptr): the driver gives addresses as integers
+std::byte* pointer_to(Address address) { return reinterpret_cast<std::byte*>(address); }
+
 int device_at(int index) {
   int device = 0;
   driver().check(driver().device_get(&device, index), "find the GPU");
   return device;
 }
 
-Target target_of(int device) {
-  const auto attribute = [&](Attribute which) {
-    int value = 0;
-    driver().check(driver().device_attribute(&value, which, device), "describe the GPU");
-    return value;
+/// Memory for a GPU without the driver's pools.
+std::shared_ptr<Pool> make_plain_pool(const std::shared_ptr<const Context>& context) {
+  const auto make = [context](std::int64_t bytes) -> Memory {
+    const Context::Scope scope(*context);
+    Address address = 0;
+    driver().check(driver().allocate_plain(&address, bytes), "allocate memory");
+    return {pointer_to(address), [context](std::byte* memory) {
+              const Context::Scope release_scope(*context);
+              driver().stream_wait(context->stream());
+              driver().release_plain(address_of(memory));
+            }};
   };
-  Target target = cuda_target(
-      10 * attribute(Attribute::capability_major) + attribute(Attribute::capability_minor),
-      attribute(Attribute::multiprocessors), attribute(Attribute::shared_bytes_per_block),
-      attribute(Attribute::l2_bytes));
-  if (target.capability < oldest_capability) {
-    refuse("the GPU is {}, and frit needs sm_{} or later", target.name, oldest_capability);
-  }
-  return target;
+  return std::make_shared<Pool>(make, [context] { context->wait(); });
+}
+
+/// Whether a cubin has the form that CUDA 13 writes for every GPU, and CUDA 12 only for the latest.
+bool has_new_abi(std::string_view binary) {
+  constexpr char first_new = 8;
+  return ElfFile::is_one(binary) && binary.size() > EI_ABIVERSION &&
+         binary[EI_ABIVERSION] >= first_new;
 }
 
 class LoadedModule final : public Module {
@@ -47,7 +60,15 @@ class LoadedModule final : public Module {
     const Context::Scope scope(*context_);
     // The copy is aligned, and ends in the zero that the driver looks for if it is PTX text.
     const std::string image(binary);
-    driver().check(driver().module_load(&handle_, image.c_str()), "load the compiled kernels");
+    const Result result = driver().module_load(&handle_, image.c_str());
+    if (const int major = driver().version / 1000;
+        result != success && result != out_of_memory && major < 13 && has_new_abi(binary)) {
+      refuse(
+          "the kernels were compiled by a later CUDA than the driver's {0}; update the driver, or "
+          "compile with NVRTC {0}",
+          major);
+    }
+    driver().check(result, "load the compiled kernels");
   }
   ~LoadedModule() override {
     const Context::Scope scope(*context_);
@@ -106,8 +127,9 @@ class Gpu final : public Device {
   Gpu(int index, std::string description, std::optional<StreamHandle> stream = {})
       : index_(index),
         description_(std::move(description)),
-        target_(target_of(device_at(index))),
-        context_(std::make_shared<Context>(device_at(index), stream)) {}
+        target_(target_of_gpu(index)),
+        context_(std::make_shared<Context>(device_at(index), stream)),
+        plain_pool_(context_->pool() == nullptr ? make_plain_pool(context_) : nullptr) {}
 
   /// The same queue and memory, for the code of another back end.
   [[nodiscard]] std::shared_ptr<Gpu> with_target(Target target) const {
@@ -125,6 +147,7 @@ class Gpu final : public Device {
   [[nodiscard]] bool profile_is_median() const override { return true; }
 
   Memory allocate(std::int64_t bytes) override {
+    if (plain_pool_) return plain_pool_->allocate(bytes);
     const Driver& api = driver();
     const Context::Scope scope(*context_);
     Address address = 0;
@@ -142,8 +165,7 @@ class Gpu final : public Device {
       throw OutOfMemory(fmt::format("{} has no room for {} bytes", name(), bytes));
     }
     api.check(result, "allocate memory");
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver gives addresses as integers
-    return {reinterpret_cast<std::byte*>(address), [context = context_](std::byte* memory) {
+    return {pointer_to(address), [context = context_](std::byte* memory) {
               const Context::Scope release_scope(*context);
               driver().release(address_of(memory), context->stream());
             }};
@@ -277,6 +299,7 @@ class Gpu final : public Device {
   std::string description_;
   Target target_;
   std::shared_ptr<const Context> context_;
+  std::shared_ptr<Pool> plain_pool_;  ///< null if the driver has a pool
   std::shared_ptr<Releases> releases_ = std::make_shared<Releases>();
 };
 
@@ -294,6 +317,21 @@ std::vector<std::string> list_gpus() {
     names.emplace_back(name.data());
   }
   return names;
+}
+
+Target target_of_gpu(int index) {
+  const auto attribute = [device = device_at(index)](Attribute which) {
+    return attribute_of(device, which);
+  };
+  Target target = cuda_target(
+      10 * attribute(Attribute::capability_major) + attribute(Attribute::capability_minor),
+      attribute(Attribute::multiprocessors), attribute(Attribute::shared_bytes_per_block),
+      attribute(Attribute::l2_bytes));
+  if (target.capability < oldest_capability) {
+    refuse("{} is {}, and frit needs sm_{} or later; use vulkan or opencl", list_gpus().at(index),
+           target.name, oldest_capability);
+  }
+  return target;
 }
 
 std::shared_ptr<Device> open_gpu(int index) {

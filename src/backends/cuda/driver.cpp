@@ -1,11 +1,18 @@
 #include "backends/cuda/driver.hpp"
 
 #include "support/error.hpp"
+#include "support/library.hpp"
 
 namespace frit::device::cuda {
 namespace {
 
-constexpr int oldest_version = 12030;  // the first with typed graph edges
+constexpr int oldest_version = 12000;  // the first with tensor maps
+
+const Library& driver_library() {
+  // Never unloaded: tensors in static storage release their memory at any point of the exit.
+  static const auto* const library = new Library({"libcuda.so.1"}, "the NVIDIA driver");
+  return *library;
+}
 
 const char* text_of(const Driver& api, Result result) {
   const char* text = nullptr;
@@ -14,21 +21,20 @@ const char* text_of(const Driver& api, Result result) {
 
 }  // namespace
 
-Driver::Driver() : library({"libcuda.so.1"}, "the NVIDIA driver") {
+Driver::Driver() : version(installed_version()) {
+  const Library& library = driver_library();
   Result (*initialize)(unsigned) = nullptr;
-  Result (*get_version)(int*) = nullptr;
   library.bind(initialize, "cuInit");
-  library.bind(get_version, "cuDriverGetVersion");
   library.bind(error_text, "cuGetErrorString");
-  check(get_version(&version), "tell its version");
   if (version < oldest_version) {
-    refuse("the NVIDIA driver offers CUDA {}.{}, and frit needs 12.3 or later; update the driver",
+    refuse("the NVIDIA driver offers CUDA {}.{}, and frit needs 12.0 or later; update the driver",
            version / 1000, version % 1000 / 10);
   }
   library.bind(device_count, "cuDeviceGetCount");
   library.bind(device_get, "cuDeviceGet");
   library.bind(device_name, "cuDeviceGetName");
   library.bind(device_attribute, "cuDeviceGetAttribute");
+  library.bind(device_bytes, "cuDeviceTotalMem_v2");
   library.bind(context_retain, "cuDevicePrimaryCtxRetain");
   library.bind(context_release, "cuDevicePrimaryCtxRelease_v2");
   library.bind(context_push, "cuCtxPushCurrent_v2");
@@ -51,6 +57,8 @@ Driver::Driver() : library({"libcuda.so.1"}, "the NVIDIA driver") {
   library.bind(pool_trim, "cuMemPoolTrimTo");
   library.bind(allocate, "cuMemAllocFromPoolAsync");
   library.bind(release, "cuMemFreeAsync");
+  library.bind(allocate_plain, "cuMemAlloc_v2");
+  library.bind(release_plain, "cuMemFree_v2");
   library.bind(allocate_locked, "cuMemAllocHost_v2");
   library.bind(release_locked, "cuMemFreeHost");
   library.bind(upload, "cuMemcpyHtoDAsync_v2");
@@ -63,7 +71,9 @@ Driver::Driver() : library({"libcuda.so.1"}, "the NVIDIA driver") {
   library.bind(graph_create, "cuGraphCreate");
   library.bind(graph_destroy, "cuGraphDestroy");
   library.bind(graph_add_kernel, "cuGraphAddKernelNode_v2");
-  library.bind(graph_add_edges, "cuGraphAddDependencies_v2");
+  library.bind(graph_add_edges, "cuGraphAddDependencies");
+  if (library.find("cuGraphAddDependencies_v2") != nullptr)
+    library.bind(graph_add_early_edges, "cuGraphAddDependencies_v2");
   library.bind(graph_instantiate, "cuGraphInstantiateWithFlags");
   library.bind(executable_destroy, "cuGraphExecDestroy");
   library.bind(executable_set_kernel, "cuGraphExecKernelNodeSetParams_v2");
@@ -84,9 +94,25 @@ void Driver::check(Result result, const char* action) const {
 }
 
 const Driver& driver() {
-  // Never unloaded: tensors in static storage release their memory at any point of the exit.
   static const Driver* const instance = new Driver;
   return *instance;
+}
+
+int installed_version() {
+  try {
+    Result (*get_version)(int*) = nullptr;
+    driver_library().bind(get_version, "cuDriverGetVersion");
+    int version = 0;
+    return get_version(&version) == success ? version : 0;
+  } catch (const Error&) {
+    return 0;
+  }
+}
+
+int attribute_of(int device, Attribute which) {
+  int value = 0;
+  driver().check(driver().device_attribute(&value, which, device), "describe the GPU");
+  return value;
 }
 
 }  // namespace frit::device::cuda

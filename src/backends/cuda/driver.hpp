@@ -5,8 +5,6 @@
 #include <cstdint>
 #include <memory>
 
-#include "support/library.hpp"
-
 /// The part of NVIDIA's driver API that frit uses, declared here so that building needs no toolkit.
 namespace frit::device::cuda {
 
@@ -31,6 +29,7 @@ enum class Attribute : int {  // NOLINT(performance-enum-size): the driver's ABI
   capability_major = 75,
   capability_minor = 76,
   shared_bytes_per_block = 97,
+  has_memory_pools = 115,
 };
 
 constexpr int function_max_shared_bytes = 8;
@@ -78,7 +77,6 @@ struct Driver {
   /// Throws unless `result` is success. `action` completes "CUDA could not ...".
   void check(Result result, const char* action) const;
 
-  Library library;
   int version = 0;  ///< 12030 for CUDA 12.3
 
   Result (*error_text)(Result, const char**) = nullptr;
@@ -86,6 +84,7 @@ struct Driver {
   Result (*device_get)(int*, int) = nullptr;
   Result (*device_name)(char*, int, int) = nullptr;
   Result (*device_attribute)(int*, Attribute, int) = nullptr;
+  Result (*device_bytes)(std::size_t*, int) = nullptr;
   Result (*context_retain)(ContextHandle*, int) = nullptr;
   Result (*context_release)(int) = nullptr;
   Result (*context_push)(ContextHandle) = nullptr;
@@ -108,6 +107,8 @@ struct Driver {
   Result (*pool_trim)(PoolHandle, std::size_t) = nullptr;
   Result (*allocate)(Address*, std::size_t, PoolHandle, StreamHandle) = nullptr;
   Result (*release)(Address, StreamHandle) = nullptr;
+  Result (*allocate_plain)(Address*, std::size_t) = nullptr;
+  Result (*release_plain)(Address) = nullptr;
   Result (*allocate_locked)(void**, std::size_t) = nullptr;
   Result (*release_locked)(void*) = nullptr;
   Result (*upload)(Address, const void*, std::size_t, StreamHandle) = nullptr;
@@ -121,8 +122,11 @@ struct Driver {
   Result (*graph_destroy)(GraphHandle) = nullptr;
   Result (*graph_add_kernel)(NodeHandle*, GraphHandle, const NodeHandle*, std::size_t,
                              const KernelNode*) = nullptr;
-  Result (*graph_add_edges)(GraphHandle, const NodeHandle*, const NodeHandle*, const EarlyEdge*,
+  Result (*graph_add_edges)(GraphHandle, const NodeHandle*, const NodeHandle*,
                             std::size_t) = nullptr;
+  /// Null before CUDA 12.3.
+  Result (*graph_add_early_edges)(GraphHandle, const NodeHandle*, const NodeHandle*,
+                                  const EarlyEdge*, std::size_t) = nullptr;
   Result (*graph_instantiate)(ExecutableHandle*, GraphHandle, unsigned long long) = nullptr;
   Result (*executable_destroy)(ExecutableHandle) = nullptr;
   Result (*executable_set_kernel)(ExecutableHandle, NodeHandle, const KernelNode*) = nullptr;
@@ -140,6 +144,9 @@ struct Driver {
 
 /// The one driver of the process. Refuses if there is none.
 const Driver& driver();
+/// The version of the installed driver, or 0 if there is none. It does not start the driver.
+int installed_version();
+int attribute_of(int device, Attribute which);
 
 /// Owns a handle, given the function that destroys it.
 template <class Handle>

@@ -52,10 +52,13 @@ class Graph {
 
  private:
   void connect(int from, int to, bool early) {
+    const Driver& api = driver();
     const EarlyEdge edge;
-    driver().check(driver().graph_add_edges(graph_.get(), &nodes_[from], &nodes_[to],
-                                            early ? &edge : nullptr, 1),
-                   "order the kernels of a graph");
+    // Behind a plain edge, a kernel that could start early finds that it has nothing to wait for.
+    api.check(early && api.graph_add_early_edges != nullptr
+                  ? api.graph_add_early_edges(graph_.get(), &nodes_[from], &nodes_[to], &edge, 1)
+                  : api.graph_add_edges(graph_.get(), &nodes_[from], &nodes_[to], 1),
+              "order the kernels of a graph");
   }
 
   Owned<GraphHandle> graph_;

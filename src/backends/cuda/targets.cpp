@@ -25,7 +25,10 @@ std::vector<Target> cuda_targets() {
           cuda_target(89, 128, 99 * kibibyte, 72 * mebibyte),
           cuda_target(90, 132, 227 * kibibyte, 50 * mebibyte),
           cuda_target(100, 148, 227 * kibibyte, 126 * mebibyte),
-          cuda_target(120, 170, 99 * kibibyte, 96 * mebibyte)};
+          cuda_target(103, 148, 227 * kibibyte, 126 * mebibyte),
+          cuda_target(110, 20, 227 * kibibyte, 32 * mebibyte),
+          cuda_target(120, 170, 99 * kibibyte, 96 * mebibyte),
+          cuda_target(121, 48, 99 * kibibyte, 24 * mebibyte)};
 }
 
 bool is_earlier_in_generation(const Target& processor, std::string_view compiled) {
@@ -33,6 +36,15 @@ bool is_earlier_in_generation(const Target& processor, std::string_view compiled
   const std::string_view own = processor.name;
   return own.size() == compiled.size() && own.starts_with(compiled.substr(0, own.size() - 1)) &&
          compiled < own;
+}
+
+bool runs_earlier_code(const Target& processor, std::string_view compiled) {
+  // Orin, and Thor under each of its two numbers.
+  const auto is_tegra = [](std::string_view name) {
+    return name.ends_with("_87") || name.ends_with("_101") || name.ends_with("_110");
+  };
+  return is_earlier_in_generation(processor, compiled) && !is_tegra(processor.name) &&
+         !is_tegra(compiled);
 }
 
 }  // namespace frit::device::cuda

@@ -2,6 +2,7 @@
 
 #include "backends/amd/code_object_backend.hpp"
 #include "backends/amd/toolchain.hpp"
+#include "backends/amd/topology.hpp"
 #include "backends/hip/hip_device.hpp"
 #include "backends/hip/hiprtc.hpp"
 
@@ -14,6 +15,10 @@ class HipBackend final : public CodeObjectBackend {
 
   [[nodiscard]] std::vector<std::string> list_devices() const override {
     return device::hip::list_gpus();
+  }
+  /// It opens all the same, since HIP may number the GPUs in another way.
+  void require_usable(int index) const override {
+    device::amd::require_sound_kernel(device::amd::read_topology().at(index));
   }
   [[nodiscard]] std::shared_ptr<device::Device> open(int index, int /*threads*/) const override {
     return device::hip::open_gpu(index);

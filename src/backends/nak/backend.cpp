@@ -40,6 +40,9 @@ class NakBackend final : public mesa::MesaBackend {
     return gpus;
   }
   [[nodiscard]] bool also_runs(const Target& processor, std::string_view compiled) const override {
+    return device::cuda::runs_earlier_code(processor, compiled);
+  }
+  [[nodiscard]] bool recompiles(const Target& processor, std::string_view compiled) const override {
     return device::cuda::is_earlier_in_generation(processor, compiled);
   }
 
@@ -48,6 +51,7 @@ class NakBackend final : public mesa::MesaBackend {
     require_plugin();
     return gpus;
   }
+  void require_usable(int index) const override { device::cuda::target_of_gpu(index); }
   /// It opens without Mesa too, since it can run plans.
   [[nodiscard]] std::shared_ptr<device::Device> open(int index, int /*threads*/) const override {
     const std::shared_ptr<device::Device> gpu = device::cuda::open_gpu(index);

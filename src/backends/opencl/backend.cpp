@@ -31,11 +31,12 @@ class OpenclBackend final : public Backend {
   [[nodiscard]] std::vector<std::string> list_devices() const override {
     return device::opencl::list_devices();
   }
+  void require_usable(int index) const override { device::opencl::require_no_defect(index); }
   [[nodiscard]] std::shared_ptr<device::Device> open(int index, int /*threads*/) const override {
     return device::opencl::open_device(index);
   }
-  [[nodiscard]] bool may_be_default() const override {
-    return device::has_gpu_node() && device::opencl::has_gpu();
+  [[nodiscard]] bool may_be_default(int index) const override {
+    return device::has_gpu_node() && device::opencl::is_sound_gpu(index);
   }
 
   [[nodiscard]] passes::Pipeline schedule(const Target& target,

@@ -53,9 +53,9 @@ Context::Context(Processor processor, Owned<cl_context> handle, std::string name
 }
 
 Owned<cl_mem> Context::create_buffer(int64_t bytes) const {
-  if (bytes > processor_.largest_buffer) {
+  if (bytes > processor_.target.largest_buffer) {
     throw OutOfMemory(fmt::format("{} cannot allocate {} bytes: its largest buffer has {}", name_,
-                                  bytes, processor_.largest_buffer));
+                                  bytes, processor_.target.largest_buffer));
   }
   return create("allocate memory", driver().CreateBuffer, handle(), CL_MEM_READ_WRITE,
                 std::max<int64_t>(bytes, 1), nullptr);

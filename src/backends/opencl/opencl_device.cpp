@@ -74,8 +74,9 @@ class QueueDevice final : public Device {
   Memory allocate(int64_t bytes) override {
     // The pool rounds sizes up, which would blind a checker of bounds or pass the driver's limit.
     const Processor& processor = context_.processor();
-    return processor.is_oclgrind || bytes > processor.largest_buffer / 2 ? context_.allocate(bytes)
-                                                                         : pool_->allocate(bytes);
+    return processor.is_oclgrind || bytes > processor.target.largest_buffer / 2
+               ? context_.allocate(bytes)
+               : pool_->allocate(bytes);
   }
 
   Memory import(void* address, int64_t begin, int64_t end, std::function<void()> release) override {
@@ -224,17 +225,24 @@ std::vector<std::string> list_devices() {
   return descriptions;
 }
 
-bool has_gpu() {
+bool is_sound_gpu(int index) {
   try {
-    return processors().front().is_gpu;
+    const std::vector<Processor>& all = processors();
+    return index < count(all) && all[index].defect.empty() && all[index].is_gpu;
   } catch (const Error&) {
     return false;
   }
 }
 
+void require_no_defect(int index) {
+  if (const std::string& defect = processors().at(index).defect; !defect.empty())
+    refuse("{}", defect);
+}
+
 std::shared_ptr<Device> open_device(int index) {
   if (index >= count(processors()))
     refuse("there is no opencl:{}; the last is opencl:{}", index, count(processors()) - 1);
+  require_no_defect(index);
   const Processor& processor = processors()[index];
   const Owned<cl_context> context =
       create("make a context", driver().CreateContext, nullptr, 1, &processor.id, nullptr, nullptr);

@@ -8,8 +8,10 @@ class Context;
 
 /// Describes each device, GPUs first. Refuses, with the reason, if there is none.
 std::vector<std::string> list_devices();
-/// Whether there is a device, and the first is a GPU.
-bool has_gpu();
+/// Whether there is such a device, and it is a GPU that frit can use.
+bool is_sound_gpu(int index);
+/// Refuses a listed device that frit cannot use.
+void require_no_defect(int index);
 std::shared_ptr<Device> open_device(int index);
 /// A device on the caller's cl_command_queue, and in its context. It retains both.
 std::shared_ptr<Device> adopt(void* queue);

@@ -24,20 +24,16 @@ std::vector<Handle> enumerate(Function function, Arguments... arguments) {
 
 std::vector<Processor> find_processors() {
   std::vector<Processor> found;
-  std::string defects;
   for (cl_platform_id platform : enumerate<cl_platform_id>(driver().GetPlatformIDs)) {
     for (cl_device_id id :
-         enumerate<cl_device_id>(driver().GetDeviceIDs, platform, CL_DEVICE_TYPE_ALL)) {
-      const Processor processor(id);
-      if (processor.defect.empty()) found.push_back(processor);
-      defects += (defects.empty() ? "" : "; ") + processor.defect;
-    }
+         enumerate<cl_device_id>(driver().GetDeviceIDs, platform, CL_DEVICE_TYPE_ALL))
+      found.emplace_back(id);
   }
-  if (defects.empty() && found.empty())
+  if (found.empty())
     refuse("no OpenCL driver has a device; install the GPU's, or PoCL (pocl-opencl-icd)");
-  if (found.empty()) refuse("{}", defects);
-  std::stable_partition(found.begin(), found.end(),
-                        [](const Processor& processor) { return processor.is_gpu; });
+  std::ranges::stable_sort(found, std::greater(), [](const Processor& processor) {
+    return std::pair(processor.defect.empty(), processor.is_gpu);
+  });
   return found;
 }
 
@@ -81,7 +77,7 @@ Processor::Processor(cl_device_id device) : id(device), target(least_target()) {
     pitch_alignment = info(cl_uint(), CL_DEVICE_IMAGE_PITCH_ALIGNMENT);
     image_alignment = std::max(info(cl_uint(), CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT), 1U);
   }
-  largest_buffer = bytes(CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+  target.largest_buffer = bytes(CL_DEVICE_MAX_MEM_ALLOC_SIZE);
   parameter_bytes = static_cast<std::int64_t>(size(CL_DEVICE_MAX_PARAMETER_SIZE));
   buffer_alignment = std::max(info(cl_uint(), CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8, 1U);
 

@@ -20,7 +20,6 @@ struct Processor {
   std::string defect;    ///< why frit cannot use it, or empty
   std::string options;   ///< for building generated source
   Target target;
-  std::int64_t largest_buffer = 0;
   std::int64_t parameter_bytes = 0;   ///< that one kernel may have
   std::int64_t buffer_alignment = 0;  ///< bytes at whose multiples a sub-buffer may start
   /// Pixels of which the pitch and the start of an image over a buffer must be multiples; 0 if the
@@ -29,7 +28,7 @@ struct Processor {
   std::int64_t image_alignment = 0;
 };
 
-/// The OpenCL devices that frit can use, GPUs first. Refuses, with the reason, if there is none.
+/// The OpenCL devices: GPUs first, and those with a defect last. Refuses if there is none.
 const std::vector<Processor>& processors();
 
 }  // namespace frit::device::opencl

@@ -10,6 +10,7 @@ Target least_target() {
           .name = "opencl",
           .cores = 8,
           .shared_bytes = 16 * kibibyte,
+          .largest_buffer = 128 * mebibyte,
           .block_threads = 128,
           .subgroup = 1,
           .image_side = 8192};

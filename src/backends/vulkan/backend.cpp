@@ -29,11 +29,12 @@ class VulkanBackend final : public Backend {
   [[nodiscard]] std::vector<std::string> list_devices() const override {
     return device::vulkan::list_devices();
   }
+  void require_usable(int index) const override { device::vulkan::require_no_defect(index); }
   [[nodiscard]] std::shared_ptr<device::Device> open(int index, int /*threads*/) const override {
     return device::vulkan::open_device(index);
   }
-  [[nodiscard]] bool may_be_default() const override {
-    return device::has_gpu_node() && device::vulkan::has_gpu();
+  [[nodiscard]] bool may_be_default(int index) const override {
+    return device::has_gpu_node() && device::vulkan::is_sound_gpu(index);
   }
 
   [[nodiscard]] passes::LoopPasses legalization(const Target& target,

@@ -31,10 +31,10 @@ std::uint32_t memory_type(const Context& context, std::uint32_t allowed,
 
 VkMemoryRequirements Buffer::create(const Context& context, std::int64_t bytes,
                                     VkExternalMemoryHandleTypeFlags external) {
-  if (bytes > context.processor.largest_allocation) {
+  if (bytes > context.processor.target.largest_buffer) {
     throw OutOfMemory(fmt::format("{} cannot allocate {} bytes: its largest buffer has {}",
                                   context.processor.description, bytes,
-                                  context.processor.largest_allocation));
+                                  context.processor.target.largest_buffer));
   }
   const VkExternalMemoryBufferCreateInfo handles{
       VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, nullptr, external};

@@ -59,7 +59,7 @@ Memory Heap::allocate_whole(int64_t bytes) {
 
 Memory Heap::allocate(int64_t bytes) {
   // The pool rounds sizes up, which near the driver's limit could pass it.
-  if (bytes > context_.processor.largest_allocation / 2) return allocate_whole(bytes);
+  if (bytes > context_.processor.target.largest_buffer / 2) return allocate_whole(bytes);
   if (bytes > largest_part) return pool_->allocate(bytes);
   const auto size = static_cast<int64_t>(
       std::bit_ceil(static_cast<std::uint64_t>(std::max(bytes, smallest_part))));

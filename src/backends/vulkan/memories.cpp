@@ -213,10 +213,13 @@ void Memories::store(int memory, Offset offset, const Bits& bits) {
   }
 }
 
-std::pair<Id, Id> Memories::matrix_place(int memory, Offset offset, int64_t pitch) {
+std::pair<Id, Id> Memories::matrix_place(int memory, Offset offset, int64_t skipped,
+                                         int64_t pitch) {
   const int unit = regions_[memory].unit();
-  return {array_pointer(memory, convert(writer_, offset.id, offset.dtype, u32), 0, unit),
-          writer_.word(pitch * bytes_of(function_.memories[memory].dtype) / unit)};
+  const int element = bytes_of(function_.memories[memory].dtype);
+  return {array_pointer(memory, convert(writer_, offset.id, offset.dtype, u32),
+                        static_cast<int>(skipped * element / unit), unit),
+          writer_.word(pitch * element / unit)};
 }
 
 }  // namespace frit::codegen::spirv

@@ -47,8 +47,10 @@ class Memories {
   /// `valid` is 0 for an access that has no guard.
   Bits load(int memory, Offset offset, int bytes, Id valid);
   void store(int memory, Offset offset, const Bits& bits);
-  /// The pointer and the stride with which a cooperative matrix reaches shared memory.
-  std::pair<Id, Id> matrix_place(int memory, Offset offset, std::int64_t pitch);
+  /// The pointer and the stride with which a cooperative matrix reaches shared memory. It starts
+  /// `skipped` elements after `offset`.
+  std::pair<Id, Id> matrix_place(int memory, Offset offset, std::int64_t skipped,
+                                 std::int64_t pitch);
   /// What follows the operands of an access to shared memory.
   [[nodiscard]] Words with_flags(Words operands) const;
 

@@ -1,11 +1,28 @@
 #include "backends/vulkan/pipelines.hpp"
 
+#include <spirv/unified1/spirv.hpp>
+
 #include "backends/vulkan/spirv_bundle.hpp"
 #include "support/cache.hpp"
 #include "support/error.hpp"
 
 namespace frit::device::vulkan {
 namespace {
+
+void require_capabilities(const Processor& processor, const spirv_bundle::Shader& shader) {
+  // They come first, after the header.
+  constexpr std::size_t header_words = 5;
+  constexpr std::uint32_t declaration = 2U << spv::WordCountShift | spv::OpCapability;
+  const std::vector<std::uint32_t>& code = shader.code;
+  for (std::size_t i = header_words; i + 1 < code.size() && code[i] == declaration; i += 2) {
+    if (const auto found = processor.lacking.find(code[i + 1]); found != processor.lacking.end()) {
+      refuse(
+          "the kernel {} needs {}, which {} lacks; keep booleans and narrow types in 32 bits, or "
+          "use opencl",
+          shader.name, found->second, std::string(processor.properties.deviceName));
+    }
+  }
+}
 
 Pipeline compile(const Context& context, const spirv_bundle::Shader& shader,
                  VkPipelineCache cache) {
@@ -15,6 +32,7 @@ Pipeline compile(const Context& context, const spirv_bundle::Shader& shader,
     refuse("the kernel {} needs {}, which {} lacks; use f32", shader.name,
            (missing & sizeof(double)) != 0 ? "f64" : "f16", processor.description);
   }
+  require_capabilities(processor, shader);
   const Owned<VkShaderModule> module =
       context.create("load a kernel", api.CreateShaderModule, api.DestroyShaderModule,
                      {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,

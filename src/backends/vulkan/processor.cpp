@@ -1,6 +1,10 @@
 #include "backends/vulkan/processor.hpp"
 
+#include <spirv/unified1/spirv.hpp>
+
 #include <algorithm>
+#include <optional>
+#include <tuple>
 
 #include "backends/vulkan/targets.hpp"
 #include "support/error.hpp"
@@ -30,12 +34,22 @@ struct Features {
   /// What every device must have.
   std::vector<std::pair<VkBool32*, const char*>> required() {
     return {{&core.features.shaderInt64, "shaderInt64"},
-            {&core.features.shaderInt16, "shaderInt16"},
-            {&v12.shaderInt8, "shaderInt8"},
-            {&v11.storageBuffer16BitAccess, "storageBuffer16BitAccess"},
-            {&v12.storageBuffer8BitAccess, "storageBuffer8BitAccess"},
             {&v12.bufferDeviceAddress, "bufferDeviceAddress"},
             {&v12.timelineSemaphore, "timelineSemaphore"}};
+  }
+
+  struct Narrow {
+    VkBool32* flag;
+    spv::Capability capability;
+    const char* name;
+  };
+  /// What only programs with booleans or with types of 8 or 16 bits need.
+  std::vector<Narrow> narrow() {
+    return {
+        {&v12.storageBuffer8BitAccess, spv::CapabilityStorageBuffer8BitAccess, "8-bit storage"},
+        {&v11.storageBuffer16BitAccess, spv::CapabilityStorageBuffer16BitAccess, "16-bit storage"},
+        {&v12.shaderInt8, spv::CapabilityInt8, "8-bit integers"},
+        {&core.features.shaderInt16, spv::CapabilityInt16, "16-bit integers"}};
   }
 
   VkPhysicalDeviceFeatures2 core{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
@@ -53,6 +67,7 @@ struct Properties {
     if (offered.contains(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME)) chain(core, sizes);
     if (offered.contains(VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME)) chain(core, host);
     if (offered.contains(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) chain(core, nvidia);
+    if (offered.contains(VK_KHR_MAINTENANCE_4_EXTENSION_NAME)) chain(core, buffers);
     driver().GetPhysicalDeviceProperties2(device, &core);
   }
 
@@ -63,6 +78,8 @@ struct Properties {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES_EXT};
   VkPhysicalDeviceExternalMemoryHostPropertiesEXT host{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_EXTERNAL_MEMORY_HOST_PROPERTIES_EXT};
+  VkPhysicalDeviceMaintenance4PropertiesKHR buffers{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES_KHR, nullptr, VK_WHOLE_SIZE};
   VkPhysicalDeviceShaderSMBuiltinsPropertiesNV nvidia{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
 };
@@ -70,12 +87,11 @@ struct Properties {
 /// A float type counts only if it can keep NaN, infinities and signed zeros, and round to nearest.
 void describe_floats(Processor& processor, const Features& features,
                      const VkPhysicalDeviceVulkan12Properties& limits) {
+  int kept = 0;
   const auto note = [&](int bytes, VkBool32 is_there, VkBool32 keeps_subnormals) {
     if (is_there == VK_FALSE) return;
     processor.float_bytes |= bytes;
-    if (keeps_subnormals != VK_FALSE &&
-        limits.denormBehaviorIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL)
-      processor.target.subnormal_bytes |= bytes;
+    if (keeps_subnormals != VK_FALSE) kept |= bytes;
   };
   note(2,
        features.v12.shaderFloat16 & limits.shaderSignedZeroInfNanPreserveFloat16 &
@@ -87,6 +103,13 @@ void describe_floats(Processor& processor, const Features& features,
        features.core.features.shaderFloat64 & limits.shaderSignedZeroInfNanPreserveFloat64 &
            limits.shaderRoundingModeRTEFloat64,
        limits.shaderDenormPreserveFloat64);
+  // The sizes that must all have the same mode, of which none gets it unless all can.
+  const VkShaderFloatControlsIndependence independence = limits.denormBehaviorIndependence;
+  const int tied = independence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL           ? 0
+                   : independence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_32_BIT_ONLY ? 2 | 8
+                                                                                       : 2 | 4 | 8;
+  processor.target.subnormal_bytes =
+      (processor.float_bytes & tied & ~kept) == 0 ? kept : kept & ~tied;
   processor.target.has_f64 = (processor.float_bytes & sizeof(double)) != 0;
 }
 
@@ -105,43 +128,57 @@ void describe_subgroups(Processor& processor, const Features& features, const Pr
       static_cast<int>(std::clamp(usual_subgroup, sizes.minSubgroupSize, sizes.maxSubgroupSize));
 }
 
-/// The larger of 16 and 8 that the device multiplies as f16 with sums in f32, or 0.
-int matrix_side(const Processor& processor, const Features& features) {
-  const Target& target = processor.target;
+/// Takes the largest instruction that multiplies f16 with sums in f32. Several of one that is not
+/// square make up a product of 16 by 16.
+void describe_matrices(Processor& processor, const Features& features) {
+  Target& target = processor.target;
   if (features.matrices.matrices == VK_FALSE || features.v12.vulkanMemoryModel == VK_FALSE ||
       (processor.float_bytes & 2) == 0) {
-    return 0;
+    return;
   }
   const auto list =
       reinterpret_cast<VkResult (*)(VkPhysicalDevice, std::uint32_t*, MatrixProperties*)>(
           driver().find(driver().instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"));
   int best = 0;
   for (const MatrixProperties& kind : enumerate(MatrixProperties(), list, processor.handle)) {
-    const auto side = static_cast<int>(kind.rows);
-    if (kind.columns == kind.rows && kind.depth == kind.rows && can_use_matrices(target, side) &&
-        kind.left == kind.float16 && kind.right == kind.float16 && kind.sum == kind.float32 &&
-        kind.result == kind.float32 && kind.scope == kind.subgroup && kind.saturates == VK_FALSE) {
-      best = std::max(best, side);
+    const Target::MatrixPiece piece{static_cast<int>(kind.rows), static_cast<int>(kind.columns),
+                                    static_cast<int>(kind.depth)};
+    const int side = std::max({piece.rows, piece.columns, piece.depth});
+    if (!can_use_matrices(target, side) || !is_piece_of(side, piece) || kind.left != kind.float16 ||
+        kind.right != kind.float16 || kind.sum != kind.float32 || kind.result != kind.float32 ||
+        kind.scope != kind.subgroup || kind.saturates != VK_FALSE) {
+      continue;
     }
+    const int volume = piece.rows * piece.columns * piece.depth;
+    if (volume <= best) continue;
+    best = volume;
+    target.matrix_side = side;
+    target.matrix_piece = volume == side * side * side ? Target::MatrixPiece() : piece;
   }
-  return best;
+}
+
+/// A family without graphics is best, if it has timers: its work does not hold up the desktop.
+std::optional<std::uint32_t> choose_family(const std::vector<VkQueueFamilyProperties>& families) {
+  const auto merit = [](const VkQueueFamilyProperties& family) {
+    return std::tuple((family.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0,
+                      family.timestampValidBits > 0,
+                      (family.queueFlags & VK_QUEUE_GRAPHICS_BIT) == 0);
+  };
+  const auto best = std::ranges::max_element(families, {}, merit);
+  if (best == families.end() || !std::get<0>(merit(*best))) return std::nullopt;
+  return best - families.begin();
 }
 
 std::vector<Processor> find_processors() {
   std::vector<Processor> found;
-  std::string defects;
   for (VkPhysicalDevice device :
-       enumerate(VkPhysicalDevice(), driver().EnumeratePhysicalDevices, driver().instance)) {
-    const Processor processor(device);
-    if (processor.defect.empty()) found.push_back(processor);
-    defects += (defects.empty() ? "" : "; ") + processor.defect;
-  }
-  if (defects.empty() && found.empty())
+       enumerate(VkPhysicalDevice(), driver().EnumeratePhysicalDevices, driver().instance))
+    found.emplace_back(device);
+  if (found.empty())
     refuse("no Vulkan driver has a device; install the GPU's, or lavapipe (mesa-vulkan-drivers)");
-  if (found.empty()) refuse("{}", defects);
   std::ranges::stable_sort(found, std::greater(), [](const Processor& processor) {
-    return std::pair(processor.is_gpu(),
-                     processor.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU);
+    return std::tuple(processor.defect.empty(), processor.is_gpu(), processor.lacking.empty(),
+                      processor.is_discrete());
   });
   return found;
 }
@@ -174,11 +211,11 @@ Processor::Processor(VkPhysicalDevice device) : handle(device), target(least_tar
 
   const auto families =
       enumerate(VkQueueFamilyProperties(), api.GetPhysicalDeviceQueueFamilyProperties, device);
-  while (family < families.size() && (families[family].queueFlags & VK_QUEUE_COMPUTE_BIT) == 0)
-    ++family;
-  if (family < families.size()) timestamp_bits = families[family].timestampValidBits;
-  largest_allocation = static_cast<std::int64_t>(
-      std::min<VkDeviceSize>(limits.v11.maxMemoryAllocationSize, VkDeviceSize{1} << 62));
+  const std::optional<std::uint32_t> chosen = choose_family(families);
+  family = chosen.value_or(0);
+  if (chosen) timestamp_bits = families[family].timestampValidBits;
+  target.largest_buffer = static_cast<std::int64_t>(std::min(
+      {limits.v11.maxMemoryAllocationSize, limits.buffers.maxBufferSize, VkDeviceSize{1} << 62}));
   host_alignment = static_cast<std::int64_t>(limits.host.minImportedHostPointerAlignment);
   identity.add(digest_of(properties.pipelineCacheUUID, VK_UUID_SIZE))
       .add(properties.driverVersion)
@@ -186,8 +223,8 @@ Processor::Processor(VkPhysicalDevice device) : handle(device), target(least_tar
 
   target.cores = limits.nvidia.shaderSMCount > 0 ? static_cast<int>(limits.nvidia.shaderSMCount)
                  : !is_gpu()                     ? available_cores()
-                 : properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? discrete_cores
-                                                                                 : integrated_cores;
+                 : is_discrete()                 ? discrete_cores
+                                                 : integrated_cores;
   target.shared_bytes = properties.limits.maxComputeSharedMemorySize;
   // On lavapipe the tiles of larger blocks are no faster, and take long to compile.
   if (is_gpu() && properties.limits.maxComputeWorkGroupInvocations >= largest_block &&
@@ -201,7 +238,7 @@ Processor::Processor(VkPhysicalDevice device) : handle(device), target(least_tar
     target.loop_trips = 0;
   describe_floats(*this, features, limits.v12);
   describe_subgroups(*this, features, limits);
-  target.matrix_side = matrix_side(*this, features);
+  describe_matrices(*this, features);
   if (target.matrix_side == 0) extensions.erase(matrix_extension);
   target.name = target_name(target);
 
@@ -209,7 +246,12 @@ Processor::Processor(VkPhysicalDevice device) : handle(device), target(least_tar
       fmt::format("{} ({}){}{}{}", name, std::string(limits.v12.driverInfo),
                   (float_bytes & 2) != 0 ? "" : ", no f16", target.has_f64 ? "" : ", no f64",
                   target.matrix_side > 0 ? "" : ", no cooperative matrices");
-  std::string lacks = family < families.size() ? "" : ", a compute queue";
+  for (const auto& [flag, capability, feature] : features.narrow()) {
+    if (*flag != VK_FALSE) continue;
+    lacking[capability] = feature;
+    description.append(", no ").append(feature);
+  }
+  std::string lacks = chosen ? "" : ", a compute queue";
   if ((float_bytes & sizeof(float)) == 0) lacks += ", IEEE float controls";
   for (const auto& [flag, feature] : features.required()) {
     if (*flag == VK_FALSE) lacks.append(", ").append(feature);
@@ -221,6 +263,8 @@ VkDevice Processor::create_device() const {
   Features features(extensions);
   for (const auto& [flag, feature] : features.required()) *flag = VK_TRUE;
   const auto enable = [](VkBool32& flag, bool wanted) { flag = wanted ? VK_TRUE : VK_FALSE; };
+  for (const auto& [flag, capability, feature] : features.narrow())
+    enable(*flag, !lacking.contains(capability));
   enable(features.v12.shaderFloat16, (float_bytes & 2) != 0);
   enable(features.core.features.shaderFloat64, target.has_f64);
   enable(features.sizes.computeFullSubgroups, target.subgroup > 1);

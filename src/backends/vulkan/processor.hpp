@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "backends/vulkan/driver.hpp"
@@ -23,18 +24,21 @@ struct Processor {
   Digest identity;     ///< of the hardware and its compiler, for the keys of pipeline caches
   Target target;
   std::set<std::string> extensions;  ///< those that frit enables
-  std::uint32_t family = 0;          ///< the queue family that frit uses
+  /// The SPIR-V capabilities for narrow types that it lacks, with their names.
+  std::map<std::uint32_t, std::string> lacking;
+  std::uint32_t family = 0;  ///< the queue family that frit uses
   std::uint32_t timestamp_bits = 0;
-  std::uint32_t float_bytes = 0;  ///< a mask of the sizes of the floats that it has
-  bool chooses_subgroup = false;  ///< whether a pipeline must ask for target.subgroup
-  std::int64_t largest_allocation = 0;
+  std::uint32_t float_bytes = 0;    ///< a mask of the sizes of the floats that it has
+  bool chooses_subgroup = false;    ///< whether a pipeline must ask for target.subgroup
   std::int64_t host_alignment = 0;  ///< of imported host memory; 0 if it takes none
 
   [[nodiscard]] bool is_gpu() const { return properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU; }
+  [[nodiscard]] bool is_discrete() const {
+    return properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+  }
 };
 
-/// The Vulkan devices that frit can use, discrete GPUs first. Refuses, with the reason, if there is
-/// none.
+/// The Vulkan devices: discrete GPUs first, and those with a defect last. Refuses if there is none.
 const std::vector<Processor>& processors();
 
 }  // namespace frit::device::vulkan

@@ -22,6 +22,7 @@ struct Call {
   int64_t start;            ///< of its part of the table, in words
   bool is_indirect;
   bool waits;  ///< for a launch since the last one that waited
+  Work work;
 
   [[nodiscard]] int64_t dispatch() const { return start + spirv_bundle::zero_words + count(words); }
 };
@@ -35,12 +36,38 @@ VkDispatchIndirectCommand dispatch_for(const Call& call, std::span<const int64_t
   return {static_cast<std::uint32_t>(ceil_div(blocks, rows)), static_cast<std::uint32_t>(rows), 1};
 }
 
+/// Where each submission ends. The kernel resets a GPU whose job runs for some seconds (two, with
+/// amdgpu), so each gets about a tenth of a second on a slow GPU of its kind, or one launch.
+void cut_by_work(const std::vector<Call>& calls, std::span<const int64_t> slots,
+                 const Processor& processor, std::vector<int>& ends) {
+  const double most = processor.is_discrete() ? 2e11 : 2e10;
+  ends.clear();
+  double total = 0;
+  for (int i = 0; i < count(calls); ++i) {
+    double work = calls[i].work.each;
+    for (const Word& extent : calls[i].work.extents)
+      work *= static_cast<double>(extent.resolve(slots));
+    work += calls[i].work.fixed;
+    if (i > 0 && total + work > most) {
+      ends.push_back(i);
+      total = 0;
+    }
+    total += work;
+  }
+  ends.push_back(count(calls));
+}
+
+struct Submissions {
+  std::vector<int> ends;  ///< among the calls
+  std::vector<Commands> commands;
+};
+
 /// What the device may still use when the recording is dropped.
 struct Resources {
   std::vector<std::shared_ptr<Module>> modules;
   std::optional<Buffer> staging;  ///< a copy of the table for each frame
   /// For each frame: those that find the device's table as it should be, and those that fill it.
-  std::array<std::array<std::optional<Commands>, 2>, frames_in_flight> commands;
+  std::array<std::array<Submissions, 2>, frames_in_flight> commands;
 };
 
 class CommandRecording final : public Recording {
@@ -58,10 +85,12 @@ class CommandRecording final : public Recording {
       Call& call = calls_.emplace_back(
           Call{&module.named(launch.function), launch.arguments, size,
                std::ranges::any_of(launch.grid, [](const Word& word) { return word.slot >= 0; }),
-               waits});
+               waits, launch.work});
       call.words.insert(call.words.end(), launch.grid.begin(), launch.grid.end());
       size = round_up(call.dispatch() + dispatch_words, spirv_bundle::zero_words);
-      for (const Word& word : call.words) bound_.resize(std::max(count(bound_), word.slot + 1));
+      for (const std::vector<Word>* words : {&call.words, &call.work.extents}) {
+        for (const Word& word : *words) bound_.resize(std::max(count(bound_), word.slot + 1));
+      }
     }
     words_.resize(std::max<int64_t>(size, 1));
     table_ = heap.allocate(table_bytes());
@@ -75,17 +104,27 @@ class CommandRecording final : public Recording {
 
   void submit(std::span<const int64_t> slots) override {
     update_table(slots);
-    std::optional<Commands>& commands = resources_->commands[frame_][is_sent_ ? 0 : 1];
-    if (!commands)
-      commands.emplace(context_, [&](VkCommandBuffer buffer) { record(buffer, nullptr); });
-    submissions_[frame_] = context_.submit(commands->get());
+    // The frame's last run has completed, so its commands may go.
+    Submissions& ready = resources_->commands[frame_][is_sent_ ? 0 : 1];
+    if (ready.ends != ends_) {
+      Submissions fresh{ends_};
+      for (int part = 0; part < count(ends_); ++part)
+        fresh.commands.emplace_back(context_,
+                                    [&](VkCommandBuffer buffer) { record(buffer, part, nullptr); });
+      ready = std::move(fresh);
+    }
+    for (const Commands& commands : ready.commands)
+      submissions_[frame_] = context_.submit(commands.get());
     is_sent_ = true;
   }
 
   std::vector<double> profile(std::span<const int64_t> slots) override {
     update_table(slots);
     const Timestamps times(context_, count(calls_) + 1);
-    context_.wait(run_once(context_, [&](VkCommandBuffer buffer) { record(buffer, &times); }));
+    std::uint64_t last = 0;
+    for (int part = 0; part < count(ends_); ++part)
+      last = run_once(context_, [&](VkCommandBuffer buffer) { record(buffer, part, &times); });
+    context_.wait(last);
     std::vector<double> seconds(calls_.size());
     for (int i = 0; i < count(calls_); ++i) seconds[i] = times.seconds_since(i + 1, times, i);
     return seconds;
@@ -121,6 +160,7 @@ class CommandRecording final : public Recording {
         is_bound_ = false;
         throw;
       }
+      cut_by_work(calls_, slots, context_.processor, ends_);
       std::copy_n(slots.begin(), bound_.size(), bound_.begin());
       is_bound_ = true;
     }
@@ -131,18 +171,18 @@ class CommandRecording final : public Recording {
                 table_bytes());
   }
 
-  void record(VkCommandBuffer commands, const Timestamps* times) const {
+  void record(VkCommandBuffer commands, int part, const Timestamps* times) const {
     const DeviceFunctions& api = context_.api;
     const Place table = heap_.locate(table_.get());
     const auto bytes = static_cast<VkDeviceSize>(table_bytes());
-    if (!is_sent_) {
+    if (part == 0 && !is_sent_) {
       // Kernels would read the host's memory across the bus, each time.
       const VkBufferCopy region{frame_ * bytes, table.buffer_offset(), bytes};
       api.CmdCopyBuffer(commands, resources_->staging->get(), table.buffer(), 1, &region);
       record_barrier(context_, commands, true);
     }
-    if (times != nullptr) times->record(commands, 0);
-    for (int i = 0; i < count(calls_); ++i) {
+    if (part == 0 && times != nullptr) times->record(commands, 0);
+    for (int i = part == 0 ? 0 : ends_[part - 1]; i < ends_[part]; ++i) {
       const Call& call = calls_[i];
       if (call.waits || times != nullptr) record_barrier(context_, commands, false);
       const VkDeviceAddress own = table.device_address() + call.start * word_bytes;
@@ -164,6 +204,7 @@ class CommandRecording final : public Recording {
   std::vector<Call> calls_;
   std::vector<int64_t> words_;  ///< the table
   std::vector<int64_t> bound_;  ///< the slots that it was filled from
+  std::vector<int> ends_;       ///< of the submissions, for those slots
   bool is_bound_ = false;
   bool is_sent_ = false;  ///< whether a submission has copied the table, as it is, to the device
   Memory table_;

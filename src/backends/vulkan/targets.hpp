@@ -18,5 +18,7 @@ std::string target_name(const Target& target);
 std::optional<Target> parse_target(std::string_view name);
 /// Whether the skeletons could use cooperative matrices of this side.
 bool can_use_matrices(const Target& target, int side);
+/// Whether instructions of these sizes can make up the product of matrices of this side.
+bool is_piece_of(int side, Target::MatrixPiece piece);
 
 }  // namespace frit::device::vulkan

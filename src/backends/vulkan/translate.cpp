@@ -25,7 +25,7 @@ constexpr auto op_type_matrix = static_cast<spv::Op>(4456);
 constexpr auto op_matrix_load = static_cast<spv::Op>(4457);
 constexpr auto op_matrix_store = static_cast<spv::Op>(4458);
 constexpr auto op_matrix_multiply_add = static_cast<spv::Op>(4459);
-constexpr int64_t use_accumulator = 2;  // after the left operand's 0 and the right one's 1
+constexpr int64_t use_left = 0, use_right = 1, use_accumulator = 2;
 constexpr int64_t row_major = 0;
 
 bool uses(const Statements& block, Intrinsic which) {
@@ -165,18 +165,36 @@ class Translator {
     writer_.branch(operand(statement.args[2]), write);
   }
 
-  Id matrix_type(int64_t use) {
-    const Id side = writer_.word(target_.matrix_side);
-    return writer_.declare(op_type_matrix,
-                           {writer_.float_type(use == use_accumulator ? 4 : 2),
-                            writer_.word(spv::ScopeSubgroup), side, side, writer_.word(use)});
+  /// The rows and the columns that the instruction has for a matrix with this use.
+  [[nodiscard]] std::pair<int, int> piece_for(int64_t use) const {
+    const auto [rows, columns, depth] = target_.matrix_piece;
+    if (rows == 0) return {target_.matrix_side, target_.matrix_side};
+    return {use == use_right ? depth : rows, use == use_left ? depth : columns};
   }
 
-  /// A sum is a variable, and an operand the value that was loaded last.
+  Id matrix_type(int64_t use) {
+    const auto [rows, columns] = piece_for(use);
+    return writer_.declare(op_type_matrix, {writer_.float_type(use == use_accumulator ? 4 : 2),
+                                            writer_.word(spv::ScopeSubgroup), writer_.word(rows),
+                                            writer_.word(columns), writer_.word(use)});
+  }
+
+  /// A matrix is kept in pieces. Those of a sum are variables, and those of an operand the values
+  /// that were loaded last.
   void matrix(const ir::Statement& statement) {
+    const bool is_operand = statement.intrinsic == Intrinsic::matrix_load;
+    const auto [rows, columns] =
+        piece_for(is_operand ? statement.attributes.at(2) : use_accumulator);
+    for (int row = 0; row < target_.matrix_side; row += rows) {
+      for (int column = 0; column < target_.matrix_side; column += columns)
+        matrix_piece(statement, row, column);
+    }
+  }
+
+  void matrix_piece(const ir::Statement& statement, int64_t row, int64_t column) {
     const std::vector<int64_t>& attributes = statement.attributes;
     const Id sum_type = matrix_type(use_accumulator);
-    Id& own = matrices_[attributes.at(0)];
+    Id& own = matrices_[{attributes.at(0), row, column}];
     if (statement.intrinsic == Intrinsic::matrix_clear) {
       own = writer_.variable(spv::StorageClassFunction, sum_type);
       const Id zeros =
@@ -185,18 +203,25 @@ class Translator {
     }
     const auto sum = [&] { return writer_.compute(spv::OpLoad, sum_type, {own}); };
     if (statement.intrinsic == Intrinsic::matrix_multiply) {
-      const Words operands{matrices_.at(attributes[1]), matrices_.at(attributes[2]), sum()};
-      return writer_.effect(spv::OpStore,
-                            {own, writer_.compute(op_matrix_multiply_add, sum_type, operands)});
+      Id total = sum();
+      for (int64_t depth = 0; depth < target_.matrix_side; depth += piece_for(use_left).second) {
+        total = writer_.compute(op_matrix_multiply_add, sum_type,
+                                {matrices_.at({attributes[1], row, depth}),
+                                 matrices_.at({attributes[2], depth, column}), total});
+      }
+      return writer_.effect(spv::OpStore, {own, total});
     }
+    const bool stores = statement.intrinsic == Intrinsic::matrix_store;
+    const int64_t pitch = attributes[1], layout = stores ? row_major : attributes[3];
     const auto [pointer, stride] = memories_.matrix_place(
-        statement.memories.at(0), offset(statement.args.at(0)), attributes[1]);
-    if (statement.intrinsic == Intrinsic::matrix_store) {
-      return writer_.effect(
-          op_matrix_store, memories_.with_flags({pointer, sum(), writer_.word(row_major), stride}));
+        statement.memories.at(0), offset(statement.args.at(0)),
+        layout == row_major ? row * pitch + column : column * pitch + row, pitch);
+    if (stores) {
+      return writer_.effect(op_matrix_store,
+                            memories_.with_flags({pointer, sum(), writer_.word(layout), stride}));
     }
     own = writer_.compute(op_matrix_load, matrix_type(attributes[2]),
-                          memories_.with_flags({pointer, writer_.word(attributes[3]), stride}));
+                          memories_.with_flags({pointer, writer_.word(layout), stride}));
   }
 
   /// Vulkan does not say which threads share a subgroup, so where that matters it numbers them.
@@ -299,7 +324,7 @@ class Translator {
   std::array<Id, 3> block_index_{};
   std::unordered_map<int, Id> scalars_;  ///< values, and pointers to variables
   std::unordered_map<int, Bits> vectors_;
-  std::map<int64_t, Id> matrices_;
+  std::map<std::array<int64_t, 3>, Id> matrices_;  ///< by number, first row and first column
 };
 
 }  // namespace

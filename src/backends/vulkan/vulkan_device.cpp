@@ -62,6 +62,7 @@ class Stream final : public Device {
   [[nodiscard]] const Target& target() const override { return context_.processor.target; }
   [[nodiscard]] bool is_host() const override { return false; }
   [[nodiscard]] bool compiles_on_load() const override { return true; }
+  [[nodiscard]] bool has_watchdog() const override { return true; }
 
   Memory allocate(int64_t bytes) override { return heap_.allocate(bytes); }
 
@@ -188,17 +189,25 @@ std::vector<std::string> list_devices() {
   return descriptions;
 }
 
-bool has_gpu() {
+bool is_sound_gpu(int index) {
   try {
-    return processors().front().is_gpu();
+    const std::vector<Processor>& all = processors();
+    return index < count(all) && all[index].defect.empty() && all[index].is_gpu() &&
+           all[index].lacking.empty();
   } catch (const Error&) {
     return false;
   }
 }
 
+void require_no_defect(int index) {
+  if (const std::string& defect = processors().at(index).defect; !defect.empty())
+    refuse("{}", defect);
+}
+
 std::shared_ptr<Device> open_device(int index) {
   if (index >= count(processors()))
     refuse("there is no vulkan:{}; the last is vulkan:{}", index, count(processors()) - 1);
+  require_no_defect(index);
   // Never destroyed, as the registry never closes a device.
   return std::make_shared<Stream>(*new Shared(index));
 }

@@ -9,8 +9,10 @@ class Heap;
 
 /// Describes each device, GPUs first. Refuses, with the reason, if there is none.
 std::vector<std::string> list_devices();
-/// Whether there is a device, and the first is a GPU.
-bool has_gpu();
+/// Whether there is such a device, and it is a GPU with every type of integer.
+bool is_sound_gpu(int index);
+/// Refuses a listed device that frit cannot use.
+void require_no_defect(int index);
 std::shared_ptr<Device> open_device(int index);
 
 /// The context and the heap of a Vulkan device. Each refuses a device of another kind.

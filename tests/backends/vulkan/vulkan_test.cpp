@@ -10,8 +10,12 @@
 #include "backends/vulkan/vulkan_device.hpp"
 #include "compiler/compile.hpp"
 #include "compiler/registry.hpp"
+#include "compiler/trial.hpp"
 #include "diagnostics/diagnostics.hpp"
+#include "interpret/reference.hpp"
 #include "ops/reductions.hpp"
+#include "runtime/executor.hpp"
+#include "schedule/common/builder.hpp"
 #include "support/scope.hpp"
 #include "tests/harness/harness.hpp"
 
@@ -65,6 +69,90 @@ TEST_P(Vulkan, AGridMayHaveMoreBlocksThanARow) {
   std::vector<std::uint8_t> expected(size);
   std::iota(expected.begin(), expected.end(), 0);
   EXPECT_TRUE(x.to_vector<std::uint8_t>() == expected);
+}
+
+TEST_P(Vulkan, LongWorkIsCutIntoSubmissions) {
+  const std::shared_ptr<device::Device>& backend = api::Access::backend(device());
+  const ir::Value x = ir::input(f32, {ir::symbol("rows", 1, 64), 64});
+  ir::Value y = x;
+  for (int step = 0; step < 4; ++step) y = ops::cumulative(ir::Op::add, y, step % 2);
+  const ir::Graph graph{{x}, {y}};
+  plan::Plan plan = compile(graph, backend->target(), {});
+  // With all the rows each launch is a submission's work on any GPU, and with one all fit in one.
+  const int launches = count(plan.kernels);
+  ASSERT_GT(launches, 2);
+  for (plan::KernelInfo& kernel : plan.kernels)
+    kernel.flops = context().processor.is_discrete() ? 150'000'000'000 : 15'000'000'000;
+  const std::shared_ptr<plan::Executable> executable = runtime::instantiate(plan, backend);
+  const auto mark = [&] { return vk::run_once(vk::context_of(*backend), [](VkCommandBuffer) {}); };
+  for (const int64_t rows : {64, 1, 1, 1, 64, 64, 64, 64}) {
+    const ir::SymbolValues symbols{{"rows", rows}};
+    const std::vector inputs{api::download(sample({rows, 64}, f32, Device("reference"), 1, 0, 1))};
+    trial::Trial memory(graph, {}, backend, symbols, inputs);
+    const std::uint64_t before = mark();
+    memory.run(*executable);
+    EXPECT_EQ(mark() - before - 1, rows == 1 ? 1 : launches);
+    EXPECT_LT(
+        trial::relative_error(memory.outputs()[0], interpret::evaluate(graph, inputs, symbols)[0]),
+        1e-6);
+  }
+}
+
+/// One subgroup multiplies two matrices of 16 by 16. `layout` is 1 if their lines are columns.
+ir::Function matrix_product(int threads, int64_t layout) {
+  constexpr int side = 16, area = side * side;
+  schedule::Builder block({{.dtype = f16}, {.dtype = f16}, {.dtype = f32}}, {2}, true);
+  block.function().block[0] = threads;
+  const ir::Expr thread =
+      block.intrinsic(ir::Intrinsic::thread_index, {}, {}, {}, block.fresh_index(0, threads - 1));
+  const auto copy = [&](int to, int from, int lanes) {
+    block.intrinsic(ir::Intrinsic::barrier);
+    for (int first = 0; first < area; first += threads * lanes)
+      block.store(to, thread * lanes + first, block.load(from, thread * lanes + first, lanes));
+    block.intrinsic(ir::Intrinsic::barrier);
+  };
+  for (const int operand : {0, 1}) {
+    const int shared = block.allocate(ir::Space::shared, f16, area);
+    copy(shared, operand, 8);
+    block.intrinsic(ir::Intrinsic::matrix_load, {0}, {shared}, {operand, side, operand, layout});
+  }
+  const int sums = block.allocate(ir::Space::shared, f32, area);
+  block.intrinsic(ir::Intrinsic::matrix_clear, {}, {}, {2});
+  block.intrinsic(ir::Intrinsic::matrix_multiply, {}, {}, {2, 0, 1});
+  block.intrinsic(ir::Intrinsic::matrix_store, {0}, {sums}, {2, side});
+  copy(2, sums, 4);
+  return block.finish("product");
+}
+
+TEST_P(Vulkan, SmallerInstructionsMakeUpAMatrixProduct) {
+  device::Device& backend = *api::Access::backend(device());
+  Target target = backend.target();
+  if (target.matrix_side != 8) GTEST_SKIP() << "the device has no matrices of 8 by 8";
+  target.matrix_side = 16;
+  target.matrix_piece = {8, 8, 8};
+  const Device host("reference");
+  const Tensor a = astype(sample({16, 16}, i32, host, 1, -9, 9), f16);
+  const Tensor b = astype(sample({16, 16}, i32, host, 2, -9, 9), f16);
+  for (const int64_t layout : {0, 1}) {
+    ir::Function function = matrix_product(target.subgroup, layout);
+    for (const passes::LoopPass& pass : backend_for(target).legalization(target, false))
+      pass.run(function);
+    device::Launch launch{.function = "product", .grid = {{{-1, 1}, {-1, 1}, {-1, 1}}}};
+    std::vector<float> result(256);
+    std::vector<device::Memory> memory;
+    for (int i = 0; i < 3; ++i) {
+      memory.push_back(backend.allocate(1024));
+      launch.arguments.push_back({-1, reinterpret_cast<std::intptr_t>(memory[i].get())});
+    }
+    backend.upload(memory[0].get(), api::download(a).data.get(), 512);
+    backend.upload(memory[1].get(), api::download(b).data.get(), 512);
+    backend
+        .record({backend.load(backend_for(target).compile({{&function}}, target).bytes)}, {launch})
+        ->submit({});
+    backend.download(result.data(), memory[2].get(), 1024);
+    const Tensor expected = layout == 0 ? matmul(a, b) : transpose(matmul(b, a), {1, 0});
+    EXPECT_EQ(result, astype(expected, f32).to_vector<float>());
+  }
 }
 
 TEST_P(Vulkan, LargeBuffersAreReusedUnlessStillWrapped) {

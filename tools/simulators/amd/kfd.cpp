@@ -297,7 +297,10 @@ std::shared_ptr<File> open_device(std::string_view path) {
 std::string redirect(std::string_view path) {
   constexpr std::string_view root = "/sys/devices/virtual/kfd/kfd/topology";
   if (!path.starts_with(root)) return "";
-  const bool is_old = amd::is_old_kernel() && path.ends_with("nodes/1/properties");
+  const bool is_gpu = path.ends_with("nodes/1/properties");
+  if (const std::string other(setting("FRIT_SIMULATOR_PROPERTIES")); is_gpu && !other.empty())
+    return other;
+  const bool is_old = is_gpu && amd::is_old_kernel();
   return fmt::format("{}{}{}", TOPOLOGY, path.substr(root.size()), is_old ? "-6.1" : "");
 }
 
