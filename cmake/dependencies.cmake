@@ -49,7 +49,7 @@ if(FRIT_BUILD_PROGRAM)
   frit_need_header(STB_INCLUDE_DIR stb_image.h libstb-dev PATH_SUFFIXES stb)
 endif()
 if(FRIT_BUILD_PYTHON)
-  find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
+  find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
   frit_need(Python_FOUND python3-dev)
 endif()
 

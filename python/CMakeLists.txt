@@ -18,7 +18,9 @@ file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${package}/bin SYMBOLIC)
 
 # Without this, nanobind checks for the GIL at each change of a reference count.
 add_compile_definitions($<$<CONFIG:Release>:NDEBUG>)
-nanobind_add_module(frit_python NB_DOMAIN frit NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STACK ${sources})
+# STABLE_ABI takes effect in a wheel for Python 3.12 or later.
+nanobind_add_module(frit_python STABLE_ABI NB_DOMAIN frit NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STACK
+                    ${sources})
 set_target_properties(frit_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 target_include_directories(frit_python SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(frit_python PRIVATE frit::sim)
@@ -31,11 +33,15 @@ if(NOT SKBUILD)
 endif()
 
 # A wheel carries the command, and the libraries that a system may lack or have under other names.
-set_property(TARGET frit_python PROPERTY INSTALL_RPATH $ORIGIN/lib)
+# Its search path also has the folders of NVIDIA's packages of NVRTC 13 and 12.
+set(library_folders lib ../nvidia/cu13/lib ../nvidia/cuda_nvrtc/lib)
+list(TRANSFORM library_folders PREPEND $ORIGIN/ OUTPUT_VARIABLE from_module)
+list(TRANSFORM library_folders PREPEND $ORIGIN/../ OUTPUT_VARIABLE from_program)
+set_property(TARGET frit_python PROPERTY INSTALL_RPATH ${from_module})
 install(TARGETS frit_python DESTINATION frit)
 foreach(program frit_program frit-sim frit-mesa)
   if(TARGET ${program})
-    set_property(TARGET ${program} PROPERTY INSTALL_RPATH $ORIGIN/../lib)
+    set_property(TARGET ${program} PROPERTY INSTALL_RPATH ${from_program})
     install(TARGETS ${program} DESTINATION frit/bin)
   endif()
 endforeach()

@@ -1,7 +1,10 @@
 // The Python state that a trace depends on: how a call checks it, and how a trace is observed.
 // frit/_guards.py makes the guards.
-#include <algorithm>
+#include <array>
 #include <cstring>
+#include <memory>
+#include <optional>
+#include <string_view>
 #include <utility>
 
 #include "bindings.hpp"
@@ -28,21 +31,30 @@ bool is_same(PyObject* a, PyObject* b) {
   if (a == b) return true;
   if (a == nullptr || b == nullptr || Py_TYPE(a) != Py_TYPE(b)) return false;
   if (PyFloat_CheckExact(a)) {
-    const double first = PyFloat_AS_DOUBLE(a), second = PyFloat_AS_DOUBLE(b);
+    const double first = PyFloat_AsDouble(a), second = PyFloat_AsDouble(b);
     return std::memcmp(&first, &second, sizeof(first)) == 0;
   }
   if (PyLong_CheckExact(a) || PyUnicode_CheckExact(a) || PyBytes_CheckExact(a))
     return PyObject_RichCompareBool(a, b, Py_EQ) == 1;
-  if (!PyTuple_CheckExact(a) || PyTuple_GET_SIZE(a) != PyTuple_GET_SIZE(b)) return false;
+  if (!PyTuple_CheckExact(a) || Py_SIZE(a) != Py_SIZE(b)) return false;
   if (Py_EnterRecursiveCall("") != 0) return PyErr_Clear(), false;
-  PyObject **first = PySequence_Fast_ITEMS(a), **second = PySequence_Fast_ITEMS(b);
-  const bool result = std::equal(first, first + PyTuple_GET_SIZE(a), second, is_same);
+  bool result = true;
+  for (Py_ssize_t i = 0; result && i < Py_SIZE(a); ++i)
+    result = is_same(PyTuple_GetItem(a, i), PyTuple_GetItem(b, i));
   Py_LeaveRecursiveCall();
   return result;
 }
 
-bool is_or_none(PyObject* member, PyObject* expected) {
-  return (member == nullptr ? Py_None : member) == expected;
+/// Whether a function has the code, the defaults and the keywords' defaults in a tuple.
+bool has_parts(PyObject* function, PyObject* parts) {
+  static const std::array names{PyUnicode_InternFromString("__code__"),
+                                PyUnicode_InternFromString("__defaults__"),
+                                PyUnicode_InternFromString("__kwdefaults__")};
+  for (Py_ssize_t i = 0; i < std::ssize(names); ++i) {
+    if (nb::getattr(function, names[i], nb::handle()).ptr() != PyTuple_GetItem(parts, i))
+      return false;
+  }
+  return true;
 }
 
 /// Takes a new reference. An error stands for no value.
@@ -54,17 +66,20 @@ bool gives(PyObject* result, PyObject* expected) {
 
 /// `expected` is a tuple: a list's elements, or a dict's keys and values in turn.
 bool has_items(PyObject* container, PyObject* expected) {
-  PyObject** item = PySequence_Fast_ITEMS(expected);
-  const Py_ssize_t size = PyTuple_GET_SIZE(expected);
+  const Py_ssize_t size = Py_SIZE(expected);
+  const auto is_item = [&](PyObject* now, Py_ssize_t i) {
+    return is_same(now, PyTuple_GetItem(expected, i));
+  };
   if (PyList_Check(container)) {
-    PyObject** now = PySequence_Fast_ITEMS(container);
-    return PyList_GET_SIZE(container) == size &&
-           (std::equal(item, item + size, now) || std::equal(item, item + size, now, is_same));
+    bool result = Py_SIZE(container) == size;
+    for (Py_ssize_t i = 0; result && i < size; ++i)
+      result = is_item(PyList_GetItem(container, i), i);
+    return result;
   }
-  if (2 * PyDict_GET_SIZE(container) != size) return false;
+  if (2 * PyDict_Size(container) != size) return false;
   PyObject *key = nullptr, *value = nullptr;
-  for (Py_ssize_t next = 0; PyDict_Next(container, &next, &key, &value) != 0; item += 2) {
-    if (!is_same(key, item[0]) || !is_same(value, item[1])) return false;
+  for (Py_ssize_t next = 0, i = 0; PyDict_Next(container, &next, &key, &value) != 0; i += 2) {
+    if (!is_item(key, i) || !is_item(value, i + 1)) return false;
   }
   return true;
 }
@@ -93,8 +108,8 @@ bool has_elements(const Py_buffer& view, int axis, const char* start, const char
 bool has_bytes(PyObject* buffer, PyObject* bytes) {
   Py_buffer view;
   if (PyObject_GetBuffer(buffer, &view, PyBUF_STRIDES) != 0) return PyErr_Clear(), false;
-  const char* expected = PyBytes_AS_STRING(bytes);
-  const bool result = view.len == PyBytes_GET_SIZE(bytes) &&
+  const char* expected = PyBytes_AsString(bytes);
+  const bool result = view.len == PyBytes_Size(bytes) &&
                       (PyBuffer_IsContiguous(&view, 'C') != 0
                            ? view.len == 0 || std::memcmp(view.buf, expected, view.len) == 0
                            : has_elements(view, 0, static_cast<const char*>(view.buf), expected));
@@ -104,15 +119,18 @@ bool has_bytes(PyObject* buffer, PyObject* bytes) {
 
 /// A guard is (kind, holder, key, value), with no value for what is unset.
 bool holds(PyObject* guard) {
-  PyObject *holder = PyTuple_GET_ITEM(guard, 1), *key = PyTuple_GET_ITEM(guard, 2);
-  PyObject* value = PyTuple_GET_SIZE(guard) > 3 ? PyTuple_GET_ITEM(guard, 3) : nullptr;
-  switch (static_cast<GuardKind>(PyLong_AsLong(PyTuple_GET_ITEM(guard, 0)))) {
+  PyObject *holder = PyTuple_GetItem(guard, 1), *key = PyTuple_GetItem(guard, 2);
+  PyObject* value = Py_SIZE(guard) > 3 ? PyTuple_GetItem(guard, 3) : nullptr;
+  switch (static_cast<GuardKind>(PyLong_AsLong(PyTuple_GetItem(guard, 0)))) {
     case GuardKind::entry: {
       PyObject* now = PyDict_GetItemWithError(holder, key);
       if (now == nullptr) PyErr_Clear();
       return is_same(now, value);
     }
-    case GuardKind::cell: return is_same(PyCell_GET(holder), value);
+    case GuardKind::cell: {
+      static PyObject* const contents = PyUnicode_InternFromString("cell_contents");
+      return gives(PyObject_GetAttr(holder, contents), value);
+    }
     case GuardKind::object:
       return reinterpret_cast<PyObject*>(Py_TYPE(holder)) == key &&
              (value == nullptr || gives(PyObject_GenericGetDict(holder, nullptr), value));
@@ -120,62 +138,66 @@ bool holds(PyObject* guard) {
     case GuardKind::items: return has_items(holder, value);
     case GuardKind::element: return gives(PyObject_GetItem(holder, key), value);
     case GuardKind::attribute: return gives(PyObject_GetAttr(holder, key), value);
-    case GuardKind::call: return gives(PyObject_CallOneArg(key, holder), value);
+    case GuardKind::call: return gives(PyObject_CallFunctionObjArgs(key, holder, nullptr), value);
     case GuardKind::bytes: return has_bytes(holder, value);
-    case GuardKind::function:
-      return PyFunction_GET_CODE(holder) == PyTuple_GET_ITEM(value, 0) &&
-             is_or_none(PyFunction_GET_DEFAULTS(holder), PyTuple_GET_ITEM(value, 1)) &&
-             is_or_none(PyFunction_GET_KW_DEFAULTS(holder), PyTuple_GET_ITEM(value, 2));
+    case GuardKind::function: return has_parts(holder, value);
   }
   return false;
 }
 
-/// What the profiler's hook works with.
+/// The profiler's hook.
 struct Observation {
-  nb::handle on_frame, on_builtin;
+  void operator()(nb::handle frame, std::string_view event, nb::handle builtin) {
+    const bool enters = event.ends_with("call");
+    if (ignored_depth > 0) {
+      ignored_depth += enters ? 1 : -1;
+    } else if (enters) {
+      try {
+        const nb::object ignores = event == "call" ? on_frame(frame) : on_builtin(frame, builtin);
+        ignored_depth = ignores.ptr() == Py_True ? 1 : 0;
+      } catch (const nb::python_error& raised) {
+        error.emplace(raised);
+        throw;
+      }
+    }
+  }
+
+  nb::object on_frame, on_builtin;
   int ignored_depth = 0;
+  std::optional<nb::python_error> error;  ///< after which Python calls the hook no more
 };
 
-int observe(PyObject* capsule, PyFrameObject* frame, int event, PyObject* builtin) {
-  auto& observation = *static_cast<Observation*>(PyCapsule_GetPointer(capsule, nullptr));
-  const bool enters = event == PyTrace_CALL || event == PyTrace_C_CALL;
-  if (observation.ignored_depth > 0) {
-    observation.ignored_depth += enters ? 1 : -1;
-  } else if (enters) {
-    const nb::object ignores = nb::steal(
-        event == PyTrace_CALL
-            ? PyObject_CallOneArg(observation.on_frame.ptr(), reinterpret_cast<PyObject*>(frame))
-            : PyObject_CallFunctionObjArgs(observation.on_builtin.ptr(), frame, builtin, nullptr));
-    if (!ignores.is_valid()) return -1;
-    observation.ignored_depth = ignores.ptr() == Py_True ? 1 : 0;
-  }
-  return 0;
-}
-
 /// Calls `function`, and before each call within it `on_frame(frame)` or `on_builtin(frame,
-/// builtin)`. If that gives True, the calls inside that one are not reported. sys.setprofile could
-/// not put back a profiler that is written in C, such as cProfile.
-nb::object call_observed(nb::handle function, nb::handle on_frame, nb::handle on_builtin) {
-  Observation observation{on_frame, on_builtin};
-  const nb::capsule capsule(&observation);
-  PyThreadState* thread = PyThreadState_Get();
-  const Py_tracefunc profiler = thread->c_profilefunc;
-  const nb::object profiler_state = nb::borrow(thread->c_profileobj);
-  PyEval_SetProfile(observe, capsule.ptr());
+/// builtin)`. If that gives True, the calls inside that one are not reported.
+nb::object call_observed(nb::handle function, nb::object on_frame, nb::object on_builtin) {
+  const auto observation =
+      std::make_shared<Observation>(Observation{std::move(on_frame), std::move(on_builtin)});
+  const nb::module_ sys = nb::module_::import_("sys");
+  const nb::object set_profile = sys.attr("setprofile"), profiler = sys.attr("getprofile")();
+  set_profile(nb::cpp_function(
+      [observation](nb::handle frame, const nb::str& event, nb::handle builtin) {
+        (*observation)(frame, event.c_str(), builtin);
+      },
+      nb::arg(), nb::arg(), nb::arg().none()));
   nb::object result = nb::steal(PyObject_CallNoArgs(function.ptr()));
   {
     const nb::error_scope raised;
-    PyEval_SetProfile(profiler, profiler_state.ptr());
+    // Before Python 3.12, cProfile has a hook in C, which only it can put back.
+    const bool is_in_c = PyCallable_Check(profiler.ptr()) == 0;
+    set_profile(is_in_c ? nb::none() : profiler);
+    if (is_in_c && nb::hasattr(profiler, "enable")) profiler.attr("enable")();
   }
   if (!result.is_valid()) throw nb::python_error();
+  // The function caught it, and went on unobserved.
+  if (observation->error) throw nb::python_error(*observation->error);
   return result;
 }
 
 }  // namespace
 
 PyObject* broken_guard(nb::handle guards) {
-  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(guards.ptr()); ++i) {
-    if (PyObject* guard = PyTuple_GET_ITEM(guards.ptr(), i); !holds(guard)) return guard;
+  for (Py_ssize_t i = 0; i < Py_SIZE(guards.ptr()); ++i) {
+    if (PyObject* guard = PyTuple_GetItem(guards.ptr(), i); !holds(guard)) return guard;
   }
   return nullptr;
 }
@@ -192,7 +214,9 @@ void bind_guards(nb::module_& module) {
     return dict == nullptr ? nb::none() : nb::steal(dict);
   });
   module.def("class_dict", [](nb::type_object type) {
-    return nb::borrow(reinterpret_cast<PyTypeObject*>(type.ptr())->tp_dict);
+    PyObject* dict = PyObject_GenericGetDict(type.ptr(), nullptr);
+    if (dict == nullptr) throw nb::python_error();
+    return nb::steal(dict);
   });
   module.def("call_observed", call_observed);
 }

@@ -46,10 +46,12 @@ class Signature {
       kept_.push_back(nb::borrow(value));
       key_ += 'T';
     } else if (PyTuple_CheckExact(object) || PyList_CheckExact(object)) {
-      key_ += PyList_CheckExact(object) ? '[' : '(';
-      for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(object); ++i) {
+      const bool is_list = PyList_CheckExact(object);
+      key_ += is_list ? '[' : '(';
+      for (Py_ssize_t i = 0; i < Py_SIZE(object); ++i) {
         if (depth == 0) parameter_ = static_cast<int>(i);
-        add(nb::borrow(PySequence_Fast_GET_ITEM(object, i)), depth + 1);
+        add(nb::borrow(is_list ? PyList_GetItem(object, i) : PyTuple_GetItem(object, i)),
+            depth + 1);
       }
       key_ += ')';
     } else if (PyDict_CheckExact(object)) {
@@ -96,7 +98,7 @@ class Signature {
     } else if (PyLong_CheckExact(object) && nb::try_cast(value, integer)) {
       add_number('i', integer);
     } else if (PyFloat_CheckExact(object)) {
-      add_number('d', PyFloat_AS_DOUBLE(object));
+      add_number('d', PyFloat_AsDouble(object));
     } else if (PyUnicode_CheckExact(object)) {
       const char* text = PyUnicode_AsUTF8AndSize(object, &length);
       if (text == nullptr) return PyErr_Clear(), false;
@@ -166,8 +168,8 @@ nb::object epoch_of(nb::handle function) {
   static const nb::handle name = PyUnicode_InternFromString("_valid");
   if (Tracing::is_under_way()) return nb::none();
   const nb::object valid = nb::getattr(function, name);
-  if (!valid.is_none() && broken_guard(PyTuple_GET_ITEM(valid.ptr(), 1)) == nullptr)
-    return nb::borrow(PyTuple_GET_ITEM(valid.ptr(), 0));
+  if (!valid.is_none() && broken_guard(PyTuple_GetItem(valid.ptr(), 1)) == nullptr)
+    return nb::borrow(PyTuple_GetItem(valid.ptr(), 0));
   return function.attr("_new_epoch")();
 }
 
@@ -196,12 +198,12 @@ nb::object call(nb::handle self, nb::handle args, nb::handle kwargs) {
                               std::cref(before_run)));
   // None stands for one tensor, True for a tuple of them, and else a function builds the result.
   nb::handle structure = static_cast<const PyObject*>(results.structure.get());
-  if (PyTuple_CheckExact(structure.ptr())) structure = PyTuple_GET_ITEM(structure.ptr(), 1);
+  if (PyTuple_CheckExact(structure.ptr())) structure = PyTuple_GetItem(structure.ptr(), 1);
   if (structure.is_none()) return object_for(std::move(results.tensors.at(0)));
   nb::object tensors = nb::steal(PyTuple_New(std::ssize(results.tensors)));
   if (!tensors.is_valid()) throw nb::python_error();
   for (Py_ssize_t i = 0; i < std::ssize(results.tensors); ++i)
-    PyTuple_SET_ITEM(tensors.ptr(), i, object_for(std::move(results.tensors[i])).release().ptr());
+    PyTuple_SetItem(tensors.ptr(), i, object_for(std::move(results.tensors[i])).release().ptr());
   if (structure.ptr() == Py_True) return tensors;
   return structure(tensors, args, has_keywords ? kwargs : nb::none());
 }

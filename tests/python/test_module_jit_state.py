@@ -766,6 +766,24 @@ def test_data_that_is_not_read_is_not_copied():
     assert result.item() == 2 and peak < data.rows.nbytes / 10
 
 
+def test_a_function_cannot_escape_observation_by_catching_the_hooks_error():
+    def inner():
+        pass
+
+    def function():
+        try:
+            inner()
+        except KeyboardInterrupt:
+            return "unobserved"
+
+    def on_frame(frame):
+        if frame.f_code is inner.__code__:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        frit._core.call_observed(function, on_frame, lambda frame, builtin: False)
+
+
 def test_a_profiler_outlasts_a_trace():
     def afterwards():
         return 0

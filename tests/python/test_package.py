@@ -14,6 +14,7 @@ import pytest
 
 from harness import ROOT, parse, save
 from snippets import snippets
+from stand_ins import nvidia, only_nvrtc
 
 MODEL = parse("""main (float[2] x) => (float[2] y) <float[2, 2] w = {1, 2, 3, 4}> {
                    y = MatMul(x, w)
@@ -168,8 +169,8 @@ def test_fetch_content(tmp_path, empty):
     check_consumer(program, empty)
 
 
-def new_environment(folder):
-    call(sys.executable, "-m", "venv", folder)
+def new_environment(folder, python=sys.executable):
+    call(python, "-m", "venv", folder)
     return folder / "bin"
 
 
@@ -202,6 +203,35 @@ def test_the_wheel(tmp_path, empty):
         call(programs / "pip", "wheel", "--no-deps", "-w", tmp_path / "dist", ".", cwd=source)
     call(programs / "pip", "install", *(tmp_path / "dist").glob("frit-*.whl"))
     check_python(programs, empty)
+
+
+def check_pips_nvrtc(programs, empty):
+    """On a stand-in for the oldest kind of driver, with every other NVRTC hidden."""
+    env = nvidia("86", "12_2") | only_nvrtc(programs.parent)
+    script = "import frit; print(frit.load('model.onnx')(x=[1, 2])['y'].device)"
+    assert call(programs / "python", "-c", script, cwd=empty, **env) == "cuda:0\n"
+    env["FRIT_CACHE_DIR"] = empty / "cache"
+    call(programs / "frit", "run", "model.onnx", "--device", "cuda", cwd=empty, **env)
+
+
+@pytest.mark.full
+def test_one_wheel_serves_later_pythons_and_brings_nvrtc(tmp_path, empty):
+    if not shutil.which("micromamba"):
+        pytest.skip("micromamba is missing, which installs Python 3.12 and 3.13")
+    for version in "3.12", "3.13":
+        prefix = ROOT / f".cache/python{version}"
+        if not prefix.exists():
+            call(
+                "micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", f"python={version}"
+            )
+        programs = new_environment(tmp_path / version, prefix / "bin/python")
+        if version == "3.12":
+            with checkout() as source:
+                call(programs / "pip", "wheel", "--no-deps", "-w", tmp_path, ".", cwd=source)
+        (wheel,) = tmp_path.glob("frit-*-cp312-abi3-*.whl")
+        call(programs / "pip", "install", f"{wheel}[cuda]")
+        check_python(programs, empty)
+        check_pips_nvrtc(programs, empty)
 
 
 @pytest.mark.full
