@@ -13,5 +13,6 @@
 #include <frit/nn.hpp>
 #include <frit/nn_ops.hpp>
 #include <frit/ops.hpp>
+#include <frit/progress.hpp>
 #include <frit/size.hpp>
 #include <frit/tensor.hpp>

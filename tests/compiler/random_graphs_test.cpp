@@ -9,17 +9,6 @@
 namespace frit::test {
 namespace {
 
-/// FRIT_TEST_SEEDS=FIRST..LAST replaces the usual seeds.
-std::pair<unsigned, unsigned> seeds(unsigned usual) {
-  std::pair<unsigned, unsigned> range{1, usual};
-  if (const char* text = std::getenv("FRIT_TEST_SEEDS")) {
-    char* rest = nullptr;
-    range.first = std::strtoul(text, &rest, 10);
-    range.second = *rest == '\0' ? range.first : std::strtoul(rest + 2, nullptr, 10);
-  }
-  return range;
-}
-
 /// The largest difference, relative to the larger of 1 and the largest expected element.
 double error_of(const ir::Array& actual, const ir::Array& expected) {
   double error = 0, largest = 1;

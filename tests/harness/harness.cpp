@@ -49,6 +49,16 @@ std::vector<std::string> devices_of(std::string_view kind) {
 
 bool is_full() { return std::getenv("FRIT_TEST_FULL") != nullptr; }
 
+std::pair<unsigned, unsigned> seeds(unsigned usual) {
+  std::pair<unsigned, unsigned> range{1, usual};
+  if (const char* text = std::getenv("FRIT_TEST_SEEDS")) {
+    char* rest = nullptr;
+    range.first = std::strtoul(text, &rest, 10);
+    range.second = *rest == '\0' ? range.first : std::strtoul(rest + 2, nullptr, 10);
+  }
+  return range;
+}
+
 bool has_simulator() { return std::getenv("FRIT_SIMULATOR") != nullptr; }
 
 bool OnDevice::is_simulated() const {

@@ -20,6 +20,8 @@ std::vector<std::string> with_cpu_variants(std::vector<std::string> names);
 std::vector<std::string> devices_of(std::string_view kind);
 /// Whether FRIT_TEST_FULL asks for the slow cases too.
 bool is_full();
+/// The first and the last seed to try: 1 and `usual`, unless FRIT_TEST_SEEDS is FIRST..LAST.
+std::pair<unsigned, unsigned> seeds(unsigned usual);
 /// Whether the process runs under ./dev simulate.
 bool has_simulator();
 

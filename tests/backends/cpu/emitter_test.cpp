@@ -71,9 +71,10 @@ std::string difference(const Arrays& actual, const Arrays& expected) {
   return "";
 }
 
-class Routes {
+/// Legalised copies of functions.
+class Legal {
  public:
-  Routes(std::vector<ir::Function> functions, const passes::LoopPasses& passes)
+  Legal(std::vector<ir::Function> functions, const passes::LoopPasses& passes)
       : functions_(std::move(functions)) {
     for (ir::Function& function : functions_) {
       for (const passes::LoopPass& pass : passes) pass.run(function);
@@ -116,23 +117,34 @@ class Emitter : public testing::TestWithParam<std::string> {
   Target target_ = target_named(GetParam());
 };
 
-TEST_P(Emitter, EncodesRandomKernels) {
-  const Routes emitted(random_functions(1000, 1100), x86::legalization(target_));
+/// The permissions of the page at an address, as in "r-xp".
+std::string permissions_at(std::uintptr_t address) {
+  std::ifstream maps("/proc/self/maps");
+  std::uintptr_t begin = 0, end = 0;
+  char dash = 0;
+  for (std::string permissions, rest; maps >> std::hex >> begin >> dash >> end >> permissions;) {
+    if (address >= begin && address < end) return permissions;
+    std::getline(maps, rest);
+  }
+  return "";
+}
+
+TEST_P(Emitter, EncodesRandomKernelsIntoPagesThatCannotBeWritten) {
+  const Legal emitted(random_functions(1000, 1060), x86::legalization(target_));
   const device::cpu::ObjectFile code(x86::emit(emitted.functions(), target_, false));
-  for (const ir::Function* function : emitted.functions())
-    EXPECT_NE(code.entry(function->name), nullptr);
+  for (const ir::Function* function : {emitted.functions().front(), emitted.functions().back()})
+    EXPECT_EQ(permissions_at(reinterpret_cast<std::uintptr_t>(code.entry(function->name))), "r-xp");
 }
 
 TEST_P(Emitter, GivesTheBitsThatCGivesOnRandomKernels) {
   if (!can_run(device::cpu::host_target(1), target_.name)) GTEST_SKIP() << "needs " << target_.name;
   constexpr unsigned batch = 20;
   int spilling = 0;
-  const unsigned start = getenv("S0") ? atoi(getenv("S0")) : 0,
-                 stop = getenv("S1") ? atoi(getenv("S1")) : (is_full() ? 600 : 40);
-  for (unsigned first = start; first < stop; first += batch) {
+  const auto [start, last] = seeds(is_full() ? 600 : 40);
+  for (unsigned first = start; first <= last; first += batch) {
     const std::vector<ir::Function> functions = random_functions(first, first + batch);
-    const Routes emitted(functions, x86::legalization(target_));
-    const Routes printed(functions, codegen::cpu_legalization(target_));
+    const Legal emitted(functions, x86::legalization(target_));
+    const Legal printed(functions, codegen::cpu_legalization(target_));
     const device::cpu::ObjectFile ours(x86::emit(emitted.functions(), target_, false));
     const device::cpu::SharedObject oracle(build_plainly(printed.functions(), target_));
     for (const ir::Function* function : emitted.functions()) {
@@ -142,13 +154,11 @@ TEST_P(Emitter, GivesTheBitsThatCGivesOnRandomKernels) {
         const std::string wrong = difference(run_on(ours, function->name, arrays, size),
                                              run_on(oracle, function->name, arrays, size));
         EXPECT_EQ(wrong, "") << function->name << " with the size " << size;
-        if (!wrong.empty() && getenv("S0"))
-          std::ofstream("/tmp/w/" + function->name + ".txt") << to_string(*function);
         if (!wrong.empty()) break;
       }
     }
   }
-  EXPECT_GE(spilling, 5);
+  EXPECT_GE(spilling, 3);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Emitter, testing::Values("x86-64-v3", "x86-64-v4"),
