@@ -158,6 +158,13 @@ void require(bool condition, const Call& call, std::string_view needs) {
   refuse("it needs {}; its inputs are {}", needs, got);
 }
 
+void insist(const Expr& test, const Call& call, std::string_view complaint) {
+  Tracing::set_subject(call.subject(complaint));
+  const bool holds = Tracing::expect(test);
+  Tracing::set_subject(fmt::format("node '{}' ({})", title_of(call.node), call.node.op));
+  if (!holds) refuse("{}", complaint);
+}
+
 Values values_of(const Items& items) {
   Values values;
   for (const Item& item : items) values.push_back(item.value);

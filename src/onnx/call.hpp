@@ -76,6 +76,9 @@ struct Results {
 
 /// Refuses the node unless `condition` holds. `needs` completes "it needs ...".
 void require(bool condition, const Call& call, std::string_view needs);
+/// Refuses the node with `complaint` unless a test of sizes holds: at once, or in a run that fails
+/// it.
+void insist(const Expr& test, const Call& call, std::string_view complaint);
 /// table[numbers], where each number is a `noun` and must be a row of the table.
 Value rows_of(const Call& call, Name noun, const Value& table, const Value& numbers);
 /// The tensors of a sequence.

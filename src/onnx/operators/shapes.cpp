@@ -109,21 +109,51 @@ Results split_parts(const Call& call) {
   return split(call[0], axis, lengths);
 }
 
+/// A slice whose step is known only at run time. The host works out where it lies.
+Value slice_by_symbol(const Value& source, int axis, const Expr& start, const Expr& end,
+                      const Expr& step) {
+  const Expr& size = source->shape[axis];
+  const Expr forward = ir::less(0, step);
+  const Expr low = ir::select(forward, 0, -1);
+  const auto place = [&](const Expr& bound, const Expr& least) {
+    const Expr moderate = ir::minimum(ir::maximum(bound, -max_elements), max_elements);
+    const Expr from_front = ir::select(ir::less(moderate, 0), moderate + size, moderate);
+    return ir::minimum(ir::maximum(from_front, least), size + low);
+  };
+  const Expr first = Tracing::define(place(start, 0), Sign::any);
+  const Expr last = place(end, low);
+  const Expr distance = ir::maximum(ir::select(forward, last - first, first - last), 0);
+  Shape shape = source->shape;
+  shape[axis] = Tracing::define(ir::ceil_div(distance, ir::maximum(ir::maximum(step, -step), 1)),
+                                Sign::natural);
+  // A step that is never taken may be too large for narrow indices.
+  const Expr stride = Tracing::define(ir::select(ir::less(1, shape[axis]), step, 0), Sign::any);
+  Exprs indices = ir::axes_of(shape);
+  indices[axis] = first + indices[axis] * stride;
+  return ir::view(source, shape, {.indices = indices, .fill = ir::number(source->dtype, 0)});
+}
+
 Results slice_axes(const Call& call) {
   const Exprs starts = call.sizes(1, "starts", Sign::any);
   const Exprs ends = call.sizes(2, "ends", Sign::any);
   Axes axes = resolve_axes("input 0", call.known_integers(3, "axes"), call[0]->rank());
   if (axes.empty()) axes = axis_range(0, std::min(count(starts), call[0]->rank()));
-  const Integers steps = call.has(4) ? call.known_integers(4) : Integers(axes.size(), 1);
+  const Exprs steps = call.has(4) ? call.sizes(4, {}, Sign::any) : Exprs(axes.size(), 1);
   require(starts.size() == axes.size() && ends.size() == axes.size() && steps.size() == axes.size(),
           call, "one start, end and step per axis");
   Value result = call[0];
   for (int position = 0; position < count(axes); ++position) {
+    const int axis = axes[position];
+    insist(ir::apply(Op::not_equal, {steps[position], 0}), call, "a step must not be 0");
+    const std::optional<int64_t> step = steps[position].known();
+    if (!step) {
+      result = slice_by_symbol(result, axis, starts[position], ends[position], steps[position]);
+      continue;
+    }
     // Unlike in Python, a backward slice that starts before the front takes the first element.
-    const Expr start = steps[position] > 0
-                           ? starts[position]
-                           : ir::maximum(starts[position], -result->shape[axes[position]]);
-    result = slice(result, axes[position], start, ends[position], steps[position]);
+    const Expr start =
+        *step > 0 ? starts[position] : ir::maximum(starts[position], -result->shape[axis]);
+    result = slice(result, axis, start, ends[position], *step);
   }
   return result;
 }
