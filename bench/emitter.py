@@ -1,7 +1,8 @@
 """Times the code that frit emits for x86-64 beside what the C compiler makes of the same kernels.
 
 Each route lives in a process of its own, and the two take short turns. Speed is the median, over
-the pairs of turns, of C's time over the emitter's.
+the pairs of turns, of C's time over the emitter's. Each round has new processes, since where a
+process's memory happens to lie moves its speed by up to a tenth.
 """
 
 import argparse
@@ -63,8 +64,8 @@ def take_turns(work: str, via_c: bool, options: argparse.Namespace, _: Path) -> 
         yield min(times)
 
 
-def measure(work: str, options: argparse.Namespace) -> float:
-    """Prints a row, and returns the speed."""
+def time_round(work: str, options: argparse.Namespace) -> list[tuple[float, float]]:
+    """The emitter's time and C's, for each pair of turns."""
     with (
         Worker("the emitter", partial(take_turns, work, False, options)) as emitted,
         Worker("C", partial(take_turns, work, True, options)) as compiled,
@@ -80,13 +81,18 @@ def measure(work: str, options: argparse.Namespace) -> float:
         for worker in times:
             finish_turn(worker)
         deadline = time.monotonic() + options.seconds
-        while time.monotonic() < deadline or len(times[emitted]) < 5:
+        while time.monotonic() < deadline or len(times[emitted]) < 2:
             for worker, own in times.items():
                 worker.resume()
                 own.append(finish_turn(worker))
-    ours, theirs = times.values()
-    speed = statistics.median(c / own for own, c in zip(ours, theirs, strict=True))
-    cells = [f"{statistics.median(each) * 1e3:.2f}" for each in (ours, theirs)]
+    return list(zip(*times.values(), strict=True))
+
+
+def measure(work: str, options: argparse.Namespace) -> float:
+    """Prints a row, and returns the speed."""
+    pairs = [pair for _ in range(options.rounds) for pair in time_round(work, options)]
+    speed = statistics.median(compiled / emitted for emitted, compiled in pairs)
+    cells = [f"{statistics.median(each) * 1e3:.2f}" for each in zip(*pairs, strict=True)]
     print(f"| {work} | {' | '.join(cells)} | {speed:.2f}x |", flush=True)
     return speed
 
@@ -97,7 +103,8 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=Path(".cache/models"))
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--side", type=int, default=1024, help="of a solver's grid")
-    parser.add_argument("--seconds", type=float, default=3, help="of timing, for each work")
+    parser.add_argument("--seconds", type=float, default=0.7, help="of timing, in each round")
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     for work in options.works:
         if work.partition(":")[0] not in SOLVERS:

@@ -149,7 +149,9 @@ ir::Graph with_number_arguments(const ir::Graph& graph, const Target& target,
     const bool is_sought =
         is_float(node->dtype) && (role.is_score || std::isinf(number->scalar.real));
     const bool stays = keeps_all || role.is_literal || is_sought || node->dtype == boolean;
-    return ir::formula(node->shape, stays ? number : symbol_for(number, role.is_index));
+    // An integer in attention's mask is a position, which may bound the range of keys.
+    return ir::formula(node->shape,
+                       stays ? number : symbol_for(number, role.is_index || role.is_score));
   });
 }
 

@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -50,6 +51,20 @@ def test_x86_64_needs_no_compiler_and_gives_the_bits_of_one(tmp_path: Path) -> N
     assert not cache.exists()
     assert alone == demo_outputs(tmp_path, "demo", "cpu", FRIT_VIA_C="1", FRIT_CACHE_DIR=str(cache))
     assert any(cache.iterdir())
+
+
+def test_kernels_run_where_no_page_may_become_executable() -> None:
+    set_mdwe, refuse_exec_gain = 65, 1
+    script = (
+        "import ctypes, os, sys\n"
+        f"if ctypes.CDLL(None).prctl({set_mdwe}, {refuse_exec_gain}, 0, 0, 0): sys.exit(77)\n"
+        "os.execv(sys.argv[1], sys.argv[1:])"
+    )
+    command = [sys.executable, "-c", script, PROGRAM, "check", "demo", "--device", "cpu"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode == 77:
+        pytest.skip("needs Linux 6.3")
+    assert result.returncode == 0, result.stderr
 
 
 def test_one_plan_serves_a_range_of_sizes(tmp_path: Path, device: str) -> None:
@@ -103,7 +118,10 @@ def test_eight_processes_share_a_cold_cache(tmp_path: Path, device: str) -> None
     assert not list((tmp_path / "cache").rglob("*.part"))
 
 
-def test_a_damaged_or_unusable_cache_changes_nothing(tmp_path: Path, device: str) -> None:
+def test_a_damaged_or_unusable_cache_changes_nothing(
+    tmp_path: Path, device: str, monkeypatch
+) -> None:
+    monkeypatch.setenv("FRIT_VIA_C", "1")  # the emitter caches nothing
     model, cache = save(parse(LAYER), tmp_path), tmp_path / "cache"
     expected = demo_outputs(tmp_path, model, device, FRIT_CACHE_DIR=str(cache))
     entries = [entry for entry in cache.rglob("*") if entry.is_file()]

@@ -2,8 +2,10 @@
 
 #include <sys/mman.h>
 
+#include <cerrno>
 #include <cstring>
 
+#include "backends/cpu/memory_file.hpp"
 #include "support/elf.hpp"
 #include "support/error.hpp"
 #include "support/integer.hpp"
@@ -31,11 +33,6 @@ ObjectFile::ObjectFile(std::string_view binary) {
     image.resize(section.sh_addr);
     for (const char byte : file.contents(section)) image.push_back(byte);
   }
-  void* pages =
-      mmap(nullptr, image.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED) throw OutOfMemory("out of memory for compiled kernels");
-  image_ = {static_cast<std::byte*>(pages),
-            [size = image.size()](std::byte* start) { munmap(start, size); }};
 
   const auto section_at = [&](std::size_t index) {
     file.require(index < sections.size());
@@ -48,8 +45,7 @@ ObjectFile::ObjectFile(std::string_view binary) {
       if (symbol.st_shndx == SHN_UNDEF && !name.empty()) fail("a compiled kernel calls {}", name);
       addresses.push_back(
           symbol.st_shndx == SHN_ABS ? 0 : section_at(symbol.st_shndx).sh_addr + symbol.st_value);
-      if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC)
-        symbols_[std::string(name)] = image_.get() + addresses.back();
+      if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC) symbols_[std::string(name)] = addresses.back();
     }
   }
   for (const Elf64_Shdr& section : sections) {
@@ -65,14 +61,19 @@ ObjectFile::ObjectFile(std::string_view binary) {
       std::memcpy(&image[place], &distance, sizeof(distance));
     }
   }
-  std::memcpy(pages, image.data(), image.size());
-  if (mprotect(pages, image.size(), PROT_READ | PROT_EXEC) != 0)
-    fail("this system does not let compiled kernels run");
+  const MemoryFile code({image.data(), image.size()});
+  void* pages =
+      mmap(nullptr, image.size(), PROT_READ | PROT_EXEC, MAP_PRIVATE, code.descriptor(), 0);
+  if (pages == MAP_FAILED && errno == ENOMEM)
+    throw OutOfMemory("out of memory for compiled kernels");
+  if (pages == MAP_FAILED) fail("cannot load compiled kernels: {}", std::strerror(errno));
+  image_ = {static_cast<std::byte*>(pages),
+            [size = image.size()](std::byte* start) { munmap(start, size); }};
 }
 
 Entry* ObjectFile::entry(const std::string& name) const {
   if (!symbols_.contains(name)) refuse("{}", damaged_kernels);
-  return reinterpret_cast<Entry*>(symbols_.at(name));
+  return reinterpret_cast<Entry*>(image_.get() + symbols_.at(name));
 }
 
 }  // namespace frit::device::cpu

@@ -15,7 +15,7 @@ class ObjectFile final : public Code {
 
  private:
   Memory image_;
-  std::map<std::string, std::byte*> symbols_;
+  std::map<std::string, std::uint64_t> symbols_;  ///< the functions, and where they start in it
 };
 
 }  // namespace frit::device::cpu

@@ -1,13 +1,8 @@
 #include "backends/cpu/shared_object.hpp"
 
-#include <sys/mman.h>
-
 #include <atomic>
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
 
-#include "support/error.hpp"
+#include "backends/cpu/memory_file.hpp"
 
 namespace frit::device::cpu {
 namespace {
@@ -25,20 +20,12 @@ std::string unique_path(int descriptor) {
   return path + std::to_string(descriptor);
 }
 
-struct Closer {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
-
 }  // namespace
 
 SharedObject::SharedObject(std::string_view binary) {
-  const int descriptor = memfd_create("frit-kernels", MFD_CLOEXEC);
-  const std::unique_ptr<std::FILE, Closer> file(descriptor < 0 ? nullptr : fdopen(descriptor, "w"));
-  if (!file || std::fwrite(binary.data(), 1, binary.size(), file.get()) != binary.size() ||
-      std::fflush(file.get()) != 0) {
-    fail("cannot load compiled kernels: {}", std::strerror(errno));
-  }
-  library_ = std::make_unique<Library>(std::vector{unique_path(descriptor)}, "compiled kernels");
+  const MemoryFile file(binary);
+  library_ =
+      std::make_unique<Library>(std::vector{unique_path(file.descriptor())}, "compiled kernels");
 }
 
 Entry* SharedObject::entry(const std::string& name) const {

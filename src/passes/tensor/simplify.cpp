@@ -4,6 +4,7 @@
 
 #include "interpret/reference.hpp"
 #include "ir/element.hpp"
+#include "ops/numbers.hpp"
 #include "passes/passes.hpp"
 
 namespace frit::passes {
@@ -53,6 +54,9 @@ class Simplifier {
     ir::Values inputs;
     for (const Value& input : original->inputs) inputs.push_back(replacement(input));
     Value node = ir::with_inputs(original, std::move(inputs));
+    // A number that has not become an argument is a constant like any other.
+    if (node->primitive == Primitive::formula && ops::is_users_number(node->formula))
+      node = ir::formula(node->shape, ir::constant(node->dtype, node->formula->scalar));
     if (node->primitive == Primitive::reduce) node = recognise_contraction(node);
     if (is_foldable(node)) node = folded(node);
     if (node->primitive == Primitive::constant) node = as_literal(node);

@@ -14,7 +14,6 @@
 #include "codegen/spawned_compiler.hpp"
 #include "compiler/registry.hpp"
 #include "ir/arithmetic.hpp"
-#include "passes/loop/rewriter.hpp"
 #include "tests/backends/cpu/random_function.hpp"
 #include "tests/harness/harness.hpp"
 
@@ -90,27 +89,11 @@ class Legal {
   std::vector<const ir::Function*> pointers_;
 };
 
-/// The passes for C, and one that spells out shuffles: gcc 13 crashes on some that no skeleton
-/// writes.
-passes::LoopPasses oracle_passes(const Target& target) {
-  passes::LoopPasses list = codegen::cpu_legalization(target);
-  list.push_back(
-      passes::Rewriter::pass("list_lanes", [](const ir::Expr& operation, passes::Rewriter&) {
-        if (operation->op != ir::Op::shuffle) return ir::Expr();
-        const int lanes = operation->args[0]->lanes;
-        ir::Exprs picked;
-        for (const ir::Expr& pick : std::span(operation->args).subspan(2))
-          picked.push_back(
-              extract(operation->args[pick->low / lanes], static_cast<int>(pick->low % lanes)));
-        return ir::make_vector(picked);
-      }));
-  return list;
-}
-
-/// Without optimisation, which takes a second for each of these functions.
+/// With little optimisation, which takes a second for each of these functions. With none, gcc 13
+/// crashes on vectors of two registers.
 std::string build_plainly(const std::vector<const ir::Function*>& functions, const Target& target) {
   std::vector<std::string> command = codegen::cpu_compiler_command(target, false);
-  command.insert(command.end(), {"-O0", "-shared"});
+  command.insert(command.end(), {"-Og", "-shared"});
   return codegen::spawn_compiler(command, "kernels.c", codegen::print_cpu(functions, target, false),
                                  target, {"-lm"});
 }
@@ -162,7 +145,7 @@ TEST_P(Emitter, GivesTheBitsThatCGivesOnRandomKernels) {
   for (unsigned first = start; first <= last; first += batch) {
     const std::vector<ir::Function> functions = random_functions(first, first + batch);
     const Legal emitted(functions, x86::legalization(target_));
-    const Legal printed(functions, oracle_passes(target_));
+    const Legal printed(functions, codegen::cpu_legalization(target_));
     const device::cpu::ObjectFile ours(x86::emit(emitted.functions(), target_, false));
     const device::cpu::SharedObject oracle(build_plainly(printed.functions(), target_));
     for (const ir::Function* function : emitted.functions()) {

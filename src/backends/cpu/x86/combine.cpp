@@ -93,12 +93,17 @@ class Combiner {
       const Instruction& load = instructions_[at];
       if (load.result != reg || load.area == Area::none || load.condition != Condition::always)
         return false;
-      if (load.code == Code::move) return load.span == instruction.span;
+      const bool extends = load.code == Code::sign_extend || load.code == Code::zero_extend;
+      if (load.code == Code::move || (extends && code == Code::to_vector))
+        return load.span == instruction.span;
       // The packed variants for f32 and f64 alternate.
       const bool is_f64 = (static_cast<int>(code) - static_cast<int>(Code::fmaddps)) % 2 == 1;
       return takes_broadcast && load.code == (is_f64 ? Code::vbroadcastsd : Code::vbroadcastss);
     };
-    const Slot slot = choose_memory_slot(instruction, is_mergeable);
+    // An integer that is loaded only to become a lane is loaded there.
+    const bool fills_lane = code == Code::to_vector && is_mergeable(instruction.operands[first]);
+    if (fills_lane) instruction.code = Code::move;
+    const Slot slot = fills_lane ? first : choose_memory_slot(instruction, is_mergeable);
     if (slot == no_slot) return;
     const int at = written_at_[instruction.operands[slot]];
     const Instruction& load = instructions_[at];
@@ -106,7 +111,7 @@ class Combiner {
     instruction.memory = slot;
     instruction.area = load.area;
     instruction.scale = load.scale;
-    instruction.broadcasts = load.code != Code::move;
+    instruction.broadcasts = load.code == Code::vbroadcastss || load.code == Code::vbroadcastsd;
     instruction.operands[base] = load.operands[base];
     instruction.operands[index] = load.operands[index];
     instruction.displacement = load.displacement;

@@ -103,18 +103,8 @@ Register vector_result(Writer& writer, Code code, int bytes,
 
 Register first_lane(Writer& writer, const Value& scalar) {
   if (!scalar.is_sum()) return scalar.reg;
-  const int bytes = lane_bytes(scalar.dtype);
-  const Register reg = hold(writer, scalar.sum);
-  // What came from memory that never changes can go to the vector directly.
-  for (const Code code : {Code::move, Code::sign_extend, Code::zero_extend}) {
-    const Instruction* loaded = writer.definition(reg, code);
-    if (loaded == nullptr || loaded->area == Area::none || loaded->span != bytes) continue;
-    Instruction again = *loaded;
-    again.code = Code::move;
-    again.bytes = 16;
-    return writer.read(again, Bank::vector);
-  }
-  return vector_result(writer, Code::to_vector, 16, {reg}, bytes);
+  return vector_result(writer, Code::to_vector, 16, {hold(writer, scalar.sum)},
+                       lane_bytes(scalar.dtype));
 }
 
 Value splat(Writer& writer, const Value& scalar, int lanes) {

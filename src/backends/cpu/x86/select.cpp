@@ -205,7 +205,8 @@ class Selector {
     if (runs.known() == 0) return begin;
     const int64_t known_stride = fits_immediate(stride.constant) ? stride.known().value_or(0) : 0;
     writer_.loop(
-        {counter, start, known_stride, straight_size(loop.body).has_value()},
+        {counter, begin.known() == 0 ? none : start, known_stride,
+         straight_size(loop.body).has_value()},
         runs.known() ? Test() : test_of(writer_, runs), [&] {
           for (int copy = 0; copy < copies; ++copy)
             trip(loop, add(writer_, Sum::of(counter), step * copy));

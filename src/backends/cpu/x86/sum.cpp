@@ -51,7 +51,7 @@ bool follow_counter(Writer& writer, Instruction& instruction, const Sum& fixed, 
       !fits_immediate(term.factor * loop->step))
     return false;
   const int64_t stride = term.factor * loop->step;
-  const Sum moved = Sum::of(loop->begin) * term.factor;
+  const Sum moved = loop->begin == none ? Sum() : Sum::of(loop->begin) * term.factor;
   // The first few arrays get pointers of their own, and the rest share an index.
   constexpr int most_pointers = 3;
   const Register pointer = hold(writer, add(writer, fixed, moved));

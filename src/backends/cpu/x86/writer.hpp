@@ -42,8 +42,7 @@ class Writer {
   /// The offset of new memory in the stack frame.
   std::int32_t allocate(std::int64_t bytes, int alignment);
 
-  /// What `compute` or `read` defined a register by, if that has the code. It lasts until the next
-  /// call.
+  /// What `compute` or `read` defined a register by, if that has the code.
   [[nodiscard]] const Instruction* definition(Register reg, Code code) const;
   /// How deeply a register's definition is nested, in all scopes or in loops alone.
   [[nodiscard]] int depth(Register reg) const { return facts_[reg].depth; }
@@ -55,7 +54,7 @@ class Writer {
 
   struct Loop {
     Register counter = none;  ///< a variable, which has its first value
-    Register begin = none;    ///< that value
+    Register begin = none;    ///< that value, unless it is 0
     std::int64_t step = 0;    ///< or 0 if it is not known
     bool is_innermost = false;
     /// Variables that advance with the counter: the register that each starts from, and its stride.
