@@ -5,6 +5,7 @@ The processes that are measured import this module, so all but NumPy is imported
 
 import json
 import shutil
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -279,6 +280,19 @@ def sequences(model: Path) -> Iterator[Arrays]:
         yield {"x": generator.standard_normal((1, length, LSTM_INPUTS), np.float32)}
 
 
+def write_resnet(path: Path) -> None:
+    from export_models import export
+
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.move(export("resnet50", Path(folder)), path)
+
+
+def noisy_images(model: Path) -> Iterator[Arrays]:
+    generator = np.random.default_rng(0)
+    for _ in range(5):
+        yield {"x": generator.standard_normal((1, 3, 224, 224), np.float32)}
+
+
 def last_position(outputs: Arrays) -> list[Any]:
     """A decoder's logits and cache for the newest token, which depend on all the earlier ones."""
     return [array[..., -1, :] for array in outputs.values()]
@@ -338,6 +352,7 @@ JOBS = {
         lambda _: ({"images": photo[None]} for photo in photos()),
         error=detection_error,
     ),
+    "resnet50": Job("resnet50", write_resnet, noisy_images),
 }
 MEMORY_JOB = "minilm-sizes"
 ALL_JOBS = {**JOBS, MEMORY_JOB: Job("minilm", write_minilm, lambda _: sentences(1000))}

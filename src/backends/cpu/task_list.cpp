@@ -46,9 +46,12 @@ class TaskList final : public Recording, ThreadPool::Job {
       steps_[s].tasks = 1;
       for (const Word& size : launch.grid) steps_[s].tasks *= * argument++ = size.resolve(slots);
     }
+    // The other threads leave the pool while this one runs the last launches of a single task.
+    end_step_ = count(steps_);
+    while (end_step_ > 0 && steps_[end_step_ - 1].tasks <= 1) --end_step_;
     // While another call has the pool, this one makes progress on its own thread.
     for (first_step_ = 0; first_step_ < count(steps_); ++first_step_) {
-      if (threads_ > 1 && run_rest_in_pool()) return;
+      if (threads_ > 1 && first_step_ < end_step_ && run_rest_in_pool()) return;
       run_alone(first_step_);
     }
   }
@@ -75,9 +78,13 @@ class TaskList final : public Recording, ThreadPool::Job {
 
   void run_alone(int s) {
     if (!own_scratch_) own_scratch_ = allocate_host(scratch_bytes_);
+    run_tasks(s, own_scratch_.get());
+  }
+
+  void run_tasks(int s, std::byte* scratch) {
     const Step& step = steps_[s];
     for (int64_t task = 0; task < step.tasks; ++task)
-      step.entry(step.arguments.data(), task, own_scratch_.get());
+      step.entry(step.arguments.data(), task, scratch);
     if (!ends_.empty()) ends_[s] = Clock::now();
   }
 
@@ -99,7 +106,7 @@ class TaskList final : public Recording, ThreadPool::Job {
   void work(int thread) noexcept override {
     std::byte* scratch = workers_->scratch[thread].get();
     Counter* taken = counters_.data();
-    for (int s = first_step_; s < count(steps_); ++s, taken += threads_ + 1) {
+    for (int s = first_step_; s < end_step_; ++s, taken += threads_ + 1) {
       const Step& step = steps_[s];
       std::atomic<int64_t>& done = taken[threads_].value;
       for (int turn = 0;
@@ -121,6 +128,7 @@ class TaskList final : public Recording, ThreadPool::Job {
       for (Backoff backoff; done.load(std::memory_order_acquire) < step.tasks;) backoff.pause();
       if (thread == 0 && !ends_.empty()) ends_[s] = Clock::now();
     }
+    for (int s = end_step_; thread == 0 && s < count(steps_); ++s) run_tasks(s, scratch);
   }
 
   std::shared_ptr<Workers> workers_;
@@ -129,6 +137,7 @@ class TaskList final : public Recording, ThreadPool::Job {
   std::vector<Step> steps_;
   int threads_ = 1;
   int first_step_ = 0;  ///< the first that has not run
+  int end_step_ = 0;    ///< the first of those at the end that have one task
   int64_t scratch_bytes_ = 0;
   Memory own_scratch_;             ///< for the steps that run outside the pool
   std::vector<Counter> counters_;  ///< per launch: the tasks taken from each share, then those done

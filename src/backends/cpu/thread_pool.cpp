@@ -59,7 +59,10 @@ void ThreadPool::await_change(std::uint32_t seen) {
   using Clock = std::chrono::steady_clock;
   // Long enough to bridge the gap between two calls in a loop; waking costs tens of microseconds.
   const Clock::time_point deadline = Clock::now() + std::chrono::microseconds(300);
-  for (Backoff backoff; generation_ == seen && Clock::now() < deadline;) backoff.pause();
+  constexpr int pauses_per_reading = 32;
+  for (Backoff backoff; generation_ == seen && Clock::now() < deadline;) {
+    for (int i = 0; i < pauses_per_reading && generation_ == seen; ++i) backoff.pause();
+  }
   ++sleeping_;
   generation_.wait(seen);
   --sleeping_;
