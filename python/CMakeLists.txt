@@ -56,3 +56,22 @@ foreach(library ${FRIT_ZIP_LIBRARY} ${FRIT_PNG_LIBRARY} ${FRIT_JPEG_LIBRARY} ${F
     install(FILES ${file} DESTINATION frit/lib RENAME ${CMAKE_MATCH_0})
   endif()
 endforeach()
+
+# libzip may link OpenSSL, which a minimal system lacks. The copy gets a name of its own, or Python's
+# ssl module would take it for the system's.
+find_program(PATCHELF patchelf REQUIRED)
+install(CODE "set(patchelf \"${PATCHELF}\")")
+install(CODE [[
+  file(GLOB zip ${CMAKE_INSTALL_PREFIX}/frit/lib/libzip.so.*)
+  file(GET_RUNTIME_DEPENDENCIES LIBRARIES ${zip} RESOLVED_DEPENDENCIES_VAR found
+       PRE_INCLUDE_REGEXES ^libcrypto PRE_EXCLUDE_REGEXES .)
+  foreach(crypto ${found})
+    cmake_path(GET crypto FILENAME name)
+    set(copy ${CMAKE_INSTALL_PREFIX}/frit/lib/frit-${name})
+    file(COPY_FILE ${crypto} ${copy})
+    execute_process(COMMAND ${patchelf} --set-soname frit-${name} ${copy} COMMAND_ERROR_IS_FATAL ANY)
+    execute_process(COMMAND ${patchelf} --replace-needed ${name} frit-${name} ${zip}
+                    COMMAND_ERROR_IS_FATAL ANY)
+    execute_process(COMMAND ${patchelf} --set-rpath $ORIGIN ${zip} COMMAND_ERROR_IS_FATAL ANY)
+  endforeach()
+]])

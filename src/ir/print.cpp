@@ -68,6 +68,8 @@ class Printer {
     switch (expr->op) {
       case Op::constant:
         if (expr->dtype == boolean) return expr.is_true() ? "true" : "false";
+        if (expr->dtype == u64)
+          return std::to_string(static_cast<std::uint64_t>(expr->scalar.integer));
         return is_float(expr->dtype) ? fmt::format("{:#.9g}", expr->scalar.real)
                                      : std::to_string(expr->scalar.integer);
       case Op::symbol: return expr->name;

@@ -186,6 +186,7 @@ for name in "libfmt", "libzip":
     assert result == "[7.0, 10.0]" and package.is_relative_to(programs.parent)
     assert Path(fmt).is_relative_to(package) and Path(libzip).is_relative_to(package)
     carried = call("ldd", package / "bin/frit").splitlines()
+    assert not any(line.strip().startswith("libcrypto") for line in carried)
     for name in "libpng", "libjpeg", "libexif":
         assert any(name in line and str(package) in line for line in carried)
     assert (package / "py.typed").exists() and (package / "_core.pyi").exists()

@@ -26,6 +26,16 @@ std::vector<std::vector<int64_t>> ring_sizes(const StencilSteps& steps) {
   return rings;
 }
 
+/// A choice between two elements of one memory, as one load. At an edge, where a value may come
+/// from many places, that spares a branch around each.
+Expr choose_places(const Expr& expr) {
+  if (expr->op != ir::Op::select) return expr;
+  const Expr &test = expr->args[0], &a = expr->args[1], &b = expr->args[2];
+  if (a->op != ir::Op::load || b->op != ir::Op::load || a->id != b->id) return expr;
+  return ir::load(a->id, a->dtype, {select(test, a->args[1], b->args[1])},
+                  select(test, a->args[0], b->args[0]));
+}
+
 class StencilSkeleton {
  public:
   explicit StencilSkeleton(Context& context)
@@ -142,7 +152,9 @@ class StencilSkeleton {
     builder_.loop(0, covered, vector, lanes_, 1);
     const auto element = [&](const Expr& number) {
       const Expr column = builder_.let(select(less(number, begin), number, number + covered));
-      keep(row, stage.values, point_at(row, column, 1), column);
+      Exprs values;
+      for (const Expr& value : stage.values) values.push_back(ir::rewrite(value, choose_places));
+      keep(row, values, point_at(row, column, 1), column);
     };
     builder_.loop(0, row.length - covered, element, 1, 1);
   }
