@@ -265,14 +265,18 @@ class ContractionSkeleton {
     product.accumulates = less(0, begin);
     // While the tiles of this block run, they fetch the next block between them.
     const int64_t tiles = ceil_div(std::min(block_rows_, usual_rows_), tile_.rows);
-    const int64_t share = ceil_div(width_, tiles);
+    const int64_t fetched = round_up(ceil_div(width_, tiles), cache_line / bytes_);
+    // Open rows may fill fewer tiles, which then each take more. A very low one fetches nothing.
+    const Expr rows = minimum(rows_ - first_row_, block_rows_);
+    const Expr running = is_regular_ ? tiles : maximum((rows + tile_.rows / 2) / tile_.rows, 1);
+    const Expr share = builder_.let(minimum(ir::ceil_div(width_, running), fetched));
     // One row reads them so fast that the processor's own prefetcher does better.
     if (rows_->high > 1 &&
         context_.buffers[packed].typical_bytes() > context_.target.cache_bytes / 8) {
       const Expr ahead = builder_.let(start + (begin + block_depth_) * width_ +
                                       (row / tile_.rows * block_depth_ - begin) * share);
-      product.each_step = [&, ahead](const Expr& position) {
-        for (int64_t offset = 0; offset < share; offset += cache_line / bytes_)
+      product.each_step = [&, ahead, share](const Expr& position) {
+        for (int64_t offset = 0; offset < fetched; offset += cache_line / bytes_)
           builder_.intrinsic(ir::Intrinsic::prefetch, {ahead + position * share + offset}, {packed},
                              {2});
       };

@@ -1,4 +1,6 @@
 // The CPU's functions of f64, its powers and its fmod, against the C library's in long double.
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
