@@ -11,7 +11,7 @@ constexpr int full_alignment = 16;
 struct Layout {
   std::vector<int64_t> strides;    ///< in elements; none for row-major
   int alignment = full_alignment;  ///< bytes that the address is a multiple of
-  int replaces = -1;               ///< of an output: an input with the very same memory and strides
+  int replaces = -1;               ///< of an output: an input with the same start and strides
   bool overlaps = false;           ///< of an output: it may share memory with inputs in any way
   bool image = false;              ///< an RGBA image of the shape [height, width, 4]
 
