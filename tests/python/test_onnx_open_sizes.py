@@ -21,6 +21,19 @@ def with_weights(graph, **weights):
     return model
 
 
+def run_and_save(path, calls, device, monkeypatch, capfd):
+    """The results of calls, of which only the first compiles, and a plan saved before any."""
+    model = frit.load(path, device)
+    firsts = [results(model, calls[0])]
+    with monkeypatch.context() as patch:
+        patch.setenv("FRIT_DEBUG", "3")
+        firsts += [results(model, inputs) for inputs in calls[1:]]
+        assert COMPILING not in capfd.readouterr().err
+        saved = frit.load(path, device).to_bytes()
+        assert COMPILING in capfd.readouterr().err
+    return firsts, frit.load(saved, device)
+
+
 def boxes(count):
     corners = np.abs(noise(1, count, 2)) * 3
     return {"boxes": np.concatenate([corners, corners + 1], 2), "scores": noise(1, 2, count)}
@@ -183,16 +196,8 @@ def test_only_the_first_call_compiles(name, device, tmp_path, monkeypatch, capfd
     source, calls = MODELS[name]()
     calls = [{key: np.asarray(value) for key, value in inputs.items()} for inputs in calls]
     path = save(source, tmp_path)
-    model = frit.load(path, device)
-    firsts = [results(model, calls[0])]
-    with monkeypatch.context() as patch:
-        patch.setenv("FRIT_DEBUG", "3")
-        firsts += [results(model, inputs) for inputs in calls[1:]]
-        assert COMPILING not in capfd.readouterr().err
-        saved = frit.load(path, device).to_bytes()
-        assert COMPILING in capfd.readouterr().err
-    # A plan that is saved before any call, and meets the sizes in another order.
-    plan = frit.load(saved, device)
+    firsts, plan = run_and_save(path, calls, device, monkeypatch, capfd)
+    # The plan meets the sizes in another order.
     for inputs, first in reversed(list(zip(calls, firsts, strict=True))):
         again = results(plan, inputs)
         for key, expected in peer(path, inputs).items():

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import frit
 import harness
 from harness import noise, parse, peer, save
-from test_onnx_open_sizes import COMPILING, I64, results, with_weights
+from test_onnx_open_sizes import I64, results, run_and_save, with_weights
 
 F32 = np.float32
 MAPPINGS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "asymmetric"]
@@ -22,15 +22,7 @@ def compiles_once(device, tmp_path, monkeypatch, capfd):
 
     def check(source, calls):
         path = save(source, tmp_path)
-        model = frit.load(path, device)
-        firsts = [results(model, calls[0])]
-        with monkeypatch.context() as patch:
-            patch.setenv("FRIT_DEBUG", "3")
-            firsts += [results(model, inputs) for inputs in calls[1:]]
-            assert COMPILING not in capfd.readouterr().err
-            saved = frit.load(path, device).to_bytes()
-            assert COMPILING in capfd.readouterr().err
-        plan = frit.load(saved, device)
+        firsts, plan = run_and_save(path, calls, device, monkeypatch, capfd)
         for inputs, first in zip(calls, firsts, strict=True):
             again = results(plan, inputs)
             for key, expected in peer(path, inputs).items():
