@@ -20,7 +20,9 @@ enum class DType : std::uint8_t {
   f16,
   bf16,
   f32,
-  f64
+  f64,
+  f8_e4m3,  ///< 4 bits of exponent and 3 of fraction, up to 448, with NaN but no infinity
+  f8_e5m2   ///< 5 bits of exponent and 2 of fraction, up to 57344
 };
 
 using enum DType;
@@ -28,7 +30,7 @@ using enum DType;
 /// Bytes per element.
 std::size_t size_of(DType dtype);
 
-/// "bool", "i8", ... "f64".
+/// "bool", "i8", ... "f64", "f8_e4m3", "f8_e5m2".
 std::string_view name_of(DType dtype);
 
 }  // namespace frit

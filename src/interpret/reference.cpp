@@ -153,12 +153,13 @@ class Interpreter {
     const ir::Shape& joint = node.inputs[0]->shape;
     const Exprs axes = ir::axes_of(joint);
     ir::Store store{.value = reader(node)(0, axes), .combine = node.op};
-    if (node.primitive == Primitive::contract) store.value = store.value * reader(node)(1, axes);
+    const DType wide = wide_type(node.dtype);
+    if (node.primitive == Primitive::contract)
+      store.value = cast(store.value, wide) * cast(reader(node)(1, axes), wide);
     for (int d = 0; d < count(axes); ++d) {
       if (!std::binary_search(node.axes.begin(), node.axes.end(), d))
         store.indices.push_back(axes[d]);
     }
-    const DType wide = wide_type(node.dtype);
     const Array totals = fill(wide, node.shape, ir::identity(node.op, wide));
     run(joint, store, totals, sources(node));
     return narrowed(node, totals);

@@ -142,7 +142,9 @@ struct Kernel {
   std::vector<Stage> stages;
   std::vector<Tap> taps;
   std::vector<Store> stores;
-  DType operand_type = f32;  ///< what contraction and attention may round their operands to
+  /// What contraction and attention may round their operands to. It is i8 for a sum of i32 whose
+  /// operands are each a cast of an i8 or a u8.
+  DType operand_type = f32;
   /// Set by a back end's scheduling passes. It stays empty where a skeleton has nothing to choose.
   Schedule schedule;
   std::vector<std::string>

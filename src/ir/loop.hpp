@@ -45,6 +45,17 @@ enum class Intrinsic : std::uint8_t {
   read_lane,  ///< args[0] of thread attributes[0], where the threads are the lanes of a CPU's
               ///< vector
 
+  /// args[0] plus the products of the elements that are packed in each i32 lane of args[1] and
+  /// args[2], whose dtypes are the attributes: four bytes or two i16 for a sum of i32, which wraps,
+  /// or two bf16 for one of f32.
+  dot,
+
+  // Every CPU. A word is an i32 that packs adjacent elements, the first in its low bits.
+  /// The words from element args[0] of memories[0] on. If attributes[0] is not 0, the memory has
+  /// bytes, and each becomes an i16.
+  load_words,
+  store_words,  ///< stores the words args[1] from element args[0] of memories[0] on
+
   // Every GPU.
   thread_index,
   barrier,      ///< waits for all threads of the block
@@ -53,12 +64,14 @@ enum class Intrinsic : std::uint8_t {
 
   // GPUs with Target::matrix_side. A subgroup holds numbered square matrices, and attributes[0] is
   // the number of one. Those that are loaded are f16 or, on AMD GPUs, bf16. The sums are f32.
+  // On a CPU the matrices are AMX's eight tiles of 16 rows of 64 bytes, in any memory.
   matrix_clear,  ///< sets a sum to zero
   /// Loads an operand from shared memories[0] at args[0]. attributes[1..]: the elements between the
   /// starts of two lines, whether it is a right operand, whether the lines are columns
   matrix_load,
-  matrix_multiply,  ///< adds the product of attributes[1] and attributes[2] to a sum
-  matrix_store,     ///< stores a sum to shared memories[0] at args[0], with pitch attributes[1]
+  /// Adds the product of attributes[1] and attributes[2] to a sum. On a CPU their dtypes follow.
+  matrix_multiply,
+  matrix_store,  ///< stores a sum to shared memories[0] at args[0], with pitch attributes[1]
 
   // NVIDIA from sm_80. Offsets count elements of the memory that they go with.
   warp_index,      ///< known to the compiler to be the same throughout a warp

@@ -209,13 +209,15 @@ Value reduce(Op op, const Value& source, std::vector<int> axes) {
   return node;
 }
 
-Value contract(const Value& a, const Value& b, std::vector<int> axes) {
-  FRIT_ASSERT(a->shape == b->shape && a->dtype == b->dtype);
+Value contract(const Value& a, const Value& b, std::vector<int> axes, std::optional<DType> wide) {
+  FRIT_ASSERT(a->shape == b->shape && (wide || a->dtype == b->dtype));
+  const DType dtype = wide.value_or(a->dtype);
   std::sort(axes.begin(), axes.end());
   if (is_empty(a->shape) || all_ones(sizes_of(a->shape, axes, true))) {
-    return reduce(Op::add, pointwise(Op::multiply, {a, b}), std::move(axes));
+    return reduce(Op::add, pointwise(Op::multiply, {cast(a, dtype), cast(b, dtype)}),
+                  std::move(axes));
   }
-  auto node = make(Primitive::contract, a->dtype, sizes_of(a->shape, axes, false), {a, b});
+  auto node = make(Primitive::contract, dtype, sizes_of(a->shape, axes, false), {a, b});
   node->op = Op::add;
   node->axes = std::move(axes);
   return node;

@@ -125,8 +125,10 @@ Value concat(Values parts, int axis);
 /// Combines along `axes`, which the result lacks. `op` is one that `identity` knows.
 Value reduce(Op op, const Value& source, std::vector<int> axes);
 /// The sum of a * b along `axes`. Both have the joint shape, being broadcast or window views: a
-/// matrix product has [m, n, k], a convolution [n, out, y, x, in, ky, kx].
-Value contract(const Value& a, const Value& b, std::vector<int> axes);
+/// matrix product has [m, n, k], a convolution [n, out, y, x, in, ky, kx]. With a `wide`
+/// type, the operands may differ in theirs, and are converted to it: bytes to i32, or fp8 to f32.
+Value contract(const Value& a, const Value& b, std::vector<int> axes,
+               std::optional<DType> wide = {});
 /// The inclusive running form of `reduce` along one axis.
 Value scan(Op op, const Value& source, int axis);
 

@@ -6,13 +6,14 @@
 namespace frit {
 
 std::size_t size_of(DType dtype) {
-  static constexpr std::array<std::uint8_t, 13> sizes{1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
+  static constexpr std::array<std::uint8_t, 15> sizes{1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 1, 1};
   return sizes.at(static_cast<std::size_t>(dtype));
 }
 
 std::string_view name_of(DType dtype) {
-  static constexpr std::array<std::string_view, 13> names{
-      "bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64"};
+  static constexpr std::array<std::string_view, 15> names{
+      "bool", "i8",  "i16",  "i32", "i64", "u8",      "u16",    "u32",
+      "u64",  "f16", "bf16", "f32", "f64", "f8_e4m3", "f8_e5m2"};
   return names.at(static_cast<std::size_t>(dtype));
 }
 

@@ -7,12 +7,15 @@ namespace frit {
 
 constexpr bool is_float(DType dtype) { return dtype >= f16; }
 constexpr bool is_half(DType dtype) { return dtype == f16 || dtype == bf16; }
+constexpr bool is_fp8(DType dtype) { return dtype == f8_e4m3 || dtype == f8_e5m2; }
+constexpr bool is_narrow_float(DType dtype) { return is_half(dtype) || is_fp8(dtype); }
+constexpr bool is_byte(DType dtype) { return dtype == i8 || dtype == u8; }
 constexpr bool is_signed(DType dtype) { return dtype >= i8 && dtype <= i64; }
 constexpr bool is_unsigned(DType dtype) { return dtype >= u8 && dtype <= u64; }
 constexpr bool is_integer(DType dtype) { return is_signed(dtype) || is_unsigned(dtype); }
 
-/// The type in which arithmetic on `dtype` is done: the 16-bit floats are only a storage format.
-constexpr DType compute_type(DType dtype) { return is_half(dtype) ? f32 : dtype; }
+/// The type in which arithmetic on `dtype` is done: the narrow floats are only storage formats.
+constexpr DType compute_type(DType dtype) { return is_narrow_float(dtype) ? f32 : dtype; }
 
 DType signed_type(std::size_t bytes);
 DType unsigned_type(std::size_t bytes);

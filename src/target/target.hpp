@@ -12,6 +12,14 @@ constexpr std::int64_t mebibyte = kibibyte * kibibyte;
 /// The instructions of a CPU. Code for `portable` uses only what a C compiler assumes by default.
 enum class InstructionSet : std::uint8_t { portable, x86_64, aarch64 };
 
+/// The signs of the operands for which a processor sums the products of four bytes in one step.
+enum class ByteDots : std::uint8_t {
+  none,
+  mixed,  ///< one unsigned and one signed, as with VNNI
+  alike,  ///< both signed or both unsigned, as on Arm
+  any
+};
+
 /// All that the compiler knows about a processor: its limits and its features. Code generation is a
 /// pure function of it.
 struct Target {
@@ -38,13 +46,15 @@ struct Target {
   bool has_clusters = false;       ///< whether blocks can reach each other's shared memory
   bool overlaps_launches = false;  ///< whether a launch can start before the last one ends
 
-  // The matrix instructions of a GPU.
+  // The matrix instructions of a GPU, or a CPU's AMX.
   int matrix_side = 0;  ///< the side of the square f16 matrices that a subgroup multiplies, or 0
   /// The sizes that the instruction has, where it takes several to multiply two such matrices.
   struct MatrixPiece {
     int rows = 0, columns = 0, depth = 0;
   } matrix_piece;
-  bool has_bf16_matrices = false;       ///< whether a subgroup also multiplies bf16 matrices
+  bool has_bf16_matrices = false;  ///< whether a subgroup also multiplies bf16 matrices
+  bool has_byte_matrices = false;  ///< whether it also multiplies matrices of i8 or u8
+  bool has_fp8_matrices = false;
   bool has_warp_matrices = false;       ///< NVIDIA's mma, with ldmatrix and cp.async to feed it
   bool has_warpgroup_matrices = false;  ///< NVIDIA's wgmma, with TMA to feed it
 
@@ -55,6 +65,8 @@ struct Target {
 
   // Arithmetic.
   bool has_f64 = true;
+  ByteDots byte_dots = ByteDots::none;
+  bool has_bf16_dots = false;  ///< whether it adds the products of two bf16 pairs to an f32
   bool exact_division = true;  ///< whether the instruction that divides floats rounds correctly
   int subnormal_bytes = 0;     ///< a mask of the float sizes whose subnormals are kept on request
 

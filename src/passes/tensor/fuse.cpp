@@ -289,14 +289,23 @@ class Fuser {
     const ir::Values& inputs = node->inputs;
     Group& group = state_.add_anchor(Pattern::reduce, axes, pick(joint, node->axes, true));
     ir::Kernel& kernel = group.kernel;
-    kernel.operand_type = state_.operand_type(node->dtype);
+    const bool has_bytes = node->dtype == i32 && is_byte(inputs[0]->dtype);
+    kernel.operand_type = has_bytes ? i8 : state_.operand_type(node->dtype);
     if (!match_attention(state_, inputs[0], inputs[1], joint, kernel))
       match_attention(state_, inputs[1], inputs[0], joint, kernel);
     if (kernel.attention)
       return state_.join(node, {&group, kernel.attention->result, axes, kernel.outer});
     const int left = state_[inputs[0]].ready.step < 0 && state_[inputs[1]].ready.step >= 0 ? 1 : 0;
-    const Expr body = state_.read(inputs[left], joint) * state_.read(inputs[1 - left], joint);
-    if (is_float(node->dtype) && body->op == Op::multiply) kernel.pattern = Pattern::contraction;
+    const auto operand = [&](int input) {
+      return cast(state_.read(inputs[input], joint), state_.compute(node->dtype));
+    };
+    const Expr body = operand(left) * operand(1 - left);
+    const auto widens_byte = [](const Expr& factor) {
+      return factor->op == Op::cast && is_byte(factor->args[0]->dtype);
+    };
+    if (body->op == Op::multiply &&
+        (is_float(node->dtype) || (has_bytes && std::ranges::all_of(body->args, widens_byte))))
+      kernel.pattern = Pattern::contraction;
     state_.join(node, {&group, add_reduction(group, node, body), axes, kernel.outer});
   }
 

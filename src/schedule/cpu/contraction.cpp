@@ -337,51 +337,10 @@ class ContractionSkeleton {
   }
 
   void finish(const Expr& panel, const Expr& row, int height, const Panel& sums) {
-    const int lanes = context_.lanes;
-    const Expr& columns = column_->extent;
-    const auto point_at = [&](const Expr& r, int v, const Expr& mask) {
-      Point point{outer_, lanes, mask};
-      point.bindings.merge(ir::bind(
-          {row_, column_}, {first_row_ + row + r, panel * width_ + v * lanes + context_.lane()}));
-      point.bindings[kernel_.reductions[0].result] =
-          builder_.let(builder_.load(sums.memory, sums.at(r, v * lanes), lanes));
-      return point;
-    };
-    const auto finish_vectors = [&](const Expr& r) {
-      for (int v = 0; v < tile_.vectors; ++v) {
-        const Expr first = panel * width_ + v * lanes;
-        const Expr valid = less(first + context_.lane(), columns);
-        const auto store = [&](const Expr& mask) {
-          context_.access.store(kernel_.stores, point_at(r, v, mask));
-        };
-        // Masks cost nothing with AVX-512; elsewhere only the last vector should pay for them.
-        const bool is_last = !columns.known() || (columns->low - 1) / lanes % tile_.vectors == v;
-        if (columns->divisor % lanes == 0 || !is_last) {
-          builder_.branch(less(first, columns), [&] { store(ir::truth(true)); });
-        } else if (context_.target.vector_bytes == cache_line) {
-          builder_.branch(less(first, columns), [&] { store(valid); });
-        } else {
-          builder_.branch(
-              less_equal(first + lanes, columns), [&] { store(ir::truth(true)); },
-              [&] { store(valid); });
-        }
-      }
-    };
     const Expr rows =
         rows_.known() ? height : builder_.let(minimum(rows_ - first_row_ - row, height));
-    const auto finish_rows = [&] { builder_.loop(0, rows, finish_vectors, 1, 1); };
-    if (!has_long_chains(kernel_.stores)) return finish_rows();
-    int group = std::max(1, chains_at_once / tile_.vectors);
-    while (height % group != 0) --group;
-    const auto finish_group = [&](const Expr& r) {
-      std::vector<Point> points;
-      for (int i = 0; i < group * tile_.vectors; ++i)
-        points.push_back(point_at(r + i / tile_.vectors, i % tile_.vectors, ir::truth(true)));
-      context_.access.store_in_step(kernel_.stores, points);
-    };
-    builder_.branch(
-        less_equal((panel + 1) * width_, columns) & equal(rows % group, 0),
-        [&] { builder_.loop(0, rows, finish_group, group, 1); }, finish_rows);
+    finish_tile(context_, {height, tile_.vectors},
+                {outer_, row_, column_, first_row_ + row, panel * width_, rows}, sums);
   }
 
   Context& context_;

@@ -126,6 +126,57 @@ void multiply_tile(Context& context, const TileProduct& product) {
   for (int i = 0; i < count(sums); ++i) builder.store(result.memory, places[i], sums[i]);
 }
 
+void finish_tile(Context& context, const TileShape& shape, const TilePlace& place,
+                 const Panel& sums) {
+  constexpr int widest_vector = 64;
+  Builder& builder = context.builder;
+  const ir::Kernel& kernel = context.kernel;
+  const int lanes = context.lanes;
+  const Expr& columns = place.column_axis->extent;
+  const auto point_at = [&](const Expr& r, int v, const Expr& mask) {
+    Point point{place.outer, lanes, mask};
+    point.bindings.merge(ir::bind({place.row_axis, place.column_axis},
+                                  {place.row + r, place.column + v * lanes + context.lane()}));
+    point.bindings[kernel.reductions[0].result] =
+        builder.let(builder.load(sums.memory, sums.at(r, v * lanes), lanes));
+    return point;
+  };
+  const auto finish_vectors = [&](const Expr& r) {
+    for (int v = 0; v < shape.vectors; ++v) {
+      const Expr first = place.column + v * lanes;
+      const Expr valid = less(first + context.lane(), columns);
+      const auto store = [&](const Expr& mask) {
+        context.access.store(kernel.stores, point_at(r, v, mask));
+      };
+      // Masks cost nothing with AVX-512; elsewhere only the last vector should pay for them.
+      const bool is_last = !columns.known() || (columns->low - 1) / lanes % shape.vectors == v;
+      if (columns->divisor % lanes == 0 || !is_last) {
+        builder.branch(less(first, columns), [&] { store(ir::truth(true)); });
+      } else if (context.target.vector_bytes == widest_vector) {
+        builder.branch(less(first, columns), [&] { store(valid); });
+      } else {
+        builder.branch(
+            less_equal(first + lanes, columns), [&] { store(ir::truth(true)); },
+            [&] { store(valid); });
+      }
+    }
+  };
+  const Expr& rows = place.rows;
+  const auto finish_rows = [&] { builder.loop(0, rows, finish_vectors, 1, 1); };
+  if (!has_long_chains(kernel.stores)) return finish_rows();
+  int group = std::max(1, chains_at_once / shape.vectors);
+  while (shape.rows % group != 0) --group;
+  const auto finish_group = [&](const Expr& r) {
+    std::vector<Point> points;
+    for (int i = 0; i < group * shape.vectors; ++i)
+      points.push_back(point_at(r + i / shape.vectors, i % shape.vectors, ir::truth(true)));
+    context.access.store_in_step(kernel.stores, points);
+  };
+  builder.branch(
+      less_equal(place.column + shape.vectors * lanes, columns) & equal(rows % group, 0),
+      [&] { builder.loop(0, rows, finish_group, group, 1); }, finish_rows);
+}
+
 void fill_panel(Context& context, const Panel& panel, const Expr& element, const Span& rows,
                 const Span& columns) {
   Builder& builder = context.builder;

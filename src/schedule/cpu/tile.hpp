@@ -44,6 +44,17 @@ struct TileProduct {
 };
 void multiply_tile(Context& context, const TileProduct& product);
 
+/// Where a finished tile of a contraction lies.
+struct TilePlace {
+  ir::Bindings outer;              ///< for the batch axes
+  ir::Expr row_axis, column_axis;  ///< the first is the constant 0 if there are no rows
+  ir::Expr row, column;            ///< the tile's first; the column is a multiple of its width
+  ir::Expr rows;                   ///< how many of its rows exist
+};
+/// Runs the stores of the context's kernel on a tile's sums.
+void finish_tile(Context& context, const TileShape& shape, const TilePlace& place,
+                 const Panel& sums);
+
 /// A run of positions along an axis.
 struct Span {
   ir::Expr axis, first, size;
