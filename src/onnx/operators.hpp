@@ -44,6 +44,7 @@ Operators resize_operators();
 Operators sampling_operators();
 Operators selection_operators();
 Operators quantization_operators();
+Operators encoded_weight_operators();
 Operators attention_operators();
 Operators signal_operators();
 Operators fused_attention_operators();
