@@ -36,8 +36,9 @@ def export_network(network: str, path: Path, batch: int) -> Arrays:
     """Writes the float model and returns its inputs. Any image model of torchvision will do."""
     if network == "minilm":
         return export_sentence_model(path, batch)
-    import export_models
     import torch
+
+    import export_models
 
     if network not in export_models.TEXT_MODELS:
         export_models.IMAGE_MODELS.setdefault(network, network)

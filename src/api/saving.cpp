@@ -41,6 +41,18 @@ void rename(plan::Contents& contents, const PlanOptions& options) {
   rename(outputs, options.output_names, "output");
 }
 
+/// Tuning and users' kernels take the device as it is.
+bool may_use_dots(const plan::Contents& contents) {
+  bool found = contents.options.tune || contents.options.precision == bf16;
+  ir::visit_nodes(contents.graph, [&](const ir::Node& node) {
+    const bool sums =
+        node.primitive == ir::Primitive::contract || node.primitive == ir::Primitive::reduce;
+    found = found || node.foreign || (sums && node.dtype == bf16) ||
+            (node.primitive == ir::Primitive::contract && is_integer(node.dtype));
+  });
+  return found;
+}
+
 }  // namespace
 
 plan::Encoded encode(Saved saved, const PlanOptions& options) {
@@ -53,6 +65,8 @@ plan::Encoded encode(Saved saved, const PlanOptions& options) {
       refuse("tuning needs the device itself, and {} is not {}", device->name(), options.target);
     target = target_named(options.target);
   }
+  if (options.target.empty() && !may_use_dots(contents))
+    target = backend_for(target).without_dots(target);
   if (options.threads < 0)
     refuse("the number of threads must not be negative, but is {}", options.threads);
   if (options.threads > 0 && target.is_cpu) target.cores = options.threads;

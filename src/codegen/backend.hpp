@@ -50,6 +50,9 @@ class Backend {
                                         std::string_view /*compiled*/) const {
     return false;
   }
+  /// The target that serves as well for a program with no products of bytes or of bf16, and whose
+  /// code more processors run.
+  [[nodiscard]] virtual Target without_dots(const Target& processor) const { return processor; }
 
   // Devices.
 

@@ -10,6 +10,7 @@
 #include "ir/program_verifier.hpp"
 #include "ir/reach.hpp"
 #include "passes/passes.hpp"
+#include "passes/tensor/narrow_products.hpp"
 #include "plan/registers.hpp"
 #include "plan/staging.hpp"
 #include "support/environment.hpp"
@@ -117,8 +118,11 @@ passes::Pipeline kernel_passes(const Target& target, Job& job, schedule::Selecto
 ir::Program run_passes(Job& job, const Target& target, schedule::Selector& selector) {
   const int debug = read_environment().debug;
   const CompileRequest& request = job.request;
+  // It leaves sums of weights, which the next pass computes.
+  const ir::Graph narrowed = passes::narrow_products(job.graph, target);
+  check("narrow_products", narrowed, debug);
   // Fusion counts each node's users, so equal nodes must be merged first.
-  const ir::Graph simplified = passes::simplify(job.graph);
+  const ir::Graph simplified = passes::simplify(narrowed);
   check("simplify", simplified, debug);
   ir::Program program = passes::fuse(simplified, request.options.precision, request.layouts);
   ir::ProgramVerifier verifier;

@@ -42,6 +42,8 @@ void solve(const Expr& source, const Expr& value, const Expr& valid, Weights& we
     solve(args[2], value, valid & ~args[0], weights, stores);
   } else if (source->op == Op::cast) {
     solve(args[0], cast(value, args[0]->dtype), valid, weights, stores);
+  } else if (source->op == Op::bit_xor && args[1].known()) {
+    solve(args[0], ir::apply(Op::bit_xor, {value, args[1]}), valid, weights, stores);
   } else if (const int side = factor_of(source, weights.buffers); side >= 0) {
     if (weights.offsets[args[side]->id] < 0) weights.append(args[side]->id);
     solve(args[1 - side], value / ir::guard_loads(args[side], valid), valid, weights, stores);

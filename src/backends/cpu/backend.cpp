@@ -19,7 +19,10 @@ class CpuBackend final : public Backend {
 
   [[nodiscard]] std::vector<Target> targets() const override { return device::cpu::cpu_targets(); }
   [[nodiscard]] bool also_runs(const Target& processor, std::string_view compiled) const override {
-    return compiled == "portable" || (processor.name == "x86-64-v4" && compiled == "x86-64-v3");
+    return device::cpu::has_all_of(processor, compiled);
+  }
+  [[nodiscard]] Target without_dots(const Target& processor) const override {
+    return device::cpu::without_dots(processor);
   }
 
   [[nodiscard]] std::vector<std::string> list_devices() const override {

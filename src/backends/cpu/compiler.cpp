@@ -77,7 +77,10 @@ std::vector<std::string> cpu_compiler_command(const Target& target, bool fast_ma
                                    "-fno-stack-protector",
                                    "-ffp-contract=off"};
   if (fast_math) command.insert(command.end(), {"-freciprocal-math", "-fno-signed-zeros"});
-  if (target.instruction_set == InstructionSet::x86_64) command.push_back("-march=" + target.name);
+  if (target.instruction_set == InstructionSet::x86_64)
+    command.emplace_back(target.vector_bytes == 64 ? "-march=x86-64-v4" : "-march=x86-64-v3");
+  if (target.instruction_set == InstructionSet::aarch64 && target.byte_dots != ByteDots::none)
+    command.emplace_back("-march=armv8.2-a+dotprod");
   if (target.vector_bytes == 64) command.emplace_back("-mprefer-vector-width=512");
   if (architecture(target) != host_architecture && command[0].find("clang") != std::string::npos) {
     command.push_back(fmt::format("--target={}-linux-gnu", architecture(target)));

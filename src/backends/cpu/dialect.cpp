@@ -1,5 +1,6 @@
 #include "backends/cpu/dialect.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "backends/cpu/helpers.hpp"
@@ -11,6 +12,13 @@ namespace {
 
 using ir::Expr;
 using ir::Op;
+
+bool has_matrices(const std::vector<ir::Statement>& block) {
+  return std::ranges::any_of(block, [](const ir::Statement& statement) {
+    return statement.intrinsic == ir::Intrinsic::matrix_clear || has_matrices(statement.body) ||
+           has_matrices(statement.otherwise);
+  });
+}
 
 class CpuDialect final : public CpuHelpers {
  public:
@@ -35,6 +43,7 @@ class CpuDialect final : public CpuHelpers {
         line(fmt::format("  {0}* const {1} = ({0}*){2};", element, memory(id), address));
       }
     }
+    if (has_matrices(function().body)) line("  int matrices[8][256] __attribute__((aligned(64)));");
     for (const Expr& symbol : function().symbols)
       line(fmt::format("  const long long {} = arguments[{}];", operand(symbol), argument++));
   }
@@ -114,12 +123,49 @@ class CpuDialect final : public CpuHelpers {
   }
 
   void intrinsic(const ir::Statement& statement) override {
-    if (statement.intrinsic == ir::Intrinsic::block_index)
-      return define_value(statement.result, "task");
-    FRIT_ASSERT(statement.intrinsic == ir::Intrinsic::prefetch);
-    constexpr int nearest_cache = 4;
-    line(fmt::format("__builtin_prefetch({} + {}, 0, {});", memory(statement.memories.at(0)),
-                     operand(statement.args.at(0)), nearest_cache - statement.attributes.at(0)));
+    using ir::Intrinsic;
+    constexpr int nearest_cache = 4, matrix_row_bytes = 64;
+    const Expr& result = statement.result;
+    const std::vector<int64_t>& attributes = statement.attributes;
+    const auto dtype = [&](int which) { return static_cast<DType>(attributes.at(which)); };
+    const auto address = [&] {
+      return fmt::format("{} + {}", memory(statement.memories.at(0)),
+                         operand(statement.args.at(0)));
+    };
+    const auto matrix = [&](int which) {
+      return fmt::format("matrices[{}]", attributes.at(which));
+    };
+    const auto rows_in_memory = [&] {
+      const DType stored = function().memories[statement.memories.at(0)].dtype;
+      return fmt::format("{}, {}", address(), attributes.at(1) * size_of(stored));
+    };
+    switch (statement.intrinsic) {
+      case Intrinsic::block_index: return define_value(result, "task");
+      case Intrinsic::prefetch:
+        return line(fmt::format("__builtin_prefetch({}, 0, {});", address(),
+                                nearest_cache - attributes.at(0)));
+      case Intrinsic::dot:
+        return define_value(result, fmt::format("{}({})", dot(dtype(0), dtype(1), result->lanes),
+                                                list(statement.args)));
+      case Intrinsic::load_words:
+        return define_value(result,
+                            fmt::format("{}({})", load_words(result->lanes, dtype(0)), address()));
+      case Intrinsic::store_words:
+        return line(fmt::format("{}({}, {});", store_words(statement.args[1]->lanes), address(),
+                                operand(statement.args[1])));
+      case Intrinsic::matrix_clear:
+        return line(fmt::format("__builtin_memset({0}, 0, sizeof {0});", matrix(0)));
+      case Intrinsic::matrix_load:
+        return line(fmt::format("{}({}, {}, {});", copy_matrix(), matrix(0), matrix_row_bytes,
+                                rows_in_memory()));
+      case Intrinsic::matrix_store:
+        return line(fmt::format("{}({}, {}, {});", copy_matrix(), rows_in_memory(), matrix(0),
+                                matrix_row_bytes));
+      case Intrinsic::matrix_multiply:
+        return line(fmt::format("{}({}, {}, {});", multiply_matrices(dtype(3), dtype(4)), matrix(0),
+                                matrix(1), matrix(2)));
+      default: FRIT_ASSERT(false);
+    }
   }
 
   void let(const Expr& result, const Expr& expr) override {

@@ -210,4 +210,61 @@ std::string CpuHelpers::masked_store(DType dtype, int lanes) {
                                           bits == 256 ? "256" : "", floats));
 }
 
+std::string CpuHelpers::load_words(int lanes, DType widened) {
+  const std::string words = type(i32, lanes);
+  const bool widens = is_byte(widened);
+  const std::string read = widens ? type(widened, 2 * lanes) : words;
+  return helper(
+      fmt::format("words_{}x{}", name_of(widens ? widened : i32), lanes), words, "const void* p",
+      fmt::format(
+          "{} a; __builtin_memcpy(&a, p, sizeof a); return ({}){};", read, words,
+          widens ? fmt::format("__builtin_convertvector(a, {})", type(i16, 2 * lanes)) : "a"));
+}
+
+std::string CpuHelpers::store_words(int lanes) {
+  return helper(fmt::format("store_words_{}", lanes), "void",
+                fmt::format("void* p, {} a", type(i32, lanes)),
+                "__builtin_memcpy(p, &a, sizeof a);");
+}
+
+std::string CpuHelpers::dot(DType left, DType right, int lanes) {
+  const std::string words = type(i32, lanes), sums = type(left == bf16 ? f32 : i32, lanes);
+  const auto bits = static_cast<int>(8 * size_of(left));
+  const auto field = [&](const char* word, DType dtype, int low) {
+    const std::string natural = fmt::format("({}){}", type(u32, lanes), word);
+    if (dtype == bf16) return fmt::format("({})({} >> {} << 16)", sums, natural, low);
+    return fmt::format("({})(({})({} << {}) >> {})", words,
+                       type(is_signed(dtype) ? i32 : u32, lanes), natural, 32 - bits - low,
+                       32 - bits);
+  };
+  std::string body;
+  for (int low = 32 - bits; low >= 0; low -= bits)
+    body += fmt::format("c += {} * {}; ", field("a", left, low), field("b", right, low));
+  if (target_.instruction_set == InstructionSet::aarch64 && is_byte(left) && left == right &&
+      lanes == 4)
+    body = fmt::format(R"(__asm__("{}dot %0.4s, %1.16b, %2.16b" : "+w"(c) : "w"(a), "w"(b)); )",
+                       left == i8 ? 's' : 'u');
+  return helper(fmt::format("dot_{}_{}x{}", name_of(left), name_of(right), lanes), sums,
+                fmt::format("{0} c, {1} a, {1} b", sums, words), body + "return c;");
+}
+
+std::string CpuHelpers::copy_matrix() {
+  return helper("copy_matrix", "void", "void* to, int to_pitch, const void* from, int from_pitch",
+                each_lane(16,
+                          "__builtin_memcpy((char*)to + (long)i * to_pitch, (const char*)from + "
+                          "(long)i * from_pitch, 64)"));
+}
+
+std::string CpuHelpers::multiply_matrices(DType left, DType right) {
+  const std::string words = type(i32, 4), sums = type(left == bf16 ? f32 : i32, 4);
+  return helper(
+      fmt::format("multiply_{}_{}", name_of(left), name_of(right)), "void",
+      "int* c, const int* a, const int* b",
+      fmt::format(
+          "for (int k = 0; k < 16; ++k) {}",
+          each_lane(64, fmt::format("(({0}*)c)[i] = {2}((({0}*)c)[i], {3}(a[i / 4 * 16 + k]), "
+                                    "((const {1}*)b)[k * 4 + i % 4])",
+                                    sums, words, dot(left, right, 4), splat(i32, 4)))));
+}
+
 }  // namespace frit::codegen

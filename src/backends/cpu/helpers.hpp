@@ -32,6 +32,14 @@ class CpuHelpers : public CPrinter {
   /// These two move adjacent elements under a mask, where the target has_masked_access.
   std::string masked_load(DType dtype, int lanes);
   std::string masked_store(DType dtype, int lanes);
+  /// These two move the words of Intrinsic::load_words and store_words.
+  std::string load_words(int lanes, DType widened);
+  std::string store_words(int lanes);
+  /// Takes the operands of Intrinsic::dot.
+  std::string dot(DType left, DType right, int lanes);
+  /// On matrices that are arrays of 16 by 16 words, as AMX's tiles are.
+  std::string copy_matrix();
+  std::string multiply_matrices(DType left, DType right);
 
  private:
   std::string helper(const std::string& name, const std::string& result,

@@ -10,5 +10,9 @@ namespace frit::device::cpu {
 std::vector<Target> cpu_targets();
 /// This machine's processor, with the widest vectors that it has.
 Target host_target(int threads);
+/// Whether a processor has all that the code for the target named `compiled` may use.
+bool has_all_of(const Target& processor, std::string_view compiled);
+/// The same processor, but for its dot products and matrix instructions.
+Target without_dots(Target processor);
 
 }  // namespace frit::device::cpu

@@ -67,8 +67,8 @@ Results projecting_attention(const Call& call) {
 
 Results quantized_attention(const Call& call) {
   refuse_extras(call, {"do_rotary", "past_present_share_buffer"}, 9);
-  const Value product =
-      quantized_product(call[0], call[3], call.optional(6), call[1], call[4], call.optional(7));
+  const Value product = quantized_product(quantized_input(call, call[0], 3, 6),
+                                          quantized_input(call, call(1, 2), 4, 7, 1));
   return attend_projected(call, astype(affine(product, nullptr, call[2]), call[2]->dtype),
                           call.optional(5), call.optional(8), nullptr);
 }

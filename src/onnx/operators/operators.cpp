@@ -1,5 +1,9 @@
 #include "onnx/operators.hpp"
 
+#include <algorithm>
+
+#include "onnx/operators/levels.hpp"
+
 namespace frit::onnx {
 namespace {
 
@@ -42,6 +46,13 @@ Items apply(const Operator& op, const Call& call) {
     }
   }
   Items outputs = op.import(call).items;
+  if (std::ranges::any_of(call.inputs, [](const Item& input) {
+        return input.value && is_dequantized(input.value);
+      })) {
+    for (Item& output : outputs) {
+      if (output.value) output.value = with_integer_sums(call, output.value);
+    }
+  }
   if (op.narrow == Narrow::moved) {
     for (Item& output : outputs) output.narrow = call.item(0).narrow;
   }

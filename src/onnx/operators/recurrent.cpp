@@ -2,13 +2,27 @@
 #include <cctype>
 
 #include "onnx/operators.hpp"
+#include "onnx/operators/quantization.hpp"
 
 // RNN, GRU and LSTM. The input's part of every gate is one matrix product, before the loop over
 // time.
 namespace frit::onnx {
 namespace {
 
-enum Input : std::uint8_t { x, w, r, bias, lengths, initial_h, initial_c, peepholes };
+enum Input : std::uint8_t {
+  x,
+  w,
+  r,
+  bias,
+  lengths,
+  initial_h,
+  initial_c,
+  peepholes,
+  w_scale,
+  w_zero,
+  r_scale,
+  r_zero
+};
 
 struct GateActivation {
   std::string name;
@@ -59,20 +73,41 @@ std::vector<GateActivation> activations_of(const Call& call, const Names& defaul
   return all;
 }
 
+/// One direction's matrix of input `w` or `r`, with a column for each unit of each gate.
+Quantized weights_of(const Call& call, int input, int direction) {
+  const Value matrix = pick(call[input], 0, direction);
+  if (is_float(matrix->dtype)) return {transpose(matrix, {1, 0})};
+  const int scale = input == w ? w_scale : r_scale;
+  Call own = call;
+  for (const int part : {scale, scale + 1}) {
+    require(call[part]->rank() > 0 && same_size(call[part]->shape[0], call[input]->shape[0]), call,
+            "scales and zero points for each direction");
+    own.inputs[part] = pick(call[part], 0, direction);
+  }
+  return quantized_input(own, matrix, scale, scale + 1, 1);
+}
+
+Value times_weights(const Value& rows, const Quantized& weights) {
+  return weights.scale ? quantized_product(quantize_dynamically(rows), weights)
+                       : matmul(rows, weights.levels);
+}
+
 /// What one direction's steps share.
 struct Cell {
   const Call& call;
   Expr hidden;
-  Value weights;    ///< of the state: [hidden, gates * hidden]
-  Value bias;       ///< of the state
-  Value peepholes;  ///< or null
+  Quantized weights;  ///< of the state: [hidden, gates * hidden]
+  Value bias;         ///< of the state
+  Value peepholes;    ///< or null
   const GateActivation* activations;
 
   [[nodiscard]] Value gate(const Value& all, int first, int gates = 1) const {
     return narrow(all, all->rank() - 1, hidden * first, hidden * gates);
   }
   [[nodiscard]] Value recur(const Value& state, int first, int gates) const {
-    return matmul(state, gate(weights, first, gates)) + gate(bias, first, gates);
+    Quantized part = weights;  // only an LSTM has scales, and it takes all gates at once
+    part.levels = gate(weights.levels, first, gates);
+    return times_weights(state, part) + gate(bias, first, gates);
   }
   [[nodiscard]] Value activate(int which, const Value& sum) const {
     const double limit = call.real("clip", 0);
@@ -135,11 +170,16 @@ Results recur(const Call& call, Step step, int gates, const Names& default_activ
   const Value input = by_time(call(x, 3));
   const int mode = call.choice("direction", {"forward", "reverse", "bidirectional"});
   const int directions = mode == 2 ? 2 : 1;
-  const Expr& hidden = call(r, 3)->shape[2];
+  // Quantised weights are stored transposed.
+  const auto as_stored = [&](int input) {
+    return is_float(call(input, 3)->dtype) ? call[input]->shape
+                                           : move_axis(call[input], 1, 2)->shape;
+  };
+  const Expr hidden = as_stored(r)[2];
   const Expr& batch = input->shape[1];
   const Expr width = hidden * gates;
-  require(same_shape(call[r]->shape, {directions, width, hidden}) &&
-              same_shape(call[w]->shape, {directions, width, input->shape[2]}),
+  require(same_shape(as_stored(r), {directions, width, hidden}) &&
+              same_shape(as_stored(w), {directions, width, input->shape[2]}),
           call, "weights that fit the input and the directions");
   const auto or_zeros = [&](int index, const Shape& shape, bool is_state) {
     if (!call.has(index)) return full(shape, input->dtype, 0);
@@ -160,7 +200,7 @@ Results recur(const Call& call, Step step, int gates, const Names& default_activ
     const Cell cell{
         call,
         hidden,
-        transpose(own(call[r]), {1, 0}),
+        weights_of(call, r, direction),
         biases[1],
         call.has(peepholes) ? own(or_zeros(peepholes, {directions, hidden * 3}, false)) : nullptr,
         &activations[direction * default_activations.size()]};
@@ -169,8 +209,8 @@ Results recur(const Call& call, Step step, int gates, const Names& default_activ
       state.push_back(own(or_zeros(initial_h + part - 1, {directions, batch, hidden}, true)));
     }
     const Values results =
-        run_steps(cell, step, matmul(input, transpose(own(call[w]), {1, 0})) + biases[0], state,
-                  ends, mode == 1 || direction == 1);
+        run_steps(cell, step, times_weights(input, weights_of(call, w, direction)) + biases[0],
+                  state, ends, mode == 1 || direction == 1);
     for (int part = 0; part < count(outputs); ++part) outputs[part].push_back(results[part]);
   }
   const Value all = stack(outputs[0], 1);
@@ -180,16 +220,16 @@ Results recur(const Call& call, Step step, int gates, const Names& default_activ
   return results;
 }
 
+Results lstm(const Call& call) { return recur(call, lstm_step, 4, {"sigmoid", "tanh", "tanh"}); }
+
 constexpr Operator recurrent_table[] = {
     {"RNN", [](const Call& call) { return recur(call, simple_step, 1, {"tanh"}); }},
     {"GRU",
      [](const Call& call) {
        return recur(call, gru_step, 3, {"sigmoid", "tanh"});
      }},
-    {"LSTM",
-     [](const Call& call) {
-       return recur(call, lstm_step, 4, {"sigmoid", "tanh", "tanh"});
-     }},
+    {"LSTM", lstm},
+    {"com.microsoft.DynamicQuantizeLSTM", lstm},
 };
 
 }  // namespace

@@ -59,8 +59,9 @@ LoopPass expand_bf16_casts(NanBits nans);
 LoopPass expand_f16_casts(std::vector<int> native_lanes);
 
 /// Makes the saturation of conversions from floats to integers explicit. Those that are left get
-/// only numbers that the integer type can hold, so C's own conversion serves.
-LoopPass saturate_casts();
+/// only numbers that the integer type can hold, so C's own conversion serves, unless the back end
+/// says that it `saturates` them itself.
+LoopPass saturate_casts(bool (*saturates)(DType from, DType to, int lanes) = nullptr);
 
 // Arithmetic.
 

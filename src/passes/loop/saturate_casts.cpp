@@ -6,12 +6,13 @@
 
 namespace frit::passes {
 
-LoopPass saturate_casts() {
-  return Rewriter::pass("saturate_casts", [](const ir::Expr& operation, Rewriter& rewriter) {
+LoopPass saturate_casts(bool (*saturates)(DType, DType, int)) {
+  return Rewriter::pass("saturate_casts", [=](const ir::Expr& operation, Rewriter& rewriter) {
     if (operation->op != ir::Op::cast) return ir::Expr();
     const ir::Expr& x = operation->args[0];
     const DType to = operation->dtype;
     if (!is_float(x->dtype) || !is_integer(to)) return ir::Expr();
+    if (saturates != nullptr && saturates(x->dtype, to, x->lanes)) return ir::Expr();
     const int64_t least = is_signed(to) ? ir::lowest(to) : 0;
     const int64_t most = to == u64 ? -1 : ir::highest(to);
     // Both limits are 0 or a power of two, so every float type holds them exactly.

@@ -10,6 +10,7 @@
 // A node that joins no kernel stays an expression that its users inline, until one of the rules in
 // store_rules.cpp has it stored.
 #include <algorithm>
+#include <bit>
 
 #include "ir/element.hpp"
 #include "passes/passes.hpp"
@@ -177,7 +178,19 @@ class Fuser {
     const bool widens_index =
         node->op == Op::cast && node->dtype == i64 && is_integer(node->inputs[0]->dtype);
     if (!is_leaf(lowered.element->op) && !widens_index) ++lowered.work;
-    if (node->primitive == Primitive::pointwise) join_pointwise(node);
+    if (node->primitive != Primitive::pointwise) return;
+    lowered.widens = widens_bytes(node);
+    join_pointwise(node);
+  }
+
+  /// Whether the node only dequantises. Later kernels then load the bytes, and do so again.
+  bool widens_bytes(const Value& node) {
+    constexpr int most_work = 5;
+    const Value& source = node->inputs[0];
+    if (size_of(node->dtype) == 1 || state_[node].work > most_work) return false;
+    if (node->op == Op::cast) return is_byte(source->dtype) || state_[source].widens;
+    return (node->op == Op::subtract || node->op == Op::multiply) && state_[source].widens &&
+           std::popcount(state_[node->inputs[1]].element->uses & ir::uses_axes) <= 1;
   }
 
   /// Adds the node to the last kernel that it reads, if all that it reads from there is computed
@@ -206,7 +219,7 @@ class Fuser {
                  ? source.member->value
                  : state_.read(node->inputs[i], host->coordinates);
     });
-    state_.join(node, {host->group, value, host->coordinates, host->outer});
+    state_.join(node, {host->group, value, host->coordinates, host->outer}, !state_[node].widens);
   }
 
   /// Adds a view to the kernel that computes its source, if each point of that kernel then holds

@@ -42,6 +42,7 @@ struct Lowered {
   int uses = 0;  ///< by other nodes, and as an output
   int stencil_uses = 0;  ///< the uses by stencils, which compute a scalar once per tile
   bool stored = false;   ///< it has a temporary of its own
+  bool widens = false;   ///< it is bytes in a wider type, perhaps shifted and scaled
   bool operand = false;  ///< it leads, through views at most, to one contraction and nothing else
   bool narrow = false;   ///< it feeds or follows a contraction, so it is stored in the precision
   std::vector<std::shared_ptr<const std::string>> origins;  ///< of the nodes inlined in `element`

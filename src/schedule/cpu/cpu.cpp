@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "schedule/cpu/context.hpp"
+#include "schedule/cpu/dots.hpp"
 #include "schedule/cpu/scheduling.hpp"
 
 namespace frit::schedule::cpu {
@@ -59,6 +60,7 @@ passes::Pipeline schedule(const Target& target, const Options& options) {
 
 void emit_kernel(Context& context, const ir::Kernel& kernel) {
   context.kernel = kernel;
+  if (kernel.schedule.is<DotSchedule>()) return dots_skeleton(context);
   if (kernel.pattern == Pattern::contraction) return contraction_skeleton(context);
   if (kernel.pattern == Pattern::attention) return attention_skeleton(context);
   if (kernel.pattern == Pattern::stencil) return stencil_skeleton(context);

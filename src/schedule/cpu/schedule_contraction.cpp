@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "schedule/common/axis_lists.hpp"
+#include "schedule/cpu/dots.hpp"
 #include "schedule/cpu/scheduling.hpp"
 #include "schedule/cpu/tile.hpp"
 
@@ -81,6 +82,7 @@ void schedule_contractions(ir::Program& program, const Target& target, Selector&
 void append_scheduled_contraction(ir::Program& program, std::vector<ir::Kernel>& kernels,
                                   ir::Kernel kernel, const Target& target, Selector& selector) {
   if (append_narrow_contraction(program, kernels, kernel, target)) return;
+  if (append_dot_contraction(program, kernels, kernel, target, selector)) return;
   const ir::ContractionAxes axes = ir::contraction_axes(kernel);
   ir::Kernel plain = kernel;
   plain.pattern = ir::Pattern::reduce;

@@ -200,7 +200,7 @@ class Allocator {
         (operands[second] == result || (!ends(operands[first]) && may_go(operands[second]))))
       std::swap(operands[first], operands[second]);
     const bool is_tied =
-        form == Form::tied || form == Form::tied_commutative || form == Form::tied_permutation;
+        form == Form::tied || form == Form::tied_commutative || form == Form::tied_third;
     // A load that may be skipped clears its result first.
     const bool shares = form != Form::gather && (instruction.condition == Condition::always ||
                                                  instruction.code == Code::choose);

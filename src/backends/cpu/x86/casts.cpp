@@ -1,4 +1,7 @@
 // Conversions between types.
+#include <cmath>
+#include <cstring>
+
 #include "backends/cpu/x86/operations.hpp"
 #include "ir/arithmetic.hpp"
 #include "support/error.hpp"
@@ -121,6 +124,52 @@ Value vector_to_integer(Writer& writer, const Value& value, DType to) {
   return converted(writer, variant(code, from_f64), value, to);
 }
 
+/// The number in every lane of a constant vector of f32, if it is a small whole one.
+std::optional<int> whole_constant(const Writer& writer, Register reg) {
+  constexpr float largest = 1 << 16;
+  const std::string_view bytes = writer.bytes_of(reg);
+  if (bytes.empty() || !bytes.starts_with(bytes.substr(sizeof(float)))) return std::nullopt;
+  float number = 0;
+  std::memcpy(&number, bytes.data(), sizeof(float));
+  if (!(std::abs(number) <= largest) || number != std::floor(number)) return std::nullopt;
+  return static_cast<int>(number);
+}
+
+/// Quantising is round(x) + zero, of which the conversion itself does the rounding.
+Value saturated(Writer& writer, const Value& value, DType to) {
+  const int lanes = value.lanes, bytes = register_bytes(f32, lanes);
+  const auto before_rounding = [&](Register reg) {
+    const Instruction* rounding =
+        writer.definition(reg, writer.has_avx512() ? Code::vrndscaleps : Code::vroundps);
+    return rounding != nullptr && rounding->immediate % 4 == 0 ? rounding->operands[first] : none;
+  };
+  Register x = before_rounding(value.reg);
+  int zero = 0;
+  if (const Instruction* sum = writer.definition(value.reg, Code::vaddps)) {
+    if (const std::optional<int> shift = whole_constant(writer, sum->operands[second])) {
+      x = before_rounding(sum->operands[first]);
+      zero = x == none ? 0 : *shift;
+    }
+  }
+  const Code conversion = x == none ? Code::vcvttps2dq : Code::vcvtps2dq;
+  if (x == none) x = value.reg;
+  const auto limit = [&](int64_t end) {
+    return float_constant(writer, f32, lanes, static_cast<double>(end - zero)).reg;
+  };
+  // The first gives its second operand for a NaN.
+  const Register raised = vector_result(writer, Code::vmaxps, bytes, {x, limit(ir::lowest(to))});
+  const Register clamped =
+      vector_result(writer, Code::vminps, bytes, {raised, limit(ir::highest(to))});
+  Register whole = vector_result(writer, conversion, bytes, {clamped});
+  if (zero != 0)
+    whole =
+        vector_result(writer, Code::vpaddd, bytes, {whole, constant(writer, i32, lanes, zero).reg});
+  const Value result = in_register(to, lanes, whole), real = in_register(f32, lanes, x);
+  if (!is_signed(to)) return result;
+  return select(writer, apply(writer, Op::equal, real, real), result,
+                constant(writer, to, lanes, 0));
+}
+
 Value widen_half(Writer& writer, const Value& value) {
   const Register packed = value.lanes == 1 ? first_lane(writer, value) : pack(writer, value);
   const int bytes = register_bytes(f32, value.lanes);
@@ -183,6 +232,7 @@ Value cast(Writer& writer, const Value& value, DType to) {
     return from == f16 ? widen_half(writer, value) : round_to_half(writer, value);
   }
   if (!is_float(from)) return (lanes == 1 ? scalar_to_float : vector_to_float)(writer, value, to);
+  if (saturates(from, to, lanes)) return saturated(writer, value, to);
   if (!is_float(to)) return (lanes == 1 ? scalar_to_integer : vector_to_integer)(writer, value, to);
   const int from_f64 = from == f64 ? 1 : 0;
   if (lanes > 1) return converted(writer, variant(Code::vcvtps2pd, from_f64), value, to);

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "backends/cpu/x86/operations.hpp"
 #include "backends/cpu/x86/stages.hpp"
 
 namespace frit::x86 {
@@ -97,7 +98,7 @@ passes::LoopPasses legalization(const Target& target) {
   };
   const auto has_gather = [](DType dtype, int lanes) { return size_of(dtype) >= 4 && lanes >= 4; };
   return {passes::expand_functions_with_fma(), passes::expand_bf16_casts(passes::NanBits::kept),
-          passes::saturate_casts(), passes::loop_over_masked_lanes(has_mask, has_gather)};
+          passes::saturate_casts(saturates), passes::loop_over_masked_lanes(has_mask, has_gather)};
 }
 
 std::string emit(const std::vector<const ir::Function*>& functions, const Target& target,

@@ -31,7 +31,12 @@ class Assembler final : Xbyak::CodeGenerator {
     db(reinterpret_cast<const std::uint8_t*>(function_.constants.data()),
        function_.constants.size());
     db_zeros(round_up(count(function_.constants), line_bytes) - count(function_.constants));
+    const bool has_tiles =
+        std::ranges::count(function_.instructions, Code::tilezero, &Instruction::code) > 0;
+    Xbyak::Label shapes;
+    if (has_tiles) describe_tiles(shapes);
     const std::size_t entry = getSize();
+    if (has_tiles) ldtilecfg(ptr[rip + shapes]);
     const std::array kept{rbx, rbp, r12, r13, r14, r15};
     for (const Reg64& reg : kept) push(reg);
     // The frame is aligned for any vector, and the caller's stack pointer lies above it.
@@ -50,6 +55,8 @@ class Assembler final : Xbyak::CodeGenerator {
     }
     mov(rsp, ptr[rsp + frame]);
     for (auto reg = kept.rbegin(); reg != kept.rend(); ++reg) pop(*reg);
+    // Tiles that are in use make every switch of threads save 8 KiB more.
+    if (has_tiles) tilerelease();
     vzeroupper();
     ret();
     return {entry, getSize()};
@@ -58,6 +65,19 @@ class Assembler final : Xbyak::CodeGenerator {
  private:
   void db_zeros(int64_t bytes) {
     for (; bytes > 0; --bytes) db(0);
+  }
+
+  /// Palette 1, with eight tiles of 16 rows of 64 bytes.
+  void describe_tiles(Xbyak::Label& label) {
+    constexpr int tiles = 8, rows = 16, widths_at = 16, heights_at = 48;
+    std::array<std::uint8_t, line_bytes> bytes{1};
+    for (int t = 0; t < tiles; ++t)
+      bytes[widths_at + 2 * t] = line_bytes, bytes[heights_at + t] = rows;
+    L(label);
+    db(bytes.data(), bytes.size());
+  }
+  [[nodiscard]] Xbyak::Tmm tile(int which) const {
+    return Xbyak::Tmm(static_cast<std::uint8_t>(now_->immediate >> 8 * which));
   }
 
   static Bank bank_of(Register reg) { return static_cast<Bank>(reg / bank_size); }
@@ -393,6 +413,21 @@ class Assembler final : Xbyak::CodeGenerator {
       case Code::vpermi2ps:
         copy(result, a, now_->bytes);
         return vpermi2ps(output(), input(second), last(third));
+      case Code::vpdpbusd:
+        copy(result, a, now_->bytes);
+        return vpdpbusd(output(), input(second), last(third),
+                        function_.has_avx512 ? Xbyak::EvexEncoding : Xbyak::VexEncoding);
+      case Code::vdpbf16ps:
+        copy(result, a, now_->bytes);
+        return vdpbf16ps(output(), input(second), last(third));
+      case Code::tilezero: return tilezero(tile(0));
+      case Code::tileloadd: return tileloadd(tile(0), address());
+      case Code::tilestored: return tilestored(address(), tile(0));
+      case Code::tdpbssd: return tdpbssd(tile(0), tile(1), tile(2));
+      case Code::tdpbsud: return tdpbsud(tile(0), tile(1), tile(2));
+      case Code::tdpbusd: return tdpbusd(tile(0), tile(1), tile(2));
+      case Code::tdpbuud: return tdpbuud(tile(0), tile(1), tile(2));
+      case Code::tdpbf16ps: return tdpbf16ps(tile(0), tile(1), tile(2));
       case Code::masked_load:
       case Code::masked_store:
       case Code::narrowing_store: return masked_access();

@@ -25,13 +25,13 @@ enum class Form : std::uint8_t {
   fused,             ///< first * second + third; it overwrites one of them
   tied,              ///< overwrites `first`; `second` may be in memory, or absent for an immediate
   tied_commutative,
-  tied_permutation,  ///< overwrites `first`; `third` may be in memory
-  registers,         ///< no source may be in memory
-  load,              ///< has an address
-  gather,            ///< overwrites its mask, `third`; its result shares no register
-  store,             ///< has an address, and stores `first`
-  division,          ///< overwrites rax and rdx; `second` may be in memory
-  marker,            ///< is control flow
+  tied_third,  ///< overwrites `first`; `third` may be in memory
+  registers,   ///< no source may be in memory
+  load,        ///< has an address
+  gather,      ///< overwrites its mask, `third`; its result shares no register
+  store,       ///< has an effect, such as storing `first` at its address
+  division,    ///< overwrites rax and rdx; `second` may be in memory
+  marker,      ///< is control flow
 };
 
 // The packed and scalar variants of a float operation, in the order that `variant` relies on.
@@ -74,6 +74,7 @@ enum class Form : std::uint8_t {
   X(vcvtps2pd, unary) X(vcvtpd2ps, unary_register) X(vcvtss2sd, binary) X(vcvtsd2ss, binary)      \
   X(vcvtph2ps, unary) X(vcvtps2ph, shift)                                                         \
   X(vpmovsxbd, unary) X(vpmovzxbd, unary) X(vpmovsxwd, unary) X(vpmovzxwd, unary)                 \
+  X(vpmovsxbw, unary) X(vpmovzxbw, unary) X(vpmaddwd, commutative) X(vcvtps2dq, unary)            \
   X(vpmovsxdq, unary) X(vpmovzxdq, unary)                                                         \
   X(vpackssdw, binary) X(vpackusdw, binary) X(vpacksswb, binary) X(vpackuswb, binary)             \
   X(vbroadcastss, unary) X(vbroadcastsd, unary) X(vmovddup, unary)                                \
@@ -108,7 +109,11 @@ enum class Form : std::uint8_t {
   X(to_mask, registers) X(from_mask, registers) X(expand_mask, registers)                         \
   X(kand, registers) X(kor, registers) X(kxor, registers) X(kandn, registers) X(knot, registers)  \
   X(kunpack, registers) X(kshiftr, registers)                                                     \
-  X(vpermi2ps, tied_permutation)                                                                  \
+  X(vpermi2ps, tied_third)                                                                        \
+  X(vpdpbusd, tied_third) X(vdpbf16ps, tied_third)                                                \
+  X(tilezero, store) X(tileloadd, store) X(tilestored, store) /* the immediate is the tile */     \
+  /* A byte of the immediate for each tile. A signed or unsigned left and right operand. */       \
+  X(tdpbssd, store) X(tdpbsud, store) X(tdpbusd, store) X(tdpbuud, store) X(tdpbf16ps, store)     \
   X(masked_load, load) X(masked_store, store) /* the immediate is the bytes of an element */      \
   X(narrowing_store, store)                   /* likewise */                                      \
   X(gather, gather) /* the immediate is the bytes of an index, and `span` those of all */         \
@@ -203,7 +208,7 @@ inline Slot memory_slot(const Instruction& instruction) {
     case Form::tied:
     case Form::tied_commutative:
     case Form::division: return instruction.operands[second] == none ? no_slot : second;
-    case Form::tied_permutation: return third;
+    case Form::tied_third: return third;
     default: return no_slot;
   }
 }

@@ -73,8 +73,11 @@ Value multiply_add(Writer& writer, const Value& a, const Value& b, const Value& 
 
 // Conversions: casts.cpp.
 
-/// A float that becomes an integer must be within its range.
+/// A float that becomes an integer must be within its range, unless the cast `saturates`.
 Value cast(Writer& writer, const Value& value, DType to);
+constexpr bool saturates(DType from, DType to, int lanes) {
+  return from == f32 && lanes > 1 && is_integer(to) && to != i32 && to != i64 && to < u32;
+}
 Value bitcast(Writer& writer, const Value& value, DType to);
 /// The lanes of a vector of 8 or 16 bits, side by side as memory has them, and the reverse.
 Register pack(Writer& writer, const Value& vector);
@@ -93,6 +96,20 @@ Value load(Writer& writer, const Place& place, const Value& offset, const Value&
 void store(Writer& writer, const Place& place, const Value& offset, const Value& value,
            const Value& valid);
 void prefetch(Writer& writer, const Place& place, const Value& offset, int level);
+
+// Packed elements, their dot products, and AMX's tiles: words.cpp.
+
+/// `widened` is the type of bytes that each become an i16, if any do.
+Value load_words(Writer& writer, const Place& place, const Value& offset, int lanes,
+                 std::optional<DType> widened);
+void store_words(Writer& writer, const Place& place, const Value& offset, const Value& words);
+Value dot(Writer& writer, const Value& sum, const Value& a, const Value& b, DType left,
+          DType right);
+/// `code` loads or stores a tile whose rows are `pitch` elements apart.
+void move_tile(Writer& writer, Code code, int64_t tile, const Place& place, const Value& offset,
+               int64_t pitch);
+/// Takes the attributes of Intrinsic::matrix_multiply.
+void multiply_tiles(Writer& writer, std::span<const int64_t> attributes);
 
 /// Any operation on one or two values of one type, but a cast. With one, `b` is `a`. The result is
 /// wrapped unless `is_exact` says that it fits its type. In select.cpp.

@@ -247,16 +247,36 @@ class Selector {
   }
 
   void intrinsic(const ir::Statement& statement) {
-    if (statement.intrinsic == ir::Intrinsic::block_index) {
-      Value task = from_sum(statement.result->dtype, Sum::of(task_));
-      bound(task, statement.result);
-      slot(statement.result) = task;
-      return;
+    using ir::Intrinsic;
+    const Expr& result = statement.result;
+    const std::vector<int64_t>& attributes = statement.attributes;
+    Values args;
+    for (const Expr& arg : statement.args) args.push_back(operand(arg));
+    const auto place = [&] { return place_of(statement.memories.at(0)); };
+    const auto type = [&](int which) { return static_cast<DType>(attributes.at(which)); };
+    switch (statement.intrinsic) {
+      case Intrinsic::block_index:
+        slot(result) = from_sum(result->dtype, Sum::of(task_));
+        return bound(slot(result), result);
+      case Intrinsic::prefetch:
+        return prefetch(writer_, place(), args[0], static_cast<int>(attributes.at(0)));
+      case Intrinsic::dot:
+        slot(result) = dot(writer_, args[0], args[1], args[2], type(0), type(1));
+        return;
+      case Intrinsic::load_words:
+        slot(result) = load_words(writer_, place(), args[0], result->lanes,
+                                  is_byte(type(0)) ? std::optional(type(0)) : std::nullopt);
+        return;
+      case Intrinsic::store_words: return store_words(writer_, place(), args[0], args[1]);
+      case Intrinsic::matrix_clear:
+        return writer_.effect({.code = Code::tilezero, .immediate = attributes.at(0)});
+      case Intrinsic::matrix_load:
+        return move_tile(writer_, Code::tileloadd, attributes[0], place(), args[0], attributes[1]);
+      case Intrinsic::matrix_store:
+        return move_tile(writer_, Code::tilestored, attributes[0], place(), args[0], attributes[1]);
+      case Intrinsic::matrix_multiply: return multiply_tiles(writer_, attributes);
+      default: FRIT_ASSERT(false);
     }
-    FRIT_ASSERT(statement.intrinsic == ir::Intrinsic::prefetch);
-    const Value offset = operand(statement.args.at(0));
-    prefetch(writer_, place_of(statement.memories.at(0)), offset,
-             static_cast<int>(statement.attributes.at(0)));
   }
 
   void block(const Statements& statements) {

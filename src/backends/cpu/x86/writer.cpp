@@ -91,6 +91,13 @@ Register Writer::constant(Bank bank, std::string_view bytes) {
   return reg;
 }
 
+std::string_view Writer::bytes_of(Register reg) const {
+  const VirtualRegister& info = function_.registers[reg];
+  return info.constant < 0
+             ? ""
+             : std::string_view(function_.constants).substr(info.constant, info.bytes);
+}
+
 Register Writer::variable(Bank bank, int bytes) {
   return add_register({bank, static_cast<std::uint8_t>(bytes), true}, top());
 }

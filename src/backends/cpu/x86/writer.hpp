@@ -34,6 +34,8 @@ class Writer {
   Test test(const Instruction& compare, Condition condition);
 
   Register constant(Bank bank, std::string_view bytes);
+  /// The bytes of a constant, or none.
+  [[nodiscard]] std::string_view bytes_of(Register reg) const;
   Register variable(Bank bank, int bytes);
   void assign(Register variable, Register value);
   /// The value that a register has now, in a new one.

@@ -1,0 +1,149 @@
+// Chooses the instructions and the tile for a contraction of bytes or bf16, and packs its right
+// operand in words.
+#include <algorithm>
+
+#include "ir/arithmetic.hpp"
+#include "schedule/common/axis_lists.hpp"
+#include "schedule/cpu/dots.hpp"
+#include "schedule/cpu/tile.hpp"
+#include "support/error.hpp"
+
+namespace frit::schedule::cpu {
+namespace {
+
+using ir::Expr;
+using ir::Exprs;
+using ir::Op;
+
+/// The type in which an operand goes into words, if there is one.
+std::optional<DType> word_element(const Expr& operand, const ir::Kernel& kernel,
+                                  const Target& target) {
+  if (operand->dtype == f32 && kernel.operand_type == bf16 && target.has_bf16_dots) return bf16;
+  for (const DType dtype : {u8, i8}) {
+    if (operand->dtype == i32 && operand->low >= ir::lowest(dtype) &&
+        operand->high <= ir::highest(dtype))
+      return dtype;
+  }
+  return std::nullopt;
+}
+
+std::vector<DotSchedule> dot_candidates(DotSchedule base, const Expr& rows, int64_t columns,
+                                        int lanes, bool shares_panels, Target target) {
+  std::vector<DotSchedule> candidates;
+  constexpr int64_t few_rows = 4;
+  if (base.left == bf16 ? target.has_bf16_matrices : target.has_byte_matrices) {
+    if (shares_panels || rows->high > few_rows) {
+      DotSchedule& matrices = candidates.emplace_back(base);
+      matrices.uses_matrices = true;
+      matrices.tile = {2 * matrix_words, (columns > matrix_words ? 2 : 1) * matrix_words / lanes};
+      if (shares_panels) return candidates;
+    }
+  }
+  const ByteDots dots = target.byte_dots;
+  if (base.left != bf16 && dots != ByteDots::any &&
+      dots != (base.left == base.right ? ByteDots::alike : ByteDots::mixed)) {
+    base.left = i16;
+    --target.vector_registers;  // for a product on its way to a sum
+  }
+  // The width must not depend on the rows where plans for other sizes share the panels.
+  constexpr int64_t many_rows = 3960;
+  constexpr std::size_t most_candidates = 4;
+  const int shared_width = rank_tiles(many_rows, columns, lanes, target)[0].vectors;
+  for (const TileShape& tile : rank_tiles(rows, columns, lanes, target)) {
+    base.tile = tile;
+    if ((!shares_panels || tile.vectors == shared_width) && candidates.size() < most_candidates)
+      candidates.push_back(base);
+  }
+  return candidates;
+}
+
+/// Appends the map that packs the right operand, and returns how to read that back.
+Expr pack_in_words(ir::Program& program, std::vector<ir::Kernel>& kernels, const ir::Kernel& kernel,
+                   Exprs batch, const DotSchedule& chosen, int64_t width) {
+  const Expr& column = kernel.outer.back();
+  const Expr depth = size_of(kernel.inner);
+  const int64_t terms = chosen.terms_in_word(),
+                fields = 4 / static_cast<int64_t>(size_of(chosen.right));
+  const int64_t sharing = fields / terms, bits = 32 / fields;
+  const Expr panel = ir::axis(kernel.free_axis(), ir::ceil_div(column->extent, width));
+  const Expr word = ir::axis(kernel.free_axis() + 1, chosen.words_for(depth->high));
+  const Expr within = ir::axis(kernel.free_axis() + 2, width / sharing);
+  const DType raw = unsigned_type(size_of(chosen.right));
+  Exprs elements;
+  Expr packed = ir::number(i32, 0);
+  for (int64_t field = 0; field < fields; ++field) {
+    const Expr term = word * terms + field % terms;
+    const Expr own = panel * width + within * sharing + field / terms;
+    const Expr inside = less(term, depth) & less(own, column->extent);
+    ir::Bindings at = ir::bind(
+        kernel.inner, ir::unflatten(minimum(term, depth - 1), ir::extents_of(kernel.inner)));
+    at[column] = own;
+    const Expr element = cast(ir::substitute(kernel.right(), at), chosen.right);
+    elements.push_back(
+        select(inside, ir::guard_loads(element, inside), ir::number(chosen.right, 0)));
+    packed = packed | ir::apply(Op::shift_left, {cast(bitcast(elements.back(), raw), i32),
+                                                 ir::constant(i32, {field * bits})});
+  }
+  std::erase_if(batch, [&](const Expr& axis) { return !ir::depends_on(packed, axis); });
+  const Exprs layout = joined(batch, {panel, word, within});
+  const int buffer = ir::materialize(program, kernels, layout, packed, i32);
+  const auto field_of = [&](const Exprs& place, const Expr& field) {
+    const Expr moved =
+        ir::apply(Op::shift_right, {ir::load(buffer, i32, place), cast(field * bits, i32)});
+    return bitcast(cast(moved, raw), chosen.right);
+  };
+  kernels.back().origins = kernel.origins;
+  for (int64_t field = 0; program.buffers[buffer].constant && field < fields; ++field)
+    kernels.back().inverse.emplace_back(elements[field], field_of(layout, field));
+  const Expr term = position_of(kernel.inner);
+  return cast(field_of(joined(batch, {column / width, term / terms, column % width / sharing}),
+                       column % sharing * terms + term % terms),
+              kernel.right()->dtype);
+}
+
+}  // namespace
+
+int64_t DotSchedule::words_for(int64_t depth) const {
+  return round_up(ceil_div(depth, terms_in_word()), uses_matrices ? matrix_words : 1);
+}
+
+std::string DotSchedule::describe() const {
+  return fmt::format("{}(rows={}, vectors={}, has_rows={}, left={}, right={})",
+                     uses_matrices ? "matrix_tiles" : "dot_tile", tile.rows, tile.vectors, has_rows,
+                     name_of(left), name_of(right));
+}
+
+bool append_dot_contraction(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                            ir::Kernel kernel, const Target& target, Selector& selector) {
+  const std::optional<DType> left = word_element(kernel.left(), kernel, target);
+  const std::optional<DType> right = word_element(kernel.right(), kernel, target);
+  const ir::ContractionAxes axes = ir::contraction_axes(kernel);
+  const int lanes = lane_count(kernel, target);
+  // Some rows of the left operand must fit in scratch memory.
+  constexpr int64_t deepest = 1 << 18, shortest_run = 8;
+  const int64_t depth = size_of(kernel.inner).known().value_or(0);
+  if (!left || !right || axes.columns.empty() || kernel.inner.empty() || depth == 0 ||
+      depth > deepest || lanes < 4)
+    return false;
+  if (left == bf16 && kernel.inner.back()->extent->low < shortest_run) return false;
+  const Expr row = merge_axes(kernel, axes.rows);
+  const Expr column = merge_axes(kernel, axes.columns);
+  if (kernel.pattern != ir::Pattern::contraction) return false;
+  kernel.outer = axes.batch;
+  if (!row.known()) kernel.outer.push_back(row);
+  kernel.outer.push_back(column);
+
+  const bool shares_panels =
+      selector.shares_weights() && ir::is_constant(kernel.right(), program.buffers);
+  const DotSchedule chosen = selector.tiling(
+      kernel, dot_candidates({{}, !row.known(), *left, *right}, ir::extents_of({row})[0],
+                             column->extent->typical, lanes, shares_panels, target));
+  const Expr unpacked = pack_in_words(program, kernels, kernel, axes.batch, chosen,
+                                      int64_t{chosen.tile.vectors} * lanes);
+  kernel.reductions[0].body = kernel.left() * unpacked;
+  kernel.schedule = ir::Schedule(chosen);
+  kernels.push_back(std::move(kernel));
+  return true;
+}
+
+}  // namespace frit::schedule::cpu
