@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from cpu_peers import PEERS
+from cpu_peers import PEERS, Call
 
 TUNED_ON = ("resnet50", "efficientnet_b2", "mobilenet_v2", "vit_b_16", "bert_base")
 HELD_OUT = ("googlenet", "mnasnet", "distilbert")
@@ -27,11 +27,8 @@ TURN_SECONDS = 0.5
 SETTLE_SECONDS = 0.25  # a peer's threads spin for a while after a call
 
 
-def serve(peer: str, model: Path, threads: int, pipe: Connection) -> None:
-    call = PEERS[peer](model, dict(np.load(model.with_suffix(".inputs.npz"))), threads)
-    (expected,) = np.load(model.with_suffix(".expected.npz")).values()
-    results = [np.array(call()) for _ in range(3)]
-    pipe.send(float(np.linalg.norm(results[-1] - expected) / np.linalg.norm(expected)))
+def take_turns(call: Call, pipe: Connection) -> None:
+    """Answers each request with the milliseconds of a call."""
     while pipe.recv():
         times: list[float] = []
         while sum(times) < TURN_SECONDS:
@@ -40,6 +37,14 @@ def serve(peer: str, model: Path, threads: int, pipe: Connection) -> None:
             times.append(time.perf_counter() - start)
         # The first call warms the caches, unless it took the whole turn.
         pipe.send(statistics.median(times[1:] or times) * 1e3)
+
+
+def serve(peer: str, model: Path, threads: int, pipe: Connection) -> None:
+    call = PEERS[peer](model, dict(np.load(model.with_suffix(".inputs.npz"))), threads)
+    (expected,) = np.load(model.with_suffix(".expected.npz")).values()
+    results = [np.array(call()) for _ in range(3)]
+    pipe.send(float(np.linalg.norm(results[-1] - expected) / np.linalg.norm(expected)))
+    take_turns(call, pipe)
 
 
 def frit(program: Path, threads: int, *arguments: object) -> Any:

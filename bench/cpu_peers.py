@@ -12,6 +12,7 @@ def onnx_runtime(model: Path, inputs: Inputs, threads: int) -> Call:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(str(model), options, ["CPUExecutionProvider"])
     return lambda: session.run(None, inputs)[0]

@@ -148,8 +148,12 @@ class CpuDialect final : public CpuHelpers {
         return define_value(result, fmt::format("{}({})", dot(dtype(0), dtype(1), result->lanes),
                                                 list(statement.args)));
       case Intrinsic::load_words:
-        return define_value(result,
-                            fmt::format("{}({})", load_words(result->lanes, dtype(0)), address()));
+        return define_value(
+            result, fmt::format("{}({}({}))",
+                                attributes.empty()
+                                    ? ""
+                                    : alternate_bytes(dtype(0), attributes[1] != 0, result->lanes),
+                                load_words(result->lanes), address()));
       case Intrinsic::store_words:
         return line(fmt::format("{}({}, {});", store_words(statement.args[1]->lanes), address(),
                                 operand(statement.args[1])));

@@ -210,15 +210,17 @@ std::string CpuHelpers::masked_store(DType dtype, int lanes) {
                                           bits == 256 ? "256" : "", floats));
 }
 
-std::string CpuHelpers::load_words(int lanes, DType widened) {
+std::string CpuHelpers::load_words(int lanes) {
+  return helper(fmt::format("load_words_{}", lanes), type(i32, lanes), "const void* p",
+                type(i32, lanes) + " a; __builtin_memcpy(&a, p, sizeof a); return a;");
+}
+
+std::string CpuHelpers::alternate_bytes(DType dtype, bool are_odd, int lanes) {
   const std::string words = type(i32, lanes);
-  const bool widens = is_byte(widened);
-  const std::string read = widens ? type(widened, 2 * lanes) : words;
   return helper(
-      fmt::format("words_{}x{}", name_of(widens ? widened : i32), lanes), words, "const void* p",
-      fmt::format(
-          "{} a; __builtin_memcpy(&a, p, sizeof a); return ({}){};", read, words,
-          widens ? fmt::format("__builtin_convertvector(a, {})", type(i16, 2 * lanes)) : "a"));
+      fmt::format("{}_{}x{}", are_odd ? "odd" : "even", name_of(dtype), lanes), words, words + " a",
+      fmt::format("return ({})(({})(({})a << {}) >> 8);", words,
+                  type(dtype == i8 ? i16 : u16, 2 * lanes), type(u16, 2 * lanes), are_odd ? 0 : 8));
 }
 
 std::string CpuHelpers::store_words(int lanes) {

@@ -33,8 +33,10 @@ class CpuHelpers : public CPrinter {
   std::string masked_load(DType dtype, int lanes);
   std::string masked_store(DType dtype, int lanes);
   /// These two move the words of Intrinsic::load_words and store_words.
-  std::string load_words(int lanes, DType widened);
+  std::string load_words(int lanes);
   std::string store_words(int lanes);
+  /// The even or the odd bytes of words, as i16.
+  std::string alternate_bytes(DType dtype, bool are_odd, int lanes);
   /// Takes the operands of Intrinsic::dot.
   std::string dot(DType left, DType right, int lanes);
   /// On matrices that are arrays of 16 by 16 words, as AMX's tiles are.

@@ -8,7 +8,8 @@
 #include <limits>
 
 #include "schedule/common/axis_lists.hpp"
-#include "schedule/cpu/tile.hpp"
+#include "schedule/cpu/byte_planes.hpp"
+#include "schedule/cpu/row_copier.hpp"
 
 namespace frit::schedule::cpu {
 namespace {
@@ -18,117 +19,11 @@ using ir::Expr;
 using ir::Exprs;
 using ir::Intrinsic;
 using ir::Op;
+using Unit = DotSchedule::Unit;
 
 constexpr int64_t line_words = 16;
 
 int64_t as_attribute(DType dtype) { return static_cast<int64_t>(dtype); }
-
-/// Fills rows of scratch memory with a left operand. A segment is a run along its last inner axis.
-class RowCopier {
- public:
-  RowCopier(Context& context, DType dtype)
-      : context_(context), builder_(context.builder), dtype_(dtype) {
-    const ir::Kernel& kernel = context.kernel;
-    const ir::Kernel merged = simplify_inner_axes(
-        {.outer = kernel.outer,
-         .inner = kernel.inner,
-         .reductions = {{Op::add, kernel.left(), kernel.reductions[0].result}}});
-    element_ = merged.reductions[0].body;
-    inner_ = merged.inner;
-    length_ = inner_.back()->extent->low;
-    find_source();
-  }
-
-  [[nodiscard]] int64_t segments() const { return size_of(inner_)->low / length_; }
-  [[nodiscard]] bool moves_words() const { return static_cast<bool>(source_); }
-
-  /// It may write up to a vector past the end of the row.
-  void copy(const Panel& row, const Bindings& bindings) {
-    builder_.loops({inner_.begin(), inner_.end() - 1}, bindings, [&](Bindings at) {
-      at[inner_.back()] = 0;
-      const Expr start = row.start + ir::substitute(position_of(inner_), at);
-      if (!source_) return copy_elements(row.memory, start, at);
-      const Expr offset = ir::substitute(source_->args[1], at);
-      builder_.branch(
-          context_.access.value(source_->args[0], {at}),
-          [&] {
-            store_words(row.memory, start,
-                        [&](const Expr& first) { return words_at(offset + first); });
-          },
-          [&] {
-            const Expr filler =
-                builder_.let(ir::splat(repeated(context_.access.value(padding_, {at})), lanes_));
-            store_words(row.memory, start, [&](const Expr&) { return filler; });
-          });
-    });
-  }
-
- private:
-  /// Sets `source_` if each segment is either adjacent elements of a buffer, or all one number.
-  void find_source() {
-    const Expr& along = inner_.back();
-    Exprs loads = ir::collect({element_}, Op::load);
-    std::erase_if(loads, [&](const Expr& load) { return !ir::depends_on(load, along); });
-    if (loads.size() != 1 || ir::depends_on(loads[0]->args[0], along) ||
-        !has_unit_stride(loads[0]->args[1], along) ||
-        (loads[0]->args[1]->uses & ir::uses_load) != 0)
-      return;
-    const Expr &load = loads[0], &valid = load->args[0];
-    const DType stored = context_.buffers[load->id].dtype;
-    const auto given = [&](bool holds) {
-      return ir::substitute(element_, {{valid, ir::truth(holds)}});
-    };
-    padding_ = valid.is_true() ? ir::number(element_->dtype, 0) : given(false);
-    for (lanes_ = context_.lanes; lanes_ >= 4 && elements_in(lanes_) > length_;) lanes_ /= 2;
-    if (lanes_ >= 4 && (dtype_ == i16 ? is_byte(stored) : stored == dtype_) &&
-        given(true) == cast(ir::load(load->id, load->dtype, {load->args[1]}), element_->dtype) &&
-        !ir::depends_on(padding_, along))
-      source_ = load;
-  }
-
-  [[nodiscard]] int64_t elements_in(int words) const {
-    return words * (4 / static_cast<int64_t>(size_of(dtype_)));
-  }
-
-  [[nodiscard]] Expr repeated(const Expr& number) const {
-    const Expr bits = cast(bitcast(cast(number, dtype_), unsigned_type(size_of(dtype_))), i32);
-    return bits * ir::constant(i32, {size_of(dtype_) == 1 ? 0x01010101 : 0x00010001});
-  }
-
-  Expr words_at(const Expr& offset) {
-    const int64_t widens = dtype_ == i16 ? as_attribute(context_.buffers[source_->id].dtype) : 0;
-    return builder_.intrinsic(Intrinsic::load_words, {offset}, {source_->id}, {widens},
-                              builder_.fresh(i32, lanes_));
-  }
-
-  /// The last vector steps back, so that nothing past the segment is read.
-  void store_words(int memory, const Expr& start, const std::function<Expr(const Expr&)>& words) {
-    constexpr int most_unrolled = 4;
-    const int64_t step = elements_in(lanes_);
-    const auto store = [&](const Expr& first) {
-      builder_.intrinsic(Intrinsic::store_words, {start + first, words(first)}, {memory});
-    };
-    builder_.loop(0, length_ / step * step, store, step, most_unrolled);
-    if (length_ % step != 0) store(length_ - step);
-  }
-
-  void copy_elements(int memory, const Expr& start, Bindings at) {
-    context_.for_vectors(0, length_, [&](const Expr& first, const Expr& valid) {
-      at[inner_.back()] = first + context_.lane();
-      builder_.store(memory, start + first,
-                     cast(context_.access.value(element_, {at, context_.lanes, valid}), dtype_));
-    });
-  }
-
-  Context& context_;
-  Builder& builder_;
-  DType dtype_;
-  Expr element_;
-  Exprs inner_;
-  int64_t length_ = 1;  ///< of a segment
-  Expr source_, padding_;
-  int lanes_ = 1;  ///< of the vectors of words that are moved
-};
 
 class DotsSkeleton {
  public:
@@ -141,8 +36,7 @@ class DotsSkeleton {
         width_(int64_t{tile_.vectors} * context.lanes),
         depth_(size_of(kernel_.inner)->low),
         words_(schedule_.words_for(depth_)),
-        widens_(schedule_.left == i16),
-        pitch_(widens_ ? width_ / 2 : width_),
+        planes_(schedule_.unit == Unit::halves ? 2 : 1),
         packed_(ir::collect({kernel_.right()}, Op::load).at(0)),
         batch_(kernel_.outer.begin(), kernel_.outer.end() - (schedule_.has_rows ? 2 : 1)),
         row_(schedule_.has_rows ? kernel_.outer.end()[-2] : 0),
@@ -176,6 +70,9 @@ class DotsSkeleton {
   }
 
  private:
+  /// Adds a word's products to the sums. If the plane is widened, the right operand must be too.
+  using Step = std::function<void(const Expr& word, int plane, bool is_widened)>;
+
   /// The cycles of the slowest core.
   [[nodiscard]] double estimate(int64_t block_rows, int64_t block_panels) const {
     constexpr double far_words_per_cycle = 4, task_overhead = 400, imbalance = 0.1;
@@ -186,22 +83,24 @@ class DotsSkeleton {
                          real(ceil_div(panels_->typical, block_panels));
     const double turns = std::ceil(tasks / context_.cores);
     const double vectors = rows * real(block_panels * tile_.vectors);
-    const double right = real(block_panels * pitch_) * words;
+    const double right = real(block_panels * width_) * words;
     const bool right_stays = block_panels == panels_->typical && batch_.empty() &&
                              right * 4 <= real(context_.target.cache_bytes) / 2;
-    const double copying = words / context_.lanes * (copier_.moves_words() ? 2 : 12) +
-                           real(copier_.segments()) * starting_segment +
-                           real(depth_) / real(copier_.segments()) / 4 / far_words_per_cycle;
-    const double task = vectors * (words * (schedule_.uses_matrices ? 0.1 : 0.55) + finishing) +
-                        rows * copying + right / (right_stays ? turns : 1) / far_words_per_cycle +
-                        task_overhead;
+    const double copying =
+        words / context_.lanes * real((copier_.moves_words() ? 2 : 12) + 6 * (planes_ - 1)) +
+        real(copier_.segments()) * starting_segment +
+        real(depth_) / real(copier_.segments()) / 4 / far_words_per_cycle;
+    const double task =
+        vectors *
+            (words * (schedule_.unit == Unit::matrices ? 0.1 : 0.55 * real(planes_)) + finishing) +
+        rows * copying + right / (right_stays ? turns : 1) / far_words_per_cycle + task_overhead;
     return (turns + (context_.cores > 1 ? imbalance : 0)) * task;
   }
 
   /// Rows that vary may be far fewer than usual, and cores must then share the panels.
   void choose_blocks(bool varies) {
     const int64_t most_rows = varies ? 128 : 1024, most_runs = 256;
-    const int64_t fitting = context_.target.cache_bytes / 2 / (4 * words_ * tile_.rows);
+    const int64_t fitting = context_.target.cache_bytes / 2 / (4 * words_ * planes_ * tile_.rows);
     const int64_t tiles = std::clamp<int64_t>(
         fitting, 1, std::max<int64_t>(ceil_div(std::min(usual_rows_, most_rows), tile_.rows), 1));
     double least = std::numeric_limits<double>::max();
@@ -220,7 +119,7 @@ class DotsSkeleton {
   void copy_left() {
     // An odd number of cache lines spreads the rows over the cache's sets.
     const int64_t terms = schedule_.terms_in_word();
-    const int64_t pitch = (ceil_div(words_, line_words) | 1) * line_words * terms;
+    const int64_t pitch = (ceil_div(words_, line_words) | 1) * line_words * terms * planes_;
     left_ = {
         builder_.allocate(ir::Space::shared, schedule_.left, block_rows_ * pitch + 4 * line_words),
         pitch};
@@ -237,6 +136,12 @@ class DotsSkeleton {
                            ir::splat(ir::number(bf16, 0), context_.lanes));
         },
         1, 1);
+    if (schedule_.unit != Unit::halves) return;
+    constexpr int64_t fewest_words = 8;
+    const bool may_split = context_.target.instruction_set == InstructionSet::x86_64 &&
+                           schedule_.left == u8 && schedule_.right == i8 && words_ >= fewest_words;
+    byte_planes_.emplace(context_, left_, words_, tile_.rows, block_rows_ / tile_.rows, may_split);
+    is_split_ = byte_planes_->prepare(own_rows_);
   }
 
   void walk_down(const Expr& panel) {
@@ -249,7 +154,7 @@ class DotsSkeleton {
                   {outer_, row_, column_, first_row_ + row, panel * width_, rows}, sums_);
     };
     const int64_t tail = rows_->low % tile_.rows;
-    if (!rows_.known() || schedule_.uses_matrices) {
+    if (!rows_.known() || schedule_.unit == Unit::matrices) {
       const auto any_tile = [&](const Expr& row) {
         multiply_at_least(row, tile_.rows);
         finish(row, tile_.rows, builder_.let(minimum(own_rows_ - row, tile_.rows)));
@@ -271,7 +176,7 @@ class DotsSkeleton {
   /// them read what the scratch memory happens to hold.
   void multiply_at_least(const Expr& row, int height) {
     const int lower = height / 2;
-    if (lower < (schedule_.uses_matrices ? matrix_words : 1)) return multiply(row, height);
+    if (lower < (schedule_.unit == Unit::matrices ? matrix_words : 1)) return multiply(row, height);
     builder_.branch(
         less(lower, own_rows_ - row), [&] { multiply(row, height); },
         [&] { multiply_at_least(row, lower); });
@@ -284,8 +189,8 @@ class DotsSkeleton {
         context_.buffers[packed_->id].typical_bytes() <= context_.target.cache_bytes / 8)
       return nullptr;
     const int64_t tiles = ceil_div(std::min(block_rows_, usual_rows_), tile_.rows);
-    const int64_t share = ceil_div(pitch_, tiles);
-    const Expr ahead = builder_.let(start_ + (pitch_ + row / tile_.rows * share) * words_);
+    const int64_t share = ceil_div(width_, tiles);
+    const Expr ahead = builder_.let(start_ + (width_ + row / tile_.rows * share) * words_);
     return [=, this](const Expr& word) {
       for (int64_t offset = 0; offset < share * step; offset += line_words)
         builder_.intrinsic(Intrinsic::prefetch, {ahead + word * share + offset}, {packed_->id},
@@ -298,31 +203,63 @@ class DotsSkeleton {
   }
 
   void multiply(const Expr& row, int height) {
-    if (schedule_.uses_matrices) return multiply_matrices(row, height / matrix_words);
-    const int lanes = context_.lanes;
-    TileProduct product;
-    product.shape = {height, tile_.vectors};
-    product.begin = 0;
-    product.end = words_;
-    product.left = [&](int r, const Expr& word) {
-      return builder_.intrinsic(Intrinsic::load_words, {left_at(row + r, word)}, {left_.memory},
-                                {0}, builder_.fresh(i32));
+    if (schedule_.unit == Unit::matrices) return multiply_matrices(row, height / matrix_words);
+    const auto in_words = [&](const Step& step, const Expr& word) { step(word, 0, false); };
+    if (!byte_planes_) return multiply_vectors(row, height, in_words);
+    builder_.branch(
+        is_split_,
+        [&] {
+          multiply_vectors(row, height, in_words, [&](const Step& step) {
+            byte_planes_->for_listed(row, [&](const Expr& word) { step(word, 1, false); });
+          });
+        },
+        [&] {
+          multiply_vectors(row, height, [&](const Step& step, const Expr& word) {
+            for (const int plane : {0, 1}) step(word, plane, true);
+          });
+        });
+  }
+
+  void multiply_vectors(const Expr& row, int height,
+                        const std::function<void(const Step&, const Expr&)>& each_word,
+                        const std::function<void(const Step&)>& afterwards = nullptr) {
+    const int lanes = context_.lanes, vectors = tile_.vectors;
+    const DType dtype = kernel_.left()->dtype;
+    Exprs sums;
+    while (count(sums) < height * vectors)
+      sums.push_back(builder_.variable(ir::splat(ir::number(dtype, 0), lanes)));
+    const Step step = [&](const Expr& word, int plane, bool is_widened) {
+      std::vector<int64_t> widening,
+          types{as_attribute(schedule_.left), as_attribute(schedule_.right), planes_ - 1};
+      if (is_widened) widening = {types[1], plane}, types[0] = types[1] = as_attribute(i16);
+      Exprs rights;
+      for (int v = 0; v < vectors; ++v) {
+        rights.push_back(builder_.intrinsic(Intrinsic::load_words,
+                                            {start_ + word * width_ + v * lanes}, {packed_->id},
+                                            widening, builder_.fresh(i32, lanes)));
+      }
+      for (int r = 0; r < height; ++r) {
+        const Expr left = builder_.let(
+            ir::splat(builder_.intrinsic(Intrinsic::load_words,
+                                         {left_at(row + r, word) + plane * left_.pitch / 2},
+                                         {left_.memory}, {}, builder_.fresh(i32)),
+                      lanes));
+        for (int v = 0; v < vectors; ++v) {
+          const Expr& sum = sums[r * vectors + v];
+          builder_.assign(sum, builder_.intrinsic(Intrinsic::dot, {sum, left, rights[v]}, {}, types,
+                                                  builder_.fresh(dtype, lanes)));
+        }
+      }
     };
-    product.right = [&](const Expr& word, int column) {
-      const Expr offset = start_ + word * pitch_ + column * pitch_ / width_;
-      if (!widens_) return builder_.load(packed_->id, offset, lanes);
-      return builder_.intrinsic(Intrinsic::load_words, {offset}, {packed_->id},
-                                {as_attribute(schedule_.right)}, builder_.fresh(i32, lanes));
+    const Builder::Body prefetch = prefetcher(row, 1);
+    const auto body = [&](const Expr& word) {
+      if (prefetch) prefetch(word);
+      each_word(step, word);
     };
-    product.add_product = [&](const Expr& left, const Expr& right, const Expr& sum) {
-      return builder_.intrinsic(
-          Intrinsic::dot, {sum, left, right}, {},
-          {as_attribute(schedule_.left), as_attribute(widens_ ? i16 : schedule_.right)},
-          builder_.fresh(sum->dtype, lanes));
-    };
-    product.result = sums_;
-    product.each_step = prefetcher(row, 1);
-    multiply_tile(context_, product);
+    builder_.loop(0, words_, body, 1, 1);
+    if (afterwards) afterwards(step);
+    for (int i = 0; i < count(sums); ++i)
+      builder_.store(sums_.memory, sums_.at(i / vectors, i % vectors * lanes), sums[i]);
   }
 
   /// Of the eight tiles, four hold sums and two each hold the operands.
@@ -342,8 +279,8 @@ class DotsSkeleton {
                              {left_.memory}, {lefts + r, left_.pitch});
         }
         if (r == 0) {
-          builder_.intrinsic(Intrinsic::matrix_load, {start_ + word * pitch_ + c * matrix_words},
-                             {packed_->id}, {rights + c, pitch_});
+          builder_.intrinsic(Intrinsic::matrix_load, {start_ + word * width_ + c * matrix_words},
+                             {packed_->id}, {rights + c, width_});
         }
         builder_.intrinsic(Intrinsic::matrix_multiply, {}, {},
                            {sum, lefts + r, rights + c, as_attribute(schedule_.left),
@@ -365,9 +302,8 @@ class DotsSkeleton {
   TileShape tile_;
   int64_t width_;  ///< of a panel, in columns
   int64_t depth_, words_;
-  bool widens_;
-  int64_t pitch_;  ///< of a panel, in words
-  Expr packed_;    ///< the load of the right operand
+  int64_t planes_;  ///< of the left operand's copy
+  Expr packed_;     ///< the load of the right operand
   Exprs batch_;
   Expr row_, column_;
   Expr rows_, panels_;
@@ -377,6 +313,8 @@ class DotsSkeleton {
   Expr first_row_, own_rows_;  ///< of the task
   Expr start_;                 ///< of the panel
   Panel sums_, left_;
+  std::optional<BytePlanes> byte_planes_;
+  Expr is_split_;
 };
 
 }  // namespace

@@ -15,10 +15,12 @@ constexpr int matrix_words = 16;
 struct DotSchedule {
   TileShape tile;
   bool has_rows = true;
-  /// The elements of the operands' words. With i16 on the left, the right operand's bytes are
-  /// widened as they are loaded, so a word of its panels serves two columns.
-  DType left = u8, right = i8;
-  bool uses_matrices = false;
+  DType left = u8, right = i8;  ///< the elements of the operands' words
+  enum class Unit : std::uint8_t {
+    words,    ///< an instruction multiplies the words of two vectors
+    halves,   ///< it multiplies pairs of i16, so even and odd bytes take turns
+    matrices  ///< AMX
+  } unit = Unit::words;
 
   [[nodiscard]] int64_t terms_in_word() const { return 4 / static_cast<int64_t>(size_of(left)); }
   /// The words of a row of the left operand, with its padding.

@@ -1,6 +1,7 @@
 // Chooses the instructions and the tile for a contraction of bytes or bf16, and packs its right
 // operand in words.
 #include <algorithm>
+#include <array>
 
 #include "ir/arithmetic.hpp"
 #include "schedule/common/axis_lists.hpp"
@@ -34,7 +35,7 @@ std::vector<DotSchedule> dot_candidates(DotSchedule base, const Expr& rows, int6
   if (base.left == bf16 ? target.has_bf16_matrices : target.has_byte_matrices) {
     if (shares_panels || rows->high > few_rows) {
       DotSchedule& matrices = candidates.emplace_back(base);
-      matrices.uses_matrices = true;
+      matrices.unit = DotSchedule::Unit::matrices;
       matrices.tile = {2 * matrix_words, (columns > matrix_words ? 2 : 1) * matrix_words / lanes};
       if (shares_panels) return candidates;
     }
@@ -42,7 +43,7 @@ std::vector<DotSchedule> dot_candidates(DotSchedule base, const Expr& rows, int6
   const ByteDots dots = target.byte_dots;
   if (base.left != bf16 && dots != ByteDots::any &&
       dots != (base.left == base.right ? ByteDots::alike : ByteDots::mixed)) {
-    base.left = i16;
+    base.unit = DotSchedule::Unit::halves;
     --target.vector_registers;  // for a product on its way to a sum
   }
   // The width must not depend on the rows where plans for other sizes share the panels.
@@ -62,18 +63,16 @@ Expr pack_in_words(ir::Program& program, std::vector<ir::Kernel>& kernels, const
                    Exprs batch, const DotSchedule& chosen, int64_t width) {
   const Expr& column = kernel.outer.back();
   const Expr depth = size_of(kernel.inner);
-  const int64_t terms = chosen.terms_in_word(),
-                fields = 4 / static_cast<int64_t>(size_of(chosen.right));
-  const int64_t sharing = fields / terms, bits = 32 / fields;
+  const int64_t terms = chosen.terms_in_word(), bits = 32 / terms;
   const Expr panel = ir::axis(kernel.free_axis(), ir::ceil_div(column->extent, width));
   const Expr word = ir::axis(kernel.free_axis() + 1, chosen.words_for(depth->high));
-  const Expr within = ir::axis(kernel.free_axis() + 2, width / sharing);
+  const Expr within = ir::axis(kernel.free_axis() + 2, width);
   const DType raw = unsigned_type(size_of(chosen.right));
   Exprs elements;
   Expr packed = ir::number(i32, 0);
-  for (int64_t field = 0; field < fields; ++field) {
-    const Expr term = word * terms + field % terms;
-    const Expr own = panel * width + within * sharing + field / terms;
+  for (int64_t field = 0; field < terms; ++field) {
+    const Expr term = word * terms + field;
+    const Expr own = panel * width + within;
     const Expr inside = less(term, depth) & less(own, column->extent);
     ir::Bindings at = ir::bind(
         kernel.inner, ir::unflatten(minimum(term, depth - 1), ir::extents_of(kernel.inner)));
@@ -93,23 +92,23 @@ Expr pack_in_words(ir::Program& program, std::vector<ir::Kernel>& kernels, const
     return bitcast(cast(moved, raw), chosen.right);
   };
   kernels.back().origins = kernel.origins;
-  for (int64_t field = 0; program.buffers[buffer].constant && field < fields; ++field)
+  for (int64_t field = 0; program.buffers[buffer].constant && field < terms; ++field)
     kernels.back().inverse.emplace_back(elements[field], field_of(layout, field));
   const Expr term = position_of(kernel.inner);
-  return cast(field_of(joined(batch, {column / width, term / terms, column % width / sharing}),
-                       column % sharing * terms + term % terms),
+  return cast(field_of(joined(batch, {column / width, term / terms, column % width}), term % terms),
               kernel.right()->dtype);
 }
 
 }  // namespace
 
 int64_t DotSchedule::words_for(int64_t depth) const {
-  return round_up(ceil_div(depth, terms_in_word()), uses_matrices ? matrix_words : 1);
+  return round_up(ceil_div(depth, terms_in_word()), unit == Unit::matrices ? matrix_words : 1);
 }
 
 std::string DotSchedule::describe() const {
+  static constexpr std::array names{"dot_tile", "paired_tile", "matrix_tile"};
   return fmt::format("{}(rows={}, vectors={}, has_rows={}, left={}, right={})",
-                     uses_matrices ? "matrix_tiles" : "dot_tile", tile.rows, tile.vectors, has_rows,
+                     names.at(static_cast<int>(unit)), tile.rows, tile.vectors, has_rows,
                      name_of(left), name_of(right));
 }
 

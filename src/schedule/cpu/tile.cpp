@@ -103,8 +103,7 @@ void multiply_tile(Context& context, const TileProduct& product) {
     for (int r = 0; r < rows; ++r) {
       const Expr left = builder.let(ir::splat(product.left(r, position), lanes));
       for (int v = 0; v < vectors; ++v)
-        builder.assign(sums[r * vectors + v],
-                       product.add_product(left, right[v], sums[r * vectors + v]));
+        builder.assign(sums[r * vectors + v], fma(left, right[v], sums[r * vectors + v]));
     }
   };
   constexpr int longest_unrolled = 7;

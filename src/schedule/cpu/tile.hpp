@@ -41,8 +41,6 @@ struct TileProduct {
   ir::Expr accumulates = ir::truth(false);  ///< whether it adds to what `result` holds
   int64_t run = 0;                          ///< if not 0, positions are taken in loops of this many
   Builder::Body each_step;                  ///< optional, for prefetching
-  std::function<ir::Expr(const ir::Expr& left, const ir::Expr& right, const ir::Expr& sum)>
-      add_product = ir::fma;
 };
 void multiply_tile(Context& context, const TileProduct& product);
 

@@ -74,7 +74,8 @@ enum class Form : std::uint8_t {
   X(vcvtps2pd, unary) X(vcvtpd2ps, unary_register) X(vcvtss2sd, binary) X(vcvtsd2ss, binary)      \
   X(vcvtph2ps, unary) X(vcvtps2ph, shift)                                                         \
   X(vpmovsxbd, unary) X(vpmovzxbd, unary) X(vpmovsxwd, unary) X(vpmovzxwd, unary)                 \
-  X(vpmovsxbw, unary) X(vpmovzxbw, unary) X(vpmaddwd, commutative) X(vcvtps2dq, unary)            \
+  X(vpsllw, shift) X(vpsrlw, shift) X(vpsraw, shift)                                              \
+  X(vpmaddubsw, binary) X(vpmaddwd, commutative) X(vcvtps2dq, unary)                              \
   X(vpmovsxdq, unary) X(vpmovzxdq, unary)                                                         \
   X(vpackssdw, binary) X(vpackusdw, binary) X(vpacksswb, binary) X(vpackuswb, binary)             \
   X(vbroadcastss, unary) X(vbroadcastsd, unary) X(vmovddup, unary)                                \

@@ -99,12 +99,13 @@ void prefetch(Writer& writer, const Place& place, const Value& offset, int level
 
 // Packed elements, their dot products, and AMX's tiles: words.cpp.
 
-/// `widened` is the type of bytes that each become an i16, if any do.
-Value load_words(Writer& writer, const Place& place, const Value& offset, int lanes,
-                 std::optional<DType> widened);
+Value load_words(Writer& writer, const Place& place, const Value& offset, int lanes);
+/// The even or the odd bytes, as i16.
+Value alternate_bytes(Writer& writer, const Value& words, DType dtype, bool are_odd);
 void store_words(Writer& writer, const Place& place, const Value& offset, const Value& words);
-Value dot(Writer& writer, const Value& sum, const Value& a, const Value& b, DType left,
-          DType right);
+/// Takes the attributes of Intrinsic::dot.
+Value dot(Writer& writer, const Value& sum, const Value& a, const Value& b,
+          std::span<const int64_t> attributes);
 /// `code` loads or stores a tile whose rows are `pitch` elements apart.
 void move_tile(Writer& writer, Code code, int64_t tile, const Place& place, const Value& offset,
                int64_t pitch);

@@ -261,11 +261,12 @@ class Selector {
       case Intrinsic::prefetch:
         return prefetch(writer_, place(), args[0], static_cast<int>(attributes.at(0)));
       case Intrinsic::dot:
-        slot(result) = dot(writer_, args[0], args[1], args[2], type(0), type(1));
+        slot(result) = dot(writer_, args[0], args[1], args[2], attributes);
         return;
       case Intrinsic::load_words:
-        slot(result) = load_words(writer_, place(), args[0], result->lanes,
-                                  is_byte(type(0)) ? std::optional(type(0)) : std::nullopt);
+        slot(result) = load_words(writer_, place(), args[0], result->lanes);
+        if (!attributes.empty())
+          slot(result) = alternate_bytes(writer_, slot(result), type(0), attributes[1] != 0);
         return;
       case Intrinsic::store_words: return store_words(writer_, place(), args[0], args[1]);
       case Intrinsic::matrix_clear:

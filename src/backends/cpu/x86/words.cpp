@@ -14,30 +14,43 @@ Place words_from(Writer& writer, const Place& place, const Value& offset) {
 
 }  // namespace
 
-Value load_words(Writer& writer, const Place& place, const Value& offset, int lanes,
-                 std::optional<DType> widened) {
-  const Value words = load(writer, words_from(writer, place, offset), from_sum(i64, 0),
-                           from_sum(boolean, 1), widened ? lanes / 2 : lanes);
-  if (!widened) return words;
-  const Code code = widened == i8 ? Code::vpmovsxbw : Code::vpmovzxbw;
-  return in_register(i32, lanes, vector_result(writer, code, 4 * lanes, {words.reg}, 2 * lanes));
+Value load_words(Writer& writer, const Place& place, const Value& offset, int lanes) {
+  return load(writer, words_from(writer, place, offset), from_sum(i64, 0), from_sum(boolean, 1),
+              lanes);
+}
+
+Value alternate_bytes(Writer& writer, const Value& words, DType dtype, bool are_odd) {
+  const auto shifted = [&](Code code, Register reg) {
+    return vector_result(writer, code, register_bytes(i32, words.lanes), {reg}, 0, 8);
+  };
+  if (dtype == u8 && !are_odd)
+    return apply(writer, ir::Op::bit_and, words, constant(writer, i32, words.lanes, 0x00ff00ff));
+  return in_register(i32, words.lanes,
+                     shifted(dtype == i8 ? Code::vpsraw : Code::vpsrlw,
+                             are_odd ? words.reg : shifted(Code::vpsllw, words.reg)));
 }
 
 void store_words(Writer& writer, const Place& place, const Value& offset, const Value& words) {
   store(writer, words_from(writer, place, offset), from_sum(i64, 0), words, from_sum(boolean, 1));
 }
 
-Value dot(Writer& writer, const Value& sum, const Value& a, const Value& b, DType left,
-          DType right) {
-  const int bytes = register_bytes(i32, sum.lanes);
+Value dot(Writer& writer, const Value& sum, const Value& a, const Value& b,
+          std::span<const int64_t> attributes) {
+  const auto left = static_cast<DType>(attributes[0]);
   const auto result = [&](Code code, std::initializer_list<Register> sources) {
-    return in_register(sum.dtype, sum.lanes, vector_result(writer, code, bytes, sources));
+    return in_register(sum.dtype, sum.lanes,
+                       vector_result(writer, code, register_bytes(i32, sum.lanes), sources));
+  };
+  const auto add_pairs = [&](Register x, Register y) {
+    return result(Code::vpaddd, {sum.reg, result(Code::vpmaddwd, {x, y}).reg});
   };
   if (left == bf16) return result(Code::vdpbf16ps, {sum.reg, a.reg, b.reg});
-  if (left == i16)
-    return result(Code::vpaddd, {sum.reg, result(Code::vpmaddwd, {a.reg, b.reg}).reg});
-  FRIT_ASSERT(left != right);
-  return result(Code::vpdpbusd, {sum.reg, (left == u8 ? a : b).reg, (left == u8 ? b : a).reg});
+  if (left == i16) return add_pairs(a.reg, b.reg);
+  FRIT_ASSERT(attributes[0] != attributes[1]);
+  const Register natural = (left == u8 ? a : b).reg, whole = (left == u8 ? b : a).reg;
+  if (attributes[2] == 0) return result(Code::vpdpbusd, {sum.reg, natural, whole});
+  return add_pairs(result(Code::vpmaddubsw, {natural, whole}).reg,
+                   constant(writer, i32, sum.lanes, 0x00010001).reg);
 }
 
 void move_tile(Writer& writer, Code code, int64_t tile, const Place& place, const Value& offset,

@@ -1,0 +1,111 @@
+"""Times quantised networks on the CPU, in frit and in its peers.
+
+Each runtime lives in a process of its own, and they take turns. Errors are relative L2 distances
+from ONNX Runtime with its graph optimisations off, which follows the operators' definitions. In a
+deep network, one level that rounds the other way grows into a difference of a few percent.
+"""
+
+import argparse
+import multiprocessing
+import os
+import statistics
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import cpu_peers
+from cpu import SETTLE_SECONDS, take_turns
+from quantised_models import quantise
+
+TUNED_ON = ("resnet50.qdq", "mobilenet_v2.qdq", "minilm.dynamic")
+HELD_OUT = ("googlenet.qdq", "regnet_y_400mf.operators", "distilbert.dynamic")
+
+
+def frit(model: Path, inputs: cpu_peers.Inputs, threads: int) -> cpu_peers.Call:
+    os.environ["FRIT_THREADS"] = str(threads)
+    import frit
+
+    loaded = frit.load(model, "cpu")
+    return lambda: loaded(**inputs)[loaded.outputs[0].name].numpy()
+
+
+RUNTIMES = {"frit": frit, "onnxruntime": cpu_peers.onnx_runtime, "openvino": cpu_peers.openvino}
+
+
+def defined_result(model: Path) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.log_severity_level = 3
+    inputs = dict(np.load(model.with_suffix(".inputs.npz")))
+    return onnxruntime.InferenceSession(str(model), options).run(None, inputs)[0]
+
+
+def serve(runtime: str, model: Path, threads: int, pipe: Connection) -> None:
+    call = RUNTIMES[runtime](model, dict(np.load(model.with_suffix(".inputs.npz"))), threads)
+    pipe.send(np.array(call()))
+    take_turns(call, pipe)
+
+
+def measure(model: Path, options: argparse.Namespace) -> dict[str, tuple[list[float], float]]:
+    """By runtime, the milliseconds of each round and the error."""
+    context = multiprocessing.get_context("spawn")
+    expected = defined_result(model)
+    pipes, results = {}, {}
+    for runtime in "frit", *options.peers:
+        pipe, far_end = context.Pipe()
+        context.Process(target=serve, args=(runtime, model, options.threads, far_end)).start()
+        far_end.close()
+        try:
+            error = np.linalg.norm(pipe.recv() - expected) / np.linalg.norm(expected)
+        except EOFError:
+            print(f"{runtime} cannot run {model.stem}")
+            continue
+        pipes[runtime], results[runtime] = pipe, ([], float(error))
+    for _ in range(options.rounds):
+        for runtime, pipe in pipes.items():
+            time.sleep(SETTLE_SECONDS)
+            pipe.send(True)
+            results[runtime][0].append(pipe.recv())
+    for pipe in pipes.values():
+        pipe.send(False)
+    return results
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=[*TUNED_ON, *HELD_OUT], metavar="MODEL")
+    parser.add_argument("--peers", nargs="+", choices=RUNTIMES, default=list(RUNTIMES)[1:])
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--jobs", type=int, default=1, help="models to prepare at once")
+    parser.add_argument("--folder", type=Path, default=Path(".cache/models/quantised"))
+    options = parser.parse_args()
+    options.folder.mkdir(parents=True, exist_ok=True)
+    with ProcessPoolExecutor(options.jobs) as pool:
+        models = list(pool.map(quantise, options.models, [options.folder] * len(options.models)))
+    print("| Model | frit, ms | " + " | ".join(options.peers) + " | Errors |")
+    print("|---" * (3 + len(options.peers)) + "|")
+    for model in models:
+        results = measure(model, options)
+        own = results["frit"][0]
+        cells = [model.stem, f"{statistics.median(own):.3g}"]
+        for peer in options.peers:
+            if peer not in results:
+                cells.append("fails")
+                continue
+            times = results[peer][0]
+            speed = statistics.median(b / a for a, b in zip(own, times, strict=True))
+            cells.append(f"{statistics.median(times):.3g} ({speed:.2f}x)")
+        cells.append(", ".join(f"{error:.1e}" for _, error in results.values()))
+        print("| " + " | ".join(cells) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
