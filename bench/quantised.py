@@ -10,6 +10,7 @@ import multiprocessing
 import os
 import statistics
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -25,15 +26,24 @@ TUNED_ON = ("resnet50.qdq", "mobilenet_v2.qdq", "minilm.dynamic")
 HELD_OUT = ("googlenet.qdq", "regnet_y_400mf.operators", "distilbert.dynamic")
 
 
-def frit(model: Path, inputs: cpu_peers.Inputs, threads: int) -> cpu_peers.Call:
+def frit(model: Path, inputs: cpu_peers.Inputs, threads: int, **options: Any) -> cpu_peers.Call:
     os.environ["FRIT_THREADS"] = str(threads)
     import frit
 
-    loaded = frit.load(model, "cpu")
+    loaded = frit.load(model, "cpu", **options)
     return lambda: loaded(**inputs)[loaded.outputs[0].name].numpy()
 
 
-RUNTIMES = {"frit": frit, "onnxruntime": cpu_peers.onnx_runtime, "openvino": cpu_peers.openvino}
+def frit_in_bf16(model: Path, inputs: cpu_peers.Inputs, threads: int) -> cpu_peers.Call:
+    return frit(model, inputs, threads, precision="bf16")
+
+
+RUNTIMES: dict[str, Callable[..., cpu_peers.Call]] = {
+    "frit": frit,
+    "frit-bf16": frit_in_bf16,
+    "onnxruntime": cpu_peers.onnx_runtime,
+    "openvino": cpu_peers.openvino,
+}
 
 
 def defined_result(model: Path) -> Any:
@@ -58,7 +68,7 @@ def measure(model: Path, options: argparse.Namespace) -> dict[str, tuple[list[fl
     context = multiprocessing.get_context("spawn")
     expected = defined_result(model)
     pipes, results = {}, {}
-    for runtime in "frit", *options.peers:
+    for runtime in options.own, *options.peers:
         pipe, far_end = context.Pipe()
         context.Process(target=serve, args=(runtime, model, options.threads, far_end)).start()
         far_end.close()
@@ -81,7 +91,8 @@ def measure(model: Path, options: argparse.Namespace) -> dict[str, tuple[list[fl
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=[*TUNED_ON, *HELD_OUT], metavar="MODEL")
-    parser.add_argument("--peers", nargs="+", choices=RUNTIMES, default=list(RUNTIMES)[1:])
+    parser.add_argument("--peers", nargs="+", choices=RUNTIMES, default=list(RUNTIMES)[2:])
+    parser.add_argument("--own", choices=RUNTIMES, default="frit", help="the first column")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--jobs", type=int, default=1, help="models to prepare at once")
@@ -90,11 +101,11 @@ def main() -> None:
     options.folder.mkdir(parents=True, exist_ok=True)
     with ProcessPoolExecutor(options.jobs) as pool:
         models = list(pool.map(quantise, options.models, [options.folder] * len(options.models)))
-    print("| Model | frit, ms | " + " | ".join(options.peers) + " | Errors |")
+    print(f"| Model | {options.own}, ms | " + " | ".join(options.peers) + " | Errors |")
     print("|---" * (3 + len(options.peers)) + "|")
     for model in models:
         results = measure(model, options)
-        own = results["frit"][0]
+        own = results[options.own][0]
         cells = [model.stem, f"{statistics.median(own):.3g}"]
         for peer in options.peers:
             if peer not in results:

@@ -1,7 +1,8 @@
 """Quantises well-known networks with onnxruntime.quantization, as their users would.
 
 A name is NETWORK.FORM. The form is `qdq` or `operators`, which are calibrated on random inputs
-and have a scale per channel, or `dynamic`. For each it writes NAME.onnx and NAME.inputs.npz.
+and have a scale per channel, `dynamic`, or `float` for the network as it is.
+For each it writes NAME.onnx and NAME.inputs.npz.
 """
 
 import argparse
@@ -61,11 +62,14 @@ def quantise(name: str, folder: Path, batch: int = 1) -> Path:
     from onnxruntime import quantization
 
     network, form = name.split(".")
-    path, source = folder / f"{name}.onnx", folder / f"{name}.float.onnx"
+    path = folder / f"{name}.onnx"
     if path.exists():
         return path
+    source = path if form == "float" else folder / f"{name}.source.onnx"
     inputs = export_network(network, source, batch)
     np.savez(folder / f"{name}.inputs.npz", **inputs)
+    if form == "float":
+        return path
     logging.disable(logging.WARNING)
     if form == "dynamic":
         quantization.quantize_dynamic(source, path)

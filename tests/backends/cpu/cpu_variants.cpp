@@ -44,7 +44,7 @@ int main(int count, char** words) {
 /// An AArch64 processor under qemu-user. Its memory is a sparse file that both processes map.
 class Emulated final : public device::Device {
  public:
-  Emulated() {
+  explicit Emulated(const std::string& target) : target_(target_named(target)) {
     const auto emulator = find_program("qemu-aarch64");
     if (!emulator) refuse("qemu-aarch64 is not installed");
     emulator_ = *emulator;
@@ -148,7 +148,7 @@ class Emulated final : public device::Device {
       fail("{} failed: {}", command[0], try_read_file(path("log")).value_or(""));
   }
 
-  Target target_ = target_named("aarch64");
+  Target target_;
   std::shared_ptr<Device> host_ = device::cpu::open_host({});
   TemporaryFolder folder_;
   std::string emulator_;
@@ -161,15 +161,37 @@ class Emulated final : public device::Device {
 std::vector<std::string> cpu_variant_names() {
   const std::string own = device::cpu::host_target(1).name;
   std::vector<std::string> names{"cpu_portable"};
-  if (own == "x86-64-v4") names.emplace_back("cpu_avx2");
-  if (own != "aarch64") names.emplace_back("cpu_neon");
+  if (own.starts_with("x86-64-v4")) names.emplace_back("cpu_avx2");
+  if (!own.starts_with("aarch64")) names.emplace_back("cpu_neon");
+  return names;
+}
+
+std::vector<std::string> dot_variant_names() {
+  const Target own = device::cpu::host_target(1);
+  std::vector<std::string> names = cpu_variant_names();
+  names.emplace_back("cpu_amx_in_c");
+  if (own.instruction_set != InstructionSet::aarch64) names.emplace_back("cpu_neon_dotprod");
+  for (const Target& target : device::cpu::cpu_targets()) {
+    if (target.name != own.name && target.name != "portable" && target.name != "x86-64-v3" &&
+        device::cpu::has_all_of(own, target.name))
+      names.push_back("cpu_" + target.name);
+  }
   return names;
 }
 
 Device open_cpu_variant(const std::string& name) {
-  if (name == "cpu_neon") return api::Access::wrap(std::make_shared<Emulated>());
-  return api::Access::wrap(
-      device::cpu::open_host(target_named(name == "cpu_avx2" ? "x86-64-v3" : "portable")));
+  if (name.starts_with("cpu_neon"))
+    return api::Access::wrap(
+        std::make_shared<Emulated>(name == "cpu_neon" ? "aarch64" : "aarch64-dotprod"));
+  const bool is_in_c = name == "cpu_amx_in_c";
+  Target target = target_named(is_in_c              ? "portable"
+                               : name == "cpu_avx2" ? "x86-64-v3"
+                                                    : name.substr(name.find('_') + 1));
+  if (is_in_c) {
+    target.byte_dots = ByteDots::mixed;
+    target.has_bf16_dots = target.has_bf16_matrices = target.has_byte_matrices = true;
+  }
+  return api::Access::wrap(device::cpu::open_host(target));
 }
 
 }  // namespace frit::test
