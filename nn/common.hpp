@@ -20,13 +20,14 @@ inline std::string describe(const Tensor& tensor) {
 }
 
 constexpr bool is_half(DType dtype) { return dtype == f16 || dtype == bf16; }
-constexpr bool is_float(DType dtype) { return is_half(dtype) || dtype == f32 || dtype == f64; }
+constexpr bool is_fp8(DType dtype) { return dtype == f8_e4m3 || dtype == f8_e5m2; }
+constexpr bool is_float(DType dtype) { return dtype >= f16; }
 constexpr bool is_integer(DType dtype) { return !is_float(dtype) && dtype != boolean; }
 
-/// The type for sums and moments of `dtype`: f32 for the 16-bit floats, and else itself.
-constexpr DType compute_type(DType dtype) { return is_half(dtype) ? f32 : dtype; }
-/// The type of a real function's result: f32 for bools and integers, and else `dtype` itself.
-constexpr DType float_type(DType dtype) { return is_float(dtype) ? dtype : f32; }
+/// The type for sums and moments of `dtype`: f32 for the narrower floats, and else itself.
+constexpr DType compute_type(DType dtype) { return is_half(dtype) || is_fp8(dtype) ? f32 : dtype; }
+/// The type of a real function's result: f32 for bools, integers and fp8, and else `dtype` itself.
+constexpr DType float_type(DType dtype) { return is_float(dtype) && !is_fp8(dtype) ? dtype : f32; }
 
 /// The device that the tensors share. The check and its message are those of any operation on
 /// several tensors. The operation here is never evaluated.

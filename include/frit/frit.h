@@ -32,7 +32,9 @@ typedef enum frit_dtype {
   FRIT_F16,
   FRIT_BF16,
   FRIT_F32,
-  FRIT_F64
+  FRIT_F64,
+  FRIT_F8_E4M3,
+  FRIT_F8_E5M2
 } frit_dtype;
 
 /* One thread uses a model at a time. */

@@ -128,7 +128,7 @@ struct type_caster<frit::DType> {
     std::uint8_t number = 0;
     if (!try_cast(source, number)) return false;
     value = static_cast<frit::DType>(number);
-    return value <= frit::f64;
+    return value <= frit::f8_e5m2;
   }
   static handle from_cpp(frit::DType dtype, rv_policy, cleanup_list*) noexcept {
     return PyLong_FromLong(static_cast<long>(dtype));

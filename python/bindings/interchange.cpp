@@ -125,7 +125,7 @@ std::pair<std::uintptr_t, Shape> expose(const Tensor& tensor) {
   return {reinterpret_cast<std::uintptr_t>(view.data), {view.strides, view.strides + view.ndim}};
 }
 
-/// By DType, in the notation of the struct module. bf16 has none.
+/// By DType, in the notation of the struct module. bf16 has none, nor have those after f64.
 constexpr std::array<const char*, 13> formats{"?", "b", "h", "i", "l", "B", "H",
                                               "I", "L", "e", "",  "f", "d"};
 

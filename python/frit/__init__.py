@@ -144,6 +144,8 @@ f16 = DType.f16
 bf16 = DType.bf16
 f32 = DType.f32
 f64 = DType.f64
+f8_e4m3 = DType.f8_e4m3
+f8_e5m2 = DType.f8_e5m2
 
 # Pickles name these, and must outlast a change to the private modules.
 for _pickled in tensor, Tensor, Device, DeviceStatus, DType, Jit, Launch, Port, TopK:
@@ -157,6 +159,7 @@ __all__ = [
     "concatenate", "cond", "constant", "conv", "conv_transpose", "cos", "cosh", "cummax", "cummin",
     "cumprod", "cumsum",
     "devices", "einsum", "erf", "eval", "exp", "expand_dims", "expm1", "eye", "f16", "f32", "f64",
+    "f8_e4m3", "f8_e5m2",
     "flip", "floor", "floor_divide", "from_blob", "from_dlpack", "full", "full_like", "gelu",
     "grad", "i16", "i32", "i64", "i8", "isfinite", "isinf", "isnan", "jit", "layer_norm",
     "linspace", "load", "load_arrays", "load_kernel", "log", "log1p", "log_softmax", "matmul",

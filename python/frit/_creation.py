@@ -11,7 +11,7 @@ import numpy as np
 from . import _core, _interchange, _numbers
 from ._arguments import Integers, Path, path_text, sizes
 from ._device import DeviceLike, as_device, device_of, is_host, native_device
-from ._dtypes import DType, DTypeLike, as_dtype, number_of
+from ._dtypes import NUMPY_LACKS, DType, DTypeLike, as_dtype, number_of
 from ._errors import InputError
 from ._size import is_size
 from ._tensor import Tensor, TensorLike, is_tensor
@@ -70,8 +70,8 @@ def tensor(data: Any, dtype: DTypeLike | None = None, device: DeviceLike = None)
         is_plain = is_weak(first) or is_size(first)
         array = _numbers.with_default_dtype(data) if is_plain else np.asarray(data)
     own = as_dtype(array.dtype)
-    dense = np.ascontiguousarray(array, array.dtype if own is DType.bf16 else own.dtype)
-    # The array is passed as bytes, since NumPy shares no buffer of bf16.
+    dense = np.ascontiguousarray(array, array.dtype if own in NUMPY_LACKS else own.dtype)
+    # The array is passed as bytes, since NumPy shares no buffer of bf16 or fp8.
     memory = dense.reshape(-1).view(np.uint8)
     result = _core.upload(memory, array.shape, own.value, native_device(device))
     return result if wanted in (None, own) else result.astype(wanted)

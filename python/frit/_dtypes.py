@@ -25,10 +25,12 @@ class DType(enum.Enum):
     bf16 = 10
     f32 = 11
     f64 = 12
+    f8_e4m3 = 13
+    f8_e5m2 = 14
 
     @functools.cached_property
     def itemsize(self) -> int:
-        return 1 if self is DType.boolean else int(self.name.lstrip("biuf")) // 8
+        return 1 if self is DType.boolean else int(self.name.lstrip("biuf").split("_")[0]) // 8
 
     @functools.cached_property
     def kind(self) -> str:
@@ -38,8 +40,8 @@ class DType(enum.Enum):
     @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
         """Lets NumPy take this as a dtype."""
-        if self is DType.bf16:
-            raise TypeError("NumPy has no bf16")
+        if self in NUMPY_LACKS:
+            raise TypeError(f"NumPy has no {self}")
         return np.dtype(f"{self.kind}{self.itemsize}")
 
     def __eq__(self, other: object) -> bool:
@@ -63,7 +65,10 @@ class DType(enum.Enum):
 DTypeLike = DType | npt.DTypeLike
 
 BY_NUMBER = tuple(DType)
-_BY_NUMPY = {dtype.dtype: dtype for dtype in DType if dtype is not DType.bf16}
+# With the names that ml_dtypes, ONNX's arrays and PyTorch give them.
+NUMPY_LACKS = {DType.bf16: "bfloat16", DType.f8_e4m3: "float8_e4m3fn", DType.f8_e5m2: "float8_e5m2"}
+_BY_NAME = dict(DType.__members__) | {name: dtype for dtype, name in NUMPY_LACKS.items()}
+_BY_NUMPY = {dtype.dtype: dtype for dtype in DType if dtype not in NUMPY_LACKS}
 
 
 def as_dtype(given: DTypeLike) -> DType:
@@ -72,13 +77,13 @@ def as_dtype(given: DTypeLike) -> DType:
         return given
     if isinstance(given, np.dtype) and given in _BY_NUMPY:
         return _BY_NUMPY[given]
-    if isinstance(given, str) and (name := given.replace("bfloat", "bf")) in DType.__members__:
-        return DType[name]
+    if isinstance(given, str) and given in _BY_NAME:
+        return _BY_NAME[given]
     if given is None:  # which NumPy would take for f64
         raise TypeError("None is not a dtype")
     dtype = np.dtype(given)
-    if dtype.name == "bfloat16":  # from ml_dtypes
-        return DType.bf16
+    if dtype.name in NUMPY_LACKS.values():
+        return _BY_NAME[dtype.name]
     if (found := _BY_NUMPY.get(dtype if dtype.isnative else dtype.newbyteorder())) is None:
         raise TypeError(f"frit has no dtype for {dtype}")
     return found
@@ -94,4 +99,4 @@ def precision_number(given: DTypeLike | None) -> int | None:
 
 def for_numpy(dtype: DType) -> np.dtype[Any]:
     """The NumPy dtype that holds every value of this one."""
-    return np.dtype(np.float32) if dtype is DType.bf16 else dtype.dtype
+    return np.dtype(np.float32) if dtype in NUMPY_LACKS else dtype.dtype

@@ -10,7 +10,7 @@ import numpy as np
 from . import _core
 from ._arguments import Integers, integers
 from ._device import Device, DeviceLike, Event, as_device, is_host
-from ._dtypes import DType, DTypeLike, as_dtype, number_of
+from ._dtypes import NUMPY_LACKS, DType, DTypeLike, as_dtype, number_of
 from ._errors import InputError
 from ._tensor import Tensor
 
@@ -199,8 +199,8 @@ def _from_cuda_array(array: Any, device: DeviceLike) -> Tensor:
 
 def cuda_array_interface(tensor: Tensor) -> dict[str, Any]:
     # Consumers probe for the interface with hasattr, so its absence is an AttributeError.
-    if dlpack_device(tensor.device)[0] != _CUDA or tensor.dtype is DType.bf16:
-        raise AttributeError("only a tensor on cuda that is not bf16 has __cuda_array_interface__")
+    if dlpack_device(tensor.device)[0] != _CUDA or tensor.dtype in NUMPY_LACKS:
+        raise AttributeError("__cuda_array_interface__ needs cuda, and a dtype that NumPy has")
     if not can_share(tensor):
         raise AttributeError("the tensor is traced, or wraps memory that must not be written")
     address, strides = _core.expose(tensor)

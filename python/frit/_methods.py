@@ -16,7 +16,7 @@ from . import _arrangement, _core, _elementwise, _indexing, _interchange, _reduc
 from ._arguments import Integers
 from ._creation import as_tensor, is_weak, size_operand, tensor
 from ._device import is_host
-from ._dtypes import DType
+from ._dtypes import NUMPY_LACKS
 from ._errors import InputError
 from ._size import is_size
 from ._tensor import Operator, Tensor, TensorLike, is_tensor
@@ -104,7 +104,7 @@ class _Methods(Tensor):
 
     def _for_buffer(self) -> Tensor:
         """The tensor whose memory the buffer protocol exposes: this one, or a read-only copy."""
-        if not is_host(self.device) or self.dtype is DType.bf16:
+        if not is_host(self.device) or self.dtype in NUMPY_LACKS:
             raise BufferError(f"{self.dtype} on {self.device.name} has no buffer; use numpy()")
         is_writable = not self._is_temporary_view() and _interchange.can_share(self)
         return self if is_writable else self.copy()

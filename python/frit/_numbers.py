@@ -1,18 +1,25 @@
 """Converts the host's numbers to a dtype, and refuses a conversion that would lose them."""
 
+import math
 import numbers
 from typing import Any
 
 import numpy as np
 
-from ._dtypes import DType, for_numpy
+from ._dtypes import NUMPY_LACKS, DType, for_numpy
 from ._errors import InputError
 
 Array = np.ndarray[Any, Any]
 
 _EXACT_IN_F64 = 2**53
-# The least magnitude that rounds to infinity.
-_OVERFLOWS = {DType.f16: 65520.0, DType.bf16: 2.0**128 - 2.0**119, DType.f32: 2.0**128 - 2.0**103}
+# The least magnitude that rounds to infinity, or to NaN in a type without one.
+_OVERFLOWS = {
+    DType.f8_e4m3: math.nextafter(464.0, math.inf),
+    DType.f8_e5m2: 61440.0,
+    DType.f16: 65520.0,
+    DType.bf16: 2.0**128 - 2.0**119,
+    DType.f32: 2.0**128 - 2.0**103,
+}
 
 
 def as_array(data: Any) -> Array:
@@ -37,7 +44,9 @@ def _misfits(array: Array, dtype: DType, truncates: bool) -> Any:
     """A mask of the elements that `dtype` cannot hold, even after rounding to a float."""
     if dtype.kind == "f":
         size = abs(array.astype(np.float64))
-        return (size >= _OVERFLOWS.get(dtype, np.inf)) & (size != np.inf)
+        return (size >= _OVERFLOWS.get(dtype, np.inf)) & (
+            (size != np.inf) | (dtype is DType.f8_e4m3)
+        )
     limits = None if dtype is DType.boolean else np.iinfo(dtype.dtype)
     low, high = (0, 1) if limits is None else (limits.min, limits.max)
     if array.dtype.kind in "biu":
@@ -49,7 +58,7 @@ def _misfits(array: Array, dtype: DType, truncates: bool) -> Any:
 
 
 def _refuse_misfits(array: Array, dtype: DType, what: str, truncates: bool = False) -> None:
-    if array.size == 0 or np.can_cast(array.dtype, for_numpy(dtype)) and dtype is not DType.bf16:
+    if array.size == 0 or np.can_cast(array.dtype, for_numpy(dtype)) and dtype not in NUMPY_LACKS:
         return
     with np.errstate(invalid="ignore"):
         misfits = _misfits(array, dtype, truncates)
@@ -67,7 +76,7 @@ def checked(data: Any, dtype: DType, what: str) -> Array:
 
 def check_number(number: float, dtype: DType, what: str) -> None:
     """As `checked`, but quick for the usual number. The library checks an integer's range."""
-    is_small = abs(number) < _OVERFLOWS[DType.f16]
+    is_small = abs(number) < _OVERFLOWS.get(dtype, _OVERFLOWS[DType.f32])
     if not (is_small if dtype.kind == "f" else isinstance(number, int) and dtype.kind != "b"):
         checked(number, dtype, what)
 
@@ -79,7 +88,7 @@ def cast(data: Any, dtype: DType) -> Array:
     wraps = isinstance(data, np.ndarray | np.generic) and array.dtype.kind in "iu"
     if dtype.kind in "iu" and not wraps:
         _refuse_misfits(array, dtype, "tensor", truncates=True)
-    if dtype is DType.bf16:  # which the device rounds to
+    if dtype in NUMPY_LACKS:  # which the device rounds to
         return array.astype(np.float64) if array.dtype.kind == "O" else array
     return array.astype(dtype.dtype, copy=False)
 

@@ -16,7 +16,7 @@ import numpy.typing as npt
 from . import _core, _sites, _trees
 from ._arguments import Integers
 from ._device import Device, DeviceLike, device_of, native_device
-from ._dtypes import BY_NUMBER, DType, DTypeLike, for_numpy
+from ._dtypes import BY_NUMBER, NUMPY_LACKS, DType, DTypeLike, for_numpy
 from ._errors import InputError
 
 TensorLike: TypeAlias = "Tensor | npt.ArrayLike"
@@ -88,14 +88,14 @@ class Tensor(_core.Handle):
     # Reading.
 
     def numpy(self) -> npt.NDArray[Any]:
-        """A copy on the host, in which bf16 becomes float32."""
+        """A copy on the host, in which bf16 and the 8-bit floats become float32."""
         if _core.is_tracing():
             raise InputError(
                 "cannot read a tensor's value while jit or grad traces a function, or in one of "
                 "scan, while_loop or cond: a replay would not repeat it. Return the tensor, or "
                 "choose with frit.where or frit.cond"
             )
-        dtype = DType.f32 if self.dtype is DType.bf16 else self.dtype
+        dtype = DType.f32 if self.dtype in NUMPY_LACKS else self.dtype
         array = np.empty(self.shape, dtype.dtype)
         _core.download(self, array, dtype.value)
         return array

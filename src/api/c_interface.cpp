@@ -50,7 +50,8 @@ namespace {
 using frit::refuse;
 using Ports = std::vector<frit_model::Port>;
 
-static_assert(static_cast<int>(frit::f64) == FRIT_F64 && static_cast<int>(frit::u8) == FRIT_U8);
+static_assert(static_cast<int>(frit::f8_e5m2) == FRIT_F8_E5M2 &&
+              static_cast<int>(frit::u8) == FRIT_U8);
 
 thread_local std::array<char, 2048> last_error{};
 
@@ -113,7 +114,8 @@ void bind(frit_model& model, bool is_input, const std::string& name, void* data,
   const frit::Port* found = find_port(is_input ? model.input_ports : model.output_ports, name);
   if (found == nullptr && is_input) found = find_port(model.default_ports, name);
   if (found == nullptr) refuse("the model has no {} '{}'", is_input ? "input" : "output", name);
-  if (dtype < FRIT_BOOL || dtype > FRIT_F64) refuse("{} is not a dtype", static_cast<int>(dtype));
+  if (dtype < FRIT_BOOL || dtype > FRIT_F8_E5M2)
+    refuse("{} is not a dtype", static_cast<int>(dtype));
   if (rank < 0) refuse("the rank {} is negative", rank);
   const frit::Shape sizes =
       rank == 0 ? frit::Shape() : frit::Shape(given(shape, "shape"), shape + rank);

@@ -11,9 +11,11 @@
 namespace frit {
 namespace {
 
-constexpr std::uint8_t dlpack_bool = 6;  // newer than some packaged headers
+// These are newer than some packaged headers.
+constexpr std::uint8_t dlpack_bool = 6, dlpack_e4m3 = 10, dlpack_e5m2 = 12;
 
 DLDataType dlpack_type(DType dtype) {
+  if (is_fp8(dtype)) return {dtype == f8_e4m3 ? dlpack_e4m3 : dlpack_e5m2, 8, 1};
   const int code = dtype == bf16      ? kDLBfloat
                    : is_float(dtype)  ? kDLFloat
                    : is_signed(dtype) ? kDLInt
@@ -23,7 +25,7 @@ DLDataType dlpack_type(DType dtype) {
 }
 
 DType dtype_from(DLDataType type) {
-  for (int number = 0; number <= static_cast<int>(f64); ++number) {
+  for (int number = 0; number <= static_cast<int>(f8_e5m2); ++number) {
     const DLDataType known = dlpack_type(static_cast<DType>(number));
     if (known.code == type.code && known.bits == type.bits && type.lanes == 1)
       return static_cast<DType>(number);

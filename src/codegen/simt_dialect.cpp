@@ -172,10 +172,13 @@ void SimtDialect::let(const ir::Expr& result, const ir::Expr& expr) {
     return may_change ? define(result, rearranged(expr)) : alias(result, rearranged(expr));
   }
   Texts parts;
-  if (expr->op == ir::Op::cast && is_packed(result) && args[0]->dtype == f32) {
-    for (int i = 0; i < result->lanes; i += 2) {
-      parts.push_back(fmt::format("pack_{}({}, {})", name_of(result->dtype), lane(args[0], i),
-                                  lane(args[0], i + 1)));
+  const int per_word = lanes_per_word(result->dtype);
+  if (expr->op == ir::Op::cast && args[0]->dtype == f32 &&
+      (is_half(result->dtype) || is_byte(result->dtype)) && result->lanes % per_word == 0) {
+    const Texts sources = lanes(args[0]);
+    for (auto first = sources.begin(); first != sources.end(); first += per_word) {
+      parts.push_back(
+          fmt::format("pack_{}({})", name_of(result->dtype), join({first, first + per_word})));
     }
     return define_words(result, parts);
   }

@@ -43,6 +43,8 @@ class SimtDialect : public CPrinter {
   /// With `fast_math`, exp, erf and division in f32 keep about five digits.
   SimtDialect(const Target& target, bool fast_math) : target_(target), fast_math_(fast_math) {}
 
+  [[nodiscard]] const Target& target() const { return target_; }
+
   /// Declares what the intrinsics of the function need, before its first statement.
   virtual void begin_body() = 0;
   /// Writes a load from a memory, which gives zeros where the guard fails. Returns the registers.

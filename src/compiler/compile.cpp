@@ -10,6 +10,7 @@
 #include "ir/program_verifier.hpp"
 #include "ir/reach.hpp"
 #include "passes/passes.hpp"
+#include "passes/tensor/fp8_contractions.hpp"
 #include "passes/tensor/narrow_products.hpp"
 #include "plan/registers.hpp"
 #include "plan/staging.hpp"
@@ -119,7 +120,8 @@ ir::Program run_passes(Job& job, const Target& target, schedule::Selector& selec
   const int debug = read_environment().debug;
   const CompileRequest& request = job.request;
   // It leaves sums of weights, which the next pass computes.
-  const ir::Graph narrowed = passes::narrow_products(job.graph, target);
+  const ir::Graph narrowed =
+      passes::narrow_products(passes::narrow_fp8_contractions(job.graph), target);
   check("narrow_products", narrowed, debug);
   // Fusion counts each node's users, so equal nodes must be merged first.
   const ir::Graph simplified = passes::simplify(narrowed);

@@ -7,6 +7,7 @@
 #include "compiler/check.hpp"
 #include "compiler/registry.hpp"
 #include "ir/trips.hpp"
+#include "passes/loop/expand_fp8.hpp"
 #include "plan/assemble.hpp"
 #include "support/error.hpp"
 #include "support/parallel.hpp"
@@ -49,7 +50,9 @@ std::vector<std::vector<int>> deal_units(const std::vector<int64_t>& sizes) {
 class Generator {
  public:
   Generator(const Target& target, const CompileRequest& request)
-      : target_(target), request_(request) {}
+      : target_(target), request_(request) {
+    legalization_.insert(legalization_.begin(), passes::expand_fp8());
+  }
 
   /// The number of a kernel's function. Equal kernels share one.
   int add(ir::LocalKernel kernel) {

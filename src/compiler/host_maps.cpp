@@ -6,6 +6,7 @@
 #include "compiler/registry.hpp"
 #include "interpret/machine.hpp"
 #include "ir/construct.hpp"
+#include "passes/loop/expand_fp8.hpp"
 #include "passes/loop/rewriter.hpp"
 
 namespace frit {
@@ -76,6 +77,7 @@ class HostMaps {
     ir::Function function = backend.lower(map, target);
     function.name = "pack";
     separate_multiply_adds().run(function);
+    passes::expand_fp8().run(function);
     for (const passes::LoopPass& pass : backend.legalization(target, false)) pass.run(function);
     compiled.module = host().load(backend.compile({{&function}}, target).bytes);
     compiled.launch = {.function = function.name,

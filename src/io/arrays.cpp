@@ -34,7 +34,8 @@ void write_arrays(const std::string& path, const NamedArrays& arrays) {
   std::vector<ir::Array> stored;
   std::vector<ZipMember> members;
   for (const auto& [name, array] : arrays) {
-    const ir::Array& kept = stored.emplace_back(array.dtype == bf16 ? convert(array, f32) : array);
+    const bool numpy_lacks = array.dtype == bf16 || is_fp8(array.dtype);
+    const ir::Array& kept = stored.emplace_back(numpy_lacks ? convert(array, f32) : array);
     members.push_back(
         {name + ".npy",
          npy_header(kept),

@@ -100,7 +100,7 @@ ir::Array parse_npy(const Bytes& bytes) {
 }
 
 std::string npy_header(const ir::Array& array) {
-  FRIT_ASSERT(array.dtype != bf16);
+  FRIT_ASSERT(array.dtype != bf16 && !is_fp8(array.dtype));
   std::string sizes;
   for (const int64_t size : array.shape) sizes += fmt::format("{}, ", size);
   std::string text =

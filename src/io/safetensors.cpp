@@ -14,8 +14,9 @@ namespace {
 constexpr std::size_t length_bytes = 8;
 constexpr std::string_view metadata_key = "__metadata__";
 /// In the order of DType.
-constexpr std::array<std::string_view, 13> type_names{
-    "BOOL", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "F16", "BF16", "F32", "F64"};
+constexpr std::array<std::string_view, 15> type_names{"BOOL", "I8",  "I16", "I32",     "I64",
+                                                      "U8",   "U16", "U32", "U64",     "F16",
+                                                      "BF16", "F32", "F64", "F8_E4M3", "F8_E5M2"};
 
 ir::Array parse_array(const std::string& name, const nlohmann::json& entry,
                       std::string_view contents, const std::shared_ptr<const MappedFile>& file) {

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "support/error.hpp"
+#include "support/fp8.hpp"
 
 namespace frit::ir {
 namespace {
@@ -149,6 +150,8 @@ Scalar normalize(Scalar scalar, DType dtype) {
     case f16: return real(f16_to_float(float_to_f16(to_odd_float(scalar.real))));
     case bf16: return real(bf16_to_float(float_to_bf16(to_odd_float(scalar.real))));
     case f32: return real(static_cast<float>(scalar.real));
+    case f8_e4m3:
+    case f8_e5m2: return real(fp8_to_float(float_to_fp8(to_odd_float(scalar.real), dtype), dtype));
     default: return scalar;
   }
 }
@@ -188,6 +191,8 @@ Scalar read_element(const std::byte* address, DType dtype) {
     case bf16: return real(bf16_to_float(read_as<std::uint16_t>(address)));
     case f32: return real(read_as<float>(address));
     case f64: return real(read_as<double>(address));
+    case f8_e4m3:
+    case f8_e5m2: return real(fp8_to_float(read_as<std::uint8_t>(address), dtype));
     default: return {read_as<int64_t>(address)};
   }
 }
@@ -204,6 +209,8 @@ void write_element(std::byte* address, DType dtype, Scalar scalar) {
     case f16: return write_as(address, float_to_f16(to_odd_float(scalar.real)));
     case bf16: return write_as(address, float_to_bf16(to_odd_float(scalar.real)));
     case f32: return write_as(address, static_cast<float>(scalar.real));
+    case f8_e4m3:
+    case f8_e5m2: return write_as(address, float_to_fp8(to_odd_float(scalar.real), dtype));
     default: return write_as(address, scalar);
   }
 }

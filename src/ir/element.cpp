@@ -15,7 +15,7 @@ Expr pointwise_element(const Node& node, DType compute, const Reader& read) {
     return cast(bitcast(cast(args[0], node.inputs[0]->dtype), node.dtype), compute);
   if (node.op != Op::cast) return apply(node.op, std::move(args));
   // A cast to a narrower float must round, however wide the kernel's arithmetic is.
-  const bool rounds = is_half(node.dtype) || node.dtype == f32;
+  const bool rounds = is_narrow_float(node.dtype) || node.dtype == f32;
   return cast(rounds ? cast(args[0], node.dtype) : args[0], compute);
 }
 

@@ -28,7 +28,10 @@ Element element_numbered(std::int64_t number) {
   return element;
 }
 
-Element element_of(DType dtype) { return plain_elements.at(static_cast<int>(dtype)); }
+Element element_of(DType dtype) {
+  if (is_fp8(dtype)) refuse("a model takes {} as the u8 that holds its bits", name_of(dtype));
+  return plain_elements.at(static_cast<int>(dtype));
+}
 
 int bits_of(Element element) {
   if (element == Element::uint2 || element == Element::int2) return 2;

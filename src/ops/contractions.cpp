@@ -19,7 +19,7 @@ DType product_type(std::string_view name, const Values& operands) {
   DType dtype = boolean;
   for (const Value& operand : operands) dtype = promote(name, dtype, operand->dtype);
   if (dtype == boolean) refuse("{}: is not defined for bool; convert the operands first", name);
-  return dtype;
+  return is_fp8(dtype) ? f32 : dtype;
 }
 
 /// An einsum operand with one label per axis. The axes under "..." get the labels 1, 2, ...,

@@ -92,8 +92,10 @@ class PhasedConvolution {
     const Shape result =
         joined(joined({source_->shape[0], groups_}, phases), joined({channels}, places_));
     check_shape("conv_transpose", result);
-    if (ir::product(window.kernel).known() == 0)
-      return full(result, promote("conv_transpose", source_->dtype, weights_->dtype), 0);
+    if (ir::product(window.kernel).known() == 0) {
+      const DType dtype = promote("conv_transpose", source_->dtype, weights_->dtype);
+      return full(result, is_fp8(dtype) ? f32 : dtype, 0);
+    }
     // Within a group the channels come last, so that they stay together in memory.
     const Shape shape = joined(joined({groups_}, phases), joined({channels, depth}, window.kernel));
     check_shape("conv_transpose", shape);

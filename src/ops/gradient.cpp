@@ -219,7 +219,9 @@ Values gradients(const Values& results, const Values& seeds, const Values& param
   add_varying(order, varying);
   std::unordered_map<Value, Value> found;
   const auto add = [&](const Value& source, const Value& part) {
-    if (part) found[source] = found.contains(source) ? found.at(source) + part : part;
+    if (!part) return;
+    const Value total = found.contains(source) ? found.at(source) + part : part;
+    found[source] = is_fp8(source->dtype) ? astype(total, source->dtype) : total;
   };
   for (int r = 0; r < count(results); ++r) add(results[r], seeds[r]);
   std::unordered_map<Value, std::map<int, Value>> by_output;  // of each loop and branch

@@ -27,7 +27,7 @@ DType common_type(std::string_view name, const std::vector<Term>& terms) {
     if (is_float(term.dtype)) dtype = float_type(dtype);
     if (is_integer(term.dtype) && dtype == boolean) dtype = i64;
   }
-  return dtype;
+  return is_fp8(dtype) ? f32 : dtype;
 }
 
 bool needs_float(Op op) { return op == Op::sqrt || ir::is_transcendental(op); }
@@ -65,6 +65,7 @@ Value logical(Op op, const Value& a, const Value& b) {
 
 DType promote(std::string_view name, DType a, DType b) {
   if (a > b) std::swap(a, b);
+  if (is_fp8(b) && a != b && a != boolean) return is_float(a) && !is_fp8(a) ? a : f32;
   if (a == f16 && b == bf16) return f32;
   if (!is_signed(a) || !is_unsigned(b)) return b;
   if (b == u64) refuse("{}: {} and u64 have no common type; convert one first", name, name_of(a));
@@ -105,10 +106,11 @@ Value astype(const Value& source, DType dtype) {
 
 Value widen(const Value& source) { return astype(source, source->dtype == f64 ? f64 : f32); }
 
-DType float_type(DType dtype) { return is_float(dtype) ? dtype : f32; }
+DType float_type(DType dtype) { return is_float(dtype) && !is_fp8(dtype) ? dtype : f32; }
 
 Value unary(Op op, const Value& source) {
-  if (needs_float(op)) return ir::pointwise(op, {astype(source, float_type(source->dtype))});
+  if (needs_float(op) || (is_fp8(source->dtype) && !is_bitwise(op)))
+    return ir::pointwise(op, {astype(source, float_type(source->dtype))});
   if (op >= Op::floor && op <= Op::trunc && !is_float(source->dtype)) return source;
   if (op == Op::absolute && !is_float(source->dtype) && !is_signed(source->dtype)) return source;
   check_type(op, source);
@@ -128,8 +130,11 @@ Value binary(Op op, const Term& a, const Term& b) {
 }
 
 Value where(const Value& condition, const Term& if_true, const Term& if_false) {
-  const Values choices = unify("where", {if_true, if_false});
-  const Shape shape = broadcast_shapes("where", choices[0]->shape, condition->shape);
+  const bool keeps_fp8 = is_fp8(if_true.dtype) && if_true.dtype == if_false.dtype;
+  const Values choices =
+      keeps_fp8 ? Values{if_true.value, if_false.value} : unify("where", {if_true, if_false});
+  const Shape shape = broadcast_shapes(
+      "where", broadcast_shapes("where", choices[0]->shape, choices[1]->shape), condition->shape);
   return ir::pointwise(
       Op::select, {broadcast_to(astype(condition, boolean), shape), broadcast_to(choices[0], shape),
                    broadcast_to(choices[1], shape)});

@@ -8,6 +8,7 @@
 #include "ops/math.hpp"
 #include "ops/views.hpp"
 #include "support/error.hpp"
+#include "support/fp8.hpp"
 
 namespace frit::ops {
 namespace {
@@ -57,6 +58,8 @@ Value random_uniform(const Shape& shape, DType dtype, const Value& seed) {
   check_float("random_uniform", dtype);
   const Words words = threefry(shape, seed);
   if (dtype == f64) return fraction(words[0], 32, f64) + fraction(words[1], 21, f64) * 0x1p-32;
+  if (is_fp8(dtype))
+    return astype(fraction(words[0], fp8_format(dtype).fraction_bits + 1, f32), dtype);
   return astype(fraction(words[0], dtype == f32 ? 24 : dtype == f16 ? 11 : 8, f32), dtype);
 }
 

@@ -50,6 +50,7 @@ Value blocked_scan(Op op, const Value& source, int axis, int64_t length) {
 }  // namespace
 
 Value reduction(Op op, const Value& source, Axes axes, bool keep) {
+  if (is_fp8(source->dtype)) return reduction(op, widen(source), std::move(axes), keep);
   if (axes.empty()) return source;
   std::ranges::sort(axes);
   const Value result = ir::reduce(for_type(op, source->dtype), source, axes);
@@ -98,6 +99,7 @@ Value arg_extreme(Op op, const Value& source, int axis, bool keep, bool last) {
 }
 
 Value cumulative(Op op, const Value& source, int axis, bool exclusive) {
+  if (is_fp8(source->dtype)) return cumulative(op, widen(source), axis, exclusive);
   op = for_type(op, source->dtype);
   const Value operand = exclusive ? shifted_by_one(op, source, axis) : source;
   const int64_t length = source->shape.at(axis).known().value_or(0);

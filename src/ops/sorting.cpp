@@ -136,6 +136,7 @@ Value sort_rows(const Value& keys, bool descending) {
 
 Value argsort(const Value& source, int axis, bool descending) {
   if (ir::product(source->shape).known() == 0) return full(source->shape, i64, 0);
+  if (is_fp8(source->dtype)) return argsort(widen(source), axis, descending);
   const Value last = move_axis(source->dtype == boolean ? astype(source, u8) : source, axis, -1);
   const Expr rows = ir::product(part_of(last->shape, 0, last->rank() - 1));
   const Value order = sort_rows(reshape_to(last, {rows, last->shape.back()}), descending);

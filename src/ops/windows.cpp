@@ -133,7 +133,8 @@ Value conv(const Value& source, const Value& weights, Window window, int64_t gro
   check_groups("conv", source, weights, groups, false);
   window.kernel = spatial_part(weights);
   window = complete("conv", source, window);
-  const DType dtype = promote("conv", source->dtype, weights->dtype);
+  const DType common = promote("conv", source->dtype, weights->dtype);
+  const DType dtype = is_fp8(common) ? f32 : common;
   if (dtype == boolean) refuse("conv: is not defined for bool; convert the operands first");
   const Shape spatial = spatial_part(source);
   const Shape places = places_of("conv", spatial, window);
@@ -160,6 +161,7 @@ Value conv(const Value& source, const Value& weights, Window window, int64_t gro
 }
 
 Value max_pool(const Value& source, const Window& window) {
+  if (is_fp8(source->dtype)) return max_pool(widen(source), window);
   const Value windows = sliding_windows(source, complete("max_pool", source, window),
                                         ir::identity(Op::maximum, source->dtype));
   return reduction(Op::maximum, windows, axis_range(source->rank(), windows->rank()));

@@ -77,7 +77,7 @@ void transfer(Archive& archive, Integer& value) {
 inline void transfer(Archive& archive, std::string& value) { archive.text(value); }
 inline void transfer(Archive& archive, ir::Expr& value) { archive.expression(value); }
 inline void transfer(Archive& archive, ir::Array& value) { archive.array(value); }
-inline void transfer(Archive& archive, DType& value) { archive.named(value, f64); }
+inline void transfer(Archive& archive, DType& value) { archive.named(value, f8_e5m2); }
 inline void transfer(Archive& archive, ir::Op& value) { archive.named(value, ir::Op::shuffle); }
 
 template <class Item>

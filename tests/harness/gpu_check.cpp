@@ -28,7 +28,21 @@ Arrays inputs_for(const ir::Graph& graph, const ir::SymbolValues& sizes) {
   return inputs;
 }
 
-/// Runs into memory that starts as NaN and is followed by bytes that must not change.
+void expect_close(const ir::Array& actual, const ir::Array& expected) {
+  // A few units in the last place, of the element or of a typical one.
+  const double tolerance = expected.dtype == f16 ? 8e-3 : expected.dtype == bf16 ? 6e-2 : 2e-5;
+  double squares = 0;
+  for (int64_t i = 0; i < expected.size(); ++i) squares += std::pow(expected.real(i), 2);
+  const double typical = std::sqrt(squares / static_cast<double>(expected.size()));
+  for (int64_t i = 0; i < expected.size(); ++i) {
+    ASSERT_NEAR(actual.real(i), expected.real(i),
+                tolerance * (std::abs(expected.real(i)) + typical))
+        << "element " << i;
+  }
+}
+
+}  // namespace
+
 ir::Array execute(plan::Executable& executable, device::Device& gpu, const Arrays& inputs,
                   const ir::Array& like, const ir::SymbolValues& sizes) {
   constexpr int64_t guard_bytes = 4096;
@@ -46,21 +60,6 @@ ir::Array execute(plan::Executable& executable, device::Device& gpu, const Array
   EXPECT_EQ(output.find_first_not_of('\xff', like.bytes()), std::string::npos);
   return ir::Array::copy_of(like.dtype, like.shape, output.data());
 }
-
-void expect_close(const ir::Array& actual, const ir::Array& expected) {
-  // A few units in the last place, of the element or of a typical one.
-  const double tolerance = expected.dtype == f16 ? 8e-3 : expected.dtype == bf16 ? 6e-2 : 2e-5;
-  double squares = 0;
-  for (int64_t i = 0; i < expected.size(); ++i) squares += std::pow(expected.real(i), 2);
-  const double typical = std::sqrt(squares / static_cast<double>(expected.size()));
-  for (int64_t i = 0; i < expected.size(); ++i) {
-    ASSERT_NEAR(actual.real(i), expected.real(i),
-                tolerance * (std::abs(expected.real(i)) + typical))
-        << "element " << i;
-  }
-}
-
-}  // namespace
 
 void check_case(const GpuCase& entry, DType dtype, const std::shared_ptr<device::Device>& gpu,
                 const Target& target, const std::vector<CompileRequest>& options) {

@@ -75,7 +75,18 @@ void write_shuffle(SimtDialect& printer, const Statement& statement) {
   printer.define(statement.result, {simt::from_bits(moved, dtype)});
 }
 
-void write_intrinsic(SimtDialect& printer, const Statement& statement) {
+/// From RDNA3 on, one instruction takes any signs.
+void write_dot(SimtDialect& printer, const Statement& statement, const Target& target) {
+  const auto has_sign = [&](int i) { return static_cast<DType>(statement.attributes.at(i)) == i8; };
+  const auto arg = [&](int i) { return printer.lane(statement.args.at(i)); };
+  const std::string call =
+      target.byte_dots == ByteDots::any
+          ? fmt::format("sudot4({}, {}, {}, {}", has_sign(0), arg(1), has_sign(1), arg(2))
+          : fmt::format("{}dot4({}, {}", has_sign(0) ? 's' : 'u', arg(1), arg(2));
+  printer.define(statement.result, {fmt::format("__builtin_amdgcn_{}, {}, false)", call, arg(0))});
+}
+
+void write_intrinsic(SimtDialect& printer, const Statement& statement, const Target& target) {
   const std::vector<int64_t>& attributes = statement.attributes;
   switch (statement.intrinsic) {
     case Intrinsic::block_index:
@@ -84,6 +95,7 @@ void write_intrinsic(SimtDialect& printer, const Statement& statement) {
     case Intrinsic::thread_index:
       return printer.define(statement.result, {"__builtin_amdgcn_workitem_id_x()"});
     case Intrinsic::prefetch: return;  // no vector instruction does that
+    case Intrinsic::dot: return write_dot(printer, statement, target);
     case Intrinsic::barrier: return printer.line("__syncthreads();");
     case Intrinsic::shuffle_xor: return write_shuffle(printer, statement);
     case Intrinsic::fast_exp2:
@@ -111,7 +123,9 @@ class HipDialect final : public SimtDialect {
 
  private:
   void begin_body() override { declare_matrices(*this); }
-  void intrinsic(const Statement& statement) override { write_intrinsic(*this, statement); }
+  void intrinsic(const Statement& statement) override {
+    write_intrinsic(*this, statement, target());
+  }
 };
 
 }  // namespace

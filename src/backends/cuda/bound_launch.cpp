@@ -12,7 +12,7 @@ constexpr int max_rank = 5;
 constexpr int type_u16 = 1;
 constexpr int element_bytes = 2;
 constexpr int no_interleave = 0;
-constexpr int swizzle_128_bytes = 3;
+constexpr int swizzle_64_bytes = 2, swizzle_128_bytes = 3;
 constexpr int promote_128_bytes = 2;
 constexpr int fill_with_zero = 0;
 constexpr std::array<std::int64_t, 3> max_grid{0x7fffffff, 0xffff, 0xffff};
@@ -47,16 +47,17 @@ void encode(EncodedTensorMap& encoded, const TensorMap<Word>& map, Address addre
     first[d] = map.windows[d].first;
     last[d] = map.windows[d].last;
   }
+  const int swizzle = box[0] * element_bytes == 64 ? swizzle_64_bytes : swizzle_128_bytes;
   const Driver& api = driver();
   address += map.offset.resolve(slots);
   const Result result =
       map.windows.empty()
           ? api.encode_tiled(&encoded, type_u16, rank, address, sizes.data(), strides.data(),
-                             box.data(), steps.data(), no_interleave, swizzle_128_bytes,
-                             promote_128_bytes, fill_with_zero)
+                             box.data(), steps.data(), no_interleave, swizzle, promote_128_bytes,
+                             fill_with_zero)
           : api.encode_windows(&encoded, type_u16, rank, address, sizes.data(), strides.data(),
                                first.data(), last.data(), box[0], box[1], steps.data(),
-                               no_interleave, swizzle_128_bytes, promote_128_bytes, fill_with_zero);
+                               no_interleave, swizzle, promote_128_bytes, fill_with_zero);
   api.check(result, "encode a tensor map");
   correct_small_array(encoded, bytes);
 }

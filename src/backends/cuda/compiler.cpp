@@ -21,6 +21,15 @@ Texts options_for(const Target& target) {
   return options;
 }
 
+/// PTX gained a few forms of the matrix instructions later than the rest.
+void require_instructions(const std::string& source, const Target& target) {
+  if (nvrtc_for(target).version() >= std::pair(12, 4)) return;
+  for (const char* form : {"k32.s32.u8.s8", "k32.s32.s8.u8", "k32.row.col.f32"}) {
+    if (source.find(form) != source.npos)
+      refuse("this product of 8-bit numbers needs NVRTC 12.4 or later on {}", target.name);
+  }
+}
+
 }  // namespace
 
 std::string compiler_identity(const Target& target) {
@@ -29,6 +38,7 @@ std::string compiler_identity(const Target& target) {
 }
 
 std::string compile(const std::string& source, const Target& target) {
+  require_instructions(source, target);
   return cached(Digest().add(compiler_identity(target)).add(source), [&] {
     return nvrtc_for(target).compile(source, options_for(target), target.name);
   });

@@ -90,20 +90,30 @@ void write_tensor_copy(SimtDialect& printer, const Statement& statement) {
   ptx.write(printer, code + ";");
 }
 
-/// The descriptor by which wgmma finds a tile with 128-byte swizzled rows. Its fields count 16
-/// bytes.
-std::string descriptor(SimtDialect& printer, int memory, const Expr& offset, int64_t panel_bytes) {
+/// The descriptor by which wgmma finds a tile with swizzled rows of 128 or 64 bytes. Its fields
+/// count 16 bytes.
+std::string descriptor(SimtDialect& printer, int memory, const Expr& offset, int64_t panel_bytes,
+                       int64_t row_bytes) {
   constexpr int unit_bytes = 16;
   constexpr int unit_elements = 8;
   constexpr std::uint64_t address_mask = 0x3fff;
   constexpr int panel_stride_shift = 16;
-  constexpr std::uint64_t eight_rows_stride = std::uint64_t{1024 / unit_bytes} << 32;
-  constexpr std::uint64_t swizzle_128_bytes = std::uint64_t{1} << 62;
+  const auto eight_rows_stride = static_cast<std::uint64_t>(8 * row_bytes / unit_bytes) << 32;
+  const std::uint64_t swizzle = std::uint64_t{row_bytes == 128 ? 1U : 2U} << 62;
   const int64_t fixed = printer.function().memories.at(memory).offset / unit_bytes +
                         (panel_bytes / unit_bytes << panel_stride_shift);
   return fmt::format("{:#x}ull | ((base / {} & {:#x}) + {}u + (u32){} / {})",
-                     swizzle_128_bytes | eight_rows_stride, unit_bytes, address_mask, fixed,
+                     swizzle | eight_rows_stride, unit_bytes, address_mask, fixed,
                      printer.lane(offset), unit_elements);
+}
+
+/// The depth and the types of a matrix instruction, with `layout` between, as in "k32.s32.u8.s8".
+std::string matrix_form(DType left, DType right, std::string_view layout) {
+  const auto name = [](DType dtype) {
+    return dtype == i8 ? "s8" : is_fp8(dtype) ? name_of(dtype).substr(3) : name_of(dtype);
+  };
+  return fmt::format("k{}{}.{}.{}.{}", 32 / size_of(left), layout, is_float(left) ? "f32" : "s32",
+                     name(left), name(right));
 }
 
 void write_warpgroup_multiply(SimtDialect& printer, const Statement& statement) {
@@ -111,35 +121,47 @@ void write_warpgroup_multiply(SimtDialect& printer, const Statement& statement) 
   const Expr& adds = statement.args.at(1);
   const Expr& left = statement.args.at(2);
   const int memory = statement.memories.at(0);
-  const int64_t panel_bytes = statement.attributes.at(2);
+  const std::vector<int64_t>& attributes = statement.attributes;
+  const auto type = [&](int i) {
+    return count(attributes) > i ? static_cast<DType>(attributes[i])
+                                 : printer.function().memories[memory].dtype;
+  };
+  const auto tile = [&](const Expr& offset) {
+    return descriptor(printer, memory, offset, attributes.at(2),
+                      count(attributes) > 5 ? attributes[5] : 128);
+  };
   const bool from_registers = left->lanes > 1;
   InlinePtx ptx;
-  const std::string d = ptx.outputs(adds.is_false() ? "=f" : "+f", printer.registers(sums));
-  const std::string a = from_registers
-                            ? ptx.inputs("r", printer.registers(left))
-                            : ptx.input("l", descriptor(printer, memory, left, panel_bytes));
-  const std::string b =
-      ptx.input("l", descriptor(printer, memory, statement.args.at(3), panel_bytes));
-  const std::string code = fmt::format(
-      "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, {4}, {5}, 1, 1, {6}{7};",
-      2 * sums->lanes, name_of(printer.function().memories[memory].dtype), d, a, b,
-      adds.known() ? std::to_string(adds->low) : "p",
-      from_registers ? "" : fmt::format("{}, ", statement.attributes[0]), statement.attributes[1]);
+  const std::string constraint{adds.is_false() ? '=' : '+', sums->dtype == f32 ? 'f' : 'r'};
+  const std::string d = ptx.outputs(constraint, printer.registers(sums));
+  const std::string a =
+      from_registers ? ptx.inputs("r", printer.registers(left)) : ptx.input("l", tile(left));
+  const std::string b = ptx.input("l", tile(statement.args.at(3)));
+  Texts operands{d, a, b, adds.known() ? std::to_string(adds->low) : "p"};
+  // Floats have a sign for each operand, and those of 16 bits can be transposed.
+  if (is_float(type(3))) operands.emplace_back("1, 1");
+  for (int i = from_registers ? 1 : 0; i < 2 && is_half(type(3)); ++i)
+    operands.push_back(std::to_string(attributes[i]));
+  const std::string code = fmt::format("wgmma.mma_async.sync.aligned.m64n{}{} {};", 2 * sums->lanes,
+                                       matrix_form(type(3), type(4), ""), join(operands));
   ptx.write(printer, adds.known() ? code : ptx.with_predicate(printer.lane(adds), code));
 }
 
 void write_warp_multiply(SimtDialect& printer, const Statement& statement) {
   const Texts sums = printer.registers(statement.args.at(0));
   const Texts right = printer.registers(statement.args.at(2));
+  const bool has_floats = statement.args[0]->dtype == f32;
+  const std::string form = matrix_form(static_cast<DType>(statement.attributes.at(1)),
+                                       static_cast<DType>(statement.attributes.at(2)), ".row.col");
   for (const int64_t half : {0, 1}) {
     const auto first = sums.begin() + statement.attributes.at(0) + 4 * half;
     InlinePtx ptx;
-    const std::string d = ptx.outputs("+f", {first, first + 4});
+    const std::string d = ptx.outputs(has_floats ? "+f" : "+r", {first, first + 4});
     const std::string a = ptx.inputs("r", printer.registers(statement.args[1]));
     const std::string b = ptx.inputs("r", {right.at(2 * half), right.at(2 * half + 1)});
     ptx.write(printer,
-              fmt::format("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {1}, {2}, {3}, {1};",
-                          name_of(statement.args[1]->dtype), d, a, b),
+              fmt::format("mma.sync.aligned.m16n8{0}.{1} {2}, {3}, {4}, {2};", form,
+                          has_floats ? "f32" : "s32", d, a, b),
               false);
   }
 }
@@ -187,6 +209,17 @@ void write_prefetch(SimtDialect& printer, const Statement& statement) {
   ptx.write(printer, "prefetch.global.L2 [%0];", false);
 }
 
+void write_dot(SimtDialect& printer, const Statement& statement) {
+  const auto type = [&](int i) { return name_of(static_cast<DType>(statement.attributes.at(i))); };
+  Texts lanes;
+  for (int lane = 0; lane < statement.result->lanes; ++lane) {
+    Texts operands;
+    for (const Expr& arg : statement.args) operands.push_back(printer.lane(arg, lane));
+    lanes.push_back(fmt::format("dot_{}_{}({})", type(0), type(1), join(operands)));
+  }
+  printer.define(statement.result, lanes);
+}
+
 void write_exp2(SimtDialect& printer, const Statement& statement) {
   Texts lanes = printer.lanes(statement.args.at(0));
   for (std::string& lane : lanes) lane = fmt::format("fast_exp2({})", lane);
@@ -204,6 +237,7 @@ void write_intrinsic(SimtDialect& printer, const Statement& statement) {
     case Intrinsic::warp_index:
       return printer.define(statement.result, {"__shfl_sync(~0u, threadIdx.x / 32, 0)"});
     case Intrinsic::prefetch: return write_prefetch(printer, statement);
+    case Intrinsic::dot: return write_dot(printer, statement);
     case Intrinsic::barrier: return printer.line("__syncthreads();");
     case Intrinsic::shuffle_xor: return write_shuffle(printer, statement);
     case Intrinsic::fast_exp2: return write_exp2(printer, statement);

@@ -19,6 +19,17 @@ INLINE f32 near_divide(f32 a, f32 b) { asm("div.full.f32 %0, %0, %1;" : "+f"(a) 
 INLINE f32 near_sqrtf(f32 a) { return sqrtf(a); }
 #endif
 INLINE f32 fast_exp2(f32 a) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(a)); return a; }
+#define BYTES(type, ptx) \
+INLINE u32 pack_##type(f32 a, f32 b, f32 c, f32 d) { \
+  u32 r; \
+  asm("cvt.pack.sat." ptx ".s32.b32 %0, %2, %1, 0;" : "=r"(r) : "r"(__float2int_rz(c)), "r"(__float2int_rz(d))); \
+  asm("cvt.pack.sat." ptx ".s32.b32 %0, %2, %1, %0;" : "+r"(r) : "r"(__float2int_rz(a)), "r"(__float2int_rz(b))); \
+  return r; \
+}
+BYTES(i8, "s8") BYTES(u8, "u8")
+#define DOT(types, ptx) \
+INLINE i32 dot_##types(i32 c, i32 a, i32 b) { asm("dp4a." ptx " %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b)); return c; }
+DOT(i8_i8, "s32.s32") DOT(i8_u8, "s32.u32") DOT(u8_i8, "u32.s32") DOT(u8_u8, "u32.u32")
 INLINE f64 maximum(f64 a, f64 b) { return a != a || b != b ? a + b : fmax(a, b); }
 INLINE f64 minimum(f64 a, f64 b) { return a != a || b != b ? a + b : fmin(a, b); }
 )cuda";

@@ -37,6 +37,20 @@ constexpr std::string_view image_prelude =
 float lane_of(float4 p, uint lane) { return lane < 2 ? (lane == 0 ? p.x : p.y) : (lane == 2 ? p.z : p.w); }
 )";
 
+// One source serves every driver, since plans hold it.
+constexpr std::string_view dot_prelude =
+    R"(#ifdef __opencl_c_integer_dot_product_input_4x8bit_packed
+#define DOT(a, b, packed) return packed(x, y);
+#else
+#define DOT(a, b, packed) \
+  const int4 p = convert_int4(as_##a(x)) * convert_int4(as_##b(y)); return p.x + p.y + p.z + p.w;
+#endif
+uint dot_i8_i8(uint x, uint y) { DOT(char4, char4, dot_4x8packed_ss_int) }
+uint dot_i8_u8(uint x, uint y) { DOT(char4, uchar4, dot_4x8packed_su_int) }
+uint dot_u8_i8(uint x, uint y) { DOT(uchar4, char4, dot_4x8packed_us_int) }
+uint dot_u8_u8(uint x, uint y) { DOT(uchar4, uchar4, dot_4x8packed_uu_uint) }
+)";
+
 class OpenclDialect final : public CPrinter {
  public:
   explicit OpenclDialect(bool fast_math) : fast_math_(fast_math) { add_to_prelude(prelude); }
@@ -231,12 +245,23 @@ class OpenclDialect final : public CPrinter {
     }
   }
 
+  void dot(const ir::Statement& statement) {
+    if (first_use("dot")) add_to_prelude(dot_prelude);
+    const auto kind = [&](int i) {
+      return name_of(static_cast<DType>(statement.attributes.at(i)));
+    };
+    const auto arg = [&](int i) { return operand(statement.args.at(i)); };
+    define_value(statement.result, fmt::format("as_int((uint){} + dot_{}_{}({}, {}))", arg(0),
+                                               kind(0), kind(1), arg(1), arg(2)));
+  }
+
   void intrinsic(const ir::Statement& statement) override {
     switch (statement.intrinsic) {
       case ir::Intrinsic::block_index:
         return define_value(statement.result,
                             fmt::format("get_group_id({})", statement.attributes.at(0)));
       case ir::Intrinsic::thread_index: return define_value(statement.result, "get_local_id(0)");
+      case ir::Intrinsic::dot: return dot(statement);
       case ir::Intrinsic::barrier: return line("barrier(CLK_LOCAL_MEM_FENCE);");
       case ir::Intrinsic::fast_exp2:
         return define_value(statement.result, fmt::format("exp2({})", operand(statement.args[0])));

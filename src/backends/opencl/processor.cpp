@@ -66,6 +66,7 @@ Processor::Processor(cl_device_id device) : id(device), target(least_target()) {
     target.block_threads = largest_block;
   target.name = target_name(target);
   target.has_f64 = has("cl_khr_fp64");
+  if (has("cl_khr_integer_dot_product")) target.byte_dots = ByteDots::any;
   target.image_side = 0;
   if (info(cl_bool(), CL_DEVICE_IMAGE_SUPPORT) != CL_FALSE) {
     target.image_side =

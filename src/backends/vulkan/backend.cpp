@@ -21,9 +21,10 @@ class VulkanBackend final : public Backend {
   [[nodiscard]] std::optional<Target> find_target(std::string_view name) const override {
     return device::vulkan::parse_target(name);
   }
-  [[nodiscard]] bool also_runs(const Target& /*processor*/,
-                               std::string_view compiled) const override {
-    return compiled == "vulkan";
+  [[nodiscard]] bool also_runs(const Target& processor, std::string_view compiled) const override {
+    Target without_dots = processor;
+    without_dots.byte_dots = ByteDots::none;
+    return compiled == "vulkan" || compiled == device::vulkan::target_name(without_dots);
   }
 
   [[nodiscard]] std::vector<std::string> list_devices() const override {

@@ -14,6 +14,7 @@ namespace frit::device::vulkan {
 namespace {
 
 constexpr std::uint32_t first_mesa_without_loop_limit = 25;
+constexpr const char* dot_extension = VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME;
 constexpr std::uint32_t usual_subgroup = 32;
 /// Drivers allow more, but not for a kernel that uses many registers.
 constexpr std::uint32_t largest_block = 256;
@@ -27,6 +28,7 @@ struct Features {
     chain(core, v12);
     if (extensions.contains(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME)) chain(core, sizes);
     if (extensions.contains(matrix_extension)) chain(core, matrices);
+    if (extensions.contains(dot_extension)) chain(core, dots);
   }
   Features(const Features&) = delete;
   Features& operator=(const Features&) = delete;
@@ -58,6 +60,8 @@ struct Features {
   VkPhysicalDeviceSubgroupSizeControlFeaturesEXT sizes{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT};
   MatrixFeatures matrices;
+  VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dots{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR};
 };
 
 struct Properties {
@@ -68,6 +72,7 @@ struct Properties {
     if (offered.contains(VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME)) chain(core, host);
     if (offered.contains(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) chain(core, nvidia);
     if (offered.contains(VK_KHR_MAINTENANCE_4_EXTENSION_NAME)) chain(core, buffers);
+    if (offered.contains(dot_extension)) chain(core, dots);
     driver().GetPhysicalDeviceProperties2(device, &core);
   }
 
@@ -82,6 +87,8 @@ struct Properties {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES_KHR, nullptr, VK_WHOLE_SIZE};
   VkPhysicalDeviceShaderSMBuiltinsPropertiesNV nvidia{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
+  VkPhysicalDeviceShaderIntegerDotProductPropertiesKHR dots{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES_KHR};
 };
 
 /// A float type counts only if it can keep NaN, infinities and signed zeros, and round to nearest.
@@ -157,6 +164,15 @@ void describe_matrices(Processor& processor, const Features& features) {
   }
 }
 
+/// A driver may have the instruction and only imitate it, which is slower than plain arithmetic.
+ByteDots quick_dots(const VkPhysicalDeviceShaderIntegerDotProductPropertiesKHR& dots) {
+  if (dots.integerDotProduct4x8BitPackedSignedAccelerated == VK_FALSE ||
+      dots.integerDotProduct4x8BitPackedUnsignedAccelerated == VK_FALSE)
+    return ByteDots::none;
+  return dots.integerDotProduct4x8BitPackedMixedSignednessAccelerated != VK_FALSE ? ByteDots::any
+                                                                                  : ByteDots::alike;
+}
+
 /// A family without graphics is best, if it has timers: its work does not hold up the desktop.
 std::optional<std::uint32_t> choose_family(const std::vector<VkQueueFamilyProperties>& families) {
   const auto merit = [](const VkQueueFamilyProperties& family) {
@@ -202,7 +218,7 @@ Processor::Processor(VkPhysicalDevice device) : handle(device), target(least_tar
   for (const char* wanted :
        {VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME,
         VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME, VK_EXT_EXTERNAL_MEMORY_DMA_BUF_EXTENSION_NAME,
-        matrix_extension}) {
+        matrix_extension, dot_extension}) {
     if (offered.contains(wanted)) extensions.insert(wanted);
   }
   Features features(extensions);
@@ -240,6 +256,8 @@ Processor::Processor(VkPhysicalDevice device) : handle(device), target(least_tar
   describe_subgroups(*this, features, limits);
   describe_matrices(*this, features);
   if (target.matrix_side == 0) extensions.erase(matrix_extension);
+  if (features.dots.shaderIntegerDotProduct == VK_FALSE) extensions.erase(dot_extension);
+  if (extensions.contains(dot_extension)) target.byte_dots = quick_dots(limits.dots);
   target.name = target_name(target);
 
   description =
@@ -271,6 +289,7 @@ VkDevice Processor::create_device() const {
   enable(features.sizes.subgroupSizeControl, chooses_subgroup);
   enable(features.matrices.matrices, target.matrix_side > 0);
   enable(features.v12.vulkanMemoryModel, target.matrix_side > 0);
+  enable(features.dots.shaderIntegerDotProduct, extensions.contains(dot_extension));
   std::vector<const char*> names;
   names.reserve(extensions.size());
   for (const std::string& name : extensions) names.push_back(name.c_str());

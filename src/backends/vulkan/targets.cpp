@@ -23,11 +23,14 @@ Target least_target() {
 
 std::string target_name(const Target& target) {
   const auto [rows, columns, depth] = target.matrix_piece;
-  return fmt::format("vulkan-b{}-s{}-m{}-k{}-d{}{}{}{}{}", target.block_threads, target.subgroup,
+  return fmt::format("vulkan-b{}-s{}-m{}-k{}-d{}{}{}{}{}{}", target.block_threads, target.subgroup,
                      target.matrix_side, target.shared_bytes / kibibyte, target.subnormal_bytes,
                      target.has_f64 ? "-f64" : "", target.exact_division ? "-exact" : "",
                      target.loop_trips > 0 ? "-short" : "",
-                     rows > 0 ? fmt::format("-p{}x{}x{}", rows, columns, depth) : "");
+                     rows > 0 ? fmt::format("-p{}x{}x{}", rows, columns, depth) : "",
+                     target.byte_dots == ByteDots::any     ? "-dots"
+                     : target.byte_dots == ByteDots::alike ? "-dots-alike"
+                                                           : "");
 }
 
 std::optional<Target> parse_target(std::string_view name) {
@@ -42,6 +45,7 @@ std::optional<Target> parse_target(std::string_view name) {
   target.has_f64 = has("-f64");
   target.exact_division = has("-exact");
   target.loop_trips = has("-short") ? old_lavapipe_trips : 0;
+  if (has("-dots")) target.byte_dots = has("-alike") ? ByteDots::alike : ByteDots::any;
   Target::MatrixPiece& piece = target.matrix_piece;
   if (has("-p"))
     std::sscanf(target.name.c_str() + name.find("-p"), "-p%2dx%2dx%2d", &piece.rows, &piece.columns,

@@ -105,6 +105,11 @@ class Translator {
         ask(spv::CapabilityDenormPreserve, spv::ExecutionModeDenormPreserve);
     }
     if (has_subgroups_) writer_.require(spv::CapabilityGroupNonUniform);
+    if (uses(function_.body, Intrinsic::dot)) {
+      writer_.require(spv::CapabilityDotProduct);
+      writer_.require(spv::CapabilityDotProductInput4x8BitPacked);
+      writer_.require_extension("SPV_KHR_integer_dot_product");
+    }
     if (!has_matrices_) return;
     writer_.require(capability_matrix);
     writer_.require(spv::CapabilityVulkanMemoryModel);
@@ -252,6 +257,18 @@ class Translator {
     return convert(writer_, bits.element(0, value->dtype), value->dtype, result);
   }
 
+  /// Of mixed operands, the instruction takes the signed one first.
+  Id dot(const ir::Statement& statement) {
+    const bool left_signed = static_cast<DType>(statement.attributes.at(0)) == i8;
+    const bool right_signed = static_cast<DType>(statement.attributes.at(1)) == i8;
+    const spv::Op alike = left_signed ? spv::OpSDot : spv::OpUDot;
+    const Id left = operand(statement.args.at(1)), right = operand(statement.args.at(2));
+    const Id products = on_words(left_signed == right_signed ? alike : spv::OpSUDot,
+                                 {left_signed ? left : right, left_signed ? right : left,
+                                  spv::PackedVectorFormatPackedVectorFormat4x8Bit});
+    return on_words(spv::OpIAdd, {operand(statement.args[0]), products});
+  }
+
   void intrinsic(const ir::Statement& statement) {
     const auto define = [&](Id id) { scalars_[statement.result->id] = id; };
     const auto define_index = [&](Id id) {
@@ -260,6 +277,7 @@ class Translator {
     switch (statement.intrinsic) {
       case Intrinsic::block_index: return define_index(block_index_.at(statement.attributes.at(0)));
       case Intrinsic::thread_index: return define_index(thread_index());
+      case Intrinsic::dot: return define(dot(statement));
       case Intrinsic::barrier: return barrier();
       case Intrinsic::shuffle_xor:
         return define(

@@ -36,8 +36,8 @@ bool fits_weights(const Expr& scale, const Expr& weights, const ir::Buffers& buf
 
 void fold_scales(ir::Program& program) {
   for (ir::Kernel& kernel : program.kernels) {
-    // Scaled weights could leave the range of a 16-bit type, and an epilogue scales for free there.
-    if (kernel.pattern != ir::Pattern::contraction || is_half(kernel.operand_type) ||
+    // Scaled weights could leave the range of a narrow type, and an epilogue scales for free there.
+    if (kernel.pattern != ir::Pattern::contraction || is_narrow_float(kernel.operand_type) ||
         !ir::is_constant(kernel.right(), program.buffers))
       continue;
     const Expr sum = kernel.reductions[0].result;

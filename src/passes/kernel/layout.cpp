@@ -175,7 +175,8 @@ class ConstantPacker {
 
  private:
   Expr pack(const Expr& expr) {
-    if (!is_float(expr->dtype) || is_half(expr->dtype) || !ir::is_constant(expr, program_.buffers))
+    if (!is_float(expr->dtype) || is_narrow_float(expr->dtype) ||
+        !ir::is_constant(expr, program_.buffers))
       return {};
     if (expr->op == Op::load) {
       const Expr offset = offset_of(expr, program_.buffers);

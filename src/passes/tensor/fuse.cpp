@@ -304,11 +304,13 @@ class Fuser {
     ir::Kernel& kernel = group.kernel;
     const bool has_bytes = node->dtype == i32 && is_byte(inputs[0]->dtype);
     kernel.operand_type = has_bytes ? i8 : state_.operand_type(node->dtype);
-    if (!match_attention(state_, inputs[0], inputs[1], joint, kernel))
+    const bool has_fp8 = is_fp8(inputs[0]->dtype) && is_fp8(inputs[1]->dtype);
+    if (!has_fp8 && !match_attention(state_, inputs[0], inputs[1], joint, kernel))
       match_attention(state_, inputs[1], inputs[0], joint, kernel);
     if (kernel.attention)
       return state_.join(node, {&group, kernel.attention->result, axes, kernel.outer});
     const int left = state_[inputs[0]].ready.step < 0 && state_[inputs[1]].ready.step >= 0 ? 1 : 0;
+    if (has_fp8) kernel.operand_type = inputs[1 - left]->dtype;
     const auto operand = [&](int input) {
       return cast(state_.read(inputs[input], joint), state_.compute(node->dtype));
     };

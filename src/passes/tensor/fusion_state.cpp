@@ -75,7 +75,7 @@ int operation_count(const Expr& expr) {
 DType FusionState::compute(DType dtype) const { return compute_type(operand_type(dtype)); }
 
 DType FusionState::operand_type(DType dtype) const {
-  return is_float(dtype) ? precision_.value_or(dtype) : dtype;
+  return is_float(dtype) && !is_fp8(dtype) ? precision_.value_or(dtype) : dtype;
 }
 
 Expr FusionState::read(const Value& node, const Exprs& indices) {

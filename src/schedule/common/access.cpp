@@ -27,10 +27,10 @@ Expr in_any_lane(const Expr& test, int lanes) {
   return result;
 }
 
-/// A cast in which a 16-bit float comes from and goes to f32 alone. On the way there a wider number
+/// A cast in which a narrow float comes from and goes to f32 alone. On the way there a wider number
 /// is rounded to odd, so that the second rounding gives what one rounding would.
 Expr converted(const Expr& x, DType to) {
-  if (x->dtype == to || (!is_half(to) && !is_half(x->dtype))) return cast(x, to);
+  if (x->dtype == to || (!is_narrow_float(to) && !is_narrow_float(x->dtype))) return cast(x, to);
   const bool is_wide =
       x->dtype == f64 || (is_integer(x->dtype) && size_of(x->dtype) >= 4 && to == bf16);
   if (!is_wide) return cast(cast(x, f32), to);
@@ -139,7 +139,7 @@ class Lowering {
   Expr arithmetic(const Expr& expr, Exprs args) {
     const DType dtype = args.back()->dtype;
     if (!is_float(dtype)) return ir::rebuild(expr, std::move(args));
-    if (is_half(dtype)) {
+    if (is_half(dtype) || (is_fp8(dtype) && expr->op != Op::select)) {
       for (Expr& arg : args) arg = arg->dtype == dtype ? cast(arg, f32) : arg;
       const Expr wide = arithmetic(expr, std::move(args));
       return is_comparison(expr->op) ? wide : cast(wide, dtype);

@@ -1,6 +1,7 @@
 #include "schedule/gpu/convolution_input.hpp"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "schedule/common/axis_lists.hpp"
@@ -12,13 +13,42 @@ namespace {
 using ir::Expr;
 using ir::Exprs;
 
+/// A load from a convolution's input, and what stands for it in the padding.
+struct PaddedLoad {
+  explicit PaddedLoad(const Expr& left) : load(left), fill(ir::number(left->dtype, 0)) {
+    if (left->op != ir::Op::select || left->args[1]->op != ir::Op::load ||
+        left->args[1]->args[0] != left->args[0] || (left->args[2]->uses & ir::uses_axes) != 0)
+      return;
+    load = left->args[1];
+    fill = left->args[2];
+  }
+  [[nodiscard]] Expr at(const Exprs& indices, const Expr& inside) const {
+    return ir::select(inside, ir::load(load->id, load->dtype, indices, inside), fill);
+  }
+
+  Expr load, fill;
+};
+
+/// The first value of an index and how many it spans, if it grows with each of its axes.
+std::optional<std::pair<Expr, Expr>> span_of(const Expr& index) {
+  Expr first = index, size = 1;
+  for (const Expr& axis : ir::collect({index}, ir::Op::axis)) {
+    const int64_t stride = ir::stride_of(index, axis).value_or(0).known().value_or(0);
+    if (stride <= 0) return {};
+    first = first - axis * stride;
+    size = size + (axis->extent - 1) * stride;
+  }
+  if (!first.known() || size->low < 0) return {};
+  return std::pair(first, size);
+}
+
 /// The dimension of the left operand that is indexed by the longest inner axis alone, or -1.
-int channel_dimension(const Sum& sum) {
-  if (sum.left->op != ir::Op::load || sum.inner.size() < 2) return -1;
-  const Exprs indices = indices_of(sum.left);
+int channel_dimension(const Expr& left, const Exprs& inner) {
+  if (left->op != ir::Op::load || inner.size() < 2) return -1;
+  const Exprs indices = indices_of(left);
   int best = -1;
   for (int d = 0; d < count(indices); ++d) {
-    const bool is_channel = std::ranges::count(sum.inner, indices[d]) > 0;
+    const bool is_channel = std::ranges::count(inner, indices[d]) > 0;
     if (is_channel && (best < 0 || indices[d]->high > indices[best]->high)) best = d;
   }
   return best;
@@ -39,7 +69,7 @@ std::optional<Expr> other_guards(const Expr& load, const Expr& index, const Expr
 /// vector of it, and the whole so that each window starts on a chunk.
 class Column {
  public:
-  Column(Exprs axes, int64_t stride) : axes_(std::move(axes)) {
+  Column(Exprs axes, int64_t stride, int multiple) : axes_(std::move(axes)) {
     const auto padded = [](const Expr& axis) { return round_up(axis->extent->high, 4); };
     std::ranges::stable_sort(axes_, std::greater(), [&](const Expr& axis) {
       return static_cast<double>(padded(axis)) / static_cast<double>(axis->extent->high);
@@ -47,7 +77,7 @@ class Column {
     extents_ = ir::extents_of(axes_);
     if (!axes_.empty()) extents_.back() = padded(axes_.back());
     size_ = ir::product(extents_)->high;
-    while (size_ * stride % chunk != 0) size_ += axes_.empty() ? 1 : extents_.back()->high;
+    while (size_ * stride % multiple != 0) size_ += axes_.empty() ? 1 : extents_.back()->high;
   }
 
   [[nodiscard]] int64_t size() const { return size_; }
@@ -70,27 +100,52 @@ class Column {
 
 std::optional<Sum> copy_channels_last(const Sum& sum, DType dtype, ir::Program& program,
                                       std::vector<ir::Kernel>& kernels) {
-  const int channel = channel_dimension(sum);
+  const PaddedLoad input(sum.left);
+  const Expr& left = input.load;
+  const int channel = channel_dimension(left, sum.inner);
   if (channel < 0) return {};
-  const Expr& left = sum.left;
-  ir::Shape shape = program.buffers[left->id].shape;
+  const ir::Shape original = program.buffers[left->id].shape;
+  ir::Shape shape = original;
   const Expr channels = shape[channel];
   if (channels->high < instruction_depth) return {};
-  shape[channel] = ir::ceil_div(channels, chunk) * chunk;
-  Exprs axes = ir::axes_of(shape);
-  const Expr element = ir::load(left->id, left->dtype, axes, ir::less(axes[channel], channels));
+  const int multiple = chunk * per_cell(dtype);
+  shape[channel] = ir::ceil_div(channels, multiple) * multiple;
   Exprs indices = indices_of(left);
+  Exprs firsts(shape.size(), 0);
+  Expr guard = left->args[0];
+  // The copy engine pads only with zeros, so any other padding is a part of the copy.
+  if (left != sum.left) {
+    Expr bounds = guard = ir::truth(true);
+    for (int d = 0; d < count(shape); ++d) {
+      const Expr bound = ir::in_range(indices[d], original[d]);
+      if (bound.is_true()) continue;
+      const auto span = span_of(indices[d]);
+      if (!span || d == channel) return {};
+      std::tie(firsts[d], shape[d]) = *span;
+      indices[d] = indices[d] - firsts[d];
+      bounds = bounds & bound;
+      guard = guard & ir::in_range(indices[d], shape[d]);
+    }
+    if (!std::ranges::is_permutation(ir::conjuncts(bounds), ir::conjuncts(left->args[0])))
+      return {};
+  }
+  Exprs axes = ir::axes_of(shape), source;
+  Expr inside = ir::truth(true);
+  for (int d = 0; d < count(shape); ++d)
+    inside = inside & ir::in_range(source.emplace_back(axes[d] + firsts[d]), original[d]);
+  const Expr element = input.at(source, inside);
   for (Exprs* list : {&axes, &indices}) {
     std::rotate(list->begin() + channel, list->begin() + channel + 1, list->end());
   }
-  const int copy = ir::materialize(program, kernels, axes, element, dtype);
-  return Sum{ir::load(copy, left->dtype, indices, left->args[0]), sum.right,
+  const int copy = ir::materialize(program, kernels, axes, element, stored_type(left, dtype));
+  return Sum{ir::load(copy, left->dtype, indices, guard), sum.right,
              sorted_by_stride(sum.inner, program.buffers[copy].offset(indices))};
 }
 
 std::optional<Sum> copy_window_rows(const Sum& sum, const Exprs& rows, DType dtype, int free_axis,
                                     ir::Program& program, std::vector<ir::Kernel>& kernels) {
-  const Expr& left = sum.left;
+  const PaddedLoad input(sum.left);
+  const Expr& left = input.load;
   if (left->op != ir::Op::load || rows.empty() || !size_of(sum.inner).known()) return {};
   const Expr& place = rows.back();
   Exprs indices = indices_of(left);
@@ -114,11 +169,12 @@ std::optional<Sum> copy_window_rows(const Sum& sum, const Exprs& rows, DType dty
 
   Exprs others = sum.inner;
   std::erase(others, tap);
-  const Column column(others, stride);
+  const int together = per_cell(dtype);
+  const Column column(others, stride, chunk * together);
   const int64_t depth = size_of(others)->high;
   const int64_t padded = column.size();
-  if (padded * stride >= round_up(depth * width, instruction_depth) ||
-      ceil_div(padded * width, panel) > 2 * ceil_div(depth * width, panel)) {
+  if (padded * stride >= round_up(depth * width, int64_t{instruction_depth} * together) ||
+      ceil_div(padded * width / together, panel) > 2 * ceil_div(depth * width / together, panel)) {
     return {};  // a copy of the windows themselves is as good
   }
 
@@ -132,8 +188,8 @@ std::optional<Sum> copy_window_rows(const Sum& sum, const Exprs& rows, DType dty
   indices[dimension] = axes[count(rows) - 1] * stride + axes.back() / padded + first;
   const Expr inside = ir::substitute(*guards, source) & column.is_real(axes.back()) &
                       ir::in_range(indices[dimension], length);
-  const int copy = ir::materialize(program, kernels, axes,
-                                   ir::load(left->id, left->dtype, indices, inside), dtype);
+  const int copy =
+      ir::materialize(program, kernels, axes, input.at(indices, inside), stored_type(left, dtype));
   program.buffers[copy].shape.back() = width * padded;
 
   const Expr run = ir::axis(free_axis, width * padded);

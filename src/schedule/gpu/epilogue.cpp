@@ -20,8 +20,9 @@ Epilogue::Epilogue(Block& block, const ir::LocalKernel& local, ir::ContractionAx
   constexpr int first_id = 500;  // above the results of reductions, and below the builder's values
   ir::Bindings stand_ins;
   for (const Expr& load : ir::collect(expressions_, ir::Op::load)) {
-    if (!is_float(load->dtype) || (load->uses & ir::uses_value) != 0 ||
-        !used_by(load, axes_.rows).empty() || ir::collect({load}, ir::Op::load).size() > 1)
+    if ((!is_float(load->dtype) && !is_integer(result_->dtype)) ||
+        (load->uses & ir::uses_value) != 0 || !used_by(load, axes_.rows).empty() ||
+        ir::collect({load}, ir::Op::load).size() > 1)
       continue;
     stand_ins[load] =
         shared_.emplace_back(ir::value(first_id + count(shared_), load->dtype), load).first;

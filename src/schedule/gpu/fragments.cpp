@@ -34,7 +34,7 @@ FragmentStore::FragmentStore(Block& block, const Epilogue& epilogue, Fragments f
       fragments_(std::move(fragments)),
       spare_registers_(spare_registers) {
   const int per_row = fragments_.sums.at(0)->lanes / 2;
-  lanes_ = per_row % widest == 0 ? widest : fragments_.runs;
+  lanes_ = fragments_.runs == 2 && per_row % widest == 0 ? widest : fragments_.runs;
   for (int group = 0; group < per_row / lanes_; ++group) {
     for (int fragment = 0; fragment < count(fragments_.sums); ++fragment) {
       pieces_.push_back({fragment, 0, group});

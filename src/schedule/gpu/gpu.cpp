@@ -22,6 +22,7 @@ passes::Pipeline schedule(const Target& target, const Options& options) {
   });
   // Merged siblings are wider, and so may fill the GPU without a split.
   add("merge_siblings", [](ir::Program& p) { passes::merge_siblings(p, sibling_columns); });
+  add("settle_operand_types", [&](ir::Program& p) { settle_operand_types(p, target); });
   add("split_contractions", [&](ir::Program& p) {
     passes::split_contractions(
         p, [&](const ir::Kernel& kernel) { return depth_parts(kernel, target); });

@@ -7,7 +7,10 @@ Engine best_engine(DType operand_type, const Target& target) {
   const bool suits_matrices =
       operand_type == f16 || (operand_type == bf16 && target.has_bf16_matrices);
   if (suits_matrices && target.matrix_side > 0) return Engine::subgroups;
-  if (!is_half(operand_type) || !target.has_warp_matrices) return Engine::threads;
+  const bool suits_warps = is_half(operand_type) ||
+                           (operand_type == i8 && target.has_byte_matrices) ||
+                           (is_fp8(operand_type) && target.has_fp8_matrices);
+  if (!suits_warps || !target.has_warp_matrices) return Engine::threads;
   return target.has_warpgroup_matrices ? Engine::warpgroups : Engine::warps;
 }
 

@@ -21,12 +21,12 @@ Expr at_origin(const Expr& expr, const Exprs& axes) {
 }
 
 bool is_size(const Expr& expr) { return (expr->uses & ~ir::uses_symbol) == 0; }
-bool is_aligned(const Expr& elements) {
-  return is_size(elements) && elements->divisor % chunk == 0;
-}
+bool is_aligned(const Expr& bytes) { return is_size(bytes) && bytes->divisor % vector_bytes == 0; }
+int64_t element_bytes(const ir::Buffer& buffer) { return half_bytes / per_cell(buffer.dtype); }
 
 bool is_plain_load(const Expr& element, DType dtype, const ir::Buffers& buffers) {
-  return element->op == ir::Op::load && buffers[element->id].dtype == dtype &&
+  return element->op == ir::Op::load && buffers[element->id].dtype == stored_type(element, dtype) &&
+         size_of(buffers[element->id].dtype) == size_of(dtype) &&
          buffers[element->id].alignment >= chunk * half_bytes;
 }
 
@@ -36,20 +36,25 @@ int64_t largest_of(const Expr& size) {
                                                                       : size->high;
 }
 
-/// The stride of `axes` taken as one; `chunk` for no axes, where any aligned stride would do.
+/// The stride of `axes` taken as one. For no axes any aligned stride would do.
 std::optional<Expr> merged_stride(const Expr& offset, const Exprs& axes) {
-  if (axes.empty()) return chunk;
+  if (axes.empty()) return vector_bytes;
   std::optional<Expr> stride = ir::stride_of(offset, axes.back());
   if (!stride || offset != at_origin(offset, axes) + position_of(axes) * *stride) return {};
   return stride;
 }
 
-bool add_dimension(Operand& operand, const Expr& size, const Expr& stride) {
+/// `size` and `stride` count the elements of `buffer`.
+bool add_dimension(Operand& operand, const ir::Buffer& buffer, const Expr& size,
+                   const Expr& stride) {
   const bool first = operand.map.sizes.empty();
-  operand.map.sizes.push_back(ir::maximum(size, 1));
-  if (!first) operand.map.strides.push_back(stride * half_bytes);
+  const int together = first ? per_cell(buffer.dtype) : 1;
+  const Expr bytes = stride * element_bytes(buffer);
+  operand.map.sizes.push_back(ir::maximum(size / together, 1));
+  if (!first) operand.map.strides.push_back(bytes);
   return largest_of(size) <= max_size && count(operand.map.sizes) <= max_rank &&
-         (first ? stride.known() == 1 : is_aligned(stride) && stride->low >= 0 && stride->high > 0);
+         size->divisor % together == 0 &&
+         (first ? stride.known() == 1 : is_aligned(bytes) && stride->low >= 0 && stride->high > 0);
 }
 
 /// One dimension of a convolution's input, read at stride * row + dilation * tap + first.
@@ -92,27 +97,39 @@ bool add_window(Operand& operand, const Slide& slide, const ir::Buffer& buffer, 
       {static_cast<int>(slide.stride), static_cast<int>(slide.first), static_cast<int>(*last)});
   operand.taps.push_back(reach);
   operand.positions.insert(operand.positions.begin(), positions);
-  return add_dimension(operand, size, buffer.strides[slide.dimension]);
+  return add_dimension(operand, buffer, size, buffer.strides[slide.dimension]);
 }
 
 }  // namespace
 
+Expr cells_of(const Exprs& channels, DType dtype) {
+  return ir::ceil_div(size_of(channels), per_cell(dtype));
+}
+
+int tile_width(const Exprs& channels, DType dtype) {
+  return per_cell(dtype) > 1 && cells_of(channels, dtype)->high <= panel / 2 ? panel / 2 : panel;
+}
+
 std::optional<Operand> describe_matrix(const Expr& element, const MatrixAxes& axes, DType dtype,
                                        const ir::Buffers& buffers) {
   if (!is_plain_load(element, dtype, buffers) || !element->args[0].is_true()) return {};
-  const Expr offset = buffers[element->id].offset(indices_of(element));
+  const ir::Buffer& buffer = buffers[element->id];
+  const Expr offset = buffer.offset(indices_of(element));
   const auto rows = merged_stride(offset, axes.rows);
   const auto channels = merged_stride(offset, axes.channels);
-  const Expr origin = at_origin(offset, joined(joined(axes.batch, axes.rows), axes.channels));
+  const Expr origin = at_origin(offset, joined(joined(axes.batch, axes.rows), axes.channels)) *
+                      element_bytes(buffer);
   if (!axes.taps.empty() || !rows || !channels || !is_aligned(origin)) return {};
 
-  Operand operand{.map = {.argument = element->id, .offset = origin * half_bytes},
+  Operand operand{.map = {.argument = element->id, .offset = origin},
                   .transposed = channels->known() != 1};
+  // Tensor cores transpose only 16-bit elements.
+  if (operand.transposed && per_cell(dtype) > 1) return {};
   std::array dimensions{std::pair(size_of(axes.channels), *channels),
                         std::pair(size_of(axes.rows), *rows)};
   if (operand.transposed) std::swap(dimensions[0], dimensions[1]);
   for (const auto& [size, stride] : dimensions) {
-    if (!add_dimension(operand, size, stride)) return {};
+    if (!add_dimension(operand, buffer, size, stride)) return {};
   }
   Exprs batch = used_by(offset, axes.batch);
   while (!batch.empty()) {
@@ -120,7 +137,7 @@ std::optional<Operand> describe_matrix(const Expr& element, const MatrixAxes& ax
     while (first + 1 != batch.end() && !merged_stride(offset, {first, batch.end()})) ++first;
     const Exprs run(first, batch.end());
     const auto stride = merged_stride(offset, run);
-    if (!stride || !add_dimension(operand, size_of(run), *stride)) return {};
+    if (!stride || !add_dimension(operand, buffer, size_of(run), *stride)) return {};
     operand.batch.push_back(position_of(run));
     batch.erase(first, batch.end());
   }
@@ -153,11 +170,11 @@ std::optional<Operand> describe_windows(const Expr& element, const MatrixAxes& a
     return {};
   }
   const Expr offset = buffer.offset(indices);
-  const Expr origin = at_origin(offset, axes.channels);
+  const Expr origin = at_origin(offset, axes.channels) * element_bytes(buffer);
   const auto channels = merged_stride(offset, axes.channels);
-  Operand operand{.map = {.argument = element->id, .offset = origin * half_bytes}};
+  Operand operand{.map = {.argument = element->id, .offset = origin}};
   if (!channels || !is_aligned(origin) ||
-      !add_dimension(operand, size_of(axes.channels), *channels)) {
+      !add_dimension(operand, buffer, size_of(axes.channels), *channels)) {
     return {};
   }
   const Slide& top = slides[0];
@@ -170,7 +187,7 @@ std::optional<Operand> describe_windows(const Expr& element, const MatrixAxes& a
   const Expr images = has_images ? top.row->extent : 1;
   operand.positions.insert(operand.positions.begin(), images);
   const Expr image_stride = buffer.strides[top.dimension];
-  if (!add_dimension(operand, images,
+  if (!add_dimension(operand, buffer, images,
                      has_images ? image_stride : image_stride * buffer.shape[top.dimension])) {
     return {};
   }
@@ -196,14 +213,14 @@ Expr pack(ir::Program& program, std::vector<ir::Kernel>& kernels, const Expr& el
   };
   Exprs shape =
       joined({size_of(batch), padded(axes.rows, padding.rows)}, ir::extents_of(axes.taps));
-  shape.push_back(padded(axes.channels, padding.channels));
+  shape.push_back(padded(axes.channels, padding.channels * per_cell(dtype)));
   const Exprs targets = ir::axes_of(shape);
   Point point = advance(advance({}, batch, targets[0]), axes.rows, targets[1]);
   point = advance(point, axes.channels, targets.back());
   for (int i = 0; i < count(axes.taps); ++i) point.bindings[axes.taps[i]] = targets[2 + i];
   const Expr inside = ir::guard_loads(ir::substitute(element, point.bindings), point.valid);
   const Expr value = ir::select(point.valid, inside, ir::number(element->dtype, 0));
-  const int buffer = ir::materialize(program, kernels, targets, value, dtype);
+  const int buffer = ir::materialize(program, kernels, targets, value, stored_type(element, dtype));
 
   Exprs indices = joined({position_of(batch), position_of(axes.rows)}, axes.taps);
   indices.push_back(position_of(axes.channels));
@@ -213,10 +230,10 @@ Expr pack(ir::Program& program, std::vector<ir::Kernel>& kernels, const Expr& el
 Operand describe_packed(const Expr& load, const ir::Buffers& buffers) {
   const ir::Buffer& buffer = buffers[load->id];
   Operand operand{.map = {.argument = load->id, .offset = 0}};
-  add_dimension(operand, buffer.strides[1], 1);
-  add_dimension(operand, buffer.shape[1], buffer.strides[1]);
+  add_dimension(operand, buffer, buffer.strides[1], 1);
+  add_dimension(operand, buffer, buffer.shape[1], buffer.strides[1]);
   if (buffer.shape[0].known() != 1) {
-    add_dimension(operand, buffer.shape[0], buffer.strides[0]);
+    add_dimension(operand, buffer, buffer.shape[0], buffer.strides[0]);
     operand.batch.push_back(load->args[1]);
   }
   return operand;

@@ -3,13 +3,26 @@
 #include "ir/kernel.hpp"
 #include "target/tensor_map.hpp"
 
-/// Operands of tensor cores: 16-bit matrices that a tensor map can describe.
+/// Operands of tensor cores: matrices that a tensor map can describe. Maps, tiles and the sizes
+/// below count cells of 16 bits, each of which holds one 16-bit float or two adjacent 8-bit
+/// numbers.
 namespace frit::schedule::gpu {
 
-/// Elements in 128 bytes. Tiles in shared memory are made of panels this wide.
+/// Cells in 128 bytes. Tiles in shared memory are made of panels this wide.
 constexpr int panel = 64;
 constexpr int instruction_depth = 16;
-constexpr int chunk = 8;  ///< elements in 16 bytes, the unit of addresses and strides
+constexpr int chunk = 8;  ///< cells in 16 bytes, the unit of addresses and strides
+
+/// The elements of `dtype` in a cell.
+inline int per_cell(DType dtype) { return size_of(dtype) == 1 ? 2 : 1; }
+/// The cells that these axes of a matrix of `dtype` span.
+ir::Expr cells_of(const ir::Exprs& channels, DType dtype);
+/// The cells in a row of a warpgroup's tile. Few channels of bytes take half a panel.
+int tile_width(const ir::Exprs& channels, DType dtype);
+/// The type of a copy of `element` that was asked to have `dtype`. Bytes keep their own.
+inline DType stored_type(const ir::Expr& element, DType dtype) {
+  return size_of(element->dtype) == 1 ? element->dtype : dtype;
+}
 
 /// A kernel's axes as one operand sees them. Its depth is `taps`, then `channels`.
 struct MatrixAxes {
@@ -38,7 +51,7 @@ bool fits_coordinates(std::initializer_list<ir::Exprs> dimensions);
 
 struct Padding {
   int rows = 1;
-  int channels = instruction_depth;
+  int channels = instruction_depth;  ///< in cells
 };
 
 /// Appends a map that copies `element` to a buffer [batch, rows, taps..., channels], padded with

@@ -200,7 +200,7 @@ class Roller {
 
   [[nodiscard]] DType shared_type(int buffer) const {
     const DType dtype = program_.buffers[buffer].dtype;
-    return is_half(dtype) ? f32 : dtype;
+    return compute_type(dtype);
   }
 
   [[nodiscard]] std::optional<Option> option_for(const Chain& chain, const Items& items) const {

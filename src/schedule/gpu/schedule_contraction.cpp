@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "schedule/common/axis_lists.hpp"
+#include "schedule/gpu/byte_operand.hpp"
 #include "schedule/gpu/convolution_input.hpp"
 #include "schedule/gpu/operand.hpp"
 #include "schedule/gpu/reduce_shape.hpp"
@@ -40,7 +41,7 @@ class ContractionScheduler {
         axes_(ir::contraction_axes(kernel)),
         left_(kernel.left()),
         right_(kernel.right()),
-        engine_(left_->dtype == f32 && size_of(kernel.inner)->low > 0 &&
+        engine_(size_of(kernel.inner)->low > 0 &&
                         fits_coordinates({axes_.batch, axes_.rows, axes_.columns, kernel.inner})
                     ? best_engine(kernel.operand_type, target)
                     : Engine::threads) {
@@ -48,6 +49,12 @@ class ContractionScheduler {
   }
 
   void run(Selector& selector) {
+    // Operands of 8 bits are laid out and copied as they are, and widened again afterwards.
+    std::optional<ByteOperand> left, right;
+    if (size_of(kernel_.operand_type) == 1) {
+      left_ = (left = as_bytes(left_, program_.buffers)).value().element;
+      right_ = (right = as_bytes(right_, program_.buffers)).value().element;
+    }
     sort_axes();
     if (is_thin()) {
       arrange_for_reduction();
@@ -57,7 +64,8 @@ class ContractionScheduler {
       arrange_for_tensor_cores();
     }
     kernel_.outer = joined(joined(axes_.batch, axes_.rows), axes_.columns);
-    kernel_.reductions[0].body = left_ * right_;
+    kernel_.reductions[0].body =
+        left && right ? left->widened(left_) * right->widened(right_) : left_ * right_;
     if (kernel_.pattern == ir::Pattern::contraction) kernel_.schedule = choose_schedule(selector);
   }
 
@@ -73,10 +81,13 @@ class ContractionScheduler {
     return (operand->uses & ir::uses_load) != 0 && ir::is_constant(operand, program_.buffers) &&
            size_of(kernel_.inner).known() && size_of(kernel_.inner)->low > 0;
   }
-  [[nodiscard]] DType storage_type() const {
-    return right_->dtype == f32 && is_half(kernel_.operand_type) ? kernel_.operand_type
-                                                                 : right_->dtype;
+  /// Of a copy that passes through registers.
+  [[nodiscard]] DType storage_type(const Expr& operand) const {
+    if (const auto bytes = as_bytes(operand, program_.buffers)) return bytes->type;
+    return operand->dtype == f32 && is_half(kernel_.operand_type) ? kernel_.operand_type
+                                                                  : operand->dtype;
   }
+  [[nodiscard]] int chunk_elements() const { return chunk * per_cell(kernel_.operand_type); }
   [[nodiscard]] MatrixAxes left_axes(int taps) const {
     const auto split = kernel_.inner.begin() + taps;
     return {axes_.batch, axes_.rows, {kernel_.inner.begin(), split}, {split, kernel_.inner.end()}};
@@ -117,13 +128,13 @@ class ContractionScheduler {
     if (has_thin_sides(kernel_) || has_small_groups()) return true;
     const double work =
         static_cast<double>(size_of(kernel_.outer)->typical) * static_cast<double>(depth);
-    return needs_descriptions() && depth < panel * 2 && depth % chunk != 0 &&
+    return needs_descriptions() && depth < panel * 2 && depth % chunk_elements() != 0 &&
            work < least_worth_a_copy && kernel_.inner.size() == 1;
   }
 
   void lay_out_weights(const Exprs& order) {
     const Exprs axes = used_by(right_, order);
-    right_ = ir::load(ir::materialize(program_, before_, axes, right_, storage_type()),
+    right_ = ir::load(ir::materialize(program_, before_, axes, right_, storage_type(right_)),
                       right_->dtype, axes);
   }
 
@@ -146,7 +157,7 @@ class ContractionScheduler {
   [[nodiscard]] bool is_usable(const Expr& element, const MatrixAxes& axes) const {
     const auto operand = describe(element, axes, kernel_.operand_type, program_.buffers);
     if (!operand || engine_ == Engine::warpgroups) return operand.has_value();
-    return !operand->transposed && lanes_along(axes.channels, chunk) == chunk;
+    return !operand->transposed && lanes_along(axes.channels, chunk_elements()) == chunk_elements();
   }
 
   /// How many inner axes are taps, if tensor cores can read the left operand where it is.
@@ -188,16 +199,17 @@ class ContractionScheduler {
     const bool reads_vectors = !kernel_.inner.empty() &&
                                has_unit_stride(offset_of(left_), kernel_.inner.back()) &&
                                lanes_along(kernel_.inner, ir::pixel_lanes) > 1;
-    if (engine_ != Engine::threads && !reads_vectors) {
-      if (const auto sum =
-              copy_channels_last({left_, right_, kernel_.inner}, storage_type(), program_, before_))
+    const bool wants_depth = engine_ != Engine::threads || suits_dots(kernel_, target_);
+    if (wants_depth && !reads_vectors) {
+      if (const auto sum = copy_channels_last({left_, right_, kernel_.inner}, storage_type(left_),
+                                              program_, before_))
         std::tie(left_, right_, kernel_.inner) = std::tie(sum->left, sum->right, sum->inner);
     }
     if (!is_weight(right_)) return;
     // Threads keep a tile with its columns adjacent, so weights in that order need no transposing.
-    if (engine_ == Engine::threads)
+    if (!wants_depth)
       return lay_out_weights(joined(joined(axes_.batch, kernel_.inner), axes_.columns));
-    right_ = pack(program_, before_, right_, right_axes(0), storage_type());
+    right_ = pack(program_, before_, right_, right_axes(0), storage_type(right_));
   }
 
   void arrange_for_tensor_cores() {
@@ -215,9 +227,12 @@ class ContractionScheduler {
         !describe_matrix(right_, right_axes(0), kernel_.operand_type, program_.buffers) ||
         !is_usable(right_, right_axes(0));
     if (packs) {
-      constexpr int run_rows = 32;  // see can_make_runs
-      right_ = pack(program_, before_, right_, right_axes(taps), kernel_.operand_type,
-                    {run_rows, taps > 0 || size_of(kernel_.inner)->typical > panel ? panel : 16});
+      const DType dtype = kernel_.operand_type;
+      const Exprs channels = right_axes(taps).channels;
+      const int run_rows = quad * chunk_elements();  // see can_make_runs
+      const bool fills_panels = taps > 0 || cells_of(channels, dtype)->typical > panel;
+      right_ = pack(program_, before_, right_, right_axes(taps), dtype,
+                    {run_rows, fills_panels ? tile_width(channels, dtype) : instruction_depth});
     }
     taps_ = taps;
     packed_ = packs;
@@ -240,10 +255,14 @@ class ContractionScheduler {
 
   [[nodiscard]] Problem problem(int taps, bool packed) const {
     const MatrixAxes axes = right_axes(taps);
-    const Expr steps = size_of(axes.taps) * ir::ceil_div(size_of(axes.channels), panel);
+    const Expr cells = cells_of(axes.channels, kernel_.operand_type);
+    const int width = tile_width(axes.channels, kernel_.operand_type);
+    const Expr steps = size_of(axes.taps) * ir::ceil_div(cells, width);
     Problem problem{size_of(axes_.batch)->typical,   size_of(axes_.rows)->typical,
                     size_of(axes_.columns)->typical, steps->typical,
-                    steps.known().has_value(),       size_of(axes.channels)->typical};
+                    steps.known().has_value(),       cells->typical};
+    problem.width = width;
+    problem.promotes = is_fp8(kernel_.operand_type) && steps->high > 1;
     problem.right_transposed =
         !packed &&
         describe(right_, axes, kernel_.operand_type, program_.buffers).value().transposed;

@@ -10,6 +10,10 @@ namespace frit::schedule::gpu {
 /// Whether one of the attention skeletons should run an attention kernel.
 bool takes_attention(const ir::Kernel& kernel, const Target& target);
 
+/// Leaves a contraction an 8-bit operand type only if both operands still have one. Where the
+/// target has no matrices of 8-bit floats those become f16, which holds them exactly.
+void settle_operand_types(ir::Program& program, const Target& target);
+
 /// Into how many parts to cut the depth of a contraction, so that it fills the GPU.
 int64_t depth_parts(const ir::Kernel& kernel, const Target& target);
 

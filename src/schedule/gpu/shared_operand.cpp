@@ -47,9 +47,10 @@ SharedOperand::SharedOperand(Block& block, const ir::LocalKernel& local, const E
       batch_(std::move(batch)),
       tile_(std::move(tile)),
       along_rows_(lies_along(operand, rows_, local.buffers)),
-      lanes_(lanes_along(
-          along_rows_ ? rows_ : inner_,
-          std::min(vector_of(shape.dtype), shape.rows * shape.depth / block.function().block[0]))),
+      lanes_(
+          std::min({along_rows_ ? lanes_along(rows_, vector_bytes)
+                                : std::max(lanes_along(inner_, vector_bytes) / shape.group, 1),
+                    vector_of(shape.dtype), shape.rows * shape.depth / block.function().block[0]})),
       pitch_((has_lines_of_rows() ? shape.rows : shape.depth) + vector_of(shape.dtype)),
       size_((has_lines_of_rows() ? shape.depth : shape.rows) * pitch_),
       memory_(block.allocate(ir::Space::shared, shape.dtype, int64_t{shape.sides} * size_,
@@ -72,23 +73,49 @@ Expr SharedOperand::offset(const Expr& side, const Expr& row, const Expr& depth)
 
 void SharedOperand::fetch(const Expr& step) {
   const int row_lanes = along_rows_ ? lanes_ : 1;
-  const int depth_lanes = lanes_ / row_lanes;
+  const int span = lanes_ / row_lanes * shape_.group;
+  const int depth_lanes = along_rows_ ? 1 : lanes_along(inner_, span);
+  const int pieces = span / depth_lanes;
   for (int i = 0; i < count(fetched_); ++i) {
     const auto [row, depth] = place(i);
     const Point line = advance(batch_, rows_, tile_ * (shape_.rows / row_lanes) + row, row_lanes);
-    fetched_[i] = advance(line, inner_, step * (shape_.depth / depth_lanes) + depth, depth_lanes);
-    block_.preload({operand_}, fetched_[i]);
+    const Expr first = (step * (shape_.depth * shape_.group / span) + depth) * pieces;
+    fetched_[i].clear();
+    for (int piece = 0; piece < pieces; ++piece) {
+      block_.preload({operand_},
+                     fetched_[i].emplace_back(advance(line, inner_, first + piece, depth_lanes)));
+    }
   }
 }
 
+Expr SharedOperand::vector_at(int i) {
+  const DType dtype = shape_.group > 1 ? u8 : shape_.dtype;
+  Exprs pieces;
+  for (const Point& point : fetched_[i]) {
+    const Expr value = ir::cast(block_.access().value(operand_, point), dtype);
+    // A plain load is zero already where the point is not valid.
+    const Expr valid = operand_->op == ir::Op::load ? ir::truth(true) : point.valid;
+    pieces.push_back(block_.let(ir::select(valid, value, ir::number(dtype, 0))));
+  }
+  if (shape_.group == 1) return pieces[0];
+  Exprs words(lanes_, ir::number(i32, 0));
+  for (int piece = 0; piece < count(pieces); ++piece) {
+    for (int lane = 0; lane < pieces[piece]->lanes; ++lane) {
+      const int place =
+          along_rows_ ? lane * shape_.group + piece : piece * pieces[piece]->lanes + lane;
+      const Expr byte = ir::cast(ir::extract(pieces[piece], lane), i32);
+      Expr& word = words[place / shape_.group];
+      word =
+          word | ir::apply(ir::Op::shift_left, {byte, ir::number(i32, 8 * (place % shape_.group))});
+    }
+  }
+  return block_.let(ir::make_vector(words));
+}
+
 void SharedOperand::publish(const Expr& side) {
-  // A plain load is zero already where the point is not valid.
-  const bool is_plain = operand_->op == ir::Op::load;
   for (int i = 0; i < count(fetched_); ++i) {
     const auto [row, depth] = place(i);
-    const Expr value = ir::cast(block_.access().value(operand_, fetched_[i]), shape_.dtype);
-    const Expr vector = block_.let(
-        is_plain ? value : ir::select(fetched_[i].valid, value, ir::number(shape_.dtype, 0)));
+    const Expr vector = vector_at(i);
     if (along_rows_) {
       block_.store(memory_, offset(side, row * lanes_, depth), vector);
     } else if (shape_.keeps_order) {

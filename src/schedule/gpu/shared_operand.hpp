@@ -26,6 +26,7 @@ class SharedOperand {
     /// Whether a line of the tile runs as the operand does in memory. If not, it runs along rows.
     bool keeps_order = false;
     int sides = 2;  ///< how many tiles there are
+    int group = 1;  ///< the bytes of depth that an element packs for Intrinsic::dot, if not 1
 
     [[nodiscard]] int64_t most_bytes() const;
   };
@@ -50,6 +51,9 @@ class SharedOperand {
   /// Row and depth of this thread's i-th vector, counted in vectors along the contiguous one.
   [[nodiscard]] std::pair<ir::Expr, ir::Expr> place(int i) const;
 
+  /// The elements that the tile gets of this thread's i-th vector.
+  ir::Expr vector_at(int i);
+
   Block& block_;
   ir::Expr operand_;
   ir::Exprs rows_, inner_;
@@ -58,7 +62,7 @@ class SharedOperand {
   ir::Expr tile_;
   bool along_rows_;
   int lanes_, pitch_, size_, memory_;
-  std::vector<Point> fetched_;
+  std::vector<std::vector<Point>> fetched_;  ///< for each vector, in the order of their depth
 };
 
 /// Walks the depth with a barrier per step, or two if there is one side. `multiply` gets the side

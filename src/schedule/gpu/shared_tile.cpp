@@ -53,32 +53,33 @@ bool can_make_runs(const Operand& operand, int runs) {
          operand.map.sizes[1]->divisor % (int64_t{quad} * runs) == 0;
 }
 
-SharedTile::SharedTile(Block& block, Operand operand, int rows, int depth, int runs)
+SharedTile::SharedTile(Block& block, Operand operand, int rows, int depth, int runs, int width)
     : block_(block),
       operand_(std::move(operand)),
       rows_(rows),
       depth_(depth),
       runs_(runs),
+      width_(width),
       map_(count(block.function().tensor_maps)) {
   TensorMap<Expr> map = operand_.map;
-  map.box = {panel, transposed() ? depth : rows};
+  map.box = {width, transposed() ? depth : rows};
   if (map.windows.empty()) map.box.resize(map.sizes.size(), 1);
   if (runs > 2) {
     const Expr row = map.strides[0];
     map.sizes = {map.sizes[0], 2, quad, runs / 2, map.sizes[1] / (quad * runs)};
     map.strides = {row, row * runs, row * 2, row * (quad * runs)};
-    map.box = {panel, 2, quad, runs / 2, rows / (quad * runs)};
+    map.box = {width, 2, quad, runs / 2, rows / (quad * runs)};
   }
   block.function().tensor_maps.push_back(std::move(map));
 }
 
 int SharedTile::panels() const {
-  return static_cast<int>(ceil_div(transposed() ? rows_ : depth_, panel));
+  return static_cast<int>(ceil_div(transposed() ? rows_ : depth_, width_));
 }
 
 Exprs SharedTile::coordinates(const Source& source, int panel_index) const {
   const auto& windows = operand_.map.windows;
-  Exprs result{(transposed() ? source.row : source.channel) + panel_index * panel};
+  Exprs result{(transposed() ? source.row : source.channel) + panel_index * width_};
   if (runs_ > 2) return {result[0], 0, 0, 0, source.row / (quad * runs_)};
   if (windows.empty()) {
     result.push_back(transposed() ? source.channel : source.row);
@@ -111,8 +112,8 @@ void SharedTile::prefetch_map() const {
 }
 
 Expr SharedTile::offset(const Expr& group, int depth) const {
-  if (transposed()) return group * panel_size() + depth * panel;
-  return group * (warpgroup_rows * panel) + depth / panel * panel_size() + depth % panel;
+  if (transposed()) return group * panel_size() + depth * width_;
+  return group * (warpgroup_rows * width_) + depth / width_ * panel_size() + depth % width_;
 }
 
 int Roles::threads(int consumers, bool reallocates) {

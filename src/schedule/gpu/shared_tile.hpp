@@ -35,12 +35,12 @@ class Ring {
   int signals_;  ///< "full" for each slot, then "free"
 };
 
-/// `rows` by `depth` elements of an operand, as panels of 128-byte rows.
+/// `rows` by `depth` cells of an operand, as panels whose rows have `width` cells.
 class SharedTile {
  public:
   /// With `runs` above 2, row 8j + 2t + e of every 4 * `runs` is the operand's row runs * t + 2j +
   /// e. As a right operand this leaves `runs` adjacent columns of the product in each thread.
-  SharedTile(Block& block, Operand operand, int rows, int depth, int runs = 2);
+  SharedTile(Block& block, Operand operand, int rows, int depth, int runs = 2, int width = panel);
 
   struct Source {
     ir::Bindings bindings;  ///< of the batch and tap axes
@@ -55,7 +55,7 @@ class SharedTile {
   /// Where the instruction's operand starts, for the `group`-th 64 rows and a depth.
   [[nodiscard]] ir::Expr offset(const ir::Expr& group, int depth) const;
   [[nodiscard]] bool transposed() const { return operand_.transposed; }
-  [[nodiscard]] int panel_size() const { return (transposed() ? depth_ : rows_) * panel; }
+  [[nodiscard]] int panel_size() const { return (transposed() ? depth_ : rows_) * width_; }
 
  private:
   [[nodiscard]] int panels() const;
@@ -63,7 +63,7 @@ class SharedTile {
 
   Block& block_;
   Operand operand_;
-  int rows_, depth_, runs_;
+  int rows_, depth_, runs_, width_;
   int map_;
 };
 

@@ -56,8 +56,8 @@ void SplitSums::send(const Fragments& fragments) const {
       for (int pair = 0; pair < tiling_.columns / (2 * quad); ++pair) {
         const int first = Fragments::lane(pair, half, 0);
         const Expr both = ir::make_vector({ir::extract(sums, first), ir::extract(sums, first + 1)});
-        block_.intrinsic(Intrinsic::cluster_store, {start + pair * 2 * quad, both, row / owned},
-                         {memory_});
+        block_.intrinsic(Intrinsic::cluster_store,
+                         {start + pair * 2 * quad, bitcast(both, f32), row / owned}, {memory_});
       }
     }
   }
@@ -71,8 +71,9 @@ void SplitSums::store(const Fragments& fragments) const {
     const Epilogue::Place place = local_place(index);
     const auto part = [&](int source) {
       const Expr row = source * tiling_.owned_rows() + place.row;
-      return block_.load(memory_, row * tiling_.partial_pitch() + place.vector * sum_lanes,
-                         sum_lanes, place.valid);
+      const Expr offset = row * tiling_.partial_pitch() + place.vector * sum_lanes;
+      return bitcast(block_.load(memory_, offset, sum_lanes, place.valid),
+                     fragments.sums.at(0)->dtype);
     };
     Expr sum = part(0);
     for (int source = 1; source < tiling_.split; ++source) sum = sum + part(source);

@@ -1,6 +1,8 @@
 // A contraction in plain arithmetic. Threads share tiles of both operands through shared memory,
 // fetching the next pair while they multiply this one. Each has up to four patches of 4x4 results.
+// Where the target has dot products of bytes, an element of a tile packs four along the depth.
 #include "schedule/common/axis_lists.hpp"
+#include "schedule/gpu/byte_operand.hpp"
 #include "schedule/gpu/epilogue.hpp"
 #include "schedule/gpu/schedules.hpp"
 #include "support/error.hpp"
@@ -44,9 +46,15 @@ ir::Function lower_thread_contraction(const ir::LocalKernel& local, const Target
   const auto row_of = [&](int group) { return (first_row + group * row_threads) * lanes; };
   const auto column_vector = [&](int group) { return first_column + group * column_threads; };
 
-  const auto shapes = operand_shapes(tiling, Engine::threads, dtype);
-  SharedOperand left(block, local, kernel.left(), axes.rows, shapes[0], tile.batch, tile.row);
-  SharedOperand right(block, local, kernel.right(), axes.columns, shapes[1], tile.batch,
+  auto shapes = operand_shapes(tiling, Engine::threads, dtype);
+  const bool dots = suits_dots(kernel, target);
+  if (dots) shapes[0].group = shapes[1].group = dot_bytes;
+  const auto fetched = [&](const Expr& operand) {
+    return dots ? matrix_element(operand, local) : operand;
+  };
+  SharedOperand left(block, local, fetched(kernel.left()), axes.rows, shapes[0], tile.batch,
+                     tile.row);
+  SharedOperand right(block, local, fetched(kernel.right()), axes.columns, shapes[1], tile.batch,
                       tile.column);
   Exprs sums;  // by group of rows, then by group of columns, then by row
   for (int i = 0; i < row_groups * column_groups * lanes; ++i)
@@ -62,10 +70,13 @@ ir::Function lower_thread_contraction(const ir::LocalKernel& local, const Target
       columns.push_back(read(right, column_vector(group) * lanes));
     for (int i = 0; i < count(sums); ++i) {
       const Expr factor = ir::extract(rows[i / lanes / column_groups], i % lanes);
-      block.assign(sums[i], ir::fma(factor, columns[i / lanes % column_groups], sums[i]));
+      const Expr& other = columns[i / lanes % column_groups];
+      block.assign(sums[i], dots ? block.intrinsic(ir::Intrinsic::dot, {sums[i], factor, other}, {},
+                                                   operand_types(local), block.fresh(i32, lanes))
+                                 : ir::fma(factor, other, sums[i]));
     }
   };
-  walk_depth(block, kernel, tiling.depth, left, right, [&](const Expr& side) {
+  walk_depth(block, kernel, tiling.depth * shapes[0].group, left, right, [&](const Expr& side) {
     const auto at_depth = [&](const Expr& depth) { multiply(side, depth); };
     block.loop(0, tiling.depth, at_depth, 1, tiling.depth);
   });

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "schedule/common/axis_lists.hpp"
+#include "schedule/gpu/byte_operand.hpp"
 #include "schedule/gpu/scheduling.hpp"
 #include "support/error.hpp"
 
@@ -52,10 +53,11 @@ struct ProductSizes {
   int64_t batch, rows, columns, depth, results;
 };
 
-ProductSizes product_sizes(const ir::Kernel& kernel) {
+ProductSizes product_sizes(const ir::Kernel& kernel, const Target& target) {
+  const int together = suits_dots(kernel, target) ? dot_bytes : 1;
   const ir::ContractionAxes axes = ir::contraction_axes(kernel);
   return {size_of(axes.batch)->typical, size_of(axes.rows)->typical, size_of(axes.columns)->typical,
-          size_of(kernel.inner)->typical, size_of(kernel.outer)->typical};
+          ceil_div(size_of(kernel.inner)->typical, together), size_of(kernel.outer)->typical};
 }
 
 double estimate(const ProductSizes& sizes, const ThreadTiling& tiling, int64_t parts,
@@ -105,7 +107,7 @@ std::array<SharedOperand::Shape, 2> operand_shapes(const ThreadTiling& tiling, E
 
 std::vector<ThreadTiling> rank_thread_tilings(const ir::Kernel& kernel, Engine engine,
                                               const Target& target) {
-  const ProductSizes sizes = product_sizes(kernel);
+  const ProductSizes sizes = product_sizes(kernel, target);
   std::vector<std::pair<double, ThreadTiling>> ranked;
   for (const ThreadTiling& tiling : tilings_for(engine, kernel.left()->dtype, target))
     ranked.emplace_back(estimate(sizes, tiling, 1, target), tiling);
@@ -117,12 +119,11 @@ std::vector<ThreadTiling> rank_thread_tilings(const ir::Kernel& kernel, Engine e
 }
 
 int64_t depth_parts(const ir::Kernel& kernel, const Target& target) {
-  const Engine engine =
-      kernel.left()->dtype == f32 ? best_engine(kernel.operand_type, target) : Engine::threads;
+  const Engine engine = best_engine(kernel.operand_type, target);
   const int64_t depth = size_of(kernel.inner)->typical;
   if ((engine != Engine::threads && engine != Engine::subgroups) || has_thin_sides(kernel))
     return 1;
-  const ProductSizes sizes = product_sizes(kernel);
+  const ProductSizes sizes = product_sizes(kernel, target);
   std::pair best{std::numeric_limits<double>::infinity(), int64_t{1}};
   for (const ThreadTiling& tiling : tilings_for(engine, kernel.left()->dtype, target)) {
     for (const int64_t parts : even_parts(kernel.inner))

@@ -33,18 +33,19 @@ bool complete(Tiling& tiling, const Problem& problem, const Target& target) {
     return false;
   }
   if (problem.right_transposed && tiling.columns % (panel * tiling.sharers) != 0) return false;
-  if (tiling.columns / 2 + other_registers >
+  if (tiling.product_columns() / 2 + other_registers >
       Roles::launch_registers(tiling.warpgroups, tiling.reallocates_registers(), tiling.resident)) {
     return false;
   }
-  if (tiling.sums_per_thread() + other_registers >
+  if (tiling.sum_registers() + other_registers >
       Roles::registers(tiling.warpgroups, tiling.reallocates_registers(), tiling.resident)) {
     return false;
   }
   const int64_t room = (target.shared_bytes + reserved_bytes) / tiling.resident - reserved_bytes -
                        signal_bytes - (tiling.split > 1 ? tiling.partial_size() * 4 : 0);
   const int64_t useful = steps * ceil_div(tiles, capacity);
-  const int64_t fitting = room / (int64_t{tiling.rows + tiling.columns} * panel * half_bytes);
+  const int64_t fitting =
+      room / (int64_t{tiling.rows + tiling.columns} * tiling.width * half_bytes);
   tiling.slots = static_cast<int>(std::min<int64_t>({fitting, useful, most_slots}));
   // A slot is released one step late, so a single one serves only a single step.
   return tiling.slots >= std::min<int64_t>(useful, steps > 2 ? 3 : 2) &&
@@ -57,6 +58,7 @@ constexpr double products_per_us = 4.24e6;
 constexpr double left_read_columns = 21;  // reading the left tile takes as long as these do
 constexpr double operand_bytes_per_us = 1.27e5;
 constexpr double multicast_share = 0.73;  // of the cost of copying the right tile alone
+constexpr double promotion_wait = 0.5;    // of a step, unless other warpgroups multiply meanwhile
 constexpr double copy_latency = 1;
 constexpr double step_cost = 0.0088;
 constexpr double operations_per_us = 2.06e5;
@@ -81,12 +83,14 @@ double soft_maximum(std::initializer_list<double> times) {
 
 /// One panel of depth of one tile. Its copies are awaited only if the ring is too short for all.
 double step_time(const Problem& problem, const Tiling& tiling, bool awaits, double together) {
-  const auto depth = std::min<int64_t>(round_up(problem.channels, instruction_depth), panel);
+  const auto depth = std::min<int64_t>(round_up(problem.channels, instruction_depth), tiling.width);
   const double copied = tiling.rows + tiling.columns * (tiling.sharers > 1 ? multicast_share : 1);
+  const int pieces = tiling.columns / tiling.product_columns();
+  const double waiting = tiling.promotes ? 1 + promotion_wait / (tiling.warpgroups * together) : 1;
   return step_cost +
-         soft_maximum({static_cast<double>(tiling.rows * depth) *
-                           (tiling.columns + left_read_columns) / products_per_us,
-                       copied * panel * half_bytes / operand_bytes_per_us,
+         soft_maximum({static_cast<double>(tiling.rows * depth) * waiting *
+                           (tiling.columns + pieces * left_read_columns) / products_per_us,
+                       copied * tiling.width * half_bytes / operand_bytes_per_us,
                        awaits ? copy_latency / std::max(tiling.slots - 1, 1) / together : 0});
 }
 
@@ -131,14 +135,18 @@ double estimate(const Problem& problem, const Tiling& tiling, const Target& targ
 
 int Tiling::sums_per_thread() const { return rows * columns / (warpgroups * warpgroup_size); }
 
+int Tiling::sum_registers() const {
+  return sums_per_thread() + (promotes ? product_columns() / 2 : 0);
+}
+
 int Tiling::spare_registers() const {
   constexpr int working_registers = 44;
-  return Roles::registers(warpgroups, reallocates_registers(), resident) - sums_per_thread() -
+  return Roles::registers(warpgroups, reallocates_registers(), resident) - sum_registers() -
          working_registers;
 }
 
 bool Tiling::reallocates_registers() const {
-  return sums_per_thread() > 64 && warpgroups * resident > 1;
+  return sum_registers() > 64 && warpgroups * resident > 1;
 }
 
 std::vector<Tiling> rank_tilings(const Problem& problem, const Target& target) {
@@ -157,7 +165,11 @@ std::vector<Tiling> rank_tilings(const Problem& problem, const Target& target) {
   for (const auto& [rows, warpgroups] :
        {std::pair(64, 1), {128, 2}, {128, 1}, {192, 3}, {256, 2}}) {
     for (const int columns : {16, 32, 48, 64, 96, 128, 144, 160, 192, 256}) {
-      Tiling tiling{.rows = rows, .columns = columns, .warpgroups = warpgroups};
+      Tiling tiling{.rows = rows,
+                    .columns = columns,
+                    .warpgroups = warpgroups,
+                    .width = problem.width,
+                    .promotes = problem.promotes};
       if (tiling.sums_per_thread() > most_sums) continue;
       if (rows > 64 && rows >= 2 * problem.rows) continue;
       if (columns > 64 && columns >= 2 * problem.columns) continue;

@@ -10,11 +10,13 @@ struct Problem {
   int64_t batch = 1, rows = 1, columns = 1;
   int64_t steps = 1;        ///< panels of depth
   bool fixed_depth = true;  ///< no symbol changes `steps`
-  int64_t channels = 1;     ///< of one tap
+  int64_t channels = 1;     ///< the cells of one tap
   bool right_transposed = false;
   int epilogue_operations = 0;  ///< roughly, instructions per result
   int epilogue_bytes = 0;       ///< read and written per result
   int loaded_bytes = 0;         ///< the part of `epilogue_bytes` that is read
+  int width = 64;               ///< as in Tiling
+  bool promotes = false;        ///< likewise
 };
 
 /// How warpgroups cover a contraction.
@@ -25,8 +27,17 @@ struct Tiling {
   int split = 1;     ///< blocks of a cluster that divide one tile's depth
   int sharers = 1;   ///< blocks of a cluster that share the copies of one tile of columns
   int resident = 1;  ///< blocks per multiprocessor
+  int width = 64;    ///< the cells of depth in one step
+  /// Whether each step sums from zero, and plain additions gather the steps. Tensor cores keep only
+  /// about 14 bits of a sum of fp8 products.
+  bool promotes = false;
 
+  /// The columns of one instruction, which are fewer than the tile's if its sums need room too.
+  [[nodiscard]] int product_columns() const {
+    return promotes && columns > 128 ? columns / 2 : columns;
+  }
   [[nodiscard]] int sums_per_thread() const;
+  [[nodiscard]] int sum_registers() const;           ///< with those of a step that is promoted
   [[nodiscard]] int spare_registers() const;         ///< left for the epilogue to load ahead
   [[nodiscard]] bool reallocates_registers() const;  ///< see Roles::threads
   /// With a split, each block adds up this many rows of the tile. It receives them from every block

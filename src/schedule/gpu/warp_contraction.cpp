@@ -1,6 +1,7 @@
 // A contraction on the tensor cores of sm_80 and of later cards without wgmma: all threads copy
 // 16-byte chunks into a ring of swizzled tiles, and each warp multiplies its own rows.
 #include "schedule/common/axis_lists.hpp"
+#include "schedule/gpu/byte_operand.hpp"
 #include "schedule/gpu/fragments.hpp"
 #include "schedule/gpu/operand.hpp"
 #include "schedule/gpu/schedules.hpp"
@@ -37,9 +38,8 @@ class WarpContraction {
         rows_(kernel_.schedule.as<WarpSchedule>().rows),
         columns_(kernel_.schedule.as<WarpSchedule>().columns),
         block_(local, target, threads),
-        tiles_(block_.allocate(ir::Space::shared, kernel_.operand_type, slots * slot_size(),
-                               2 * panel)),
-        panels_(ir::ceil_div(size_of(depth_axes_.channels), panel)),
+        tiles_(block_.allocate(ir::Space::shared, u16, slots * slot_size(), 2 * panel)),
+        panels_(ir::ceil_div(cells_of(depth_axes_.channels, kernel_.operand_type), panel)),
         steps_(size_of(depth_axes_.taps) * panels_) {}
 
   ir::Function build() {
@@ -51,7 +51,7 @@ class WarpContraction {
     Fragments fragments{.first_column = block_.let(where[2]) * columns_, .runs = runs};
     first_column_ = fragments.first_column;
     for (int i = 0; i < rows_ / (warps * fragment_rows); ++i) {
-      fragments.sums.push_back(block_.variable(ir::splat(ir::number(f32, 0), columns_ / 2)));
+      fragments.sums.push_back(new_sums());
       fragments.first_rows.push_back(first_row_ + warp_row(i));
     }
     block_.await_launches();
@@ -61,7 +61,14 @@ class WarpContraction {
       block_.intrinsic(Intrinsic::async_wait, {}, {}, {slots - 2});
       block_.barrier();
       copy_slot(step + (slots - 1));
-      multiply(fragments.sums, block_.let(step % slots * slot_size()));
+      const Expr slot = block_.let(step % slots * slot_size());
+      if (!is_fp8(kernel_.operand_type)) return multiply(fragments.sums, slot);
+      // See Tiling::promotes.
+      Exprs parts;
+      while (count(parts) < count(fragments.sums)) parts.push_back(new_sums());
+      multiply(parts, slot);
+      for (int i = 0; i < count(parts); ++i)
+        block_.assign(fragments.sums[i], fragments.sums[i] + parts[i]);
     };
     block_.loop(0, steps_, step_body, 1, 1);
     constexpr int spare_registers = 48;
@@ -76,7 +83,12 @@ class WarpContraction {
     return (fragment * warps + block_.thread() / warp_size) * fragment_rows;
   }
 
-  void copy_chunk(const Expr& load, const Point& point, const Expr& to) {
+  Expr new_sums() {
+    return block_.variable(ir::splat(ir::number(kernel_.left()->dtype, 0), columns_ / 2));
+  }
+
+  void copy_chunk(const Expr& operand, const Point& point, const Expr& to) {
+    const Expr load = matrix_element(operand, local_);
     const Expr valid = point.valid & ir::substitute(load->args[0], point.bindings);
     const Expr from = ir::select(valid, ir::substitute(load->args[1], point.bindings), 0);
     block_.intrinsic(Intrinsic::async_copy, {to, from, valid}, {tiles_, load->id});
@@ -86,8 +98,9 @@ class WarpContraction {
     block_.branch(ir::less(step, steps_), [&] {
       const Expr column = block_.thread() % chunks_per_row;
       Point depth{advance(batch_, depth_axes_.taps, block_.let(step / panels_)).bindings};
+      const Expr cell = step % panels_ * panel + column * chunk;
       depth =
-          advance(depth, depth_axes_.channels, block_.let(step % panels_ * panel + column * chunk));
+          advance(depth, depth_axes_.channels, block_.let(cell * per_cell(kernel_.operand_type)));
       const Expr slot = step % slots * slot_size();
       for (int first = 0; first < rows_ + columns_; first += threads / chunks_per_row) {
         const Expr row = first + block_.thread() / chunks_per_row;
@@ -106,13 +119,15 @@ class WarpContraction {
     block_.intrinsic(Intrinsic::async_commit);
   }
 
+  /// Cells of any type travel as f16.
   Expr load_fragments(const Expr& slot, const Expr& row, const Expr& column) {
     return block_.intrinsic(Intrinsic::load_fragments, {slot + swizzled(row, column)}, {tiles_}, {},
-                            block_.fresh(kernel_.operand_type, chunk));
+                            block_.fresh(f16, chunk));
   }
 
   void multiply(const Exprs& sums, const Expr& slot) {
     const Expr lane = block_.thread() % warp_size;
+    const std::vector<int64_t> types = operand_types(local_);
     for (int column = 0; column < chunks_per_row; column += instruction_depth / chunk) {
       Exprs left;
       for (int i = 0; i < count(sums); ++i) {
@@ -122,7 +137,8 @@ class WarpContraction {
         const Expr row = rows_ + first + lane / 16 * 8 + lane % 8;
         const Expr right = load_fragments(slot, row, column + lane / 8 % 2);
         for (int i = 0; i < count(sums); ++i) {
-          block_.intrinsic(Intrinsic::warp_multiply, {sums[i], left[i], right}, {}, {first / 2});
+          block_.intrinsic(Intrinsic::warp_multiply, {sums[i], left[i], right}, {},
+                           {first / 2, types[0], types[1]});
         }
       }
     }
@@ -147,6 +163,8 @@ WarpSchedule warp_schedule(const ir::Kernel& kernel, int taps, const Target& tar
   const int64_t rows = size_of(axes.rows)->typical;
   const int64_t columns = size_of(axes.columns)->typical;
   for (const auto& [height, width] : {std::pair(128, 128), {128, 64}, {64, 64}}) {
+    // The sums of fp8 products take twice the registers.
+    if (is_fp8(kernel.operand_type) && width == 128) continue;
     const int64_t tiles = ceil_div(rows, height) * ceil_div(columns, width);
     if (size_of(axes.batch)->typical * tiles >= target.cores && 2 * rows > height &&
         2 * columns > width) {

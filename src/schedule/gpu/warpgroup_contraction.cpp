@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "schedule/common/axis_lists.hpp"
+#include "schedule/gpu/byte_operand.hpp"
 #include "schedule/gpu/schedules.hpp"
 #include "schedule/gpu/shared_tile.hpp"
 #include "schedule/gpu/skeletons.hpp"
@@ -20,15 +21,24 @@ using ir::Intrinsic;
 Operand right_operand(const ir::LocalKernel& local) {
   const ir::Kernel& kernel = local.kernel;
   const auto chosen = kernel.schedule.as<WarpgroupSchedule>();
-  if (chosen.packed) return describe_packed(kernel.right(), local.buffers);
-  return describe(kernel.right(), right_axes(kernel, chosen.taps), kernel.operand_type,
-                  local.buffers)
+  const Expr element = matrix_element(kernel.right(), local);
+  if (chosen.packed) return describe_packed(element, local.buffers);
+  return describe(element, right_axes(kernel, chosen.taps), kernel.operand_type, local.buffers)
       .value();
 }
 
-int choose_runs(const Operand& right, const Tiling& tiling) {
-  const int runs = tiling.columns % 32 == 0 ? 8 : 4;
-  return tiling.split == 1 && can_make_runs(right, runs) ? runs : 2;
+/// The adjacent columns that a thread gets. Products of bytes store one whole vector of them.
+int choose_runs(const ir::LocalKernel& local, const Tiling& tiling) {
+  const Operand right = right_operand(local);
+  const DType stored = local.buffers[local.kernel.stores.at(0).buffer].dtype;
+  int runs = per_cell(local.kernel.operand_type) > 1
+                 ? std::max(vector_bytes / static_cast<int>(size_of(stored)), quad)
+                 : chunk;
+  const int copied = tiling.columns / tiling.sharers;
+  while (runs > 2 && (copied % (quad * runs) != 0 || !can_make_runs(right, runs))) runs /= 2;
+  const bool needs_shuffles = runs < chunk && tiling.columns % (quad * chunk) == 0 &&
+                              per_cell(local.kernel.operand_type) == 1;
+  return tiling.split == 1 && !needs_shuffles ? runs : 2;
 }
 
 /// Row tiles that are walked together, so that the tiles in flight share operands in L2.
@@ -48,18 +58,21 @@ class WarpgroupContraction {
         axes_(ir::contraction_axes(kernel_)),
         depth_axes_(left_axes(kernel_, kernel_.schedule.as<WarpgroupSchedule>().taps)),
         tiling_(kernel_.schedule.as<WarpgroupSchedule>().tiling),
-        runs_(choose_runs(right_operand(local), tiling_)),
+        runs_(choose_runs(local, tiling_)),
         block_(local, target, Roles::threads(tiling_.warpgroups, tiling_.reallocates_registers())),
         roles_(block_, tiling_.warpgroups, tiling_.reallocates_registers(), tiling_.resident),
         left_(block_,
-              describe(kernel_.left(), depth_axes_, kernel_.operand_type, local.buffers).value(),
-              tiling_.rows, panel),
-        right_(block_, right_operand(local), tiling_.columns / tiling_.sharers, panel, runs_),
+              describe(matrix_element(kernel_.left(), local), depth_axes_, kernel_.operand_type,
+                       local.buffers)
+                  .value(),
+              tiling_.rows, tiling_.width, 2, tiling_.width),
+        right_(block_, right_operand(local), tiling_.columns / tiling_.sharers, tiling_.width,
+               runs_, tiling_.width),
         slot_size_(left_.size() + right_.size() * tiling_.sharers),
-        tiles_(block_.allocate(ir::Space::shared, kernel_.operand_type, slot_size_ * tiling_.slots,
-                               swizzle_bytes)),
+        tiles_(block_.allocate(ir::Space::shared, u16, slot_size_ * tiling_.slots, swizzle_bytes)),
         ring_(block_, tiling_.slots, tiling_.warpgroups * warpgroup_warps * tiling_.sharers),
-        panels_(ir::ceil_div(size_of(depth_axes_.channels), panel)) {
+        cells_(cells_of(depth_axes_.channels, kernel_.operand_type)),
+        panels_(ir::ceil_div(cells_, tiling_.width)) {
     place_block(target);
   }
 
@@ -119,22 +132,24 @@ class WarpgroupContraction {
     const Point tap = advance(tile.batch, depth_axes_.taps, (first_step_ + step) / panels_);
     const Expr channel =
         depth_axes_.taps.empty() ? first_step_ + step : (first_step_ + step) % panels_;
-    left_.copy({tap.bindings, tile.row, channel * panel}, tiles_, ring_.slot(position) * slot_size_,
-               ring_, position);
+    left_.copy({tap.bindings, tile.row, channel * tiling_.width}, tiles_,
+               ring_.slot(position) * slot_size_, ring_, position);
   }
 
   void start_slot(const Tile& tile, const Expr& step, const Expr& position) {
     const Expr part = rank_ % tiling_.sharers;
-    ring_.expect(position, slot_size_ * static_cast<int64_t>(size_of(kernel_.operand_type)));
+    ring_.expect(position, slot_size_ * half_bytes);
     right_.copy({tile.batch.bindings, tile.column + part * (tiling_.columns / tiling_.sharers),
-                 (first_step_ + step) * panel},
+                 (first_step_ + step) * tiling_.width},
                 tiles_, ring_.slot(position) * slot_size_ + left_.size() + part * right_.size(),
                 ring_, position, tiling_.sharers > 1 ? (1 << tiling_.sharers) - 1 : 0);
   }
 
   void produce() {
     // Weights do not depend on earlier launches, so the first ones load while those still run.
-    const auto is_settled = [&](const Expr& load) { return local_.buffers[load->id].settled; };
+    const auto is_settled = [&](const Expr& operand) {
+      return local_.buffers[matrix_element(operand, local_)->id].settled;
+    };
     const Expr lead = is_settled(kernel_.right()) ? ir::minimum(steps_, tiling_.slots) : 0;
     // A left tile that need not wait must not queue behind a whole ring of right ones.
     const bool left_leads = is_settled(kernel_.left());
@@ -165,24 +180,73 @@ class WarpgroupContraction {
     block_.loop(0, tiling_.slots, drain, 1, 1);
   }
 
-  void multiply(const Exprs& sums, const Expr& round) {
-    const int64_t depth = std::min<int64_t>(size_of(depth_axes_.channels)->high, panel);
-    const Expr group = roles_.warp() / warpgroup_warps % tiling_.warpgroups * count(sums);
+  /// The offsets of this warpgroup's left tile and of the right one, once they have arrived.
+  std::pair<Expr, Expr> await_tiles(const Expr& position, int groups) {
+    const Expr group = roles_.warp() / warpgroup_warps % tiling_.warpgroups * groups;
+    const Expr slot = ring_.slot(position) * slot_size_;
+    const Expr left = block_.let(slot + left_.offset(group, 0));
+    const Expr right = block_.let(slot + left_.size());
+    ring_.wait_until_full(position);
+    return {left, right};
+  }
+
+  [[nodiscard]] int64_t step_depth() const {
+    return std::min<int64_t>(cells_->high, tiling_.width);
+  }
+
+  void start_product(const Expr& sums, const Expr& adds, const Expr& left, const Expr& right) {
+    const std::vector<int64_t> types = operand_types(local_);
+    block_.intrinsic(Intrinsic::warpgroup_multiply, {sums, adds, left, right}, {tiles_},
+                     {left_.transposed() ? 1 : 0, right_.transposed() ? 1 : 0,
+                      int64_t{half_bytes} * right_.panel_size(), types[0], types[1],
+                      int64_t{half_bytes} * tiling_.width});
+  }
+
+  /// Adds `part` to the lanes of `sums` from `first` on.
+  void add_part(const Expr& sums, int first, const Expr& part) {
+    Exprs lanes;
+    for (int lane = 0; lane < sums->lanes; ++lane) lanes.push_back(ir::extract(sums, lane));
+    for (int lane = 0; lane < part->lanes; ++lane)
+      lanes[first + lane] = lanes[first + lane] + ir::extract(part, lane);
+    block_.assign(sums, ir::make_vector(lanes));
+  }
+
+  /// See Tiling::promotes. While one warpgroup adds, the tensor cores work for another.
+  void multiply_and_promote(const Exprs& sums, const Expr& round) {
+    const int columns = tiling_.product_columns();
+    const Expr part = block_.variable(ir::splat(ir::number(f32, 0), columns / 2));
+    for (const Expr& sum : sums) block_.assign(sum, ir::number(f32, 0));
     const auto step_body = [&](const Expr& step) {
       const Expr position = block_.let(round * steps_ + step);
-      const Expr slot = ring_.slot(position) * slot_size_;
-      const Expr left = block_.let(slot + left_.offset(group, 0));
-      const Expr right = block_.let(slot + left_.size());
-      ring_.wait_until_full(position);
+      const auto [left, right] = await_tiles(position, count(sums));
+      for (int i = 0; i < count(sums); ++i) {
+        for (int first = 0; first < tiling_.columns; first += columns) {
+          block_.intrinsic(Intrinsic::warpgroup_fence, {part});
+          for (int k = 0; k < step_depth(); k += instruction_depth) {
+            start_product(part, ir::truth(k > 0), left + left_.offset(i, k),
+                          right + first * tiling_.width + right_.offset(0, k));
+          }
+          block_.intrinsic(Intrinsic::warpgroup_commit);
+          block_.intrinsic(Intrinsic::warpgroup_wait, {part}, {}, {0});
+          const bool is_last = i + 1 == count(sums) && first + columns == tiling_.columns;
+          if (is_last && reuses_slots_) ring_.release(position, tiling_.sharers);
+          add_part(sums[i], first / 2, part);
+        }
+      }
+    };
+    block_.loop(0, steps_, step_body, 1, 1);
+  }
+
+  void multiply(const Exprs& sums, const Expr& round) {
+    if (tiling_.promotes) return multiply_and_promote(sums, round);
+    const auto step_body = [&](const Expr& step) {
+      const Expr position = block_.let(round * steps_ + step);
+      const auto [left, right] = await_tiles(position, count(sums));
       block_.intrinsic(Intrinsic::warpgroup_fence, sums);
-      for (int k = 0; k < depth; k += instruction_depth) {
+      for (int k = 0; k < step_depth(); k += instruction_depth) {
         for (int i = 0; i < count(sums); ++i) {
-          block_.intrinsic(Intrinsic::warpgroup_multiply,
-                           {sums[i], k > 0 ? ir::truth(true) : ir::less(0, step),
-                            left + left_.offset(i, k), right + right_.offset(0, k)},
-                           {tiles_},
-                           {left_.transposed() ? 1 : 0, right_.transposed() ? 1 : 0,
-                            int64_t{2} * right_.panel_size()});
+          start_product(sums[i], k > 0 ? ir::truth(true) : ir::less(0, step),
+                        left + left_.offset(i, k), right + right_.offset(0, k));
         }
       }
       block_.intrinsic(Intrinsic::warpgroup_commit);
@@ -211,7 +275,8 @@ class WarpgroupContraction {
   void consume() {
     Exprs sums;
     while (count(sums) < tiling_.rows / (warpgroup_rows * tiling_.warpgroups)) {
-      sums.push_back(block_.variable(ir::splat(ir::number(f32, 0), tiling_.columns / 2)));
+      sums.push_back(
+          block_.variable(ir::splat(ir::number(kernel_.left()->dtype, 0), tiling_.columns / 2)));
     }
     if (tiling_.split > 1) return consume_split(sums);
     const bool is_single = rounds_.known() == 1;
@@ -257,7 +322,7 @@ class WarpgroupContraction {
   int64_t slot_size_;
   int tiles_;
   Ring ring_;
-  Expr panels_;  ///< of one tap
+  Expr cells_, panels_;  ///< of one tap
 
   Exprs grid_;           ///< of tiles: batch, band, column, row in the band
   int64_t walkers_ = 1;  ///< clusters that walk the grid

@@ -1,4 +1,4 @@
-// VOP3P: pairs of 16-bit numbers, mixed precision, and matrices.
+// VOP3P: pairs of 16-bit numbers, dot products, mixed precision, and matrices.
 #include <algorithm>
 
 #include "amd/rdna3/lanewise.hpp"
@@ -51,6 +51,27 @@ void run_mixed(Wave& wave, const Instruction& instruction) {
   for (int lane = 0; lane < lanes; ++lane)
     bits[lane] = to_bits<Result>(std::fma(sources[0][lane], sources[1][lane], sources[2][lane]));
   wave.write(instruction, bits);
+}
+
+/// The bits that negate the operands of other instructions say here which have a sign.
+void run_byte_dot(Wave& wave, const Instruction& instruction) {
+  static std::atomic<i64>& dots = counter("dot products");
+  ++dots;
+  if (instruction.negate_high != 0 || bit(instruction.negate_low, 2) ||
+      instruction.select_low != 0 || instruction.select_high != 7)
+    reject("unknown modifier of a dot product");
+  std::array<Lanes<u32>, 3> sources{};
+  for (int i = 0; i < 3; ++i) sources[i] = wave.read(instruction.sources[i], sources[i]);
+  for (int lane = 0; lane < lanes; ++lane) {
+    for (int shift = 0; shift < 32; shift += 8) {
+      const auto factor = [&](int i) {
+        const u32 byte = sources[i][lane] >> shift & 0xff;
+        return bit(instruction.negate_low, i) ? (byte ^ 0x80) - 0x80 : byte;
+      };
+      sources[2][lane] += factor(0) * factor(1);
+    }
+  }
+  wave.write(instruction, sources[2]);
 }
 
 float from_bfloat(u16 bits) { return std::bit_cast<float>(u32{bits} << 16); }
@@ -121,6 +142,9 @@ void add_packed_opcodes(Opcodes& opcodes) {
                    [](double a, double b, double) { return a + b; });
   add_packed<Half>(opcodes, 16, "v_pk_mul_f16", 2,
                    [](double a, double b, double) { return a * b; });
+
+  constexpr std::array<Type, 4> words{Type::b32, Type::b32, Type::b32};
+  opcodes.add(Format::vop3p, 22, {"v_dot4_i32_iu8", run_byte_dot, Type::b32, words});
 
   constexpr std::array<Type, 4> mixed{Type::f32, Type::f32, Type::f32};
   opcodes.add(Format::vop3p, 32, {"v_fma_mix_f32", run_mixed<float>, Type::f32, mixed});
