@@ -182,6 +182,14 @@ void SimtDialect::let(const ir::Expr& result, const ir::Expr& expr) {
     }
     return define_words(result, parts);
   }
+  if (expr->op == ir::Op::cast && result->dtype == f32 && is_byte(args[0]->dtype) &&
+      result->lanes % register_bytes == 0) {
+    for (const std::string& word : words(args[0])) {
+      for (int i = 0; i < register_bytes; ++i)
+        parts.push_back(fmt::format("unpack_{}({}, {})", name_of(args[0]->dtype), word, i));
+    }
+    return define(result, parts);
+  }
   for (lane_ = 0; lane_ < result->lanes; ++lane_) parts.push_back(operation(expr, result));
   lane_ = 0;
   define(result, parts);

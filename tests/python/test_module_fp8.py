@@ -9,8 +9,12 @@ import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 import pytest
+from onnx.numpy_helper import from_array
+from onnx.reference import ReferenceEvaluator
 
 import frit
+from harness import frit as command
+from harness import parse, save
 
 Array = npt.NDArray[Any]
 each_type = pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e5m2"])
@@ -88,7 +92,7 @@ COMPUTING: list[Callable[[frit.Tensor], frit.Tensor]] = [
     lambda x: x @ x.T,
     lambda x: frit.einsum("ij,kj->ik", x, x),
     lambda x: frit.conv(x[None], frit.repeat(x[:2, None, :3], 6, 1), padding=1),
-    lambda x: frit.conv_transpose(x[None], x[:, None, :3], stride=2),
+    lambda x: frit.conv_transpose(x[None], x[:, None, :3], strides=2),
     lambda x: frit.max_pool(x[None], 3, padding=1),
     lambda x: frit.avg_pool(x[None], 3),
     lambda x: frit.attention(x[None], x[None], x[None]),
@@ -176,14 +180,45 @@ def test_interchange_and_files(name: str, tmp_path: Path) -> None:
 
 
 @each_type
-def test_a_plan_keeps_weights_at_a_byte_each(name: str, device: str, tmp_path: Path) -> None:
+def test_plans_run_and_a_gpus_keeps_a_byte_for_each_weight(
+    name: str, device: str, tmp_path: Path
+) -> None:
     weights, left = seeded(name, 512, 384), seeded(name, 40, 512)
     w = frit.constant(frit.tensor(weights, device=device))
     x = frit.tensor(left, device=device)
     product = frit.jit(lambda x: x.astype(frit.f32) @ w.astype(frit.f32), precision=frit.f32)
     product(x)
     product.save(tmp_path / "product.frit")
-    assert (tmp_path / "product.frit").stat().st_size < 1.5 * weights.size
+    product.save(tmp_path / "vulkan.frit", target="vulkan")
+    assert (tmp_path / "vulkan.frit").stat().st_size < 1.5 * weights.size
     (result,) = frit.load(tmp_path / "product.frit", device=device)(x).values()
     expected = left.astype(np.float64) @ weights.astype(np.float64)
     assert np.linalg.norm(result.numpy() - expected) < 2e-4 * np.linalg.norm(expected)
+
+
+@each_type
+def test_a_dequantised_product_of_a_model_takes_the_8_bit_path(
+    name: str, device: str, tmp_path: Path
+) -> None:
+    element = name.replace("_", "")
+    model = parse(
+        f"""main (float[40, 96] x) => (y) <float step = {{0.37}}, {element} zero = {{0}}> {{
+            levels = QuantizeLinear(x, step, zero)
+            left = DequantizeLinear(levels, step, zero)
+            right = DequantizeLinear<axis = 1>(w, scales)
+            y = MatMul(left, right)
+        }}""",
+        opset=21,
+    )
+    weights, scales = seeded(name, 96, 24), np.linspace(0.5, 2, 24, dtype=np.float32)
+    model.graph.initializer.extend([from_array(weights, "w"), from_array(scales, "scales")])
+    path = save(model, tmp_path)
+    x = np.random.default_rng(0).normal(0, 100, (40, 96)).astype(np.float32)
+    x[0, 0] = 1e9  # which saturates
+    (expected,) = ReferenceEvaluator(model).run(None, {"x": x})
+    actual = frit.load(path, device=device)(x)["y"].numpy()
+    np.testing.assert_allclose(actual, expected, 1e-3, 1e-3 * np.abs(expected[1:]).max())
+    kind = name.split("_")[1][:4]
+    assert (
+        f"k32.f32.{kind}.{kind}" in command("inspect", path, "--target", "sm_90", "--source").stdout
+    )

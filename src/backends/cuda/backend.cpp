@@ -1,5 +1,6 @@
 #include "backends/cuda/backend.hpp"
 
+#include "backends/cuda/byte_casts.hpp"
 #include "backends/cuda/compiler.hpp"
 #include "backends/cuda/cuda_device.hpp"
 #include "backends/cuda/dialect.hpp"
@@ -34,6 +35,12 @@ class CudaBackend final : public Backend {
     return device::cuda::open_gpu(index);
   }
 
+  [[nodiscard]] passes::Pipeline schedule(const Target& target,
+                                          const schedule::Options& options) const override {
+    passes::Pipeline pipeline = Backend::schedule(target, options);
+    pipeline.push_back({"cheapen_byte_casts", codegen::cuda::cheapen_byte_casts});
+    return pipeline;
+  }
   [[nodiscard]] std::string print(const Unit& unit, const Target& target) const override {
     return codegen::cuda::print(unit.functions, target, unit.fast_math);
   }

@@ -27,6 +27,8 @@ INLINE u32 pack_##type(f32 a, f32 b, f32 c, f32 d) { \
   return r; \
 }
 BYTES(i8, "s8") BYTES(u8, "u8")
+INLINE f32 unpack_u8(u32 a, int i) { return __uint_as_float(__byte_perm(a, 0x4b000000, 0x7440 + i)) - 0x1p23f; }
+INLINE f32 unpack_i8(u32 a, int i) { return __uint_as_float(__byte_perm(a ^ 0x80808080, 0x4b000000, 0x7440 + i)) - (0x1p23f + 128); }
 #define DOT(types, ptx) \
 INLINE i32 dot_##types(i32 c, i32 a, i32 b) { asm("dp4a." ptx " %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b)); return c; }
 DOT(i8_i8, "s32.s32") DOT(i8_u8, "s32.u32") DOT(u8_i8, "u32.s32") DOT(u8_u8, "u32.u32")

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "onnx/operators.hpp"
+#include "support/fp8.hpp"
 
 namespace frit::onnx {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 constexpr int f32_mantissa_bits = 23;
 constexpr int f32_bias = 127;
 
-/// A signed float of at most 8 bits. Codes are given without the sign bit.
+/// A signed float of at most 8 bits that has no dtype. Codes are given without the sign bit.
 struct Format {
   int mantissa_bits;
   int bias;
@@ -24,12 +25,16 @@ struct Format {
 
 Format format_of(Element element) {
   switch (element) {
-    case Element::float8_e4m3fn: return {3, 7, 0x80, 0x7E, 0x7F, 0x7F};
     case Element::float8_e4m3fnuz: return {3, 8, 0x80, 0x7F, 0x80, 0x80, true};
-    case Element::float8_e5m2: return {2, 15, 0x80, 0x7B, 0x7C, 0x7E};
     case Element::float8_e5m2fnuz: return {2, 16, 0x80, 0x7F, 0x80, 0x80, true};
     default: return {1, 1, 0x8, 0x7, 0x7, 0x8};
   }
+}
+
+/// The dtype that has the same bits, if there is one.
+std::optional<DType> fp8_type(Element element) {
+  if (element == Element::float8_e4m3fn) return f8_e4m3;
+  return element == Element::float8_e5m2 ? std::optional(f8_e5m2) : std::nullopt;
 }
 
 double value_of(Element element, int code) {
@@ -38,9 +43,6 @@ double value_of(Element element, int code) {
   if (code == format.sign && format.unsigned_zero) return NAN;
   const int size = code & (format.sign - 1);
   const double sign = (code & format.sign) != 0 ? -1 : 1;
-  if (size > format.largest) {
-    return size == format.overflow && size != format.nan ? sign * INFINITY : NAN;
-  }
   const int exponent = std::max(size >> format.mantissa_bits, 1);
   const int significand = size - ((exponent - 1) << format.mantissa_bits);
   return sign * std::ldexp(significand, exponent - format.bias - format.mantissa_bits);
@@ -117,6 +119,7 @@ bool is_narrow_float(Element element) {
 
 Value decode(const Item& item) {
   if (!is_narrow_float(item.narrow)) return item.value;
+  if (const auto type = fp8_type(item.narrow)) return widen(ir::bitcast(item.value, *type));
   Reals table;
   for (int code = 0; code < 1 << bits_of(item.narrow); ++code) {
     table.push_back(value_of(item.narrow, code));
@@ -130,6 +133,11 @@ Item encode(const Call& call, const Value& source, Element element) {
   const bool saturate = call.flag("saturate", true);
   if (element == Element::float8_e8m0) {
     return {encode_exponent(call, astype(source, f32), saturate), element};
+  }
+  if (const auto type = fp8_type(element)) {
+    const double largest = fp8_to_float(fp8_format(*type).overflow - 1, *type);
+    const Value x = astype(source, f32);
+    return {ir::bitcast(astype(saturate ? clip(x, -largest, largest) : x, *type), u8), element};
   }
   if (is_narrow_float(element)) {
     return {encode_float(astype(source, f32), format_of(element), saturate), element};

@@ -21,7 +21,7 @@ bool is_pointwise(const Value& x, Op op) {
   return x->primitive == Primitive::pointwise && x->op == op;
 }
 
-/// An f32 value as i32 levels times a scale, which is compacted.
+/// An f32 value as i32 or fp8 levels times a scale, which is compacted.
 struct Scaled {
   Value levels, scale;
 
@@ -31,7 +31,7 @@ struct Scaled {
 std::optional<Scaled> as_scaled(const Value& x, int reach = farthest_match) {
   if (x->dtype != f32 || reach == 0) return std::nullopt;
   if (is_pointwise(x, Op::multiply) && is_pointwise(x->inputs[0], Op::cast) &&
-      x->inputs[0]->inputs[0]->dtype == i32)
+      (x->inputs[0]->inputs[0]->dtype == i32 || is_fp8(x->inputs[0]->inputs[0]->dtype)))
     return Scaled{x->inputs[0]->inputs[0], compacted(x->inputs[1])};
   if (x->primitive != Primitive::view) return std::nullopt;
   const std::optional<Scaled> source = as_scaled(x->inputs[0], reach - 1);
@@ -81,6 +81,21 @@ Value integer_sum(const ir::Node& node) {
       .real();
 }
 
+/// A contraction of dequantised 8-bit floats, with the scales behind it. Otherwise null.
+Value fp8_product(const ir::Node& node) {
+  Values levels, scales;
+  for (const Value& input : node.inputs) {
+    const std::optional<Scaled> operand = as_scaled(input);
+    if (!operand || !is_fp8(operand->levels->dtype) ||
+        !is_flat_along(operand->scale->shape, node.axes))
+      return nullptr;
+    levels.push_back(operand->levels);
+    scales.push_back(squeeze(operand->scale, node.axes));
+  }
+  const Value sums = ir::contract(widen(levels[0]), widen(levels[1]), node.axes);
+  return affine(sums, scales[0] * scales[1], nullptr);
+}
+
 /// An integer product plus a constant that is a whole number of its steps. Otherwise null.
 Value integer_bias(const Call& call, const Value& product, const Value& bias) {
   const std::optional<Scaled> scaled = as_scaled(product);
@@ -109,6 +124,7 @@ Value rewritten(const Call& call, const Value& x, int& budget) {
   const Value node = ir::with_inputs(x, inputs);
   Value better;
   if (node->primitive >= Primitive::reduce && node->op == Op::add) better = integer_sum(*node);
+  if (!better && node->primitive == Primitive::contract) better = fp8_product(*node);
   for (int side = 0; is_pointwise(node, Op::add) && !better && side < 2; ++side)
     better = integer_bias(call, inputs[side], inputs[1 - side]);
   return better ? better : node;

@@ -1,5 +1,6 @@
 #include "onnx/operators/quantization.hpp"
 
+#include "interpret/reference.hpp"
 #include "onnx/operators.hpp"
 #include "onnx/operators/casts.hpp"
 #include "onnx/operators/levels.hpp"
@@ -70,13 +71,25 @@ Results quantize(const Call& call) {
   return Item(to_integer(quotient, zero, element), element);
 }
 
+/// Whether an input is the zero point that ONNX prescribes for narrow floats, which changes
+/// nothing.
+bool is_float_zero(const Call& call, int input) {
+  if (!call.has(input) || !is_narrow_float(call.item(input).narrow) ||
+      !call.importer.constant_folder().is_constant(call[input]))
+    return false;
+  const Value numbers = decode(call.item(input));
+  const Value all = reduction(Op::bit_and, equal(numbers, 0), axis_range(0, numbers->rank()));
+  return interpret::evaluate(all).integer(0) != 0;
+}
+
 Results dequantize(const Call& call) {
   const DType dtype =
       storage_type(call.element("output_dtype", element_of(decode(call.item(1))->dtype)));
-  return astype(
-      dequantized(decode({call[0], call.item(0).narrow}), linear_parameter(call, scale_noun, 1),
-                  linear_parameter(call, zero_noun, 2)),
-      dtype);
+  const Value scale = linear_parameter(call, scale_noun, 1);
+  const Value zero = linear_parameter(call, zero_noun, 2);
+  return astype(dequantized(decode({call[0], call.item(0).narrow}), scale,
+                            is_float_zero(call, 2) ? nullptr : zero),
+                dtype);
 }
 
 Value integer_product(const Quantized& a, const Quantized& b) {
