@@ -32,6 +32,7 @@ GROUPS = (
     "batch1",
     "batch32",
     "gemm",
+    "bytes",
     "attention",
     "loop",
     "stream",
@@ -129,6 +130,8 @@ def peer_timer(
         return None
     if work.peer_device:
         return partial(time_frit, options, prepared, work.peer_device)
+    if prepared.peer_work:
+        return partial(time_frit, options, prepared.peer_work, work.device)
     if prepared.timer:
         return prepared.timer
     return partial(time_calls, capture(prepared.peer).replay if prepared.replays else prepared.peer)

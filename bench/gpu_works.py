@@ -9,11 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import torch
 import torch._inductor.config
 from onnx import TensorProto, helper
 
 import export_models
+import quantised_models
 import service_jobs
 
 MODELS = ("resnet50", "efficientnet_b2", "bert_base", "vit_b_16")
@@ -21,6 +23,7 @@ GEMMS = ((128, 352, 2112), (1024, 1024, 1024), (4096, 4096, 4096), (8192, 8192, 
 ATTENTION = (4, 32, 4096, 128)
 LONG_CACHE = (1, 32, 32768, 128)
 MODEL_LIMIT = 5e-4  # in f32, for networks with calibrated random weights
+EXACT = 1e-300
 LSTM_STEPS = 200
 STREAM = (65536, 4096)  # 1 GiB of f32
 
@@ -42,6 +45,7 @@ class Prepared:
     timer: Callable[[float], float] | None = None
     replays: bool = True  # whether the peer is captured as a CUDA graph
     limit: float | None = None  # on the error, if there is no rival
+    peer_work: "Prepared | None" = None  # where the peer is frit on another model
 
 
 @dataclass(frozen=True)
@@ -131,6 +135,56 @@ def prepare_gemm(m: int, n: int, k: int, folder: Path) -> Prepared:
     return Prepared(*files, a.float() @ b.float(), lambda: a @ b, rival=a @ b)
 
 
+def prepare_byte_gemm(size: int, transposed: bool, folder: Path) -> Prepared:
+    """With a `transposed` right operand, both have their depth adjacent, as tensor cores need."""
+    a, b = (torch.randint(-128, 128, (size, size), device="cuda").char() for _ in range(2))
+    nodes = [
+        helper.make_node("Transpose" if transposed else "Identity", ["b"], ["right"]),
+        helper.make_node("MatMulInteger", ["a", "right"], ["y"]),
+    ]
+    files = write_model(folder, nodes, {"a": a, "b": b})
+    right = b.T if transposed else b
+    return Prepared(
+        *files, a.double() @ right.double(), lambda: torch._int_mm(a, right), limit=EXACT
+    )
+
+
+def prepare_fp8_gemm(size: int, result: torch.dtype, folder: Path) -> Prepared:
+    a, b = (torch.randn(size, size, device="cuda").to(torch.float8_e4m3fn) for _ in range(2))
+    scale = torch.tensor(0.3, device="cuda")
+    to = TensorProto.BFLOAT16 if result is torch.bfloat16 else TensorProto.FLOAT
+    nodes = [
+        helper.make_node("DequantizeLinear", ["a", "scale"], ["left"]),
+        helper.make_node("DequantizeLinear", ["b", "scale"], ["rows"]),
+        helper.make_node("Transpose", ["rows"], ["right"]),
+        helper.make_node("MatMul", ["left", "right"], ["sums"]),
+        helper.make_node("Cast", ["sums"], ["y"], to=to),
+    ]
+    inputs = {"a": a.view(torch.uint8), "b": b.view(torch.uint8), "scale": scale}
+    path, arrays = write_model(folder, nodes, inputs, opset=21)
+    model = onnx.load(path)
+    for port in model.graph.input[:2]:
+        port.type.tensor_type.elem_type = TensorProto.FLOAT8E4M3FN
+    onnx.save(model, path)
+    peer = partial(torch._scaled_mm, a, b.T, scale, scale, out_dtype=result)
+    return Prepared(path, arrays, a.double() @ b.double().T * scale**2, peer, rival=peer())
+
+
+def prepare_quantised_model(name: str, batch: int, folder: Path) -> Prepared:
+    """Beside the float model in f16. It must be nearer to ONNX Runtime's result than that is."""
+    with torch.enable_grad():
+        path = quantised_models.quantise(name, folder, batch)
+    source, inputs = folder / f"{name}.float.onnx", folder / f"{name}.inputs.npz"
+    with np.load(inputs) as arrays:
+        expected, unquantised = (
+            torch.from_numpy(onnxruntime.InferenceSession(model).run(None, dict(arrays))[0]).cuda()
+            for model in (path, source)
+        )
+    half = Prepared(source, inputs, unquantised, lambda: unquantised, ["--precision", "f16"])
+    limit = float((unquantised - expected).norm() / expected.norm())
+    return Prepared(path, inputs, expected, lambda: expected, limit=limit, peer_work=half)
+
+
 def prepare_attention(folder: Path) -> Prepared:
     q, k, v = (torch.randn(ATTENTION, device="cuda").half() for _ in range(3))
     scale = helper.make_tensor("scale", TensorProto.FLOAT16, [], [ATTENTION[-1] ** -0.5])
@@ -209,6 +263,26 @@ def portable_works() -> list[Work]:
     return works
 
 
+def byte_works() -> list[Work]:
+    """For operands of 8 bits."""
+    work = partial(Work, group="bytes", goal=0.95)
+    integers, floats = partial(prepare_byte_gemm, 4096), partial(prepare_fp8_gemm, 4096)
+    resnet = partial(prepare_quantised_model, "resnet50.qdq", 32)
+    return [
+        work("int8 GEMM 4096^3", peer="torch._int_mm", prepare=partial(integers, True)),
+        work("int8 GEMM 4096^3, row-major", peer="torch._int_mm", prepare=partial(integers, False)),
+        *(
+            work(f"fp8 GEMM 4096^3 to {name}", peer="torch._scaled_mm", prepare=partial(floats, to))
+            for name, to in (("bf16", torch.bfloat16), ("f32", torch.float32))
+        ),
+        Work("resnet50 in int8, batch 32", "bytes", "frit in f16", resnet, goal=1.35),
+        *(
+            Work(f"{device}: int8 GEMM 4096^3", device, "", partial(integers, True), device)
+            for device in ("opencl", "vulkan")
+        ),
+    ]
+
+
 def nak_works() -> list[Work]:
     """For code from Mesa's compiler, beside that from NVRTC."""
     full, half = partial(prepare_full_gemm, 4096), partial(prepare_gemm, 4096, 4096, 4096)
@@ -261,4 +335,4 @@ def all_works() -> list[Work]:
         )
         for name in (*MODELS, "mobilenet_v2")
     ]
-    return works + portable_works() + nak_works()
+    return works + byte_works() + portable_works() + nak_works()

@@ -10,7 +10,16 @@ import numpy as np
 
 from . import _core, _interchange, _numbers
 from ._arguments import Integers, integers, is_single, sizes
-from ._creation import as_tensor, as_tensors, diagonal_numbers, full, is_weak, tensor, tensor_for
+from ._creation import (
+    as_tensor,
+    as_tensors,
+    diagonal_numbers,
+    full,
+    is_weak,
+    tensor,
+    tensor_for,
+    zeros_like,
+)
 from ._errors import IndexError, InputError
 from ._size import is_size
 from ._tensor import Tensor, TensorLike, is_tensor
@@ -130,13 +139,13 @@ def _diagonals_of(name: str, source: Tensor) -> Tensor:
 def tril(x: TensorLike, k: int = 0) -> Tensor:
     """The lower triangle: zeroes what lies above diagonal `k`, where 0 is the main diagonal."""
     source = as_tensor(x)
-    return _core.where(_diagonals_of("tril", source) <= k, source, False)
+    return _core.where(_diagonals_of("tril", source) <= k, source, zeros_like(source))
 
 
 def triu(x: TensorLike, k: int = 0) -> Tensor:
     """The upper triangle: zeroes what lies below diagonal `k`, where 0 is the main diagonal."""
     source = as_tensor(x)
-    return _core.where(_diagonals_of("triu", source) >= k, source, False)
+    return _core.where(_diagonals_of("triu", source) >= k, source, zeros_like(source))
 
 
 def concatenate(parts: Iterable[TensorLike], axis: int = 0) -> Tensor:

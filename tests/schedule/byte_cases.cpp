@@ -96,8 +96,8 @@ struct ByteConvolution {
   ir::Value operator()(ByteMaker& m) const {
     using namespace ops;
     Value x = m.input(m.left, image);
-    if (channels_last) x = move_axis(x, 3, 1);
     if (zero != 0 && !is_float(m.left)) x = x - zero;
+    if (channels_last) x = move_axis(x, 3, 1);
     const Exprs padding(2, filter.back() / 2);
     const Window window{.strides = {stride, stride}, .before = padding, .after = padding};
     return m.requantized(move_axis(conv(x, m.constant(m.right, filter), window, groups), 1, 3), u8,
@@ -116,8 +116,8 @@ std::vector<ByteCase> make_byte_cases() {
       byte_program("batched_product", 1, product_of_inputs({2, 3, 70, 48}, {2, 3, 56, 48}, true)),
       byte_program("transposed_product", 2,
                    [](ByteMaker& m) {
-                     const ir::Value a = ops::move_axis(m.input(m.left, {90, 68}), 0, 1);
-                     return ops::matmul(a, m.constant(m.right, {90, 40}));
+                     const ir::Value a = ops::move_axis(m.input(m.left, {150, 68}), 0, 1);
+                     return ops::matmul(a, m.constant(m.right, {150, 40}));
                    }),
       byte_program("deep_product", 1, product_with_weights({49, 4240}, 88)),
       byte_program("wrapping_product", 1, product_of_inputs({4, 140000}, {8, 140000}, true)),
@@ -130,7 +130,7 @@ std::vector<ByteCase> make_byte_cases() {
                      const Value other = widen(m.input(m.left, {530, 256}) - 7);
                      return astype(round(maximum(own * 0.75 + other * 0.5, 0)), u8);
                    }),
-      byte_program("siblings", 1,
+      byte_program("siblings", 2,
                    [](ByteMaker& m) {
                      using namespace ops;
                      const Value a = m.input(m.left, {70, 96});

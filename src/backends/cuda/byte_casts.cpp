@@ -59,10 +59,25 @@ Expr cheap_dequantization(const Expr& expr) {
   return round_by_adding(minimum(select(less(low, x), x, low), high), zero + shift);
 }
 
+/// A register has 32 bits, and would be cut back to a byte after each step.
+void widen_extrema(ir::Kernel& kernel) {
+  if (kernel.pattern != ir::Pattern::reduce || kernel.reductions.size() != 1) return;
+  const ir::Reduction narrow = kernel.reductions[0];
+  if (!is_byte(narrow.body->dtype) || (narrow.op != Op::maximum && narrow.op != Op::minimum) ||
+      ir::product(ir::extents_of(kernel.inner))->low == 0)
+    return;
+  const Expr result = ir::value(narrow.result->id, i32);
+  kernel = kernel.transformed([&](const Expr& expr) {
+    return ir::substitute(expr, {{narrow.result, cast(result, narrow.result->dtype)}});
+  });
+  kernel.reductions[0] = {narrow.op, cast(narrow.body, i32), result};
+}
+
 }  // namespace
 
 void cheapen_byte_casts(ir::Program& program) {
   for (ir::Kernel& kernel : program.kernels) {
+    widen_extrema(kernel);
     for (ir::Store& store : kernel.stores) {
       if (program.buffers[store.buffer].constant) continue;
       store.value = ir::rewrite(ir::rewrite(store.value, cheap_dequantization), cheap_quantization);

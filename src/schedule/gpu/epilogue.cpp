@@ -47,6 +47,10 @@ void Epilogue::preload(const Place& place, Loads which) const {
   for (const Point& point : points_of(place, false)) {
     for (const auto& entry : shared_) block_.preload({entry.second}, point, which);
   }
+  preload_own(place, which);
+}
+
+void Epilogue::preload_own(const Place& place, Loads which) const {
   for (const Point& point : points_of(place)) block_.preload(expressions_of(stores_), point, which);
 }
 
@@ -69,11 +73,11 @@ void Epilogue::store(const Place& place, const Expr& results) const {
   }
 }
 
-double Epilogue::registers_per_result() const {
+double Epilogue::registers_per_result(bool shared) const {
   double registers = 0;
   for (const Expr& load : ir::collect(expressions_, ir::Op::load)) {
-    const double words = static_cast<double>(size_of(buffers_[load->id].dtype)) / 4;
-    registers += used_by(load, axes_.rows).empty() ? words / 2 : words;
+    if (used_by(load, axes_.rows).empty() == shared)
+      registers += static_cast<double>(size_of(buffers_[load->id].dtype)) / 4;
   }
   return registers;
 }

@@ -19,10 +19,12 @@ class Epilogue {
   };
 
   void preload(const Place& place, Loads which = Loads::all) const;
+  /// The same, but for the loads that all rows share.
+  void preload_own(const Place& place, Loads which = Loads::all) const;
   void prefetch(const Place& place) const;
   void store(const Place& place, const ir::Expr& results) const;
-  /// The registers that the loads of one result hold, counting a load that all rows share by half.
-  [[nodiscard]] double registers_per_result() const;
+  /// The registers that the loads of one result hold: those that all rows share, or the others.
+  [[nodiscard]] double registers_per_result(bool shared) const;
 
  private:
   /// The points of a place: one, or one per lane if a vector could straddle the end of the last

@@ -41,12 +41,18 @@ FragmentStore::FragmentStore(Block& block, const Epilogue& epilogue, Fragments f
       pieces_.push_back({fragment, 1, group});
     }
   }
+  const double own = epilogue.registers_per_result(false) * lanes_;
+  const double shared = epilogue.registers_per_result(true) * lanes_;
+  // With so many lanes the shared loads would crowd out the others, which come from further away.
+  const bool is_wide = lanes_ > widest && shared > 0;
+  piece_registers_ = std::max(is_wide ? own : own + shared / 2, 1.0);
+  early_groups_ = is_wide ? static_cast<int>((spare_registers - own * count(pieces_)) / shared)
+                          : count(pieces_);
 }
 
 int FragmentStore::loaded_after(int stored) const {
-  const double per_piece = std::max(epilogue_.registers_per_result() * lanes_, 1.0);
-  const int ahead = static_cast<int>((spare_registers_ + stored * lanes_) / per_piece);
-  return std::min(stored + std::max(ahead, 1), count(pieces_));
+  const int ahead = static_cast<int>((spare_registers_ + stored * lanes_) / piece_registers_);
+  return std::min(stored + std::max(ahead, lanes_ > widest ? 2 : 1), count(pieces_));
 }
 
 Epilogue::Place FragmentStore::place_of(const Piece& piece) const {
@@ -55,8 +61,14 @@ Epilogue::Place FragmentStore::place_of(const Piece& piece) const {
           fragments_.first_column / lanes_ + piece.group * quad + lane % quad, lanes_};
 }
 
+void FragmentStore::preload(int piece, Loads which) const {
+  const Epilogue::Place place = place_of(pieces_[piece]);
+  if (pieces_[piece].group < early_groups_) return epilogue_.preload(place, which);
+  epilogue_.preload_own(place, which);
+}
+
 void FragmentStore::preload(Loads which) const {
-  for (int i = 0; i < loaded_after(0); ++i) epilogue_.preload(place_of(pieces_[i]), which);
+  for (int i = 0; i < loaded_after(0); ++i) preload(i, which);
 }
 
 void FragmentStore::prefetch() const {
@@ -86,9 +98,7 @@ void FragmentStore::store(const std::function<Expr(const Expr&, int)>& finish) c
     const Piece& piece = pieces_[i];
     const Expr results = gather(sums[piece.fragment], piece);
     epilogue_.store(place_of(piece), finish ? finish(results, piece.half) : results);
-    for (int next = loaded_after(i); next < loaded_after(i + 1); ++next) {
-      epilogue_.preload(place_of(pieces_[next]));
-    }
+    for (int next = loaded_after(i); next < loaded_after(i + 1); ++next) preload(next, Loads::all);
   }
 }
 

@@ -37,6 +37,7 @@ class FragmentStore {
   };
   /// How many pieces may have been loaded for once `stored` have given up their registers.
   [[nodiscard]] int loaded_after(int stored) const;
+  void preload(int piece, Loads which) const;
   [[nodiscard]] Epilogue::Place place_of(const Piece& piece) const;
   [[nodiscard]] ir::Expr gather(const ir::Expr& sums, const Piece& piece) const;
 
@@ -46,6 +47,9 @@ class FragmentStore {
   int lanes_;
   int spare_registers_;
   std::vector<Piece> pieces_;
+  double piece_registers_ = 1;  ///< that the loads of a piece hold ahead of their use
+  /// The groups of columns whose shared loads also start ahead. The others' come from the L1 cache.
+  int early_groups_ = 0;
 };
 
 }  // namespace frit::schedule::gpu

@@ -18,6 +18,16 @@ using ir::Expr;
 using ir::Exprs;
 using ir::Intrinsic;
 
+Operand left_operand(const ir::LocalKernel& local) {
+  const ir::Kernel& kernel = local.kernel;
+  const Expr element = matrix_element(kernel.left(), local);
+  const MatrixAxes axes = left_axes(kernel, kernel.schedule.as<WarpgroupSchedule>().taps);
+  // An odd number of bytes fills whole cells only with the padding of its copy.
+  const auto operand = describe(element, axes, kernel.operand_type, local.buffers);
+  FRIT_ASSERT(operand || size_of(kernel.inner)->divisor % per_cell(kernel.operand_type) != 0);
+  return operand ? *operand : describe_packed(element, local.buffers);
+}
+
 Operand right_operand(const ir::LocalKernel& local) {
   const ir::Kernel& kernel = local.kernel;
   const auto chosen = kernel.schedule.as<WarpgroupSchedule>();
@@ -34,6 +44,9 @@ int choose_runs(const ir::LocalKernel& local, const Tiling& tiling) {
   int runs = per_cell(local.kernel.operand_type) > 1
                  ? std::max(vector_bytes / static_cast<int>(size_of(stored)), quad)
                  : chunk;
+  // The scales and biases of so many columns need registers too.
+  constexpr int wide_registers = 16;
+  if (tiling.spare_registers() < wide_registers) runs = std::min(runs, chunk);
   const int copied = tiling.columns / tiling.sharers;
   while (runs > 2 && (copied % (quad * runs) != 0 || !can_make_runs(right, runs))) runs /= 2;
   const bool needs_shuffles = runs < chunk && tiling.columns % (quad * chunk) == 0 &&
@@ -61,11 +74,7 @@ class WarpgroupContraction {
         runs_(choose_runs(local, tiling_)),
         block_(local, target, Roles::threads(tiling_.warpgroups, tiling_.reallocates_registers())),
         roles_(block_, tiling_.warpgroups, tiling_.reallocates_registers(), tiling_.resident),
-        left_(block_,
-              describe(matrix_element(kernel_.left(), local), depth_axes_, kernel_.operand_type,
-                       local.buffers)
-                  .value(),
-              tiling_.rows, tiling_.width, 2, tiling_.width),
+        left_(block_, left_operand(local), tiling_.rows, tiling_.width, 2, tiling_.width),
         right_(block_, right_operand(local), tiling_.columns / tiling_.sharers, tiling_.width,
                runs_, tiling_.width),
         slot_size_(left_.size() + right_.size() * tiling_.sharers),
