@@ -93,7 +93,7 @@ Value fp8_product(const ir::Node& node) {
     scales.push_back(squeeze(operand->scale, node.axes));
   }
   const Value sums = ir::contract(widen(levels[0]), widen(levels[1]), node.axes);
-  return affine(sums, scales[0] * scales[1], nullptr);
+  return affine(affine(sums, scales[0], nullptr), scales[1], nullptr);
 }
 
 /// An integer product plus a constant that is a whole number of its steps. Otherwise null.

@@ -230,7 +230,10 @@ class WarpgroupContraction {
       const auto [left, right] = await_tiles(position, count(sums));
       for (int i = 0; i < count(sums); ++i) {
         for (int first = 0; first < tiling_.columns; first += columns) {
-          block_.intrinsic(Intrinsic::warpgroup_fence, {part});
+          // The assembler would start the product before the last one's additions, in registers
+          // that there are not. It moves nothing across a wait, even one that is over at once.
+          if (i > 0 || first > 0) ring_.wait_until_full(position);
+          block_.intrinsic(Intrinsic::warpgroup_fence, joined(sums, {part}));
           for (int k = 0; k < step_depth(); k += instruction_depth) {
             start_product(part, ir::truth(k > 0), left + left_.offset(i, k),
                           right + first * tiling_.width + right_.offset(0, k));
