@@ -144,6 +144,26 @@ def build_lstm() -> Any:
     return module.eval()
 
 
+def write_decoder_in_4_bits(path: Path) -> None:
+    """The same as ONNX Runtime's quantiser writes it: MatMulNBits, in blocks of 32."""
+    import onnx
+    from onnx import numpy_helper
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    write_decoder(path)
+    model = onnx.load(path, format="protobuf")
+    # The quantiser takes only weights that a product reads directly.
+    table = next(weight for weight in model.graph.initializer if weight.name == "embed_tokens")
+    model.graph.initializer.append(numpy_helper.from_array(numpy_helper.to_array(table).T, "head"))
+    model.graph.node[-1].input[1] = "head"
+    del model.graph.node[-2]
+    quantizer = MatMulNBitsQuantizer(
+        model, block_size=32, is_symmetric=True, op_types_to_quantize=("MatMul", "Gather")
+    )
+    quantizer.process()
+    onnx.save(quantizer.model.model, path, format="protobuf")
+
+
 def write_lstm(path: Path) -> None:
     import torch
 
@@ -345,6 +365,9 @@ JOBS = {
     "piper": Job("piper", partial(download, "rhasspy/piper-voices", VOICE), phonemes),
     "decoder": Job("decoder", write_decoder, partial(decoding, 20), last_position),
     "decoder-long": Job("decoder", write_decoder, partial(decoding, 2000), last_position),
+    "decoder-4bit": Job(
+        "decoder-4bit", write_decoder_in_4_bits, partial(decoding, 20), last_position
+    ),
     "lstm": Job("lstm", write_lstm, sequences),
     "detector": Job(
         "detector",

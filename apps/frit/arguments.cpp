@@ -21,6 +21,8 @@ CLI::App* add_model_command(CLI::App& app, Arguments& to, const std::string& nam
       ->type_name("NAME=N|NAME=LO..HI");
   command->add_option("--precision", to.precision, "Float type inside; default: the model's own")
       ->type_name("f64|f32|f16|bf16");
+  command->add_option("--weights", to.weights, "Quantise the large float weights of an ONNX model")
+      ->type_name("int8|int4");
   command->add_flag("--fast-math", to.fast_math, "Disregard NaN, infinities and signed zeros");
   command->add_flag("--tune", to.tune,
                     "Time several tilings of each kernel; the outcome is cached");
@@ -28,7 +30,6 @@ CLI::App* add_model_command(CLI::App& app, Arguments& to, const std::string& nam
   command->add_flag("--images", to.images, "On opencl, read the operands of products from images");
   command->add_flag("--mapped", to.mapped,
                     "Read weights in place from the files, which must not change");
-  if (name == "compile") return command;
   repeatable(command->add_option("-i,--input", to.inputs,
                                  "A .npy, .npz, .pb, PNG or JPEG file; default: random values"))
       ->type_name("[NAME=]FILE");
@@ -38,7 +39,7 @@ CLI::App* add_model_command(CLI::App& app, Arguments& to, const std::string& nam
   repeatable(command->add_option("--std", to.deviation, "Then divides them"))
       ->delimiter(',')
       ->type_name("R,G,B");
-  command->add_flag("--json", to.json, "Print the results as JSON");
+  if (name != "compile") command->add_flag("--json", to.json, "Print the results as JSON");
   return command;
 }
 

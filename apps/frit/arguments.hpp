@@ -21,6 +21,7 @@ struct Arguments {
   int threads = 0;
   std::vector<std::string> dims;
   std::string precision;
+  std::string weights;
   bool fast_math = false;
   bool tune = false;
   bool direct = false;

@@ -130,7 +130,8 @@ ModelOptions model_options(const Arguments& arguments) {
           progress,
           !arguments.direct,
           arguments.images,
-          arguments.mapped};
+          arguments.mapped,
+          arguments.weights};
 }
 
 Model load_model(const Arguments& arguments, const ModelOptions& options) {

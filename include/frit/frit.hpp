@@ -14,5 +14,6 @@
 #include <frit/nn_ops.hpp>
 #include <frit/ops.hpp>
 #include <frit/progress.hpp>
+#include <frit/quantize.hpp>
 #include <frit/size.hpp>
 #include <frit/tensor.hpp>

@@ -36,6 +36,8 @@ struct ModelOptions {
   /// Reads weights in place from the model's files, which saves their copy in memory and shares
   /// them among processes. The files must then not change while the model is in use.
   bool mapped = false;
+  /// "int8" or "int4" quantises the large float weights of an ONNX model as it loads.
+  std::string weights;
 };
 
 struct PlanOptions {

@@ -2,6 +2,7 @@
 #include <frit/grad.hpp>
 #include <frit/nn_ops.hpp>
 #include <frit/ops.hpp>
+#include <frit/quantize.hpp>
 
 #include "bindings.hpp"
 
@@ -153,6 +154,27 @@ void bind_layers(nb::module_& module) {
              });
 }
 
+void bind_quantization(nb::module_& module) {
+  using Table = std::optional<Tensor>;
+  module.def("quantize", [](const Tensor& x, const std::string& encoding, std::int64_t group_size) {
+    const Quantized result = quantize(x, encoding, group_size);
+    std::vector parts{result.data};
+    for (const Table& table : {result.scales, result.zero_points}) {
+      if (table) parts.push_back(*table);
+    }
+    return parts;
+  });
+  module.def("dequantize", [](const Tensor& data, const std::string& encoding, const Table& scales,
+                              const Table& zero_points, DType dtype) {
+    return dequantize({data, encoding, scales, zero_points}, dtype);
+  });
+  module.def("quantized_matmul",
+             [](const Tensor& x, const Tensor& data, const std::string& encoding,
+                const Table& scales, const Table& zero_points) {
+               return quantized_matmul(x, {data, encoding, scales, zero_points});
+             });
+}
+
 }  // namespace
 
 void bind_operations(nb::module_& module) {
@@ -160,6 +182,7 @@ void bind_operations(nb::module_& module) {
   bind_arrangement(module);
   bind_reductions(module);
   bind_layers(module);
+  bind_quantization(module);
 }
 
 }  // namespace frit::python

@@ -26,14 +26,15 @@ class Watched {
 
 Model open_model(nb::handle source, const Device& device, std::optional<DType> precision,
                  const Ranges& dims, bool fast_math, bool tune, bool winograd, bool images,
-                 bool mapped) {
+                 bool mapped, const std::string& weights) {
   ModelOptions options{.device = device,
                        .precision = precision,
                        .fast_math = fast_math,
                        .tune = tune,
                        .winograd = winograd,
                        .images = images,
-                       .mapped = mapped};
+                       .mapped = mapped,
+                       .weights = weights};
   for (const auto& [name, range] : dims) options.dims[name] = {range.first, range.second};
   if (nb::bytes bytes; nb::try_cast(source, bytes)) {
     const std::string_view contents(bytes.c_str(), bytes.size());

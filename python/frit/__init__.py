@@ -102,6 +102,7 @@ from ._nn_ops import (
     max_pool,
     softmax,
 )
+from ._quantize import Quantized, dequantize, quantize, quantized_matmul
 from ._reductions import (
     TopK,
     all,
@@ -148,23 +149,25 @@ f8_e4m3 = DType.f8_e4m3
 f8_e5m2 = DType.f8_e5m2
 
 # Pickles name these, and must outlast a change to the private modules.
-for _pickled in tensor, Tensor, Device, DeviceStatus, DType, Jit, Launch, Port, TopK:
+for _pickled in tensor, Tensor, Device, DeviceStatus, DType, Jit, Launch, Port, Quantized, TopK:
     _pickled.__module__ = __name__
 
 __all__ = [
     "DType", "Device", "DeviceStatus", "Error", "Event", "InferenceSession", "InputError", "Jit",
-    "Kernel", "Launch", "Model", "OutOfMemory", "Port", "Size", "Tensor", "TopK", "abs", "acos",
+    "Kernel", "Launch", "Model", "OutOfMemory", "Port", "Quantized", "Size", "Tensor", "TopK",
+    "abs", "acos",
     "all", "any", "arange", "argmax", "argmin", "argsort", "asarray", "asin", "astype", "atan",
     "atan2", "attention", "avg_pool", "bf16", "bitcast", "boolean", "broadcast_to", "ceil", "clip",
     "concatenate", "cond", "constant", "conv", "conv_transpose", "cos", "cosh", "cummax", "cummin",
-    "cumprod", "cumsum",
+    "cumprod", "cumsum", "dequantize",
     "devices", "einsum", "erf", "eval", "exp", "expand_dims", "expm1", "eye", "f16", "f32", "f64",
     "f8_e4m3", "f8_e5m2",
     "flip", "floor", "floor_divide", "from_blob", "from_dlpack", "full", "full_like", "gelu",
     "grad", "i16", "i32", "i64", "i8", "isfinite", "isinf", "isnan", "jit", "layer_norm",
     "linspace", "load", "load_arrays", "load_kernel", "log", "log1p", "log_softmax", "matmul",
     "max", "max_pool", "maximum", "mean", "min", "minimum", "moveaxis", "nn", "ones", "ones_like",
-    "pad", "pow", "prod", "put_along_axis", "random_bits", "random_normal", "random_uniform",
+    "pad", "pow", "prod", "put_along_axis", "quantize", "quantized_matmul",
+    "random_bits", "random_normal", "random_uniform",
     "relu", "remainder", "repeat", "reshape", "roll", "round", "save_arrays", "scan", "sigmoid",
     "sign", "sim", "sin", "sinh", "softmax", "sort", "split", "sqrt", "squeeze", "stack", "std",
     "stop_gradient", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh", "tensor", "tile",

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -122,12 +122,13 @@ def load(
     winograd: bool = True,
     images: bool = False,
     mapped: bool = False,
+    weights: Literal["int8", "int4"] | None = None,
 ) -> Model:
     """Loads an ONNX model or a plan, from a path or from its bytes.
 
     One compilation serves every size; `dims` narrows an open dimension to a size, or to a range
     with both ends included. With `mapped`, weights are read in place from the files, which must
-    then not change.
+    then not change. `weights` quantises the large float weights of an ONNX model.
     """
     ranges = {name: tuple(integers(bounds, 2)) for name, bounds in (dims or {}).items()}
     native = _core.load(
@@ -136,5 +137,6 @@ def load(
         precision_number(precision),
         ranges,
         *map(bool, (fast_math, tune, winograd, images, mapped)),
+        weights or "",
     )
     return Model(native)

@@ -108,7 +108,7 @@ ModelOptions options_of_plan(const plan::Contents& plan, const std::string& what
   const CompileOptions& fixed = plan.options;
   if ((options.precision && options.precision != fixed.precision) ||
       (options.fast_math && !fixed.fast_math) || options.tune || options.images ||
-      (!options.winograd && fixed.winograd)) {
+      !options.weights.empty() || (!options.winograd && fixed.winograd)) {
     refuse(
         "the plan {} is already compiled: its precision and the other options of compiling cannot "
         "change",
@@ -133,10 +133,12 @@ ModelOptions options_of_plan(const plan::Contents& plan, const std::string& what
 Model api::open_onnx(std::shared_ptr<const onnx::Model> source, const ModelOptions& options) {
   runtime::Trace::forbid("load a model");
   check_ranges(source->graph, options.dims);
+  const auto state = std::make_shared<ModelState>(ModelState{options, source->metadata});
+  if (!options.weights.empty())
+    source = with_rounded_weights(*source, options.weights, state->rounded);
   const auto tracer = [source](const std::vector<int>& counts) {
     return importing(source, counts);
   };
-  const auto state = std::make_shared<ModelState>(ModelState{options, source->metadata});
   state->function = std::make_unique<runtime::Model>(
       Access::stream(options.device), compile_options(options),
       input_ports(source->graph, options.dims), ports_of(source->graph.outputs, {}),

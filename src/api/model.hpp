@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/access.hpp"
+#include "api/weight_rounding.hpp"
 #include "onnx/model.hpp"
 #include "runtime/model.hpp"
 
@@ -14,6 +15,7 @@ struct ModelState {
   /// The file that it came from, which is one of these two.
   std::shared_ptr<const onnx::Model> onnx;
   std::optional<plan::Contents> plan;
+  std::vector<RoundedWeight> rounded;  ///< by ModelOptions::weights
 };
 
 Model open_onnx(std::shared_ptr<const onnx::Model> source, const ModelOptions& options);

@@ -26,16 +26,18 @@ passes::LoopPass separate_multiply_adds() {
 
 /// Whether a map is large, and has only operations that every route rounds alike.
 bool is_worth_compiling(const ir::Kernel& map) {
-  constexpr int64_t fewest_points = 1 << 14, fewest_stores = 1 << 17;
+  constexpr int64_t fewest_points = 1 << 12, fewest_steps = 1 << 17;
   const int64_t points = ir::product(ir::extents_of(map.outer))->low;
-  if (points < fewest_points || points < fewest_stores / count(map.stores)) return false;
+  if (points < fewest_points) return false;
+  int64_t steps = count(map.stores);
   bool is_exact = std::ranges::all_of(
       map.stores, [](const ir::Store& store) { return store.combine == ir::Op::constant; });
   ir::visit(map.expressions(), [&](const ir::Expr& expr) {
     is_exact = is_exact && !is_transcendental(expr->op) && expr->op != ir::Op::fma &&
                (expr->op != ir::Op::fmod || !is_float(expr->dtype));
+    if (is_integer(expr->dtype) && (expr->uses & ir::uses_load) != 0) ++steps;
   });
-  return is_exact;
+  return is_exact && points >= fewest_steps / steps;
 }
 
 class HostMaps {

@@ -94,6 +94,16 @@ struct Difference {
 Difference compare(const Tensor& actual, const Tensor& expected, double relative = 0,
                    double absolute = 0);
 
+/// What ModelOptions::weights did to a model.
+struct WeightError {
+  int weights = 0;
+  std::int64_t bytes_before = 0, bytes_after = 0;
+  double relative_l2 = 0;  ///< of them all
+  std::string worst;
+  double worst_relative_l2 = 0;
+};
+WeightError weight_error(const Model& model);
+
 struct Check {
   std::vector<Difference> outputs;
   std::vector<std::string> warnings;  ///< such as a kernel that overflows

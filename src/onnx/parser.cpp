@@ -1,10 +1,12 @@
 #include <cstring>
 #include <utility>
 
+#include "ir/traverse.hpp"
 #include "onnx/fields.hpp"
 #include "onnx/model.hpp"
 #include "onnx/order.hpp"
 #include "onnx/tensor_reader.hpp"
+#include "ops/encodings.hpp"
 #include "ops/shape.hpp"
 
 // The field numbers are those of onnx.proto.
@@ -117,8 +119,17 @@ class Parser {
   }
 
   std::pair<Name, Item> parse_tensor(std::string_view message) {
-    const NamedTensor tensor = tensors_.read(message);
+    const NamedTensor tensor = tensors_.read(message, true);
     const ir::Array& array = tensor.array;
+    if (tensor.packed_shape) {
+      const std::string encoding = fmt::format(
+          "{}int{}", is_signed(storage_type(tensor.element)) ? "" : "u", bits_of(tensor.element));
+      const ir::Value all = ops::decode(ops::encoding_named("", encoding), ir::constant(array));
+      const ir::Shape shape = ir::to_shape(*tensor.packed_shape);
+      return {tensor.name,
+              {ir::view(all, shape, {.indices = {ir::flatten(ir::axes_of(shape), shape)}}),
+               tensor.element}};
+    }
     return {tensor.name,
             {array.size() == 1
                  ? ir::formula(ir::to_shape(array.shape), ir::constant(array.dtype, array.get(0)))

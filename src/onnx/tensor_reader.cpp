@@ -99,7 +99,7 @@ TensorReader::TensorReader(std::shared_ptr<const std::string> bytes) : bytes_(*b
   owner_ = std::move(bytes);
 }
 
-NamedTensor TensorReader::read(std::string_view message) {
+NamedTensor TensorReader::read(std::string_view message, bool keeps_packed) {
   const Message parsed(message);
   try {
     const Element element = element_numbered(parsed.type);
@@ -107,6 +107,12 @@ NamedTensor TensorReader::read(std::string_view message) {
     int64_t size = 1;
     for (const int64_t extent : parsed.shape) size *= extent;
     ir::Array array = locate(parsed, ceil_div(size * bits_of(element), 8));
+    constexpr int64_t fewest_packed = 4096;
+    if (keeps_packed && bits_of(element) < 8 && size >= fewest_packed) {
+      array.dtype = u8;
+      array.shape = {ceil_div(size * bits_of(element), 8)};
+      return {parsed.name, array, element, parsed.shape};
+    }
     array.dtype = storage_type(element);
     array.shape = parsed.shape;
     const bool packed = bits_of(element) < 8 || element == Element::boolean;

@@ -9,6 +9,8 @@ struct NamedTensor {
   std::string_view name;
   ir::Array array;
   Element element = Element::undefined;
+  /// If set, `array` is the bytes in which the file packs a tensor of this shape.
+  std::optional<std::vector<int64_t>> packed_shape;
 };
 
 /// Reads TensorProto messages, leaving their elements in place where it can.
@@ -21,8 +23,9 @@ class TensorReader {
 
   [[nodiscard]] std::string_view bytes() const { return bytes_; }
   [[nodiscard]] const std::shared_ptr<const void>& owner() const { return owner_; }
-  /// `message` is a part of bytes().
-  NamedTensor read(std::string_view message);
+  /// `message` is a part of bytes(). Elements of less than a byte get one each, unless
+  /// `keeps_packed` is set and they are many.
+  NamedTensor read(std::string_view message, bool keeps_packed = false);
 
  private:
   struct Message;

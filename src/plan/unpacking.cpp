@@ -31,6 +31,19 @@ int factor_of(const Expr& product, const ir::Buffers& buffers) {
   return -1;
 }
 
+/// If `source` masks, flips or shifts its first operand: the bits of that which `value` reveals.
+Expr bits_before(const Expr& source, const Expr& value) {
+  if (!is_integer(source->dtype) || !is_binary(source->op) || reads_memory(source->args[1]))
+    return {};
+  switch (source->op) {
+    case Op::bit_and:
+    case Op::bit_xor: return ir::apply(source->op, {value, source->args[1]});
+    case Op::shift_left: return ir::apply(Op::shift_right, {value, source->args[1]});
+    case Op::shift_right: return ir::apply(Op::shift_left, {value, source->args[1]});
+    default: return {};
+  }
+}
+
 /// Adds the stores that follow from `source` being `value` wherever `valid` holds.
 void solve(const Expr& source, const Expr& value, const Expr& valid, Weights& weights,
            std::vector<ir::Store>& stores) {
@@ -42,8 +55,10 @@ void solve(const Expr& source, const Expr& value, const Expr& valid, Weights& we
     solve(args[2], value, valid & ~args[0], weights, stores);
   } else if (source->op == Op::cast) {
     solve(args[0], cast(value, args[0]->dtype), valid, weights, stores);
-  } else if (source->op == Op::bit_xor && args[1].known()) {
-    solve(args[0], ir::apply(Op::bit_xor, {value, args[1]}), valid, weights, stores);
+  } else if (source->op == Op::bit_or && is_integer(source->dtype)) {
+    for (const Expr& arg : args) solve(arg, value, valid, weights, stores);
+  } else if (const Expr bits = bits_before(source, value)) {
+    solve(args[0], bits, valid, weights, stores);
   } else if (const int side = factor_of(source, weights.buffers); side >= 0) {
     if (weights.offsets[args[side]->id] < 0) weights.append(args[side]->id);
     solve(args[1 - side], value / ir::guard_loads(args[side], valid), valid, weights, stores);
@@ -89,7 +104,11 @@ std::vector<ir::Array> unpack(const Unpacking& unpacking, const ir::Array& block
     arrays[b] = {buffers[b].dtype, sizes_of(b), {block.data, block.data.get() + offset}};
     addresses[b] = arrays[b].writable();
   }
-  for (const ir::Kernel& kernel : unpacking.kernels) {
+  for (ir::Kernel kernel : unpacking.kernels) {
+    // An integer may come back a few bits at a time.
+    for (ir::Store& store : kernel.stores) {
+      if (is_integer(buffers.at(store.buffer).dtype)) store.combine = Op::bit_or;
+    }
     for (const int buffer : kernel.reads()) FRIT_ASSERT(addresses.at(buffer) != nullptr);
     for (const int buffer : kernel.writes()) {
       FRIT_ASSERT(unpacking.offsets.at(buffer) < 0);

@@ -11,8 +11,8 @@ struct Unpacking {
   std::vector<ir::Kernel> kernels;  ///< maps that fill the other buffers, in order
 };
 
-/// Runs the packing maps backwards, as far as they move elements, scale them, or name their own
-/// inverse. The factors that undoing a scaling needs are appended to `weights`.
+/// Runs the packing maps backwards, as far as they move elements or bits, scale them, or name their
+/// own inverse. The factors that undoing a scaling needs are appended to `weights`.
 Unpacking invert_packing(Weights& weights);
 
 /// The contents of each buffer. Elements that packing dropped are zero, and a buffer that nothing

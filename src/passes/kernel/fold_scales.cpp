@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "interpret/reference.hpp"
+#include "passes/decoding.hpp"
 #include "passes/passes.hpp"
 
 namespace frit::passes {
@@ -38,7 +39,8 @@ void fold_scales(ir::Program& program) {
   for (ir::Kernel& kernel : program.kernels) {
     // Scaled weights could leave the range of a narrow type, and an epilogue scales for free there.
     if (kernel.pattern != ir::Pattern::contraction || is_narrow_float(kernel.operand_type) ||
-        !ir::is_constant(kernel.right(), program.buffers))
+        !ir::is_constant(kernel.right(), program.buffers) ||
+        encoded_source(kernel.right(), program.buffers) != nullptr)
       continue;
     const Expr sum = kernel.reductions[0].result;
     const Expr product = sole_product_of(kernel, sum);

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <utility>
 
+#include "passes/decoding.hpp"
 #include "passes/passes.hpp"
 
 namespace frit::passes {
@@ -73,7 +74,11 @@ void follow(Exprs& axes, const Expr& offset) {
 /// one row whose columns would have to be packed at run time.
 bool has_reuse(const Kernel& kernel, const ir::Buffers& buffers) {
   const ir::ContractionAxes axes = ir::contraction_axes(kernel);
-  return !axes.columns.empty() && (!axes.rows.empty() || ir::is_constant(kernel.right(), buffers));
+  if (axes.columns.empty()) return false;
+  if (!axes.rows.empty() || ir::is_constant(kernel.right(), buffers)) return true;
+  // Encoded weights are packed beforehand even if an index picks among them.
+  const ir::Buffer* source = encoded_source(kernel.right(), buffers);
+  return source != nullptr && source->constant && !is_half(source->dtype);
 }
 
 void order_axes(Kernel& kernel, const ir::Buffers& buffers) {
@@ -189,7 +194,12 @@ class ConstantPacker {
       largest = std::max(largest, ir::product(program_.buffers[load->id].shape)->typical);
     Exprs axes = walk_;
     std::erase_if(axes, [&](const Expr& axis) { return !ir::depends_on(expr, axis); });
-    if (ir::product(ir::extents_of(axes))->typical > largest) return {};
+    const int64_t elements = ir::product(ir::extents_of(axes))->typical;
+    // The filters of a depthwise convolution are small enough to be decoded beforehand.
+    constexpr int64_t most_decoded = 1 << 15;
+    if (elements > largest || (elements > most_decoded && expr->op != Op::load &&
+                               encoded_source(expr, program_.buffers) != nullptr))
+      return {};
     const DType dtype = expr->op == Op::load ? program_.buffers[expr->id].dtype : expr->dtype;
     return ir::load(ir::materialize(program_, kernels_, axes, expr, dtype), expr->dtype, axes);
   }

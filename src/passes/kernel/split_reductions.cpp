@@ -12,7 +12,9 @@ using ir::Kernel;
 
 /// How many parts to cut the kernel's reductions into; 1 to leave them.
 int64_t part_count(const Kernel& kernel, const SplitLimits& limits) {
-  if (kernel.pattern != ir::Pattern::reduce || kernel.reductions.empty()) return 1;
+  if (kernel.pattern != ir::Pattern::reduce || kernel.reductions.empty() ||
+      !kernel.schedule.empty())
+    return 1;
   const int64_t length = ir::product(ir::extents_of(kernel.inner))->typical;
   const int64_t results = std::clamp<int64_t>(ir::product(ir::extents_of(kernel.outer))->typical, 1,
                                               limits.parallelism);

@@ -174,6 +174,7 @@ class Fuser {
         [&](int i, const Exprs& indices) { return state_.read(node->inputs[i], indices); });
     if ((lowered.element->uses & ir::uses_symbol) != 0 || !ir::known_shape(node->shape))
       lowered.ready = std::max(lowered.ready, Place{});
+    lowered.encoded = state_.encoding_of(node);
     if (node->primitive == Primitive::view) return join_view(node);
     const bool widens_index =
         node->op == Op::cast && node->dtype == i64 && is_integer(node->inputs[0]->dtype);
@@ -309,7 +310,11 @@ class Fuser {
       match_attention(state_, inputs[1], inputs[0], joint, kernel);
     if (kernel.attention)
       return state_.join(node, {&group, kernel.attention->result, axes, kernel.outer});
-    const int left = state_[inputs[0]].ready.step < 0 && state_[inputs[1]].ready.step >= 0 ? 1 : 0;
+    const auto is_weight = [&](int input) {
+      const Lowered& source = state_[inputs[input]];
+      return source.ready.step < 0 || source.encoded == Encoded::in_constant;
+    };
+    const int left = is_weight(0) && !is_weight(1) ? 1 : 0;
     if (has_fp8) kernel.operand_type = inputs[1 - left]->dtype;
     const auto operand = [&](int input) {
       return cast(state_.read(inputs[input], joint), state_.compute(node->dtype));

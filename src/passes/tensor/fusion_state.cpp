@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "passes/decoding.hpp"
+
 namespace frit::passes {
 
 using ir::Expr;
@@ -84,6 +86,27 @@ Expr FusionState::read(const Value& node, const Exprs& indices) {
   return indices == axes ? element : ir::substitute(element, ir::bind(axes, indices));
 }
 
+Encoded FusionState::encoding_of(const Value& node) {
+  if (node->inputs.empty()) return Encoded::no;
+  const Encoded first = (*this)[node->inputs[0]].encoded;
+  if (node->primitive == ir::Primitive::view) return first;
+  if (first != Encoded::no && node->op == ir::Op::cast) return first;
+  // A look-up in a stack of matrices, such as experts, gives weights. One in a table does not.
+  if (first != Encoded::no && node->primitive == ir::Primitive::gather)
+    return node->inputs[0]->rank() > 2 ? first : Encoded::no;
+  const Lowered& lowered = (*this)[node];
+  const ir::Buffer* source =
+      Place{} < lowered.ready ? nullptr : encoded_source(lowered.element, program_.buffers);
+  if (source == nullptr) return Encoded::no;
+  const int64_t elements = ir::product(node->shape)->high, bytes = source->typical_bytes();
+  const bool widens = size_of(node->dtype) > size_of(source->dtype) ||
+                      !ir::collect({lowered.element}, ir::Op::shift_right).empty();
+  const bool is_broadcast = elements / 8 > bytes;
+  if (!widens || is_broadcast) return Encoded::no;
+  if (source->constant) return lowered.ready.step < 0 ? Encoded::in_constant : Encoded::no;
+  return elements >= bytes / 2 ? Encoded::in_input : Encoded::no;
+}
+
 void FusionState::add_source(const Value& node, ir::Buffer buffer) {
   Lowered& lowered = (*this)[node];
   lowered.element =
@@ -101,6 +124,7 @@ int FusionState::add_temporary(const Value& node, Place ready) {
   lowered.element = ir::load(buffer, compute(node->dtype), ir::axes_of(node->shape));
   lowered.ready = ready;
   lowered.work = 0;
+  lowered.encoded = Encoded::no;
   lowered.stored = true;
   program_.buffers[buffer].node = node;
   return buffer;

@@ -33,6 +33,9 @@ struct Membership {
   ir::Exprs outer;        ///< the kernel's outer axes, over the node's coordinates
 };
 
+/// Where a decoded weight has its narrow numbers; see passes/decoding.hpp.
+enum class Encoded : std::uint8_t { no, in_constant, in_input };
+
 /// What fusion knows about one node of the graph.
 struct Lowered {
   ir::Expr element;                  ///< how any later kernel obtains it, over axes_of(shape)
@@ -45,6 +48,7 @@ struct Lowered {
   bool widens = false;   ///< it is bytes in a wider type, perhaps shifted and scaled
   bool operand = false;  ///< it leads, through views at most, to one contraction and nothing else
   bool narrow = false;   ///< it feeds or follows a contraction, so it is stored in the precision
+  Encoded encoded = Encoded::no;
   std::vector<std::shared_ptr<const std::string>> origins;  ///< of the nodes inlined in `element`
 };
 
@@ -62,6 +66,9 @@ class FusionState {
   [[nodiscard]] DType operand_type(DType dtype) const;
   /// The node's element at `indices`, for a kernel that does not compute it.
   ir::Expr read(const ir::Value& node, const ir::Exprs& indices);
+
+  /// Whether a node, whose element is known, is a decoded weight that storing would widen.
+  Encoded encoding_of(const ir::Value& node);
 
   /// Makes a buffer that exists before any kernel runs the source of a node.
   void add_source(const ir::Value& node, ir::Buffer buffer);

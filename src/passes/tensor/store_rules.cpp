@@ -134,6 +134,13 @@ bool constant_work(const InputUse& use) {
          (ir::product(use.input.shape)->typical <= largest_table && use.is_wide_table());
 }
 
+/// A decoded weight is left to its users, whatever that costs: stored, it would be wider. One that
+/// is an input must at least go to a product or a look-up, which decode no element many times.
+bool stays_encoded(const InputUse& use) {
+  if (use.source.encoded != Encoded::in_input) return use.source.encoded == Encoded::in_constant;
+  return use.repetition == Repetition::per_packing || use.user.primitive == Primitive::gather;
+}
+
 struct StoreRule {
   std::string_view name;
   bool (*applies)(const InputUse&);
@@ -154,6 +161,7 @@ std::string_view rule_to_store(FusionState& state, const Value& user, int positi
   if (source.work > work_allowance(*user)) source.work = operation_count(source.element);
   InputUse use{*user, state[user], *input, source, position, latest};
   use.repetition = repetition_of(use);
+  if (stays_encoded(use) && !too_large(use)) return {};
   for (const StoreRule& rule : store_rules) {
     if (rule.applies(use)) return rule.name;
   }

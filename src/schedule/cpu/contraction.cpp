@@ -1,12 +1,12 @@
 // A task takes a block of rows and a run of column panels. The right operand comes packed in
 // panels. The left one is read in place if its rows all have one pattern of offsets, as a matrix or
 // a window does; otherwise the task first gathers its rows into scratch memory, which is where
-// fused prologues are applied.
+// fused prologues are applied. Encoded weights are decoded there too, a block at a time.
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
-#include "schedule/cpu/tile.hpp"
+#include "schedule/cpu/encoded_panels.hpp"
 
 namespace frit::schedule::cpu {
 namespace {
@@ -53,6 +53,7 @@ class ContractionSkeleton {
     depth_ = ir::product(ir::extents_of(inner_));
     copies_left_ = left_->op != Op::load || !left_->args[0].is_true() ||
                    context.buffers[left_->id].dtype != dtype_ || !split_left_offset();
+    if (schedule_.is_encoded) encoded_.emplace(context, batch_, row_, column_);
     choose_blocks();
   }
 
@@ -60,8 +61,15 @@ class ContractionSkeleton {
     const Expr row_blocks = ir::ceil_div(rows_, block_rows_);
     const Expr runs = ir::ceil_div(panels_, block_panels_);
     const Expr batches = ir::product(ir::extents_of(batch_));
-    context_.for_tasks(batches * row_blocks * runs, [&](const Expr& task) {
+    const Expr tasks = batches * row_blocks * runs;
+    const auto take_tiles = [&](const Expr& task) {
       emit_task(ir::unflatten(task, {batches, row_blocks, runs}));
+    };
+    if (!encoded_) return context_.for_tasks(tasks, take_tiles);
+    const Expr streams = encoded_->streams();
+    context_.for_tasks(select(streams, encoded_->stream_tasks(), tasks), [&](const Expr& task) {
+      builder_.branch(
+          streams, [&] { encoded_->stream(task); }, [&] { take_tiles(task); });
     });
   }
 
@@ -82,6 +90,7 @@ class ContractionSkeleton {
           builder_.loop(
               0, maximum(depth_, 1),
               [&](const Expr& begin) {
+                if (encoded_) decoded_ = encoded_->decode(outer_, panel, begin, block_depth_);
                 const int64_t tail = rows_.known() ? rows_->low % tile_.rows : 0;
                 const Expr whole = tail == 0 ? rows : rows / tile_.rows * tile_.rows;
                 builder_.loop(
@@ -149,6 +158,8 @@ class ContractionSkeleton {
     double task = real(block_rows * block_panels * tile_.vectors) * depth + task_overhead;
     task += (left * (left > near ? real(block_panels) : 1) + right / (right_stays ? turns : 1)) /
             far_bytes_per_cycle;
+    constexpr double decoding_cycles = 4;
+    if (encoded_) task += decoding_cycles * real(block_panels * tile_.vectors) * depth;
     if (copies_left_)
       task += 2 * real(block_rows) * depth /
               real(std::min<int64_t>(context_.lanes, inner_.back()->extent->typical));
@@ -247,8 +258,8 @@ class ContractionSkeleton {
   }
 
   void multiply(const Expr& panel, const Expr& begin, const Expr& row, int height) {
-    const int packed = kernel_.right()->id;
-    const Expr start = start_of(panel);
+    const int packed = encoded_ ? decoded_.memory : kernel_.right()->id;
+    const Expr start = encoded_ ? builder_.let(decoded_.start) : start_of(panel);
     const Panel sums = sums_.from(depth_->high > block_depth_ ? row : 0, 0);
     TileProduct product;
     product.shape = {height, tile_.vectors};
@@ -271,7 +282,7 @@ class ContractionSkeleton {
     const Expr running = is_regular_ ? tiles : maximum((rows + tile_.rows / 2) / tile_.rows, 1);
     const Expr share = builder_.let(minimum(ir::ceil_div(width_, running), fetched));
     // One row reads them so fast that the processor's own prefetcher does better.
-    if (rows_->high > 1 &&
+    if (rows_->high > 1 && !encoded_ &&
         context_.buffers[packed].typical_bytes() > context_.target.cache_bytes / 8) {
       const Expr ahead = builder_.let(start + (begin + block_depth_) * width_ +
                                       (row / tile_.rows * block_depth_ - begin) * share);
@@ -310,7 +321,7 @@ class ContractionSkeleton {
         static_cast<int>(std::min<int64_t>(sums_in_flight / (rows * tile_.vectors), block_panels_));
     // Only a task's last tile is low, so one place for the sums is enough.
     const bool is_last = rows < tile_.rows || rows_->high <= rows;
-    if (group < 2 || !is_last || (rows_.known() && rows_->high > rows))
+    if (group < 2 || encoded_ || !is_last || (rows_.known() && rows_->high > rows))
       return multiply_tile(context_, product);
     const Expr member = builder_.let((panel - first_panel_) % group);
     TileProduct wide = product;
@@ -367,6 +378,8 @@ class ContractionSkeleton {
   Bindings outer_;
   Expr first_row_, first_panel_, end_panel_;  ///< of the task
   Panel sums_, left_copy_;
+  std::optional<EncodedPanels> encoded_;
+  Panel decoded_;
 };
 
 }  // namespace

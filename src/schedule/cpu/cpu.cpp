@@ -33,7 +33,10 @@ passes::Pipeline schedule(const Target& target, const Options& options) {
   const auto add = [&](std::string_view name, std::function<void(ir::Program&)> run) {
     pipeline.push_back({name, std::move(run)});
   };
-  // The split comes second, since its masks would hide a window's padding.
+  // First, since the other passes for contractions would fold a constant operand into floats.
+  add("schedule_encoded_contractions",
+      [&](ir::Program& p) { schedule_encoded_contractions(p, target, selector); });
+  // The split follows the orienting, since its masks would hide a window's padding.
   add("orient_deep_contractions", [&](ir::Program& p) { orient_deep_contractions(p, target); });
   add("split_contractions", [](ir::Program& p) {
     passes::split_contractions(

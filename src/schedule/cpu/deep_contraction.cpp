@@ -55,7 +55,8 @@ void pad_left(ir::Program& program, std::vector<ir::Kernel>& kernels, ir::Kernel
 bool is_deep(const ir::Kernel& kernel, const ir::Buffers& buffers) {
   constexpr int64_t shallowest = 768;
   constexpr int64_t widest = 256;
-  if (kernel.pattern != ir::Pattern::contraction || ir::is_constant(kernel.right(), buffers))
+  if (kernel.pattern != ir::Pattern::contraction || !kernel.schedule.empty() ||
+      ir::is_constant(kernel.right(), buffers))
     return false;
   const ir::ContractionAxes axes = ir::contraction_axes(kernel);
   const int64_t rows = volume(axes.rows), columns = volume(axes.columns);

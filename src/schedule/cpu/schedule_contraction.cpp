@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "schedule/common/axis_lists.hpp"
+#include "schedule/common/encoded_operand.hpp"
 #include "schedule/cpu/dots.hpp"
 #include "schedule/cpu/scheduling.hpp"
 #include "schedule/cpu/tile.hpp"
@@ -11,6 +12,22 @@ namespace {
 
 using ir::Expr;
 using ir::Exprs;
+
+/// The vectors in a panel that serves any number of rows. The width matters most for many. A few
+/// wait for memory, whatever it is.
+int shared_panel_vectors(const ir::Kernel& kernel, int64_t columns, const Target& target) {
+  constexpr int64_t many_rows = 3960;  // a multiple of nearly every tile's height
+  return rank_tiles(many_rows, columns, lane_count(kernel, target), target)[0].vectors;
+}
+
+/// Copied rows are spread over the cache's sets, which pays if they are read often enough.
+bool prefers_copied_rows(const ir::Kernel& kernel, const Exprs& columns, const ir::Buffers& buffers,
+                         const Target& target) {
+  constexpr int64_t many_columns = 128;
+  return size_of(columns)->typical >= many_columns && !kernel.inner.empty() &&
+         kernel.inner.back()->extent->typical >= 2 * lane_count(kernel, target) &&
+         has_unit_stride(main_offset({kernel.left()}, buffers), kernel.inner.back());
+}
 
 /// The four best tiles, each with up to three depths of a block. With `shares_panels` there is one
 /// tile, whose width, and so the packing of the right operand, does not depend on the rows.
@@ -25,9 +42,7 @@ std::vector<ContractionSchedule> contraction_candidates(const ir::Kernel& kernel
   std::vector<TileShape> tiles =
       rank_tiles(ir::extents_of({row})[0], column->extent->typical, lanes, target);
   if (shares_panels) {
-    // The width matters most for many rows. A few wait for memory, whatever it is.
-    constexpr int64_t many_rows = 3960;  // a multiple of nearly every tile's height
-    const int vectors = rank_tiles(many_rows, column->extent->typical, lanes, target)[0].vectors;
+    const int vectors = shared_panel_vectors(kernel, column->extent->typical, target);
     std::erase_if(tiles, [&](const TileShape& tile) { return tile.vectors != vectors; });
   } else {
     tiles.resize(most_tiles);
@@ -69,6 +84,33 @@ void store_left_operand(ir::Program& program, std::vector<ir::Kernel>& kernels,
 
 }  // namespace
 
+void schedule_encoded_contractions(ir::Program& program, const Target& target, Selector& selector) {
+  const auto width = [&](const ir::Kernel& kernel, const ir::Buffer& source, int64_t columns) {
+    // Filters that are small, or of 16 bits, gain more from the skeletons for windows.
+    constexpr int64_t small_filters = 1 << 15;
+    if (kernel.inner.size() > 1 &&
+        (is_half(source.dtype) || columns * size_of(kernel.inner)->low <= small_filters))
+      return 0;
+    if (source.dtype == bf16 && kernel.operand_type == bf16 && target.has_bf16_dots) return 0;
+    return shared_panel_vectors(kernel, columns, target) * lane_count(kernel, target);
+  };
+  const auto append = [&](PackedProduct product, std::vector<ir::Kernel>& kernels) {
+    ir::Kernel& kernel = product.kernel;
+    const ir::ContractionAxes& axes = product.axes;
+    const bool prefers_copy = prefers_copied_rows(kernel, axes.columns, program.buffers, target);
+    const Expr row = merge_axes(kernel, axes.rows);
+    const Expr column = merge_axes(kernel, axes.columns);
+    kernel.outer = joined(axes.batch, row.known() ? Exprs{column} : Exprs{row, column});
+    ContractionSchedule chosen = selector.tiling(
+        kernel, contraction_candidates(kernel, row, column, prefers_copy, true, target));
+    chosen.is_encoded = true;
+    chosen.code_bits = product.code_bits;
+    kernel.schedule = ir::Schedule(chosen);
+    kernels.push_back(std::move(kernel));
+  };
+  pack_encoded_weights(program, {width}, append);
+}
+
 void schedule_contractions(ir::Program& program, const Target& target, Selector& selector) {
   passes::replace_kernels(program, [&](ir::Kernel kernel, std::vector<ir::Kernel>& kernels) {
     if (kernel.pattern == ir::Pattern::contraction && kernel.schedule.empty()) {
@@ -91,12 +133,7 @@ void append_scheduled_contraction(ir::Program& program, std::vector<ir::Kernel>&
   const Expr depth = size_of(kernel.inner);
   if (axes.columns.empty() || depth.known().value_or(0) > deepest)
     return kernels.push_back(std::move(plain));
-  // Copied rows are spread over the cache's sets, which pays if they are read often enough.
-  constexpr int64_t many_columns = 128;
-  const bool prefers_copy =
-      size_of(axes.columns)->typical >= many_columns && !kernel.inner.empty() &&
-      kernel.inner.back()->extent->typical >= 2 * lane_count(kernel, target) &&
-      has_unit_stride(main_offset({kernel.left()}, program.buffers), kernel.inner.back());
+  const bool prefers_copy = prefers_copied_rows(kernel, axes.columns, program.buffers, target);
   const Expr row = merge_axes(kernel, axes.rows);
   const Expr column = merge_axes(kernel, axes.columns);
   if (kernel.pattern != ir::Pattern::contraction) return kernels.push_back(std::move(plain));

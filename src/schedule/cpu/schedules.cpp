@@ -7,8 +7,9 @@ namespace frit::schedule::cpu {
 std::string ContractionSchedule::describe() const {
   return fmt::format(
       "register_tile(rows={}, vectors={}, block_depth={}, has_rows={}, "
-      "prefers_copy={})",
-      tile.rows, tile.vectors, block_depth, has_rows, prefers_copy);
+      "prefers_copy={}{})",
+      tile.rows, tile.vectors, block_depth, has_rows, prefers_copy,
+      is_encoded ? fmt::format(", code_bits={}", code_bits) : "");
 }
 
 std::string AttentionSchedule::describe() const {

@@ -22,6 +22,8 @@ struct ContractionSchedule {
   /// Whether to copy the rows of a left operand with several inner axes to scratch memory, even if
   /// they could be read where they lie.
   bool prefers_copy = false;
+  bool is_encoded = false;  ///< whether the right operand is that of a PackedProduct
+  int code_bits = 0;        ///< as there
 
   friend bool operator==(const ContractionSchedule&, const ContractionSchedule&) = default;
   [[nodiscard]] std::string describe() const;

@@ -8,6 +8,9 @@
 /// The passes that put kernels in the forms that the CPU skeletons take. cpu.cpp orders them.
 namespace frit::schedule::cpu {
 
+/// Packs encoded weights at their stored size, and schedules their contractions.
+void schedule_encoded_contractions(ir::Program& program, const Target& target, Selector& selector);
+
 /// In each contraction that is far deeper than it is wide, as a weight's gradient is, puts the
 /// operand that is cheaper to pack on the right, and gives a padded window a padded copy to read.
 void orient_deep_contractions(ir::Program& program, const Target& target);

@@ -372,7 +372,7 @@ bool append_winograd(ir::Program& program, std::vector<Kernel>& kernels, const K
 
 void use_winograd(ir::Program& program, const Target& target, Selector& selector) {
   passes::replace_kernels(program, [&](Kernel kernel, std::vector<Kernel>& kernels) {
-    if (kernel.pattern != ir::Pattern::contraction ||
+    if (kernel.pattern != ir::Pattern::contraction || !kernel.schedule.empty() ||
         !append_winograd(program, kernels, kernel, target, selector))
       kernels.push_back(std::move(kernel));
   });

@@ -1,5 +1,6 @@
 #include "schedule/gpu/gpu.hpp"
 
+#include "schedule/gpu/encoded.hpp"
 #include "schedule/gpu/scheduling.hpp"
 
 namespace frit::schedule::gpu {
@@ -14,6 +15,9 @@ passes::Pipeline schedule(const Target& target, const Options& options) {
   const auto add = [&](std::string_view name, std::function<void(ir::Program&)> run) {
     pipeline.push_back({name, std::move(run)});
   };
+  // First, since the passes for contractions would fold a constant operand into floats.
+  add("schedule_encoded_contractions",
+      [&](ir::Program& p) { schedule_encoded_contractions(p, target, selector); });
   add("group_heads", passes::group_heads);
   // Expanding makes contractions, which the next passes treat like any other.
   add("expand_attention", [&](ir::Program& p) {

@@ -1,3 +1,4 @@
+#include "schedule/gpu/encoded.hpp"
 #include "schedule/gpu/schedules.hpp"
 #include "schedule/gpu/skeletons.hpp"
 
@@ -16,6 +17,7 @@ Engine best_engine(DType operand_type, const Target& target) {
 
 ir::Function lower(const ir::LocalKernel& local, const Target& target) {
   const ir::Kernel& kernel = local.kernel;
+  if (kernel.schedule.is<EncodedSchedule>()) return lower_encoded_contraction(local, target);
   if (kernel.pattern == ir::Pattern::map) return lower_map(local, target);
   if (kernel.pattern == ir::Pattern::reduce) return lower_reduce(local, target);
   if (kernel.pattern == ir::Pattern::ordered) return lower_ordered(local, target);
