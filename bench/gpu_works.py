@@ -12,7 +12,7 @@ import onnx
 import onnxruntime
 import torch
 import torch._inductor.config
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
 import export_models
 import quantised_models
@@ -24,6 +24,7 @@ ATTENTION = (4, 32, 4096, 128)
 LONG_CACHE = (1, 32, 32768, 128)
 MODEL_LIMIT = 5e-4  # in f32, for networks with calibrated random weights
 EXACT = 1e-300
+FOUR_BIT_WEIGHTS = (8192, 28672)
 LSTM_STEPS = 200
 STREAM = (65536, 4096)  # 1 GiB of f32
 
@@ -170,6 +171,28 @@ def prepare_fp8_gemm(size: int, result: torch.dtype, folder: Path) -> Prepared:
     return Prepared(path, arrays, a.double() @ b.double().T * scale**2, peer, rival=peer())
 
 
+def prepare_4_bit_product(rows: int, block: int, folder: Path) -> Prepared:
+    """MatMulNBits in f16, beside the same weights in f16."""
+    depth, columns = FOUR_BIT_WEIGHTS
+    x = torch.randn(rows, depth, device="cuda").half()
+    codes = torch.randint(0, 16, (columns, depth // block, block), device="cuda").byte()
+    scales = (0.01 * torch.randn(columns, depth // block, 1, device="cuda")).half()
+    attributes = {"K": depth, "N": columns, "bits": 4, "block_size": block}
+    node = helper.make_node(
+        "MatMulNBits", ["x", "codes", "scales"], ["y"], domain="com.microsoft", **attributes
+    )
+    path, inputs = write_model(folder, [node], {"x": x})
+    model = onnx.load(path)
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    stored = {"codes": codes[..., ::2] + 16 * codes[..., 1::2], "scales": scales[..., 0]}
+    for name, value in stored.items():
+        model.graph.initializer.append(numpy_helper.from_array(value.cpu().numpy(), name))
+    onnx.save(model, path)
+    exact = ((codes.float() - 8) * scales).reshape(columns, depth)
+    weights = exact.half()
+    return Prepared(path, inputs, x.float() @ exact.T, lambda: x @ weights.T, rival=x @ weights.T)
+
+
 def prepare_quantised_model(name: str, batch: int, folder: Path) -> Prepared:
     """Beside the float model in f16. It must be nearer to ONNX Runtime's result than that is."""
     with torch.enable_grad():
@@ -264,7 +287,7 @@ def portable_works() -> list[Work]:
 
 
 def byte_works() -> list[Work]:
-    """For operands of 8 bits."""
+    """For operands of 8 bits or fewer."""
     work = partial(Work, group="bytes", goal=0.95)
     integers, floats = partial(prepare_byte_gemm, 4096), partial(prepare_fp8_gemm, 4096)
     resnet = partial(prepare_quantised_model, "resnet50.qdq", 32)
@@ -274,6 +297,17 @@ def byte_works() -> list[Work]:
         *(
             work(f"fp8 GEMM 4096^3 to {name}", peer="torch._scaled_mm", prepare=partial(floats, to))
             for name, to in (("bf16", torch.bfloat16), ("f32", torch.float32))
+        ),
+        *(
+            Work(
+                f"4-bit weights in blocks of {block}, {rows} rows",
+                "bytes",
+                "cuBLAS in f16",
+                partial(prepare_4_bit_product, rows, block),
+                goal=3,
+            )
+            for block in (128, 32)
+            for rows in (1, 16)
         ),
         Work("resnet50 in int8, batch 32", "bytes", "frit in f16", resnet, goal=1.35),
         *(

@@ -46,13 +46,14 @@ enum class Intrinsic : std::uint8_t {
               ///< vector
 
   /// args[0] plus the products of the elements that are packed in each i32 lane of args[1] and
-  /// args[2], whose dtypes are the attributes: four bytes or two i16 for a sum of i32, which wraps,
-  /// or two bf16 for one of f32.
+  /// args[2], whose dtypes are attributes 0 and 1: four bytes or two i16 for a sum of i32, which
+  /// wraps, or two bf16 for one of f32. An attributes[2] of 1 promises that the sums of the first
+  /// two and of the last two products of bytes fit in an i16.
   dot,
 
   // Every CPU. A word is an i32 that packs adjacent elements, the first in its low bits.
-  /// The words from element args[0] of memories[0] on. If attributes[0] is not 0, the memory has
-  /// bytes, and each becomes an i16.
+  /// The words from element args[0] of memories[0] on. With attributes, the even bytes of each
+  /// word become i16, or the odd ones if attributes[1] is 1. attributes[0] is their dtype.
   load_words,
   store_words,  ///< stores the words args[1] from element args[0] of memories[0] on
 

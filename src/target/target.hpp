@@ -66,6 +66,7 @@ struct Target {
   // Arithmetic.
   bool has_f64 = true;
   ByteDots byte_dots = ByteDots::none;
+  bool has_byte_pairs = false;  ///< whether it sums pairs of u8 times i8 in a saturating i16
   bool has_bf16_dots = false;  ///< whether it adds the products of two bf16 pairs to an f32
   bool exact_division = true;  ///< whether the instruction that divides floats rounds correctly
   int subnormal_bytes = 0;     ///< a mask of the float sizes whose subnormals are kept on request
