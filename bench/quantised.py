@@ -105,6 +105,8 @@ def main() -> None:
     print("|---" * (3 + len(options.peers)) + "|")
     for model in models:
         results = measure(model, options)
+        if options.own not in results:
+            raise SystemExit(1)
         own = results[options.own][0]
         cells = [model.stem, f"{statistics.median(own):.3g}"]
         for peer in options.peers:

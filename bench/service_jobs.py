@@ -4,6 +4,7 @@ The processes that are measured import this module, so all but NumPy is imported
 """
 
 import json
+import logging
 import shutil
 import tempfile
 import warnings
@@ -150,6 +151,7 @@ def write_decoder_in_4_bits(path: Path) -> None:
     from onnx import numpy_helper
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
+    logging.disable(logging.WARNING)
     write_decoder(path)
     model = onnx.load(path, format="protobuf")
     # The quantiser takes only weights that a product reads directly.

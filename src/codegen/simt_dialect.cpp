@@ -76,13 +76,21 @@ Texts SimtDialect::words(const ir::Expr& leaf) {
   Texts result;
   for (int i = 0; i < leaf->lanes; ++i) {
     const std::string bits = simt::to_bits(lane(leaf, i), leaf->dtype);
-    if (i % per_word == 0) {
+    if (per_word == 2 && i % 2 == 1 && halves_.contains(lane(leaf, i - 1)) &&
+        halves_.contains(lane(leaf, i))) {
+      result.back() = pair(halves_.at(lane(leaf, i - 1)), halves_.at(lane(leaf, i)));
+    } else if (i % per_word == 0) {
       result.push_back(per_word == 1 ? bits : "(u32)" + bits);
     } else {
       result.back() += fmt::format(" | (u32){} << {}", bits, i % per_word * 32 / per_word);
     }
   }
   return result;
+}
+
+std::string SimtDialect::pair(const Half& low, const Half& high) {
+  return fmt::format("({} {}) | ({} {})", low.word, low.is_high ? ">> 16" : "& 0xffff", high.word,
+                     high.is_high ? "& 0xffff0000" : "<< 16");
 }
 
 void SimtDialect::alias(const ir::Expr& result, Texts lanes) {
@@ -97,6 +105,7 @@ void SimtDialect::alias_words(const ir::Expr& result, Texts words) {
     const int shift = i % per_word * 32 / per_word;
     lanes.push_back(
         simt::from_bits(shift == 0 ? word : fmt::format("({} >> {})", word, shift), result->dtype));
+    if (per_word == 2) halves_[lanes.back()] = {word, shift != 0};
   }
   values_[result->id] = {std::move(lanes), std::move(words)};
 }
@@ -210,6 +219,7 @@ void SimtDialect::assign(const ir::Expr& variable, const ir::Expr& value) {
 void SimtDialect::begin_function() {
   FRIT_ASSERT(function().shared_bytes <= target_.shared_bytes);
   values_.clear();
+  halves_.clear();
   temporaries_ = 0;
   line(heading_of(function()) + " {");
   begin_body();

@@ -40,6 +40,12 @@ class SimtDialect : public CPrinter {
     std::string type;  ///< of all the registers together
   };
 
+  /// A 16-bit lane, as one half of a u32.
+  struct Half {
+    std::string word;
+    bool is_high = false;
+  };
+
   /// With `fast_math`, exp, erf and division in f32 keep about five digits.
   SimtDialect(const Target& target, bool fast_math) : target_(target), fast_math_(fast_math) {}
 
@@ -47,6 +53,8 @@ class SimtDialect : public CPrinter {
 
   /// Declares what the intrinsics of the function need, before its first statement.
   virtual void begin_body() = 0;
+  /// The u32 with these halves.
+  virtual std::string pair(const Half& low, const Half& high);
   /// Writes a load from a memory, which gives zeros where the guard fails. Returns the registers.
   virtual Texts load_piece(const ir::Memory& from, const Piece& piece);
 
@@ -82,6 +90,7 @@ class SimtDialect : public CPrinter {
   int lane_ = 0;  ///< the lane that `operation` is spelling
   int temporaries_ = 0;
   std::unordered_map<int, Held> values_;  ///< by the id of a value or variable
+  std::unordered_map<std::string, Half> halves_;  ///< by the text of a lane that lies in a word
 };
 
 }  // namespace frit::codegen

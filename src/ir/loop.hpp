@@ -75,6 +75,7 @@ enum class Intrinsic : std::uint8_t {
   matrix_store,  ///< stores a sum to shared memories[0] at args[0], with pitch attributes[1]
 
   // NVIDIA from sm_80. Offsets count elements of the memory that they go with.
+  mask_and_set,    ///< (args[0] & attributes[0]) | attributes[1] in u32, as one instruction
   warp_index,      ///< known to the compiler to be the same throughout a warp
   async_copy,      ///< copies 16 bytes or zeros. memories: to, from; args: both offsets, valid
   async_commit,    ///< closes a group of copies

@@ -64,7 +64,7 @@ struct Extremes {
   /// The scale for levels from -(top + 1) to `top`, or for Fit::range from 0 to 2 * top + 1.
   [[nodiscard]] Value scale(Fit fit, double top) const {
     if (fit == Fit::range) return (high - low) / (2 * top + 1);
-    if (fit == Fit::magnitude) return maximum(high, -low) / top;
+    if (fit == Fit::magnitude) return maximum(abs(high), abs(low)) / top;
     return where(less(high, -low), low, high) / -(top + 1);
   }
 

@@ -59,6 +59,18 @@ Expr cheap_dequantization(const Expr& expr) {
   return round_by_adding(minimum(select(less(low, x), x, low), high), zero + shift);
 }
 
+/// ptxas folds a maximum with 0 into a conversion to u8, as an instruction that GPUs reject. The
+/// conversion needs no such maximum, and an addition too small to matter hides what might be one.
+Expr without_folded_relu(const Expr& expr) {
+  if (expr->op != Op::cast || expr->dtype != u8 || expr->args[0]->dtype != f32) return expr;
+  const bool rounds = expr->args[0]->op == Op::round;
+  Expr x = rounds ? expr->args[0]->args[0] : expr->args[0];
+  if (x->op == Op::maximum && x->args[1] == ir::number(f32, 0)) x = Expr(x->args[0]);
+  if (x->op == Op::maximum || x->op == Op::minimum || x->op == Op::select)
+    x = x + ir::number(f32, 0x1p-30);
+  return cast(rounds ? ir::apply(Op::round, {x}) : x, u8);
+}
+
 /// A register has 32 bits, and would be cut back to a byte after each step.
 void widen_extrema(ir::Kernel& kernel) {
   if (kernel.pattern != ir::Pattern::reduce || kernel.reductions.size() != 1) return;
@@ -77,11 +89,15 @@ void widen_extrema(ir::Kernel& kernel) {
 
 void cheapen_byte_casts(ir::Program& program) {
   for (ir::Kernel& kernel : program.kernels) {
+    if (kernel.stores.empty()) continue;
     widen_extrema(kernel);
     for (ir::Store& store : kernel.stores) {
       if (program.buffers[store.buffer].constant) continue;
       store.value = ir::rewrite(ir::rewrite(store.value, cheap_dequantization), cheap_quantization);
     }
+    if (program.buffers[kernel.stores.at(0).buffer].constant) continue;
+    kernel =
+        kernel.transformed([](const Expr& root) { return ir::rewrite(root, without_folded_relu); });
   }
 }
 

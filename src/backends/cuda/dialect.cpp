@@ -24,6 +24,12 @@ class CudaDialect final : public SimtDialect {
 
   void intrinsic(const ir::Statement& statement) override { write_intrinsic(*this, statement); }
 
+  std::string pair(const Half& low, const Half& high) override {
+    if (low.word == high.word && !low.is_high && high.is_high) return low.word;
+    return fmt::format("__byte_perm({}, {}, 0x{}{})", low.word, high.word, high.is_high ? 76 : 54,
+                       low.is_high ? 32 : 10);
+  }
+
   /// A guard written in C becomes a branch, and the compiler then waits for the load inside it.
   Texts load_piece(const ir::Memory& from, const Piece& piece) override {
     if (piece.guard.empty() || from.space != ir::Space::global || from.writable)

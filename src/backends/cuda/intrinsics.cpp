@@ -209,6 +209,13 @@ void write_prefetch(SimtDialect& printer, const Statement& statement) {
   ptx.write(printer, "prefetch.global.L2 [%0];", false);
 }
 
+/// Written in C, this becomes two instructions, since each can hold only one constant.
+void write_mask_and_set(SimtDialect& printer, const Statement& statement) {
+  printer.define(statement.result,
+                 {fmt::format("mask_and_set({}, {:#x}u, {:#x}u)", printer.lane(statement.args.at(0)),
+                              statement.attributes.at(0), statement.attributes.at(1))});
+}
+
 void write_dot(SimtDialect& printer, const Statement& statement) {
   const auto type = [&](int i) { return name_of(static_cast<DType>(statement.attributes.at(i))); };
   Texts lanes;
@@ -238,6 +245,7 @@ void write_intrinsic(SimtDialect& printer, const Statement& statement) {
       return printer.define(statement.result, {"__shfl_sync(~0u, threadIdx.x / 32, 0)"});
     case Intrinsic::prefetch: return write_prefetch(printer, statement);
     case Intrinsic::dot: return write_dot(printer, statement);
+    case Intrinsic::mask_and_set: return write_mask_and_set(printer, statement);
     case Intrinsic::barrier: return printer.line("__syncthreads();");
     case Intrinsic::shuffle_xor: return write_shuffle(printer, statement);
     case Intrinsic::fast_exp2: return write_exp2(printer, statement);

@@ -19,6 +19,7 @@ INLINE f32 near_divide(f32 a, f32 b) { asm("div.full.f32 %0, %0, %1;" : "+f"(a) 
 INLINE f32 near_sqrtf(f32 a) { return sqrtf(a); }
 #endif
 INLINE f32 fast_exp2(f32 a) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(a)); return a; }
+INLINE u32 mask_and_set(u32 a, u32 mask, u32 bits) { asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(a) : "r"(mask), "r"(bits)); return a; }
 #define BYTES(type, ptx) \
 INLINE u32 pack_##type(f32 a, f32 b, f32 c, f32 d) { \
   u32 r; \

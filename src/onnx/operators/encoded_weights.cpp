@@ -1,4 +1,6 @@
 // The operators of ONNX Runtime that take weights in blocks of a few bits.
+#include <algorithm>
+
 #include "onnx/operators.hpp"
 #include "onnx/operators/casts.hpp"
 #include "ops/quantize.hpp"
@@ -27,6 +29,22 @@ Value table_of(std::string_view what, const Value& given, int64_t columns, int64
   return reshape_to(given, {columns, length});
 }
 
+/// Clears the bits of each row of a constant from `used` on. A plan restores a weight from its
+/// packed copy, which has no such padding, and would otherwise have to hold both.
+Value without_padding(const Value& rows, int64_t count, int64_t used) {
+  if (rows->primitive != ir::Primitive::constant) return rows;
+  const ir::Array& given = rows->data;
+  const int64_t pitch = given.bytes() / count;
+  if (used >= 8 * pitch) return rows;
+  const ir::Array cleared = ir::Array::copy_of(u8, given.shape, given.data.get());
+  for (int64_t r = 0; r < count; ++r) {
+    std::byte* row = cleared.writable() + r * pitch;
+    row[used / 8] &= static_cast<std::byte>((1 << used % 8) - 1);
+    std::fill(row + used / 8 + 1, row + pitch, std::byte());
+  }
+  return ir::constant(cleared);
+}
+
 Results block_quantized_matmul(const Call& call) {
   const int64_t depth = bounded("K", call.integer("K"), 1);
   const int64_t columns = bounded("N", call.integer("N"), 1);
@@ -49,7 +67,8 @@ Results block_quantized_matmul(const Call& call) {
            describe(call[1]));
   }
   const auto fields = [&](Name what, const Value& bytes, int64_t stored, int64_t wanted) {
-    const Value rows = table_of(what, bytes, columns, ceil_div(stored, encoding.block), reason);
+    const Value cleared = without_padding(bytes, columns, wanted * encoding.bits());
+    const Value rows = table_of(what, cleared, columns, ceil_div(stored, encoding.block), reason);
     return narrow(decode(encoding, rows), 1, 0, wanted);
   };
   const Value levels = fields("B", call[1], blocks * block, depth);

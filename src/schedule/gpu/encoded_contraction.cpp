@@ -60,17 +60,21 @@ class EncodedContraction {
     place_block();
     for (int i = 0; i < schedule_.panels * own_rows_; ++i)
       totals_.push_back(block_.variable(ir::splat(ir::number(f32, 0), own_columns)));
-    // The loads of each step are issued a step before. The first need not wait for other launches.
+    // The loads of each step are issued a step before. The first weights need not wait for other
+    // launches.
     general_ = weights_at(any_step());
-    loads_ = loads_of(general_);
+    for (int unit = 0; unit < step_depth_; unit += quad * span_)
+      general_left_.push_back(left_at(any_step() * step_depth_ + unit));
+    find_loads();
     const Exprs first = ir::substitute(loads_, {{any_step(), minimum(depth_warp_, steps_ - 1)}});
-    const auto is_settled = [&](const Expr& load) { return local_.buffers[load->id].settled; };
-    const bool loads_early =
-        std::ranges::all_of(ir::collect({kernel_.right()}, Op::load), is_settled);
-    if (!loads_early) block_.await_launches();
-    Exprs fetched;
-    for (const Expr& load : first) fetched.push_back(block_.variable(load));
-    if (loads_early) block_.await_launches();
+    Exprs fetched(first.size());
+    for (int ahead = 1; ahead < tuning("D"); ++ahead) prefetch(depth_warp_ + ahead * schedule_.depth_warps);
+    for (const bool is_early : {true, false}) {
+      if (!is_early) block_.await_launches();
+      for (int i = 0; i < count(first); ++i) {
+        if (local_.buffers[loads_[i]->id].settled == is_early) fetched[i] = block_.variable(first[i]);
+      }
+    }
     block_.loop(
         depth_warp_, steps_, [&](const Expr& step) { take_step(step, fetched); },
         schedule_.depth_warps, 1);
@@ -169,51 +173,63 @@ class EncodedContraction {
     return ir::index_value(901, 0, std::max<int64_t>(steps_ - 1, 1));
   }
 
-  static Exprs loads_of(const Weights& weights) {
+  void find_loads() {
     Exprs roots;
-    for (const Group& group : weights) {
+    for (const Group& group : general_) {
       roots = joined(std::move(roots), group.values);
       for (const Expr& part : {group.zero, group.scale, group.offset}) {
         if (part) roots.push_back(part);
       }
     }
-    Exprs loads = ir::collect(roots, Op::load);
-    std::erase_if(loads, [](const Expr& load) { return ir::collect({load}, Op::load).size() > 1; });
-    return loads;
+    for (const Exprs& vectors : general_left_) roots = joined(std::move(roots), vectors);
+    loads_ = ir::collect(roots, Op::load);
+    if (tuning("X") == 0) std::erase_if(loads_, [&](const Expr& load) { return !local_.buffers[load->id].constant; });  // TUNING
+    std::erase_if(loads_,
+                  [](const Expr& load) { return ir::collect({load}, Op::load).size() > 1; });
   }
 
-  /// By row of `rows_`: this thread's span of the elements from `position` on.
-  std::vector<Exprs> load_left(const Expr& position) {
+  /// The vectors that hold this thread's span of the elements from `position` on, row after row.
+  [[nodiscard]] Exprs left_at(const Expr& position) const {
     const int lanes = lanes_along(kernel_.inner, span_);
-    const DType dtype = schedule_.uses_matrices ? kernel_.operand_type : f32;
-    std::vector<Exprs> rows;
+    Exprs vectors;
     for (const Point& row : rows_) {
-      Exprs& elements = rows.emplace_back();
       for (int first = 0; first < span_; first += lanes) {
         const Point point =
             advance(row, kernel_.inner, (position + quarter_ * span_ + first) / lanes, lanes);
         Expr vector = block_.access().value(kernel_.left(), point);
         if (kernel_.left()->op != Op::load)
           vector = select(point.valid, vector, ir::number(f32, 0));
-        vector = block_.let(cast(vector, dtype));
-        for (int i = 0; i < lanes; ++i) elements.push_back(ir::extract(vector, i));
+        vectors.push_back(cast(vector, schedule_.uses_matrices ? kernel_.operand_type : f32));
       }
+    }
+    return vectors;
+  }
+
+  /// The elements of such vectors, by row.
+  std::vector<Exprs> elements_of(const Exprs& vectors) {
+    std::vector<Exprs> rows(rows_.size());
+    int position = 0;
+    for (const Expr& each : vectors) {
+      const Expr vector = block_.let(each);
+      for (int i = 0; i < vector->lanes; ++i)
+        rows[position++ / span_].push_back(ir::extract(vector, i));
     }
     return rows;
   }
 
   /// Two codes of a window, half a span apart, as the 16-bit floats 2^bits + code.
-  [[nodiscard]] Expr biased_pair(const Expr& word, int first) const {
+  Expr biased_pair(const Expr& word, int first) {
     const int place = fraction_bits_ - bits_, apart = span_ / 2 * bits_;
     const int64_t mask = ((1 << bits_) - 1) << place;
     const int64_t exponent = ((1 << (14 - fraction_bits_)) - 1 + bits_) << fraction_bits_;
     const Expr low = moved_up(word, place - first * bits_);
-    const Expr codes =
-        apart == 16
-            ? low & unsigned_word(mask | mask << 16)
-            : (low & unsigned_word(mask)) |
-                  (moved_up(word, 16 + place - first * bits_ - apart) & unsigned_word(mask << 16));
-    return codes | unsigned_word(exponent | exponent << 16);
+    const Expr both =
+        apart == 16 ? low
+                    : (low & unsigned_word(0xffff)) |
+                          (moved_up(word, 16 + place - first * bits_ - apart) &
+                           unsigned_word(0xffff0000));
+    return block_.intrinsic(ir::Intrinsic::mask_and_set, {both}, {},
+                            {mask | mask << 16, exponent | exponent << 16}, block_.fresh(u32));
   }
 
   /// The left operand of a span's product number `part`, for this thread's columns from `column`
@@ -304,16 +320,32 @@ class EncodedContraction {
     }
   }
 
+  static int tuning(const char* name) { return std::getenv(name) ? std::atoi(std::getenv(name)) : 0; }  // TUNING
+
+  /// Brings the weights of a step to L2. Compilers move the loads themselves close to their uses.
+  void prefetch(const Expr& step) {
+    const Expr inside = block_.let(minimum(step, steps_ - 1));
+    for (const Expr& load : loads_) {
+      if (!local_.buffers[load->id].constant || load->args[1]->lanes > 1) continue;
+      block_.intrinsic(ir::Intrinsic::prefetch, {ir::substitute(load->args[1], {{any_step(), inside}})},
+                       {load->id}, {2});
+    }
+  }
+
   void take_step(const Expr& step, const Exprs& fetched) {
-    std::vector<std::vector<Exprs>> left;
-    for (int unit = 0; unit < step_depth_; unit += quad * span_)
-      left.push_back(load_left(step * step_depth_ + unit));
+    if (tuning("D") > 0) prefetch(step + tuning("D") * schedule_.depth_warps);
     Weights weights = general_;
     ir::Bindings now{{any_step(), step}};
+    if (tuning("W") == 1)  // TUNING
     for (int i = 0; i < count(fetched); ++i) now[loads_[i]] = block_.let(fetched[i]);
     const Expr next = block_.let(minimum(step + schedule_.depth_warps, steps_ - 1));
+    if (tuning("W") == 1)  // TUNING
     for (int i = 0; i < count(fetched); ++i)
       block_.assign(fetched[i], ir::substitute(loads_[i], {{any_step(), next}}));
+    std::vector<std::vector<Exprs>> left;
+    left.reserve(general_left_.size());
+    for (const Exprs& vectors : general_left_)
+      left.push_back(elements_of(ir::substitute(vectors, now)));
     for (Group& group : weights) {
       group.values = ir::substitute(group.values, now);
       for (Expr* part : {&group.zero, &group.scale, &group.offset})
@@ -376,7 +408,8 @@ class EncodedContraction {
   Exprs panels_;
   std::vector<Point> rows_;  ///< those that a thread loads
   Weights general_;          ///< at any_step()
-  Exprs loads_;              ///< in those
+  std::vector<Exprs> general_left_;  ///< likewise, by span
+  Exprs loads_;              ///< in both
   Exprs totals_;             ///< by panel, and then by row
 };
 
