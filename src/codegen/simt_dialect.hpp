@@ -89,7 +89,7 @@ class SimtDialect : public CPrinter {
   bool fast_math_;
   int lane_ = 0;  ///< the lane that `operation` is spelling
   int temporaries_ = 0;
-  std::unordered_map<int, Held> values_;  ///< by the id of a value or variable
+  std::unordered_map<int, Held> values_;          ///< by the id of a value or variable
   std::unordered_map<std::string, Half> halves_;  ///< by the text of a lane that lies in a word
 };
 

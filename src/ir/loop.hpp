@@ -51,7 +51,8 @@ enum class Intrinsic : std::uint8_t {
   /// two and of the last two products of bytes fit in an i16.
   dot,
 
-  // Every CPU. A word is an i32 that packs adjacent elements, the first in its low bits.
+  // CPUs with Target::has_words. A word is an i32 that packs adjacent elements, the first in its
+  // low bits.
   /// The words from element args[0] of memories[0] on. With attributes, the even bytes of each
   /// word become i16, or the odd ones if attributes[1] is 1. attributes[0] is their dtype.
   load_words,
@@ -75,9 +76,11 @@ enum class Intrinsic : std::uint8_t {
   matrix_store,  ///< stores a sum to shared memories[0] at args[0], with pitch attributes[1]
 
   // NVIDIA from sm_80. Offsets count elements of the memory that they go with.
-  mask_and_set,    ///< (args[0] & attributes[0]) | attributes[1] in u32, as one instruction
-  warp_index,      ///< known to the compiler to be the same throughout a warp
-  async_copy,      ///< copies 16 bytes or zeros. memories: to, from; args: both offsets, valid
+  mask_and_set,  ///< (args[0] & attributes[0]) | attributes[1] in u32, as one instruction
+  warp_barrier,  ///< waits for all threads of the warp
+  warp_index,    ///< known to the compiler to be the same throughout a warp
+  /// Copies 16 bytes, or attributes[0], or zeros. memories: to, from; args: both offsets, valid
+  async_copy,
   async_commit,    ///< closes a group of copies
   async_wait,      ///< waits until at most attributes[0] groups of copies are in flight
   load_fragments,  ///< four 8x8 matrices (ldmatrix); args: the offset of this thread's row

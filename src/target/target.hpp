@@ -65,11 +65,12 @@ struct Target {
 
   // Arithmetic.
   bool has_f64 = true;
+  bool has_words = false;  ///< whether a CPU has Intrinsic::load_words and the dot products of i16
   ByteDots byte_dots = ByteDots::none;
   bool has_byte_pairs = false;  ///< whether it sums pairs of u8 times i8 in a saturating i16
-  bool has_bf16_dots = false;  ///< whether it adds the products of two bf16 pairs to an f32
-  bool exact_division = true;  ///< whether the instruction that divides floats rounds correctly
-  int subnormal_bytes = 0;     ///< a mask of the float sizes whose subnormals are kept on request
+  bool has_bf16_dots = false;   ///< whether it adds the products of two bf16 pairs to an f32
+  bool exact_division = true;   ///< whether the instruction that divides floats rounds correctly
+  int subnormal_bytes = 0;      ///< a mask of the float sizes whose subnormals are kept on request
 
   // The compiler and the driver.
   bool has_emitter = false;  ///< whether frit writes a CPU's machine code itself, with no compiler

@@ -91,7 +91,8 @@ def test_a_number_keeps_every_bit(dtype, device):
             frit.where(frit.tensor([True, False], device=home), number, frit.ones(2, dtype, home))
             for home in (device, "reference")
         ]
-        assert results[0].dtype is dtype
+        # A number beside an 8-bit float makes it f32.
+        assert results[0].dtype is (frit.f32 if dtype in (frit.f8_e4m3, frit.f8_e5m2) else dtype)
         assert_array_equal(results[0].numpy(), results[1].numpy())
         assert np.signbit(results[0].numpy()[0]) == np.signbit(float(number))
 

@@ -1,7 +1,6 @@
 """What onnxruntime.quantization writes, and the integer kernels that frit makes of it."""
 
 import json
-import logging
 
 import numpy as np
 import onnx
@@ -11,8 +10,6 @@ from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 
 from harness import frit, noise, one_node, parse, peer, refusal, relative_error, run, save
-
-logging.disable(logging.WARNING)
 
 
 def with_weights(graph, opset=18, **weights):

@@ -47,7 +47,9 @@ def assert_plan_stays_small(path: Path, inputs: Arrays, device: str) -> None:
     plan = path.with_suffix(".frit")
     frit("compile", path, "-o", plan, "--device", device)
     assert plan.stat().st_size < 1.3 * path.stat().st_size + (30_000 if device == "cpu" else 10**5)
-    direct, stored = (run(file, inputs, path.parent, "--device", "reference") for file in (path, plan))
+    direct, stored = (
+        run(file, inputs, path.parent, "--device", "reference") for file in (path, plan)
+    )
     np.testing.assert_equal(stored, direct)
 
 
@@ -82,12 +84,20 @@ def test_matmul_n_bits(
     assert_plan_stays_small(path, {"a": inputs["a"]}, device)
 
 
-@pytest.mark.parametrize(("zeros", "rows"), [("packed", 1), ("none", 30)])
+@pytest.mark.parametrize(("zeros", "rows"), [("packed", 1), ("float", 2), ("none", 30)])
 def test_a_group_index(zeros: str, rows: int, device: str, tmp_path: Path) -> None:
     inputs, attributes = n_bits(4, 32, 1024, zeros, rows)
     inputs["groups"] = np.random.default_rng(0).permutation(1024).astype(np.int32) // 32
+    plain = dict(inputs)
+    if zeros == "packed":
+        # Beside a group index, ONNX Runtime misreads packed zero points, so it gets floats.
+        nibbles = np.stack([inputs["zeros"] & 15, inputs["zeros"] >> 4], axis=-1)
+        plain["zeros"] = nibbles.astype(np.float32).ravel()
+    path = save(with_constants("com.microsoft.MatMulNBits", plain, "a", **attributes), tmp_path)
+    (expected,) = peer(path, {"a": inputs["a"]}).values()
     path = save(with_constants("com.microsoft.MatMulNBits", inputs, "a", **attributes), tmp_path)
-    assert_matches_peer(path, {"a": inputs["a"]}, tmp_path, "--device", device)
+    (actual,) = run(path, {"a": inputs["a"]}, tmp_path, "--device", device).values()
+    assert relative_error(actual, expected) < 1e-5
     assert_plan_stays_small(path, {"a": inputs["a"]}, device)
 
 
@@ -141,7 +151,11 @@ def test_gather_block_quantized(table: int, device: str, tmp_path: Path) -> None
 def test_what_does_not_fit_gather_block_quantized(tmp_path: Path) -> None:
     data, scales, zeros, _ = TABLES[1]
     for block, given, message in [
-        (64, zeros, "scales must have the shape [1000, 4] for data of shape [1000, 200] and block_"),
+        (
+            64,
+            zeros,
+            "scales must have the shape [1000, 4] for data of shape [1000, 200] and block_",
+        ),
         (32, zeros[:, :6], "zero_points must have the shape [1000, 7]"),
         (32, zeros.astype(np.uint8), "zero_points must have the type of data"),
     ]:

@@ -71,7 +71,9 @@ def random_weights(
 
 
 def placed(weights: frit.Quantized, make: Any, device: str) -> frit.Quantized:
-    parts = (make(part, device=device) if isinstance(part, np.ndarray) else part for part in weights)
+    parts = (
+        make(part, device=device) if isinstance(part, np.ndarray) else part for part in weights
+    )
     return frit.Quantized._make(parts)
 
 
@@ -184,6 +186,17 @@ def test_rows_of_16_bits(encoding: str, dtype: Any, tolerance: float, device: st
         )
         assert actual.dtype == dtype
         assert_product(actual, x, real, tolerance)
+
+
+@pytest.mark.parametrize("encoding", ["q4_0", "q4_1", "q8_0", "uint4"])
+@pytest.mark.parametrize(("rows", "columns"), [(16, 15000), (7, 7500)])
+def test_weights_wide_enough_for_a_whole_gpu(
+    encoding: str, rows: int, columns: int, device: str
+) -> None:
+    weights, real = random_weights(encoding, columns, 640, 128)
+    constants, x = placed(weights, frit.constant, device), noise(rows, 640).astype(np.float16)
+    product = frit.jit(lambda x: frit.quantized_matmul(x, constants))
+    assert_product(product(frit.tensor(x, device=device)), x, real, 5e-4)
 
 
 @pytest.mark.parametrize("encoding", ["q4_k", "q8_0", "uint4"])

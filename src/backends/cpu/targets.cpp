@@ -90,6 +90,7 @@ Target typical_cpu(std::string name, InstructionSet instruction_set, int vector_
           .vector_registers = vector_registers,
           .cache_bytes = cache_bytes,
           .instruction_set = instruction_set,
+          .has_words = true,
           .has_byte_pairs = instruction_set == InstructionSet::x86_64,
           .has_emitter = x86::has_emitter && instruction_set == InstructionSet::x86_64 &&
                          !read_environment().via_c};

@@ -181,8 +181,11 @@ void write_async_copy(SimtDialect& printer, const Statement& statement) {
   ptx.input("r", shared_address(printer, statement.memories.at(0), statement.args.at(0)));
   ptx.input("l",
             SimtDialect::pointer(statement.memories.at(1), printer.lane(statement.args.at(1))));
-  ptx.input("r", printer.lane(statement.args.at(2)) + " ? 16 : 0");
-  ptx.write(printer, "cp.async.cg.shared.global [%0], [%1], 16, %2;");
+  // Only the widest copies can pass by L1.
+  const int64_t bytes = statement.attributes.empty() ? 16 : statement.attributes[0];
+  ptx.input("r", fmt::format("{} ? {} : 0", printer.lane(statement.args.at(2)), bytes));
+  ptx.write(printer, fmt::format("cp.async.{}.shared.global [%0], [%1], {}, %2;",
+                                 bytes == 16 ? "cg" : "ca", bytes));
 }
 
 void write_cluster_store(SimtDialect& printer, const Statement& statement) {
@@ -211,9 +214,10 @@ void write_prefetch(SimtDialect& printer, const Statement& statement) {
 
 /// Written in C, this becomes two instructions, since each can hold only one constant.
 void write_mask_and_set(SimtDialect& printer, const Statement& statement) {
-  printer.define(statement.result,
-                 {fmt::format("mask_and_set({}, {:#x}u, {:#x}u)", printer.lane(statement.args.at(0)),
-                              statement.attributes.at(0), statement.attributes.at(1))});
+  printer.define(
+      statement.result,
+      {fmt::format("mask_and_set({}, {:#x}u, {:#x}u)", printer.lane(statement.args.at(0)),
+                   statement.attributes.at(0), statement.attributes.at(1))});
 }
 
 void write_dot(SimtDialect& printer, const Statement& statement) {
@@ -246,6 +250,7 @@ void write_intrinsic(SimtDialect& printer, const Statement& statement) {
     case Intrinsic::prefetch: return write_prefetch(printer, statement);
     case Intrinsic::dot: return write_dot(printer, statement);
     case Intrinsic::mask_and_set: return write_mask_and_set(printer, statement);
+    case Intrinsic::warp_barrier: return printer.line("__syncwarp();");
     case Intrinsic::barrier: return printer.line("__syncthreads();");
     case Intrinsic::shuffle_xor: return write_shuffle(printer, statement);
     case Intrinsic::fast_exp2: return write_exp2(printer, statement);

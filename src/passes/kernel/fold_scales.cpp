@@ -39,8 +39,7 @@ void fold_scales(ir::Program& program) {
   for (ir::Kernel& kernel : program.kernels) {
     // Scaled weights could leave the range of a narrow type, and an epilogue scales for free there.
     if (kernel.pattern != ir::Pattern::contraction || is_narrow_float(kernel.operand_type) ||
-        kernel.operand_type == i8 ||
-        !ir::is_constant(kernel.right(), program.buffers) ||
+        kernel.operand_type == i8 || !ir::is_constant(kernel.right(), program.buffers) ||
         encoded_source(kernel.right(), program.buffers) != nullptr)
       continue;
     const Expr sum = kernel.reductions[0].result;

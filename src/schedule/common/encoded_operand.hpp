@@ -21,8 +21,14 @@ constexpr std::string_view packed_codes = "packed_codes";
 struct PackingRules {
   /// The columns of a panel, or 0 to leave a product as it is. The buffer is its encoded_source.
   std::function<int64_t(const ir::Kernel&, const ir::Buffer&, int64_t columns)> width;
-  bool packs_bytes = false;  ///< whether integer codes of 8 bits go into words too
+  /// For warps, whose panels have 32 columns. Integer codes of 8 bits then go into words too, and
+  /// words may be in quads.
+  bool for_warps = false;
 };
+
+/// Whether a panel for warps is in the order [word / 4, column / 4, word % 4, column % 4], so that
+/// adjacent threads load adjacent memory. Otherwise it is [word, column].
+constexpr bool is_in_quads(int code_bits) { return code_bits == 4 || code_bits == 8; }
 
 /// A contraction whose right operand reads the packed weight.
 struct PackedProduct {

@@ -92,6 +92,17 @@ bool moves_bits(const Expr& expr) {
   }
 }
 
+/// The last two indices are a word and a column. Four words of a panel are 32 vectors of four
+/// columns, which are taken as a matrix of this shape, and transposed.
+Exprs transposed(Exprs indices, int rows, int columns) {
+  Expr &word = indices[indices.size() - 2], &column = indices.back();
+  const Expr vector = word % 4 * 8 + column / 4;
+  const Expr moved = vector % columns * rows + vector / columns;
+  word = word / 4 * 4 + moved / 8;
+  column = moved % 8 * 4 + column % 4;
+  return indices;
+}
+
 /// A weight as a function of its fields: the smallest loads, or bits of loads, that it depends on.
 class WeightFields {
  public:
@@ -121,14 +132,15 @@ class WeightFields {
   [[nodiscard]] const ir::ContractionAxes& axes() const { return axes_; }
 
   PackedProduct pack(ir::Kernel kernel, ir::Program& program, std::vector<ir::Kernel>& kernels,
-                     int64_t width, bool packs_bytes) {
+                     int64_t width, bool for_warps) {
     const std::size_t first = kernels.size();
     width_ = width;
     const int bits = bits_of(code_);
-    const bool is_in_words = is_integer(code_->dtype) && (bits < 8 || (bits == 8 && packs_bytes));
+    const bool is_in_words = is_integer(code_->dtype) && (bits < 8 || (bits == 8 && for_warps));
     for (const Expr& field : fields_) {
-      packed_[field] = field == code_ && is_in_words ? pack_words(bits, program, kernels)
-                                                     : pack_table(field, program, kernels);
+      packed_[field] = field == code_ && is_in_words
+                           ? pack_words(bits, for_warps && is_in_quads(bits), program, kernels)
+                           : pack_table(field, program, kernels);
       if (field == code_) program.buffers.back().stored_by = packed_codes;
     }
     for (std::size_t k = first; k < kernels.size(); ++k) kernels[k].origins = kernel.origins;
@@ -282,7 +294,8 @@ class WeightFields {
   }
 
   /// Likewise for the codes in words. One step of the map fills as few words as end with a code.
-  Expr pack_words(int bits, ir::Program& program, std::vector<ir::Kernel>& kernels) const {
+  Expr pack_words(int bits, bool in_quads, ir::Program& program,
+                  std::vector<ir::Kernel>& kernels) const {
     const int codes = word_bits / std::gcd(bits, word_bits), words = codes * bits / word_bits;
     const Expr mask = as_word((1 << bits) - 1), middle = as_word(1 << (bits - 1));
     const bool is_biased = code_->low < 0;
@@ -291,8 +304,9 @@ class WeightFields {
     const Exprs axes = packing_axes(code_, padded_depth() / codes);
     const int step = count(axes) - 2;
     Exprs values(words, as_word(0));
+    const Exprs source = in_quads ? transposed(axes, 8, 4) : axes;
     for (int c = 0; c < codes; ++c) {
-      const Expr code = field_at(stored, axes, axes[step] * codes + c);
+      const Expr code = field_at(stored, source, source[step] * codes + c);
       const int word = c * bits / word_bits, place = c * bits % word_bits;
       values[word] = values[word] | ir::apply(Op::shift_left, {code, as_word(place)});
       if (place + bits > word_bits)
@@ -312,7 +326,9 @@ class WeightFields {
 
     const Expr word = depth_ * bits / word_bits, place = depth_ * bits % word_bits;
     const auto shifted = [&](Op op, const Expr& index, const Expr& places) {
-      return ir::apply(op, {ir::load(buffer, u32, place_of(code_, index)), as_word(places)});
+      const Exprs plain = place_of(code_, index);
+      return ir::apply(
+          op, {ir::load(buffer, u32, in_quads ? transposed(plain, 4, 8) : plain), as_word(places)});
     };
     Expr read = shifted(Op::shift_right, word, place);
     if (words > 1)
@@ -351,7 +367,7 @@ void pack_encoded_weights(
                               ? rules.width(kernel, *source, size_of(weight.axes().columns)->low)
                               : 0;
     if (width == 0) return kernels.push_back(std::move(kernel));
-    append(weight.pack(std::move(kernel), program, kernels, width, rules.packs_bytes), kernels);
+    append(weight.pack(std::move(kernel), program, kernels, width, rules.for_warps), kernels);
     if (const int matrix = weight.matrix_source(); matrix >= 0)
       matrices.emplace(matrix, std::move(weight));
   });

@@ -138,8 +138,8 @@ class DotsSkeleton {
         1, 1);
     if (schedule_.unit != Unit::halves) return;
     constexpr int64_t fewest_words = 8;
-    const bool may_split = context_.target.has_byte_pairs &&
-                           schedule_.left == u8 && schedule_.right == i8 && words_ >= fewest_words;
+    const bool may_split = context_.target.has_byte_pairs && schedule_.left == u8 &&
+                           schedule_.right == i8 && words_ >= fewest_words;
     byte_planes_.emplace(context_, left_, words_, tile_.rows, block_rows_ / tile_.rows, may_split);
     is_split_ = byte_planes_->prepare(own_rows_);
   }

@@ -121,8 +121,8 @@ bool append_dot_contraction(ir::Program& program, std::vector<ir::Kernel>& kerne
   // Some rows of the left operand must fit in scratch memory.
   constexpr int64_t deepest = 1 << 18, shortest_run = 8;
   const int64_t depth = size_of(kernel.inner).known().value_or(0);
-  if (!left || !right || axes.columns.empty() || kernel.inner.empty() || depth == 0 ||
-      depth > deepest || lanes < 4)
+  if (!target.has_words || !left || !right || axes.columns.empty() || kernel.inner.empty() ||
+      depth == 0 || depth > deepest || lanes < 4)
     return false;
   if (left == bf16 && kernel.inner.back()->extent->low < shortest_run) return false;
   const Expr row = merge_axes(kernel, axes.rows);

@@ -16,10 +16,11 @@ struct EncodedSchedule {
   int row_axes = 0, column_axes = 1;
   bool uses_matrices = false;  ///< whether tensor cores multiply, or else threads
   int rows = 1;                ///< of a block
-  int panels = 1;              ///< of a warp
-  int column_warps = 1;        ///< those of a block that take different panels
-  int depth_warps = 1;         ///< and those that share the depth of one
+  int panels = 1;              ///< of a block
+  int warps = 1;               ///< of a block, which share the depth
   int runs = 1;                ///< of codes, that a warp loads at once
+  int stages = 0;              ///< of a ReadAhead for the weights
+  bool stages_rows = false;    ///< whether the rows pass through that too
 
   friend bool operator==(const EncodedSchedule&, const EncodedSchedule&) = default;
   [[nodiscard]] std::string describe() const;

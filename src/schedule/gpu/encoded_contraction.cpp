@@ -2,7 +2,8 @@
 // 4g + t of a warp takes the columns 4g to 4g + 3 of a panel, and the t-th quarter of every few
 // codes. Tensor cores get the weights as their left operand, since that has 16 lines and the right
 // one only 8. They take the depth in any order on which both operands agree, so a word's codes are
-// paired as one mask finds them. The warps that share a depth add their sums in shared memory.
+// paired as one mask finds them. The warps of a block share the depth, and add their sums in shared
+// memory.
 #include <algorithm>
 #include <numeric>
 
@@ -10,6 +11,7 @@
 #include "schedule/common/encoded_operand.hpp"
 #include "schedule/gpu/encoded.hpp"
 #include "schedule/gpu/epilogue.hpp"
+#include "schedule/gpu/read_ahead.hpp"
 
 namespace frit::schedule::gpu {
 namespace {
@@ -42,42 +44,40 @@ class EncodedContraction {
         schedule_(kernel_.schedule.as<EncodedSchedule>()),
         axes_(scheduled_axes(kernel_, schedule_)),
         operand_(kernel_.right(), axes_.columns, kernel_.inner, local.buffers, matrix_depth),
-        block_(local, target, warp_size * schedule_.column_warps * schedule_.depth_warps),
+        block_(local, target, warp_size * schedule_.warps),
         bits_(schedule_.code_bits),
         step_depth_(schedule_.runs * codes_per_run),
         group_(static_cast<int>(std::gcd<int64_t>(operand_.group, step_depth_))),
         span_(bits_ > 0 && bits_ <= 4 && group_ >= 2 * matrix_depth ? 8 : 4),
         steps_(ceil_div(size_of(kernel_.inner)->low, step_depth_)),
+        shared_bytes_(target.shared_bytes),
         own_rows_(schedule_.uses_matrices ? schedule_.rows / quad : schedule_.rows),
         fraction_bits_(kernel_.operand_type == f16 ? 10 : 7),
         is_biased_(schedule_.uses_matrices && bits_ > 0 && bits_ <= fraction_bits_ &&
                    operand_.level_is_code),
         lane_(block_.thread() % warp_size),
         quarter_(lane_ % quad),
-        depth_warp_(block_.thread() / warp_size / schedule_.column_warps) {}
+        warp_(block_.thread() / warp_size) {}
 
   ir::Function build() {
     place_block();
     for (int i = 0; i < schedule_.panels * own_rows_; ++i)
       totals_.push_back(block_.variable(ir::splat(ir::number(f32, 0), own_columns)));
-    // The loads of each step are issued a step before. The first weights need not wait for other
-    // launches.
-    general_ = weights_at(any_step());
-    for (int unit = 0; unit < step_depth_; unit += quad * span_)
-      general_left_.push_back(left_at(any_step() * step_depth_ + unit));
-    find_loads();
-    const Exprs first = ir::substitute(loads_, {{any_step(), minimum(depth_warp_, steps_ - 1)}});
-    Exprs fetched(first.size());
-    for (int ahead = 1; ahead < tuning("D"); ++ahead) prefetch(depth_warp_ + ahead * schedule_.depth_warps);
-    for (const bool is_early : {true, false}) {
-      if (!is_early) block_.await_launches();
-      for (int i = 0; i < count(first); ++i) {
-        if (local_.buffers[loads_[i]->id].settled == is_early) fetched[i] = block_.variable(first[i]);
-      }
-    }
-    block_.loop(
-        depth_warp_, steps_, [&](const Expr& step) { take_step(step, fetched); },
-        schedule_.depth_warps, 1);
+    const int apart = schedule_.warps;
+    const Expr trips = ir::ceil_div(steps_ - warp_, apart);
+    const Expr any_trip =
+        ir::index_value(901, 0, std::max<int64_t>(ceil_div(steps_, apart) - 1, 1));
+    const Step general = step_at(any_trip * apart + warp_);
+    ReadAhead ahead(block_, local_.buffers, staged_loads(general), any_trip, trips,
+                    schedule_.stages, shared_bytes_);
+    ahead.start();
+    const auto take_trip = [&](const Expr& trip) {
+      ir::Bindings now = ahead.advance(trip);
+      now[any_trip] = trip;
+      take_step(general, now);
+    };
+    block_.loop(0, trips, take_trip, 1, 1);
+    ahead.finish();
     store();
     return block_.finish(schedule_.uses_matrices ? "encoded_mma" : "encoded");
   }
@@ -90,15 +90,12 @@ class EncodedContraction {
     /// level of each code.
     Exprs values;
   };
-  using Weights = std::vector<Group>;  ///< by group, and then by panel
+  struct Step {
+    std::vector<Group> weights;  ///< by group, and then by panel
+    std::vector<Exprs> left;     ///< by span
+  };
 
-  [[nodiscard]] int block_columns() const {
-    return encoded_panel * schedule_.panels * schedule_.column_warps;
-  }
-  /// Among those of the block.
-  [[nodiscard]] Expr panel_of_warp(int p) const {
-    return block_.thread() / warp_size % schedule_.column_warps * schedule_.panels + p;
-  }
+  [[nodiscard]] int block_columns() const { return encoded_panel * schedule_.panels; }
 
   void place_block() {
     const int64_t columns = size_of(axes_.columns)->low;
@@ -108,10 +105,10 @@ class EncodedContraction {
     batch_.bindings = advance({}, axes_.batch, block_.let(where[0])).bindings;
     first_column_ = block_.let(where[1]) * block_columns();
     first_row_ = block_.let(where[2]) * schedule_.rows;
-    // Past the end a warp repeats the last panel and a thread the last row, which are not stored.
+    // Past the end a block repeats the last panel and a thread the last row, which are not stored.
     for (int p = 0; p < schedule_.panels; ++p) {
-      panels_.push_back(block_.let(minimum(first_column_ / encoded_panel + panel_of_warp(p),
-                                           ceil_div(columns, encoded_panel) - 1)));
+      panels_.push_back(block_.let(
+          minimum(first_column_ / encoded_panel + p, ceil_div(columns, encoded_panel) - 1)));
     }
     const int loaded_rows = schedule_.uses_matrices ? own_rows_ / 2 : own_rows_;
     for (int r = 0; r < loaded_rows; ++r) {
@@ -127,7 +124,10 @@ class EncodedContraction {
     const Expr start = operand_.start(block_.access(), batch_, panel * encoded_panel);
     const Expr bit = (first + quarter_ * span_) * bits_;
     const auto shifted = [&](Op op, const Expr& index, const Expr& places) {
-      const Expr offset = (step * words + index) * encoded_panel + lane_ / quad * own_columns;
+      const Expr offset = is_in_quads(bits_)
+                              ? (step * words + index / quad * quad) * encoded_panel +
+                                    (lane_ / quad * quad + index % quad) * own_columns
+                              : (step * words + index) * encoded_panel + lane_ / quad * own_columns;
       return ir::apply(
           op, {block_.load(operand_.memory, start + offset, own_columns), cast(places, u32)});
     };
@@ -160,32 +160,28 @@ class EncodedContraction {
     return group;
   }
 
-  [[nodiscard]] Weights weights_at(const Expr& step) const {
-    Weights weights;
+  [[nodiscard]] Step step_at(const Expr& number) const {
+    Step step;
     for (int first = 0; first < step_depth_; first += group_) {
-      for (const Expr& panel : panels_) weights.push_back(group_at(panel, step, first));
+      for (const Expr& panel : panels_) step.weights.push_back(group_at(panel, number, first));
     }
-    return weights;
+    for (int first = 0; first < step_depth_; first += quad * span_)
+      step.left.push_back(left_at(number * step_depth_ + first));
+    return step;
   }
 
-  /// A step that may be any, so that the loads of all steps correspond.
-  [[nodiscard]] Expr any_step() const {
-    return ir::index_value(901, 0, std::max<int64_t>(steps_ - 1, 1));
-  }
-
-  void find_loads() {
+  [[nodiscard]] Exprs staged_loads(const Step& step) const {
     Exprs roots;
-    for (const Group& group : general_) {
+    for (const Group& group : step.weights) {
       roots = joined(std::move(roots), group.values);
       for (const Expr& part : {group.zero, group.scale, group.offset}) {
         if (part) roots.push_back(part);
       }
     }
-    for (const Exprs& vectors : general_left_) roots = joined(std::move(roots), vectors);
-    loads_ = ir::collect(roots, Op::load);
-    if (tuning("X") == 0) std::erase_if(loads_, [&](const Expr& load) { return !local_.buffers[load->id].constant; });  // TUNING
-    std::erase_if(loads_,
-                  [](const Expr& load) { return ir::collect({load}, Op::load).size() > 1; });
+    for (const Exprs& vectors : step.left) {
+      if (schedule_.stages_rows) roots = joined(std::move(roots), vectors);
+    }
+    return ir::collect(roots, Op::load);
   }
 
   /// The vectors that hold this thread's span of the elements from `position` on, row after row.
@@ -224,10 +220,10 @@ class EncodedContraction {
     const int64_t exponent = ((1 << (14 - fraction_bits_)) - 1 + bits_) << fraction_bits_;
     const Expr low = moved_up(word, place - first * bits_);
     const Expr both =
-        apart == 16 ? low
-                    : (low & unsigned_word(0xffff)) |
-                          (moved_up(word, 16 + place - first * bits_ - apart) &
-                           unsigned_word(0xffff0000));
+        apart == 16
+            ? low
+            : (low & unsigned_word(0xffff)) |
+                  (moved_up(word, 16 + place - first * bits_ - apart) & unsigned_word(0xffff0000));
     return block_.intrinsic(ir::Intrinsic::mask_and_set, {both}, {},
                             {mask | mask << 16, exponent | exponent << 16}, block_.fresh(u32));
   }
@@ -255,29 +251,50 @@ class EncodedContraction {
     Exprs products, rows;
   };
 
+  /// What to add to each level that a product multiplies, or null.
+  [[nodiscard]] Expr zero_of(const Expr& given) const {
+    if (!is_biased_) return given;
+    return (given ? given : ir::number(f32, 0)) - ir::number(f32, 1 << bits_);
+  }
+
+  /// The zero in the operands' type, if all weights share one that this type holds. Its products
+  /// then start the sums, which saves adding them.
+  [[nodiscard]] Expr common_zero() const {
+    const Expr zero = zero_of(operand_.zero);
+    if (!schedule_.uses_matrices || !zero || zero->op != Op::constant || operand_.offset) return {};
+    const Expr narrow = cast(zero, kernel_.operand_type);
+    return cast(narrow, f32) == zero ? narrow : Expr();
+  }
+
   Sums multiply_matrices(const Group* groups, const std::vector<Exprs>* left) {
     const DType dtype = kernel_.operand_type;
-    const auto cleared = [&] { return block_.variable(ir::splat(ir::number(f32, 0), 8)); };
-    Exprs tiles;
-    for (int i = 0; i < 2 * schedule_.panels; ++i) tiles.push_back(cleared());
-    const Expr row_sums = cleared();
-    const Expr ones = block_.let(ir::make_vector(Exprs(8, ir::number(dtype, 1))));
-    for (int span = 0; span < group_ / (quad * span_); ++span) {
-      for (int part = 0; part < span_ / 4; ++part) {
-        Exprs elements;
-        for (const Exprs& row : {left[span].front(), left[span].back()}) {
-          for (const int code : {2 * part, 2 * part + 1})
-            elements.insert(elements.end(), {row[code], row[code + span_ / 2]});
-        }
-        const Expr right = block_.let(ir::make_vector(elements));
-        const auto add_product = [&](const Expr& sums, const Expr& weights) {
-          block_.intrinsic(ir::Intrinsic::warp_multiply, {sums, weights, right}, {},
-                           {0, static_cast<int>(dtype), static_cast<int>(dtype)});
-        };
-        if (is_biased_ || operand_.zero || operand_.offset) add_product(row_sums, ones);
-        for (int i = 0; i < count(tiles); ++i)
-          add_product(tiles[i], fragment(groups[i / 2], span, part, i % 2 * 2));
+    const int parts = span_ / 4;
+    Exprs rights;
+    for (int i = 0; i < group_ / matrix_depth; ++i) {
+      Exprs elements;
+      for (const Exprs& row : {left[i / parts].front(), left[i / parts].back()}) {
+        for (const int code : {i % parts * 2, i % parts * 2 + 1})
+          elements.insert(elements.end(), {row[code], row[code + span_ / 2]});
       }
+      rights.push_back(block_.let(ir::make_vector(elements)));
+    }
+    const auto add_product = [&](const Expr& sums, const Expr& weights, const Expr& right) {
+      block_.intrinsic(ir::Intrinsic::warp_multiply, {sums, weights, right}, {},
+                       {0, static_cast<int>(dtype), static_cast<int>(dtype)});
+    };
+    const Expr common = common_zero(), nothing = ir::splat(ir::number(f32, 0), 8);
+    const Expr row_sums = block_.variable(nothing);
+    if (zero_of(operand_.zero) || operand_.offset) {
+      const Expr same =
+          block_.let(ir::make_vector(Exprs(8, common ? common : ir::number(dtype, 1))));
+      for (const Expr& right : rights) add_product(row_sums, same, right);
+    }
+    Exprs tiles;
+    while (count(tiles) < 2 * schedule_.panels)
+      tiles.push_back(block_.variable(common ? row_sums : nothing));
+    for (int r = 0; r < count(rights); ++r) {
+      for (int i = 0; i < count(tiles); ++i)
+        add_product(tiles[i], fragment(groups[i / 2], r / parts, r % parts, i % 2 * 2), rights[r]);
     }
     for (Expr& tile : tiles) tile = block_.let(tile);
     Sums sums;
@@ -312,39 +329,18 @@ class EncodedContraction {
     for (int i = 0; i < count(totals_); ++i) {
       const Group& group = groups[i / own_rows_];
       const Expr& row = sums.rows[i % own_rows_];
-      Expr zero = group.zero;
-      if (is_biased_) zero = (zero ? zero : ir::number(f32, 0)) - ir::number(f32, 1 << bits_);
+      const Expr zero = common_zero() ? Expr() : zero_of(group.zero);
       const Expr sum = zero ? fma(zero, row, sums.products[i]) : sums.products[i];
       const Expr total = group.offset ? fma(group.offset, row, totals_[i]) : totals_[i];
       block_.assign(totals_[i], group.scale ? fma(sum, group.scale, total) : total + sum);
     }
   }
 
-  static int tuning(const char* name) { return std::getenv(name) ? std::atoi(std::getenv(name)) : 0; }  // TUNING
-
-  /// Brings the weights of a step to L2. Compilers move the loads themselves close to their uses.
-  void prefetch(const Expr& step) {
-    const Expr inside = block_.let(minimum(step, steps_ - 1));
-    for (const Expr& load : loads_) {
-      if (!local_.buffers[load->id].constant || load->args[1]->lanes > 1) continue;
-      block_.intrinsic(ir::Intrinsic::prefetch, {ir::substitute(load->args[1], {{any_step(), inside}})},
-                       {load->id}, {2});
-    }
-  }
-
-  void take_step(const Expr& step, const Exprs& fetched) {
-    if (tuning("D") > 0) prefetch(step + tuning("D") * schedule_.depth_warps);
-    Weights weights = general_;
-    ir::Bindings now{{any_step(), step}};
-    if (tuning("W") == 1)  // TUNING
-    for (int i = 0; i < count(fetched); ++i) now[loads_[i]] = block_.let(fetched[i]);
-    const Expr next = block_.let(minimum(step + schedule_.depth_warps, steps_ - 1));
-    if (tuning("W") == 1)  // TUNING
-    for (int i = 0; i < count(fetched); ++i)
-      block_.assign(fetched[i], ir::substitute(loads_[i], {{any_step(), next}}));
+  void take_step(const Step& general, const ir::Bindings& now) {
+    std::vector<Group> weights = general.weights;
     std::vector<std::vector<Exprs>> left;
-    left.reserve(general_left_.size());
-    for (const Exprs& vectors : general_left_)
+    left.reserve(general.left.size());
+    for (const Exprs& vectors : general.left)
       left.push_back(elements_of(ir::substitute(vectors, now)));
     for (Group& group : weights) {
       group.values = ir::substitute(group.values, now);
@@ -362,12 +358,12 @@ class EncodedContraction {
   void store() {
     const int columns = block_columns(), tile = schedule_.rows * columns;
     const int memory =
-        block_.allocate(ir::Space::shared, f32, int64_t{tile} * schedule_.depth_warps);
+        block_.allocate(ir::Space::shared, f32, int64_t{tile} * schedule_.warps, vector_bytes, 0);
     for (int i = 0; i < count(totals_); ++i) {
       const int r = i % own_rows_;
       const Expr row = schedule_.uses_matrices ? r / 2 * 8 + quarter_ * 2 + r % 2 : Expr(r);
-      const Expr column = panel_of_warp(i / own_rows_) * encoded_panel + lane_ / quad * own_columns;
-      const Expr place = depth_warp_ * tile + row * columns + column;
+      const Expr column = i / own_rows_ * encoded_panel + lane_ / quad * own_columns;
+      const Expr place = warp_ * tile + row * columns + column;
       if (schedule_.uses_matrices) {
         block_.store(memory, place, block_.let(totals_[i]));
       } else {
@@ -379,7 +375,7 @@ class EncodedContraction {
     const Epilogue epilogue(block_, local_, axes_, batch_);
     const auto store_vector = [&](const Expr& vector) {
       Expr sum = block_.load(memory, vector * own_columns, own_columns);
-      for (int part = 1; part < schedule_.depth_warps; ++part)
+      for (int part = 1; part < schedule_.warps; ++part)
         sum = sum + block_.load(memory, part * tile + vector * own_columns, own_columns);
       const int in_row = columns / own_columns;
       epilogue.store({first_row_ + vector / in_row, first_column_ / own_columns + vector % in_row,
@@ -398,18 +394,15 @@ class EncodedContraction {
   int bits_, step_depth_;
   int group_;  ///< the positions along the depth that share a scale, within a step
   int span_;   ///< the adjacent codes that a thread takes
-  int64_t steps_;
+  int64_t steps_, shared_bytes_;
   int own_rows_;  ///< those whose sums a thread holds
   int fraction_bits_;
   bool is_biased_;  ///< whether codes become floats by setting the bits of an exponent above them
-  Expr lane_, quarter_, depth_warp_;
+  Expr lane_, quarter_, warp_;
   Point batch_;
   Expr first_row_, first_column_;
   Exprs panels_;
   std::vector<Point> rows_;  ///< those that a thread loads
-  Weights general_;          ///< at any_step()
-  std::vector<Exprs> general_left_;  ///< likewise, by span
-  Exprs loads_;              ///< in both
   Exprs totals_;             ///< by panel, and then by row
 };
 

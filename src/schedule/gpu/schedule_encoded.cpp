@@ -1,6 +1,4 @@
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
 
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/common/encoded_operand.hpp"
@@ -10,54 +8,68 @@
 namespace frit::schedule::gpu {
 namespace {
 
-/// As many warps along the depth as fill the GPU, and as its limits allow.
-EncodedSchedule with_depth_warps(EncodedSchedule schedule, const PackedProduct& product,
-                                 const Target& target) {
-  constexpr int64_t warps_per_core = 12, most_warps = 16;
+int64_t blocks_of(const EncodedSchedule& schedule, const PackedProduct& product) {
+  return size_of(product.axes.batch)->typical *
+         ceil_div(size_of(product.axes.rows)->typical, schedule.rows) *
+         ceil_div(size_of(product.axes.columns)->low, int64_t{encoded_panel} * schedule.panels);
+}
+
+/// As many warps as let all blocks run at once, and as the limits of a block allow.
+EncodedSchedule with_warps(EncodedSchedule schedule, const PackedProduct& product,
+                           const Target& target) {
+  constexpr int64_t most_in_core = 32, most_in_block = 16, run_of_row_bytes = 64;
   const int64_t runs = ceil_div(size_of(product.kernel.inner)->low, codes_per_run);
   while (runs % schedule.runs != 0) --schedule.runs;
   const int64_t columns = int64_t{encoded_panel} * schedule.panels;
-  const int64_t warps = size_of(product.axes.batch)->typical *
-                        ceil_div(size_of(product.axes.rows)->typical, schedule.rows) *
-                        ceil_div(size_of(product.axes.columns)->low, columns);
+  // An eighth more than the codes is for their tables.
+  const int64_t run_bytes = columns * 4 * schedule.code_bits * 9 / 8 +
+                            (schedule.stages_rows ? schedule.rows * run_of_row_bytes : 0);
   // Each warp leaves its sums in shared memory, where shuffles may need as much again.
-  const int64_t bytes = (schedule.rows + (target.subgroup < warp_size ? quad : 0)) * columns * 4;
-  const int64_t most = std::min({most_warps, int64_t{target.block_threads / warp_size},
-                                 target.shared_bytes / bytes}) /
-                       schedule.column_warps;
-  while (int64_t{2} * schedule.depth_warps <= std::min(most, runs / schedule.runs) &&
-         warps * schedule.depth_warps < target.cores * warps_per_core)
-    schedule.depth_warps *= 2;
+  const int64_t bytes =
+      std::max(run_bytes * schedule.runs * schedule.stages,
+               (schedule.rows + (target.subgroup < warp_size ? quad : 0)) * columns * 4);
+  const int64_t fitting = target.shared_bytes / bytes;
+  const int64_t in_core = schedule.stages > 0 ? std::min(most_in_core, fitting) : most_in_core;
+  const int64_t most = std::min(
+      {most_in_block, fitting, int64_t{target.block_threads / warp_size}, runs / schedule.runs,
+       in_core / std::max<int64_t>(ceil_div(blocks_of(schedule, product), target.cores), 1)});
+  while (int64_t{2} * schedule.warps <= most) schedule.warps *= 2;
   return schedule;
 }
 
 std::vector<EncodedSchedule> encoded_candidates(const PackedProduct& product, bool uses_matrices,
                                                 const Target& target) {
+  constexpr int64_t few_rows = 4;
   const int64_t rows = size_of(product.axes.rows)->typical;
-  const int64_t panels = ceil_div(size_of(product.axes.columns)->low, encoded_panel);
   EncodedSchedule plain{.code_bits = product.code_bits,
                         .row_axes = count(product.axes.rows),
                         .column_axes = count(product.axes.columns),
                         .uses_matrices = uses_matrices,
-                        .rows = uses_matrices ? (rows > 8 ? 16 : 8)
-                                              : static_cast<int>(std::clamp<int64_t>(rows, 1, 4))};
+                        .rows = uses_matrices
+                                    ? (rows > 8 ? 16 : 8)
+                                    : static_cast<int>(std::clamp<int64_t>(rows, 1, few_rows))};
   if (target.compiles_long_code && product.code_bits > 0)
     plain.runs = product.code_bits > 4 ? 2 : 4;
+  if (target.has_warp_matrices && is_in_quads(product.code_bits)) {
+    plain.stages = 2;
+    plain.stages_rows = uses_matrices && rows > few_rows;
+  }
   if (const char* forced = std::getenv("ENC")) {  // TUNING
-    std::sscanf(forced, "%d,%d,%d,%d", &plain.panels, &plain.column_warps, &plain.depth_warps,
-                &plain.runs);
+    int x = 0;
+    sscanf(forced, "%d,%d,%d,%d,%d", &plain.panels, &plain.warps, &plain.runs, &plain.stages, &x);
+    plain.stages_rows = x;
     return {plain};
   }
   std::vector<EncodedSchedule> candidates;
   // Wider blocks read the rows less often, but must be enough to fill the GPU.
-  for (const auto& [each, warps] : {std::pair(2, 2), {2, 1}, {1, 2}}) {
-    if (!uses_matrices || panels < int64_t{each} * warps * target.cores * 7 / 8) continue;
+  for (const int panels : {4, 2}) {
     EncodedSchedule wide = plain;
-    wide.panels = each;
-    wide.column_warps = warps;
-    add_distinct(candidates, with_depth_warps(wide, product, target));
+    wide.panels = panels;
+    if (uses_matrices && rows > few_rows && (panels == 2 || plain.stages > 0) &&
+        blocks_of(wide, product) >= target.cores * 7 / 8)
+      candidates.push_back(with_warps(wide, product, target));
   }
-  add_distinct(candidates, with_depth_warps(plain, product, target));
+  candidates.push_back(with_warps(plain, product, target));
   return candidates;
 }
 
@@ -78,9 +90,9 @@ void decode_in_each_run(PackedProduct& product, ir::Program& program,
 std::string EncodedSchedule::describe() const {
   return fmt::format(
       "encoded(code_bits={}, row_axes={}, column_axes={}, uses_matrices={}, rows={}, panels={}, "
-      "column_warps={}, depth_warps={}, runs={})",
-      code_bits, row_axes, column_axes, uses_matrices, rows, panels, column_warps, depth_warps,
-      runs);
+      "warps={}, runs={}, stages={}, stages_rows={})",
+      code_bits, row_axes, column_axes, uses_matrices, rows, panels, warps, runs, stages,
+      stages_rows);
 }
 
 void schedule_encoded_contractions(ir::Program& program, const Target& target, Selector& selector) {
