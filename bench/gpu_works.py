@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -177,7 +178,7 @@ def prepare_4_bit_product(rows: int, block: int, folder: Path) -> Prepared:
     x = torch.randn(rows, depth, device="cuda").half()
     codes = torch.randint(0, 16, (columns, depth // block, block), device="cuda").byte()
     scales = (0.01 * torch.randn(columns, depth // block, 1, device="cuda")).half()
-    attributes = {"K": depth, "N": columns, "bits": 4, "block_size": block}
+    attributes: dict[str, Any] = {"K": depth, "N": columns, "bits": 4, "block_size": block}
     node = helper.make_node(
         "MatMulNBits", ["x", "codes", "scales"], ["y"], domain="com.microsoft", **attributes
     )

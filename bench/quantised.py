@@ -1,8 +1,9 @@
 """Times quantised networks on the CPU, in frit and in its peers.
 
 Each runtime lives in a process of its own, and they take turns. Errors are relative L2 distances
-from ONNX Runtime with its graph optimisations off, which follows the operators' definitions. In a
-deep network, one level that rounds the other way grows into a difference of a few percent.
+from ONNX Runtime with its graph optimisations off and unsigned weights, which follows the
+operators' definitions. In a deep network, one level that rounds the other way grows into a
+difference of a few percent.
 """
 
 import argparse
@@ -47,14 +48,22 @@ RUNTIMES: dict[str, Callable[..., cpu_peers.Call]] = {
 
 
 def defined_result(model: Path) -> Any:
+    import onnx
     import onnxruntime
+    from onnx import numpy_helper
 
+    # With AVX2, its products of u8 and i8 saturate. The signed tensors are weights and zero points.
+    unsigned = onnx.load(model)
+    for tensor in unsigned.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.INT8:
+            shifted = np.asarray(numpy_helper.to_array(tensor).view(np.uint8) ^ np.uint8(128))
+            tensor.CopyFrom(numpy_helper.from_array(shifted, tensor.name))
+    del unsigned.graph.value_info[:]
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.add_session_config_entry("session.x64quantprecision", "1")
     options.log_severity_level = 3
     inputs = dict(np.load(model.with_suffix(".inputs.npz")))
-    return onnxruntime.InferenceSession(str(model), options).run(None, inputs)[0]
+    return onnxruntime.InferenceSession(unsigned.SerializeToString(), options).run(None, inputs)[0]
 
 
 def serve(runtime: str, model: Path, threads: int, pipe: Connection) -> None:
@@ -67,7 +76,8 @@ def measure(model: Path, options: argparse.Namespace) -> dict[str, tuple[list[fl
     """By runtime, the milliseconds of each round and the error."""
     context = multiprocessing.get_context("spawn")
     expected = defined_result(model)
-    pipes, results = {}, {}
+    pipes = {}
+    results: dict[str, tuple[list[float], float]] = {}
     for runtime in options.own, *options.peers:
         pipe, far_end = context.Pipe()
         context.Process(target=serve, args=(runtime, model, options.threads, far_end)).start()

@@ -28,8 +28,11 @@ std::string first_values(const std::vector<T>& values, fmt::format_string<const 
 std::string preview(const Tensor& tensor) {
   if (tensor.dtype() == u64) return first_values(tensor.to_vector<std::uint64_t>(), " {}");
   if (tensor.dtype() < f16) return first_values(tensor.to_vector<std::int64_t>(), " {}");
+  const bool has_scores = tensor.rank() == 2 && tensor.shape()[0] == 1;
+  if (!has_scores && tensor.dtype() != f64)
+    return first_values(tensor.to_vector<float>(), " {:.6g}");
   const std::vector<double> values = tensor.to_vector<double>();
-  if (tensor.rank() != 2 || tensor.shape()[0] != 1 || values.size() <= values_shown ||
+  if (!has_scores || values.size() <= values_shown ||
       std::ranges::any_of(values, [](double value) { return std::isnan(value); })) {
     return first_values(values, " {:.6g}");
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <utility>
 
 #include "compiler/registry.hpp"
 #include "interpret/machine.hpp"
@@ -30,8 +31,7 @@ bool is_worth_compiling(const ir::Kernel& map) {
   const int64_t points = ir::product(ir::extents_of(map.outer))->low;
   if (points < fewest_points) return false;
   int64_t steps = count(map.stores);
-  bool is_exact = std::ranges::all_of(
-      map.stores, [](const ir::Store& store) { return store.combine == ir::Op::constant; });
+  bool is_exact = true;
   ir::visit(map.expressions(), [&](const ir::Expr& expr) {
     is_exact = is_exact && !is_transcendental(expr->op) && expr->op != ir::Op::fma &&
                (expr->op != ir::Op::fmod || !is_float(expr->dtype));
@@ -40,13 +40,22 @@ bool is_worth_compiling(const ir::Kernel& map) {
   return is_exact && points >= fewest_steps / steps;
 }
 
+/// Stores that join their values with an element may meet there, so they take turns.
+ir::Kernel with_ordered_stores(ir::Kernel map) {
+  const auto overwrites = [](const ir::Store& store) { return store.combine == ir::Op::constant; };
+  if (std::ranges::all_of(map.stores, overwrites)) return map;
+  map.pattern = ir::Pattern::ordered;
+  map.inner = std::exchange(map.outer, {});
+  return map;
+}
+
 class HostMaps {
  public:
   void run(const ir::Kernel& map, const ir::Buffers& buffers,
            std::span<std::byte* const> addresses) {
     if (!is_worth_compiling(map) || !host().target().has_emitter)
       return interpret::run_map(map, buffers, addresses);
-    const ir::LocalKernel local = ir::localize(map, buffers);
+    const ir::LocalKernel local = ir::localize(with_ordered_stores(map), buffers);
     Compiled& compiled = entry_for(local.digest);
     std::call_once(compiled.once, [&] { compile(local, compiled); });
     device::Launch launch = compiled.launch;

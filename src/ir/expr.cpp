@@ -10,17 +10,30 @@
 
 namespace frit::ir {
 
-Expr Expr::from_index(int64_t number) {
-  // Small numbers are made once and never freed, so their copies need no count of references.
-  constexpr int64_t least = -32, end = 520;
+namespace {
+
+Expr new_constant(DType dtype, Scalar scalar) {
+  ExprNode node{.op = Op::constant, .dtype = dtype, .scalar = normalize(scalar, dtype)};
+  if (!is_float(dtype)) node.low = node.high = node.scalar.integer;
+  if (dtype == i64 && node.low != lowest(i64)) node.divisor = std::abs(node.low);
+  return make_node(std::move(node));
+}
+
+/// Small numbers are made once and never freed, so their copies need no count of references.
+template <DType Type, int64_t Least, int64_t End>
+Expr shared_constant(int64_t number) {
   static const Exprs& small = *[] {
     auto* numbers = new Exprs();
-    for (int64_t each = least; each < end; ++each) numbers->push_back(constant(i64, {each}));
+    for (int64_t each = Least; each < End; ++each) numbers->push_back(new_constant(Type, {each}));
     return numbers;
   }();
-  if (number < least || number >= end) return constant(i64, {number});
-  return Expr({std::shared_ptr<void>(), &*small[number - least]});
+  if (number < Least || number >= End) return new_constant(Type, {number});
+  return Expr({std::shared_ptr<void>(), &*small[number - Least]});
 }
+
+}  // namespace
+
+Expr Expr::from_index(int64_t number) { return shared_constant<i64, -32, 1056>(number); }
 
 bool operator==(const Expr& a, const Expr& b) {
   return a.node_ == b.node_ || (a && b && a->digest == b->digest);
@@ -32,10 +45,9 @@ std::optional<int64_t> Expr::known() const {
 }
 
 Expr constant(DType dtype, Scalar scalar) {
-  ExprNode node{.op = Op::constant, .dtype = dtype, .scalar = normalize(scalar, dtype)};
-  if (!is_float(dtype)) node.low = node.high = node.scalar.integer;
-  if (dtype == i64 && node.low != lowest(i64)) node.divisor = std::abs(node.low);
-  return make_node(std::move(node));
+  if (dtype == i64) return scalar.integer;
+  return dtype == boolean ? shared_constant<boolean, 0, 2>(scalar.integer)
+                          : new_constant(dtype, scalar);
 }
 
 Expr number(DType dtype, double number) {

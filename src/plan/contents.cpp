@@ -1,4 +1,5 @@
 #include "plan/contents.hpp"
+#include "interpret/machine.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -39,11 +40,11 @@ bool restores(const ir::Array& unpacked, const ir::Array& original,
 }
 
 /// The buffers of all the lists of launches, one list's after another's.
-std::vector<ir::Array> unpack_all(const std::vector<Unpacking>& unpackings,
-                                  const ir::Array& block) {
+std::vector<ir::Array> unpack_all(const std::vector<Unpacking>& unpackings, const ir::Array& block,
+                                  const MapRunner& run_map) {
   std::vector<ir::Array> all;
   for (const Unpacking& unpacking : unpackings)
-    std::ranges::move(unpack(unpacking, block), std::back_inserter(all));
+    std::ranges::move(unpack(unpacking, block, run_map), std::back_inserter(all));
   return all;
 }
 
@@ -94,11 +95,11 @@ void transfer_packing(Archive& archive, std::vector<Unpacking>& unpackings,
 
 std::vector<Source> find_sources(const std::vector<ir::Array>& constants,
                                  const std::vector<Unpacking>& unpackings, const ir::Array& block,
-                                 std::optional<DType> precision) {
+                                 std::optional<DType> precision, const MapRunner& run_map) {
   ir::Buffers buffers;
   for (const Unpacking& unpacking : unpackings)
     buffers.insert(buffers.end(), unpacking.buffers.begin(), unpacking.buffers.end());
-  const std::vector<ir::Array> unpacked = unpack_all(unpackings, block);
+  const std::vector<ir::Array> unpacked = unpack_all(unpackings, block, run_map);
   std::multimap<const std::byte*, int> by_address;
   for (int b = 0; b < count(buffers); ++b) by_address.emplace(buffers[b].data.data.get(), b);
   std::vector<Source> sources;
@@ -140,7 +141,10 @@ ir::Graph read_complete_graph(const Sections& sections) {
   std::vector<Source> sources;
   Archive archive(section(sections, "packing"));
   transfer_packing(archive, unpackings, sources);
-  const std::vector<ir::Array> unpacked = unpack_all(unpackings, section(sections, "weights"));
+  // Only the interpreter checks the indices of a map, and these come from a file.
+  const std::vector<ir::Array> unpacked =
+      unpack_all(unpackings, section(sections, "weights"),
+                 [](const auto&... arguments) { interpret::run_map(arguments...); });
   std::vector<ir::Array> constants;
   for (const auto& [buffer, stored] : sources) {
     Archive::require(stored || (buffer >= 0 && buffer < count(unpacked) && unpacked[buffer].data));
@@ -191,7 +195,7 @@ Encoded encode(Contents contents, const MapRunner& run_map) {
   sections["graph"] =
       written([&](Archive& archive) { transfer_graph(archive, contents.graph, constants); });
   std::vector<Source> sources =
-      find_sources(constants, unpackings, code.weights, contents.options.precision);
+      find_sources(constants, unpackings, code.weights, contents.options.precision, run_map);
   sections["packing"] =
       written([&](Archive& archive) { transfer_packing(archive, unpackings, sources); });
   int revision = code_revision;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "interpret/machine.hpp"
 #include "support/error.hpp"
 
 namespace frit::plan {
@@ -90,7 +89,8 @@ Unpacking invert_packing(Weights& weights) {
   return {weights.buffers, weights.offsets, std::move(kernels)};
 }
 
-std::vector<ir::Array> unpack(const Unpacking& unpacking, const ir::Array& block) {
+std::vector<ir::Array> unpack(const Unpacking& unpacking, const ir::Array& block,
+                              const MapRunner& run_map) {
   const ir::Buffers& buffers = unpacking.buffers;
   std::vector<ir::Array> arrays(buffers.size());
   std::vector<std::byte*> addresses(buffers.size());
@@ -117,7 +117,7 @@ std::vector<ir::Array> unpack(const Unpacking& unpacking, const ir::Array& block
       addresses[buffer] = arrays[buffer].writable();
       std::memset(addresses[buffer], 0, arrays[buffer].bytes());
     }
-    interpret::run_map(kernel, buffers, addresses);
+    run_map(kernel, buffers, addresses);
   }
   return arrays;
 }

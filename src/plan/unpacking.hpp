@@ -17,6 +17,7 @@ Unpacking invert_packing(Weights& weights);
 
 /// The contents of each buffer. Elements that packing dropped are zero, and a buffer that nothing
 /// leads back to has no data.
-std::vector<ir::Array> unpack(const Unpacking& unpacking, const ir::Array& block);
+std::vector<ir::Array> unpack(const Unpacking& unpacking, const ir::Array& block,
+                              const MapRunner& run_map);
 
 }  // namespace frit::plan

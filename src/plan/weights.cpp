@@ -219,6 +219,13 @@ void pack(const Weights& weights, const std::vector<std::byte*>& destinations,
     maps.push_back(&*map);
   }
   std::ranges::reverse(maps);
+  // A map's source is resident while it runs, so the large ones go first, while little else is.
+  std::ranges::stable_partition(maps, [&](const ir::Kernel* map) {
+    constexpr int64_t large = int64_t{4} << 20;
+    return std::ranges::all_of(map->reads(), [&](int buffer) {
+      return buffers[buffer].role == ir::Role::constant && buffers[buffer].typical_bytes() >= large;
+    });
+  });
   Folding folding(maps, buffers, std::move(places));
   parallel_for(count(maps), [&](int k) { folding.run(k, run_map); });
 }

@@ -261,9 +261,13 @@ std::shared_ptr<plan::Executable> build_executable(const ir::Graph& graph,
   // The compiler's memory should not add to that of the weights, nor stay with the process. A
   // small expression leaves next to none, and the search for it walks the whole heap.
   constexpr int few_kernels = 4;
-  if (!plan.parts.empty() || !plan.packing.pieces.empty() || count(plan.kernels) > few_kernels)
-    release_free_memory();
-  return instantiate(plan, memory);
+  if (plan.parts.empty() && plan.packing.pieces.empty() && count(plan.kernels) <= few_kernels)
+    return instantiate(plan, memory);
+  release_free_memory();
+  std::shared_ptr<plan::Executable> executable = instantiate(plan, memory);
+  plan = {};
+  release_free_memory();
+  return executable;
 }
 
 }  // namespace frit::runtime

@@ -174,8 +174,12 @@ MappedFile::~MappedFile() {
 
 void MappedFile::evict(std::string_view part) const {
   if (part.empty()) return;
-  const std::size_t slack = (part.data() - bytes_.data()) % sysconf(_SC_PAGESIZE);
-  madvise(const_cast<char*>(part.data() - slack), part.size() + slack, MADV_DONTNEED);
+  // Reading a byte may have mapped all of the huge page around it.
+  constexpr std::int64_t huge_page = std::int64_t{2} << 20;
+  const std::int64_t offset = part.data() - bytes_.data();
+  const std::string_view around = bytes_.substr(0, round_up(offset + std::ssize(part), huge_page))
+                                      .substr(offset / huge_page * huge_page);
+  madvise(const_cast<char*>(around.data()), around.size(), MADV_DONTNEED);
 }
 
 std::optional<std::string> try_read_file(const std::string& path) {

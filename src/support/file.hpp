@@ -22,7 +22,7 @@ class MappedFile {
   MappedFile& operator=(const MappedFile&) = delete;
 
   [[nodiscard]] std::string_view bytes() const { return bytes_; }
-  /// Drops a part of bytes() from resident memory. It is read from the file again on next use.
+  /// Drops a part of bytes() and its surroundings from resident memory, until their next use.
   void evict(std::string_view part) const;
 
  private:

@@ -31,6 +31,12 @@ def codes(low: int, high: int, dtype: Any, *shape: int) -> Any:
     return np.random.default_rng(sum(shape)).integers(low, high, shape).astype(dtype)
 
 
+def levels(dtype: Any, *shape: int) -> Any:
+    """From the whole range of the type."""
+    limits = ml_dtypes.iinfo(dtype)
+    return codes(limits.min, limits.max + 1, dtype, *shape)
+
+
 def with_constants(op: str, inputs: Arrays, given: str, **attributes: Any) -> onnx.ModelProto:
     """One node, all of whose inputs but `given` are initializers."""
     model = one_node(op, inputs, opset=21, **attributes)
@@ -90,7 +96,7 @@ def test_a_group_index(zeros: str, rows: int, device: str, tmp_path: Path) -> No
     inputs["groups"] = np.random.default_rng(0).permutation(1024).astype(np.int32) // 32
     plain = dict(inputs)
     if zeros == "packed":
-        # Beside a group index, ONNX Runtime misreads packed zero points, so it gets floats.
+        # Beside a group index, ONNX Runtime ignores packed zero points, so it gets floats.
         nibbles = np.stack([inputs["zeros"] & 15, inputs["zeros"] >> 4], axis=-1)
         plain["zeros"] = nibbles.astype(np.float32).ravel()
     path = save(with_constants("com.microsoft.MatMulNBits", plain, "a", **attributes), tmp_path)
@@ -130,13 +136,15 @@ def test_what_does_not_fit_matmul_n_bits(
 
 GATHER = "com.microsoft.GatherBlockQuantized"
 TOKENS = np.array([[3, 999, 0], [-1, 500, 3]])
+INT4, UINT4, FP8 = ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.float8_e4m3fn
+TRANSPOSED = {"gather_axis": 1, "quantize_axis": 0}
 TABLES = [
-    (codes(-8, 8, ml_dtypes.int4, 1000, 201), noise(1000, 7), None, {}),
-    (codes(0, 16, ml_dtypes.uint4, 1000, 200), noise(1000, 7), codes(0, 16, ml_dtypes.uint4, 1000, 7), {}),
-    (codes(0, 16, ml_dtypes.uint4, 200, 1000), noise(7, 1000), None, {"gather_axis": 1, "quantize_axis": 0}),
-    (codes(0, 256, np.uint8, 1000, 112), noise(1000, 7), codes(0, 256, np.uint8, 1000, 4), {}),
-    (codes(0, 256, np.uint8, 1000, 96), noise(1000, 3), None, {"bits": 8}),
-]  # fmt: skip
+    (levels(INT4, 1000, 201), noise(1000, 7), None, {}),
+    (levels(UINT4, 1000, 200), noise(1000, 7), levels(UINT4, 1000, 7), {}),
+    (levels(UINT4, 200, 1000), noise(7, 1000), None, TRANSPOSED),
+    (levels(np.uint8, 1000, 112), noise(1000, 7), levels(np.uint8, 1000, 4), {}),
+    (levels(np.uint8, 1000, 96), noise(1000, 3), None, {"bits": 8}),
+]
 
 
 @pytest.mark.parametrize("table", range(len(TABLES)))
@@ -154,7 +162,7 @@ def test_what_does_not_fit_gather_block_quantized(tmp_path: Path) -> None:
         (
             64,
             zeros,
-            "scales must have the shape [1000, 4] for data of shape [1000, 200] and block_",
+            "scales must have the shape [1000, 4] for data of shape [1000, 200] and",
         ),
         (32, zeros[:, :6], "zero_points must have the shape [1000, 7]"),
         (32, zeros.astype(np.uint8), "zero_points must have the type of data"),
@@ -164,27 +172,31 @@ def test_what_does_not_fit_gather_block_quantized(tmp_path: Path) -> None:
         assert message in refusal("run", save(model, tmp_path))
 
 
-INT4, UINT4, FP8 = ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.float8_e4m3fn
 MATMUL, GEMM = "MatMul(x, w)", "Gemm<transB = 1>(x, w)"
+ROWS, COLUMNS = "axis = 0", "axis = 1"
 DEQUANTISED = [
-    (MATMUL, noise(1, 600), codes(-8, 8, INT4, 600, 401), noise(19, 401), None, "axis = 0, block_size = 32"),
-    (MATMUL, noise(7, 640), codes(0, 16, UINT4, 640, 400), noise(10, 400), codes(0, 16, UINT4, 10, 400), "axis = 0, block_size = 64"),
-    (MATMUL, noise(2, 601), codes(-8, 8, INT4, 601, 400), noise(400), codes(-8, 8, INT4, 400), "axis = 1"),
-    (GEMM, noise(3, 400), codes(-128, 128, np.int8, 300, 400), noise(300), None, "axis = 0"),
-    (GEMM, noise(30, 400), codes(0, 256, np.uint8, 300, 400), noise(), codes(99, 150, np.uint8), "axis = 0"),
-    (GEMM, noise(1, 400), noise(300, 400).astype(FP8), noise(300), None, "axis = 0"),
-    (MATMUL, noise(2, 4, 300), codes(-128, 128, np.int8, 2, 300, 200), noise(300), None, "axis = 1"),
-    ("MatMul(w, x)", noise(400, 5), codes(-128, 128, np.int8, 300, 400), noise(300), None, "axis = 0"),
-    ("Conv<pads = [1, 1, 1, 1]>(x, w)", noise(1, 100, 9, 7), codes(-128, 128, np.int8, 130, 100, 3, 3), noise(130), None, "axis = 0"),
-    ("Conv<group = 2>(x, w)", noise(1, 200, 3, 4), codes(0, 256, np.uint8, 140, 100, 3, 3), noise(140), codes(99, 150, np.uint8, 140), "axis = 0"),
-    ("Gather(w, x)", TOKENS, codes(-128, 128, np.int8, 1000, 120), noise(1000), None, "axis = 0"),
+    (MATMUL, noise(1, 600), levels(INT4, 600, 401), noise(19, 401), None,
+     "axis = 0, block_size = 32"),
+    (MATMUL, noise(7, 640), levels(UINT4, 640, 400), noise(10, 400), levels(UINT4, 10, 400),
+     "axis = 0, block_size = 64"),
+    (MATMUL, noise(2, 601), levels(INT4, 601, 400), noise(400), levels(INT4, 400), COLUMNS),
+    (GEMM, noise(3, 400), levels(np.int8, 300, 400), noise(300), None, ROWS),
+    (GEMM, noise(30, 400), levels(np.uint8, 300, 400), noise(), codes(99, 150, np.uint8), ROWS),
+    (GEMM, noise(1, 400), noise(300, 400).astype(FP8), noise(300), None, ROWS),
+    (MATMUL, noise(2, 4, 300), levels(np.int8, 2, 300, 200), noise(300), None, COLUMNS),
+    ("MatMul(w, x)", noise(400, 5), levels(np.int8, 300, 400), noise(300), None, ROWS),
+    ("Conv<pads = [1, 1, 1, 1]>(x, w)", noise(1, 100, 9, 7), levels(np.int8, 130, 100, 3, 3),
+     noise(130), None, ROWS),
+    ("Conv<group = 2>(x, w)", noise(1, 200, 3, 4), levels(np.uint8, 140, 100, 3, 3), noise(140),
+     codes(99, 150, np.uint8, 140), ROWS),
+    ("Gather(w, x)", TOKENS, levels(np.int8, 1000, 120), noise(1000), None, ROWS),
 ]  # fmt: skip
 
 
 @pytest.mark.parametrize("case", range(len(DEQUANTISED)))
 def test_dequantised_weights(case: int, device: str, tmp_path: Path) -> None:
-    use, x, levels, scale, zero, attributes = DEQUANTISED[case]
-    weights = {"q": levels, "scale": np.asarray(scale)} | ({} if zero is None else {"zero": zero})
+    use, x, stored, scale, zero, attributes = DEQUANTISED[case]
+    weights = {"q": stored, "scale": np.asarray(scale)} | ({} if zero is None else {"zero": zero})
     graph = f"""main ({"int64" if x is TOKENS else "float"}{list(x.shape)} x) => (y)
         {{ w = DequantizeLinear<{attributes}>({", ".join(weights)}) y = {use} }}"""
     model = with_weights(parse(graph, 21), **weights)

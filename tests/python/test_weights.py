@@ -162,8 +162,8 @@ def test_weights_that_are_arguments(encoding: str, rows: int, device: str) -> No
 
 @pytest.mark.parametrize(
     ("encoding", "depth", "group"),
-    [("uint4", 100, 100), ("uint4", 120, 24), ("int2", 144, 48), ("int8", 37, 37), ("uint8", 80, 16),
-     ("uint4", 84, 4), ("int4", 1024, 128), ("f8_e5m2", 50, 25)],
+    [("uint4", 100, 100), ("uint4", 120, 24), ("int2", 144, 48), ("int8", 37, 37),
+     ("uint8", 80, 16), ("uint4", 84, 4), ("int4", 1024, 128), ("f8_e5m2", 50, 25)],
 )  # fmt: skip
 def test_odd_depths_and_groups(encoding: str, depth: int, group: int, device: str) -> None:
     weights, real = random_weights(encoding, 71, depth, group)

@@ -83,6 +83,21 @@ TEST_P(DotProducts, AreExactWhereFewBytesAreLarge) {
   }
 }
 
+TEST_P(DotProducts, AreExactAroundAnyZeroPoint) {
+  const Device host("reference");
+  const Shape shape{41, 211};
+  const Tensor extremes =
+      astype(where(sample({1, 20}, f32, host, 1) < 0, -128, 127) + zeros({211, 1}, i64, host), i8);
+  const Tensor weights = concatenate({extremes, bytes({211, 9}, i8, 2)}, 1);
+  // Neighbours add up to the very limits of what AVX2 takes in pairs, and a few go beyond.
+  for (const auto& [low, high] :
+       {std::pair(128, 256), {127, 129}, {64, 193}, {190, 193}, {62, 66}}) {
+    const Tensor is_any = sample(shape, f32, host, 3, 0, 1) < 0.005;
+    const Tensor x = where(is_any, bytes(shape, u8, 4), sample(shape, u8, host, 5, low, high));
+    EXPECT_TRUE(agrees(wide_matmul, x, weights)) << low;
+  }
+}
+
 TEST_P(DotProducts, WrapAsTheirTypeDoes) {
   EXPECT_TRUE(agrees([](const Tensor& a, const Tensor& b) { return matmul(a, b); },
                      bytes({9, 40}, i8, 1), bytes({40, 17}, i8, 2)));

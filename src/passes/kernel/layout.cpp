@@ -170,6 +170,7 @@ class ConstantPacker {
     if ((expr->uses & ir::uses_load) == 0) return expr;
     if (const auto found = done_.find(expr); found != done_.end()) return found->second;
     Expr result = pack(expr);
+    if (!result) result = pack_terms(expr);
     if (!result) {
       Exprs args;
       for (const Expr& arg : expr->args) args.push_back((*this)(arg));
@@ -179,10 +180,28 @@ class ConstantPacker {
   }
 
  private:
+  /// Joins two constant terms of a sum of i32, such as a bias and the correction for a zero point.
+  Expr pack_terms(const Expr& sum) {
+    const auto is_constant = [&](const Expr& expr) {
+      return ir::is_constant(expr, program_.buffers);
+    };
+    if (sum->op != Op::add || sum->dtype != i32 || !is_constant(sum->args[1])) return {};
+    const Expr& inner = sum->args[0];
+    if ((inner->op != Op::add && inner->op != Op::subtract) || is_constant(inner)) return {};
+    const int side = inner->op == Op::add && is_constant(inner->args[0]) ? 0 : 1;
+    if (!is_constant(inner->args[side])) return {};
+    const Expr joint = ir::apply(inner->op, {sum->args[1], inner->args[side]});
+    const Expr packed = (joint->uses & ir::uses_load) != 0 ? pack_constant(joint) : Expr();
+    return packed ? (*this)(inner->args[1 - side]) + packed : packed;
+  }
+
   Expr pack(const Expr& expr) {
-    if (!is_float(expr->dtype) || is_narrow_float(expr->dtype) ||
-        !ir::is_constant(expr, program_.buffers))
-      return {};
+    const bool is_wanted = is_float(expr->dtype) && !is_narrow_float(expr->dtype) &&
+                           ir::is_constant(expr, program_.buffers);
+    return is_wanted ? pack_constant(expr) : Expr();
+  }
+
+  Expr pack_constant(const Expr& expr) {
     if (expr->op == Op::load) {
       const Expr offset = offset_of(expr, program_.buffers);
       if (walk_.empty() || !ir::depends_on(offset, walk_.back()) ||

@@ -19,6 +19,7 @@ using ir::Expr;
 using ir::Exprs;
 using ir::Intrinsic;
 using ir::Op;
+using Form = BytePlanes::Form;
 using Unit = DotSchedule::Unit;
 
 constexpr int64_t line_words = 16;
@@ -70,9 +71,6 @@ class DotsSkeleton {
   }
 
  private:
-  /// Adds a word's products to the sums. If the plane is widened, the right operand must be too.
-  using Step = std::function<void(const Expr& word, int plane, bool is_widened)>;
-
   /// The cycles of the slowest core.
   [[nodiscard]] double estimate(int64_t block_rows, int64_t block_panels) const {
     constexpr double far_words_per_cycle = 4, task_overhead = 400, imbalance = 0.1;
@@ -140,8 +138,8 @@ class DotsSkeleton {
     constexpr int64_t fewest_words = 8;
     const bool may_split = context_.target.has_byte_pairs && schedule_.left == u8 &&
                            schedule_.right == i8 && words_ >= fewest_words;
-    byte_planes_.emplace(context_, left_, words_, tile_.rows, block_rows_ / tile_.rows, may_split);
-    is_split_ = byte_planes_->prepare(own_rows_);
+    byte_planes_.emplace(context_, left_, words_, tile_, block_rows_ / tile_.rows, may_split);
+    byte_planes_->prepare(own_rows_);
   }
 
   void walk_down(const Expr& panel) {
@@ -149,7 +147,10 @@ class DotsSkeleton {
     origin[column_] = panel * width_;
     for (const Expr& axis : kernel_.inner) origin[axis] = 0;
     start_ = builder_.let(ir::substitute(packed_->args[1], origin));
+    if (byte_planes_)
+      byte_planes_->start_panel([&](const Expr& word, int v) { return right_at(word, v); });
     const auto finish = [&](const Expr& row, int height, const Expr& rows) {
+      if (byte_planes_) byte_planes_->restore(sums_, row);
       finish_tile(context_, {height, tile_.vectors},
                   {outer_, row_, column_, first_row_ + row, panel * width_, rows}, sums_);
     };
@@ -202,41 +203,41 @@ class DotsSkeleton {
     return left_.at(row, word * schedule_.terms_in_word());
   }
 
-  void multiply(const Expr& row, int height) {
-    if (schedule_.unit == Unit::matrices) return multiply_matrices(row, height / matrix_words);
-    const auto in_words = [&](const Step& step, const Expr& word) { step(word, 0, false); };
-    if (!byte_planes_) return multiply_vectors(row, height, in_words);
-    builder_.branch(
-        is_split_,
-        [&] {
-          multiply_vectors(row, height, in_words, [&](const Step& step) {
-            byte_planes_->for_listed(row, [&](const Expr& word) { step(word, 1, false); });
-          });
-        },
-        [&] {
-          multiply_vectors(row, height, [&](const Step& step, const Expr& word) {
-            for (const int plane : {0, 1}) step(word, plane, true);
-          });
-        });
+  Expr right_at(const Expr& word, int vector, std::vector<int64_t> widening = {}) {
+    return builder_.intrinsic(Intrinsic::load_words,
+                              {start_ + word * width_ + vector * context_.lanes}, {packed_->id},
+                              std::move(widening), builder_.fresh(i32, context_.lanes));
   }
 
-  void multiply_vectors(const Expr& row, int height,
-                        const std::function<void(const Step&, const Expr&)>& each_word,
-                        const std::function<void(const Step&)>& afterwards = nullptr) {
+  void multiply(const Expr& row, int height) {
+    if (schedule_.unit == Unit::matrices) return multiply_matrices(row, height / matrix_words);
+    if (!byte_planes_) return multiply_vectors(row, height, Form::low);
+    const auto in = [=, this](Form form) {
+      return [=, this] { multiply_vectors(row, height, form); };
+    };
+    builder_.branch(byte_planes_->is(Form::widened), in(Form::widened), [&] {
+      builder_.branch(byte_planes_->is(Form::middle), in(Form::middle), in(Form::low));
+    });
+  }
+
+  /// The low form takes the operands as they are, and so serves the high one and those with none.
+  void multiply_vectors(const Expr& row, int height, Form form) {
     const int lanes = context_.lanes, vectors = tile_.vectors;
     const DType dtype = kernel_.left()->dtype;
     Exprs sums;
     while (count(sums) < height * vectors)
       sums.push_back(builder_.variable(ir::splat(ir::number(dtype, 0), lanes)));
-    const Step step = [&](const Expr& word, int plane, bool is_widened) {
+    const auto step = [&](const Expr& word, int plane) {
       std::vector<int64_t> widening,
           types{as_attribute(schedule_.left), as_attribute(schedule_.right), planes_ - 1};
-      if (is_widened) widening = {types[1], plane}, types[0] = types[1] = as_attribute(i16);
+      if (form == Form::widened)
+        widening = {types[1], plane}, types[0] = types[1] = as_attribute(i16);
+      if (form == Form::middle) std::swap(types[0], types[1]);
       Exprs rights;
       for (int v = 0; v < vectors; ++v) {
-        rights.push_back(builder_.intrinsic(Intrinsic::load_words,
-                                            {start_ + word * width_ + v * lanes}, {packed_->id},
-                                            widening, builder_.fresh(i32, lanes)));
+        const Expr right = right_at(word, v, widening), signs = ir::constant(i32, {0x80808080});
+        rights.push_back(form == Form::middle ? builder_.let(ir::apply(Op::bit_xor, {right, signs}))
+                                              : right);
       }
       for (int r = 0; r < height; ++r) {
         const Expr left = builder_.let(
@@ -254,10 +255,12 @@ class DotsSkeleton {
     const Builder::Body prefetch = prefetcher(row, 1);
     const auto body = [&](const Expr& word) {
       if (prefetch) prefetch(word);
-      each_word(step, word);
+      step(word, 0);
+      if (form == Form::widened) step(word, 1);
     };
     builder_.loop(0, words_, body, 1, 1);
-    if (afterwards) afterwards(step);
+    if (byte_planes_ && form != Form::widened)
+      byte_planes_->for_listed(row, [&](const Expr& word) { step(word, 1); });
     for (int i = 0; i < count(sums); ++i)
       builder_.store(sums_.memory, sums_.at(i / vectors, i % vectors * lanes), sums[i]);
   }
@@ -314,7 +317,6 @@ class DotsSkeleton {
   Expr start_;                 ///< of the panel
   Panel sums_, left_;
   std::optional<BytePlanes> byte_planes_;
-  Expr is_split_;
 };
 
 }  // namespace

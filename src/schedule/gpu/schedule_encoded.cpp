@@ -54,12 +54,6 @@ std::vector<EncodedSchedule> encoded_candidates(const PackedProduct& product, bo
     plain.stages = 2;
     plain.stages_rows = uses_matrices && rows > few_rows;
   }
-  if (const char* forced = std::getenv("ENC")) {  // TUNING
-    int x = 0;
-    sscanf(forced, "%d,%d,%d,%d,%d", &plain.panels, &plain.warps, &plain.runs, &plain.stages, &x);
-    plain.stages_rows = x;
-    return {plain};
-  }
   std::vector<EncodedSchedule> candidates;
   // Wider blocks read the rows less often, but must be enough to fill the GPU.
   for (const int panels : {4, 2}) {
