@@ -198,7 +198,7 @@ def prepare_quantised_model(name: str, batch: int, folder: Path) -> Prepared:
     """Beside the float model in f16. It must be nearer to ONNX Runtime's result than that is."""
     with torch.enable_grad():
         path = quantised_models.quantise(name, folder, batch)
-    source, inputs = folder / f"{name}.float.onnx", folder / f"{name}.inputs.npz"
+    source, inputs = folder / f"{name}.source.onnx", folder / f"{name}.inputs.npz"
     with np.load(inputs) as arrays:
         expected, unquantised = (
             torch.from_numpy(onnxruntime.InferenceSession(model).run(None, dict(arrays))[0]).cuda()

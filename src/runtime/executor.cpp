@@ -265,7 +265,7 @@ std::shared_ptr<plan::Executable> build_executable(const ir::Graph& graph,
     return instantiate(plan, memory);
   release_free_memory();
   std::shared_ptr<plan::Executable> executable = instantiate(plan, memory);
-  plan = {};
+  for (plan::Plan& list : plan::lists_of(plan)) list.packing = plan::Weights();
   release_free_memory();
   return executable;
 }

@@ -23,14 +23,17 @@ class ReadAhead {
   void finish();
 
  private:
+  /// What one instruction copies: a load of each thread, or up to four that a quad shares, of which
+  /// each of its threads copies one.
   struct Stream {
-    ir::Expr load;
-    int sharers = 1;  ///< the adjacent threads that load the same
+    ir::Exprs loads;
+    bool is_shared = false;
     int memory = 0;
   };
 
-  [[nodiscard]] int64_t stage_size(const Stream& stream) const;
-  [[nodiscard]] ir::Expr place(const Stream& stream, const ir::Expr& trip) const;
+  void add(const ir::Expr& load);
+  [[nodiscard]] ir::Expr place(const Stream& stream, const ir::Expr& trip,
+                               const ir::Expr& thread) const;
   void copy(const Stream& stream, const ir::Expr& trip);
 
   Block& block_;
