@@ -24,7 +24,7 @@ from cpu import SETTLE_SECONDS, take_turns
 from quantised_models import quantise
 
 TUNED_ON = ("resnet50.qdq", "mobilenet_v2.qdq", "minilm.dynamic")
-HELD_OUT = ("googlenet.qdq", "regnet_y_400mf.operators", "distilbert.dynamic")
+HELD_OUT = ("efficientnet_b0.qdq", "squeezenet1_1.operators", "bert_base.dynamic")
 
 
 def frit(model: Path, inputs: cpu_peers.Inputs, threads: int, **options: Any) -> cpu_peers.Call:

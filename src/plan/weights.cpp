@@ -220,7 +220,7 @@ void pack(const Weights& weights, const std::vector<std::byte*>& destinations,
   }
   std::ranges::reverse(maps);
   // A map's source is resident while it runs, so the large ones go first, while little else is.
-  std::ranges::stable_partition(maps, [&](const ir::Kernel* map) {
+  std::stable_partition(maps.begin(), maps.end(), [&](const ir::Kernel* map) {
     constexpr int64_t large = int64_t{4} << 20;
     return std::ranges::all_of(map->reads(), [&](int buffer) {
       return buffers[buffer].role == ir::Role::constant && buffers[buffer].typical_bytes() >= large;

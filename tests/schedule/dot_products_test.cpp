@@ -1,4 +1,6 @@
 // Sums of products of bytes and of bf16, with each of a CPU's ways to compute them.
+#include <cmath>
+
 #include "support/environment.hpp"
 #include "tests/backends/cpu/cpu_variants.hpp"
 #include "tests/harness/harness.hpp"

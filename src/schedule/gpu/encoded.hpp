@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ir/loop.hpp"
 #include "schedule/common/selector.hpp"
 #include "target/target.hpp"
 
