@@ -146,6 +146,23 @@ TEST_P(DotProducts, PadWindowsWithTheZeroPoint) {
   }
 }
 
+TEST_P(DotProducts, EndInTablesOfCostlyActivations) {
+  for (const DType dtype : {u8, i8}) {
+    const auto activation = [&](const Tensor& levels) {
+      const Tensor x = (astype(levels, f32) - (dtype == u8 ? 120 : -8)) * 0.05;
+      const Tensor gate = astype(round(sigmoid(x) * 255), u8);
+      return astype(round(x * astype(gate, f32) * 0.1) - 3, dtype);
+    };
+    const auto layer = [&](const Tensor& a, const Tensor& b) {
+      return activation(astype(wide_matmul(a, b), dtype));
+    };
+    EXPECT_TRUE(agrees(layer, bytes({50, 30}, u8, 1), bytes({30, 43}, i8, 2)));
+    // Only the part that depends on one byte is a table.
+    const auto mixed = [&](const Tensor& a, const Tensor& b) { return activation(a) + b; };
+    EXPECT_TRUE(agrees(mixed, bytes({3001}, dtype, 3), bytes({3001}, dtype, 4), false));
+  }
+}
+
 TEST_P(DotProducts, ServeAnyNumberOfRows) {
   const Tensor weights = bytes({72, 50}, i8, 1), own = weights.to(device());
   const auto function =

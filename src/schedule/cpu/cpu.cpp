@@ -33,7 +33,8 @@ passes::Pipeline schedule(const Target& target, const Options& options) {
   const auto add = [&](std::string_view name, std::function<void(ir::Program&)> run) {
     pipeline.push_back({name, std::move(run)});
   };
-  // First, since the other passes for contractions would fold a constant operand into floats.
+  add("tabulate_byte_functions", tabulate_byte_functions);
+  // Early, since the other passes for contractions would fold a constant operand into floats.
   add("schedule_encoded_contractions",
       [&](ir::Program& p) { schedule_encoded_contractions(p, target, selector); });
   // The split follows the orienting, since its masks would hide a window's padding.

@@ -8,6 +8,9 @@
 /// The passes that put kernels in the forms that the CPU skeletons take. cpu.cpp orders them.
 namespace frit::schedule::cpu {
 
+/// Looks up costly functions from a byte to a byte in tables.
+void tabulate_byte_functions(ir::Program& program);
+
 /// Packs encoded weights at their stored size, and schedules their contractions.
 void schedule_encoded_contractions(ir::Program& program, const Target& target, Selector& selector);
 
