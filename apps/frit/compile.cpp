@@ -9,7 +9,9 @@ namespace {
 /// model's.
 void report_quantisation(const Arguments& arguments, const Model& model) {
   const diagnostics::WeightError error = diagnostics::weight_error(model);
-  if (error.weights == 0) return fmt::print("the model has no large float weights to quantise\n");
+  if (error.weights == 0)
+    return fmt::print(
+        "no weight was quantised: only the large float filters, tables and right operands are\n");
   fmt::print(
       "{} weights of {} now take {}, with a relative L2 error of {:.2e} (at most {:.2e}, in {})\n",
       error.weights, describe_bytes(error.bytes_before), describe_bytes(error.bytes_after),

@@ -71,6 +71,14 @@ void name_values(const std::string& name, const onnx::Item& item,
     name_values(runtime::member_name(name, position), (*item.parts)[position], named);
 }
 
+/// A converter may leave an output declared as another float than its node gives.
+onnx::Item as_declared(onnx::Item item, const onnx::Port& port) {
+  if (!item.value || port.element == 0 || !is_float(item.value->dtype)) return item;
+  const DType declared = onnx::storage_type(onnx::element_numbered(port.element));
+  if (is_float(declared)) item.value = ir::cast(item.value, declared);
+  return item;
+}
+
 /// Runs the importer for the calls that give each port as many tensors as `counts` says.
 runtime::Tracer importing(const std::shared_ptr<const onnx::Model>& model,
                           const std::vector<int>& counts) {
@@ -91,8 +99,10 @@ runtime::Tracer importing(const std::shared_ptr<const onnx::Model>& model,
     }
     items = onnx::Importer(*model, model->random ? *next : nullptr).run(std::move(items));
     std::map<std::string, ir::Value> named;
-    for (int index = 0; index < count(items); ++index)
-      name_values(std::string(model->graph.outputs[index].name), items[index], named);
+    for (int index = 0; index < count(items); ++index) {
+      const onnx::Port& port = model->graph.outputs[index];
+      name_values(std::string(port.name), as_declared(items[index], port), named);
+    }
     return named;
   };
 }

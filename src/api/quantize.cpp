@@ -38,8 +38,11 @@ Tensor dequantize(const Quantized& weights, DType dtype) {
 Tensor quantized_matmul(const Tensor& x, const Quantized& weights) {
   const Tensor real = real_weights("quantized_matmul", weights, x.dtype());
   const ir::Value left = api::value_of(x), right = api::value_of(real);
-  if (left->rank() == 0 || right->rank() < 2 ||
-      !ops::same_size(left->shape.back(), right->shape.back())) {
+  if (left->rank() == 0 || right->rank() < 2) {
+    refuse("quantized_matmul: x needs an axis and the weights two, but their shapes are {} and {}",
+           ir::to_string(left->shape), ir::to_string(right->shape));
+  }
+  if (!ops::same_size(left->shape.back(), right->shape.back())) {
     refuse(
         "quantized_matmul: cannot multiply {} by {} weights of shape {}: the last sizes must agree",
         ops::describe(left), weights.encoding, ir::to_string(right->shape));

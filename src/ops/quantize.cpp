@@ -63,7 +63,8 @@ struct Extremes {
 
   /// The scale for levels from -(top + 1) to `top`, or for Fit::range from 0 to 2 * top + 1.
   [[nodiscard]] Value scale(Fit fit, double top) const {
-    if (fit == Fit::range) return (high - low) / (2 * top + 1);
+    // In halves, since the whole range may overflow.
+    if (fit == Fit::range) return (high * 0.5 - low * 0.5) / (top + 0.5);
     if (fit == Fit::magnitude) return maximum(abs(high), abs(low)) / top;
     return where(less(high, -low), low, high) / -(top + 1);
   }
@@ -167,7 +168,8 @@ Quantized quantize(const Encoding& encoding, const Value& weights, int64_t group
     refuse("quantize: the group size of {} is always {}, but {} was given", encoding.name,
            encoding.block, group);
   }
-  if (length == 0 || length % encoding.block != 0) {
+  if (length == 0) refuse("quantize: the rows of {} are empty", describe(weights));
+  if (length % encoding.block != 0) {
     refuse("quantize: the rows of {} are not whole {} blocks, which have {} elements",
            describe(weights), encoding.name, encoding.block);
   }

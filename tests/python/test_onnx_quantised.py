@@ -248,3 +248,18 @@ MISFITS = [
 def test_a_parameter_that_does_not_fit_is_named(op, inputs, attributes, complaint, tmp_path):
     model = save(one_node(op, inputs, opset=21, **attributes), tmp_path)
     assert complaint in refusal("run", model, "--device", "cpu")
+
+
+def test_a_zero_point_has_the_type_of_its_levels(tmp_path):
+    inputs = {"q": np.ones(4, np.int8), "scale": np.float32(1), "zero": np.uint8(200)}
+    path = save(one_node("DequantizeLinear", inputs), tmp_path)
+    assert "the zero point 'zero' must have the type of 'q'" in refusal("run", path)
+
+
+def test_an_output_has_the_float_type_that_is_declared(tmp_path):
+    """The quantiser leaves such a model when it is given one in f16."""
+    model = parse("""main (float[4] x) => (float16[4] y) {
+        q, scale, zero = DynamicQuantizeLinear(x) y = DequantizeLinear(q, scale, zero) }""")
+    x = np.float32([0, 1, 2, 255])
+    actual = run(save(model, tmp_path), {"x": x}, tmp_path)["y"]
+    np.testing.assert_array_equal(actual, x.astype(np.float16), strict=True)

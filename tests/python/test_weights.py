@@ -288,3 +288,9 @@ def test_weights_that_do_not_fit_are_refused(weights: tuple[Any, ...], message: 
 def test_what_cannot_be_quantised_is_refused(encoding: str, group: int, message: str) -> None:
     with pytest.raises(frit.InputError, match=message):
         frit.quantize(noise(3, 48), encoding, group_size=group)
+
+
+def test_a_range_that_f32_cannot_hold() -> None:
+    weights = np.float32([[-3e38, 3e38, 0]])
+    actual = frit.dequantize(frit.quantize(weights, "uint8")).numpy()
+    np.testing.assert_allclose(actual, weights, rtol=1 / 127)

@@ -146,6 +146,22 @@ TEST_P(DotProducts, PadWindowsWithTheZeroPoint) {
   }
 }
 
+TEST_P(DotProducts, ReadWindowsOfChannelsFirst) {
+  const std::tuple<Shape, Shape, ConvOptions> cases[] = {
+      {{2, 3, 19, 23}, {16, 3, 7, 7}, {{2, 2}, {3, 3}}},
+      {{1, 40, 9, 8}, {24, 20, 3, 2}, {{2, 1}, {2, 1}, {2, 1}, 2}},
+      {{2, 17, 30}, {9, 17, 5}, {}},
+      {{1, 16, 4, 5, 6}, {8, 16, 3, 3, 3}, {{}, {1, 0, 1}}}};
+  for (const auto& [image, filter, given] : cases) {
+    for (const int zero : {0, 131}) {
+      const auto product = [zero, options = given](const Tensor& x, const Tensor& w) {
+        return conv(wide(x) - zero, wide(w), options);
+      };
+      EXPECT_TRUE(agrees(product, bytes(image, u8, 1), bytes(filter, i8, 2))) << filter[0];
+    }
+  }
+}
+
 TEST_P(DotProducts, EndInTablesOfCostlyActivations) {
   for (const DType dtype : {u8, i8}) {
     const auto activation = [&](const Tensor& levels) {

@@ -83,6 +83,9 @@ bool is_float_zero(const Call& call, int input) {
 }
 
 Results dequantize(const Call& call) {
+  if (call.has(2) && call.item(2).element() != call.item(0).element())
+    refuse("the zero point '{}' must have the type of '{}'", call.node.inputs[2],
+           call.node.inputs[0]);
   const DType dtype =
       storage_type(call.element("output_dtype", element_of(decode(call.item(1))->dtype)));
   const Value scale = linear_parameter(call, scale_noun, 1);

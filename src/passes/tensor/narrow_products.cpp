@@ -173,7 +173,7 @@ Value narrowed_contraction(const ir::Node& node, const Target& target) {
   const Reuse reuse(left->seen(left->source), right->seen(right->source), node);
 
   // A CPU multiplies floats faster than integers of the same size, and small sums are exact.
-  constexpr int64_t exact_in_f32 = 1 << 24, fewest_columns = 8, shortest_run = 16;
+  constexpr int64_t exact_in_f32 = 1 << 24, fewest_columns = 8, shortest_run = 16, deep = 64;
   ir::Expr depth = 1;
   for (const int axis : node.axes) depth = depth * left->joint()[axis];
   const int64_t largest = std::min(depth->high, exact_in_f32) * left->largest() * right->largest();
@@ -189,7 +189,8 @@ Value narrowed_contraction(const ir::Node& node, const Target& target) {
     return plain(left->widened_late(dtype),
                  is_filter ? right->widened_early(dtype) : right->widened_late(dtype));
   }
-  if (takes_floats && is_window && (reuse.longest < shortest_run || reuse.columns < fewest_columns))
+  const bool is_shallow = reuse.longest < shortest_run && depth->high < deep;
+  if (takes_floats && is_window && (is_shallow || reuse.columns < fewest_columns))
     return plain(left->widened_early(dtype), right->widened_early(dtype));
   return dot_products(*left, *right, node, target.byte_dots);
 }

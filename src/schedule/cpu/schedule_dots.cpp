@@ -5,6 +5,7 @@
 
 #include "ir/arithmetic.hpp"
 #include "schedule/common/axis_lists.hpp"
+#include "schedule/common/padded_load.hpp"
 #include "schedule/cpu/dots.hpp"
 #include "schedule/cpu/tile.hpp"
 #include "support/error.hpp"
@@ -56,6 +57,44 @@ std::vector<DotSchedule> dot_candidates(DotSchedule base, const Expr& rows, int6
       candidates.push_back(base);
   }
   return candidates;
+}
+
+/// Rows are copied in runs of adjacent bytes. If a convolution's input has none of some length,
+/// this appends a map that copies it with its channels last and with its padding.
+void read_channels_last(ir::Program& program, std::vector<ir::Kernel>& kernels, ir::Kernel& kernel,
+                        const Exprs& rows) {
+  constexpr int64_t long_run = 16;
+  if (kernel.left()->op != Op::cast) return;
+  const PaddedLoad input(kernel.left()->args[0]);
+  if (input.load->op != Op::load || kernel.inner.size() < 2) return;
+  const ir::Buffer source = program.buffers[input.load->id];
+  Exprs indices = indices_of(input.load);
+  const auto is_channel = [&](const Expr& index) {
+    return !used_by(index, kernel.inner).empty() && used_by(index, rows).empty();
+  };
+  const auto spans = input.spans(source.shape);
+  if (!is_byte(source.dtype) || !spans || std::ranges::count_if(indices, is_channel) != 1) return;
+  const auto channel = std::ranges::find_if(indices, is_channel) - indices.begin();
+  const Expr& last = kernel.inner.back();
+  if (has_unit_stride(source.offset(indices), last) && !ir::depends_on(input.load->args[0], last) &&
+      (last->extent->low >= long_run || ir::depends_on(indices[channel], last)))
+    return;
+  Exprs axes, from;
+  Expr inside = ir::truth(true);
+  for (int d = 0; d < count(indices); ++d) {
+    const auto& [first, size] = (*spans)[d];
+    from.push_back(axes.emplace_back(ir::axis(d, size)) + first);
+    inside = inside & ir::in_range(from.back(), source.shape[d]);
+    indices[d] = indices[d] - first;
+  }
+  for (Exprs* list : {&axes, &indices})
+    std::rotate(list->begin() + channel, list->begin() + channel + 1, list->end());
+  const int copy = ir::materialize(program, kernels, axes, input.at(from, inside), source.dtype);
+  kernels.back().origins = kernel.origins;
+  // Scattering bytes costs less than gathering them under a mask.
+  kernels.back().outer = sorted_by_stride(kernels.back().outer, source.offset(from));
+  kernel.reductions[0].body = cast(ir::load(copy, source.dtype, indices), i32) * kernel.right();
+  kernel.inner = sorted_by_stride(kernel.inner, program.buffers[copy].offset(indices));
 }
 
 /// Appends the map that packs the right operand, and returns how to read that back.
@@ -125,6 +164,7 @@ bool append_dot_contraction(ir::Program& program, std::vector<ir::Kernel>& kerne
       depth == 0 || depth > deepest || lanes < 4)
     return false;
   if (left == bf16 && kernel.inner.back()->extent->low < shortest_run) return false;
+  if (left != bf16) read_channels_last(program, kernels, kernel, axes.rows);
   const Expr row = merge_axes(kernel, axes.rows);
   const Expr column = merge_axes(kernel, axes.columns);
   if (kernel.pattern != ir::Pattern::contraction) return false;

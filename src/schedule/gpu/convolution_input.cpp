@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "schedule/common/axis_lists.hpp"
+#include "schedule/common/padded_load.hpp"
 #include "schedule/gpu/operand.hpp"
 
 namespace frit::schedule::gpu {
@@ -12,35 +13,6 @@ namespace {
 
 using ir::Expr;
 using ir::Exprs;
-
-/// A load from a convolution's input, and what stands for it in the padding.
-struct PaddedLoad {
-  explicit PaddedLoad(const Expr& left) : load(left), fill(ir::number(left->dtype, 0)) {
-    if (left->op != ir::Op::select || left->args[1]->op != ir::Op::load ||
-        left->args[1]->args[0] != left->args[0] || (left->args[2]->uses & ir::uses_axes) != 0)
-      return;
-    load = left->args[1];
-    fill = left->args[2];
-  }
-  [[nodiscard]] Expr at(const Exprs& indices, const Expr& inside) const {
-    return ir::select(inside, ir::load(load->id, load->dtype, indices, inside), fill);
-  }
-
-  Expr load, fill;
-};
-
-/// The first value of an index and how many it spans, if it grows with each of its axes.
-std::optional<std::pair<Expr, Expr>> span_of(const Expr& index) {
-  Expr first = index, size = 1;
-  for (const Expr& axis : ir::collect({index}, ir::Op::axis)) {
-    const int64_t stride = ir::stride_of(index, axis).value_or(0).known().value_or(0);
-    if (stride <= 0) return {};
-    first = first - axis * stride;
-    size = size + (axis->extent - 1) * stride;
-  }
-  if (!first.known() || size->low < 0) return {};
-  return std::pair(first, size);
-}
 
 /// The dimension of the left operand that is indexed by the longest inner axis alone, or -1.
 int channel_dimension(const Expr& left, const Exprs& inner) {
@@ -115,19 +87,15 @@ std::optional<Sum> copy_channels_last(const Sum& sum, DType dtype, ir::Program& 
   Expr guard = left->args[0];
   // The copy engine pads only with zeros, so any other padding is a part of the copy.
   if (left != sum.left) {
-    Expr bounds = guard = ir::truth(true);
+    const auto spans = input.spans(original);
+    if (!spans || !ir::in_range(indices[channel], channels).is_true()) return {};
+    guard = ir::truth(true);
     for (int d = 0; d < count(shape); ++d) {
-      const Expr bound = ir::in_range(indices[d], original[d]);
-      if (bound.is_true()) continue;
-      const auto span = span_of(indices[d]);
-      if (!span || d == channel) return {};
-      std::tie(firsts[d], shape[d]) = *span;
+      if (d == channel) continue;
+      std::tie(firsts[d], shape[d]) = (*spans)[d];
       indices[d] = indices[d] - firsts[d];
-      bounds = bounds & bound;
       guard = guard & ir::in_range(indices[d], shape[d]);
     }
-    if (!std::ranges::is_permutation(ir::conjuncts(bounds), ir::conjuncts(left->args[0])))
-      return {};
   }
   Exprs axes = ir::axes_of(shape), source;
   Expr inside = ir::truth(true);
