@@ -24,7 +24,7 @@ from cpu import SETTLE_SECONDS, take_turns
 from quantised_models import quantise
 
 TUNED_ON = ("resnet50.qdq", "mobilenet_v2.qdq", "minilm.dynamic")
-HELD_OUT = ("efficientnet_b0.qdq", "squeezenet1_1.operators", "bert_base.dynamic")
+HELD_OUT = ("densenet121.qdq", "mobilenet_v3_large.operators", "vit_b_16.dynamic")
 
 
 def frit(model: Path, inputs: cpu_peers.Inputs, threads: int, **options: Any) -> cpu_peers.Call:
