@@ -25,6 +25,7 @@ class LvpBackend final : public mesa::MesaBackend {
     Target target = with_c_compiler();
     target.backend = name();
     target.name = name();
+    target.has_words = false;
     return {target};
   }
 
