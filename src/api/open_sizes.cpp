@@ -31,7 +31,7 @@ const Shape& OpenSizes::add(const std::vector<OpenAxis>& axes, int parameter, in
     if (outline_[axis] < 0)
       refuse("jit: axis {} of the parameter {} is listed twice as open", axis, parameter);
     name_ = open.name;
-    if (name_.empty()) fmt::format_to(std::back_inserter(name_), "input{}.{}", position, axis);
+    if (name_.empty()) name_ = fmt::format("input{}.{}", position, axis);
     ir::SymbolValues::value_type& symbol = *symbols.try_emplace(name_).first;
     if (symbol.second != shape[axis] && std::ranges::count(sizes_, &symbol, &Entry::symbol) > 0) {
       refuse("jit: '{}' is {} in the parameter {}, but {} elsewhere", name_, shape[axis], parameter,
