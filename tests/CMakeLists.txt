@@ -23,3 +23,7 @@ endif()
 
 add_executable(train_for_test programs/train.cpp)
 target_link_libraries(train_for_test PRIVATE frit::frit)
+
+add_executable(tokenize_for_test programs/tokenize.cpp)
+target_include_directories(tokenize_for_test PRIVATE ${PROJECT_SOURCE_DIR}/llm)
+target_link_libraries(tokenize_for_test PRIVATE frit::llm nlohmann_json::nlohmann_json)

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,9 @@ import pytest
 from onnx.numpy_helper import from_array
 
 from harness import ROOT, frit, noise, one_node, parse, save
+from test_gguf import DAMAGE, TYPES, write_sample
 from test_onnx_semantics import BRANCHES_AND_LOOPS, CASES
+from tokenizer_families import FAMILIES, PIECE_FAMILIES, write_folder, write_gguf
 
 SECONDS = int(os.environ.get("FRIT_FUZZ_SECONDS", "60"))
 
@@ -41,7 +44,31 @@ def seed_plan(folder: Path) -> None:
     frit("compile", model, "--device", "cpu", "--dim", "n=1..4", "-o", folder / "seed.frit")
 
 
-SEEDERS = {"onnx": seed_onnx, "arrays": seed_arrays, "plan": seed_plan}
+def seed_gguf(folder: Path) -> None:
+    write_sample(folder / "sample.gguf", types=TYPES[:4])
+    for number, contents in enumerate(DAMAGE.values()):
+        (folder / f"{number}.gguf").write_bytes(contents)
+
+
+def seed_tokenizer(folder: Path) -> None:
+    for name in FAMILIES:
+        write_gguf(name, folder / f"{name}.gguf")
+        for form in "tokenizer.json", "tokenizer.model" if name in PIECE_FAMILIES else "vocab.json":
+            with tempfile.TemporaryDirectory() as scratch:
+                files = write_folder(name, Path(scratch), form).iterdir()
+                parts = [
+                    b"\n\xff%b\n%b" % (file.name.encode(), file.read_bytes()) for file in files
+                ]
+            (folder / f"{name}-{form}").write_bytes(b"".join(parts))
+
+
+SEEDERS = {
+    "onnx": seed_onnx,
+    "arrays": seed_arrays,
+    "plan": seed_plan,
+    "gguf": seed_gguf,
+    "tokenizer": seed_tokenizer,
+}
 
 
 @pytest.mark.full
