@@ -76,6 +76,7 @@ target_include_directories(frit_diagnostics SYSTEM PUBLIC ${OPENCL_INCLUDE_DIR} 
 target_link_libraries(frit_diagnostics PUBLIC frit fmt::fmt)
 
 add_subdirectory(sim)
+add_subdirectory(llm)
 if(FRIT_BUILD_PROGRAM)
   add_subdirectory(apps)
   add_subdirectory(src/backends/mesa/plugin)

@@ -45,6 +45,7 @@ BACK_END_TEST = r'(\.|->)backend\s*[!=]=\s*"'
 CLIENTS = {
     "nn": (),
     "sim": (),
+    "llm": (),
     "python": (),
     "examples": (),
     "bench": (),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <frit/llm.hpp>
 #include <optional>
 #include <string>
 #include <vector>
@@ -42,6 +43,16 @@ struct Arguments {
   int runs = 0;
   double seconds = 1;
   std::string trace;
+
+  // Of language models.
+  std::string prompt;
+  std::optional<std::int64_t> tokens;
+  llm::Sampling sampling;
+  std::int64_t context = 0, depth = 0;
+  int batch = 1;
+  std::string against = "reference";
+  std::string language_option;  ///< the name of one of these options that was given, or empty
+  std::string network_option;   ///< likewise for those that only other models take
 
   // Of `bench kernel`.
   std::string function, build_options, binary;

@@ -59,6 +59,14 @@ Json timed_json_of(const diagnostics::Kernel& kernel) {
   return json;
 }
 
+Json json_of(const TokenRates& rates) {
+  return {{"device", rates.device},
+          {"load_seconds", rates.load_seconds},
+          {"prompt_tokens", rates.prompt_tokens},
+          {"prompt_tokens_per_second", rates.prompt_tokens_per_second},
+          {"tokens_per_second", rates.tokens_per_second}};
+}
+
 template <class Entry>
 Json list_of(const std::vector<Entry>& entries) {
   Json list = Json::array();
@@ -135,6 +143,24 @@ std::string to_json(const KernelBenchmark& benchmark) {
                  {"pitches", std::map(benchmark.pitches.begin(), benchmark.pitches.end())},
                  {"sweep", sizes}});
   return dump(report);
+}
+
+std::string to_json(const llm::Completion& completion, const TokenRates& rates) {
+  Json json = json_of(rates);
+  json["text"] = completion.text;
+  json["tokens"] = completion.tokens;
+  json["finish"] = completion.finish == llm::Finish::stop ? "stop" : "length";
+  return dump(json);
+}
+
+std::string to_json(const llm::Info& info, const TokenRates& rates) {
+  Json json = json_of(rates);
+  json["architecture"] = info.architecture;
+  json["parameters"] = info.parameters;
+  json["precision"] = name_of(info.precision);
+  json["bytes_per_token"] = info.bytes_per_token;
+  json["gigabytes_per_second"] = rates.gigabytes_per_second;
+  return dump(json);
 }
 
 std::string to_trace(const std::vector<diagnostics::Kernel>& kernels) {

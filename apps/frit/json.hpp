@@ -1,6 +1,6 @@
 #pragma once
 
-#include "diagnostics/diagnostics.hpp"
+#include "language.hpp"
 
 /// What --json prints.
 namespace frit::program {
@@ -41,6 +41,8 @@ std::string to_json(const diagnostics::Check& check, bool passed);
 std::string to_json(const std::vector<diagnostics::TestResult>& results);
 std::string to_json(const Model& model, const diagnostics::Inspection& inspection);
 std::string to_json(const Benchmark& benchmark);
+std::string to_json(const llm::Completion& completion, const TokenRates& rates);
+std::string to_json(const llm::Info& info, const TokenRates& rates);
 /// The kernels one after another, in the Trace Event format.
 std::string to_trace(const std::vector<diagnostics::Kernel>& kernels);
 

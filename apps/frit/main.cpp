@@ -9,6 +9,7 @@
 
 #include "commands.hpp"
 #include "json.hpp"
+#include "language.hpp"
 #include "text.hpp"
 
 namespace frit::program {
@@ -43,6 +44,16 @@ int dispatch(const Arguments& arguments) {
   // The tuner compiles again and again, under a bar of its own.
   std::optional<ProgressWatcher> watcher;
   if (!arguments.tune) watcher.emplace(show_progress);
+  if (arguments.command == "generate") return generate(arguments);
+  if (!arguments.operands.empty() && llm::is_language_model(arguments.operands[0])) {
+    if (arguments.command == "bench") return bench_language_model(arguments);
+    if (arguments.command == "check") return check_language_model(arguments);
+    reject("'{}' is a language model, which generate, bench and check take", arguments.operands[0]);
+  }
+  if (!arguments.language_option.empty()) {
+    reject("{} is for language models, and '{}' is no GGUF file or folder with a config.json",
+           arguments.language_option, arguments.operands[0]);
+  }
   if (arguments.command == "run") return run(arguments);
   if (arguments.command == "compile") return compile(arguments);
   if (arguments.command == "check") return check(arguments);
@@ -60,6 +71,8 @@ int main(int argc, char** argv) {
   using namespace frit::program;
   try {
     if (argc > 1 && std::string_view(argv[1]) == "sim") become_solver(argv + 1);
+    if (argc > 1 && (argv[1] == std::string_view("chat") || argv[1] == std::string_view("serve")))
+      reject("{0} is a part of the Python extra frit[serve]; run python -m frit {0}", argv[1]);
     const std::optional<Arguments> arguments = parse_arguments(argc, argv);
     const int status = arguments ? dispatch(*arguments) : success;
     if (std::fflush(stdout) == 0) return status;

@@ -5,6 +5,7 @@
 
 #include "commands.hpp"
 #include "json.hpp"
+#include "judging.hpp"
 #include "loading.hpp"
 #include "text.hpp"
 
@@ -46,30 +47,10 @@ std::string preview(const Tensor& tensor) {
   return text;
 }
 
-double tolerance_for(const Arguments& arguments, const Model& model) {
-  if (arguments.tolerance) return *arguments.tolerance;
+double tolerance_of(const Arguments& arguments, const Model& model) {
   std::vector<std::optional<DType>> types{model.options().precision};
   for (const Port& port : model.outputs()) types.push_back(port.dtype);
-  if (std::ranges::count(types, bf16) != 0) return 1e-1;
-  return std::ranges::count(types, f16) != 0 ? 2e-2 : 5e-4;
-}
-
-/// Whether all are within the tolerance. Says so for each, unless the output is JSON.
-bool judge(const Arguments& arguments, const Model& model,
-           const std::vector<diagnostics::Difference>& differences) {
-  const double tolerance = tolerance_for(arguments, model);
-  bool passed = true;
-  for (const diagnostics::Difference& difference : differences) {
-    const bool close = difference.mismatch.empty() && difference.relative_l2 <= tolerance;
-    passed = passed && close;
-    if (arguments.json) continue;
-    fmt::print("{} {} {}\n", close ? "ok    " : "FAILED", printable(difference.name),
-               !difference.mismatch.empty()
-                   ? difference.mismatch
-                   : fmt::format("has a relative L2 error of {:.2e} (tolerance {:g})",
-                                 difference.relative_l2, tolerance));
-  }
-  return passed;
+  return tolerance_for(arguments, types);
 }
 
 std::vector<diagnostics::Difference> compare_with(const NamedTensors& outputs,
@@ -135,7 +116,7 @@ int run(const Arguments& arguments) {
       fmt::print("{} {}{}\n", printable(name), describe(tensor), preview(tensor));
     }
   }
-  return judge(arguments, model, differences) ? success : failure;
+  return judge(arguments, tolerance_of(arguments, model), differences) ? success : failure;
 }
 
 int check(const Arguments& arguments) {
@@ -144,9 +125,10 @@ int check(const Arguments& arguments) {
   const NamedTensors inputs = load_inputs(arguments, model);
   show_progress("compiling, and running the reference");
   const diagnostics::Check result =
-      diagnostics::check_model(model, inputs, tolerance_for(arguments, model));
+      diagnostics::check_model(model, inputs, tolerance_of(arguments, model));
   show_progress("");
-  const bool passed = judge(arguments, model, result.outputs) && result.warnings.empty();
+  const bool passed =
+      judge(arguments, tolerance_of(arguments, model), result.outputs) && result.warnings.empty();
   if (arguments.json) {
     fmt::print("{}", to_json(result, passed));
   } else {

@@ -17,3 +17,4 @@
 #include <frit/quantize.hpp>
 #include <frit/size.hpp>
 #include <frit/tensor.hpp>
+#include <frit/weight_file.hpp>

@@ -24,6 +24,9 @@ struct JitOptions {
   bool winograd = true;  ///< as in ModelOptions; it applies to `constant` weights
   bool images = false;   ///< as in ModelOptions
   std::vector<OpenAxis> open_axes;
+  /// Lets a CPU multiply quantised weights in integers, by rounding each 32 activations to 16 bits
+  /// of their largest.
+  bool round_activations = false;
 };
 
 /// Whether this thread is inside a function that jit or grad is tracing. Code with an effect that a

@@ -159,7 +159,16 @@ Tensor take(const Tensor& x, const Tensor& indices, int axis = 0,
             IndexMode mode = IndexMode::raise);
 Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis,
                        IndexMode mode = IndexMode::raise);
-enum class Combine : std::uint8_t { replace, add, multiply, minimum, maximum };
+enum class Combine : std::uint8_t {
+  replace,
+  add,
+  multiply,
+  minimum,
+  maximum,
+  /// As `replace`, where no two updates have the same place, so that they need no order. If two
+  /// have, either may win.
+  replace_distinct,
+};
 /// A copy of `x` with the updates combined into it, in row-major order.
 Tensor put_along_axis(const Tensor& x, const Tensor& indices, const Tensor& updates, int axis,
                       Combine combine = Combine::replace, IndexMode mode = IndexMode::raise);

@@ -98,4 +98,5 @@ NB_MODULE(_core, module) {
   bind_control(module);
   bind_training(module);
   bind_solver(module);
+  bind_language_models(module);
 }

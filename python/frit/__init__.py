@@ -1,6 +1,6 @@
 """frit: a tensor compiler and runtime for CPUs and GPUs, with NumPy's names and rules."""
 
-from . import _core, _methods, nn, sim  # noqa: F401 (importing _methods completes Tensor)
+from . import _core, _methods, llm, nn, sim  # noqa: F401 (importing _methods completes Tensor)
 from ._arrangement import (
     broadcast_to,
     concatenate,
@@ -164,7 +164,7 @@ __all__ = [
     "f8_e4m3", "f8_e5m2",
     "flip", "floor", "floor_divide", "from_blob", "from_dlpack", "full", "full_like", "gelu",
     "grad", "i16", "i32", "i64", "i8", "isfinite", "isinf", "isnan", "jit", "layer_norm",
-    "linspace", "load", "load_arrays", "load_kernel", "log", "log1p", "log_softmax", "matmul",
+    "linspace", "load", "load_arrays", "load_kernel", "llm", "log", "log1p", "log_softmax", "matmul",
     "max", "max_pool", "maximum", "mean", "min", "minimum", "moveaxis", "nn", "ones", "ones_like",
     "pad", "pow", "prod", "put_along_axis", "quantize", "quantized_matmul",
     "random_bits", "random_normal", "random_uniform",

@@ -253,14 +253,16 @@ Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis, IndexMo
 Tensor put_along_axis(const Tensor& x, const Tensor& indices, const Tensor& updates, int axis,
                       Combine combine, IndexMode mode) {
   using ir::Op;
-  constexpr std::array combines{Op::constant, Op::add, Op::multiply, Op::minimum, Op::maximum};
+  constexpr std::array combines{Op::constant, Op::add,     Op::multiply,
+                                Op::minimum,  Op::maximum, Op::constant};
   constexpr std::string_view name = "put_along_axis";
   const int along = axis_of(name, x, axis);
   const ir::Value base = value_of(x);
   return api::among(
       {x, indices, updates},
       ops::put_along_axis(base, spread_indices(base, along, name, indices, mode), value_of(updates),
-                          along, combines.at(static_cast<int>(combine))));
+                          along, combines.at(static_cast<int>(combine)),
+                          combine == Combine::replace_distinct));
 }
 
 Tensor checked_positions(const Tensor& positions, const Tensor& x, int axis,

@@ -13,6 +13,8 @@ CompileOptions compile_options(const PublicOptions& given) {
                          .images = given.images,
                          .tune = given.tune};
   if constexpr (requires { given.progress; }) options.progress = given.progress;
+  if constexpr (requires { given.round_activations; })
+    options.round_activations = given.round_activations;
   return options;
 }
 

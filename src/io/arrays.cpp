@@ -10,8 +10,8 @@
 namespace frit::io {
 
 std::optional<NamedArrays> read_arrays(const std::string& path) {
-  const auto file = std::make_shared<const MappedFile>(path);
-  const Bytes bytes{file, file->bytes()};
+  const FileBytes file(path, true);
+  const Bytes bytes{file.data, file.view()};
   if (!is_npy(bytes.view) && !is_zip(bytes.view) && !is_safetensors(bytes.view))
     return std::nullopt;
   std::string member;

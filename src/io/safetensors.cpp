@@ -19,7 +19,7 @@ constexpr std::array<std::string_view, 15> type_names{"BOOL", "I8",  "I16", "I32
                                                       "BF16", "F32", "F64", "F8_E4M3", "F8_E5M2"};
 
 ir::Array parse_array(const std::string& name, const nlohmann::json& entry,
-                      std::string_view contents, const std::shared_ptr<const MappedFile>& file) {
+                      std::string_view contents, const FileBytes& file) {
   constexpr std::size_t highest_rank = 16;
   const auto type_name = entry.at("dtype").get<std::string>();
   const auto type = std::ranges::find(type_names, type_name);
@@ -33,8 +33,8 @@ ir::Array parse_array(const std::string& name, const nlohmann::json& entry,
     fits = fits && size >= 0 && !__builtin_mul_overflow(bytes, size, &bytes);
   if (!fits || bytes != end - begin)
     refuse("the shape of '{}' does not fit its bytes, or the file is cut short", name);
-  array.data = {file, reinterpret_cast<const std::byte*>(contents.data() + begin)};
-  array.file = file.get();
+  array.data = {file.data, reinterpret_cast<const std::byte*>(contents.data() + begin)};
+  array.file = file.mapping;
   return array.dtype == boolean ? normalized_bools(array) : array;
 }
 
@@ -45,11 +45,11 @@ bool is_safetensors(std::string_view bytes) {
          bytes[length_bytes - 1] == '\0';
 }
 
-NamedArrays parse_safetensors(const std::shared_ptr<const MappedFile>& file) {
+NamedArrays parse_safetensors(const FileBytes& file) {
   constexpr std::uint64_t longest_header = 100'000'000;
   std::uint64_t length = 0;
-  std::memcpy(&length, file->bytes().data(), length_bytes);
-  const std::string_view rest = file->bytes().substr(length_bytes);
+  std::memcpy(&length, file.view().data(), length_bytes);
+  const std::string_view rest = file.view().substr(length_bytes);
   if (length > std::min<std::uint64_t>(rest.size(), longest_header))
     refuse("the header is cut short, or longer than 100 MB");
   NamedArrays arrays;

@@ -13,6 +13,7 @@ struct CompileOptions {
   bool fast_math = false;
   bool winograd = true;
   bool images = false;
+  bool round_activations = false;
   bool tune = false;
   std::function<void(double)> progress;  ///< told the fraction of the tuning that is done
 };

@@ -1,0 +1,84 @@
+#include "files/checkpoint.hpp"
+
+#include <array>
+#include <cmath>
+#include <filesystem>
+#include <frit/llm.hpp>
+#include <fstream>
+
+#include "files/gguf.hpp"
+#include "refuse.hpp"
+
+namespace frit::llm {
+namespace {
+
+void check_positive(std::string_view name, double number) {
+  if (!std::isfinite(number) || number <= 0) refuse("{} must be positive, but is {}", name, number);
+}
+
+void check_rotation(const Rotation& rotation) {
+  check_positive("the base of the rotation", rotation.base);
+  check_positive("the factor of the rotation", rotation.factor);
+  if (rotation.scaling == Rotation::Scaling::linear) return;
+  check_positive("the original context", rotation.first_context);
+  check_positive("the range of the rotation's stretched frequencies",
+                 rotation.fast - rotation.slow);
+}
+
+void check_config(const Config& config) {
+  constexpr std::int64_t most_heads = 4096;
+  checked_size("the number of heads", config.heads, most_heads);
+  checked_size("the size of a head", config.head_size, most_heads);
+  if (config.heads % config.key_heads != 0) {
+    refuse("the {} heads are no multiple of the {} heads of keys", config.heads, config.key_heads);
+  }
+  if (config.head_size % 2 != 0 && config.architecture != "gpt2")
+    refuse("a head has the odd size {}, so its features do not pair up", config.head_size);
+  if (config.chosen_experts > config.experts)
+    refuse("a token takes {} experts of {}", config.chosen_experts, config.experts);
+  check_positive("the epsilon of the norms", config.epsilon);
+  check_rotation(config.rotation);
+  if (config.window_rotation) check_rotation(*config.window_rotation);
+}
+
+}  // namespace
+
+std::int64_t checked_size(std::string_view name, std::int64_t size, std::int64_t most) {
+  if (size < 1 || size > most) refuse("{} is {}, but must be from 1 to {}", name, size, most);
+  return size;
+}
+
+std::vector<std::int64_t> periodic_windows(std::int64_t layers, std::int64_t window,
+                                           std::int64_t period) {
+  std::vector<std::int64_t> windows(layers, window);
+  for (std::int64_t layer = period - 1; layer < layers; layer += period) windows[layer] = 0;
+  return windows;
+}
+
+Checkpoint read_checkpoint(const std::string& path, const Device& device, bool mapped) {
+  Checkpoint checkpoint = std::filesystem::is_directory(path) ? read_folder(path, device, mapped)
+                                                              : read_gguf(path, device, mapped);
+  Config& config = checkpoint.config;
+  try {
+    const auto table = checkpoint.weights.find("token_embd.weight");
+    if (table == checkpoint.weights.end() || table->second.shape.size() != 2)
+      refuse("it has no table of token embeddings");
+    config.vocabulary = checked_size("the vocabulary's size", table->second.shape[0], largest_size);
+    config.windows.resize(config.layers);
+    check_config(config);
+  } catch (const InputError& error) {
+    refuse("cannot load '{}': {}", path, error.what());
+  }
+  return checkpoint;
+}
+
+bool is_language_model(const std::string& path) {
+  std::error_code ignored;
+  if (std::filesystem::exists(std::filesystem::path(path) / "config.json", ignored)) return true;
+  if (!std::filesystem::is_regular_file(path, ignored)) return false;
+  std::array<char, 4> start{};
+  std::ifstream(path, std::ios::binary).read(start.data(), start.size());
+  return Gguf::has_magic({start.data(), start.size()});
+}
+
+}  // namespace frit::llm

@@ -1,0 +1,49 @@
+#include <frit/weight_file.hpp>
+
+#include "api/access.hpp"
+#include "io/safetensors.hpp"
+#include "ops/shape.hpp"
+#include "runtime/trace.hpp"
+#include "support/error.hpp"
+
+namespace frit {
+namespace {
+
+Tensor constant_on(const Device& device, ir::Array elements) {
+  runtime::Trace::forbid("make a constant");
+  return api::Access::wrap(
+      std::make_shared<runtime::TensorState>(api::Access::stream(device), std::move(elements)));
+}
+
+}  // namespace
+
+WeightFile::WeightFile(const std::string& path, bool mapped)
+    : path_(path), file_(std::make_shared<const FileBytes>(FileBytes::evictable(path, mapped))) {}
+
+std::string_view WeightFile::bytes() const { return file_->view(); }
+
+Tensor WeightFile::constant(std::int64_t offset, const Shape& shape, DType dtype,
+                            const Device& device) const {
+  ops::check_shape("constant", ir::to_shape(shape));
+  ir::Array array{dtype, shape, nullptr, file_->mapping};
+  if (offset < 0 || array.bytes() > std::ssize(bytes()) - offset) {
+    refuse("'{}' has {} bytes, so not {} from byte {} on", path_, bytes().size(), array.bytes(),
+           offset);
+  }
+  array.data = {file_->data, file_->data.get() + offset};
+  return constant_on(device, dtype == boolean ? io::normalized_bools(array) : array);
+}
+
+NamedTensors WeightFile::constants(const Device& device) const {
+  NamedTensors tensors;
+  try {
+    if (!io::is_safetensors(bytes())) refuse("it is not a .safetensors file");
+    for (auto& [name, array] : io::parse_safetensors(*file_))
+      tensors[name] = constant_on(device, std::move(array));
+  } catch (const InputError& error) {
+    refuse("cannot read '{}': {}", path_, error.what());
+  }
+  return tensors;
+}
+
+}  // namespace frit
