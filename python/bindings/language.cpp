@@ -50,7 +50,7 @@ void bind_sequences(nb::module_& module) {
       .def_ro("tokens", &llm::Completion::tokens)
       .def_prop_ro("finish",
                    [](const llm::Completion& self) { return static_cast<int>(self.finish); });
-  nb::class_<llm::Sequence>(module, "Sequence")
+  nb::class_<llm::Sequence>(module, "TokenSequence")
       .def("take", &llm::Sequence::take)
       .def("next", &llm::Sequence::next, Unlocked())
       .def("cancel", &llm::Sequence::cancel)

@@ -109,7 +109,7 @@ class Sequence:
     It leaves the batch when it is cancelled or dropped.
     """
 
-    def __init__(self, native: _core.Sequence) -> None:
+    def __init__(self, native: _core.TokenSequence) -> None:
         self._native = native
 
     def __iter__(self) -> Iterator[Completion]:
