@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <iostream>
 #include <iterator>
 #include <random>
@@ -111,13 +112,15 @@ int generate(const Arguments& arguments) {
 
 int bench_language_model(const Arguments& arguments) {
   constexpr std::int64_t usual_tokens = 64;
-  constexpr int usual_runs = 5;
+  constexpr int usual_runs = 5, largest_batch = 4096;
   const Shape length = parse_numbers(arguments.prompt.empty() ? "512" : arguments.prompt, " ");
   const std::int64_t tokens = arguments.tokens.value_or(usual_tokens);
   if (length.size() != 1)
     reject("--prompt of bench is a number of tokens, not '{}'", arguments.prompt);
-  if (std::min<std::int64_t>({tokens, arguments.depth, arguments.runs}) < 0 || arguments.batch < 1)
-    reject("--tokens, --depth and --runs must not be negative, and --batch must be positive");
+  if (std::min<std::int64_t>({tokens, arguments.depth, arguments.runs}) < 0)
+    reject("--tokens, --depth and --runs must not be negative");
+  if (arguments.batch < 1 || arguments.batch > largest_batch)
+    reject("--batch must be from 1 to {}, but is {}", largest_batch, arguments.batch);
   llm::Options options = language_options(arguments, false);
   options.sequences = arguments.batch;
   options.cache_tokens = std::numeric_limits<std::int32_t>::max();
@@ -186,6 +189,9 @@ int check_language_model(const Arguments& arguments) {
   options.precision = f32;
   show_progress("running on " + options.device.name());
   const Tensor expected = llm::Model(arguments.operands[0], options).logits(tokens);
+  // They would agree with any others that are not.
+  if (!std::ranges::all_of(expected.to_vector<float>(), [](float x) { return std::isfinite(x); }))
+    throw Error("the model's logits are not finite even in f32, so its weights are damaged");
   diagnostics::Check result;
   for (const std::int64_t chunk : {0, 1}) {
     result.outputs.push_back(diagnostics::compare(model.logits(tokens, chunk), expected));

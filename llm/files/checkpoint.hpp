@@ -14,6 +14,7 @@ struct Rotation {
   /// In turns over the first context: slower frequencies are stretched, and faster ones are not.
   double slow = 1, fast = 32;
   std::optional<double> gain;  ///< of the rotated vectors
+  double extra_gain = 1;       ///< on top of that, or of the one that the factor implies
   bool truncates = true;       ///< YaRN's ramp starts and ends at whole frequencies
 };
 
@@ -53,6 +54,9 @@ Checkpoint read_gguf(const std::string& path, const Device& device, bool mapped)
 Checkpoint read_folder(const std::string& path, const Device& device, bool mapped);
 /// Reads either, and refuses sizes that no model has.
 Checkpoint read_checkpoint(const std::string& path, const Device& device, bool mapped);
+
+/// Refuses the start of a file that Git LFS has left in place of the real one.
+void check_is_no_pointer(std::string_view name, std::string_view bytes);
 
 /// `size`, if it lies between 1 and `most`. `name` is what the file calls it.
 std::int64_t checked_size(std::string_view name, std::int64_t size, std::int64_t most);

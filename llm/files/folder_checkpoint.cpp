@@ -1,8 +1,8 @@
 // A model from the config.json and the .safetensors files of a Hugging Face folder.
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <frit/weight_file.hpp>
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -21,11 +21,15 @@ Json read_settings(const std::filesystem::path& path) {
   const std::string name = path.filename();
   if (!std::filesystem::is_regular_file(path)) refuse("it has no {}", name);
   if (std::filesystem::file_size(path) > largest) refuse("its {} is larger than 64 MiB", name);
+  const WeightFile file(path, true);
+  check_is_no_pointer(name, file.bytes());
   try {
-    return Json::parse(std::ifstream(path), [&](int depth, Json::parse_event_t, Json&) {
+    Json settings = Json::parse(file.bytes(), [&](int depth, Json::parse_event_t, Json&) {
       if (depth > deepest) refuse("its {} is nested more than {} deep", name, deepest);
       return true;
     });
+    if (!settings.is_object()) refuse("its {} holds no object", name);
+    return settings;
   } catch (const Json::exception& error) {
     refuse("its {} is damaged: {}", name, error.what());
   }
@@ -50,10 +54,14 @@ class FolderSettings {
   [[nodiscard]] std::int64_t size(const char* key, std::optional<std::int64_t> usual = {},
                                   std::int64_t most = largest_size) const {
     if (!has(key) && !usual) refuse("its config.json lacks {}", key);
-    return has(key) ? checked_size(key, get<std::int64_t>(key, 0), most) : usual.value_or(0);
+    if (!has(key)) return usual.value_or(0);
+    if (const double number = get(key, 0.0);
+        std::abs(number) > 0x1p53 || std::trunc(number) != number)
+      refuse("{} is {}, but must be a whole number from 1 to {}", key, number, most);
+    return checked_size(key, get<std::int64_t>(key, 0), most);
   }
   [[nodiscard]] FolderSettings part(const char* key) const {
-    return FolderSettings(get(key, Json::object()));
+    return FolderSettings(get(key, Json::object_t()));
   }
   /// Refuses any other value than these.
   void require(const char* key, const std::vector<Json>& values) const {
@@ -73,9 +81,9 @@ Rotation folder_rotation(const FolderSettings& keys, double base, std::int64_t c
   keys.require("partial_rotary_factor", {1});
   Rotation rotation{.base = keys.get("rope_theta", base)};
   if (kind == "default") return rotation;
-  rotation.factor = keys.get("factor", 1.0);
   rotation.first_context =
       static_cast<double>(keys.size("original_max_position_embeddings", context));
+  rotation.factor = keys.get("factor", static_cast<double>(context) / rotation.first_context);
   if (kind == "llama3") {
     rotation.scaling = Rotation::Scaling::llama3;
     rotation.slow = keys.get("low_freq_factor", 1.0);
@@ -90,6 +98,8 @@ Rotation folder_rotation(const FolderSettings& keys, double base, std::int64_t c
   } else if (kind != "linear") {
     refuse("it scales its rotation by {:?}, which frit lacks", kind);
   }
+  if (kind != "yarn" && !keys.has("factor"))
+    refuse("its config.json lacks the factor by which it scales its rotation");
   return rotation;
 }
 
@@ -146,6 +156,7 @@ Config folder_config(const FolderSettings& whole) {
       {"gemma3", "gemma3"}, {"gemma3_text", "gemma3"}, {"gpt2", "gpt2"},
       {"llama", "llama"},   {"mistral", "llama"},      {"qwen2", "qwen2"},
       {"qwen3", "qwen3"},   {"qwen3_moe", "qwen3moe"}};
+  if (!whole.has("model_type")) refuse("its config.json lacks model_type");
   const auto type = whole.get<std::string>("model_type", "");
   if (!architectures.contains(type)) {
     std::vector<std::string> names;
@@ -225,7 +236,9 @@ Checkpoint read_folder(const std::string& path, const Device& device, bool mappe
   Checkpoint checkpoint{folder_config(settings)};
   NamedTensors tensors;
   for (const std::string& name : weight_files(folder)) {
-    NamedTensors more = WeightFile(folder / name, mapped).constants(device);
+    const WeightFile file(folder / name, mapped);
+    check_is_no_pointer(name, file.bytes());
+    NamedTensors more = file.constants(device);
     tensors.merge(more);
     if (!more.empty()) refuse("two of its files have the weight {:?}", more.begin()->first);
   }

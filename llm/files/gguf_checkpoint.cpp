@@ -42,21 +42,26 @@ class GgufSettings {
   std::string prefix_;
 };
 
-Rotation gguf_rotation(const GgufSettings& keys) {
-  Rotation rotation{.base = keys.number("rope.freq_base").value_or(Rotation().base)};
+Rotation gguf_rotation(const GgufSettings& keys, std::int64_t context) {
+  Rotation rotation{.base = keys.number("rope.freq_base").value_or(Rotation().base),
+                    .extra_gain = keys.number("rope.scaling.attn_factor").value_or(1)};
   const std::string_view scaling = keys.text("rope.scaling.type", "linear");
   if (scaling == "none") return rotation;
   if (scaling != "linear" && scaling != "yarn")
-    refuse("it scales its rotation by '{}', which frit lacks", scaling);
+    refuse("it scales its rotation by {:?}, which frit lacks", scaling);
   const double factor =
       keys.number("rope.scaling.factor").value_or(keys.number("rope.scale_linear").value_or(0));
   if (factor != 0) rotation.factor = factor;
   if (scaling == "linear") return rotation;
   rotation.scaling = Rotation::Scaling::yarn;
-  rotation.first_context = static_cast<double>(keys.size("rope.scaling.original_context_length"));
+  rotation.first_context =
+      static_cast<double>(keys.size("rope.scaling.original_context_length", context));
   rotation.slow = keys.number("rope.scaling.yarn_beta_slow").value_or(rotation.slow);
   rotation.fast = keys.number("rope.scaling.yarn_beta_fast").value_or(rotation.fast);
-  rotation.gain = keys.number("rope.scaling.yarn_attn_factor");
+  // llama.cpp ignores this key. Its converter fills it from attention_factor, which is a gain, or
+  // else from attn_factor, a correction below 1 that transformers ignores.
+  if (const auto gain = keys.number("rope.scaling.yarn_attn_factor"); gain >= 1.0)
+    rotation.gain = gain;
   rotation.truncates = keys.flag("rope.scaling.yarn_truncate", true);
   return rotation;
 }
@@ -68,7 +73,8 @@ void add_gemma(const GgufSettings& keys, Config& config) {
   if (config.layers == layers_of_largest)
     config.score_divisor = static_cast<double>(config.width) / static_cast<double>(config.heads);
   config.logit_cap = keys.number("final_logit_softcapping").value_or(0);
-  config.window_rotation = {.base = keys.number("rope.freq_base_swa").value_or(Rotation().base)};
+  config.window_rotation = {.base = keys.number("rope.freq_base_swa").value_or(Rotation().base),
+                            .extra_gain = config.rotation.extra_gain};
   const std::int64_t window = keys.size("attention.sliding_window", 0);
   const std::string key = "attention.sliding_window_pattern";
   if (const std::vector<double> pattern = keys.numbers(key); pattern.size() > 1) {
@@ -95,7 +101,9 @@ Config gguf_config(const Gguf& file) {
   config.epsilon = keys.number(config.architecture == "gpt2" ? "attention.layer_norm_epsilon"
                                                              : "attention.layer_norm_rms_epsilon")
                        .value_or(config.epsilon);
-  config.rotation = gguf_rotation(keys);
+  config.rotation = gguf_rotation(keys, config.context);
+  if (!keys.flag("attention.causal", true))
+    refuse("its attention is not causal, so it does not generate text");
   for (const char* key : {"attention.value_length", "rope.dimension_count"}) {
     if (keys.size(key, config.head_size) != config.head_size)
       refuse("its {} differs from the size of a head, which frit does not run", key);
@@ -168,6 +176,7 @@ Checkpoint read_parts(const std::vector<std::string>& parts, const Device& devic
   Checkpoint checkpoint;
   for (const std::string& path : parts) {
     const WeightFile file(path, mapped);
+    check_is_no_pointer(path, file.bytes());
     const Gguf header(file.bytes(), path);
     naming_file(path, [&] {
       if (path == parts[0]) checkpoint.config = gguf_config(header);
@@ -189,12 +198,11 @@ Checkpoint read_parts(const std::vector<std::string>& parts, const Device& devic
 Checkpoint read_gguf(const std::string& path, const Device& device, bool mapped) {
   const std::vector<std::string> parts = [&] {
     const WeightFile file(path, true);
+    check_is_no_pointer(path, file.bytes());
     const Gguf header(file.bytes(), path);
     return naming_file(path, [&] { return parts_of(path, header); });
   }();
-  // What is wrong with a large file shows before it is copied.
-  Checkpoint in_place = read_parts(parts, device, true);
-  return mapped ? in_place : read_parts(parts, device, false);
+  return read_parts(parts, device, mapped);
 }
 
 }  // namespace frit::llm

@@ -40,7 +40,8 @@ std::vector<float> frequencies_of(const Rotation& rotation, std::int64_t pairs) 
 
 double gain_of(const Rotation& rotation) {
   const bool grows = rotation.scaling == Rotation::Scaling::yarn && rotation.factor > 1;
-  return rotation.gain.value_or(grows ? 1 + 0.1 * std::log(rotation.factor) : 1);
+  return rotation.extra_gain *
+         rotation.gain.value_or(grows ? 1 + 0.1 * std::log(rotation.factor) : 1);
 }
 
 }  // namespace frit::llm
