@@ -7,6 +7,10 @@ from pathlib import Path
 
 
 def main() -> None:
+    if sys.argv[1:2] in (["chat"], ["serve"]):
+        from ._serve_command import run
+
+        sys.exit(run(sys.argv[1:]))
     program = Path(__file__).parent / "bin/frit"
     if not program.exists():
         sys.exit(f"frit: this package was built without the command; there is no {program}")

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from . import _core
@@ -65,6 +66,26 @@ class Tokenizer:
     ) -> list[int]:
         """`plain` has ranges of the text's UTF-8 bytes that no special token may overlap."""
         return self._native.encode(_text(text), bool(add_special), bool(parse_special), list(plain))
+
+    def encode_chat(
+        self, messages: Iterable[Mapping[str, Any]], *, add_generation_prompt: bool = True
+    ) -> list[int]:
+        """The tokens of a chat in the model's template. Special tokens in messages stay text.
+
+        A message is a dict with a "role" and a "content". This needs Jinja2.
+        """
+        text, plain = self._template.render(messages, bool(add_generation_prompt))
+        return self.encode(text, add_special=False, plain=plain)
+
+    @functools.cached_property
+    def _template(self) -> Any:
+        if self.chat_template is None:
+            raise InputError("the model has no chat template, so it can only continue a text")
+        from ._chat_template import ChatTemplate
+
+        named = {"bos_token": self.bos, "eos_token": self.eos}
+        spellings = {name: self.spelling(at) for name, at in named.items() if at is not None}
+        return ChatTemplate(self.chat_template, spellings)
 
     def decode(self, tokens: Iterable[int], *, keep_special: bool = False) -> str:
         return self._native.decode(_tokens(tokens), bool(keep_special))
