@@ -27,6 +27,9 @@ struct JitOptions {
   /// Lets a CPU multiply quantised weights in integers, by rounding each 32 activations to 16 bits
   /// of their largest.
   bool round_activations = false;
+  /// The parameters that are given `constant` tensors, as a layer is its weights. One trace serves
+  /// all constants of the same shapes, and each set of them is packed once.
+  std::vector<int> weights;
 };
 
 /// Whether this thread is inside a function that jit or grad is tracing. Code with an effect that a

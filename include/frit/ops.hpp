@@ -172,6 +172,9 @@ enum class Combine : std::uint8_t {
 /// A copy of `x` with the updates combined into it, in row-major order.
 Tensor put_along_axis(const Tensor& x, const Tensor& indices, const Tensor& updates, int axis,
                       Combine combine = Combine::replace, IndexMode mode = IndexMode::raise);
+/// The same for NumPy's x[indices[0], indices[1], ...] = updates. The indices broadcast together.
+Tensor put_at(const Tensor& x, const std::vector<Tensor>& indices, const Tensor& updates,
+              Combine combine = Combine::replace, IndexMode mode = IndexMode::raise);
 /// The same integers, for use in their place. One that is negative, or not below the size of this
 /// axis of `x`, is an IndexError, whose message starts with `subject`.
 Tensor checked_positions(const Tensor& positions, const Tensor& x, int axis,

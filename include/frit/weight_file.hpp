@@ -26,4 +26,8 @@ class WeightFile {
   std::shared_ptr<const FileBytes> file_;
 };
 
+/// `stack` for constants of one type and shape, which gives a constant that stays out of memory as
+/// those of a WeightFile do.
+Tensor stack_constants(const std::vector<Tensor>& parts);
+
 }  // namespace frit

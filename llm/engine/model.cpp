@@ -66,9 +66,9 @@ class Engine {
   Network network;
 
  private:
-  Engine(Checkpoint checkpoint, const std::string& path, const Options& options)
+  Engine(const Checkpoint& checkpoint, const std::string& path, const Options& options)
       : tokenizer(options.text ? std::optional(Tokenizer(path)) : std::nullopt),
-        network(std::move(checkpoint), options),
+        network(checkpoint, options),
         batcher_(network, options) {
     // This compiles the network, which shows whether the weights fit it.
     try {

@@ -5,6 +5,6 @@
 namespace frit::llm {
 
 /// Takes each token through the gated layers that a router chooses for it, and reads no others.
-Tensor mixture_of_experts(Pass& pass, const std::string& block, const Tensor& x);
+Tensor mixture_of_experts(Pass& pass, const Tensor& x);
 
 }  // namespace frit::llm

@@ -10,13 +10,13 @@ namespace frit::llm {
 namespace {
 
 /// A GPU gets code of its own for each of these, since its best kernels for them differ.
-enum Batch : std::uint8_t { any_batch, one_token, one_token_each, one_sequence };
+enum Batch : std::uint8_t { one_token, one_token_each, one_sequence };
 
 std::int64_t elements_in(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
 }
 
-Precision precision_for(const Checkpoint& checkpoint, std::optional<DType> asked, bool is_on_gpu) {
+DType precision_for(const Checkpoint& checkpoint, std::optional<DType> asked, bool is_on_gpu) {
   if (asked && asked != f32 && asked != f16 && asked != bf16)
     refuse("a language model runs in f32, f16 or bf16, and not in {}", name_of(*asked));
   const auto widest = std::ranges::max_element(checkpoint.weights, {}, [](const auto& entry) {
@@ -26,27 +26,28 @@ Precision precision_for(const Checkpoint& checkpoint, std::optional<DType> asked
   // Gemma's activations pass the range of f16. Its keys and values, which a CPU narrows, do not.
   const bool needs_range = checkpoint.config.architecture == "gemma3" || narrow == bf16;
   if (narrow != f32) narrow = is_on_gpu && needs_range ? bf16 : f16;
-  narrow = asked.value_or(narrow);
-  return {is_on_gpu ? narrow : f32, narrow};
+  return asked.value_or(narrow);
 }
 
-Info info_of(const Checkpoint& checkpoint, const Options& options, Precision precision) {
+Info info_of(const Checkpoint& checkpoint, const Options& options, bool is_on_gpu) {
   const Config& config = checkpoint.config;
+  const DType precision = precision_for(checkpoint, options.precision, is_on_gpu);
   if (options.context < 0 || options.context > config.context)
     refuse("the context of {} tokens is outside the model's {}", options.context, config.context);
   Info info{.architecture = config.architecture,
             .layers = config.layers,
             .vocabulary = config.vocabulary,
             .context = options.context > 0 ? options.context : config.context,
-            .precision = precision.cache,
+            .precision = precision,
             .cache_bytes_per_token = 2 * config.layers * config.key_heads * config.head_size *
-                                     static_cast<std::int64_t>(size_of(precision.cache))};
+                                     static_cast<std::int64_t>(size_of(precision))};
   for (const auto& [name, weight] : checkpoint.weights) {
     info.parameters += elements_in(weight.shape);
     if (name == "position_embd.weight" ||
         (name == "token_embd.weight" && checkpoint.weights.contains("output.weight")))
       continue;
-    const auto element = std::min(size_of(weight.data.dtype()), size_of(precision.operands));
+    const auto element =
+        std::min(size_of(weight.data.dtype()), size_of(is_on_gpu ? precision : f32));
     const std::int64_t bytes = weight.data.size() * static_cast<std::int64_t>(element);
     const bool is_chosen = config.experts > 0 && name.find("_exps.") != name.npos;
     info.bytes_per_token += is_chosen ? bytes / config.experts * config.chosen_experts : bytes;
@@ -54,58 +55,131 @@ Info info_of(const Checkpoint& checkpoint, const Options& options, Precision pre
   return info;
 }
 
-/// `pool`, followed by zeros up to the length of `pages`.
-Tensor lengthened(const Tensor& pool, const Tensor& pages) {
-  return take(pool, arange(sizes_of(pages)[0], i64, pool.device()), 0, IndexMode::fill);
+/// `pool`, followed by zeros up to the length of `ruler`.
+Tensor lengthened(const Tensor& pool, const Tensor& ruler) {
+  return take(pool, arange(sizes_of(ruler)[0], i64, pool.device()), 0, IndexMode::fill);
 }
 
 }  // namespace
 
-Network::Network(Checkpoint checkpoint, const Options& options)
-    : checkpoint_(std::move(checkpoint)),
+Network::Network(const Checkpoint& checkpoint, const Options& options)
+    : config_(checkpoint.config),
+      parts_(checkpoint),
       device_(options.device),
       is_on_gpu_(device_.name() != "cpu" && device_.name() != "reference"),
-      precision_(precision_for(checkpoint_, options.precision, is_on_gpu_)),
-      info_(info_of(checkpoint_, options, precision_)),
-      forward_(forward(precision_.cache != f32)),
-      lengthen_(lengthened, {.open_axes = {{0, 0}, {1, 0}}}) {
-  const Config& config = checkpoint_.config;
-  const Shape page{1, config.key_heads, page_tokens(), config.head_size};
-  const std::vector<std::byte> zeros(elements_in(page) * size_of(precision_.cache));
-  for (std::int64_t pool = 0; pool < 2 * config.layers; ++pool)
-    cache_.push_back(tensor(zeros.data(), elements_in(page), page, precision_.cache, device_));
+      info_(info_of(checkpoint, options, is_on_gpu_)),
+      operands_(is_on_gpu_ ? info_.precision : f32),
+      layer_(std::bind_front(&Network::one_layer, this),
+             {.open_axes = {{0, 0, "sequences"},
+                            {0, 1, "tokens"},
+                            {1, 0, "sequences"},
+                            {2, 0, "sequences"},
+                            {2, 1, "pages"},
+                            {3, 0, "sequences"},
+                            {3, 1, "tokens"},
+                            {4, 0, "sequences"},
+                            {4, 1, "tokens"},
+                            {5, 0, "capacity"},
+                            {6, 0, "capacity"}},
+              .round_activations = info_.precision != f32,
+              .weights = {7}}),
+      ends_(std::bind_front(&Network::both_ends, this),
+            {.open_axes = {{0, 0, "sequences"},
+                           {0, 1},
+                           {1, 0, "sequences"},
+                           {2, 0, "sequences"},
+                           {2, 1},
+                           {3, 0},
+                           {3, 1}},
+             .round_activations = info_.precision != f32}),
+      whole_(std::bind_front(&Network::whole, this), {.open_axes = {{0, 0, "sequences"},
+                                                                    {0, 1, "tokens"},
+                                                                    {1, 0, "sequences"},
+                                                                    {2, 0, "sequences"},
+                                                                    {2, 1, "pages"},
+                                                                    {3, 0, "capacity"}}}),
+      lengthen_(lengthened, {.open_axes = {{0, 0}, {1, 0}}}),
+      no_tokens_(tensor(Tokens(), {0, 1}, device_)),
+      no_features_(tensor(std::vector<float>(), {0, 1, config_.width}, device_)),
+      no_places_{tensor(Tokens(), device_), tensor(std::vector<std::uint16_t>(), {0, 1}, device_)} {
+  const Shape page{1, config_.key_heads, page_tokens(), config_.head_size};
+  const std::vector<std::byte> zeros(elements_in(page) * size_of(info_.precision));
+  for (std::int64_t pool = 0; pool < 2 * config_.layers; ++pool)
+    cache_.push_back(tensor(zeros.data(), elements_in(page), page, info_.precision, device_));
 }
 
-Network::Forward Network::forward(bool rounds) const {
-  const auto run = [this](const Tensor& tokens, const Tensor& starts, const Tensor& table,
-                          const std::vector<Tensor>& cache, int batch, bool after_each) {
-    Sizes sizes = sizes_of(tokens);
-    if (batch == one_token || batch == one_sequence) sizes[0] = sizes[0].value();
-    if (batch == one_token || batch == one_token_each) sizes[1] = sizes[1].value();
-    Pass pass(checkpoint_, precision_, reshape(starts, Sizes{sizes[0]}), sizes[1],
-              reshape(table, {sizes[0], sizes_of(table)[1]}), cache);
-    return std::pair(run_network(pass, reshape(tokens, sizes), after_each),
-                     starts + sizes[1].to_tensor(i32, device_));
-  };
-  return Forward(run, {.open_axes = {{0, 0, "sequences"},
-                                     {0, 1, "tokens"},
-                                     {1, 0, "sequences"},
-                                     {2, 0, "sequences"},
-                                     {2, 1, "pages"},
-                                     {3, 0, "capacity"}},
-                       .round_activations = rounds});
+Network::Start Network::begin(Pass& pass, const Tensor& tokens, const Places& places) const {
+  const Size length = sizes_of(tokens)[1];
+  const Tensor positions = positions_of(places, length);
+  const Tensor turns = turns_of(pass, config_.rotation, positions);
+  return {embed(pass, tokens, positions), slots_of(places, positions, page_tokens()), turns,
+          config_.window_rotation ? turns_of(pass, *config_.window_rotation, positions) : turns,
+          places.starts + length.to_tensor(i32, device_)};
+}
+
+Tensor Network::one_layer(Input x, Input starts, Input table, Input slots, Input turns, Input keys,
+                          Input values, Inputs weights, int model) const {
+  Weights named = parts_.layers[model].weights;
+  auto given = weights.begin();
+  for (auto& entry : named) entry.second.data = *given++;
+  Pass pass(config_, operands_, std::move(named), fmt::format("blk.{}.", model));
+  Tensor y =
+      run_layer(pass, {{starts, table}, slots, turns, keys, values, config_.windows[model]}, x);
+  pass.require_all_weights_used();
+  return y;
+}
+
+Tensor Network::run_layers(const Start& start, const Places& places, Inputs cache) const {
+  auto [x, slots, turns, window_turns, after] = start;
+  for (std::size_t number = 0; number < parts_.layers.size(); ++number) {
+    const Parts::Layer& layer = parts_.layers[number];
+    x = layer_(x, places.starts, places.table, slots,
+               config_.windows[number] > 0 ? window_turns : turns, cache[2 * number],
+               cache[2 * number + 1], layer.tensors, layer.model);
+  }
+  return x;
+}
+
+Tensor Network::end(Pass& pass, const Tensor& x, bool after_each) const {
+  const Tensor last = (sizes_of(x)[1] - 1).to_tensor(i64, device_);
+  Tensor logits = run_head(pass, after_each ? x : take(x, last, 1, IndexMode::fill));
+  pass.require_all_weights_used();
+  return logits;
+}
+
+/// They are one function so that they can share a table. A call leaves the one or the other empty.
+std::pair<Network::Start, Tensor> Network::both_ends(Input tokens, Input starts, Input table,
+                                                     Input x, bool after_each) const {
+  Pass pass(config_, operands_, parts_.ends);
+  const Start start = begin(pass, tokens, {starts, table});
+  return {start, end(pass, x, after_each)};
+}
+
+std::pair<Tensor, Tensor> Network::whole(Input tokens, Input starts, Input table, Inputs cache,
+                                         int batch, bool after_each) const {
+  Sizes sizes = sizes_of(tokens);
+  if (batch != one_token_each) sizes[0] = sizes[0].value();
+  if (batch != one_sequence) sizes[1] = sizes[1].value();
+  const Places places{reshape(starts, Sizes{sizes[0]}),
+                      reshape(table, {sizes[0], sizes_of(table)[1]})};
+  Pass pass(config_, operands_, parts_.ends);
+  const Start start = begin(pass, reshape(tokens, sizes), places);
+  return {end(pass, run_layers(start, places, cache), after_each), start.back()};
 }
 
 Tensor Network::run(const Tensor& tokens, Places& places, bool after_each) {
-  const Shape shape = tokens.shape();
-  const Batch batch = !is_on_gpu_    ? any_batch
-                      : shape[1] > 1 ? one_sequence
-                      : shape[0] > 1 ? one_token_each
-                                     : one_token;
-  Tensor logits;
-  std::tie(logits, places.starts) =
-      forward_(tokens, places.starts, places.table, cache_, batch, after_each);
-  return logits;
+  if (is_on_gpu_) {
+    const Shape shape = tokens.shape();
+    const Batch batch = shape[1] > 1 ? one_sequence : shape[0] > 1 ? one_token_each : one_token;
+    Tensor logits;
+    std::tie(logits, places.starts) =
+        whole_(tokens, places.starts, places.table, cache_, batch, after_each);
+    return logits;
+  }
+  const Start start = ends_(tokens, places.starts, places.table, no_features_, after_each).first;
+  const Tensor x = run_layers(start, places, cache_);
+  places.starts = start.back();
+  return ends_(no_tokens_, no_places_.starts, no_places_.table, x, after_each).second;
 }
 
 void Network::grow(std::int64_t pages) {

@@ -3,22 +3,17 @@
 #include <frit/jit.hpp>
 #include <frit/llm.hpp>
 
-#include "network/pass.hpp"
+#include "network/attention.hpp"
+#include "network/parts.hpp"
 
 namespace frit::llm {
-
-/// Where the tokens of a batch go in the cache.
-struct Places {
-  Tensor starts;  ///< i32 [sequences]: how many tokens each has there already
-  Tensor table;   ///< u16 [sequences, pages]
-};
 
 /// A model's compiled network, and the memory of its cache.
 class Network {
  public:
   static constexpr std::int64_t most_pages = 1 << 16;
 
-  Network(Checkpoint checkpoint, const Options& options);
+  Network(const Checkpoint& checkpoint, const Options& options);
   Network(const Network&) = delete;
   Network& operator=(const Network&) = delete;
 
@@ -36,17 +31,37 @@ class Network {
   [[nodiscard]] std::int64_t chunk_tokens() const { return is_on_gpu_ ? 2048 : 256; }
 
  private:
-  using Forward = Jit<std::pair<Tensor, Tensor>(const Tensor&, const Tensor&, const Tensor&,
-                                                const std::vector<Tensor>&, int, bool)>;
-  [[nodiscard]] Forward forward(bool rounds) const;
+  /// What the layers need: the embedded tokens, their slots, their turns without a window and with
+  /// one, and the starts after them.
+  using Start = std::array<Tensor, 5>;
+  using Input = const Tensor&;
+  using Inputs = const std::vector<Tensor>&;
 
-  Checkpoint checkpoint_;
+  Start begin(Pass& pass, const Tensor& tokens, const Places& places) const;
+  [[nodiscard]] Tensor run_layers(const Start& start, const Places& places, Inputs cache) const;
+  Tensor end(Pass& pass, const Tensor& x, bool after_each) const;
+  // What the functions below are traced from.
+  [[nodiscard]] Tensor one_layer(Input x, Input starts, Input table, Input slots, Input turns,
+                                 Input keys, Input values, Inputs weights, int model) const;
+  [[nodiscard]] std::pair<Start, Tensor> both_ends(Input tokens, Input starts, Input table, Input x,
+                                                   bool after_each) const;
+  [[nodiscard]] std::pair<Tensor, Tensor> whole(Input tokens, Input starts, Input table,
+                                                Inputs cache, int batch, bool after_each) const;
+
+  Config config_;
+  Parts parts_;
   Device device_;
   bool is_on_gpu_;
-  Precision precision_;
   Info info_;
-  Forward forward_;
-  Jit<Tensor(const Tensor&, const Tensor&)> lengthen_;
+  DType operands_;
+  /// A CPU runs these in turn, so that layers that are alike are compiled once.
+  Jit<Tensor(Input, Input, Input, Input, Input, Input, Input, Inputs, int)> layer_;
+  Jit<std::pair<Start, Tensor>(Input, Input, Input, Input, bool)> ends_;
+  /// A GPU runs one graph, in which launches overlap.
+  Jit<std::pair<Tensor, Tensor>(Input, Input, Input, Inputs, int, bool)> whole_;
+  Jit<Tensor(Input, Input)> lengthen_;
+  Tensor no_tokens_, no_features_;
+  Places no_places_;
   std::vector<Tensor> cache_;
 };
 

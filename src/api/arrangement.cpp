@@ -44,6 +44,13 @@ void check_unused(const ir::Value& indices, const Device& device) {
   api::download(api::Access::wrap(largest, device));
 }
 
+ir::Op op_of(Combine combine) {
+  using ir::Op;
+  constexpr std::array ops{Op::constant, Op::add,     Op::multiply,
+                           Op::minimum,  Op::maximum, Op::constant};
+  return ops.at(static_cast<int>(combine));
+}
+
 /// Whether `size` is a 1 that stands for `wanted`. One that depends on data must equal that.
 bool repeats_to(const ir::Expr& size, const ir::Expr& wanted) {
   if (size.known()) return size.known() == 1;
@@ -252,17 +259,26 @@ Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis, IndexMo
 
 Tensor put_along_axis(const Tensor& x, const Tensor& indices, const Tensor& updates, int axis,
                       Combine combine, IndexMode mode) {
-  using ir::Op;
-  constexpr std::array combines{Op::constant, Op::add,     Op::multiply,
-                                Op::minimum,  Op::maximum, Op::constant};
   constexpr std::string_view name = "put_along_axis";
   const int along = axis_of(name, x, axis);
   const ir::Value base = value_of(x);
   return api::among(
       {x, indices, updates},
       ops::put_along_axis(base, spread_indices(base, along, name, indices, mode), value_of(updates),
-                          along, combines.at(static_cast<int>(combine)),
-                          combine == Combine::replace_distinct));
+                          along, op_of(combine), combine == Combine::replace_distinct));
+}
+
+Tensor put_at(const Tensor& x, const std::vector<Tensor>& indices, const Tensor& updates,
+              Combine combine, IndexMode mode) {
+  const ir::Value base = value_of(x);
+  if (indices.empty() || count(indices) > base->rank())
+    refuse("put_at: {} cannot take {} tensors of indices", ops::describe(base), indices.size());
+  std::vector<Tensor> all{x, updates};
+  ir::Values numbers;
+  for (const Tensor& index : indices)
+    numbers.push_back(indices_into(base, count(numbers), "put_at", all.emplace_back(index), mode));
+  return api::among(all, ops::put_at(base, numbers, value_of(updates), op_of(combine),
+                                     combine == Combine::replace_distinct));
 }
 
 Tensor checked_positions(const Tensor& positions, const Tensor& x, int axis,

@@ -64,6 +64,7 @@ struct JitFrame {
   std::string signature;
   std::vector<TensorArgument> given;
   std::vector<const runtime::TensorState*> handles;  ///< by argument; null for numbers
+  std::vector<int> weights;                          ///< the arguments that are
   api::OpenSizes open_sizes;
   std::shared_ptr<JitTrace> found;
   runtime::Arguments arguments;
@@ -79,10 +80,12 @@ class JitState {
  public:
   explicit JitState(const JitOptions& options)
       : function(api::compile_options(options), runtime::Function::Kind::jit),
-        open_axes(options.open_axes) {}
+        open_axes(options.open_axes),
+        weights(options.weights) {}
 
   runtime::Function function;
   const std::vector<OpenAxis> open_axes;
+  const std::vector<int> weights;
   runtime::Pool<JitFrame> frames;
   std::mutex tracing;  ///< the user's function runs on one thread at a time
   bool is_evaluation = false;
@@ -164,6 +167,12 @@ bool is_lone_view(const Tensor& tensor, int copies) {
 
 std::shared_ptr<JitState> make_jit_state(const JitOptions& options, int parameters) {
   api::check_open_axes(options.open_axes, parameters);
+  for (const int weight : options.weights) {
+    if (weight < 0 || weight >= parameters)
+      refuse("jit: the weights are the parameter {}, which the function lacks", weight);
+    if (std::ranges::count(options.open_axes, weight, &OpenAxis::parameter) > 0)
+      refuse("jit: the parameter {} holds weights, so it can have no open axis", weight);
+  }
   return std::make_shared<JitState>(options);
 }
 
@@ -190,6 +199,7 @@ JitCall::~JitCall() {
   frame_.signature.clear();
   frame_.given.clear();
   frame_.handles.clear();
+  frame_.weights.clear();
   frame_.open_sizes.clear();
   frame_.arguments.release();
   frame_.found.reset();
@@ -197,6 +207,11 @@ JitCall::~JitCall() {
 }
 
 void JitCall::add(const TensorArgument& argument, int parameter) {
+  if (std::ranges::count(state_.weights, parameter) > 0) {
+    if (argument.tensor == nullptr || (!is_nested_ && !Access::handle(*argument.tensor)->constant))
+      refuse("jit: the parameter {} holds weights, so it takes only constants", parameter);
+    frame_.weights.push_back(count(frame_.given));
+  }
   frame_.given.push_back(argument);
   if (argument.tensor == nullptr) {
     frame_.handles.push_back(nullptr);
@@ -286,6 +301,8 @@ void JitCall::end_trace(std::shared_ptr<const void> structure) {
          .assigned = slot.current != slot.input,
          .has_two_roles = slot.repeated || (slot.captured && slot.argument >= 0)});
     if (fresh->slots.back().assigned) function.note_state();
+    if (std::ranges::count(frame_.weights, slot.argument) > 0)
+      fresh->weight_slots.push_back(count(fresh->slots) - 1);
     // The function may have dropped a tensor that it captured; this call still uses it.
     frame_.arguments.inputs.push_back(slot.tensor);
   }
@@ -293,6 +310,7 @@ void JitCall::end_trace(std::shared_ptr<const void> structure) {
     if (frame_.given[position].tensor == nullptr)
       fresh->scalars.emplace_back(position, frame_.scalars_at(position));
   }
+  if (!fresh->weight_slots.empty()) fresh->code = std::make_shared<runtime::SharedCode>();
   frame_.trace.reset();
   function.cache().erase_if(is_stale);
   function.cache().add(fresh, [](const runtime::Specialization& /*other*/) { return false; });
@@ -303,7 +321,7 @@ void JitCall::end_trace(std::shared_ptr<const void> structure) {
 const void* JitCall::structure() const { return frame_.found->structure.get(); }
 
 void JitCall::run() {
-  const JitTrace& trace = *frame_.found;
+  JitTrace& trace = *frame_.found;
   runtime::Arguments& arguments = frame_.arguments;
   frame_.next = 0;
   arguments.targets.resize(trace.results);
@@ -316,7 +334,8 @@ void JitCall::run() {
   refuse_reads_after_writes(trace, arguments.inputs);
   for (const auto& [position, scalars] : trace.scalars)
     scalars.bind(frame_.given[position].numbers, arguments.symbols);
-  if (trace.routine && !arguments.targets.empty()) trace.routine->run(trace.stream, arguments);
+  if (trace.routine && !arguments.targets.empty())
+    trace.routine_for(state_.function, arguments.inputs)->run(trace.stream, arguments);
 }
 
 Tensor JitCall::next_result() {

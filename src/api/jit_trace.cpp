@@ -34,9 +34,39 @@ void require_given_sizes(const ir::Values& arguments, const ir::Values& inputs) 
 
 }  // namespace
 
-Saved describe_plan(const JitTrace& trace) {
-  runtime::Routine& routine = *trace.routine;
-  const ir::Graph& graph = routine.graph();
+std::shared_ptr<runtime::Routine> JitTrace::routine_for(runtime::Function& function,
+                                                        const std::vector<Handle>& inputs) {
+  if (weight_slots.empty()) return routine;
+  const std::scoped_lock lock(mutex);
+  const auto is_given = [&](const std::weak_ptr<runtime::TensorState>& weight, int slot) {
+    return !weight.owner_before(inputs[slot]) && !inputs[slot].owner_before(weight);
+  };
+  const runtime::TensorState* first = inputs[weight_slots[0]].get();
+  for (auto [entry, end] = bindings.equal_range(first); entry != end; ++entry) {
+    if (!std::ranges::equal(entry->second.weights, weight_slots, is_given)) continue;
+    latest = entry->second.routine;
+    return entry->second.routine;
+  }
+  std::erase_if(bindings, [](const auto& entry) {
+    return std::ranges::any_of(entry.second.weights,
+                               [](const auto& weight) { return weight.expired(); });
+  });
+  Binding binding;
+  runtime::Routine::Traits traits{.shares_weights = true, .assumptions = assumptions, .code = code};
+  for (const int slot : weight_slots) {
+    binding.weights.emplace_back(inputs[slot]);
+    traits.weights[slot] = inputs[slot]->constant.value_or(ir::Array());
+  }
+  latest = binding.routine =
+      function.make_routine(stream->device, routine->graph(), std::move(traits));
+  return bindings.emplace(first, std::move(binding))->second.routine;
+}
+
+Saved describe_plan(JitTrace& trace) {
+  const std::scoped_lock lock(trace.mutex);
+  const std::shared_ptr<runtime::Routine> last = trace.latest.lock();
+  runtime::Routine& routine = last ? *last : *trace.routine;
+  const ir::Graph graph = routine.complete_graph();
   const CompileRequest request = routine.request(routine.latest_layouts());
   const ir::Layouts& used = request.layouts;
   Saved saved{trace.stream->device, {.options = request.options}, request.shares_weights};
@@ -49,6 +79,7 @@ Saved describe_plan(const JitTrace& trace) {
   for (int s = 0, output = trace.results; s < count(trace.slots);
        output += trace.slots[s++].assigned ? 1 : 0) {
     const JitTrace::Slot& slot = trace.slots[s];
+    if (std::ranges::count(trace.weight_slots, s) > 0) continue;
     const Handle capture = slot.capture.lock();
     if (slot.argument < 0 && !capture)
       refuse(

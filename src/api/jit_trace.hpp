@@ -23,7 +23,17 @@ struct JitTrace : runtime::Specialization {
     }
   };
 
+  /// The routine for one set of constants. It goes once any of them has.
+  struct Binding {
+    std::vector<std::weak_ptr<runtime::TensorState>> weights;
+    std::shared_ptr<runtime::Routine> routine;
+  };
+
   using Specialization::Specialization;
+
+  /// The routine for these inputs, which is `routine` unless some are weights.
+  std::shared_ptr<runtime::Routine> routine_for(runtime::Function& function,
+                                                const std::vector<runtime::Handle>& inputs);
 
   std::shared_ptr<runtime::Stream> stream;  ///< null, as the routine is, if it touches no tensor
   /// Its outputs are the results, and then the new values of the slots that are assigned to.
@@ -37,10 +47,17 @@ struct JitTrace : runtime::Specialization {
   /// The pairs of slots of which the first is read after the second was assigned to.
   std::vector<std::pair<int, int>> reads_after_writes;
   std::vector<std::pair<int, plan::Scalars>> scalars;  ///< by argument
+
+  std::vector<int> weight_slots;  ///< those of JitOptions::weights
+  std::shared_ptr<runtime::SharedCode> code;
+  std::mutex mutex;  ///< guards the rest
+  /// By the first of the weights.
+  std::unordered_multimap<const runtime::TensorState*, Binding> bindings;
+  std::weak_ptr<runtime::Routine> latest;
 };
 
 /// The trace as a plan. Captured tensors become weights, or state if the function changes them. An
 /// argument that it only writes becomes an output.
-Saved describe_plan(const JitTrace& trace);
+Saved describe_plan(JitTrace& trace);
 
 }  // namespace frit::api

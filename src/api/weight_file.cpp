@@ -46,4 +46,23 @@ NamedTensors WeightFile::constants(const Device& device) const {
   return tensors;
 }
 
+Tensor stack_constants(const std::vector<Tensor>& parts) {
+  if (parts.empty()) refuse("stack_constants: needs at least one tensor");
+  std::vector<ir::Array> arrays;
+  std::vector<std::string_view> bytes;
+  for (const Tensor& part : parts) {
+    const std::optional<ir::Array>& elements = api::Access::handle(part)->constant;
+    if (!elements || part.dtype() != parts[0].dtype() || part.shape() != parts[0].shape())
+      refuse("stack_constants: the tensors must be constants of one type and shape");
+    bytes.emplace_back(reinterpret_cast<const char*>(arrays.emplace_back(*elements).data.get()),
+                       elements->bytes());
+  }
+  const FileBytes joined = FileBytes::evictable(bytes);
+  for (const ir::Array& array : arrays) array.evict();
+  Shape shape = parts[0].shape();
+  shape.insert(shape.begin(), std::ssize(parts));
+  return constant_on(api::common_device(parts),
+                     {parts[0].dtype(), shape, joined.data, joined.mapping});
+}
+
 }  // namespace frit

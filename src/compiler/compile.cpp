@@ -107,8 +107,8 @@ passes::Pipeline kernel_passes(const Target& target, Job& job, schedule::Selecto
   }
   // A key must not depend on the choice that it looks up, so it precedes all scheduling.
   if (request.options.tune) add("assign_tuning_keys", assign_tuning_keys);
-  for (passes::Pass& pass :
-       backend_for(target).schedule(target, {selector, request.options.winograd}))
+  for (passes::Pass& pass : backend_for(target).schedule(
+           target, {selector, request.options.winograd, request.options.round_activations}))
     pipeline.push_back(std::move(pass));
   // Scheduling gives kernels copies of their operands, which can leave the originals unread.
   add("remove_dead_code", passes::remove_dead_code);
@@ -126,7 +126,8 @@ ir::Program run_passes(Job& job, const Target& target, schedule::Selector& selec
   // Fusion counts each node's users, so equal nodes must be merged first.
   const ir::Graph simplified = passes::simplify(narrowed);
   check("simplify", simplified, debug);
-  ir::Program program = passes::fuse(simplified, request.options.precision, request.layouts);
+  ir::Program program =
+      passes::fuse(simplified, request.options.precision, request.layouts, request.late_weights);
   ir::ProgramVerifier verifier;
   std::string shown;
   const auto check_after = [&](std::string_view pass) {
@@ -199,6 +200,10 @@ std::optional<plan::Staged> staged_for(const ir::Graph& graph, const Target& tar
 }
 
 }  // namespace
+
+bool is_one_list(const ir::Graph& graph, const Target& target) {
+  return !ir::has_control(graph) && !has_size_classes(graph, target);
+}
 
 std::vector<std::pair<ir::Graph, CompileRequest>> parts_of(const ir::Graph& graph,
                                                            const Target& target,

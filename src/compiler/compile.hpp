@@ -23,6 +23,9 @@ struct CompileRequest {
   /// Whether every intermediate gets memory of its own, which Plan::probes lists.
   bool keep_intermediates = false;
 
+  /// The inputs that are weights, whose elements come when the plan is loaded. Each is a constant
+  /// buffer of Plan::packing with that position and no data. It needs `is_one_list`.
+  std::vector<int> late_weights;
   /// Tests of the sizes that the graph relies on. Tuning runs nothing that breaks one.
   ir::Exprs assumptions;
   /// The candidates to take for some kernels, as tuning found them. It needs `options.tune`.
@@ -34,6 +37,8 @@ struct CompileRequest {
 /// Runs every pass and generates the code. It needs no device.
 plan::Plan compile(const ir::Graph& graph, const Target& target, const CompileRequest& request);
 
+/// Whether the plan of a graph is one list of launches.
+bool is_one_list(const ir::Graph& graph, const Target& target);
 /// The graphs without control, and the requests for them, of which `compile` makes a plan's parts.
 std::vector<std::pair<ir::Graph, CompileRequest>> parts_of(const ir::Graph& graph,
                                                            const Target& target,

@@ -1,6 +1,7 @@
 #include "compiler/host_maps.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 #include <utility>
 
@@ -25,11 +26,12 @@ passes::LoopPass separate_multiply_adds() {
       });
 }
 
-/// Whether a map is large, and has only operations that every route rounds alike.
-bool is_worth_compiling(const ir::Kernel& map) {
-  constexpr int64_t fewest_points = 1 << 12, fewest_steps = 1 << 17;
+/// Roughly the interpreter's work. It is 0 for a small map, and for one with operations that the
+/// routes round differently.
+int64_t steps_to_save(const ir::Kernel& map) {
+  constexpr int64_t fewest_points = 1 << 11, most_points = int64_t{1} << 32;
   const int64_t points = ir::product(ir::extents_of(map.outer))->low;
-  if (points < fewest_points) return false;
+  if (points < fewest_points) return 0;
   int64_t steps = count(map.stores);
   bool is_exact = true;
   ir::visit(map.expressions(), [&](const ir::Expr& expr) {
@@ -37,7 +39,7 @@ bool is_worth_compiling(const ir::Kernel& map) {
                (expr->op != ir::Op::fmod || !is_float(expr->dtype));
     if (is_integer(expr->dtype) && (expr->uses & ir::uses_load) != 0) ++steps;
   });
-  return is_exact && points >= fewest_steps / steps;
+  return is_exact ? std::min(points, most_points) * steps : 0;
 }
 
 /// Stores that join their values with an element may meet there, so they take turns.
@@ -53,10 +55,15 @@ class HostMaps {
  public:
   void run(const ir::Kernel& map, const ir::Buffers& buffers,
            std::span<std::byte* const> addresses) {
-    if (!is_worth_compiling(map) || !host().target().has_emitter)
+    constexpr int64_t fewest_steps = 1 << 17;
+    const int64_t steps = steps_to_save(map);
+    if (steps == 0 || !host().target().has_emitter)
       return interpret::run_map(map, buffers, addresses);
     const ir::LocalKernel local = ir::localize(with_ordered_stores(map), buffers);
     Compiled& compiled = entry_for(local.digest);
+    // Layers repeat their maps, so a small one pays once it has come often enough.
+    if ((compiled.steps += steps) < fewest_steps)
+      return interpret::run_map(map, buffers, addresses);
     std::call_once(compiled.once, [&] { compile(local, compiled); });
     device::Launch launch = compiled.launch;
     for (const int buffer : local.global)
@@ -66,6 +73,7 @@ class HostMaps {
 
  private:
   struct Compiled {
+    std::atomic<int64_t> steps = 0;
     std::once_flag once;
     std::shared_ptr<device::Module> module;
     device::Launch launch;  ///< without its arguments

@@ -1,5 +1,6 @@
 #include "ir/array.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <random>
@@ -54,6 +55,17 @@ bool Array::is_finite() const {
 void Array::evict() const {
   if (file != nullptr)
     file->evict({reinterpret_cast<const char*>(data.get()), static_cast<std::size_t>(bytes())});
+}
+
+Digest Array::digest() const {
+  constexpr int64_t part_bytes = int64_t{1} << 20;
+  Digest whole;
+  for (int64_t first = 0; first < bytes(); first += part_bytes) {
+    const Array part{u8, {std::min(part_bytes, bytes() - first)}, {data, data.get() + first}, file};
+    whole.add(digest_of(part.data.get(), part.bytes()));
+    part.evict();
+  }
+  return whole;
 }
 
 Array random_array(DType dtype, std::vector<int64_t> shape, double scale, std::uint32_t seed) {

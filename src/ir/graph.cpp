@@ -290,8 +290,7 @@ Digest digest_of(const Graph& graph) {
     numbers.emplace(node.get(), numbers.size());
     digest.add(signature_of(*node));
     for (const Value& input : node->inputs) digest.add(numbers.at(input.get()));
-    if (node->primitive == Primitive::constant)
-      digest.add(frit::digest_of(node->data.data.get(), node->data.bytes()));
+    if (node->primitive == Primitive::constant) digest.add(node->data.digest());
   }
   for (const Value& root : roots) digest.add(numbers.at(root.get()));
   return digest.add(graph.inputs.size());

@@ -218,11 +218,22 @@ std::pair<Polynomial, Polynomial> take_multiples(const Expr& x, int64_t divisor)
   return {whole, rest};
 }
 
+/// The lane that is a term of `rest`, if all lanes lie between the same multiples of `divisor`.
+Expr lane_within(const Polynomial& rest, int64_t divisor) {
+  for (const auto& [monomial, coefficient] : rest.terms) {
+    if (monomial->op != Op::lane || coefficient != 1) continue;
+    const int64_t lanes = monomial->high + 1;
+    if (divisor % lanes == 0 && (rest.expr() - monomial)->divisor % lanes == 0) return monomial;
+  }
+  return {};
+}
+
 Expr divide_rest(const Polynomial& rest, int64_t divisor) {
   const Expr x = rest.expr();
   if (floor_div(x->low, divisor) == floor_div(x->high, divisor)) return floor_div(x->low, divisor);
   if (const auto digits = split_digits(rest, divisor))
     return digits->coarse / (divisor / digits->unit);
+  if (const Expr lane = lane_within(rest, divisor)) return (x - lane) / divisor;
   if (rest.terms.size() == 1 && rest.terms[0].coefficient == 1 && divisor < largest_factor) {
     const Expr& inner = rest.terms[0].monomial;
     if (const int64_t first = constant_divisor(inner, Op::floor_divide)) {
@@ -245,6 +256,7 @@ Expr reduce_rest(const Polynomial& rest, int64_t modulus) {
     result.add(digits->coarse % (modulus / digits->unit), digits->unit);
     return result.expr();
   }
+  if (const Expr lane = lane_within(rest, modulus)) return (x - lane) % modulus + lane;
   for (const auto& [monomial, coefficient] : rest.terms) {
     const int64_t inner = constant_divisor(monomial, Op::remainder);
     if (inner == 0 || inner % modulus != 0) continue;

@@ -101,6 +101,22 @@ Value put_along_axis(const Value& base, const Value& indices, const Value& updat
                       combine, unique);
 }
 
+Value put_at(const Value& base, const Values& indices, const Value& updates, Op combine,
+             bool unique) {
+  Shape leading;
+  for (const Value& index : indices) leading = broadcast_shapes("put_at", leading, index->shape);
+  const Shape shape = joined(leading, part_of(base->shape, count(indices), base->rank()));
+  Values all;
+  for (const Value& index : indices) {
+    // Narrow indices widen last, as in `take`.
+    const Value spread =
+        expand_dims(broadcast_to(index, leading), axis_range(count(leading), count(shape)));
+    all.push_back(as_i64("put_at", broadcast_to(spread, shape)));
+  }
+  for (int axis = count(leading); axis < count(shape); ++axis) all.push_back(iota(shape, axis));
+  return scatter_into(base, updates, std::move(all), combine, unique);
+}
+
 Value gather_nd(const Value& source, const Value& indices, int batch, std::string_view subject) {
   return ir::gather(source, slice_indices("gather", source, indices, batch, subject));
 }

@@ -12,6 +12,9 @@ Value take(const Value& source, const Value& indices, int axis);
 Value take_along_axis(const Value& source, const Value& indices, int axis);
 Value put_along_axis(const Value& base, const Value& indices, const Value& updates, int axis,
                      Op combine = Op::constant, bool unique = false);
+/// `indices` are for the first axes of `base`, and broadcast together.
+Value put_at(const Value& base, const Values& indices, const Value& updates, Op combine,
+             bool unique);
 
 /// The last axis of `indices` holds coordinates for the axes that follow the `batch` shared ones.
 /// Given a `subject`, these check each coordinate themselves.

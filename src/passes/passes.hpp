@@ -39,8 +39,8 @@ ir::Graph simplify(const ir::Graph& graph);
 
 /// Groups the nodes into kernels, and gives a buffer to each value that passes between two.
 /// tensor/store_rules.cpp decides which values are stored and which are computed again.
-ir::Program fuse(const ir::Graph& graph, std::optional<DType> precision,
-                 const ir::Layouts& layouts);
+ir::Program fuse(const ir::Graph& graph, std::optional<DType> precision, const ir::Layouts& layouts,
+                 const std::vector<int>& late_weights = {});
 
 // On the Kernel level.
 

@@ -115,21 +115,6 @@ std::vector<int> share_equal_results(std::vector<ir::Kernel>& maps, const ir::Bu
   return holders;
 }
 
-/// Reads a part at a time, so that little of a mapped array is ever in resident memory.
-Digest digest_in_parts(const ir::Array& array) {
-  constexpr int64_t part_bytes = int64_t{2} << 20;
-  Digest digest;
-  for (int64_t first = 0; first < array.bytes(); first += part_bytes) {
-    const ir::Array part{u8,
-                         {std::min(part_bytes, array.bytes() - first)},
-                         {array.data, array.data.get() + first},
-                         array.file};
-    digest.add(digest_of(part.data.get(), part.bytes()));
-    part.evict();
-  }
-  return digest;
-}
-
 /// The same map with its axes numbered in order, as it then is in any program.
 ir::Kernel with_plain_axes(const ir::Kernel& map) {
   const ir::Exprs axes = ir::axes_of(ir::extents_of(map.outer));
@@ -182,7 +167,7 @@ std::vector<Digest> keys_of(const Weights& weights) {
   }
   std::vector<Digest> keys(buffers.size());
   parallel_for(count(sources),
-               [&](int s) { keys[sources[s]] = digest_in_parts(buffers[sources[s]].data); });
+               [&](int s) { keys[sources[s]] = buffers[sources[s]].data.digest(); });
   for (const ir::Kernel& map : weights.kernels) {
     const ir::LocalKernel local = ir::localize(with_plain_axes(map), buffers);
     Digest key = local.digest;

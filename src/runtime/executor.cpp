@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/host_maps.hpp"
 #include "compiler/trial.hpp"
 #include "compiler/tune.hpp"
 #include "ir/reach.hpp"
@@ -17,27 +18,6 @@ namespace frit::runtime {
 namespace {
 
 int64_t as_word(const std::byte* address) { return reinterpret_cast<std::intptr_t>(address); }
-
-using Modules = std::map<std::string_view, std::shared_ptr<device::Module>>;
-
-/// Loads each distinct binary of a plan once.
-Modules load_modules(const plan::Plan& plan, device::Device& device) {
-  Modules modules;
-  std::vector<Modules::iterator> entries;
-  for (const plan::Plan& list : plan::lists_of(plan)) {
-    for (const std::string& binary : list.binaries) {
-      if (const auto [entry, is_new] = modules.try_emplace(binary); is_new)
-        entries.push_back(entry);
-    }
-  }
-  const auto load = [&](int e) { entries[e]->second = device.load(entries[e]->first); };
-  if (device.compiles_on_load()) {
-    parallel_for(count(entries), load);
-  } else {
-    for (int e = 0; e < count(entries); ++e) load(e);
-  }
-  return modules;
-}
 
 /// A plan on a device. Each call in progress has a recording and an arena to itself.
 class LoadedPlan final : public plan::Executable {
@@ -217,6 +197,31 @@ class LoadedPlan final : public plan::Executable {
 
 }  // namespace
 
+Modules load_modules(const plan::Plan& plan, device::Device& device) {
+  Modules modules;
+  std::vector<Modules::iterator> entries;
+  for (const plan::Plan& list : plan::lists_of(plan)) {
+    for (const std::string& binary : list.binaries) {
+      if (const auto [entry, is_new] = modules.try_emplace(binary); is_new)
+        entries.push_back(entry);
+    }
+  }
+  const auto load = [&](int e) { entries[e]->second = device.load(entries[e]->first); };
+  if (device.compiles_on_load()) {
+    parallel_for(count(entries), load);
+  } else {
+    for (int e = 0; e < count(entries); ++e) load(e);
+  }
+  return modules;
+}
+
+std::shared_ptr<plan::Executable> instantiate(const plan::Plan& list,
+                                              std::shared_ptr<PlanMemory> memory,
+                                              const WeightStore::Places& weights,
+                                              const Modules& modules) {
+  return std::make_shared<LoadedPlan>(list, std::move(memory), weights, modules);
+}
+
 std::shared_ptr<plan::Executable> instantiate(const plan::Plan& plan,
                                               std::shared_ptr<PlanMemory> memory) {
   const Activity loading("preparing code and weights");
@@ -227,8 +232,9 @@ std::shared_ptr<plan::Executable> instantiate(const plan::Plan& plan,
   const Modules modules = load_modules(plan, *memory->device);
   std::vector<std::shared_ptr<plan::Executable>> lists;
   for (const plan::Plan& list : plan::lists_of(plan)) {
-    lists.push_back(std::make_shared<LoadedPlan>(
-        list, memory, is_packed ? adopted : memory->weights.pack(list.packing), modules));
+    lists.push_back(instantiate(
+        list, memory, is_packed ? adopted : memory->weights.pack(list.packing, host_map_runner()),
+        modules));
   }
   return plan.parts.empty() ? lists[0] : make_step_runner(plan, std::move(lists), memory->device);
 }

@@ -22,6 +22,15 @@ std::shared_ptr<plan::Executable> instantiate(const plan::Plan& plan,
 std::shared_ptr<plan::Executable> instantiate(const plan::Plan& plan,
                                               std::shared_ptr<device::Device> device);
 
+/// The code of a plan on a device, by its binaries.
+using Modules = std::map<std::string_view, std::shared_ptr<device::Module>>;
+Modules load_modules(const plan::Plan& plan, device::Device& device);
+/// Loads one list of launches, whose code and weights are on the device.
+std::shared_ptr<plan::Executable> instantiate(const plan::Plan& list,
+                                              std::shared_ptr<PlanMemory> memory,
+                                              const WeightStore::Places& weights,
+                                              const Modules& modules);
+
 /// Compiles for a device, tuning on it first if the options ask for that.
 plan::Plan compile_on(const std::shared_ptr<device::Device>& device, const ir::Graph& graph,
                       const Target& target, const CompileRequest& request);

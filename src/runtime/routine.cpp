@@ -51,6 +51,7 @@ Routine::Routine(Function& function, std::shared_ptr<Workspace> workspace, ir::G
       ir::topological_order(ir::roots_of({{}, graph_.outputs, graph_.effects}));
   const std::unordered_set<ir::Value> used(nodes.begin(), nodes.end());
   for (const ir::Value& input : graph_.inputs) reads_.push_back(used.contains(input));
+  for (const auto& entry : traits_.weights) reads_[entry.first] = false;
   for (const ir::Value& output : graph_.outputs) {
     const auto input = std::ranges::find(graph_.inputs, unpadded(ir::updated_input(output)));
     updates_.push_back(
@@ -87,11 +88,12 @@ std::shared_ptr<plan::Executable> Routine::load(const ir::Layouts& layouts, cons
   if (const std::shared_ptr<Compiled> known = find(layouts, wide)) return known->executable;
   CompileRequest asked = request(layouts);
   asked.wide_indices = wide;
-  const auto compiled = std::make_shared<Compiled>(
-      Compiled{layouts,
-               plan != nullptr ? instantiate(*plan, workspace_->memory)
-                               : build_executable(complete_graph(), workspace_->memory, asked),
-               wide});
+  const auto compiled = std::make_shared<Compiled>(Compiled{
+      layouts,
+      plan != nullptr ? instantiate(*plan, workspace_->memory)
+      : traits_.code  ? traits_.code->build(graph_, traits_.weights, workspace_->memory, asked)
+                      : build_executable(complete_graph(), workspace_->memory, asked),
+      wide});
   return plans_.add(compiled, [](const Compiled& /*other*/) { return false; })->executable;
 }
 

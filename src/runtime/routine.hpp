@@ -1,8 +1,7 @@
 #pragma once
 
-#include "runtime/executor.hpp"
-#include "runtime/lru_cache.hpp"
 #include "runtime/result_pool.hpp"
+#include "runtime/shared_code.hpp"
 
 namespace frit::runtime {
 
@@ -44,6 +43,10 @@ class Routine {
     /// If the graph's constants lack their data, this gives the graph with them, for compiling.
     std::function<ir::Graph()> complete_graph;
     ir::Exprs assumptions;  ///< see CompileRequest
+    /// Inputs that no run reads, since their elements are these. Routines for other elements have
+    /// the same `code`.
+    LateWeights weights;
+    std::shared_ptr<SharedCode> code;
   };
 
   /// What the routines of one function share on one stream.
@@ -83,7 +86,8 @@ class Routine {
   [[nodiscard]] int updates(int output) const { return updates_[output]; }
   [[nodiscard]] const ir::Graph& graph() const { return graph_; }
   [[nodiscard]] ir::Graph complete_graph() const {
-    return traits_.complete_graph ? traits_.complete_graph() : graph_;
+    return traits_.complete_graph ? traits_.complete_graph()
+                                  : with_weights(graph_, traits_.weights);
   }
   /// What the compiler is asked for these layouts.
   [[nodiscard]] CompileRequest request(ir::Layouts layouts) const;

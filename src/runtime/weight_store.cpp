@@ -4,8 +4,8 @@
 #include <set>
 #include <utility>
 
-#include "compiler/host_maps.hpp"
 #include "support/error.hpp"
+#include "support/memory.hpp"
 
 namespace frit::runtime {
 namespace {
@@ -38,7 +38,18 @@ device::Memory WeightStore::to_device(const ir::Array& bytes) {
   return memory;
 }
 
-WeightStore::Places WeightStore::pack(const plan::Weights& weights) {
+ir::Array WeightStore::part_of_shared_block(int64_t bytes) {
+  device::Memory block = shared_block_.allocation.lock();
+  if (!block || shared_block_.offset + bytes > largest_allocation) {
+    block = allocate_host(largest_allocation);
+    shared_block_ = {block, 0};
+  }
+  const int64_t offset = std::exchange(shared_block_.offset, shared_block_.offset + bytes);
+  return {u8, {bytes}, {block, block.get() + offset}};
+}
+
+WeightStore::Places WeightStore::pack(const plan::Weights& weights, const plan::MapRunner& run_map,
+                                      bool is_one_of_many) {
   const std::vector<Digest> keys = plan::keys_of(weights);
   const std::scoped_lock lock(mutex_);
   std::erase_if(entries_, [](const auto& entry) { return entry.second.allocation.expired(); });
@@ -57,13 +68,18 @@ WeightStore::Places WeightStore::pack(const plan::Weights& weights) {
     }
   }
   std::vector<ir::Array> blocks;
-  for (const int64_t bytes : allocations.sizes) blocks.push_back(ir::Array::allocate(u8, {bytes}));
+  for (const int64_t bytes : allocations.sizes) {
+    constexpr int64_t smallest_shared = int64_t{1} << 20;
+    const bool shares = is_one_of_many && device_.is_host() && bytes >= smallest_shared &&
+                        bytes <= largest_allocation / 4;
+    blocks.push_back(shares ? part_of_shared_block(bytes) : ir::Array::allocate(u8, {bytes}));
+  }
   std::vector<std::byte*> destinations(keys.size());
   for (const int p : to_pack) {
     const auto [block, offset] = missing.at(keys[p]);
     destinations[p] = blocks[block].writable() + offset;
   }
-  plan::pack(weights, destinations, host_map_runner());
+  plan::pack(weights, destinations, run_map);
   std::vector<device::Memory> memory;
   for (ir::Array& block : blocks) memory.push_back(to_device(std::exchange(block, {})));
   for (int p = 0; p < count(keys); ++p) {

@@ -22,7 +22,9 @@ class WeightStore {
   explicit WeightStore(device::Device& device) : device_(device) {}
 
   /// Puts a plan's weights on the device, packing only those that are not there yet.
-  Places pack(const plan::Weights& weights);
+  /// `is_one_of_many` has them share huge pages with the sets before and after.
+  Places pack(const plan::Weights& weights, const plan::MapRunner& run_map,
+              bool is_one_of_many = false);
   /// The same for a plan from a file, whose weights come packed.
   Places adopt(const plan::Plan& plan);
 
@@ -32,11 +34,13 @@ class WeightStore {
     int64_t offset = 0;
   };
 
+  ir::Array part_of_shared_block(int64_t bytes);
   device::Memory to_device(const ir::Array& bytes);
 
   device::Device& device_;
-  std::mutex mutex_;  ///< guards `entries_`; only a compilation takes it
+  std::mutex mutex_;  ///< guards the rest; only a compilation takes it
   std::map<Digest, Entry> entries_;
+  Entry shared_block_;  ///< with the offset of its unused rest
 };
 
 }  // namespace frit::runtime

@@ -105,6 +105,16 @@ std::string_view map_bytes(int descriptor, std::int64_t size, const std::string&
 /// A large file is read in parts of this size.
 constexpr std::int64_t part_bytes = std::int64_t{16} << 20;
 
+/// An unnamed file in the cache folder, or -1 if there is none or so few bytes are not worth one.
+int open_copy(std::int64_t bytes) {
+  constexpr std::int64_t smallest = std::int64_t{8} << 20;
+  const std::string folder = read_environment().cache_dir;
+  if (bytes < smallest || folder.empty()) return -1;
+  std::error_code ignored;
+  std::filesystem::create_directories(folder, ignored);
+  return open(folder.c_str(), O_RDWR | O_TMPFILE | O_EXCL | O_CLOEXEC, 0600);
+}
+
 bool copy_contents(const Descriptor& to, const Descriptor& from, std::int64_t total) {
   Activity reading("reading", total);
   for (off_t offset = 0; offset < total;) {
@@ -124,17 +134,29 @@ FileBytes::FileBytes(const std::shared_ptr<const MappedFile>& file)
       mapping(file.get()) {}
 
 FileBytes FileBytes::evictable(const std::string& path, bool mapped) {
-  constexpr std::int64_t smallest = std::int64_t{8} << 20;
   const Descriptor file(open(path.c_str(), reading_flags));
   const std::int64_t total = regular_size(file, path);
-  const std::string folder = read_environment().cache_dir;
-  if (mapped || total < smallest || folder.empty()) return {path, mapped};
-  std::error_code ignored;
-  std::filesystem::create_directories(folder, ignored);
-  const Descriptor copy(open(folder.c_str(), O_RDWR | O_TMPFILE | O_EXCL | O_CLOEXEC, 0600));
+  if (mapped) return {path, true};
+  const Descriptor copy(open_copy(total));
   // Where the folder takes no copy, memory holds it.
-  if (!copy_contents(copy, file, total)) return {path, false};
+  if (copy.get() < 0 || !copy_contents(copy, file, total)) return {path, false};
   return FileBytes(std::make_shared<const MappedFile>(copy.get(), total, path));
+}
+
+FileBytes FileBytes::evictable(std::span<const std::string_view> parts) {
+  std::int64_t total = 0;
+  for (const std::string_view part : parts) total += std::ssize(part);
+  const Descriptor copy(open_copy(total));
+  if (copy.get() >= 0 && write_all(copy.get(), parts))
+    return FileBytes(std::make_shared<const MappedFile>(copy.get(), total, "a copy of weights"));
+  const std::shared_ptr<std::byte> memory = allocate_host(total);
+  FileBytes joined;
+  for (const std::string_view part : parts) {
+    std::ranges::copy(part, reinterpret_cast<char*>(memory.get()) + joined.size);
+    joined.size += part.size();
+  }
+  joined.data = memory;
+  return joined;
 }
 
 FileBytes::FileBytes(const std::string& path, bool mapped) {

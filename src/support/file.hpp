@@ -36,6 +36,8 @@ struct FileBytes {
   /// For bytes that are read once and then seldom, as weights are that get packed. The copy of a
   /// large file goes to an unnamed file in the cache folder, so that it can leave memory.
   static FileBytes evictable(const std::string& path, bool mapped);
+  /// The same for bytes in memory, which follow each other in the copy.
+  static FileBytes evictable(std::span<const std::string_view> parts);
 
   [[nodiscard]] std::string_view view() const {
     return {reinterpret_cast<const char*>(data.get()), size};
@@ -46,6 +48,7 @@ struct FileBytes {
   const MappedFile* mapping = nullptr;
 
  private:
+  FileBytes() = default;
   explicit FileBytes(const std::shared_ptr<const MappedFile>& file);
 };
 

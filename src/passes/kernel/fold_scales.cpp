@@ -12,7 +12,12 @@ namespace {
 
 /// An infinite factor makes infinities of a sum, but NaNs of its terms.
 bool is_finite(const ir::Buffer& buffer) {
-  return (buffer.node ? interpret::evaluate(buffer.node) : buffer.data).is_finite();
+  if (!buffer.node) return buffer.data.data && buffer.data.is_finite();
+  const auto comes_late = [](const ir::Value& node) {
+    return node->primitive == ir::Primitive::input;
+  };
+  return std::ranges::none_of(ir::topological_order({buffer.node}), comes_late) &&
+         interpret::evaluate(buffer.node).is_finite();
 }
 
 /// The product `sum * scale`, if that is the kernel's only use of its sum; else null.

@@ -74,7 +74,8 @@ bool broadcast_over_row(const ir::Node& view, Membership& member) {
 
 class Fuser {
  public:
-  Fuser(const ir::Graph& graph, std::optional<DType> precision, const ir::Layouts& layouts)
+  Fuser(const ir::Graph& graph, std::optional<DType> precision, const ir::Layouts& layouts,
+        const std::vector<int>& late_weights)
       : state_(precision) {
     const auto external = [&](ir::Role role, const Value& node, int position) {
       const ir::Layout layout =
@@ -96,6 +97,7 @@ class Fuser {
     for (auto node = order.rbegin(); node != order.rend(); ++node) note_operands(*node);
     for (int i = 0; i < count(graph.inputs); ++i)
       state_.add_source(graph.inputs[i], external(ir::Role::input, graph.inputs[i], i));
+    for (const int position : late_weights) add_constant(graph.inputs[position], position);
     for (const Value& node : order) {
       const auto stencil = partition.stencils.find(node.get());
       if (stencil == partition.stencils.end()) {
@@ -112,6 +114,8 @@ class Fuser {
 
  private:
   void note_operands(const Value& node) {
+    if (node->primitive == Primitive::reduce)
+      state_[node->inputs[0]].is_reduced = state_[node->inputs[0]].uses == 1;
     const bool contracts = node->primitive == Primitive::contract;
     if (contracts) state_[node].narrow = true;
     if (!contracts && (node->primitive != Primitive::view || !state_[node].narrow)) return;
@@ -121,19 +125,22 @@ class Fuser {
     }
   }
 
+  void add_constant(const Value& node, int position = 0) {
+    state_.add_source(node, {.role = ir::Role::constant,
+                             .dtype = node->dtype,
+                             .shape = node->shape,
+                             .strides = ir::dense_strides(node->shape),
+                             .position = position,
+                             .constant = true,
+                             .data = node->data});
+  }
+
   void lower(const Value& node) {
     Lowered& lowered = state_[node];
     if (node->primitive == Primitive::input) return;
     if (node->primitive == Primitive::foreign) return state_.add_foreign(node);
     if (node->primitive == Primitive::foreign_result) return state_.add_foreign_result(node);
-    if (node->primitive == Primitive::constant) {
-      return state_.add_source(node, {.role = ir::Role::constant,
-                                      .dtype = node->dtype,
-                                      .shape = node->shape,
-                                      .strides = ir::dense_strides(node->shape),
-                                      .constant = true,
-                                      .data = node->data});
-    }
+    if (node->primitive == Primitive::constant) return add_constant(node);
     store_inputs(node);
     constexpr std::size_t most_origins = 32;
     for (const Value& input : node->inputs) {
@@ -220,7 +227,11 @@ class Fuser {
                  ? source.member->value
                  : state_.read(node->inputs[i], host->coordinates);
     });
-    state_.join(node, {host->group, value, host->coordinates, host->outer}, !state_[node].widens);
+    // A norm reads both its input and the squares, and so does better to square again.
+    const bool squares = node->op == Op::multiply && node->inputs[0] == node->inputs[1] &&
+                         state_[node].is_reduced && state_[node->inputs[0]].uses > 2;
+    state_.join(node, {host->group, value, host->coordinates, host->outer},
+                !state_[node].widens && !squares);
   }
 
   /// Adds a view to the kernel that computes its source, if each point of that kernel then holds
@@ -369,9 +380,9 @@ class Fuser {
 
 }  // namespace
 
-ir::Program fuse(const ir::Graph& graph, std::optional<DType> precision,
-                 const ir::Layouts& layouts) {
-  ir::Program program = Fuser(graph, precision, layouts).finish();
+ir::Program fuse(const ir::Graph& graph, std::optional<DType> precision, const ir::Layouts& layouts,
+                 const std::vector<int>& late_weights) {
+  ir::Program program = Fuser(graph, precision, layouts, late_weights).finish();
   remove_dead_code(program);
   return program;
 }

@@ -43,9 +43,10 @@ struct Lowered {
   std::optional<Membership> member;  ///< if a kernel computes the node
   int work = 0;  ///< arithmetic in `element`; an overestimate where subexpressions are shared
   int uses = 0;  ///< by other nodes, and as an output
-  int stencil_uses = 0;  ///< the uses by stencils, which compute a scalar once per tile
-  bool stored = false;   ///< it has a temporary of its own
-  bool widens = false;   ///< it is bytes in a wider type, perhaps shifted and scaled
+  int stencil_uses = 0;     ///< the uses by stencils, which compute a scalar once per tile
+  bool stored = false;      ///< it has a temporary of its own
+  bool widens = false;      ///< it is bytes in a wider type, perhaps shifted and scaled
+  bool is_reduced = false;  ///< a reduction is its only user
   bool operand = false;  ///< it leads, through views at most, to one contraction and nothing else
   bool narrow = false;   ///< it feeds or follows a contraction, so it is stored in the precision
   Encoded encoded = Encoded::no;

@@ -26,7 +26,10 @@ Value as_literal(const Value& node) {
   const ir::Array& data = node->data;
   const auto size = static_cast<int64_t>(size_of(data.dtype));
   if (data.size() == 0) return ir::formula(node->shape, ir::number(data.dtype, 0));
-  if (std::memcmp(data.data.get(), data.data.get() + size, data.bytes() - size) != 0) return node;
+  const bool varies =
+      std::memcmp(data.data.get(), data.data.get() + size, data.bytes() - size) != 0;
+  data.evict();
+  if (varies) return node;
   // A NaN may carry bits that a bitcast reads.
   if (is_float(data.dtype) && std::isnan(data.get(0).real)) return node;
   return ir::formula(node->shape, ir::constant(data.dtype, data.get(0)));

@@ -22,6 +22,13 @@ bool is_zero(const Expr& expr) { return expr == ir::number(expr->dtype, 0); }
 
 }  // namespace
 
+Expr pair_of(const Expr& position) {
+  constexpr int half = codes_per_pairing / 2;
+  return position / codes_per_pairing * half + position % half;
+}
+
+Expr half_of(const Expr& position) { return position / (codes_per_pairing / 2) % 2; }
+
 int64_t period_along(const Expr& expr, const Expr& axis) {
   if (!ir::depends_on(expr, axis)) return 0;
   if (expr == axis) return 1;

@@ -18,12 +18,24 @@ constexpr int word_bits = 32;
 /// The mark of a buffer of codes, in Buffer::stored_by.
 constexpr std::string_view packed_codes = "packed_codes";
 
+/// Codes in pairs are for dot products of i16. The low halves of a column's words hold the first
+/// eight of every sixteen codes, one after another, and the high halves the others.
+constexpr int codes_per_pairing = 16;
+/// The number of a code's pair, and which half of that it is.
+ir::Expr pair_of(const ir::Expr& position);
+ir::Expr half_of(const ir::Expr& position);
+
+/// But for `plain`, integer codes of 8 bits go into words too.
+enum class CodeOrder : std::uint8_t {
+  plain,
+  pairs,
+  warps,  ///< whose panels have 32 columns, and may be in quads
+};
+
 struct PackingRules {
   /// The columns of a panel, or 0 to leave a product as it is. The buffer is its encoded_source.
   std::function<int64_t(const ir::Kernel&, const ir::Buffer&, int64_t columns)> width;
-  /// For warps, whose panels have 32 columns. Integer codes of 8 bits then go into words too, and
-  /// words may be in quads.
-  bool for_warps = false;
+  CodeOrder order = CodeOrder::plain;
 };
 
 /// Whether a panel for warps is in the order [word / 4, column / 4, word % 4, column % 4], so that

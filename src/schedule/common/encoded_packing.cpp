@@ -132,15 +132,15 @@ class WeightFields {
   [[nodiscard]] const ir::ContractionAxes& axes() const { return axes_; }
 
   PackedProduct pack(ir::Kernel kernel, ir::Program& program, std::vector<ir::Kernel>& kernels,
-                     int64_t width, bool for_warps) {
+                     int64_t width, CodeOrder order) {
     const std::size_t first = kernels.size();
     width_ = width;
     const int bits = bits_of(code_);
-    const bool is_in_words = is_integer(code_->dtype) && (bits < 8 || (bits == 8 && for_warps));
+    const bool is_in_words =
+        is_integer(code_->dtype) && (bits < 8 || (bits == 8 && order != CodeOrder::plain));
     for (const Expr& field : fields_) {
-      packed_[field] = field == code_ && is_in_words
-                           ? pack_words(bits, for_warps && is_in_quads(bits), program, kernels)
-                           : pack_table(field, program, kernels);
+      packed_[field] = field == code_ && is_in_words ? pack_words(bits, order, program, kernels)
+                                                     : pack_table(field, program, kernels);
       if (field == code_) program.buffers.back().stored_by = packed_codes;
     }
     for (std::size_t k = first; k < kernels.size(); ++k) kernels[k].origins = kernel.origins;
@@ -294,23 +294,33 @@ class WeightFields {
   }
 
   /// Likewise for the codes in words. One step of the map fills as few words as end with a code.
-  Expr pack_words(int bits, bool in_quads, ir::Program& program,
+  Expr pack_words(int bits, CodeOrder order, ir::Program& program,
                   std::vector<ir::Kernel>& kernels) const {
-    const int codes = word_bits / std::gcd(bits, word_bits), words = codes * bits / word_bits;
+    const bool in_quads = order == CodeOrder::warps && is_in_quads(bits);
+    // A word has one string of bits, or one in each half.
+    const int strings = order == CodeOrder::pairs ? 2 : 1, room = word_bits / strings;
+    const int codes = room / std::gcd(bits, room), words = codes * bits / room;
     const Expr mask = as_word((1 << bits) - 1), middle = as_word(1 << (bits - 1));
     const bool is_biased = code_->low < 0;
     const Expr stored =
         is_biased ? ir::apply(Op::bit_xor, {as_word(code_), middle}) & mask : as_word(code_);
-    const Exprs axes = packing_axes(code_, padded_depth() / codes);
+    const Exprs axes = packing_axes(code_, padded_depth() / codes / strings);
     const int step = count(axes) - 2;
     Exprs values(words, as_word(0));
     const Exprs source = in_quads ? transposed(axes, 8, 4) : axes;
-    for (int c = 0; c < codes; ++c) {
-      const Expr code = field_at(stored, source, source[step] * codes + c);
-      const int word = c * bits / word_bits, place = c * bits % word_bits;
-      values[word] = values[word] | ir::apply(Op::shift_left, {code, as_word(place)});
-      if (place + bits > word_bits)
-        values[word + 1] = ir::apply(Op::shift_right, {code, as_word(word_bits - place)});
+    for (int c = 0; c < codes * strings; ++c) {
+      constexpr int eight = codes_per_pairing / 2;
+      const int string = c / codes, word = c % codes * bits / room, place = c % codes * bits % room;
+      const Expr number = source[step] * codes + c % codes;
+      const Expr code = field_at(
+          stored, source, strings == 1 ? number : number + (number / eight + string) * eight);
+      const auto put = [&](int index, const Expr& part, int first) {
+        values[index] =
+            values[index] | ir::apply(Op::shift_left, {part, as_word(string * room + first)});
+      };
+      const int fitting = room - place;
+      put(word, fitting < bits ? code & as_word((1 << fitting) - 1) : code, place);
+      if (fitting < bits) put(word + 1, ir::apply(Op::shift_right, {code, as_word(fitting)}), 0);
     }
     ir::Shape shape = ir::extents_of(axes);
     shape[step] = shape[step] * words;
@@ -324,15 +334,19 @@ class WeightFields {
       map.stores.push_back({buffer, indices, values[word]});
     }
 
-    const Expr word = depth_ * bits / word_bits, place = depth_ * bits % word_bits;
+    const Expr number = strings == 1 ? depth_ : pair_of(depth_);
+    const Expr word = number * bits / room, place = number * bits % room;
     const auto shifted = [&](Op op, const Expr& index, const Expr& places) {
       const Exprs plain = place_of(code_, index);
-      return ir::apply(
-          op, {ir::load(buffer, u32, in_quads ? transposed(plain, 4, 8) : plain), as_word(places)});
+      Expr whole = ir::load(buffer, u32, in_quads ? transposed(plain, 4, 8) : plain);
+      if (strings > 1)
+        whole = as_word(
+            cast(ir::apply(Op::shift_right, {whole, as_word(half_of(depth_) * room)}), u16));
+      return ir::apply(op, {whole, as_word(places)});
     };
     Expr read = shifted(Op::shift_right, word, place);
     if (words > 1)
-      read = read | shifted(Op::shift_left, minimum(word + 1, shape[step] - 1), word_bits - place);
+      read = read | shifted(Op::shift_left, minimum(word + 1, shape[step] - 1), room - place);
     read = read & mask;
     return cast(is_biased ? cast(read, i32) - cast(middle, i32) : read, code_->dtype);
   }
@@ -367,7 +381,7 @@ void pack_encoded_weights(
                               ? rules.width(kernel, *source, size_of(weight.axes().columns)->low)
                               : 0;
     if (width == 0) return kernels.push_back(std::move(kernel));
-    append(weight.pack(std::move(kernel), program, kernels, width, rules.for_warps), kernels);
+    append(weight.pack(std::move(kernel), program, kernels, width, rules.order), kernels);
     if (const int matrix = weight.matrix_source(); matrix >= 0)
       matrices.emplace(matrix, std::move(weight));
   });

@@ -66,7 +66,8 @@ class Selector {
 /// What the compiler tells a back end's scheduling passes, beside the target.
 struct Options {
   Selector& selector;
-  bool winograd = true;  ///< whether a convolution may use Winograd's algorithm
+  bool winograd = true;            ///< whether a convolution may use Winograd's algorithm
+  bool round_activations = false;  ///< as in JitOptions
 };
 
 /// Appends a candidate to a list that lacks it, so that the tuner times none twice.

@@ -73,6 +73,8 @@ void row_skeleton(Context& context);
 bool suits_columns(const Context& context);
 /// Streams the rows of a large matrix past the totals of its columns.
 void column_skeleton(Context& context);
+/// Runs a contraction whose schedule rounds.
+void rounded_skeleton(Context& context);
 // Each of these runs the kernels of the ir::Pattern of its name.
 void stencil_skeleton(Context& context);
 void contraction_skeleton(Context& context);

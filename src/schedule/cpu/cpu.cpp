@@ -36,7 +36,9 @@ passes::Pipeline schedule(const Target& target, const Options& options) {
   add("tabulate_byte_functions", tabulate_byte_functions);
   // Early, since the other passes for contractions would fold a constant operand into floats.
   add("schedule_encoded_contractions",
-      [&](ir::Program& p) { schedule_encoded_contractions(p, target, selector); });
+      [&, rounds = options.round_activations && target.has_words](ir::Program& p) {
+        schedule_encoded_contractions(p, target, selector, rounds);
+      });
   // The split follows the orienting, since its masks would hide a window's padding.
   add("orient_deep_contractions", [&](ir::Program& p) { orient_deep_contractions(p, target); });
   add("split_contractions", [](ir::Program& p) {
@@ -65,6 +67,8 @@ passes::Pipeline schedule(const Target& target, const Options& options) {
 void emit_kernel(Context& context, const ir::Kernel& kernel) {
   context.kernel = kernel;
   if (kernel.schedule.is<DotSchedule>()) return dots_skeleton(context);
+  if (kernel.schedule.is<ContractionSchedule>() && kernel.schedule.as<ContractionSchedule>().rounds)
+    return rounded_skeleton(context);
   if (kernel.pattern == Pattern::contraction) return contraction_skeleton(context);
   if (kernel.pattern == Pattern::attention) return attention_skeleton(context);
   if (kernel.pattern == Pattern::stencil) return stencil_skeleton(context);

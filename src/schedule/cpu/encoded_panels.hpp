@@ -1,7 +1,6 @@
 #pragma once
 
-#include "schedule/common/encoded_operand.hpp"
-#include "schedule/cpu/tile.hpp"
+#include "schedule/cpu/packed_codes.hpp"
 
 namespace frit::schedule::cpu {
 
@@ -23,16 +22,8 @@ class EncodedPanels {
                int64_t size);
 
  private:
-  /// A run of the codes of one panel.
-  struct Run {
-    ir::Expr panel, start, number;
-  };
+  using Run = PackedCodes::Run;
 
-  [[nodiscard]] Point point_at(const Run& run, int slot, int vector) const;
-  /// The level of a slot, times 2^(code_bits * raised).
-  [[nodiscard]] ir::Expr level(const Run& run, int slot, int vector, int raised = 0) const;
-  void for_runs(const ir::Expr& panel, const ir::Expr& begin, const ir::Expr& end,
-                const std::function<void(const Run&)>& body);
   void copy_rows();
   void multiply_panel(const ir::Expr& panel, int height);
   void multiply_group(const Run& run, int first, int height, const ir::Exprs& totals);
@@ -42,13 +33,10 @@ class EncodedPanels {
   ir::Exprs batch_axes_;
   ir::Expr row_, column_, rows_;
   ContractionSchedule schedule_;
-  EncodedOperand operand_;
+  PackedCodes codes_;
+  const EncodedOperand& operand_;
   int vectors_;
-  int64_t width_, depth_, runs_, panels_;
-  int group_;
   int most_rows_;  ///< that stream
-  int64_t shares_;
-  Point batch_;
   Panel left_, left_sums_, sums_;
 };
 

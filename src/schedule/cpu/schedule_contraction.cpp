@@ -84,7 +84,8 @@ void store_left_operand(ir::Program& program, std::vector<ir::Kernel>& kernels,
 
 }  // namespace
 
-void schedule_encoded_contractions(ir::Program& program, const Target& target, Selector& selector) {
+void schedule_encoded_contractions(ir::Program& program, const Target& target, Selector& selector,
+                                   bool rounds) {
   const auto width = [&](const ir::Kernel& kernel, const ir::Buffer& source, int64_t columns) {
     // Filters that are small, or of 16 bits, gain more from the skeletons for windows.
     constexpr int64_t small_filters = 1 << 15;
@@ -105,10 +106,16 @@ void schedule_encoded_contractions(ir::Program& program, const Target& target, S
         kernel, contraction_candidates(kernel, row, column, prefers_copy, true, target));
     chosen.is_encoded = true;
     chosen.code_bits = product.code_bits;
+    chosen.in_pairs = rounds && product.code_bits > 0;
+    chosen.rounds = chosen.in_pairs &&
+                    lane_count(kernel, target) * int64_t{sizeof(float)} == target.vector_bytes &&
+                    EncodedOperand(flatten_accesses(kernel.right(), program.buffers), {column},
+                                   kernel.inner, program.buffers, codes_per_pairing)
+                        .level_is_code;
     kernel.schedule = ir::Schedule(chosen);
     kernels.push_back(std::move(kernel));
   };
-  pack_encoded_weights(program, {width}, append);
+  pack_encoded_weights(program, {width, rounds ? CodeOrder::pairs : CodeOrder::plain}, append);
 }
 
 void schedule_contractions(ir::Program& program, const Target& target, Selector& selector) {

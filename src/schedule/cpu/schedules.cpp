@@ -9,7 +9,9 @@ std::string ContractionSchedule::describe() const {
       "register_tile(rows={}, vectors={}, block_depth={}, has_rows={}, "
       "prefers_copy={}{})",
       tile.rows, tile.vectors, block_depth, has_rows, prefers_copy,
-      is_encoded ? fmt::format(", code_bits={}", code_bits) : "");
+      is_encoded ? fmt::format(", code_bits={}{}{}", code_bits, in_pairs ? ", in_pairs" : "",
+                               rounds ? ", rounds" : "")
+                 : "");
 }
 
 std::string AttentionSchedule::describe() const {

@@ -24,6 +24,8 @@ struct ContractionSchedule {
   bool prefers_copy = false;
   bool is_encoded = false;  ///< whether the right operand is that of a PackedProduct
   int code_bits = 0;        ///< as there
+  bool in_pairs = false;    ///< likewise
+  bool rounds = false;      ///< whether the left operand is rounded to integers
 
   friend bool operator==(const ContractionSchedule&, const ContractionSchedule&) = default;
   [[nodiscard]] std::string describe() const;

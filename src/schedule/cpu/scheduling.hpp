@@ -12,7 +12,8 @@ namespace frit::schedule::cpu {
 void tabulate_byte_functions(ir::Program& program);
 
 /// Packs encoded weights at their stored size, and schedules their contractions.
-void schedule_encoded_contractions(ir::Program& program, const Target& target, Selector& selector);
+void schedule_encoded_contractions(ir::Program& program, const Target& target, Selector& selector,
+                                   bool rounds);
 
 /// In each contraction that is far deeper than it is wide, as a weight's gradient is, puts the
 /// operand that is cheaper to pack on the right, and gives a padded window a padded copy to read.

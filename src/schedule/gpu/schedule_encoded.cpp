@@ -112,7 +112,7 @@ void schedule_encoded_contractions(ir::Program& program, const Target& target, S
     }
     kernels.push_back(std::move(kernel));
   };
-  pack_encoded_weights(program, {width, true}, append);
+  pack_encoded_weights(program, {width, CodeOrder::warps}, append);
 }
 
 }  // namespace frit::schedule::gpu
