@@ -45,6 +45,23 @@ set_property(TARGET ${frit_solvers} PROPERTY EXPORT_NAME sim)
 
 install(TARGETS ${frit_core} ${frit_solvers} EXPORT frit
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+if(FRIT_BUILD_LLM)
+  if(FRIT_INSTALL_STATIC)
+    set(frit_language frit_llm)
+    set(frit_llm_pc_libraries " -lpcre2-8 -lutf8proc")
+  else()
+    set(frit_language frit_llm_shared)
+    frit_add_shared(frit_llm ${PROJECT_SOURCE_DIR}/include/frit/llm.hpp
+                    ${PROJECT_SOURCE_DIR}/include/frit/tokenizer.hpp)
+    target_link_libraries(frit_llm_shared PUBLIC frit_shared
+                          PRIVATE ${FRIT_PCRE2_LIBRARY} ${FRIT_UTF8PROC_LIBRARY} Threads::Threads)
+    set_property(TARGET frit_llm_shared PROPERTY INSTALL_RPATH $ORIGIN)
+  endif()
+  set_property(TARGET ${frit_language} PROPERTY EXPORT_NAME llm)
+  install(TARGETS ${frit_language} EXPORT frit)
+  configure_file(cmake/frit-llm.pc.in frit-llm.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/frit-llm.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endif()
 install(DIRECTORY include/frit TYPE INCLUDE)
 foreach(program frit_program frit-sim frit-mesa)
   if(TARGET ${program})

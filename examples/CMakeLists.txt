@@ -1,4 +1,4 @@
-foreach(name amd_dispatch camera digits gpt2)
+foreach(name amd_dispatch camera digits)
   add_executable(${name} ${name}/${name}.cpp)
   target_link_libraries(${name} PRIVATE frit::frit)
 endforeach()

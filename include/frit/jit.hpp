@@ -15,6 +15,9 @@ struct OpenAxis {
   int parameter = 0;  ///< its position. The axis is open in every tensor that it holds
   int axis = 0;
   std::string name;  ///< may be empty
+  /// The sizes that calls may give it, which makes for less and quicker code. Among axes of one
+  /// name, one range serves for all.
+  std::optional<Range> range;
 };
 
 struct JitOptions {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <frit/blob.hpp>
 #include <utility>
 
 #include "refuse.hpp"
@@ -215,9 +216,12 @@ void Batcher::decode() {
     batch.tokens = sampler_.sample(logits, batch.places.starts, batch.sampling);
   };
   if (!std::exchange(batch.is_ahead, false)) launch();
-  Tensor tokens = batch.tokens;
+  const Tensor chosen = batch.tokens;
+  Tensor tokens = chosen;
   if (side_stream_ && can_run_ahead()) {
-    tokens = tokens.to(*side_stream_);
+    const void* place = chosen.data();
+    tokens =
+        from_blob(place, chosen.shape(), i32, *side_stream_, {.ready = Event(network_.device())});
     launch();
     batch.is_ahead = true;
   }

@@ -67,16 +67,16 @@ class Engine {
 
  private:
   Engine(const Checkpoint& checkpoint, const std::string& path, const Options& options)
-      : tokenizer(options.text ? std::optional(Tokenizer(path)) : std::nullopt),
-        network(checkpoint, options),
-        batcher_(network, options) {
+      : Engine(checkpoint, options.text ? std::optional(Tokenizer(path)) : std::nullopt, path,
+               options) {}
+  Engine(const Checkpoint& checkpoint, std::optional<Tokenizer> text, const std::string& path,
+         const Options& options) try
+      : tokenizer(std::move(text)), network(checkpoint, options), batcher_(network, options) {
     // This compiles the network, which shows whether the weights fit it.
-    try {
-      batcher_.logits({0}, 1);
-    } catch (const InputError& error) {
-      refuse("cannot load '{}': {}", path, error.what());
-    }
+    batcher_.logits({0}, 1);
     usage_ = batcher_.usage();
+  } catch (const InputError& error) {
+    refuse("cannot load '{}': {}", path, error.what());
   }
 
   Batcher batcher_;
@@ -138,11 +138,11 @@ bool Model::step() const {
 Tensor Model::logits(const Tokens& tokens, std::int64_t chunk) const {
   engine_->check_tokens(tokens, 0);
   if (chunk < 0) refuse("the chunk must not be negative, but is {}", chunk);
+  const std::int64_t most = engine_->network.chunk_tokens();
   Tensor result;
   engine_->take_turn([] { return false; },
                      [&](Batcher& batcher) {
-                       result = batcher.logits(tokens,
-                                               chunk > 0 ? chunk : engine_->network.chunk_tokens());
+                       result = batcher.logits(tokens, chunk > 0 ? std::min(chunk, most) : most);
                      });
   return result;
 }

@@ -18,10 +18,11 @@ Tensor rotary_attention(Pass& pass, const Attention& attention, const Tensor& x)
   const Config& config = pass.config();
   const bool has_norms = config.architecture != "llama" && config.architecture != "qwen2";
   const auto heads = [&](const std::string& name, std::int64_t count) {
-    return in_heads(pass.linear(name, x, count * config.head_size), config.head_size);
+    return in_heads(pass.narrowed(pass.linear(name, x, count * config.head_size)),
+                    config.head_size);
   };
   const auto turned = [&](const std::string& name, const Tensor& plain) {
-    return attention.rotate(has_norms ? pass.rms_norm(name, plain) : plain);
+    return attention.rotate(has_norms ? pass.rms_norm(name, astype(plain, f32)) : plain);
   };
   const Tensor query = turned("attn_q_norm", heads("attn_q", config.heads));
   const Tensor key = turned("attn_k_norm", heads("attn_k", config.key_heads));
@@ -30,7 +31,7 @@ Tensor rotary_attention(Pass& pass, const Attention& attention, const Tensor& x)
 }
 
 Tensor gated_layer(Pass& pass, const Tensor& x, Tensor (*activation)(const Tensor&)) {
-  const Tensor gate = activation(pass.linear("ffn_gate", x, pass.config().hidden));
+  const Tensor gate = pass.narrowed(activation(pass.linear("ffn_gate", x, pass.config().hidden)));
   const Tensor up = pass.linear("ffn_up", x, pass.config().hidden);
   return pass.linear("ffn_down", gate * up, pass.config().width);
 }

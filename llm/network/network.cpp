@@ -1,6 +1,7 @@
 #include "network/network.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "network/architectures.hpp"
@@ -92,12 +93,13 @@ Network::Network(const Checkpoint& checkpoint, const Options& options)
                            {3, 0},
                            {3, 1}},
              .round_activations = info_.precision != f32}),
-      whole_(std::bind_front(&Network::whole, this), {.open_axes = {{0, 0, "sequences"},
-                                                                    {0, 1, "tokens"},
-                                                                    {1, 0, "sequences"},
-                                                                    {2, 0, "sequences"},
-                                                                    {2, 1, "pages"},
-                                                                    {3, 0, "capacity"}}}),
+      whole_(std::bind_front(&Network::whole, this),
+             {.open_axes = {{0, 0, "sequences", Range{1, std::max(options.sequences, 1)}},
+                            {0, 1, "tokens", Range{1, chunk_tokens()}},
+                            {1, 0, "sequences"},
+                            {2, 0, "sequences"},
+                            {2, 1, "pages", Range{1, widest_table()}},
+                            {3, 0, "capacity"}}}),
       lengthen_(lengthened, {.open_axes = {{0, 0}, {1, 0}}}),
       no_tokens_(tensor(Tokens(), {0, 1}, device_)),
       no_features_(tensor(std::vector<float>(), {0, 1, config_.width}, device_)),
@@ -106,6 +108,11 @@ Network::Network(const Checkpoint& checkpoint, const Options& options)
   const std::vector<std::byte> zeros(elements_in(page) * size_of(info_.precision));
   for (std::int64_t pool = 0; pool < 2 * config_.layers; ++pool)
     cache_.push_back(tensor(zeros.data(), elements_in(page), page, info_.precision, device_));
+}
+
+std::int64_t Network::widest_table() const {
+  return static_cast<std::int64_t>(
+      std::bit_ceil<std::uint64_t>((info_.context - 1) / page_tokens() + 1));
 }
 
 Network::Start Network::begin(Pass& pass, const Tensor& tokens, const Places& places) const {

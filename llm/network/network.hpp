@@ -37,6 +37,7 @@ class Network {
   using Input = const Tensor&;
   using Inputs = const std::vector<Tensor>&;
 
+  [[nodiscard]] std::int64_t widest_table() const;
   Start begin(Pass& pass, const Tensor& tokens, const Places& places) const;
   [[nodiscard]] Tensor run_layers(const Start& start, const Places& places, Inputs cache) const;
   Tensor end(Pass& pass, const Tensor& x, bool after_each) const;

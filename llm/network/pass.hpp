@@ -27,6 +27,11 @@ class Pass {
     return weights_.contains(name + ".weight");
   }
 
+  [[nodiscard]] bool is_quantised(const std::string& name) const {
+    return has(name) && !weights_.at(name + ".weight").encoding.empty();
+  }
+  /// For a value that a kernel of its own reads, and so is worth storing in few bits.
+  [[nodiscard]] Tensor narrowed(const Tensor& x) const { return astype(x, operands_); }
   /// This name is a whole one.
   Tensor weight(const std::string& name, const Shape& shape, DType dtype);
   Tensor look_up(const std::string& name, std::int64_t rows, const Tensor& indices);

@@ -45,8 +45,9 @@ class Tokenizer:
     """The tokenizer of a GGUF file or a Hugging Face folder."""
 
     def __init__(self, path: Path | _core.Tokenizer) -> None:
-        is_native = isinstance(path, _core.Tokenizer)
-        self._native: Any = path if is_native else _core.Tokenizer(path_text(path))  # type: ignore[arg-type]
+        self._native = (
+            path if isinstance(path, _core.Tokenizer) else _core.Tokenizer(path_text(path))
+        )
         self.bos: int | None = self._native.bos()
         self.eos: int | None = self._native.eos()
         self.stop_tokens: list[int] = self._native.stop_tokens()

@@ -13,6 +13,11 @@ void check_open_axes(const std::vector<OpenAxis>& axes, int parameters) {
       refuse("jit: an open axis is of the parameter {}, which the function lacks", open.parameter);
     if (open.name.starts_with('#'))
       refuse("jit: the name of an open axis cannot begin with '#', as '{}' does", open.name);
+    constexpr int64_t largest = int64_t{1} << 31;
+    if (open.range &&
+        (open.range->low < 0 || open.range->high < open.range->low || open.range->high > largest))
+      refuse("jit: the range {}..{} of an open axis must rise, within 0..2^31", open.range->low,
+             open.range->high);
   }
 }
 
@@ -37,8 +42,12 @@ const Shape& OpenSizes::add(const std::vector<OpenAxis>& axes, int parameter, in
       refuse("jit: '{}' is {} in the parameter {}, but {} elsewhere", name_, shape[axis], parameter,
              symbol.second);
     }
+    if (open.range && (shape[axis] < open.range->low || shape[axis] > open.range->high)) {
+      refuse("jit: '{}' is {} in the parameter {}, which is outside its range {}..{}", name_,
+             shape[axis], parameter, open.range->low, open.range->high);
+    }
     symbol.second = shape[axis];
-    sizes_.push_back({position, axis, rank, &symbol});
+    sizes_.push_back({position, axis, rank, &symbol, open.range});
     outline_[axis] = -1 - number;
   }
   return outline_;
@@ -55,6 +64,14 @@ ir::Value OpenSizes::input_for(int position, const runtime::Handle& tensor) cons
     ir::Shape shape = ir::to_shape(sizes);
     for (const Entry& entry : sizes_) {
       if (entry.position != position) continue;
+      std::optional<Range> range;
+      for (const Entry& other : sizes_) {
+        if (other.symbol == entry.symbol && other.range) range = other.range;
+      }
+      if (range) {
+        shape[entry.axis] = ir::symbol(entry.symbol->first, range->low, range->high);
+        continue;
+      }
       // A guess, which only the speed depends on.
       const Entry& first = *std::ranges::find(sizes_, entry.symbol, &Entry::symbol);
       const bool is_batch = first.axis == 0 && first.rank >= 3;

@@ -27,6 +27,7 @@ class OpenSizes {
   struct Entry {
     int position, axis, rank;
     const ir::SymbolValues::value_type* symbol;
+    std::optional<Range> range;
   };
 
   std::vector<Entry> sizes_;

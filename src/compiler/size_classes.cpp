@@ -16,6 +16,14 @@ bool moves_along(const ir::Node& operand, int dimension) {
          (ir::axis_mask(operand.view.indices) >> dimension & 1U) != 0;
 }
 
+/// Pages and experts are, and the size of a product with those says little about its best tile.
+bool is_looked_up(ir::Value operand) {
+  while (operand->primitive == ir::Primitive::view ||
+         (operand->primitive == ir::Primitive::pointwise && operand->op == ir::Op::cast))
+    operand = operand->inputs[0];
+  return operand->primitive == ir::Primitive::gather && operand->inputs[0]->rank() > 2;
+}
+
 /// The open factors of the results of the products that take the most work, and their fixed ones.
 struct Load {
   Expr items;  ///< null if no product has open sizes
@@ -25,7 +33,7 @@ struct Load {
 Load load_of(const ir::Graph& graph) {
   std::map<Digest, std::pair<double, Load>> loads;
   ir::visit_nodes(graph, [&](const ir::Node& node) {
-    if (node.primitive != ir::Primitive::contract) return;
+    if (node.primitive != ir::Primitive::contract || is_looked_up(node.inputs[1])) return;
     const ir::Shape& joint = node.inputs[0]->shape;
     Load load{1};
     for (int d = 0; d < count(joint); ++d) {

@@ -1,6 +1,5 @@
 #include "ir/array.hpp"
 
-#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <random>
@@ -58,14 +57,8 @@ void Array::evict() const {
 }
 
 Digest Array::digest() const {
-  constexpr int64_t part_bytes = int64_t{1} << 20;
-  Digest whole;
-  for (int64_t first = 0; first < bytes(); first += part_bytes) {
-    const Array part{u8, {std::min(part_bytes, bytes() - first)}, {data, data.get() + first}, file};
-    whole.add(digest_of(part.data.get(), part.bytes()));
-    part.evict();
-  }
-  return whole;
+  const std::string_view all(reinterpret_cast<const char*>(data.get()), bytes());
+  return file != nullptr ? file->digest(all) : digest_in_parts(all, [](std::string_view) {});
 }
 
 Array random_array(DType dtype, std::vector<int64_t> shape, double scale, std::uint32_t seed) {

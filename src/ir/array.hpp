@@ -34,8 +34,7 @@ struct Array {
   void set(int64_t position, Scalar scalar) const;
   /// Drops the pages of a mapped array from resident memory.
   void evict() const;
-  /// Of the bytes. It reads a part at a time, so that little of a mapped array is ever resident.
-  [[nodiscard]] Digest digest() const;
+  [[nodiscard]] Digest digest() const;  ///< of the bytes
 };
 
 /// Seeded floats in [-scale, scale); integers and bools are 0 or 1.

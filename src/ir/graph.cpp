@@ -6,6 +6,7 @@
 #include "ir/node.hpp"
 #include "ir/traverse.hpp"
 #include "support/error.hpp"
+#include "support/parallel.hpp"
 
 namespace frit::ir {
 namespace {
@@ -286,7 +287,13 @@ Digest digest_of(const Graph& graph) {
   Digest digest;
   std::unordered_map<const Node*, std::uint64_t> numbers;
   const Values roots = roots_of(graph);
-  for (const Value& node : topological_order(roots)) {
+  const Values nodes = topological_order(roots);
+  // The digests of a file's parts are kept, so all cores can compute them beforehand.
+  Values in_files;
+  std::ranges::copy_if(nodes, std::back_inserter(in_files),
+                       [](const Value& node) { return node->data.file != nullptr; });
+  parallel_for(count(in_files), [&](int i) { std::ignore = in_files[i]->data.digest(); });
+  for (const Value& node : nodes) {
     numbers.emplace(node.get(), numbers.size());
     digest.add(signature_of(*node));
     for (const Value& input : node->inputs) digest.add(numbers.at(input.get()));

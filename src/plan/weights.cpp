@@ -7,6 +7,7 @@
 #include <numeric>
 #include <utility>
 
+#include "schedule/common/access.hpp"
 #include "support/memory.hpp"
 #include "support/parallel.hpp"
 
@@ -125,6 +126,29 @@ ir::Kernel with_plain_axes(const ir::Kernel& map) {
   return canonical;
 }
 
+/// The same map on buffers of one dimension, since their shapes make no difference to their bytes.
+ir::LocalKernel on_flat_buffers(const ir::Kernel& map, const ir::Buffers& buffers) {
+  const ir::LocalKernel shaped = ir::localize(with_plain_axes(map), buffers);
+  ir::Buffers flat = shaped.buffers;
+  for (ir::Buffer& buffer : flat) {
+    buffer.shape = {buffer.typical_bytes() / static_cast<int64_t>(size_of(buffer.dtype))};
+    buffer.strides = {1};
+  }
+  ir::LocalKernel local =
+      ir::localize(schedule::flatten_accesses(shaped.kernel, shaped.buffers), flat);
+  for (int& buffer : local.global) buffer = shaped.global[buffer];
+  return local;
+}
+
+bool is_plain_copy(const ir::LocalKernel& flat) {
+  const ir::Store& store = flat.kernel.stores.at(0);
+  const ir::Buffer &from = flat.buffers.front(), &to = flat.buffers.back();
+  return flat.kernel.stores.size() == 1 && flat.buffers.size() == 2 && from.dtype == to.dtype &&
+         from.shape == to.shape && ir::product(ir::extents_of(flat.kernel.outer)) == to.shape[0] &&
+         store.valid.is_true() && store.combine == ir::Op::constant &&
+         store.value == ir::load(0, store.value->dtype, store.indices);
+}
+
 }  // namespace
 
 void Weights::append(int buffer) {
@@ -169,7 +193,12 @@ std::vector<Digest> keys_of(const Weights& weights) {
   parallel_for(count(sources),
                [&](int s) { keys[sources[s]] = buffers[sources[s]].data.digest(); });
   for (const ir::Kernel& map : weights.kernels) {
-    const ir::LocalKernel local = ir::localize(with_plain_axes(map), buffers);
+    const ir::LocalKernel local = on_flat_buffers(map, buffers);
+    // A table that is looked up and multiplied by then needs one copy.
+    if (is_plain_copy(local)) {
+      keys[local.global[1]] = keys[local.global[0]];
+      continue;
+    }
     Digest key = local.digest;
     for (const int buffer : local.global) key.add(keys[buffer]);
     for (const int buffer : map.writes())

@@ -204,6 +204,27 @@ void MappedFile::evict(std::string_view part) const {
   madvise(const_cast<char*>(around.data()), around.size(), MADV_DONTNEED);
 }
 
+Digest digest_in_parts(std::string_view bytes, const std::function<void(std::string_view)>& done) {
+  constexpr std::size_t step = std::size_t{1} << 21;
+  Digest digest;
+  for (std::size_t first = 0; first < bytes.size(); first += step) {
+    const std::string_view part = bytes.substr(first, step);
+    digest.add(digest_of(part.data(), part.size()));
+    done(part);
+  }
+  return digest;
+}
+
+Digest MappedFile::digest(std::string_view part) const {
+  const std::pair key(part.data(), part.size());
+  std::unique_lock lock(mutex_);
+  if (const auto known = digests_.find(key); known != digests_.end()) return known->second;
+  lock.unlock();
+  const Digest digest = digest_in_parts(part, [&](std::string_view read) { evict(read); });
+  lock.lock();
+  return digests_[key] = digest;
+}
+
 std::optional<std::string> try_read_file(const std::string& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (file.get() < 0) return std::nullopt;

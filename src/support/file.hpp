@@ -2,11 +2,15 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+
+#include "support/hash.hpp"
 
 namespace frit {
 
@@ -24,10 +28,17 @@ class MappedFile {
   [[nodiscard]] std::string_view bytes() const { return bytes_; }
   /// Drops a part of bytes() and its surroundings from resident memory, until their next use.
   void evict(std::string_view part) const;
+  /// Reads a part only the first time, and keeps little of it resident.
+  [[nodiscard]] Digest digest(std::string_view part) const;
 
  private:
   std::string_view bytes_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::pair<const char*, std::size_t>, Digest> digests_;
 };
+
+/// Calls `done` with each part that it has read.
+Digest digest_in_parts(std::string_view bytes, const std::function<void(std::string_view)>& done);
 
 /// The bytes of a file, aligned to 64, for as long as `data` is kept.
 struct FileBytes {

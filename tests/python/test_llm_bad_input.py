@@ -82,7 +82,7 @@ def load(path, **options):
         ("gemma3", {"attn_logit_softcapping": 50}, "attn_logit_softcapping to 50"),
         ("gemma3", {"final_logit_softcapping": -1}, "the cap of the logits"),
         ("qwen3-moe", {"num_experts_per_tok": 13}, "13 experts of 12"),
-        ("qwen3-moe", {"num_experts": 4096}, "call for [4096, 64]"),
+        ("qwen3-moe", {"num_experts": 4096}, "lacks the same weight of the expert 12"),
         ("gpt2", {"n_head": 5}, "no multiple of the 5 heads"),
         ("gpt2", {"n_positions": 2**24}, "call for [16777216, 64]"),
         ("gpt2", {"activation_function": "relu"}, 'activation_function to "relu"'),
@@ -142,7 +142,7 @@ def test_an_unknown_architecture_or_type_in_gguf(tmp_path):
         (UP, WEIGHTS[UP][:0], "has the shape [0, 64]"),
         ("lm_head.weight", WEIGHTS[UP], "call for [101, 64]"),
         ("model.norm.bias", WEIGHTS[UP][0], "which is no part of llama"),
-        ("model.layers.0.mlp.gate.weight", WEIGHTS[UP], "has the shape [96, 64]"),
+        ("model.layers.0.mlp.gate.weight", WEIGHTS[UP], "is no part of llama"),
     ],
 )
 def test_a_missing_misshapen_or_extra_weight(name, array, cause, form, tmp_path):

@@ -71,21 +71,3 @@ def test_the_digits_example_reads_held_out_digits(tmp_path, device):
     np.savez(data, images=digits.images, labels=digits.target)
     printed = example("digits", device, data)
     assert float(re.findall(r"([\d.]+)% of 359", printed)[-1]) >= 97
-
-
-@pytest.mark.full
-@pytest.mark.parametrize("prompt", ["Alan Turing thought that", "It's 3.14  café—naïve?\n\n “Yes"])
-def test_gpt2_gives_the_tokens_of_transformers(prompt, device):
-    from huggingface_hub import snapshot_download
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
-    files = ["*.json", "merges.txt", "model.safetensors"]
-    folder = snapshot_download("openai-community/gpt2", allow_patterns=files, ignore_patterns="*/*")
-    tokenizer = AutoTokenizer.from_pretrained(folder)
-    given = tokenizer(prompt, return_tensors="pt")
-    (tokens,) = AutoModelForCausalLM.from_pretrained(folder).generate(
-        **given, max_new_tokens=50, do_sample=False, eos_token_id=None
-    )
-    assert len(tokens) == given.input_ids.shape[1] + 50
-    expected = tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
-    assert example("gpt2", device, folder, prompt) == expected + "\n"

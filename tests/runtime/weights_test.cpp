@@ -3,6 +3,7 @@
 #include <set>
 
 #include "api/access.hpp"
+#include "compiler/host_maps.hpp"
 #include "plan/sections.hpp"
 #include "runtime/executor.hpp"
 #include "tests/harness/foreign_memory.hpp"
@@ -32,7 +33,7 @@ class Weights : public OnDevice {
       const plan::Plan plan =
           compile({{api::value_of(x)}, {api::value_of(y)}}, backend->target(),
                   {.options = {precision}, .build = false, .shares_weights = true});
-      loaded.push_back(store.pack(plan.packing));
+      loaded.push_back(store.pack(plan.packing, host_map_runner()));
       for (const plan::Weights::Piece& piece : plan.packing.pieces) {
         const auto& [allocation, offset] = loaded.back().at(piece.offset);
         pieces[allocation.get() + offset] = piece.bytes;

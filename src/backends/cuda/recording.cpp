@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 
 #include "support/environment.hpp"
 #include "support/integer.hpp"
@@ -21,18 +22,21 @@ class Graph {
     GraphHandle graph = nullptr;
     api.check(api.graph_create(&graph, 0), "create a graph");
     graph_.reset(graph);
-    int previous = -1;
+    // An empty launch has no node, so those that wait for it wait for what it would.
+    std::vector<std::set<int>> awaited(launches.size());
     for (int i = 0; i < count(launches); ++i) {
+      const Launch& launch = launches[i].launch();
+      for (const int earlier : in_order ? std::vector(i > 0 ? 1 : 0, i - 1) : launch.after) {
+        if (launches[earlier].is_empty()) {
+          awaited[i].insert(awaited[earlier].begin(), awaited[earlier].end());
+        } else {
+          awaited[i].insert(earlier);
+        }
+      }
       if (launches[i].is_empty()) continue;
       api.check(api.graph_add_kernel(&nodes_[i], graph, nullptr, 0, &launches[i].node()),
                 "add a kernel to a graph");
-      const Launch& launch = launches[i].launch();
-      if (!in_order) {
-        for (const int earlier : launch.after) connect(earlier, i, launch.starts_early);
-      } else if (previous >= 0) {
-        connect(previous, i, launch.starts_early);
-      }
-      previous = i;
+      for (const int earlier : awaited[i]) connect(earlier, i, launch.starts_early);
     }
     ExecutableHandle executable = nullptr;
     api.check(api.graph_instantiate(&executable, graph, 0), "instantiate a graph");
@@ -149,10 +153,7 @@ class GraphRecording final : public Recording {
       graph_.reset();
       throw;
     }
-    if (!graph_) {
-      // `after` leaves out what it implies, so it does not order the launches around an empty one.
-      graph_.emplace(launches_, std::ranges::any_of(launches_, &BoundLaunch::is_empty));
-    }
+    if (!graph_) graph_.emplace(launches_, false);
     return *graph_;
   }
 

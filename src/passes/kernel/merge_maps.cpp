@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "passes/passes.hpp"
 #include "passes/tensor/fusion_state.hpp"
@@ -12,7 +13,10 @@ using ir::Kernel;
 /// More streams than this outrun a CPU's prefetchers and some GPUs' bindings.
 constexpr int most_buffers = 16;
 /// A map of so few points costs little more than its launch.
-constexpr int64_t tiny = 4096;
+bool is_tiny(const Kernel& map) {
+  constexpr int64_t most_points = 4096;
+  return ir::product(ir::extents_of(map.outer))->typical <= most_points;
+}
 
 /// The loads that differ at every point of a map, which two maps gain from sharing.
 ir::Exprs streams_of(const Kernel& kernel) {
@@ -23,15 +27,33 @@ ir::Exprs streams_of(const Kernel& kernel) {
   return loads;
 }
 
-/// Adds the guest's stores to the host, if they run over axes of the same extents and are not too
-/// many.
+/// The guest on the host's axes, if those have its extents in order. Where a tiny host has more,
+/// the guest stores at the first point of those.
+std::optional<Kernel> on_axes_of(const Kernel& host, const Kernel& guest) {
+  ir::Bindings axes;
+  Expr is_first = ir::truth(true);
+  auto own = guest.outer.begin();
+  for (const Expr& axis : host.outer) {
+    if (own != guest.outer.end() && (*own)->extent == axis->extent) {
+      axes[*own++] = axis;
+    } else if (axis->extent->low > 0 && is_tiny(host) && axis != host.outer.back()) {
+      is_first = is_first & ir::equal(axis, 0);
+    } else {
+      return {};
+    }
+  }
+  if (own != guest.outer.end()) return {};
+  Kernel moved = guest.transformed([&](const Expr& expr) { return ir::substitute(expr, axes); });
+  for (ir::Store& store : moved.stores) store.valid = store.valid & is_first;
+  return moved;
+}
+
+/// Adds the guest's stores to the host, if they fit its axes and are not too many.
 bool absorb(Kernel& host, const Kernel& guest) {
-  if (ir::extents_of(host.outer) != ir::extents_of(guest.outer)) return false;
-  const ir::Bindings axes = ir::bind(guest.outer, host.outer);
-  const Kernel moved =
-      guest.transformed([&](const Expr& expr) { return ir::substitute(expr, axes); });
+  const std::optional<Kernel> moved = on_axes_of(host, guest);
+  if (!moved) return false;
   Kernel both = host;
-  both.stores.insert(both.stores.end(), moved.stores.begin(), moved.stores.end());
+  both.stores.insert(both.stores.end(), moved->stores.begin(), moved->stores.end());
   int operations = 0;
   ir::visit(both.expressions(),
             [&](const Expr& expr) { operations += expr->args.empty() ? 0 : 1; });
@@ -42,6 +64,26 @@ bool absorb(Kernel& host, const Kernel& guest) {
   }
   host = std::move(both);
   return true;
+}
+
+/// Whether a map can run as late as the `next` kernel.
+bool can_wait(const std::vector<Kernel>& kernels, int map, const Kernel& next,
+              const ir::Buffers& buffers) {
+  constexpr int most_passed = 4;
+  const std::vector<int> reads = kernels[map].reads(), writes = kernels[map].writes();
+  const auto meets = [](const std::vector<int>& some, const std::vector<int>& others) {
+    return std::ranges::find_first_of(some, others) != some.end();
+  };
+  const bool reads_input = std::ranges::any_of(
+      reads, [&](int buffer) { return buffers[buffer].role == ir::Role::input; });
+  const auto is_aliased = [&](int buffer) { return buffers[buffer].aliased; };
+  const auto clashes = [&](const Kernel& other) {
+    const std::vector<int> changed = other.writes();
+    return meets(other.reads(), writes) || meets(changed, reads) ||
+           (reads_input && std::ranges::any_of(changed, is_aliased));
+  };
+  return count(kernels) - map <= most_passed && !clashes(next) &&
+         std::none_of(kernels.begin() + map + 1, kernels.end(), clashes);
 }
 
 }  // namespace
@@ -62,7 +104,7 @@ void merge_maps(ir::Program& program) {
   int last_map = -1;
   for (Kernel& kernel : program.kernels) {
     int place = count(kernels);
-    const std::vector<int> reads = kernel.reads();
+    std::vector<int> reads = kernel.reads();
     if (kernel.pattern == ir::Pattern::map && std::ranges::all_of(kernel.stores, is_plain)) {
       int ready = -1;
       for (const int buffer : reads) ready = std::max(ready, written_by[buffer]);
@@ -74,10 +116,19 @@ void merge_maps(ir::Program& program) {
       for (const Expr& load : streams) {
         if (last_reader.contains(load)) hosts.push_back(last_reader.at(load));
       }
-      if (ir::product(ir::extents_of(kernel.outer))->typical <= tiny) hosts.push_back(last_map);
+      if (is_tiny(kernel)) hosts.push_back(last_map);
       const auto host = std::ranges::find_if(
           hosts, [&](int other) { return other > ready && absorb(kernels[other], kernel); });
-      last_map = place = host == hosts.end() ? place : *host;
+      if (host != hosts.end()) {
+        place = *host;
+      } else if (last_map >= 0 && is_tiny(kernel) && is_tiny(kernels[last_map]) &&
+                 can_wait(kernels, last_map, kernel, program.buffers) &&
+                 absorb(kernels[last_map], kernel)) {
+        kernel = std::exchange(kernels[last_map], {});
+        reads = kernel.reads();
+        std::erase_if(last_reader, [&](const auto& entry) { return entry.second == last_map; });
+      }
+      last_map = place;
       for (const Expr& load : streams) last_reader[load] = place;
     }
     for (const int buffer : reads) {
@@ -87,6 +138,7 @@ void merge_maps(ir::Program& program) {
     for (const int buffer : kernel.writes()) written_by[buffer] = place;
     if (place == count(kernels)) kernels.push_back(std::move(kernel));
   }
+  std::erase_if(kernels, [](const Kernel& kernel) { return kernel.stores.empty(); });
   program.kernels = std::move(kernels);
 }
 

@@ -44,15 +44,18 @@ void append_split_attention(ir::Program& program, std::vector<ir::Kernel>& kerne
   ir::Kernel first = kernel;
   ir::Attention& attention = first.attention.value();
   narrow_to_part(attention, kernel.outer, part, block);
-  attention.zeroed = ir::Attention::Zeroed::masked;
   first.outer.insert(first.outer.begin(), part);
   Exprs queries = first.outer;
   std::erase_if(queries, [&](const Expr& axis) {
     return axis != part && !attention.weighs_along(axis) && ir::depends_on(attention.value, axis);
   });
-  first.stores.clear();
+  // In a call with one part, that stores the results itself, and the second kernel has no work.
+  const Expr is_split = ir::less(1, parts);
+  for (ir::Store& store : first.stores) store.valid = store.valid & ~is_split;
+  if (is_split.is_true()) first.stores.clear();
   const auto keep = [&](const Exprs& axes, const Expr& value) {
-    first.stores.push_back({program.add_buffer(dtype, ir::extents_of(axes)), axes, value});
+    first.stores.push_back(
+        {program.add_buffer(dtype, ir::extents_of(axes)), axes, value, is_split});
     return ir::load(first.stores.back().buffer, dtype, axes);
   };
   const Expr mean = keep(first.outer, attention.result);
@@ -67,15 +70,18 @@ void append_split_attention(ir::Program& program, std::vector<ir::Kernel>& kerne
   const Expr result = select(whole.counts(weights, kernel.inner[0]), sum / weights, zero);
   for (ir::Store& store : kernel.stores)
     store.value = ir::substitute(store.value, {{whole.result, result}});
-  kernels.push_back({.pattern = ir::Pattern::reduce,
-                     .outer = kernel.outer,
-                     .inner = {part},
-                     .reductions = {{Op::maximum, peak, largest},
-                                    {Op::add, weight, weights},
-                                    {Op::add, weight * mean, sum}},
-                     .stores = kernel.stores,
-                     .origins = kernel.origins,
-                     .tuning_key = kernel.tuning_key});
+  if (!is_split.is_true())
+    kernel.outer.insert(kernel.outer.begin(), ir::axis(part->id + 1, minimum(parts - 1, 1)));
+  kernels.push_back(
+      {.pattern = ir::Pattern::reduce,
+       .outer = kernel.outer,
+       .inner = {part},
+       .reductions = {{Op::maximum, peak, largest},
+                      {Op::add, weight, weights},
+                      {Op::add, select(equal(total, zero), zero, weight * mean), sum}},
+       .stores = kernel.stores,
+       .origins = kernel.origins,
+       .tuning_key = kernel.tuning_key});
 }
 
 }  // namespace frit::passes

@@ -185,7 +185,9 @@ class Fuser {
     if (node->primitive == Primitive::view) return join_view(node);
     const bool widens_index =
         node->op == Op::cast && node->dtype == i64 && is_integer(node->inputs[0]->dtype);
-    if (!is_leaf(lowered.element->op) && !widens_index) ++lowered.work;
+    // A load widens a narrow float anyway.
+    const bool is_loaded = node->op == Op::cast && lowered.element->op == Op::load;
+    if (!is_leaf(lowered.element->op) && !widens_index && !is_loaded) ++lowered.work;
     if (node->primitive != Primitive::pointwise) return;
     lowered.widens = widens_bytes(node);
     join_pointwise(node);

@@ -22,6 +22,9 @@ struct EncodedSchedule {
   int runs = 1;                ///< of codes, that a warp loads at once
   int stages = 0;              ///< of a ReadAhead for the weights
   bool stages_rows = false;    ///< whether the rows pass through that too
+  /// For a single row: each of the tensor cores' eight rows takes one group of it, so that a thread
+  /// scales two sums in a step of eight groups, and not two for each.
+  bool spreads_groups = false;
 
   friend bool operator==(const EncodedSchedule&, const EncodedSchedule&) = default;
   [[nodiscard]] std::string describe() const;

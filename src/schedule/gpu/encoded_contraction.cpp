@@ -143,8 +143,12 @@ class EncodedContraction {
                          panel * encoded_panel + lane_ / quad * own_columns + ir::lane(own_columns),
                          step * step_depth_ + position);
     };
+    // Where groups are spread, the first two stand for those whose sums this thread holds.
+    const bool is_spread = schedule_.spreads_groups;
     const auto shared = [&](const Expr& part) {
-      return part ? block_.access().value(part, point(first)) : part;
+      if (!part || (is_spread && first >= own_rows_ * group_)) return Expr();
+      return block_.access().value(
+          part, point(is_spread ? quarter_ * own_rows_ * group_ + first : first));
     };
     Group group{shared(operand_.zero), shared(operand_.scale), shared(operand_.offset)};
     for (int unit = first; unit < first + group_; unit += quad * span_) {
@@ -165,8 +169,11 @@ class EncodedContraction {
     for (int first = 0; first < step_depth_; first += group_) {
       for (const Expr& panel : panels_) step.weights.push_back(group_at(panel, number, first));
     }
-    for (int first = 0; first < step_depth_; first += quad * span_)
-      step.left.push_back(left_at(number * step_depth_ + first));
+    const Expr start =
+        number * step_depth_ + (schedule_.spreads_groups ? lane_ / quad * group_ : 0);
+    for (int first = 0; first < (schedule_.spreads_groups ? group_ : step_depth_);
+         first += quad * span_)
+      step.left.push_back(left_at(start + first));
     return step;
   }
 
@@ -213,11 +220,19 @@ class EncodedContraction {
     return rows;
   }
 
-  /// Two codes of a window, half a span apart, as the 16-bit floats 2^bits + code.
+  /// The bit of a 16-bit float at which a code of a window starts. An f16 has room for two of 4
+  /// bits, so that every other one needs no shift.
+  [[nodiscard]] int place_of(int code) const {
+    const bool has_two = bits_ == 4 && span_ == 8 && fraction_bits_ >= 2 * bits_;
+    return has_two ? code % 2 * bits_ : fraction_bits_ - bits_;
+  }
+
+  /// Two codes of a window, half a span apart, as 16-bit floats: a power of two plus the code.
   Expr biased_pair(const Expr& word, int first) {
-    const int place = fraction_bits_ - bits_, apart = span_ / 2 * bits_;
+    const int place = place_of(first), apart = span_ / 2 * bits_;
     const int64_t mask = ((1 << bits_) - 1) << place;
-    const int64_t exponent = ((1 << (14 - fraction_bits_)) - 1 + bits_) << fraction_bits_;
+    const int64_t exponent = ((1 << (14 - fraction_bits_)) - 1 + fraction_bits_ - place)
+                             << fraction_bits_;
     const Expr low = moved_up(word, place - first * bits_);
     const Expr both =
         apart == 16
@@ -251,19 +266,30 @@ class EncodedContraction {
     Exprs products, rows;
   };
 
-  /// What to add to each level that a product multiplies, or null.
-  [[nodiscard]] Expr zero_of(const Expr& given) const {
-    if (!is_biased_) return given;
-    return (given ? given : ir::number(f32, 0)) - ir::number(f32, 1 << bits_);
+  /// What to add to the levels of the first and the second pair of a fragment, in the operands'
+  /// type. Its products start the sums. It undoes the bias, and holds the zero too if
+  /// `has_common_zero`.
+  [[nodiscard]] Exprs corrections(bool with_zero) const {
+    Exprs numbers;
+    for (const int code : {0, 1}) {
+      const Expr bias = ir::number(f32, is_biased_ ? 1 << (fraction_bits_ - place_of(code)) : 0);
+      numbers.push_back((with_zero ? operand_.zero : ir::number(f32, 0)) - bias);
+    }
+    return numbers;
   }
 
-  /// The zero in the operands' type, if all weights share one that this type holds. Its products
-  /// then start the sums, which saves adding them.
-  [[nodiscard]] Expr common_zero() const {
-    const Expr zero = zero_of(operand_.zero);
-    if (!schedule_.uses_matrices || !zero || zero->op != Op::constant || operand_.offset) return {};
-    const Expr narrow = cast(zero, kernel_.operand_type);
-    return cast(narrow, f32) == zero ? narrow : Expr();
+  /// Whether all weights share one zero that the corrections can hold exactly.
+  [[nodiscard]] bool has_common_zero() const {
+    return schedule_.uses_matrices && operand_.zero && operand_.zero->op == Op::constant &&
+           std::ranges::all_of(corrections(true), [&](const Expr& number) {
+             return cast(cast(number, kernel_.operand_type), f32) == number;
+           });
+  }
+
+  /// A right operand with zeros in all rows but one.
+  Expr only_in_row(const Expr& right, int row) {
+    return block_.let(select(equal(lane_ / quad, row), right,
+                             ir::splat(ir::number(right->dtype, 0), right->lanes)));
   }
 
   Sums multiply_matrices(const Group* groups, const std::vector<Exprs>* left) {
@@ -282,19 +308,28 @@ class EncodedContraction {
       block_.intrinsic(ir::Intrinsic::warp_multiply, {sums, weights, right}, {},
                        {0, static_cast<int>(dtype), static_cast<int>(dtype)});
     };
-    const Expr common = common_zero(), nothing = ir::splat(ir::number(f32, 0), 8);
-    const Expr row_sums = block_.variable(nothing);
-    if (zero_of(operand_.zero) || operand_.offset) {
-      const Expr same =
-          block_.let(ir::make_vector(Exprs(8, common ? common : ir::number(dtype, 1))));
-      for (const Expr& right : rights) add_product(row_sums, same, right);
-    }
+    const auto sums_with = [&](const Exprs& pairs, bool is_needed) {
+      Expr sums = block_.variable(ir::splat(ir::number(f32, 0), 8));
+      const Exprs elements =
+          joined(Exprs(4, cast(pairs.front(), dtype)), Exprs(4, cast(pairs.back(), dtype)));
+      for (const Expr& right : is_needed ? rights : Exprs())
+        add_product(sums, block_.let(ir::make_vector(elements)), right);
+      return sums;
+    };
+    const bool is_common = has_common_zero();
+    const Expr start = sums_with(corrections(is_common), is_common || is_biased_);
+    const Expr row_sums =
+        sums_with({ir::number(f32, 1)}, (operand_.zero && !is_common) || operand_.offset);
     Exprs tiles;
-    while (count(tiles) < 2 * schedule_.panels)
-      tiles.push_back(block_.variable(common ? row_sums : nothing));
-    for (int r = 0; r < count(rights); ++r) {
-      for (int i = 0; i < count(tiles); ++i)
-        add_product(tiles[i], fragment(groups[i / 2], r / parts, r % parts, i % 2 * 2), rights[r]);
+    while (count(tiles) < 2 * schedule_.panels) tiles.push_back(block_.variable(start));
+    for (int g = 0; g < (schedule_.spreads_groups ? schedule_.rows : 1); ++g) {
+      for (int r = 0; r < count(rights); ++r) {
+        const Expr right = schedule_.spreads_groups ? only_in_row(rights[r], g) : rights[r];
+        for (int i = 0; i < count(tiles); ++i) {
+          const Group& group = groups[g * schedule_.panels + i / 2];
+          add_product(tiles[i], fragment(group, r / parts, r % parts, i % 2 * 2), right);
+        }
+      }
     }
     for (Expr& tile : tiles) tile = block_.let(tile);
     Sums sums;
@@ -327,9 +362,10 @@ class EncodedContraction {
 
   void add_group(const Group* groups, const Sums& sums) {
     for (int i = 0; i < count(totals_); ++i) {
-      const Group& group = groups[i / own_rows_];
+      const Group& group =
+          groups[i / own_rows_ + (schedule_.spreads_groups ? i % own_rows_ * schedule_.panels : 0)];
       const Expr& row = sums.rows[i % own_rows_];
-      const Expr zero = common_zero() ? Expr() : zero_of(group.zero);
+      const Expr zero = has_common_zero() ? Expr() : group.zero;
       const Expr sum = zero ? fma(zero, row, sums.products[i]) : sums.products[i];
       const Expr total = group.offset ? fma(group.offset, row, totals_[i]) : totals_[i];
       block_.assign(totals_[i], group.scale ? fma(sum, group.scale, total) : total + sum);
@@ -347,8 +383,8 @@ class EncodedContraction {
       for (Expr* part : {&group.zero, &group.scale, &group.offset})
         *part = *part ? ir::substitute(*part, now) : *part;
     }
-    for (std::size_t g = 0; g * schedule_.panels < weights.size(); ++g) {
-      const Group* groups = &weights[g * schedule_.panels];
+    for (int g = 0; g < (schedule_.spreads_groups ? 1 : step_depth_ / group_); ++g) {
+      const Group* groups = &weights[static_cast<std::size_t>(g) * schedule_.panels];
       const std::vector<Exprs>* spans = &left[g * group_ / quad / span_];
       add_group(groups, schedule_.uses_matrices ? multiply_matrices(groups, spans)
                                                 : multiply_elements(groups, spans));
@@ -356,7 +392,8 @@ class EncodedContraction {
   }
 
   void store() {
-    const int columns = block_columns(), tile = schedule_.rows * columns;
+    const int columns = block_columns(),
+              tile = (schedule_.spreads_groups ? 1 : schedule_.rows) * columns;
     const int memory =
         block_.allocate(ir::Space::shared, f32, int64_t{tile} * schedule_.warps, vector_bytes, 0);
     for (int i = 0; i < count(totals_); ++i) {
@@ -364,7 +401,12 @@ class EncodedContraction {
       const Expr row = schedule_.uses_matrices ? r / 2 * 8 + quarter_ * 2 + r % 2 : Expr(r);
       const Expr column = i / own_rows_ * encoded_panel + lane_ / quad * own_columns;
       const Expr place = warp_ * tile + row * columns + column;
-      if (schedule_.uses_matrices) {
+      if (schedule_.spreads_groups) {
+        if (r > 0) continue;
+        block_.store(memory, warp_ * tile + column,
+                     block_.combine_in_warp(Op::add, totals_[i] + totals_[i + 1], 1, quad),
+                     equal(quarter_, 0));
+      } else if (schedule_.uses_matrices) {
         block_.store(memory, place, block_.let(totals_[i]));
       } else {
         block_.store(memory, place, block_.combine_in_warp(Op::add, totals_[i], 1, quad),

@@ -45,6 +45,7 @@ passes::Pipeline schedule(const Target& target, const Options& options) {
                                    shortest_part / 4};
   add("split_long_reductions",
       [limits](ir::Program& p) { passes::split_long_reductions(p, limits); });
+  add("pair_vector_products", pair_vector_products);
   return pipeline;
 }
 

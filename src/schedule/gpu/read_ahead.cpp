@@ -28,9 +28,10 @@ ReadAhead::ReadAhead(Block& block, const ir::Buffers& buffers, const ir::Exprs& 
   for (const Stream& stream : streams_) stage_bytes += threads * bytes_of(stream.loads[0]);
   stages_ = static_cast<int>(std::min<int64_t>(stages, bytes / std::max<int64_t>(stage_bytes, 1)));
   if (stages_ < 2) streams_.clear();
+  slots_ = static_cast<int>(std::clamp<int64_t>(trips_->high, 1, std::max(stages_, 1)));
   for (Stream& stream : streams_) {
     const Expr& load = stream.loads[0];
-    stream.memory = block.allocate(ir::Space::shared, load->dtype, stages_ * threads * load->lanes,
+    stream.memory = block.allocate(ir::Space::shared, load->dtype, slots_ * threads * load->lanes,
                                    vector_bytes);
   }
 }
@@ -53,7 +54,7 @@ void ReadAhead::add(const Expr& load) {
 }
 
 Expr ReadAhead::place(const Stream& stream, const Expr& trip, const Expr& thread) const {
-  return (trip % stages_ * block_.function().block[0] + thread) * stream.loads[0]->lanes;
+  return (trip % slots_ * block_.function().block[0] + thread) * stream.loads[0]->lanes;
 }
 
 void ReadAhead::copy(const Stream& stream, const Expr& trip) {

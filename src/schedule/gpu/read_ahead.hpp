@@ -40,6 +40,7 @@ class ReadAhead {
   const ir::Buffers& buffers_;
   ir::Expr trip_, trips_;
   int stages_;
+  int slots_ = 1;  ///< of the ring, which needs no more than there are trips
   std::vector<Stream> streams_;
 };
 

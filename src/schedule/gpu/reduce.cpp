@@ -40,10 +40,15 @@ class Reduce {
     // A block may touch another's memory only once that one has started.
     if (shape_.parts > 1) block_.intrinsic(ir::Intrinsic::cluster_arrive, {}, {}, {0});
     // With a full GPU, other blocks hide the wait for weights, and registers are worth more.
-    if (!shape_.fills_gpu) preload(Loads::settled);
+    // Large weights are all that a kernel waits for, so they start to come while the last one ends.
+    if (!shape_.fills_gpu || shape_.streams_weights) preload(Loads::settled);
     block_.await_launches();
     if (!shape_.fills_gpu || !shape_.across_rows) preload(Loads::all);
-    for (const ir::Reduction& reduction : kernel_.reductions) reduce(reduction);
+    if (has_independent_sums()) {
+      sum_together();
+    } else {
+      for (const ir::Reduction& reduction : kernel_.reductions) reduce(reduction);
+    }
     block_.branch(valid, [&] { store(); });
     return block_.finish(shape_.across_rows ? "reduce_columns" : "reduce_rows");
   }
@@ -111,18 +116,46 @@ class Reduce {
     for (const Point& row : results_) block_.preload(expressions_of(row_stores_), row, which);
   }
 
+  void accumulate(const ir::Reduction& reduction, const Expr& total, const Point& point) {
+    const Expr value = block_.access().value(reduction.body, point);
+    const bool fuses = reduction.op == ir::Op::add && value->op == ir::Op::multiply;
+    const Expr sum = fuses ? ir::fma(value->args[0], value->args[1], total)
+                           : ir::apply(reduction.op, {total, value});
+    block_.assign(total, ir::select(point.valid, sum, total));
+  }
+
+  [[nodiscard]] bool has_independent_sums() const {
+    return !shape_.across_rows && kernel_.reductions.size() == 2 &&
+           std::ranges::all_of(kernel_.reductions, [](const ir::Reduction& reduction) {
+             return reduction.op == ir::Op::add && reduction.result->dtype == f32 &&
+                    (reduction.body->uses & ir::uses_value) == 0;
+           });
+  }
+
+  /// Walks the row once for all, and has the team meet once.
+  void sum_together() {
+    Exprs sums;
+    while (sums.size() < kernel_.reductions.size())
+      sums.push_back(block_.variable(ir::splat(ir::number(f32, 0), shape_.lanes)));
+    for_each_trip([&](const Expr& trip) {
+      for (int i = 0; i < count(sums); ++i)
+        accumulate(kernel_.reductions[i], sums[i], element(rows_[0], trip));
+    });
+    for (Expr& sum : sums) sum = combine_lanes(ir::Op::add, block_.let(sum));
+    const Expr all = combine_team(ir::Op::add, ir::make_vector(sums));
+    for (int i = 0; i < count(sums); ++i) {
+      const Expr& result = kernel_.reductions[i].result;
+      results_[0].bindings[result] = rows_[0].bindings[result] = block_.let(ir::extract(all, i));
+    }
+  }
+
   void reduce(const ir::Reduction& reduction) {
     const Expr start = ir::splat(ir::identity(reduction.op, reduction.result->dtype), shape_.lanes);
     Exprs sums;
     for (int i = 0; i < count(rows_); ++i) sums.push_back(block_.variable(start));
     for_each_trip([&](const Expr& trip) {
       for (int i = 0; i < count(rows_); ++i) {
-        const Point point = element(rows_[i], trip);
-        const Expr value = block_.access().value(reduction.body, point);
-        const bool fuses = reduction.op == ir::Op::add && value->op == ir::Op::multiply;
-        const Expr sum = fuses ? ir::fma(value->args[0], value->args[1], sums[i])
-                               : ir::apply(reduction.op, {sums[i], value});
-        block_.assign(sums[i], ir::select(point.valid, sum, sums[i]));
+        accumulate(reduction, sums[i], element(rows_[i], trip));
       }
     });
     for (int i = 0; i < count(rows_); ++i) {

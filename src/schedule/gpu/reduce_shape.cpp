@@ -56,7 +56,9 @@ void shape_along_rows(ReduceShape& shape, int widest, const Target& target) {
   if (size_of(shape.kernel.inner)->is_open_above() &&
       size_of(shape.kernel.outer)->high <= target.cores)
     shape.team = largest_block;
-  shape.teams = std::max(1, smallest_block / shape.team);
+  shape.teams = std::max(
+      1, std::min(shape.streams_weights ? 2 * smallest_block : smallest_block, largest_block) /
+             shape.team);
   shape.unrolled =
       ceil_div(size_of(shape.kernel.inner)->high / shape.lanes, shape.team) <= most_held;
   shape.fills_gpu = rows >= 4 * target.cores * busy_threads_per_core / shape.team;
@@ -177,6 +179,12 @@ ReduceShape choose_reduce_shape(const ir::Kernel& kernel, const ir::Buffers& buf
 
   offset = leading_offset();
   shape.is_heavy = is_heavy(flat, target);
+  constexpr int64_t many_bytes = 1 << 22;
+  shape.streams_weights =
+      target.overlaps_launches &&
+      std::ranges::any_of(ir::collect(bodies_of(flat), ir::Op::load), [&](const Expr& load) {
+        return buffers[load->id].constant && buffers[load->id].typical_bytes() >= many_bytes;
+      });
   const int widest = shape.is_heavy ? 2 : widest_vector(bodies_of(flat), buffers);
   shape.across_rows = !flat.outer.empty() && has_unit_stride(offset, flat.outer.back());
   if (shape.across_rows) {

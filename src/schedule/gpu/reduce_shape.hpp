@@ -17,10 +17,11 @@ struct ReduceShape {
   int teams = 1;             ///< the teams of one block
   /// Rows per thread, along the last outer axis but one. Their windows overlap.
   int neighbours = 1;
-  int parts = 1;           ///< blocks of a cluster that share the same rows
-  bool unrolled = false;   ///< a thread's part of a row stays in registers between walks
-  bool fills_gpu = false;  ///< there are enough threads to hide the latency of loads
-  bool is_heavy = false;   ///< its arithmetic outweighs its loads, so its loops stay rolled
+  int parts = 1;                 ///< blocks of a cluster that share the same rows
+  bool unrolled = false;         ///< a thread's part of a row stays in registers between walks
+  bool fills_gpu = false;        ///< there are enough threads to hide the latency of loads
+  bool streams_weights = false;  ///< whether it takes as long as its weights take to arrive
+  bool is_heavy = false;         ///< its arithmetic outweighs its loads, so its loops stay rolled
 };
 
 ReduceShape choose_reduce_shape(const ir::Kernel& kernel, const ir::Buffers& buffers,

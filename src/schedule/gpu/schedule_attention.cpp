@@ -1,5 +1,5 @@
 #include "schedule/common/axis_lists.hpp"
-#include "schedule/gpu/operand.hpp"
+#include "schedule/gpu/keys.hpp"
 #include "schedule/gpu/schedules.hpp"
 #include "schedule/gpu/scheduling.hpp"
 
@@ -21,21 +21,13 @@ bool suits_warpgroups(const ir::Kernel& kernel, const Target& target) {
          fits_coordinates({axes.batch, axes.rows, kernel.inner});
 }
 
-std::optional<Operand> matrix_of(const ir::Kernel& kernel, const ir::Expr& operand,
-                                 const ir::Exprs& rows, const ir::Exprs& depth,
-                                 const ir::Buffers& buffers) {
-  return describe_matrix(operand, {attention_axes(kernel).batch, rows, {}, depth},
-                         kernel.operand_type, buffers);
-}
-
 /// Whether the copy engine can read the keys and values where they lie. Blocks that end with the
 /// filled part of a cache start at any key, which a contiguous dimension does not allow.
 bool reads_in_place(const ir::Kernel& kernel, const ir::Buffers& buffers) {
   const ir::Attention& attention = kernel.attention.value();
-  const auto key = matrix_of(kernel, attention.key, kernel.inner, attention.depth, buffers);
-  const auto value =
-      matrix_of(kernel, attention.value, attention_axes(kernel).columns, kernel.inner, buffers);
-  return key && value && (!attention.filled || (!key->transposed && value->transposed));
+  const auto key = describe_keys(kernel, buffers), value = describe_values(kernel, buffers);
+  return key && value &&
+         (!attention.filled || (!key->operand.transposed && value->operand.transposed));
 }
 
 /// Appends to `before` a copy of each operand that no tensor map can describe, and reads that.
@@ -52,10 +44,10 @@ void pack_attention_operands(ir::Kernel& kernel, ir::Program& program,
     operand = pack(program, before, operand, matrix, kernel.operand_type);
   };
   ensure(attention.query, axes.rows, attention.depth);
-  ensure(attention.key, kernel.inner, attention.depth);
+  if (!describe_keys(kernel, program.buffers)) ensure(attention.key, kernel.inner, attention.depth);
   if (!reads_in_place(kernel, program.buffers)) attention.guard_value(kernel.inner[0]);
   // A value is copied with its features innermost, as it usually lies already.
-  if (!matrix_of(kernel, attention.value, axes.columns, kernel.inner, program.buffers)) {
+  if (!describe_values(kernel, program.buffers)) {
     attention.value = pack(program, before, attention.value,
                            {axes.batch, kernel.inner, {}, axes.columns}, kernel.operand_type);
   }
@@ -71,7 +63,8 @@ ir::Expr key_parts(const ir::Kernel& kernel, int64_t rows, int64_t blocks, int64
   if (queries->typical > most_queries || keys->high <= longest_whole ||
       !passes::has_keys_of_its_own(kernel, queries))
     return 1;
-  return maximum(minimum(keys / shortest_part, blocks / maximum(tiles, 1)), 1);
+  return select(less(keys, longest_whole), 1,
+                maximum(minimum(keys / shortest_part, blocks / maximum(tiles, 1)), 1));
 }
 
 void append_scheduled_attention(ir::Program& program, std::vector<ir::Kernel>& kernels,
@@ -88,7 +81,8 @@ void append_scheduled_attention(ir::Program& program, std::vector<ir::Kernel>& k
     const std::size_t first = kernels.size();
     pack_attention_operands(kernel, program, kernels);
     for (std::size_t i = first; i < kernels.size(); ++i) kernels[i].origins = kernel.origins;
-    const WarpgroupAttentionSchedule chosen = warpgroup_attention_schedule(kernel, target);
+    const WarpgroupAttentionSchedule chosen =
+        warpgroup_attention_schedule(kernel, program.buffers, target);
     parts = key_parts(kernel, tile_rows, chosen.walkers, warpgroup_part);
     block = chosen.keys;
     kernel.schedule = ir::Schedule(chosen);

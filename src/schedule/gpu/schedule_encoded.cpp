@@ -37,7 +37,8 @@ EncodedSchedule with_warps(EncodedSchedule schedule, const PackedProduct& produc
   return schedule;
 }
 
-std::vector<EncodedSchedule> encoded_candidates(const PackedProduct& product, bool uses_matrices,
+std::vector<EncodedSchedule> encoded_candidates(const PackedProduct& product,
+                                                const ir::Buffers& buffers, bool uses_matrices,
                                                 const Target& target) {
   constexpr int64_t few_rows = 4;
   const int64_t rows = size_of(product.axes.rows)->typical;
@@ -53,6 +54,17 @@ std::vector<EncodedSchedule> encoded_candidates(const PackedProduct& product, bo
   if (target.has_warp_matrices && is_in_quads(product.code_bits)) {
     plain.stages = 2;
     plain.stages_rows = uses_matrices && rows > few_rows;
+  }
+  if (uses_matrices && product.axes.rows.empty() && product.code_bits > 0) {
+    constexpr int64_t groups = 8;
+    const ir::Kernel& kernel = product.kernel;
+    const int64_t group =
+        EncodedOperand(flatten_accesses(kernel.right(), buffers), product.axes.columns,
+                       kernel.inner, buffers, codes_per_run / 2)
+            .group;
+    plain.spreads_groups =
+        group > 0 && group <= codes_per_run && size_of(kernel.inner)->low % (groups * group) == 0;
+    if (plain.spreads_groups) plain.runs = static_cast<int>(groups * group / codes_per_run);
   }
   std::vector<EncodedSchedule> candidates;
   // Wider blocks read the rows less often, but must be enough to fill the GPU.
@@ -84,9 +96,9 @@ void decode_in_each_run(PackedProduct& product, ir::Program& program,
 std::string EncodedSchedule::describe() const {
   return fmt::format(
       "encoded(code_bits={}, row_axes={}, column_axes={}, uses_matrices={}, rows={}, panels={}, "
-      "warps={}, runs={}, stages={}, stages_rows={})",
+      "warps={}, runs={}, stages={}, stages_rows={}, spreads_groups={})",
       code_bits, row_axes, column_axes, uses_matrices, rows, panels, warps, runs, stages,
-      stages_rows);
+      stages_rows, spreads_groups);
 }
 
 void schedule_encoded_contractions(ir::Program& program, const Target& target, Selector& selector) {
@@ -105,8 +117,8 @@ void schedule_encoded_contractions(ir::Program& program, const Target& target, S
       decode_in_each_run(product, program, kernels);
     } else {
       kernel.outer = joined(joined(product.axes.batch, product.axes.rows), product.axes.columns);
-      kernel.schedule =
-          ir::Schedule(selector.tiling(kernel, encoded_candidates(product, uses_matrices, target)));
+      kernel.schedule = ir::Schedule(selector.tiling(
+          kernel, encoded_candidates(product, program.buffers, uses_matrices, target)));
       // The passes for contractions have nothing to add.
       kernel.pattern = ir::Pattern::reduce;
     }

@@ -88,6 +88,7 @@ struct WarpgroupAttentionSchedule {
 };
 /// The only candidate for an attention kernel whose operands tensor maps can describe.
 WarpgroupAttentionSchedule warpgroup_attention_schedule(const ir::Kernel& kernel,
+                                                        const ir::Buffers& buffers,
                                                         const Target& target);
 
 }  // namespace frit::schedule::gpu

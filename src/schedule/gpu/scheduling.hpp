@@ -25,6 +25,10 @@ void schedule_contractions(ir::Program& program, const Target& target, Selector&
 /// Where the queries are too few to fill the GPU, it splits the keys.
 void schedule_attention(ir::Program& program, const Target& target);
 
+/// Makes one kernel of two products with the same vector that follow each other, as in a gated
+/// layer.
+void pair_vector_products(ir::Program& program);
+
 /// Chooses the tiles of each stencil, or replaces it by maps if shared memory is too small for it.
 void schedule_stencils(ir::Program& program, const Target& target, Selector& selector);
 

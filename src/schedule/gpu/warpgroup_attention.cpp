@@ -2,11 +2,13 @@
 // softmax of one block runs while the tensor cores weigh the values of the block before.
 #include <algorithm>
 #include <numbers>
+#include <numeric>
 
 #include "passes/passes.hpp"
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/common/key_range.hpp"
 #include "schedule/gpu/fragments.hpp"
+#include "schedule/gpu/keys.hpp"
 #include "schedule/gpu/online_softmax.hpp"
 #include "schedule/gpu/schedules.hpp"
 #include "schedule/gpu/shared_tile.hpp"
@@ -49,12 +51,15 @@ class Attention {
         block_(local, target,
                Roles::threads(schedule_.warpgroups, schedule_.reallocates_registers)),
         roles_(block_, schedule_.warpgroups, schedule_.reallocates_registers, schedule_.resident),
-        query_(block_, operand(attention_.query, axes_.rows, attention_.depth), rows(),
-               schedule_.depth),
-        key_(block_, operand(attention_.key, kernel_.inner, attention_.depth), schedule_.keys,
-             schedule_.depth),
-        value_(block_, operand(attention_.value, axes_.columns, kernel_.inner), schedule_.width,
-               schedule_.keys),
+        key_source_(describe_keys(kernel_, local.buffers).value()),
+        value_source_(describe_values(kernel_, local.buffers).value()),
+        query_(block_,
+               describe_matrix(attention_.query, {axes_.batch, axes_.rows, {}, attention_.depth},
+                               kernel_.operand_type, local.buffers)
+                   .value(),
+               rows(), schedule_.depth),
+        key_(block_, key_source_.operand, schedule_.keys, schedule_.depth),
+        value_(block_, value_source_.operand, schedule_.width, schedule_.keys),
         tiles_(block_.allocate(
             ir::Space::shared, kernel_.operand_type,
             schedule_.query_slots * query_.size() + schedule_.slots * (key_.size() + value_.size()),
@@ -76,13 +81,14 @@ class Attention {
       rounds = block_.let(ir::ceil_div(turns - first, schedule_.walkers)) * turn;
     if (tiles->divisor % turn != 0)
       rounds = block_.let(ir::select(ir::less(tile_of(rounds - 1), tiles), rounds, rounds - 1));
+    const bool finds_early = rounds.known() == 1 && has_settled_range();
     const auto walk = [&](void (Attention::*role)()) {
       // The rings repeat after two laps, so the count of earlier steps need not grow.
       const Expr earlier = block_.variable(ir::constant(i32, {0}));
       const int period = 2 * schedule_.slots;
       const auto round_body = [&](const Expr& round) {
         round_ = round;
-        find_tile(block_.let(tile_of(round)));
+        if (!finds_early) find_tile(block_.let(tile_of(round)));
         const bool counts = (steps_->uses & ir::uses_value) != 0 && rounds.known() != 1;
         earlier_steps_ = counts ? block_.let(ir::cast(earlier, i64) % period) : round * steps_;
         if (counts) block_.assign(earlier, ir::cast((earlier_steps_ + steps_) % period, i32));
@@ -95,6 +101,11 @@ class Attention {
       for (const Ring* ring : {&queries_, &keys_, &values_}) ring->initialize();
       block_.intrinsic(Intrinsic::signal_publish);
     });
+    // The range and the first page are two loads in a row, which need not wait for other launches.
+    if (finds_early) {
+      find_tile(block_.let(tile_of(0)));
+      if (key_source_.page) prefetch_page();
+    }
     block_.barrier();
     block_.await_launches();
     roles_.run([&] { walk(&Attention::produce); }, [&] { walk(&Attention::consume); });
@@ -103,11 +114,6 @@ class Attention {
 
  private:
   [[nodiscard]] int rows() const { return schedule_.warpgroups * warpgroup_rows; }
-  [[nodiscard]] Operand operand(const Expr& load, const Exprs& rows, const Exprs& depth) const {
-    return describe_matrix(load, {axes_.batch, rows, {}, depth}, kernel_.operand_type,
-                           local_.buffers)
-        .value();
-  }
   [[nodiscard]] Expr position(const Expr& step) const { return earlier_steps_ + step; }
   [[nodiscard]] Expr first_key(const Expr& step) const { return origin_ + step * schedule_.keys; }
   [[nodiscard]] Expr row_tiles() const { return ir::ceil_div(size_of(axes_.rows), rows()); }
@@ -119,6 +125,25 @@ class Attention {
   [[nodiscard]] Expr value_offset(const Expr& step) const { return key_offset(step) + key_.size(); }
   [[nodiscard]] Expr warp_row() const {
     return first_row_ + block_.thread() % (2 * rows()) / warp_size * fragment_rows;
+  }
+
+  [[nodiscard]] bool has_settled_range() const {
+    return std::ranges::all_of(ir::collect({attention_.first, attention_.end}, Op::load),
+                               [&](const Expr& load) { return local_.buffers[load->id].settled; });
+  }
+
+  [[nodiscard]] Expr page_of(const Keys& keys, const Expr& step) const {
+    const Expr& key = kernel_.inner[0];
+    Point point{batch_.bindings};
+    point.bindings[key] = ir::minimum(first_key(step), key->extent - 1);
+    return block_.access().value(flatten_accesses(keys.lookup, local_.buffers), point);
+  }
+
+  void prefetch_page() {
+    constexpr int level = 2;
+    const Exprs loads = ir::collect({page_of(key_source_, 0)}, Op::load);
+    if (loads.size() == 1)
+      block_.intrinsic(Intrinsic::prefetch, {loads[0]->args[1]}, {loads[0]->id}, {level});
   }
 
   void find_tile(const Expr& tile) {
@@ -135,23 +160,35 @@ class Attention {
                           axes_.rows, first_row_, rows());
     // The copy engine reads whole blocks. So that it stays in the filled part of a cache, the last
     // block then ends with the range, and the first may start before key 0, where it reads zeros.
-    const Expr start = attention_.filled ? range_.first : range_.first / chunk * chunk;
+    // In pages no block may straddle two.
+    const int unit = key_source_.page || value_source_.page ? schedule_.keys : chunk;
+    const Expr start = attention_.filled ? range_.first : range_.first / unit * unit;
     steps_ = ir::maximum(ir::ceil_div(range_.end - start, schedule_.keys), 1);
     if ((steps_->uses & ir::uses_value) != 0) steps_ = block_.let(steps_);
     origin_ = attention_.filled ? block_.let(range_.end - steps_ * schedule_.keys) : start;
   }
 
+  /// The batch of a step's keys or values, and the first of them within that.
+  std::pair<ir::Bindings, Expr> place_of(const Keys& keys, const Expr& step) {
+    if (!keys.page) return {batch_.bindings, first_key(step)};
+    ir::Bindings batch = batch_.bindings;
+    batch[keys.page] = block_.let(page_of(keys, step));
+    return {batch, first_key(step) % keys.page_size};
+  }
+
   void produce() {
     const auto copy = [&](const SharedTile& tile, const Ring& ring, const Expr& place,
-                          const Expr& offset, const Expr& row, const Expr& channel) {
+                          const Expr& offset, const SharedTile::Source& source) {
       ring.wait_until_free(place);
       ring.expect(place, tile.size() * static_cast<int64_t>(size_of(kernel_.operand_type)));
-      tile.copy({batch_.bindings, row, channel}, tiles_, offset, ring, place);
+      tile.copy(source, tiles_, offset, ring, place);
     };
-    copy(query_, queries_, round_, query_offset(), first_row_, 0);
+    copy(query_, queries_, round_, query_offset(), {batch_.bindings, first_row_, 0});
     const auto step_body = [&](const Expr& step) {
-      copy(key_, keys_, position(step), key_offset(step), first_key(step), 0);
-      copy(value_, values_, position(step), value_offset(step), 0, first_key(step));
+      const auto [key_batch, key] = place_of(key_source_, step);
+      const auto [value_batch, value] = place_of(value_source_, step);
+      copy(key_, keys_, position(step), key_offset(step), {key_batch, key, 0});
+      copy(value_, values_, position(step), value_offset(step), {value_batch, 0, value});
     };
     block_.loop(0, steps_, step_body, 1, 1);
   }
@@ -383,6 +420,7 @@ class Attention {
   std::optional<double> scale_;
   Block block_;
   Roles roles_;
+  Keys key_source_, value_source_;
   SharedTile query_, key_, value_;
   int tiles_;
   Ring queries_, keys_, values_;
@@ -404,6 +442,7 @@ class Attention {
 }  // namespace
 
 WarpgroupAttentionSchedule warpgroup_attention_schedule(const ir::Kernel& kernel,
+                                                        const ir::Buffers& buffers,
                                                         const Target& target) {
   const ir::ContractionAxes axes = attention_axes(kernel);
   WarpgroupAttentionSchedule chosen;
@@ -419,18 +458,25 @@ WarpgroupAttentionSchedule warpgroup_attention_schedule(const ir::Kernel& kernel
       is_cache ? std::min(most_keys, size_of(kernel.inner)->high) : size_of(kernel.inner)->typical;
   const int64_t steps = ceil_div(keys, most_keys);
   chosen.keys = static_cast<int>(round_up(ceil_div(keys, steps), instruction_depth));
+  const int64_t page = std::gcd(describe_keys(kernel, buffers).value().page_size,
+                                describe_values(kernel, buffers).value().page_size);
+  // For a few queries, two small blocks leave room for the next launch where one large one does
+  // not.
+  const bool is_slim =
+      page > 0 && features == 2 * panel && size_of(axes.rows)->high <= fragment_rows;
+  if (page > 0) chosen.keys = static_cast<int>(std::gcd(page, is_slim ? most_keys / 2 : most_keys));
 
   // Two warpgroups halve the copies, but also the number of blocks.
   const int64_t tiles = (size_of(axes.batch) * ir::ceil_div(size_of(axes.rows), 128))->typical;
 
   chosen.warpgroups = tiles >= target.cores && size_of(axes.rows)->typical > 64 ? 2 : 1;
-  chosen.resident = chosen.warpgroups == 1 && features <= panel ? 2 : 1;
+  chosen.resident = chosen.warpgroups == 1 && (features <= panel || is_slim) ? 2 : 1;
   chosen.walkers = int64_t{target.cores} * chosen.resident;
   const Expr row_tiles = ir::ceil_div(size_of(axes.rows), chosen.warpgroups * warpgroup_rows);
   const bool walks = (size_of(axes.batch) * row_tiles)->high > chosen.walkers;
   chosen.reallocates_registers = chosen.warpgroups > 1 || (walks && chosen.resident > 1);
   chosen.slots = size_of(kernel.inner)->high > chosen.keys || walks ? 2 : 1;
-  chosen.query_slots = walks && features <= 2 * panel ? 2 : 1;
+  chosen.query_slots = walks && !is_slim && features <= 2 * panel ? 2 : 1;
   chosen.pairs_tiles = has_uneven_tiles(kernel.attention.value(), axes.rows) &&
                        row_tiles->typical > 1 &&
                        (size_of(axes.batch) * row_tiles)->typical > chosen.walkers;
