@@ -21,10 +21,10 @@ PROMPT = 2048
 # The shape, the type of the weights, and the options of `frit bench`.
 CASES = {
     "one sequence": (SMALL, "BF16", f"--prompt {PROMPT}"),
-    "32,768 tokens in the cache": (SMALL, "BF16", "--prompt 0 --depth 32768 --runs 2"),
-    "32 sequences": (SMALL, "BF16", "--prompt 0 --batch 32 --runs 3"),
-    "large, bf16": (LARGE, "BF16", "--prompt 0 --runs 3"),
-    "large, Q4_K": (LARGE, "Q4_K", "--prompt 0 --runs 3"),
+    "32,768 tokens in the cache": (SMALL, "BF16", "--prompt 0 --depth 32768"),
+    "32 sequences": (SMALL, "BF16", "--prompt 0 --batch 32"),
+    "large, bf16": (LARGE, "BF16", "--prompt 0"),
+    "large, Q4_K": (LARGE, "Q4_K", "--prompt 0"),
 }
 
 
@@ -85,21 +85,21 @@ def main() -> None:
         def path_of(shape: str, kind: str) -> Path:
             return Path(folder, f"{shape}-{kind}.gguf")
 
-        def bench(name: str) -> Any:
-            options = f"--device cuda --mapped --json {CASES[name][2]}".split()
+        def bench(name: str, runs: int) -> Any:
+            options = f"--device cuda --mapped --json --runs {runs} {CASES[name][2]}".split()
             command = [str(FRIT), "bench", str(path_of(*CASES[name][:2])), *options]
             return json.loads(subprocess.check_output(command))
 
         files = {CASES[name][:2] for name in names}
         list(pool.map(lambda file: write_model(path_of(*file), SHAPES[file[0]], file[1]), files))
         # Side by side, these only fill the cache of compiled code.
-        warming = pool.map(bench, names)
+        warming = pool.map(bench, names, [1] * len(names))
         peer = compiled_prompt(SHAPES[SMALL])
         list(warming)
         bandwidth = copy_bandwidth()
         print(f"{torch.cuda.get_device_name()}, {bandwidth:.0f} GB/s in a copy")
         for name in names:
-            result = bench(name)
+            result = bench(name, 5)
             share = result["gigabytes_per_second"] / bandwidth
             print(f"{name}: {result['tokens_per_second']:.0f} tokens a second, {share:.1%}")
             if rate := result["prompt_tokens_per_second"]:

@@ -126,9 +126,12 @@ Network::Start Network::begin(Pass& pass, const Tensor& tokens, const Places& pl
 
 Tensor Network::one_layer(Input x, Input starts, Input table, Input slots, Input turns, Input keys,
                           Input values, Inputs weights, int model) const {
-  Weights named = parts_.layers[model].weights;
-  auto given = weights.begin();
-  for (auto& entry : named) entry.second.data = *given++;
+  Weights named;
+  // Rebinding a copy of a captured tensor would have the functions that captured it traced again.
+  for (const auto& [name, weight] : parts_.layers[model].weights) {
+    named.emplace(name, Weight{weight.name, weights[named.size()], weight.encoding, weight.shape,
+                               weight.is_transposed, weight.lacks_one, weight.interleaved});
+  }
   Pass pass(config_, operands_, std::move(named), fmt::format("blk.{}.", model));
   Tensor y =
       run_layer(pass, {{starts, table}, slots, turns, keys, values, config_.windows[model]}, x);

@@ -21,14 +21,13 @@ Tensor Pass::weight(const std::string& name, const Shape& shape, DType dtype) {
            fmt::join(stored.shape, ", "), fmt::join(shape, ", "));
   }
   used_.insert(name);
-  Tensor result = stored.encoding.empty() ? astype(stored.data, dtype)
-                                          : dequantize({stored.data, stored.encoding}, dtype);
-  if (stored.is_transposed) result = transpose(result);
+  const Tensor real = stored.encoding.empty() ? astype(stored.data, dtype)
+                                              : dequantize({stored.data, stored.encoding}, dtype);
   if (stored.interleaved > 0) {
     const Shape pairs{shape[0] / stored.interleaved, stored.interleaved / 2, 2, -1};
-    result = reshape(transpose(reshape(result, pairs), {0, 2, 1, 3}), shape);
+    return reshape(transpose(reshape(real, pairs), {0, 2, 1, 3}), shape);
   }
-  return stored.lacks_one ? result + 1 : result;
+  return stored.is_transposed ? transpose(real) : stored.lacks_one ? real + 1 : real;
 }
 
 void Pass::require_all_weights_used() const {

@@ -124,3 +124,12 @@ def test_weights_that_are_not_numbers_fail(config, tmp_path):
 def test_bad_options(words, cause, folder):
     command, *options = words.split()
     assert cause in refusal(command, folder, *options, *CPU, "--threads", 1, memory=500 << 20)
+
+
+def test_nothing_is_compiled_again_as_prompts_and_decoding_take_turns(device, tmp_path):
+    config = MODELS["llama"]
+    folder = write_folder(tmp_path, config, random_weights(config))
+    command = ("bench", folder, "--device", device, "--prompt", 140, "--tokens", 2, "--runs")
+    logs = [frit(*command, runs, env={"FRIT_DEBUG": "3"}).stderr for runs in (1, 3)]
+    first, later = (log.count("=== after fuse") for log in logs)
+    assert 0 < first == later

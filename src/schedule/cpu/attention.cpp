@@ -65,7 +65,7 @@ class AttentionSkeleton {
     queries_ = builder_.let(minimum(all_queries_ - first_query_, block_queries_));
     const int64_t features = feature_->extent->low;
     query_panel_ = allocate_panel(context_, dtype_, block_queries_, depth_->extent->low);
-    key_panel_ = allocate_panel(context_, dtype_, depth_->extent->low, block_keys_);
+    key_panel_ = allocate_panel(context_, dtype_, round_up(depth_->extent->low, context_.lanes), block_keys_);
     value_panel_ = allocate_panel(context_, dtype_, block_keys_, features);
     // A row's range may start anywhere, so its last vector may overhang the block.
     scores_ = allocate_panel(context_, dtype_, score_tile_.rows,
@@ -84,11 +84,13 @@ class AttentionSkeleton {
     builder_.loop(0, queries_, clear, 1, 1);
     const TileKeys range = keys_of(0, queries_);
     const auto walk = [&](bool streams) {
+      constexpr int64_t most_staged = 64;  // stay in the L1 cache
+      const int64_t keys = streams && is_in_pages() ? std::min(block_keys_, most_staged) : block_keys_;
       const auto step = [&](const Expr& first_key) {
-        const Expr size = builder_.let(minimum(range.end - first_key, block_keys_));
+        const Expr size = builder_.let(minimum(range.end - first_key, keys));
         add_block({key_, first_key, size}, range.first, streams);
       };
-      builder_.loop(range.first, range.end, step, block_keys_, 1);
+      builder_.loop(range.first, range.end, step, keys, 1);
     };
     builder_.branch(
         schedule_.few_queries == 0 ? ir::truth(false)
@@ -131,15 +133,42 @@ class AttentionSkeleton {
                   context_.access.value(operand, point), ir::number(dtype_, 0));
   }
 
+  /// A few queries copy a block of such keys and values, so that each is looked up only once.
+  [[nodiscard]] bool is_in_pages() const {
+    return std::ranges::all_of(Exprs{parts_.key, parts_.value}, [](const Expr& operand) {
+      return operand->op == Op::load && (operand->args[1]->uses & ir::uses_load) != 0;
+    });
+  }
+
+  /// Fetches a vector's worth of keys and values, which are taken to lie evenly from the first on.
+  void prefetch_keys(const Expr& first) {
+    constexpr int64_t line_bytes = 64;
+    for (const auto& [operand, axis] : {std::pair(parts_.key, depth_), std::pair(parts_.value, feature_)}) {
+      Point point{outer_};
+      point.bindings.merge(ir::bind({key_, axis}, {minimum(first, key_->extent - 1), 0}));
+      const Expr start = builder_.let(context_.access.value(operand->args[1], point));
+      const int64_t line = line_bytes / static_cast<int64_t>(size_of(context_.buffers[operand->id].dtype));
+      const auto fetch = [&, memory = operand->id](const Expr& offset) {
+        builder_.intrinsic(ir::Intrinsic::prefetch, {start + offset}, {memory}, {1});
+      };
+      builder_.loop(0, axis->extent * context_.lanes, fetch, line, 4);
+    }
+  }
+
   /// Takes each tile of the task's queries through the part of a block of keys that it sees.
   void add_block(const Span& block, const Expr& task_first, bool streams) {
     const bool packs_keys = !streams || !is_contiguous({parts_.key}, depth_);
     const bool packs_values = !streams || !is_contiguous({parts_.value}, feature_);
+    const bool stages = !packs_keys && !packs_values && is_in_pages();
+    const Panel staged_keys{key_panel_.memory, round_up(depth_->extent->low, context_.lanes)};
+    if (stages) {
+      fill_panel(context_, staged_keys, ir::substitute(parts_.key, outer_), block, {depth_, 0, depth_->extent});
+    }
     if (packs_keys) {
       fill_panel(context_, key_panel_, ir::substitute(parts_.key, outer_),
                  {depth_, 0, depth_->extent}, block);
     }
-    if (packs_values) {
+    if (packs_values || stages) {
       fill_panel(context_, value_panel_, ir::substitute(parts_.value, outer_), block,
                  {feature_, 0, feature_->extent});
     }
@@ -156,14 +185,19 @@ class AttentionSkeleton {
       }
       const Span keys{key_, block.first + skipped, size};
       const Reader values = [&](const Expr& position, const Expr& column) {
-        return features_of(parts_.value, keys.first + position, feature_, column);
+        return stages ? reader_of(value_panel_)(skipped + position, column)
+                      : features_of(parts_.value, keys.first + position, feature_, column);
+      };
+      const Reader key_rows = [&](const Expr& position, const Expr& column) {
+        return stages ? reader_of(staged_keys)(skipped + position, column)
+                      : features_of(parts_.key, keys.first + position, depth_, column);
       };
       builder_.branch(has_range_ ? less(0, size) : ir::truth(true), [&] {
         if (packs_keys) {
           multiply(score_tile_, size, depth_->extent, query_panel_.from(row, 0), last,
                    reader_of(key_panel_.from(0, skipped)), scores_, ir::truth(false));
         } else {
-          multiply_in_place(row, last, keys);
+          multiply_in_place(row, last, keys, key_rows, stages ? block.size : 0);
         }
         builder_.loop(
             0, last + 1, [&](const Expr& r) { update_softmax(r, row + r, keys, continues); }, 1, 1);
@@ -207,7 +241,8 @@ class AttentionSkeleton {
   }
 
   /// The products of a tile's queries, with vectors along the depth, which needs no transposition.
-  void multiply_in_place(const Expr& row, const Expr& last, const Span& keys) {
+  /// Unless `ahead` is 0, it fetches the keys and values that many places on.
+  void multiply_in_place(const Expr& row, const Expr& last, const Span& keys, const Reader& key_rows, const Expr& ahead) {
     const int lanes = context_.lanes;
     const auto multiply_row = [&](const Expr& first, const Expr& r) {
       Exprs sums;
@@ -216,15 +251,14 @@ class AttentionSkeleton {
       const auto step = [&](const Expr& depth) {
         const Expr query = builder_.let(reader_of(query_panel_)(row + r, depth));
         for (int k = 0; k < lanes; ++k) {
-          const Expr key = keys.first + minimum(first + k, keys.size - 1);
-          builder_.assign(sums[k],
-                          fma(query, features_of(parts_.key, key, depth_, depth), sums[k]));
+          builder_.assign(sums[k], fma(query, key_rows(minimum(first + k, keys.size - 1), depth), sums[k]));
         }
       };
       builder_.loop(0, depth_->extent, step, lanes, 1);
       builder_.store(scores_.memory, scores_.at(r, first), sums_of(sums));
     };
     const auto multiply_rows = [&](const Expr& first) {
+      if (ahead != Expr(0)) prefetch_keys(keys.first + ahead + first);
       builder_.loop(
           0, last + 1, [&](const Expr& r) { multiply_row(first, r); }, 1, 1);
     };
