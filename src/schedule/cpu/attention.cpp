@@ -65,7 +65,8 @@ class AttentionSkeleton {
     queries_ = builder_.let(minimum(all_queries_ - first_query_, block_queries_));
     const int64_t features = feature_->extent->low;
     query_panel_ = allocate_panel(context_, dtype_, block_queries_, depth_->extent->low);
-    key_panel_ = allocate_panel(context_, dtype_, round_up(depth_->extent->low, context_.lanes), block_keys_);
+    key_panel_ = allocate_panel(context_, dtype_, round_up(depth_->extent->low, context_.lanes),
+                                block_keys_);
     value_panel_ = allocate_panel(context_, dtype_, block_keys_, features);
     // A row's range may start anywhere, so its last vector may overhang the block.
     scores_ = allocate_panel(context_, dtype_, score_tile_.rows,
@@ -85,7 +86,8 @@ class AttentionSkeleton {
     const TileKeys range = keys_of(0, queries_);
     const auto walk = [&](bool streams) {
       constexpr int64_t most_staged = 64;  // stay in the L1 cache
-      const int64_t keys = streams && is_in_pages() ? std::min(block_keys_, most_staged) : block_keys_;
+      const int64_t keys =
+          streams && is_in_pages() ? std::min(block_keys_, most_staged) : block_keys_;
       const auto step = [&](const Expr& first_key) {
         const Expr size = builder_.let(minimum(range.end - first_key, keys));
         add_block({key_, first_key, size}, range.first, streams);
@@ -143,11 +145,13 @@ class AttentionSkeleton {
   /// Fetches a vector's worth of keys and values, which are taken to lie evenly from the first on.
   void prefetch_keys(const Expr& first) {
     constexpr int64_t line_bytes = 64;
-    for (const auto& [operand, axis] : {std::pair(parts_.key, depth_), std::pair(parts_.value, feature_)}) {
+    for (const auto& [operand, axis] :
+         {std::pair(parts_.key, depth_), std::pair(parts_.value, feature_)}) {
       Point point{outer_};
       point.bindings.merge(ir::bind({key_, axis}, {minimum(first, key_->extent - 1), 0}));
       const Expr start = builder_.let(context_.access.value(operand->args[1], point));
-      const int64_t line = line_bytes / static_cast<int64_t>(size_of(context_.buffers[operand->id].dtype));
+      const int64_t line =
+          line_bytes / static_cast<int64_t>(size_of(context_.buffers[operand->id].dtype));
       const auto fetch = [&, memory = operand->id](const Expr& offset) {
         builder_.intrinsic(ir::Intrinsic::prefetch, {start + offset}, {memory}, {1});
       };
@@ -162,7 +166,8 @@ class AttentionSkeleton {
     const bool stages = !packs_keys && !packs_values && is_in_pages();
     const Panel staged_keys{key_panel_.memory, round_up(depth_->extent->low, context_.lanes)};
     if (stages) {
-      fill_panel(context_, staged_keys, ir::substitute(parts_.key, outer_), block, {depth_, 0, depth_->extent});
+      fill_panel(context_, staged_keys, ir::substitute(parts_.key, outer_), block,
+                 {depth_, 0, depth_->extent});
     }
     if (packs_keys) {
       fill_panel(context_, key_panel_, ir::substitute(parts_.key, outer_),
@@ -242,7 +247,8 @@ class AttentionSkeleton {
 
   /// The products of a tile's queries, with vectors along the depth, which needs no transposition.
   /// Unless `ahead` is 0, it fetches the keys and values that many places on.
-  void multiply_in_place(const Expr& row, const Expr& last, const Span& keys, const Reader& key_rows, const Expr& ahead) {
+  void multiply_in_place(const Expr& row, const Expr& last, const Span& keys,
+                         const Reader& key_rows, const Expr& ahead) {
     const int lanes = context_.lanes;
     const auto multiply_row = [&](const Expr& first, const Expr& r) {
       Exprs sums;
@@ -251,7 +257,8 @@ class AttentionSkeleton {
       const auto step = [&](const Expr& depth) {
         const Expr query = builder_.let(reader_of(query_panel_)(row + r, depth));
         for (int k = 0; k < lanes; ++k) {
-          builder_.assign(sums[k], fma(query, key_rows(minimum(first + k, keys.size - 1), depth), sums[k]));
+          builder_.assign(sums[k],
+                          fma(query, key_rows(minimum(first + k, keys.size - 1), depth), sums[k]));
         }
       };
       builder_.loop(0, depth_->extent, step, lanes, 1);

@@ -117,11 +117,16 @@ class StreamingAttention {
       keys.push_back(read(attention_.key, token, attention_.depth));
       values.push_back(read(attention_.value, token, axes_.columns));
     }
+    // All exchanges come first, since PoCL 3.1 can miscompile the masks between them.
+    Exprs sums;
     for (const Row& row : rows_) {
       Exprs parts;
       for (const Exprs& key : keys) parts.push_back(dot(row.query, key));
-      const Expr products =
-          block_.combine_in_warp(Op::add, ir::make_vector(parts), 1, schedule_.team);
+      sums.push_back(block_.combine_in_warp(Op::add, ir::make_vector(parts), 1, schedule_.team));
+    }
+    for (int r = 0; r < count(rows_); ++r) {
+      const Row& row = rows_[r];
+      const Expr& products = sums[r];
       Exprs scores;
       for (int k = 0; k < keys_at_once_; ++k) {
         Point point = row.point;
