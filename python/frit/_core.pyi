@@ -314,7 +314,17 @@ class Tokenizer:
     def chat_template(self) -> str: ...
 
 class Sampling:
-    def __setattr__(self, name: str, value: object) -> None: ...
+    tokens: int | None
+    repetition_penalty: float
+    presence_penalty: float
+    frequency_penalty: float
+    temperature: float
+    top_k: int
+    top_p: float
+    min_p: float
+    seed: int | None
+    stop: list[str]
+    ignore_end: bool
 
 class Completion:
     text: str

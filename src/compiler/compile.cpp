@@ -92,7 +92,8 @@ passes::Pipeline kernel_passes(const Target& target, Job& job, schedule::Selecto
   // read of the input in the same memory, and leaves each image its own writer.
   add("update_in_place", [&](ir::Program& p) { passes::update_in_place(p, request.layouts); });
   add("mark_images", [&](ir::Program& p) { passes::mark_images(p, request.layouts); });
-  add("merge_maps", passes::merge_maps);
+  // A delayed map would tie together recurrences that could run side by side.
+  add("merge_maps", [&](ir::Program& p) { passes::merge_maps(p, !job.loop); });
   // Before choose_layouts, which would pack the scales of an epilogue in buffers of their own.
   add("fold_scales", passes::fold_scales);
   // Every kernel now has its final stores, which decide the layouts.

@@ -56,7 +56,8 @@ void update_in_place(ir::Program& program, const ir::Layouts& layouts);
 void mark_images(ir::Program& program, const ir::Layouts& layouts);
 
 /// Merges maps that do not wait for each other, if they are tiny or read the same elements.
-void merge_maps(ir::Program& program);
+/// With `may_delay`, a tiny map also moves past a few kernels to join a later one.
+void merge_maps(ir::Program& program, bool may_delay);
 
 /// Moves a constant factor per output channel, as batch norm leaves, into the weights.
 void fold_scales(ir::Program& program);

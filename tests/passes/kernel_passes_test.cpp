@@ -100,7 +100,7 @@ TEST(MergeMaps, MergesMapsOfTheSameElementsAndTinyOnes) {
   const auto merged = [](const std::vector<Tensor>& outputs) {
     const ir::Program given = fused(outputs);
     EXPECT_EQ(patterns(given), "map map");
-    return patterns(after(given, passes::merge_maps));
+    return patterns(after(given, [](ir::Program& p) { passes::merge_maps(p, true); }));
   };
   const Tensor x = input({9000});
   EXPECT_EQ(merged({exp(x), tanh(x)}), "map");
@@ -110,7 +110,7 @@ TEST(MergeMaps, MergesMapsOfTheSameElementsAndTinyOnes) {
 
 TEST(MergeMaps, KeepsAMapAfterTheOneThatItReads) {
   const ir::Program given = fused({take(exp(input({9})), input({9}, i64), 0, IndexMode::fill)});
-  EXPECT_EQ(patterns(after(given, passes::merge_maps)), "map map");
+  EXPECT_EQ(patterns(after(given, [](ir::Program& p) { passes::merge_maps(p, true); })), "map map");
 }
 
 TEST(FoldScales, MovesOnlyAFiniteFactorOfEachColumnIntoFullPrecisionWeights) {

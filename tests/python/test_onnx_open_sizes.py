@@ -213,8 +213,12 @@ def test_a_loop_has_the_same_kernels_for_any_trip_count(device, tmp_path):
         )
         path = save(parse(text), tmp_path)
         report = harness.frit("inspect", path, "--device", device, "--dim", "n=3", "--json")
-        kernels.append(len(json.loads(report.stdout)["kernels"]))
-    assert kernels[0] == kernels[1] < 10
+        found = json.loads(report.stdout)["kernels"]
+        assert len(found) < 10
+        # The copies of the results have no nodes, and share a kernel if they are tiny.
+        kernels.append([(kernel["name"], kernel["nodes"]) for kernel in found if kernel["nodes"]])
+    assert kernels[0] == kernels[1]
+    assert sum("s" in nodes for _, nodes in kernels[0]) == 1
     harness.assert_matches_peer(path, {"x": noise(3)}, tmp_path, "--device", device)
 
 

@@ -88,7 +88,7 @@ bool can_wait(const std::vector<Kernel>& kernels, int map, const Kernel& next,
 
 }  // namespace
 
-void merge_maps(ir::Program& program) {
+void merge_maps(ir::Program& program, bool may_delay) {
   std::vector<int> writers(program.buffers.size());
   for (const Kernel& kernel : program.kernels) {
     for (const int buffer : kernel.writes()) ++writers[buffer];
@@ -121,7 +121,7 @@ void merge_maps(ir::Program& program) {
           hosts, [&](int other) { return other > ready && absorb(kernels[other], kernel); });
       if (host != hosts.end()) {
         place = *host;
-      } else if (last_map >= 0 && is_tiny(kernel) && is_tiny(kernels[last_map]) &&
+      } else if (may_delay && last_map >= 0 && is_tiny(kernel) && is_tiny(kernels[last_map]) &&
                  can_wait(kernels, last_map, kernel, program.buffers) &&
                  absorb(kernels[last_map], kernel)) {
         kernel = std::exchange(kernels[last_map], {});
