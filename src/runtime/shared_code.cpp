@@ -45,8 +45,9 @@ std::shared_ptr<plan::Executable> SharedCode::build(const ir::Graph& graph,
     if (buffer.role == ir::Role::constant && !buffer.data.data)
       buffer.data = weights.at(buffer.position);
   }
-  return instantiate(code->plan, memory, memory->weights.pack(packing, code->run_map, true),
-                     code->modules);
+  const WeightStore::Places places = memory->weights.pack(packing, code->run_map, true);
+  release_free_memory();
+  return instantiate(code->plan, memory, places, code->modules);
 }
 
 }  // namespace frit::runtime
