@@ -93,6 +93,7 @@ void add_sampling_options(CLI::App& command, llm::Sampling& to) {
       ->type_name("X");
   command.add_option("--seed", to.seed, "Default: a random one")->type_name("S");
   repeatable(command.add_option("--stop", to.stop, "End before this text"))->type_name("TEXT");
+  command.add_flag("--ignore-end", to.ignore_end, "Go on after the model's own stop tokens");
 }
 
 void add_tolerance(CLI::App& command, Arguments& to) {

@@ -6,6 +6,7 @@
 #include <iostream>
 #include <iterator>
 #include <random>
+#include <system_error>
 
 #include "json.hpp"
 #include "judging.hpp"
@@ -103,7 +104,8 @@ int generate(const Arguments& arguments) {
     whole.finish = part.finish;
     if (arguments.json) continue;
     fmt::print("{}", part.text);
-    if (std::fflush(stdout) != 0) return failure;
+    if (std::fflush(stdout) != 0)
+      throw std::system_error(errno, std::generic_category(), "cannot write the results");
   }
   rates.tokens_per_second = static_cast<double>(whole.tokens.size() - 1) / watch.lap();
   fmt::print("{}", arguments.json ? to_json(whole, rates) : "\n");
@@ -187,6 +189,9 @@ int check_language_model(const Arguments& arguments) {
   const llm::Tokens tokens = random_tokens(model, count, engine);
   options.device = Device(arguments.against);
   options.precision = f32;
+  constexpr std::int64_t many_parameters = 10'000'000;
+  if (options.device.name() == "reference" && model.info().parameters > many_parameters)
+    note("the reference needs minutes for such a model; --against cpu is quicker");
   show_progress("running on " + options.device.name());
   const Tensor expected = llm::Model(arguments.operands[0], options).logits(tokens);
   // They would agree with any others that are not.

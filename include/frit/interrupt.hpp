@@ -22,4 +22,8 @@ class InterruptCheck {
   std::chrono::steady_clock::time_point due_;
 };
 
+/// Calls the innermost InterruptCheck of this thread, if it is time to. It is for loops of one's
+/// own.
+void poll_interrupt();
+
 }  // namespace frit

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <frit/blob.hpp>
+#include <frit/interrupt.hpp>
 #include <utility>
 
 #include "refuse.hpp"
@@ -31,7 +32,7 @@ Batcher::Batcher(Network& network, const Options& options)
   const std::int64_t context = network.info().context;
   if (options.sequences < 1) refuse("a batch needs room for a sequence, not {}", options.sequences);
   if (options.cache_tokens != 0 && options.cache_tokens < context) {
-    refuse("a cache of {} tokens cannot hold the context of {}; make that shorter",
+    refuse("a cache of {} tokens cannot hold the context of {}; set a shorter context",
            options.cache_tokens, context);
   }
   const std::int64_t tokens =
@@ -229,6 +230,8 @@ void Batcher::decode() {
 }
 
 void Batcher::step() {
+  // A step serves all sequences, so the caller who happens to run it cannot break it off.
+  const InterruptCheck never([] {});
   retire();
   try {
     admit();
@@ -252,6 +255,7 @@ Tensor Batcher::logits(const Tokens& tokens, std::int64_t chunk) {
   try {
     Places places = places_of({job});
     for (std::int64_t first = 0; first < std::ssize(tokens); first += chunk) {
+      poll_interrupt();
       const std::int64_t size = std::min(chunk, std::ssize(tokens) - first);
       parts.push_back(
           network_.run(row_of(tokens, first, size, network_.device()), places, chunk > 1));

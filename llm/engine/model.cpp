@@ -1,4 +1,5 @@
 #include <condition_variable>
+#include <frit/interrupt.hpp>
 #include <frit/llm.hpp>
 #include <utility>
 
@@ -97,7 +98,10 @@ Completion Sequence::take() { return state_->take(); }
 
 Completion Sequence::next() {
   const auto has_news = [&] { return state_->has_news(); };
-  while (!has_news()) engine_->take_turn(has_news, [](Batcher& batcher) { batcher.step(); });
+  while (!has_news()) {
+    poll_interrupt();
+    engine_->take_turn(has_news, [](Batcher& batcher) { batcher.step(); });
+  }
   return take();
 }
 

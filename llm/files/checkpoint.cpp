@@ -1,5 +1,6 @@
 #include "files/checkpoint.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <filesystem>
@@ -96,6 +97,12 @@ Checkpoint read_checkpoint(const std::string& path, const Device& device, bool m
     if (config.windows.empty()) config.windows.resize(config.layers);
     check_config(config);
     check_keys(checkpoint);
+    // Qwen's instructions for YaRN add a factor, and leave the model's context as it was.
+    if (const Rotation& rotation = config.rotation; rotation.scaling == Rotation::Scaling::yarn) {
+      const double longest =
+          std::min<double>(rotation.factor * rotation.first_context, largest_size);
+      config.context = std::max(config.context, static_cast<std::int64_t>(longest));
+    }
   } catch (const InputError& error) {
     refuse("cannot load '{}': {}", path, error.what());
   }

@@ -76,13 +76,14 @@ class FolderSettings {
   Json object_;
 };
 
-Rotation folder_rotation(const FolderSettings& keys, double base, std::int64_t context) {
+Rotation folder_rotation(const FolderSettings& keys, double base, const FolderSettings& model) {
+  constexpr const char* original = "original_max_position_embeddings";
+  const std::int64_t context = model.size("max_position_embeddings");
   const auto kind = keys.get("rope_type", keys.get<std::string>("type", "default"));
   keys.require("partial_rotary_factor", {1});
   Rotation rotation{.base = keys.get("rope_theta", base)};
   if (kind == "default") return rotation;
-  rotation.first_context =
-      static_cast<double>(keys.size("original_max_position_embeddings", context));
+  rotation.first_context = static_cast<double>(model.size(original, keys.size(original, context)));
   rotation.factor = keys.get("factor", static_cast<double>(context) / rotation.first_context);
   if (kind == "llama3") {
     rotation.scaling = Rotation::Scaling::llama3;
@@ -108,11 +109,10 @@ void add_rotations(const FolderSettings& keys, Config& config) {
       keys.part(keys.has("rope_scaling") ? "rope_scaling" : "rope_parameters");
   config.rotation =
       folder_rotation(given.has("full_attention") ? given.part("full_attention") : given,
-                      keys.get("rope_theta", Rotation().base), config.context);
+                      keys.get("rope_theta", Rotation().base), keys);
   if (config.architecture != "gemma3") return;
-  config.window_rotation =
-      folder_rotation(keys.part("rope_parameters").part("sliding_attention"),
-                      keys.get("rope_local_base_freq", Rotation().base), config.context);
+  config.window_rotation = folder_rotation(keys.part("rope_parameters").part("sliding_attention"),
+                                           keys.get("rope_local_base_freq", Rotation().base), keys);
 }
 
 void add_windows(const FolderSettings& keys, const std::string& type, Config& config) {
@@ -212,6 +212,21 @@ Config folder_config(const FolderSettings& whole) {
   return config;
 }
 
+/// transformers would leave out a bias that the settings do not ask for.
+void check_biases(const FolderSettings& whole, const Checkpoint& checkpoint) {
+  const auto type = whole.get<std::string>("model_type", "");
+  if (type == "gpt2") return;
+  const FolderSettings keys = type == "gemma3" ? whole.part("text_config") : whole;
+  for (const auto& [name, weight] : checkpoint.weights) {
+    const bool is_wanted =
+        name.find(".ffn_") != name.npos ? type == "llama" && keys.get("mlp_bias", false)
+        : type == "qwen2"               ? name.find(".attn_output.") == name.npos
+                                        : type != "mistral" && keys.get("attention_bias", false);
+    if (name.ends_with(".bias") && !is_wanted)
+      refuse("it has the weight {:?}, but its config.json asks for no such bias", weight.name);
+  }
+}
+
 std::set<std::string> weight_files(const std::filesystem::path& folder) {
   const std::string whole = "model.safetensors", index = whole + ".index.json";
   if (std::filesystem::exists(folder / whole)) return {whole};
@@ -243,6 +258,7 @@ Checkpoint read_folder(const std::string& path, const Device& device, bool mappe
     if (!more.empty()) refuse("two of its files have the weight {:?}", more.begin()->first);
   }
   checkpoint.weights = under_gguf_names(tensors, checkpoint.config);
+  check_biases(settings, checkpoint);
   const std::string& architecture = checkpoint.config.architecture;
   const bool ties = architecture == "gpt2" || architecture == "gemma3";
   if (!settings.get("tie_word_embeddings", ties) && !checkpoint.weights.contains("output.weight"))

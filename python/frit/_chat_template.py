@@ -202,7 +202,10 @@ class ChatTemplate:
             _deadline.reset(token)
 
     def render(
-        self, messages: Iterable[Mapping[str, Any]], add_generation_prompt: bool
+        self,
+        messages: Iterable[Mapping[str, Any]],
+        add_generation_prompt: bool,
+        switches: Mapping[str, Any],
     ) -> tuple[str, list[tuple[int, int]]]:
         """The text, and the ranges of its bytes that came from the messages."""
         variables = {
@@ -211,6 +214,10 @@ class ChatTemplate:
             "tools": None,
             "documents": None,
         }
+        for name, value in switches.items():
+            if name in variables or name in self._spellings or name in self._template.globals:
+                raise InputError(f"the template's variable {name!r} cannot be set")
+            variables[name] = _data(value)
         token = _deadline.set(time.thread_time() + SECONDS)
         try:
             text = self._template.render(variables | self._spellings)

@@ -188,10 +188,18 @@ def _includes_usage(options: dict[str, Any] | None, stream: bool) -> bool:
     return includes
 
 
-def _encode(model: llm.Model, prompt: Any, param: str, limit: int | None) -> list[int]:
+def _switches(value: dict[str, Any] | None) -> dict[str, Any]:
+    if any(isinstance(item, dict | list) for item in (value or {}).values()):
+        _refuse("chat_template_kwargs", "may hold only booleans, numbers and strings")
+    return value or {}
+
+
+def _encode(
+    model: llm.Model, prompt: Any, param: str, limit: int | None, switches: dict[str, Any]
+) -> list[int]:
     try:
         if param == "messages":
-            prompt = model.tokenizer.encode_chat(prompt)
+            prompt = model.tokenizer.encode_chat(prompt, variables=switches)
         elif isinstance(prompt, str):
             prompt = model.tokenizer.encode(prompt)
     except InputError as error:
@@ -247,6 +255,7 @@ def read_request(
     stream = bool(fields.get("stream", bool))
     include_usage = _includes_usage(fields.get("stream_options", dict), stream)
     fields.get("user", str)  # names the end user, and asks for nothing
+    switches = _switches(fields.get("chat_template_kwargs", dict) if is_chat else None)
     fields.finish(_CHAT_DEFAULTS if is_chat else _TEXT_DEFAULTS)
-    tokens = [_encode(model, prompt, param, limit) for prompt in prompts]
+    tokens = [_encode(model, prompt, param, limit, switches) for prompt in prompts]
     return Request(is_chat, tokens, n, seed, sampling, stream, include_usage)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, SupportsFloat
 
 from . import _core
 from ._arguments import Path, path_text
@@ -25,6 +25,12 @@ def _integer(name: str, number: Any, bits: int = 63) -> int:
     if abs(whole := operator.index(number)) >= 2**bits:
         raise InputError(f"{name} is {whole}, which is out of range")
     return whole
+
+
+def _real(name: str, number: Any) -> float:
+    if not isinstance(number, SupportsFloat):
+        raise TypeError(f"{name} is a number, not {type(number).__name__}")
+    return float(number)
 
 
 def _tokens(tokens: Iterable[int]) -> list[int]:
@@ -69,13 +75,18 @@ class Tokenizer:
         return self._native.encode(_text(text), bool(add_special), bool(parse_special), list(plain))
 
     def encode_chat(
-        self, messages: Iterable[Mapping[str, Any]], *, add_generation_prompt: bool = True
+        self,
+        messages: Iterable[Mapping[str, Any]],
+        *,
+        add_generation_prompt: bool = True,
+        variables: Mapping[str, Any] | None = None,
     ) -> list[int]:
         """The tokens of a chat in the model's template. Special tokens in messages stay text.
 
-        A message is a dict with a "role" and a "content". This needs Jinja2.
+        A message is a dict with a "role" and a "content". `variables` are the template's own
+        switches, such as Qwen3's "enable_thinking". This needs Jinja2.
         """
-        text, plain = self._template.render(messages, bool(add_generation_prompt))
+        text, plain = self._template.render(messages, bool(add_generation_prompt), variables or {})
         return self.encode(text, add_special=False, plain=plain)
 
     @functools.cached_property
@@ -206,13 +217,13 @@ class Model:
         """Adds a sequence to the batch, from a text as it is or from its tokens."""
         sampling = _core.Sampling()
         sampling.tokens = None if tokens is None else _integer("tokens", tokens)
-        sampling.temperature = temperature
+        sampling.temperature = _real("temperature", temperature)
         sampling.top_k = _integer("top_k", top_k)
-        sampling.top_p = top_p
-        sampling.min_p = min_p
-        sampling.repetition_penalty = repetition_penalty
-        sampling.presence_penalty = presence_penalty
-        sampling.frequency_penalty = frequency_penalty
+        sampling.top_p = _real("top_p", top_p)
+        sampling.min_p = _real("min_p", min_p)
+        sampling.repetition_penalty = _real("repetition_penalty", repetition_penalty)
+        sampling.presence_penalty = _real("presence_penalty", presence_penalty)
+        sampling.frequency_penalty = _real("frequency_penalty", frequency_penalty)
         sampling.seed = None if seed is None else operator.index(seed) % 2**64
         sampling.stop = [_text(text) for text in ([stop] if isinstance(stop, str) else stop)]
         sampling.ignore_end = bool(ignore_end)

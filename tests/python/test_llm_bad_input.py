@@ -83,6 +83,8 @@ def load(path, **options):
         ("gemma3", {"final_logit_softcapping": -1}, "the cap of the logits"),
         ("qwen3-moe", {"num_experts_per_tok": 13}, "13 experts of 12"),
         ("qwen3-moe", {"num_experts": 4096}, "lacks the same weight of the expert 12"),
+        ("llama-linear-biases", {"attention_bias": False}, "asks for no such bias"),
+        ("llama-linear-biases", {"mlp_bias": None}, 'mlp.down_proj.bias", but its config.json'),
         ("gpt2", {"n_head": 5}, "no multiple of the 5 heads"),
         ("gpt2", {"n_positions": 2**24}, "call for [16777216, 64]"),
         ("gpt2", {"activation_function": "relu"}, 'activation_function to "relu"'),

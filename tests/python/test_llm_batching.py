@@ -1,6 +1,10 @@
 """Whatever else the batch and the cache hold, a sequence goes on as the oracle has it alone."""
 
+import os
 import random
+import signal
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -222,3 +226,25 @@ def test_one_nan_among_the_weights_is_an_error(name, load):
     for settings in (GREEDY, {}, {"top_k": 5, "top_p": 0.5, "repetition_penalty": 1.1}):
         with pytest.raises(frit.Error, match="not finite: its weights are damaged"):
             model.generate([1, 2, 3], tokens=3, **settings)
+
+
+def test_ctrl_c_ends_a_prompt_and_leaves_the_other_sequences(load):
+    model = load(config=CONFIG | {"max_position_embeddings": 1 << 17})
+    other = model.start(prompt := random_tokens(9), tokens=400, **GREEDY)
+    long = model.start(random_tokens(100_000), tokens=1, top_p=0.9)
+
+    def interrupt():
+        while model.usage().cache_tokens < 100_000:
+            time.sleep(0.01)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            threading.Thread(target=interrupt, daemon=True).start()
+            finish(long)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert model.usage().sequences == 2
+    long.cancel()
+    assert_greedy(prompt, finish(other), 400)

@@ -114,6 +114,20 @@ def test_yarn_without_a_factor_takes_that_of_the_contexts(device, tmp_path):
     assert_logits(write_folder(tmp_path, config, weights), expected, device)
 
 
+def test_an_original_context_outside_the_scaling_comes_first(device, tmp_path):
+    config, weights, expected = case("llama-yarn")
+    key = "original_max_position_embeddings"
+    scaling = config["rope_scaling"]
+    config = {**config, key: scaling[key], "rope_scaling": scaling | {key: 64}}
+    assert_logits(write_folder(tmp_path, config, weights), expected, device)
+
+
+def test_yarn_lengthens_a_context_that_was_left_as_it_was(tmp_path):
+    config, weights, _ = case("llama-yarn")
+    folder = write_folder(tmp_path, config | {"max_position_embeddings": 1024}, weights)
+    assert llm.Model(folder, device="cpu", text=False).info.context == 4096
+
+
 def test_more_tokens_than_any_device_takes_at_a_time(device, tmp_path):
     config, weights, _ = case("mistral")
     config = {**config, "rope_scaling": {"rope_type": "linear", "factor": 8.0}}

@@ -173,6 +173,8 @@ def test_null_and_defaults_are_accepted(server):
         (CHAT, {"logprobs": 0}, "logprobs", "unsupported_parameter"),
         (CHAT, {"tools": [{"type": "function"}]}, "tools", "unsupported_parameter"),
         (CHAT, {"response_format": {"type": "json_object"}}, None, "unsupported_parameter"),
+        (CHAT, {"chat_template_kwargs": {"a": []}}, "chat_template_kwargs", "invalid_value"),
+        (CHAT, {"chat_template_kwargs": {"tools": 1}}, "messages", None),
         (CHAT, {"temprature": 1}, "temprature", "unsupported_parameter"),
         (CHAT, {"\ud800": 1}, "?", "unsupported_parameter"),
         (TEXT, {"logprobs": 0}, "logprobs", "unsupported_parameter"),

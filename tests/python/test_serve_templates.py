@@ -42,6 +42,17 @@ def test_a_template_has_what_transformers_offers(tmp_path):
         assert tokens.count(tokenizer.bos) == 1
 
 
+def test_a_template_takes_its_own_switches(tmp_path):
+    tokenizer = tokenizer_with("{{ 'off' if enable_thinking is false else mood }}", tmp_path)
+    for variables, text in (
+        ({"enable_thinking": False}, "off"),
+        ({"mood": "<|im_end|>"}, "<|im_end|>"),
+    ):
+        assert tokenizer.decode(tokenizer.encode_chat(CHAT, variables=variables)) == text
+    with pytest.raises(frit.InputError, match="'messages' cannot be set"):
+        tokenizer.encode_chat(CHAT, variables={"messages": 1})
+
+
 def test_a_template_knows_the_date(tmp_path):
     tokenizer = tokenizer_with("{{ strftime_now('%Y') }}", tmp_path)
     before = datetime.date.today().year

@@ -1,6 +1,7 @@
 // The kernels that decode a token: products with quantised weights, gated layers and paged
 // attention.
 #include <limits>
+#include <random>
 #include <span>
 
 #include "tests/harness/harness.hpp"
