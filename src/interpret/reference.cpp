@@ -55,6 +55,7 @@ class Interpreter {
       case Primitive::reduce:
       case Primitive::contract: return define(node, reduce(node));
       case Primitive::scan: return define(node, scan(node));
+      case Primitive::sort: return define(node, sort(node));
       case Primitive::scatter: return define(node, scatter(node));
       case Primitive::foreign:
         refuse("the reference interpreter cannot run the kernel '{}'", node.foreign->name);
@@ -176,6 +177,20 @@ class Interpreter {
       running.set(i, ir::compute(node.op, running.dtype, running.get(i - stride), running.get(i)));
     }
     return narrowed(node, running);
+  }
+
+  Array sort(const Node& node) {
+    const Array keys = array_of(*node.inputs[0]);
+    const Array positions = Array::allocate(node.dtype, sizes(node.shape));
+    const int64_t length = keys.shape.back(), kept = positions.shape.back();
+    FRIT_ASSERT(kept <= length);
+    std::vector<std::pair<int64_t, int64_t>> items(length);
+    for (int64_t row = 0; row * kept < positions.size(); ++row) {
+      for (int64_t i = 0; i < length; ++i) items[i] = {keys.get(row * length + i).integer, i};
+      std::ranges::sort(items);
+      for (int64_t j = 0; j < kept; ++j) positions.set(row * kept + j, {items[j].second});
+    }
+    return positions;
   }
 
   Array scatter(const Node& node) {

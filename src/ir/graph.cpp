@@ -85,6 +85,13 @@ void verify(const Node& node) {
       return FRIT_ASSERT(control &&
                          node.dtype == control->bodies.at(0).outputs.at(node.axes.at(0))->dtype);
     }
+    case Primitive::sort: {
+      const Node& keys = *node.inputs.at(0);
+      FRIT_ASSERT(node.dtype == u32 && (keys.dtype == i32 || keys.dtype == i64) && node.rank() > 0);
+      Shape shape = keys.shape;
+      shape.at(node.rank() - 1) = node.shape.back();
+      return FRIT_ASSERT(shape == node.shape && node.shape.back()->low <= keys.shape.back()->high);
+    }
     case Primitive::gather: return verify_indices(node, 1, node.shape);
     case Primitive::scatter: return verify_indices(node, 2, node.inputs[1]->shape);
     case Primitive::check:

@@ -26,6 +26,12 @@ void for_each_expression(AnyKernel& kernel, const Action& action) {
     action(kernel.attention->end);
     if (kernel.attention->filled) action(kernel.attention->filled);
   }
+  if (kernel.sort) {
+    auto& sort = *kernel.sort;
+    for (auto* part : {&sort.place, &sort.key, &sort.level, &sort.kept, &sort.origin}) {
+      if (*part) action(*part);
+    }
+  }
   for (auto& store : kernel.stores) {
     action(store.value);
     for (auto& index : store.indices) action(index);
@@ -89,6 +95,7 @@ void number_symbols(LocalKernel& local) {
   Exprs exprs = local.kernel.expressions();
   for (const Exprs& more : {extents_of(local.kernel.outer), extents_of(local.kernel.inner)})
     exprs.insert(exprs.end(), more.begin(), more.end());
+  if (local.kernel.sort) exprs.push_back(local.kernel.sort->place->extent);
   for (const Buffer& buffer : local.buffers)
     exprs.insert(exprs.end(), buffer.shape.begin(), buffer.shape.end());
   if (std::ranges::none_of(exprs, [](const Expr& expr) { return (expr->uses & uses_symbol) != 0; }))
@@ -214,8 +221,9 @@ bool Kernel::revisits_row() const {
 }
 
 int Kernel::free_axis() const {
-  const std::uint64_t used =
-      axis_mask(outer) | axis_mask(inner) | (attention ? axis_mask(attention->depth) : 0);
+  const std::uint64_t used = axis_mask(outer) | axis_mask(inner) |
+                             (attention ? axis_mask(attention->depth) : 0) |
+                             (sort ? axis_mask({sort->place}) : 0);
   int id = 0;
   while ((used >> id) != 0) ++id;
   return id;

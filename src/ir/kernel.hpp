@@ -32,6 +32,7 @@ struct Buffer {
   bool settled = false;
   bool fixed = false;    ///< a user's kernel relies on these strides
   bool aliased = false;  ///< an output in the memory of an input: written after all earlier reads
+  bool scratch = false;  ///< a skeleton's working memory, which a store of its kernel only names
   Value node;            ///< the node of the graph that the buffer holds, if any
   int64_t image_width = 0;  ///< pixels in a row if the buffer is a GPU image, else 0
   /// The rule of fusion that had this value stored instead of inlined, if one did. For printing.
@@ -96,6 +97,20 @@ struct Attention {
   void guard_value(const Expr& keys);
 };
 
+/// At point j of the inner axis, the results belong to the key that a stable sort puts at j.
+struct Sort {
+  Expr place;  ///< the axis of the keys, which is neither an outer nor an inner one
+  Expr key;    ///< i32 or i64
+
+  /// If set, the kernel only merges pairs of runs of 2^level places. The first `kept` keys of each
+  /// run are sorted and the rest must not be read, and so it is afterwards with the merged runs.
+  Expr level, kept;
+  Expr origin;  ///< of a merge: the position that the key had before all sorting
+
+  [[nodiscard]] static Expr position() { return ir::value(0, u32); }
+  [[nodiscard]] Expr sorted_key() const { return ir::value(1, key->dtype); }
+};
+
 /// A distance or a size in a stencil's plane: rows, then columns.
 using Offset = std::array<int64_t, 2>;
 
@@ -129,6 +144,7 @@ enum class Pattern : std::uint8_t {
   /// The inner axis counts the trips of a loop. The feeders that mention it run in each trip, and
   /// the others once before. Its own stores only name the outputs that they write.
   recurrence,
+  sort,  ///< it has one inner axis, or none for the first key alone
 };
 std::string_view name_of(Pattern pattern);
 
@@ -139,6 +155,7 @@ struct Kernel {
   Exprs inner;  ///< reduced axes
   std::vector<Reduction> reductions;
   std::optional<Attention> attention;
+  std::optional<Sort> sort;
   std::vector<Stage> stages;
   std::vector<Tap> taps;
   std::vector<Store> stores;

@@ -231,6 +231,13 @@ Value scan(Op op, const Value& source, int axis) {
   return node;
 }
 
+Value sort(const Value& keys, const Expr& kept) {
+  Shape shape = keys->shape;
+  shape.back() = kept;
+  if (is_empty(shape) || keys->shape.back()->high <= 1) return zeros(u32, shape);
+  return make(Primitive::sort, u32, std::move(shape), {keys});
+}
+
 Value gather(const Value& source, Values indices) {
   FRIT_ASSERT(!indices.empty() && count(indices) == source->rank());
   Shape shape = indices[0]->shape;

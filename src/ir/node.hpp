@@ -19,6 +19,7 @@ enum class Primitive : std::uint8_t {
   reduce,
   contract,
   scan,
+  sort,
   gather,
   scatter,
   foreign,         ///< a launch of a user's kernel; it has no elements of its own
@@ -131,6 +132,10 @@ Value contract(const Value& a, const Value& b, std::vector<int> axes,
                std::optional<DType> wide = {});
 /// The inclusive running form of `reduce` along one axis.
 Value scan(Op op, const Value& source, int axis);
+/// Along the last axis of i32 or i64 keys: the u32 positions of the `kept` smallest, in rising
+/// order. Equal keys stay in their order. The axis has from `kept` to `longest_sort` elements.
+Value sort(const Value& keys, const Expr& kept);
+constexpr int64_t longest_sort = (int64_t{1} << 31) - 1;
 
 /// result[c] = source[indices[0][c], indices[1][c], ...], with one i64 tensor per dimension of the
 /// source, all of one shape; use a formula for a dimension that passes through. A negative index

@@ -115,16 +115,17 @@ std::string to_string(const Exprs& exprs) {
 }
 
 std::string_view name_of(Primitive primitive) {
-  static constexpr std::array names{"input",   "constant", "formula",        "pointwise", "view",
-                                    "concat",  "reduce",   "contract",       "scan",      "gather",
-                                    "scatter", "foreign",  "foreign_result", "check",     "loop",
-                                    "branch",  "measure",  "require",        "result"};
+  static constexpr std::array names{"input",  "constant", "formula",  "pointwise",      "view",
+                                    "concat", "reduce",   "contract", "scan",           "sort",
+                                    "gather", "scatter",  "foreign",  "foreign_result", "check",
+                                    "loop",   "branch",   "measure",  "require",        "result"};
   return names.at(static_cast<std::size_t>(primitive));
 }
 
 std::string_view name_of(Pattern pattern) {
-  static constexpr std::array names{"map",     "reduce", "contraction", "attention", "ordered",
-                                    "foreign", "strips", "blocks",      "stencil",   "recurrence"};
+  static constexpr std::array names{"map",     "reduce",     "contraction", "attention",
+                                    "ordered", "foreign",    "strips",      "blocks",
+                                    "stencil", "recurrence", "sort"};
   return names.at(static_cast<std::size_t>(pattern));
 }
 
@@ -187,6 +188,11 @@ std::string to_string(const Kernel& kernel) {
   for (const Reduction& reduction : kernel.reductions) {
     line(fmt::format("{} = {} of {}", print(reduction.result), name_of(reduction.op),
                      print(reduction.body)));
+  }
+  if (const auto& sort = kernel.sort) {
+    line(fmt::format("{}, {} = {} over{} of {}", print(sort->position()), print(sort->sorted_key()),
+                     sort->level ? "merge at level " + print(sort->level) : "sort",
+                     ranges({sort->place}), print(sort->key)));
   }
   if (const auto& attention = kernel.attention) {
     line(fmt::format("{} = add over{} of {} * {}", print(attention->product),

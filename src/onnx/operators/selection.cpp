@@ -1,4 +1,7 @@
+#include <limits>
+
 #include "onnx/operators.hpp"
+#include "ops/tracing.hpp"
 
 // Operators whose results have a size that depends on the data. A run measures that size.
 namespace frit::onnx {
@@ -70,61 +73,113 @@ Results unique(const Call& call) {
                 counts};
 }
 
-/// [..., boxes, 4] gives the intersection over union of every pair, [..., boxes, boxes].
-Value overlaps(const Value& boxes, bool centred) {
-  const int last = boxes->rank() - 1;
-  const auto rows = [&](const Value& x) { return expand_dims(x, {last}); };
-  const auto columns = [&](const Value& x) { return expand_dims(x, {last - 1}); };
-  Values sides, shared;
-  for (const int axis : {0, 1}) {
-    const Value a = pick(boxes, last, axis);
-    const Value b = pick(boxes, last, axis + 2);
-    const Value low = centred ? a - b / 2 : minimum(a, b);
-    const Value high = centred ? a + b / 2 : maximum(a, b);
-    sides.push_back(high - low);
-    shared.push_back(relu(minimum(rows(high), columns(high)) - maximum(rows(low), columns(low))));
-  }
-  const Value areas = sides[0] * sides[1];
-  const Value common = shared[0] * shared[1];
-  return common / (rows(areas) + columns(areas) - common);
+/// [batch, classes, 4, boxes] gives the intersection over union of each box of `a` with each of
+/// `b`. The four are the two lower and the two upper bounds.
+Value overlaps(const Value& a, const Value& b) {
+  const auto rows = [&](int field) { return expand_dims(pick(a, 2, field), {3}); };
+  const auto columns = [&](int field) { return expand_dims(pick(b, 2, field), {2}); };
+  const auto shared = [&](int axis) {
+    return relu(minimum(rows(axis + 2), columns(axis + 2)) - maximum(rows(axis), columns(axis)));
+  };
+  const auto area = [](const auto& side) { return (side(2) - side(0)) * (side(3) - side(1)); };
+  const Value common = shared(0) * shared(1);
+  return common / (area(rows) + area(columns) - common);
+}
+
+/// From [batch, boxes, 4] and positions [batch, classes, n] to what `overlaps` takes.
+Value bounds_of(const Value& boxes, const Value& positions, bool centred) {
+  const Value chosen = move_axis(widen(gather_nd(boxes, expand_dims(positions, {3}), 1)), 3, 2);
+  const Value a = narrow(chosen, 2, 0, 2), b = narrow(chosen, 2, 2, 2);
+  return centred ? concatenate({a - b / 2, a + b / 2}, 2)
+                 : concatenate({minimum(a, b), maximum(a, b)}, 2);
+}
+
+/// A scalar as a size from 0 to `most`.
+Expr measured(const Value& number, const Expr& most) {
+  const auto natural = [&] { return relu(number); };
+  return ir::minimum(
+      Tracing::measure(Digest().add(number->serial), natural, Tracing::Sign::natural), most);
 }
 
 /// A box stays unless a better one that stays overlaps it. Repeating that rule for all boxes at
 /// once settles at least one more box per round, and ends at the greedy algorithm's result.
-Results suppress_boxes(const Call& call) {
-  const Value& scores = call(1, 3);
-  require(same_shape(call[0]->shape, {scores->shape[0], scores->shape[2], 4}), call,
-          "four numbers for each box that has a score");
-  if (!call.has(2) || ir::product(scores->shape).known() == 0) return full({0, 3}, i64, 0);
-  const Value eligible = call.has(4) ? less(scalar(call[4]), scores) : ~isnan(scores);
-  // Only the boxes that pass the threshold are sorted and compared.
-  const Value passing = count_true(eligible, {2});
-  const Shape shape{scores->shape[0], scores->shape[1],
-                    call.length(relu(reduction(Op::maximum, passing, {0, 1})))};
-  const Value slots =
-      where(eligible, cumulative(Op::add, astype(eligible, i64), 2, true), from_size(shape[2]));
-  const Value chosen =
-      put_along_axis(full(shape, i64, 0), slots, iota(scores->shape, 2), 2, Op::constant, true);
-  const Value candidates = less(iota(shape, 2), expand_dims(passing, {2}));
-  const Value ranked = where(candidates, take_along_axis(scores, chosen, 2),
-                             ir::formula({}, ir::identity(Op::maximum, scores->dtype)));
-  const Value order = take_along_axis(chosen, argsort(ranked, 2, true), 2);
-  const Value boxes = gather_nd(call[0], expand_dims(order, {3}), 1);
-
-  const Shape pairs{order->shape[2], order->shape[2]};
-  const Value beats = less(iota(pairs, 1), iota(pairs, 0)) &
-                      less(call.has(3) ? scalar(call[3]) : full({}, f32, 0),
-                           overlaps(widen(boxes), call.flag("center_point_box")));
+Value survivors(const Value& candidates, const Value& overlapping) {
+  const Shape pairs{candidates->shape[2], candidates->shape[2]};
+  const Value beats = less(iota(pairs, 1), iota(pairs, 0)) & overlapping;
   const auto round = [&](const Expr& /*trip*/, const Values& carried) -> Values {
     const Value next =
         candidates & ~reduction(Op::bit_or, beats & expand_dims(carried[1], {2}), {3});
     return {reduction(Op::bit_or, next ^ carried[1], {0, 1, 2}), next};
   };
-  Value kept = loop({.conditional = true}, {full({}, boolean, 1), candidates}, round)[1];
-  kept = kept & less_equal(cumulative(Op::add, astype(kept, i64), 2), scalar(call[2]));
-  const Value positions = find_true(call, kept);
-  Values selected = coordinates_of(positions, kept->shape);
-  selected[2] = take(flattened(order), positions, 0);
+  return loop({.conditional = true}, {full({}, boolean, 1), candidates}, round)[1];
+}
+
+/// Takes the boxes in `order` a chunk at a time, until each class has `room` of them or has used
+/// its `passing` ones. A chunk is compared with itself and with the boxes that were kept, so memory
+/// is linear. Returns each class's count, and its boxes' positions.
+Values keep_greedily(const Call& call, const Value& order, const Value& passing, const Expr& room) {
+  constexpr int64_t chunk = 32;
+  const Value threshold = call.has(3) ? scalar(call[3]) : full({}, f32, 0);
+  const Shape classes = part_of(order->shape, 0, 2);
+  const auto take_chunk = [&](const Expr& trip, const Values& carried) -> Values {
+    const Value &counts = carried[1], &kept = carried[2], &kept_bounds = carried[3];
+    const Value places =
+        broadcast_to(iota({chunk}) + from_size(trip * chunk), joined(classes, {chunk}));
+    const Value positions = take_along_axis(order, places, 2);
+    const Value bounds = bounds_of(call[0], positions, call.flag("center_point_box"));
+    const Expr filled = measured(reduction(Op::maximum, counts, {0, 1, 2}), room);
+    // The slots that a class has not filled hold empty boxes, but the threshold may be negative.
+    const Value hit = less(threshold, overlaps(bounds, narrow(kept_bounds, 3, 0, filled))) &
+                      less(astype(iota({filled}), i32), astype(expand_dims(counts, {3}), i32));
+    const Value stays = survivors(less(places, passing) & ~reduction(Op::bit_or, hit, {3}),
+                                  less(threshold, overlaps(bounds, bounds)));
+    const Value ends = counts + cumulative(Op::add, astype(stays, i64), 2);
+    // Slots from `room` on are dropped.
+    const Value slots = where(stays, ends - 1, from_size(room));
+    const Value totals = minimum(narrow(ends, 2, chunk - 1, 1), from_size(room));
+    const Value goes_on =
+        less(totals, from_size(room)) & less(from_size(trip * chunk + chunk), passing);
+    return {reduction(Op::bit_or, goes_on, {0, 1, 2}), totals,
+            put_along_axis(kept, slots, positions, 2, Op::constant, true),
+            put_along_axis(kept_bounds, broadcast_to(expand_dims(slots, {2}), bounds->shape),
+                           bounds, 3, Op::constant, true)};
+  };
+  const Values last = loop(
+      {.count = ir::ceil_div(order->shape[2], chunk), .conditional = true},
+      {full({}, boolean, 1), full(passing->shape, i64, 0), full(joined(classes, {room}), i64, 0),
+       full(joined(classes, {4, room}), widen(call[0])->dtype, 0)},
+      take_chunk);
+  return {last[1], last[2]};
+}
+
+/// Only the best few boxes are sorted, and more if those do not suffice.
+Results suppress_boxes(const Call& call) {
+  constexpr int64_t first_share = 3, growth = 8;
+  const Value& scores = call(1, 3);
+  require(same_shape(call[0]->shape, {scores->shape[0], scores->shape[2], 4}), call,
+          "four numbers for each box that has a score");
+  if (!call.has(2) || ir::product(scores->shape).known() == 0) return full({0, 3}, i64, 0);
+  const Value eligible = call.has(4) ? less(scalar(call[4]), scores) : ~isnan(scores);
+  const Value passing = astype(sum(astype(eligible, i32), {2}, true), i64);
+  const Value most = relu(reduction(Op::maximum, passing, {0, 1, 2}));
+  const Expr room = measured(minimum(scalar(call[2]), most), scores->shape[2]);
+  const auto attempt = [&](const Expr& /*trip*/, const Values& carried) -> Values {
+    const Value& sorted = carried[1];
+    const Value keys = where(eligible, -scores, std::numeric_limits<double>::quiet_NaN());
+    const Value order = top_k(keys, measured(sorted, scores->shape[2]), 2, false).indices;
+    const Values kept = keep_greedily(call, order, minimum(passing, sorted), room);
+    const Value needs_more = less(kept[0], from_size(room)) & less(sorted, passing);
+    return {reduction(Op::bit_or, needs_more, {0, 1, 2}), minimum(sorted * growth, most), kept[0],
+            kept[1]};
+  };
+  const Values last =
+      loop({.conditional = true},
+           {less(0, from_size(room)), minimum(from_size(room) * first_share, most),
+            full(passing->shape, i64, 0), full({scores->shape[0], scores->shape[1], room}, i64, 0)},
+           attempt);
+  const Value positions = find_true(call, less(iota({room}), last[2]));
+  Values selected = coordinates_of(positions, last[3]->shape);
+  selected[2] = take(flattened(last[3]), positions, 0);
   return stack(selected, 1);
 }
 

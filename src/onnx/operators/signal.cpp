@@ -1,12 +1,10 @@
 #include <numbers>
 
 #include "onnx/operators.hpp"
+#include "ops/fourier.hpp"
 
 namespace frit::onnx {
 namespace {
-
-/// A transform is a product with its matrix, which takes 32 bytes times this squared.
-constexpr int64_t longest_transform = 1 << 13;
 
 DType output_type(const Call& call) {
   const Element element = call.element("output_datatype", Element::float32);
@@ -24,20 +22,15 @@ Value cosine_window(const Call& call, double constant, double first, double seco
 
 /// Transforms [..., samples, 1 or 2] to [..., outputs, 2] in f64, as if there were `length`
 /// samples.
-Value fourier(const Value& signal, int64_t length, int64_t outputs, bool inverse) {
+Value spectrum(const Value& signal, int64_t length, int64_t outputs, bool inverse) {
   const Expr& parts = signal->shape.back();
   if (parts.known() != 1 && parts.known() != 2) {
     refuse("the last axis of {} must hold 1 or 2 numbers", describe(signal));
   }
   const int last = signal->rank() - 1;
   const Value kept = slice(astype(signal, f64), last - 1, 0, length);
-  const Shape shape{kept->shape[last - 1], parts, outputs, 2};
-  // Each of the four real factors in a complex product is a cosine, a quarter turn apart.
-  const Value turns = astype(remainder(iota(shape, 0) * iota(shape, 2), length), f64) / length;
-  const Value quarters = astype(iota(shape, 1) - iota(shape, 3), f64) / 4;
-  const Value matrix =
-      cos((inverse ? quarters + turns : quarters - turns) * (2 * std::numbers::pi));
-  return einsum("...ap,apbq->...bq", {kept, inverse ? matrix / length : matrix});
+  const Value padded = pad_axis(kept, last - 1, 0, length - kept->shape[last - 1]);
+  return narrow(ops::fourier(padded, inverse), last - 1, 0, outputs);
 }
 
 Results transform(const Call& call) {
@@ -63,7 +56,7 @@ Results transform(const Call& call) {
     signal = signal * astype(less(0, bin) & less(bin * 2, length), signal->dtype) +
              signal * astype(less_equal(bin * 2, length), signal->dtype);
   }
-  Value result = fourier(signal, length, one_sided && !inverse ? length / 2 + 1 : length, inverse);
+  Value result = spectrum(signal, length, one_sided && !inverse ? length / 2 + 1 : length, inverse);
   if (to_real) result = narrow(result, rank - 1, 0, 1);
   return astype(move_axis(result, -2, axis), call[0]->dtype);
 }
@@ -80,7 +73,7 @@ Results short_time_transform(const Call& call) {
   Value frames = transpose(sliding_windows(rows, window, ir::number(rows->dtype, 0)), {0, 2, 3, 1});
   if (call.has(2)) frames = affine(frames, along(call[2], 2, 4), nullptr);
   return astype(
-      fourier(frames, length, call.flag("onesided", true) ? length / 2 + 1 : length, false),
+      spectrum(frames, length, call.flag("onesided", true) ? length / 2 + 1 : length, false),
       signal->dtype);
 }
 

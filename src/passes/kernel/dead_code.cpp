@@ -22,7 +22,8 @@ void remove_dead_code(ir::Program& program) {
   std::vector<bool> needed(program.buffers.size());
   for (auto kernel = program.kernels.rbegin(); kernel != program.kernels.rend(); ++kernel) {
     const auto is_dead = [&](const ir::Store& store) {
-      return !needed[store.buffer] && program.buffers[store.buffer].role != ir::Role::output;
+      const ir::Buffer& buffer = program.buffers[store.buffer];
+      return !needed[store.buffer] && buffer.role != ir::Role::output && !buffer.scratch;
     };
     if (!kernel->foreign || std::all_of(kernel->stores.begin(), kernel->stores.end(), is_dead))
       std::erase_if(kernel->stores, is_dead);

@@ -250,7 +250,7 @@ void choose_layouts(ir::Program& program) {
       placed[store.buffer] = true;
     }
     ConstantPacker pack(program, kernels, walk);
-    if (kernel.pattern == ir::Pattern::contraction || kernel.pattern == ir::Pattern::attention) {
+    if (kernel.pattern == ir::Pattern::contraction || kernel.attention || kernel.sort) {
       for (ir::Store& store : kernel.stores) store.value = pack(store.value);
     } else if (kernel.pattern != ir::Pattern::stencil) {
       kernel = kernel.transformed(std::ref(pack));

@@ -1,5 +1,5 @@
-// Fusion is one walk over the graph. A reduction, contraction, scan or scatter starts a kernel,
-// unless one of these rules puts it in a kernel that exists:
+// Fusion is one walk over the graph. A reduction, contraction, scan, sort or scatter starts a
+// kernel, unless one of these rules puts it in a kernel that exists:
 //
 //   join_pointwise  a pointwise node joins the last kernel that it reads, as its epilogue
 //   join_view       so does a view that rearranges, or that spreads a result back over its row
@@ -159,6 +159,7 @@ class Fuser {
       case Primitive::reduce: return lower_reduce(node);
       case Primitive::contract: return lower_contract(node);
       case Primitive::scan: return lower_scan(node);
+      case Primitive::sort: return lower_sort(node);
       case Primitive::scatter: return lower_scatter(node);
       default: return lower_inline(node);
     }
@@ -189,7 +190,8 @@ class Fuser {
     const bool is_loaded = node->op == Op::cast && lowered.element->op == Op::load;
     if (!is_leaf(lowered.element->op) && !widens_index && !is_loaded) ++lowered.work;
     if (node->primitive != Primitive::pointwise) return;
-    lowered.widens = widens_bytes(node);
+    lowered.widens =
+        widens_bytes(node) || (widens_index && node->inputs[0]->primitive == Primitive::sort);
     join_pointwise(node);
   }
 
@@ -348,6 +350,16 @@ class Fuser {
                                      pick(axes, node->axes, true));
     state_.join(node, {&group, add_reduction(group, node, state_.read(node->inputs[0], axes)), axes,
                        group.kernel.outer});
+  }
+
+  void lower_sort(const Value& node) {
+    const Exprs axes = ir::axes_of(node->shape);
+    Exprs along(axes.begin(), axes.end() - 1);
+    Group& group = state_.add_anchor(Pattern::sort, along, {axes.back()});
+    along.push_back(ir::axis(node->rank(), node->inputs[0]->shape.back()));
+    group.kernel.sort = {along.back(), state_.read(node->inputs[0], along)};
+    group.size += state_[node].work;
+    state_.join(node, {&group, ir::Sort::position(), axes, group.kernel.outer});
   }
 
   void lower_scatter(const Value& node) {

@@ -45,7 +45,7 @@ struct Lowered {
   int uses = 0;  ///< by other nodes, and as an output
   int stencil_uses = 0;     ///< the uses by stencils, which compute a scalar once per tile
   bool stored = false;      ///< it has a temporary of its own
-  bool widens = false;      ///< it is bytes in a wider type, perhaps shifted and scaled
+  bool widens = false;      ///< bytes or positions in a wider type, perhaps shifted and scaled
   bool is_reduced = false;  ///< a reduction is its only user
   bool operand = false;  ///< it leads, through views at most, to one contraction and nothing else
   bool narrow = false;   ///< it feeds or follows a contraction, so it is stored in the precision

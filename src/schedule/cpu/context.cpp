@@ -87,15 +87,17 @@ Exprs float_sums(Op op, const Exprs& totals) {
   return op == Op::add && is_float(totals.at(0)->dtype) ? totals : Exprs();
 }
 
+Expr Context::halved(Op op, Expr vector) {
+  vector = builder.let(vector);
+  std::vector<int> low(vector->lanes / 2);
+  std::vector<int> high(low.size());
+  std::iota(low.begin(), low.end(), 0);
+  std::iota(high.begin(), high.end(), count(low));
+  return ir::apply(op, {ir::shuffle(vector, vector, low), ir::shuffle(vector, vector, high)});
+}
+
 Expr Context::across_lanes(Op op, Expr vector) {
-  while (vector->lanes > 2) {
-    vector = builder.let(vector);
-    std::vector<int> low(vector->lanes / 2);
-    std::vector<int> high(low.size());
-    std::iota(low.begin(), low.end(), 0);
-    std::iota(high.begin(), high.end(), count(low));
-    vector = ir::apply(op, {ir::shuffle(vector, vector, low), ir::shuffle(vector, vector, high)});
-  }
+  while (vector->lanes > 2) vector = halved(op, vector);
   vector = builder.let(vector);
   return builder.let(vector->lanes == 1 ? vector
                                         : ir::apply(op, {extract(vector, 0), extract(vector, 1)}));

@@ -28,6 +28,8 @@ struct Context {
   /// Builder::loops, with each axis in such spans.
   void reducing_loops(const ir::Exprs& axes, const ir::Bindings& bindings, const ir::Exprs& sums,
                       const std::function<void(const ir::Bindings&)>& body);
+  /// Combines the two halves of a vector.
+  ir::Expr halved(ir::Op op, ir::Expr vector);
   /// Combines the lanes of a vector.
   ir::Expr across_lanes(ir::Op op, ir::Expr vector);
   [[nodiscard]] ir::Expr lane() const { return ir::lane(lanes); }
@@ -79,6 +81,7 @@ void rounded_skeleton(Context& context);
 void stencil_skeleton(Context& context);
 void contraction_skeleton(Context& context);
 void attention_skeleton(Context& context);
+void sort_skeleton(Context& context);
 void strips_skeleton(Context& context);
 void blocks_skeleton(Context& context);
 

@@ -50,6 +50,7 @@ passes::Pipeline schedule(const Target& target, const Options& options) {
   if (options.winograd)
     add("use_winograd", [&](ir::Program& p) { use_winograd(p, target, selector); });
   add("fuse_strips", [&](ir::Program& p) { fuse_strips(p, target, selector); });
+  add("schedule_sorts", [&](ir::Program& p) { schedule_sorts(p, target); });
   add("group_heads", passes::group_heads);
   // Expanding makes contractions, which need a schedule like any other.
   add("expand_attention", [](ir::Program& p) { passes::expand_attention(p, takes_attention); });
@@ -72,6 +73,7 @@ void emit_kernel(Context& context, const ir::Kernel& kernel) {
   if (kernel.pattern == Pattern::contraction) return contraction_skeleton(context);
   if (kernel.pattern == Pattern::attention) return attention_skeleton(context);
   if (kernel.pattern == Pattern::stencil) return stencil_skeleton(context);
+  if (kernel.pattern == Pattern::sort) return sort_skeleton(context);
   if (kernel.pattern == Pattern::strips) return strips_skeleton(context);
   if (kernel.pattern == Pattern::blocks) return blocks_skeleton(context);
   if (kernel.schedule.is<WindowSchedule>()) return map_skeleton(context);

@@ -34,6 +34,9 @@ bool takes_attention(const ir::Kernel& kernel);
 /// features. Where the queries are too few to share among the cores, it splits the keys.
 void schedule_attention(ir::Program& program, const Target& target);
 
+/// Gives each sort its working memory.
+void schedule_sorts(ir::Program& program, const Target& target);
+
 /// Chooses the tiles of each stencil.
 void schedule_stencils(ir::Program& program, const Target& target, Selector& selector);
 

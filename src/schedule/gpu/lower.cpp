@@ -21,6 +21,7 @@ ir::Function lower(const ir::LocalKernel& local, const Target& target) {
   if (kernel.pattern == ir::Pattern::map) return lower_map(local, target);
   if (kernel.pattern == ir::Pattern::reduce) return lower_reduce(local, target);
   if (kernel.pattern == ir::Pattern::ordered) return lower_ordered(local, target);
+  if (kernel.pattern == ir::Pattern::sort) return lower_sort(local, target);
   if (kernel.pattern == ir::Pattern::stencil) return lower_stencil(local, target);
   if (kernel.pattern == ir::Pattern::recurrence) return lower_recurrence(local, target);
   const ir::Schedule& chosen = kernel.schedule;

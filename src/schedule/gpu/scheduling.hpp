@@ -29,6 +29,9 @@ void schedule_attention(ir::Program& program, const Target& target);
 /// layer.
 void pair_vector_products(ir::Program& program);
 
+/// Replaces a sort whose rows may outgrow a block by a sort of tiles, merges, and a map.
+void split_sorts(ir::Program& program, const Target& target);
+
 /// Chooses the tiles of each stencil, or replaces it by maps if shared memory is too small for it.
 void schedule_stencils(ir::Program& program, const Target& target, Selector& selector);
 

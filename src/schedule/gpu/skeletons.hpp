@@ -24,6 +24,7 @@ bool has_thin_sides(const ir::Kernel& kernel);
 ir::Function lower_map(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_reduce(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_ordered(const ir::LocalKernel& local, const Target& target);
+ir::Function lower_sort(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_recurrence(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_stencil(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_thread_contraction(const ir::LocalKernel& local, const Target& target);

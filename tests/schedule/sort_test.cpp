@@ -1,0 +1,105 @@
+// Sorting and selection, beside std::stable_sort.
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <numeric>
+#include <random>
+
+#include "tests/harness/harness.hpp"
+
+namespace frit::test {
+namespace {
+
+class Sorts : public OnDevice {};
+FRIT_TEST_ON(Sorts, with_cpu_variants(device_names()));
+
+/// The first `kept` positions of each row.
+template <class Key>
+std::vector<std::int64_t> stable_order(const std::vector<Key>& keys, std::int64_t length,
+                                       std::int64_t kept, bool descending) {
+  const auto precedes = [](Key a, Key b) { return a < b || (std::isnan(b) && !std::isnan(a)); };
+  std::vector<std::int64_t> all, order(length);
+  for (auto row = keys.begin(); row != keys.end(); row += length) {
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, [&](std::int64_t a, std::int64_t b) {
+      return descending ? precedes(row[b], row[a]) : precedes(row[a], row[b]);
+    });
+    all.insert(all.end(), order.begin(), order.begin() + kept);
+  }
+  return all;
+}
+
+/// Any bits, with many ties and the extremes among them.
+template <class Key>
+std::vector<Key> awkward_keys(std::int64_t count) {
+  using Limits = std::numeric_limits<Key>;
+  std::mt19937_64 engine(count);
+  std::vector<Key> keys{Limits::max(),
+                        Limits::lowest(),
+                        Limits::quiet_NaN(),
+                        Limits::infinity(),
+                        Limits::denorm_min(),
+                        static_cast<Key>(-0.0),
+                        0};
+  while (std::ssize(keys) < count) {
+    const std::uint64_t bits = engine();
+    Key key = keys[bits % keys.size()];
+    if (bits % 3 != 0) std::memcpy(&key, &bits, sizeof key);
+    keys.push_back(key);
+  }
+  std::shuffle(keys.begin(), keys.end(), engine);
+  keys.resize(count);
+  return keys;
+}
+
+template <class Key>
+void expect_stable(const Device& device, std::int64_t rows, std::int64_t length, std::int64_t kept,
+                   bool descending) {
+  const std::vector<Key> keys = awkward_keys<Key>(rows * length);
+  const Tensor x = tensor(keys, {rows, length}, device);
+  EXPECT_EQ(topk(x, kept, 1, descending).indices.to_vector<std::int64_t>(),
+            stable_order(keys, length, kept, descending))
+      << name_of(x.dtype()) << " " << rows << "x" << length << ", " << kept;
+}
+
+TEST_P(Sorts, RowsOfEveryRegime) {
+  expect_stable<float>(device(), 70, 3, 1, false);
+  expect_stable<float>(device(), 3, 65, 65, true);
+  expect_stable<float>(device(), 2, 4500, 50, true);
+  expect_stable<std::int64_t>(device(), 1, 2100, 2100, false);
+  if (is_brief()) return;
+  for (const std::int64_t length : {2, 9, 64, 300, 2048, 2049, 9000}) {
+    for (const std::int64_t kept : {std::int64_t{2}, length / 3 + 1, length})
+      expect_stable<float>(device(), 3, length, std::max<std::int64_t>(kept, 2), length % 2 == 0);
+  }
+  expect_stable<std::uint32_t>(device(), 2, 300, 300, false);
+  expect_stable<std::uint64_t>(device(), 2, 300, 7, true);
+  expect_stable<std::int8_t>(device(), 2, 3000, 3000, true);
+  expect_stable<double>(device(), 2, 5000, 20, false);
+}
+
+TEST_P(Sorts, OneCodeServesEveryLength) {
+  const Jit order([](const Tensor& x) { return argsort(x, 1); }, {.open_axes = {{0, 0}, {0, 1}}});
+  for (const std::int64_t length : {5, 0, 1, 70, 5000}) {
+    const std::vector<float> keys = awkward_keys<float>(2 * length);
+    EXPECT_EQ(order(tensor(keys, {2, length}, device())).to_vector<std::int64_t>(),
+              stable_order(keys, length, length, false))
+        << length;
+  }
+}
+
+TEST_P(Sorts, SelectionOfRisingFallingAndEqualKeys) {
+  constexpr std::int64_t length = 2000, kept = 9;
+  std::vector<std::int32_t> keys(4 * length);
+  for (std::int32_t i = 0; i < length; ++i) {
+    keys[i] = i;
+    keys[length + i] = -i;
+    keys[2 * length + i] = i % 8 == 0 ? -1 : i;
+  }
+  EXPECT_EQ(topk(tensor(keys, {4, length}, device()), kept).indices.to_vector<std::int64_t>(),
+            stable_order(keys, length, kept, true));
+}
+
+}  // namespace
+}  // namespace frit::test
