@@ -1,0 +1,265 @@
+"""The survey's rows for frit's own functions, each under jit. `s` is the scale: 1 or 10."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional as nn
+
+import frit
+from operator_case import Case, Constant, Function, normal, truths, unit, whole
+from operator_cases import maps, operator_cases, rows
+
+# These touch no elements, or run other functions.
+WITHOUT_WORK = """asarray cond constant devices eval from_blob from_dlpack grad jit load load_arrays
+    load_kernel save_arrays scan stop_gradient tensor value_and_grad while_loop""".split()  # noqa: SIM905
+
+
+def alike(name: str, inputs: Function, *arguments: Any, peer: Function | None = None) -> Case:
+    """A function that NumPy has under the same name, and PyTorch too unless there is a `peer`."""
+    function = name.split()[0]
+
+    def of(module: Any) -> Function:
+        return lambda *arrays: getattr(module, function)(*arrays, *arguments)
+
+    def copied(*arrays: Any) -> Any:
+        result = of(np)(*arrays)
+        return [
+            np.require(part, requirements="CO")
+            for part in (result if isinstance(result, list) else [result])
+        ]
+
+    return Case(name, inputs, peer or of(torch), own=of(frit), numpy=copied)
+
+
+def one(s: int) -> list[Any]:
+    return [unit(*rows(s))]
+
+
+def two(s: int) -> list[Any]:
+    return [unit(*rows(s)), unit(*rows(s))]
+
+
+def dense(function: Function) -> Function:
+    return lambda *arrays: function(*arrays).clone(memory_format=torch.contiguous_format)
+
+
+def arithmetic() -> Iterator[Case]:
+    names = "abs acos asin atan ceil cos cosh exp expm1 floor isfinite isinf isnan log log1p round"
+    for name in [*names.split(), "sign", "sin", "sinh", "sqrt", "tan", "tanh", "trunc"]:
+        yield alike(name, one)
+    for name in "atan2", "floor_divide", "maximum", "minimum", "pow", "remainder":
+        yield alike(name, two)
+    for name in "exp", "log", "sin", "tanh":
+        yield alike(f"{name} f64", lambda s: [unit(*rows(s)).astype(float)])
+    yield alike("clip", one, 0.2, 0.8)
+    yield alike("where", lambda s: [truths(*rows(s)), *two(s)])
+    yield alike("astype", one, np.int32, peer=torch.Tensor.int)
+    yield Case(
+        "bitcast",
+        one,
+        torch.clone,
+        own=lambda x: frit.bitcast(x, frit.i32),
+        numpy=lambda x: x.view(np.int32).copy(),
+    )
+    yield alike("matmul", lambda s: [normal(128 * s, 768), normal(768, 768)])
+    for axis, kind in (1, "of rows"), (0, "of columns"):
+        for name in (
+            "sum",
+            "prod",
+            "mean",
+            "max",
+            "min",
+            "argmax",
+            "argmin",
+            "std",
+            "var",
+            "cumsum",
+            "cumprod",
+        ):
+            yield alike(f"{name} {kind}", lambda s: [unit(*rows(s)) / 50 + 0.99], axis)
+        for name in "all", "any":
+            yield alike(f"{name} {kind}", lambda s: [truths(*rows(s))], axis)
+    for name, ufunc in ("cummax", np.maximum), ("cummin", np.minimum):
+        own, peer = getattr(frit, name), getattr(torch, name)
+        yield Case(
+            name,
+            one,
+            partial(peer, dim=1),
+            own=partial(own, axis=1),
+            numpy=partial(ufunc.accumulate, axis=1),
+        )
+
+
+def movements() -> Iterator[Case]:
+    yield alike("reshape", one, (-1, 64), peer=torch.clone)
+    yield alike("expand_dims", one, 0, peer=torch.clone)
+    yield alike("squeeze", lambda s: [unit(1, *rows(s))], peer=torch.clone)
+    yield alike("transpose", one, peer=dense(torch.t))
+    for name in "swapaxes", "moveaxis":
+        yield alike(name, lambda s: [unit(*maps(s))], 1, 3, peer=dense(lambda x: x.swapaxes(1, 3)))
+    yield Case(
+        "broadcast_to",
+        lambda s: [unit(256 * s, 1)],
+        dense(lambda x: x.expand(-1, 1024)),
+        own=lambda x: frit.broadcast_to(x, (len(x), 1024)),
+        numpy=lambda x: np.broadcast_to(x, (len(x), 1024)).copy(),
+    )
+    yield alike("flip", one, (1,))
+    yield alike("roll", one, 5, 1)
+    yield alike("tile", lambda s: [unit(64 * s, 256)], (4, 4))
+    yield alike("repeat", one, 3, 1, peer=lambda x: x.repeat_interleave(3, 1))
+    yield alike("pad", one, 2, peer=lambda x: nn.pad(x, [2] * 4))
+    yield alike("split", one, 4, 1, peer=lambda x: torch.split_copy(x, 256, 1))
+    for name in "tril", "triu":
+        yield alike(name, one)
+    for name in "stack", "concatenate":
+        sides = [
+            partial(lambda join, *parts: join(parts, -1), getattr(module, name))
+            for module in (torch, frit, np)
+        ]
+        yield Case(name, two, sides[0], own=sides[1], numpy=sides[2])
+    yield alike("take", lambda s: [*one(s), whole(2**18 * s, 2**18 * s)])
+    yield alike(
+        "take_along_axis",
+        lambda s: [*one(s), whole(1024, *rows(s))],
+        1,
+        peer=lambda x, at: x.gather(1, at),
+    )
+
+    def add_at(x: Any, at: Any, y: Any) -> Any:
+        np.add.at(total := x.copy(), at[:, 0], y)
+        return total
+
+    yield Case(
+        "put_along_axis adding rows",
+        lambda s: [unit(8000, 256), whole(8000, 4096 * s, 1), unit(4096 * s, 256)],
+        lambda x, at, y: x.index_add(0, at[:, 0], y),
+        own=lambda x, at, y: frit.put_along_axis(x, frit.broadcast_to(at, y.shape), y, 0, "add"),
+        numpy=add_at,
+    )
+
+
+def sorts() -> Iterator[Case]:
+    inputs = {
+        "of 100,000": lambda s: [normal(10**5 * s)],
+        "of i64": lambda s: [whole(2**62, 10**5 * s)],
+        "of rows of 1,000": lambda s: [normal(100 * s, 1000)],
+        "of rows of 16": lambda s: [normal(10**4 * s, 16)],
+    }
+    for kind, made in inputs.items():
+        yield alike(f"sort {kind}", made)
+        stable = partial(np.argsort, stable=True)
+        yield Case(
+            f"argsort {kind}",
+            made,
+            partial(torch.argsort, stable=True),
+            own=frit.argsort,
+            numpy=stable,
+        )
+
+
+def generators() -> Iterator[Case]:
+    filled = {
+        "zeros": lambda x: frit.zeros(x.shape, device=x.device),
+        "ones": lambda x: frit.ones(x.shape, device=x.device),
+        "full": lambda x: frit.full(x.shape, 1.0, device=x.device),
+        "zeros_like": frit.zeros_like,
+        "ones_like": frit.ones_like,
+        "full_like": lambda x: frit.full_like(x, 1.0),
+    }
+    for name, own in filled.items():
+        # NumPy's own zeros are pages that the system has yet to make.
+        fill = partial(np.full_like, fill_value="zeros" not in name)
+        yield Case(name, one, torch.ones_like, own=own, numpy=fill)
+    sides = {
+        "arange": lambda module, x: module.arange(len(x) * 1024, device=x.device),
+        "linspace": lambda module, x: module.linspace(0, 1, len(x) * 1024, device=x.device),
+        "eye": lambda module, x: module.eye(*x.shape, device=x.device),
+    }
+    for name, make in sides.items():
+        yield Case(
+            name, one, partial(make, torch), own=partial(make, frit), numpy=partial(make, np)
+        )
+    random = np.random.default_rng(0)
+    draws = {
+        "random_bits": lambda x: random.integers(2**32, size=x.shape, dtype=np.uint32),
+        "random_uniform": lambda x: random.random(x.shape, np.float32),
+        "random_normal": lambda x: random.standard_normal(x.shape, np.float32),
+    }
+    for name, draw in draws.items():
+        own = partial(lambda make, x, seed: make(x.shape, seed), getattr(frit, name))
+        inputs = lambda s: [*one(s), np.array(1)]  # noqa: E731
+        numpy = partial(lambda draw, x, _: draw(x), draw)
+        yield Case(
+            name, inputs, lambda x, _: torch.randn_like(x), own=own, numpy=numpy, compared=False
+        )
+
+
+def layers() -> Iterator[Case]:
+    """NumPy lacks these, so each takes the inputs and the peers of an operator's row."""
+    operators = {case.name: case for case in operator_cases()}
+    functions = {
+        "relu": ("Relu", frit.relu),
+        "gelu": ("Gelu", frit.gelu),
+        "erf": ("Erf", frit.erf),
+        "sigmoid": ("Sigmoid", frit.sigmoid),
+        "softmax": ("Softmax of rows", frit.softmax),
+        "log_softmax": ("LogSoftmax of rows", frit.log_softmax),
+        "layer_norm": ("LayerNormalization", lambda x, w, b: frit.layer_norm(x) * w + b),
+        "conv": ("Conv 3x3", partial(frit.conv, padding=1)),
+        "conv_transpose": ("ConvTranspose", partial(frit.conv_transpose, strides=2)),
+        "max_pool": ("MaxPool", lambda x: frit.max_pool(x, 3, strides=2)),
+        "avg_pool": ("AveragePool", lambda x: frit.avg_pool(x, 3, strides=2)),
+        "attention": ("Attention", frit.attention),
+        "einsum": ("Einsum", partial(frit.einsum, "bqhd,bkhd->bhqk")),
+        "topk": ("TopK 50 of a vocabulary", lambda x: tuple(frit.topk(x, 50))),
+    }
+    for name, (row, own) in functions.items():
+        fields = vars(operators[row]) | {"name": name, "own": own, "operator": row.split()[0]}
+        yield Case(**fields)
+
+
+def quantised() -> Iterator[Case]:
+    """The encoding is int8, with a scale for each row."""
+
+    def rounded(module: Any, x: Any) -> Any:
+        scales = module.amax(abs(x), 1)[:, None] / 127
+        return module.asarray(module.round(x / scales), dtype=module.int8)
+
+    def parts(s: int) -> list[Any]:
+        return [whole(127, *rows(s), dtype=np.int8), unit(256 * s, 1)]
+
+    yield Case(
+        "quantize",
+        one,
+        partial(rounded, torch),
+        own=lambda x: frit.quantize(x, "int8").data,
+        numpy=partial(rounded, np),
+        compared=False,
+    )
+    yield Case(
+        "dequantize",
+        parts,
+        torch.mul,
+        own=lambda codes, scales: frit.dequantize(encoded(codes, scales)),
+        numpy=np.multiply,
+    )
+    yield Case(
+        "quantized_matmul",
+        lambda s: [normal(16, 1024), *map(Constant, parts(s))],
+        lambda x, codes, scales: x @ (codes * scales).T,
+        own=lambda x, *weights: frit.quantized_matmul(x, encoded(*weights)),
+        numpy=lambda x, codes, scales: x @ (codes * scales).T,
+    )
+
+
+def encoded(codes: frit.Tensor, scales: frit.Tensor) -> frit.Quantized:
+    return frit.Quantized(frit.bitcast(codes, frit.u8), "int8", scales)
+
+
+def function_cases() -> Iterator[Case]:
+    for group in arithmetic, movements, sorts, generators, layers, quantised:
+        yield from group()
