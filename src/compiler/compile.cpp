@@ -104,7 +104,7 @@ passes::Pipeline kernel_passes(const Target& target, Job& job, schedule::Selecto
     add("roll_loop",
         [&](ir::Program& p) { job.pays = schedule::gpu::roll_loop(p, *job.loop, target); });
   } else if (!request.keep_intermediates && !target.prefers_images) {
-    add("join_in_place", passes::join_in_place);
+    add("join_in_place", [&](ir::Program& p) { passes::join_in_place(p, target.is_cpu); });
   }
   // A key must not depend on the choice that it looks up, so it precedes all scheduling.
   if (request.options.tune) add("assign_tuning_keys", assign_tuning_keys);

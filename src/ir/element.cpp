@@ -62,6 +62,12 @@ Expr gather_element(const Node& node, DType compute, const Reader& read) {
 
 CheckedIndex check_index(const Expr& index, const Expr& extent) {
   if (is_bounded(index) && in_range(index, extent).is_true()) return {index, truth(true)};
+  if (index->low < 0 && extent.known() > 0) {
+    // Clamping first leaves the rest to 32 bits.
+    const Expr near = minimum(maximum(index, -extent), extent - 1);
+    const Expr inside = select(less(near, 0), minimum(near, -1) + extent, maximum(near, 0));
+    return {inside, equal(near, index)};
+  }
   const Expr wrapped = select(less(index, 0), index + extent, index);
   return {maximum(minimum(wrapped, extent - 1), 0), in_range(wrapped, extent)};
 }

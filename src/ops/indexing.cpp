@@ -1,5 +1,6 @@
 #include "ops/indexing.hpp"
 
+#include "ir/arithmetic.hpp"
 #include "ops/checks.hpp"
 #include "ops/numbers.hpp"
 #include "ops/pointwise.hpp"
@@ -128,11 +129,16 @@ Value scatter_nd(const Value& base, const Value& indices, const Value& updates, 
 }
 
 Value true_positions(const Value& mask, const Expr& total) {
-  const Value empty = full({total}, i64, 0);
-  if (total.known() == 0) return empty;
-  const Value slots = cumulative(Op::add, astype(mask, i64), 0, true);
-  // The false elements go past the end, and are dropped.
-  return put_along_axis(empty, where(mask, slots, from_size(total)), iota(mask->shape), 0);
+  if (total.known() == 0) return full({total}, i64, 0);
+  const Expr& length = mask->shape[0];
+  const bool is_short = Tracing::decide(ir::less_equal(length, ir::highest(i32))) == true;
+  const DType type = is_short ? i32 : i64;
+  const Value places = astype(iota({length}), type);
+  const Value found = cumulative(Op::add, astype(mask, type), 0);
+  // A stable partition: each element has a slot of its own, so the moves need no order and no test.
+  const Value slots = where(mask, found - 1, places - found + astype(from_size(total), type));
+  const Value moved = put_along_axis(full({length}, type, 0), slots, places, 0, Op::constant, true);
+  return astype(narrow(moved, 0, 0, ir::minimum(total, length)), i64);
 }
 
 }  // namespace frit::ops

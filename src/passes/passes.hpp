@@ -66,8 +66,9 @@ void fold_scales(ir::Program& program);
 void choose_layouts(ir::Program& program);
 
 /// Has the parts of a concatenation written side by side in one buffer, which its users then read.
-/// From here on a buffer may have several writers.
-void join_in_place(ir::Program& program);
+/// From here on a buffer may have several writers. Where `launches_are_cheap`, even small parts get
+/// a kernel each, if they are many.
+void join_in_place(ir::Program& program, bool launches_are_cheap);
 
 /// Merges contractions that share their left operand and have constant right ones, such as the
 /// projections to queries, keys and values. Each must have a multiple of `multiple` columns; its

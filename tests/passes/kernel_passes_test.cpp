@@ -147,7 +147,7 @@ TEST(JoinInPlace, ThePartsOfAConcatenationShareABuffer) {
   const Tensor both = concatenate({matmul(x, input({9, 16})), matmul(x, input({9, 32}))}, 1);
   const ir::Program given = after(fused({matmul(both, input({48, 5}))}), passes::choose_layouts);
   ASSERT_EQ(occurrences({given.kernels.at(2).left()}, Op::load), 2);
-  const ir::Program program = after(given, passes::join_in_place);
+  const ir::Program program = after(given, [](ir::Program& p) { passes::join_in_place(p, false); });
   ASSERT_EQ(patterns(program), "contraction contraction contraction");
   EXPECT_EQ(program.kernels[0].writes(), program.kernels[1].writes());
   EXPECT_TRUE(written_by(program, 0).shape == ir::to_shape({8, 48}));

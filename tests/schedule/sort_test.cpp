@@ -80,7 +80,8 @@ TEST_P(Sorts, RowsOfEveryRegime) {
 }
 
 TEST_P(Sorts, OneCodeServesEveryLength) {
-  const Jit order([](const Tensor& x) { return argsort(x, 1); }, {.open_axes = {{0, 0}, {0, 1}}});
+  const auto order =
+      jit([](const Tensor& x) { return argsort(x, 1); }, {.open_axes = {{0, 0}, {0, 1}}});
   for (const std::int64_t length : {5, 0, 1, 70, 5000}) {
     const std::vector<float> keys = awkward_keys<float>(2 * length);
     EXPECT_EQ(order(tensor(keys, {2, length}, device())).to_vector<std::int64_t>(),

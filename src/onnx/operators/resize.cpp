@@ -17,7 +17,7 @@ enum class Filter : std::uint8_t { nearest, linear, cubic };
 enum class Rounding : std::uint8_t { prefer_floor, prefer_ceil, floor, ceil };
 
 /// Up to this many taps are written out, and more are a reduction.
-constexpr int64_t most_unrolled_taps = 4;
+constexpr int64_t most_unrolled_taps = 12;
 
 Expr as_f64(const Expr& number) { return ir::cast(number, f64); }
 Expr rounded_down(const Expr& number) { return ir::apply(Op::floor, {number}); }

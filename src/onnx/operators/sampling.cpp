@@ -34,13 +34,16 @@ Values corners(const Value& image, const Shape& shape, const Value& batch, const
                            full({}, image->dtype, 1),
                            full({}, boolean, 1)}};
   for (int axis = 0; axis < count(axes); ++axis) {
-    const Value last = from_size(image->shape[2 + axis] - 1);
+    const Expr& size = image->shape[2 + axis];
+    // Narrow positions fill twice as many vector lanes.
+    const DType type = size->high <= std::numeric_limits<std::int32_t>::max() ? i32 : i64;
+    const Value last = size_as(size - 1, type);
     std::vector<Corner> longer;
     for (const Tap& tap : axes[axis]) {
-      const Value wanted = astype(tap.position, i64);
+      const Value wanted = astype(tap.position, type);
       const Value index = clip(wanted, 0, last);
       for (Corner corner : all) {
-        corner.indices.push_back(broadcast_to(index, shape));
+        corner.indices.push_back(astype(broadcast_to(index, shape), i64));
         longer.push_back(
             {corner.indices, corner.weight * tap.weight, corner.inside & equal(index, wanted)});
       }

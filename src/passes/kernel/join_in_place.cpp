@@ -94,8 +94,11 @@ struct Row {
 
 class Joiner {
  public:
-  explicit Joiner(ir::Program& program)
-      : program_(program), writers_(program.buffers.size()), rows_(program.buffers.size()) {
+  Joiner(ir::Program& program, bool launches_are_cheap)
+      : program_(program),
+        launches_are_cheap_(launches_are_cheap),
+        writers_(program.buffers.size()),
+        rows_(program.buffers.size()) {
     for (const Kernel& kernel : program.kernels) {
       for (const int buffer : kernel.writes()) ++writers_[buffer];
     }
@@ -212,8 +215,9 @@ class Joiner {
     const ir::Store& store = kernel.stores[0];
     const ir::Shape& shape = program_.buffers[store.buffer].shape;
     const Chain chain = chain_of(store.value);
-    if (chain.pieces.empty() || ir::product(shape)->typical < fewest_elements * count(chain.pieces))
-      return false;
+    // In one kernel every element tries every piece, so its cost too grows with their number.
+    const int pieces = launches_are_cheap_ ? std::min(count(chain.pieces), 4) : count(chain.pieces);
+    if (pieces == 0 || ir::product(shape)->typical < fewest_elements * pieces) return false;
     const int d = chain.axis->id;
     const int64_t run = program_.buffers[store.buffer].strides[d]->typical;
     constexpr int64_t cache_line = 16;  // elements
@@ -287,12 +291,15 @@ class Joiner {
   }
 
   ir::Program& program_;
+  bool launches_are_cheap_;
   std::vector<int> writers_;
   std::vector<std::shared_ptr<Row>> rows_;  ///< by buffer
 };
 
 }  // namespace
 
-void join_in_place(ir::Program& program) { Joiner(program).run(); }
+void join_in_place(ir::Program& program, bool launches_are_cheap) {
+  Joiner(program, launches_are_cheap).run();
+}
 
 }  // namespace frit::passes

@@ -82,27 +82,33 @@ class Lowering {
     return (*this)(lanes_ == 1 ? expr : ir::substitute(expr, {{lane_, lane}}));
   }
 
-  /// Null unless the lanes read at fixed distances, within the span of two vectors.
+  /// Null unless the lanes read at fixed distances, within the span of a few vectors.
   Expr load_nearby(int memory, const Expr& offset, const Expr& valid) {
-    if ((offset->uses & ir::uses_load) != 0 ||
-        size_of(builder_.function().memories[memory].dtype) != sizeof(float))
-      return {};
+    constexpr int most_vectors = 4;
+    const DType stored = builder_.function().memories[memory].dtype;
+    if ((offset->uses & ir::uses_load) != 0 || is_fp8(stored)) return {};
     const Expr first = ir::substitute(offset, {{lane_, 0}});
     std::vector<int> picks;
     for (int lane = 0; lane < lanes_; ++lane) {
       const auto distance = (ir::substitute(offset, {{lane_, lane}}) - first).known();
-      if (!distance || std::abs(*distance) >= int64_t{2} * lanes_) return {};
+      if (!distance || std::abs(*distance) >= int64_t{most_vectors} * lanes_) return {};
       picks.push_back(static_cast<int>(*distance));
     }
-    const int least = std::ranges::min(picks);
-    const int span = std::ranges::max(picks) - least + 1, second = std::max(span - lanes_, 0);
-    if (span > 2 * lanes_) return {};
-    const auto read = [&](int start) {
-      return builder_.load(memory, (*this)(first + least + start), lanes_,
-                           (*this)(valid & less(lane_, span)));
-    };
-    for (int& pick : picks) pick += (pick - least < lanes_ ? 0 : lanes_ - second) - least;
-    return ir::shuffle(read(0), read(second), picks);
+    const int least = std::ranges::min(picks), span = std::ranges::max(picks) - least + 1;
+    // Few processors mask the loads of small elements.
+    if (span > most_vectors * lanes_ || (span < lanes_ && size_of(stored) < 4)) return {};
+    Exprs vectors;
+    for (int& pick : picks) pick -= least;
+    for (int start = 0; start < span; start += lanes_) {
+      // The last one steps back, so that it reads nothing past the span.
+      const int back = start == 0 ? 0 : std::max(start + lanes_ - span, 0);
+      vectors.push_back(cast(builder_.load(memory, (*this)(first + least + start - back), lanes_,
+                                           (*this)(valid & less(lane_, span))),
+                             shuffled_type(stored)));
+      for (int& pick : picks) pick += pick >= start ? back : 0;
+    }
+    const Expr picked = pick_lanes(vectors, picks);
+    return is_float(stored) ? picked : cast(picked, stored);
   }
 
   Expr load(int memory, DType dtype, const Expr& offset, const Expr& condition) {
@@ -188,6 +194,23 @@ Exprs bound(const Exprs& exprs, const Point& point, Lowering& lowering) {
 }
 
 }  // namespace
+
+DType shuffled_type(DType dtype) {
+  return size_of(dtype) >= 4 ? dtype : is_float(dtype) ? f32 : i32;
+}
+
+Expr pick_lanes(const Exprs& vectors, const std::vector<int>& picks) {
+  const int lanes = vectors[0]->lanes;
+  std::vector<int> step = picks;
+  for (int& pick : step) pick %= 2 * lanes;
+  Expr result = ir::shuffle(vectors[0], vectors[vectors.size() > 1 ? 1 : 0], step);
+  for (int v = 2; v < count(vectors); ++v) {
+    for (int lane = 0; lane < lanes; ++lane)
+      step[lane] = picks[lane] / lanes == v ? lanes + picks[lane] % lanes : lane;
+    result = ir::shuffle(result, vectors[v], step);
+  }
+  return result;
+}
 
 Expr Access::value(const Expr& expr, const Point& point) const {
   Lowering lowering(builder_, expand_, shuffles_, point.lanes, point.valid);

@@ -75,6 +75,14 @@ void row_skeleton(Context& context);
 bool suits_columns(const Context& context);
 /// Streams the rows of a large matrix past the totals of its columns.
 void column_skeleton(Context& context);
+/// Whether transpose_skeleton should run the context's kernel.
+bool suits_transposes(const Context& context);
+/// Runs a map whose loads and stores go along different axes, or whose last axis is very short.
+void transpose_skeleton(Context& context);
+/// Whether scan_skeleton should run the context's kernel.
+bool suits_scans(const Context& context);
+/// Runs a scan or scatter in the order of its memory.
+void scan_skeleton(Context& context);
 /// Runs a contraction whose schedule rounds.
 void rounded_skeleton(Context& context);
 // Each of these runs the kernels of the ir::Pattern of its name.

@@ -78,6 +78,8 @@ void emit_kernel(Context& context, const ir::Kernel& kernel) {
   if (kernel.pattern == Pattern::blocks) return blocks_skeleton(context);
   if (kernel.schedule.is<WindowSchedule>()) return map_skeleton(context);
   context.kernel = simplify_axes(context.kernel);
+  if (suits_transposes(context)) return transpose_skeleton(context);
+  if (suits_scans(context)) return scan_skeleton(context);
   if (suits_columns(context)) return column_skeleton(context);
   (suits_rows(context) ? row_skeleton : map_skeleton)(context);
 }

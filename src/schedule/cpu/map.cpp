@@ -192,6 +192,24 @@ class MapSkeleton {
     if (last * width_ < extent) emit_tile(last * width_, extent - last * width_);
   }
 
+  /// Whether a short map needs much less work away from the ends of its rows, as padding does.
+  [[nodiscard]] bool has_borders() const {
+    constexpr int most_operations = 64;
+    const int64_t length = along_->extent.known().value_or(0), lanes = context_.lanes;
+    if (kernel_.pattern != ir::Pattern::map || !overwrites() || length < 4 * lanes) return false;
+    const Expr inside = ir::axis(kernel_.free_axis(), length - 2 * lanes) + lanes;
+    const auto operations = [](const Exprs& exprs) {
+      int found = 0;
+      ir::visit(exprs, [&](const Expr& expr) {
+        found += expr->args.empty() || expr->op == Op::add ? 0 : 1;
+      });
+      return found;
+    };
+    const Exprs whole = kernel_.expressions();
+    return operations(whole) <= most_operations &&
+           operations(ir::substitute(whole, {{along_, inside}})) < operations(whole);
+  }
+
   void along_vectors(const std::vector<Bindings>& tile, const Expr& begin, const Expr& end) {
     const int lanes = context_.lanes;
     const int64_t step = int64_t{lanes} * vectors_;
@@ -207,7 +225,15 @@ class MapSkeleton {
     };
     if (along_.known()) return at(0, ir::truth(true));
     const Expr& length = along_->extent;
-    if (length->divisor % step == 0) {
+    if (has_borders() && begin == Expr(0) && end == length) {
+      const int64_t last = length->low - step;
+      at(0, ir::truth(true));
+      builder_.loop(
+          step, last / step * step, [&](const Expr& first) { at(first, ir::truth(true)); }, step,
+          1);
+      if (last % step != 0) at(last / step * step, ir::truth(true));
+      at(last, ir::truth(true));
+    } else if (length->divisor % step == 0) {
       builder_.loop(
           begin, end, [&](const Expr& first) { at(first, ir::truth(true)); }, step, 1);
     } else if (length->low >= step && (overwrites() || vectors_ > 1)) {
