@@ -96,6 +96,10 @@ class MapSkeleton {
   }
 
   void choose_register_tile() {
+    if (kernel_.pattern == ir::Pattern::map && !kernel_.outer.empty() && overwrites() &&
+        has_long_chains(kernel_.stores) &&
+        along_->extent->low >= 8 * chains_at_once * context_.lanes)
+      vectors_ = chains_at_once;
     if (kernel_.pattern != ir::Pattern::reduce || kernel_.reductions.size() != 1 ||
         kernel_.inner.empty() || rest_.size() == kernel_.outer.size())
       return;
@@ -196,7 +200,8 @@ class MapSkeleton {
   [[nodiscard]] bool has_borders() const {
     constexpr int most_operations = 64;
     const int64_t length = along_->extent.known().value_or(0), lanes = context_.lanes;
-    if (kernel_.pattern != ir::Pattern::map || !overwrites() || length < 4 * lanes) return false;
+    if (kernel_.pattern != ir::Pattern::map || !overwrites() || vectors_ > 1 || length < 4 * lanes)
+      return false;
     const Expr inside = ir::axis(kernel_.free_axis(), length - 2 * lanes) + lanes;
     const auto operations = [](const Exprs& exprs) {
       int found = 0;

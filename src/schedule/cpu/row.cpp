@@ -71,7 +71,8 @@ class RowSkeleton {
     const Expr neutral = ir::identity(reduction.op, reduction.body->dtype);
     // Several totals hide the latency of the combining operation.
     constexpr int64_t cheap = 8;
-    const int ways = cycle_estimate({reduction.body}) <= cheap &&
+    const bool in_step = has_long_chains({{.value = reduction.body}});
+    const int ways = (in_step || cycle_estimate({reduction.body}) <= cheap) &&
                              along_->extent->typical >= int64_t{8} * lanes &&
                              (along_->extent.known() || is_float(neutral->dtype))
                          ? 4
@@ -91,6 +92,11 @@ class RowSkeleton {
       builder_.loop(
           begin, unrolled,
           [&](const Expr& first) {
+            Exprs terms;
+            for (int way = 0; in_step && way < ways; ++way)
+              terms.push_back(
+                  context_.access.value(reduction.body, at(bindings, first + way * lanes)));
+            builder_.compute_in_step(terms);
             for (int way = 0; way < ways; ++way) add(way, at(bindings, first + way * lanes));
           },
           ways * lanes, 1);
