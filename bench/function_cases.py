@@ -1,6 +1,7 @@
 """The survey's rows for frit's own functions, each under jit. `s` is the scale: 1 or 10."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -27,7 +28,7 @@ def alike(name: str, inputs: Function, *arguments: Any, peer: Function | None = 
     def copied(*arrays: Any) -> Any:
         result = of(np)(*arrays)
         return [
-            np.require(part, requirements="CO")
+            np.require(part, requirements=["C", "O"])
             for part in (result if isinstance(result, list) else [result])
         ]
 
@@ -201,7 +202,7 @@ def generators() -> Iterator[Case]:
 def layers() -> Iterator[Case]:
     """NumPy lacks these, so each takes the inputs and the peers of an operator's row."""
     operators = {case.name: case for case in operator_cases()}
-    functions = {
+    functions: dict[str, tuple[str, Function]] = {
         "relu": ("Relu", frit.relu),
         "gelu": ("Gelu", frit.gelu),
         "erf": ("Erf", frit.erf),
@@ -218,8 +219,7 @@ def layers() -> Iterator[Case]:
         "topk": ("TopK 50 of a vocabulary", lambda x: tuple(frit.topk(x, 50))),
     }
     for name, (row, own) in functions.items():
-        fields = vars(operators[row]) | {"name": name, "own": own, "operator": row.split()[0]}
-        yield Case(**fields)
+        yield replace(operators[row], name=name, own=own, operator=row.split()[0])
 
 
 def quantised() -> Iterator[Case]:

@@ -38,6 +38,10 @@ def node(name: str, inputs: Function, peer: Function | None = None, **attributes
     return Case(name, inputs, peer, attributes, **own)
 
 
+def floats(*numbers: float) -> list[Any]:
+    return [f32(number) for number in numbers]
+
+
 def rows(s: int) -> tuple[int, int]:
     return 256 * s, 1024
 
@@ -250,18 +254,18 @@ def windows() -> Iterator[Case]:
         lambda s: [normal(s, 16 * 9, 54 * 54), [56, 56], [3, 3]],
         lambda x: nn.fold(x, 56, 3),
     )
-    for mode, peer in ("nearest", "nearest"), ("linear", "bilinear"), ("cubic", "bicubic"):
-        doubled = partial(nn.interpolate, scale_factor=2, mode=peer)
+    for mode, theirs in ("nearest", "nearest"), ("linear", "bilinear"), ("cubic", "bicubic"):
+        doubled = partial(nn.interpolate, scale_factor=2, mode=theirs)
         yield node(
             f"Resize {mode}",
-            lambda s: [normal(*maps(s)), None, list(f32([1, 1, 2, 2]))],
+            lambda s: [normal(*maps(s)), None, floats(1, 1, 2, 2)],
             doubled,
             mode=mode,
         )
         yield node(
             f"GridSample {mode}",
             lambda s: [normal(s, 16, 64, 64), unit(s, 64, 64, 2) * 2 - 1],
-            partial(nn.grid_sample, mode=peer, align_corners=False),
+            partial(nn.grid_sample, mode=theirs, align_corners=False),
             mode=mode,
         )
     for smooth in 0, 1:
@@ -274,7 +278,7 @@ def windows() -> Iterator[Case]:
         )
     yield node(
         "Upsample",
-        lambda s: [normal(*maps(s)), list(f32([1, 1, 2, 2]))],
+        lambda s: [normal(*maps(s)), floats(1, 1, 2, 2)],
         partial(nn.interpolate, scale_factor=2),
         opset=9,
     )
@@ -553,7 +557,7 @@ def movements() -> Iterator[Case]:
     )
     yield node(
         "OneHot",
-        lambda s: [whole(1024, 256 * s), 1024, list(f32([0, 1]))],
+        lambda s: [whole(1024, 256 * s), 1024, floats(0, 1)],
         lambda at: nn.one_hot(at, 1024),
     )
 

@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -80,7 +81,7 @@ def peer_side(case: Case, inputs: Sequence[Any], options: argparse.Namespace) ->
     if options.peer == "torch":
         on = "cpu" if options.device == "cpu" else "cuda"
         tensors = [torch.from_numpy(array).to(on) for array in arrays_in(inputs)]
-        return (peer := case.torch) and (lambda: peer(*tensors))
+        return partial(case.torch, *tensors) if case.torch else None
     if function := case.numpy:
         arrays = arrays_in(inputs)
         return lambda: function(*arrays)

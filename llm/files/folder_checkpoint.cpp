@@ -218,6 +218,7 @@ void check_biases(const FolderSettings& whole, const Checkpoint& checkpoint) {
   if (type == "gpt2") return;
   const FolderSettings keys = type == "gemma3" ? whole.part("text_config") : whole;
   for (const auto& [name, weight] : checkpoint.weights) {
+    if (!name.starts_with("blk.") || name.find("_norm.") != name.npos) continue;
     const bool is_wanted =
         name.find(".ffn_") != name.npos ? type == "llama" && keys.get("mlp_bias", false)
         : type == "qwen2"               ? name.find(".attn_output.") == name.npos
