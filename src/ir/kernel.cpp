@@ -13,6 +13,7 @@ template <class AnyKernel, class Action>
 void for_each_expression(AnyKernel& kernel, const Action& action) {
   for (auto& feeder : kernel.feeders) for_each_expression(feeder, action);
   if (kernel.rare_case) action(kernel.rare_case);
+  if (kernel.steps) action(kernel.steps);
   for (auto& stage : kernel.stages) {
     for (auto& value : stage.values) action(value);
   }

@@ -180,6 +180,8 @@ struct Kernel {
   /// If set, a test that is seldom true and does not depend on the last outer axis. The kernel does
   /// nothing where it is false. Only the CPU's map skeleton runs such a kernel.
   Expr rare_case;
+  /// If set, a scatter makes only so many steps along its inner axis, all on the same element.
+  Expr steps;
 
   /// The operands of a contraction. A constant one is on the right.
   [[nodiscard]] const Expr& left() const { return reductions.at(0).body->args.at(0); }

@@ -174,6 +174,7 @@ std::string to_string(const Kernel& kernel) {
     text += "\n  " + body + print.take_definitions();
   };
   if (kernel.rare_case) line("only if " + print(kernel.rare_case));
+  if (kernel.steps) line("for the first " + print(kernel.steps));
   for (int s = 0; s < count(kernel.stages); ++s) {
     const Stage& stage = kernel.stages[s];
     line(fmt::format("stage {} with a halo of {}x{}", s, stage.halo[0], stage.halo[1]));

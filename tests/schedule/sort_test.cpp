@@ -102,5 +102,27 @@ TEST_P(Sorts, SelectionOfRisingFallingAndEqualKeys) {
             stable_order(keys, length, kept, true));
 }
 
+TEST_P(Sorts, LongScattersKeepTheOrderOfTheirUpdates) {
+  struct Sizes {
+    Shape base, updates, indices;
+    int axis;
+    Combine combine;
+  };
+  const std::vector<Sizes> cases{{{50, 6}, {2500, 6}, {2500, 1}, 0, Combine::add},
+                                 {{3, 700}, {3, 300}, {3, 300}, 1, Combine::replace},
+                                 {{1}, {400}, {400}, 0, Combine::maximum}};
+  for (const Sizes& sizes : cases) {
+    const auto scattered = [&](const Device& on) {
+      const auto reach = static_cast<double>(sizes.base[sizes.axis] + 2);
+      const Tensor indices = sample(sizes.indices, i64, on, 1, -reach, reach);
+      // Sums of these are exact.
+      const Tensor updates = astype(sample(sizes.updates, i32, on, 2, -99, 99), f32);
+      return put_along_axis(ones(sizes.base, f32, on), broadcast_to(indices, sizes.updates),
+                            updates, sizes.axis, sizes.combine, IndexMode::fill);
+    };
+    EXPECT_TRUE(close(scattered(device()), scattered(Device("reference")), 0)) << sizes.base[0];
+  }
+}
+
 }  // namespace
 }  // namespace frit::test

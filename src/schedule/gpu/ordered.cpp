@@ -39,11 +39,31 @@ Expr scan_step(Block& block, ir::Op op, const Expr& running, const Expr& element
   return result;
 }
 
+/// Makes Kernel::steps steps, with the element in a register.
+void update_one_element(Block& block, const ir::Kernel& kernel, Point point) {
+  const ir::Store& store = kernel.stores[0];
+  const Expr steps = block.let(block.access().value(kernel.steps, point));
+  block.branch(less(0, steps), [&] {
+    point.bindings[kernel.inner[0]] = 0;
+    const Expr place = block.let(block.access().value(store.indices[0], point));
+    const Expr element = block.variable(
+        block.access().value(ir::load(store.buffer, store.value->dtype, {place}), {}));
+    block.loop(0, steps, [&](const Expr& step) {
+      point.bindings[kernel.inner[0]] = step;
+      const Expr update = block.access().value(store.value, point);
+      const Expr joined =
+          store.combine == ir::Op::constant ? update : ir::apply(store.combine, {element, update});
+      block.assign(element, select(block.access().value(store.valid, point), joined, element));
+    });
+    block.access().store({store.buffer, {place}, block.let(element)}, {});
+  });
+}
+
 }  // namespace
 
 ir::Function lower_ordered(const ir::LocalKernel& local, const Target& target) {
   const ir::Kernel kernel = flatten_accesses(local.kernel, local.buffers);
-  const int team = suits_warps(kernel, target) ? warp_size : 1;
+  const int team = !kernel.steps && suits_warps(kernel, target) ? warp_size : 1;
   // A team that meets at barriers has a block to itself, since rows past the end are skipped.
   const int threads = team > target.subgroup ? team : std::max(64, target.subgroup);
   const int rows = threads / team;
@@ -54,6 +74,7 @@ ir::Function lower_ordered(const ir::LocalKernel& local, const Target& target) {
   const Point row = advance({}, outer, block.let(first + block.thread() / team));
   block.await_launches();
   block.branch(row.valid, [&] {
+    if (kernel.steps) return update_one_element(block, kernel, {row.bindings});
     ir::Exprs running;
     for (const ir::Reduction& reduction : kernel.reductions) {
       running.push_back(block.variable(ir::identity(reduction.op, reduction.result->dtype)));

@@ -29,6 +29,9 @@ void schedule_attention(ir::Program& program, const Target& target);
 /// layer.
 void pair_vector_products(ir::Program& program);
 
+/// Sorts the updates of each long scatter by their places, so that every place gets a thread.
+void sort_scatters(ir::Program& program);
+
 /// Replaces a sort whose rows may outgrow a block by a sort of tiles, merges, and a map.
 void split_sorts(ir::Program& program, const Target& target);
 

@@ -188,14 +188,14 @@ void split_sorts(ir::Program& program, const Target& target) {
       sort.origin = ir::load(positions, u32, from);
       keys = add_stage(ir::truth(true));
     }
-    const Expr position =
-        ir::load(positions, u32, joined(kernel.outer, {position_of(kernel.inner)}));
-    ir::Kernel map{.outer = joined(kernel.outer, kernel.inner),
-                   .stores = kernel.stores,
-                   .origins = kernel.origins};
-    kernels.push_back(map.transformed([&](const Expr& expr) {
-      return ir::substitute(expr, {{ir::Sort::position(), position}});
-    }));
+    const Exprs place = joined(kernel.outer, {position_of(kernel.inner)});
+    const ir::Bindings results{{ir::Sort::position(), ir::load(positions, u32, place)},
+                               {sort.sorted_key(), ir::load(keys, sort.key->dtype, place)}};
+    const ir::Kernel map{.outer = joined(kernel.outer, kernel.inner),
+                         .stores = kernel.stores,
+                         .origins = kernel.origins};
+    kernels.push_back(
+        map.transformed([&](const Expr& expr) { return ir::substitute(expr, results); }));
   });
 }
 
