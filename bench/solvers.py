@@ -56,6 +56,11 @@ def main() -> None:
     print("| Scheme | f32 | f32, `--fast-math` | f64 |\n|---|---|---|---|")
     for name in columns[0]:
         print(f"| {name} | " + " | ".join(f"{column[name]:.0f}" for column in columns) + " |")
+    floods = [
+        options.program.with_name("flood_speed"),
+        str(side * 2 if options.device == "cpu" else side),
+    ]
+    print("\n" + subprocess.check_output(floods, env={**os.environ, **variables}, text=True))
     if options.device != "cpu":
         return
     rounds = [

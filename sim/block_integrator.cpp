@@ -2,6 +2,7 @@
 // read. So the interior can be computed before the ghost cells arrive, and nothing is copied.
 #include <frit/jit.hpp>
 
+#include "halo.hpp"
 #include "integrator.hpp"
 
 namespace frit::sim {
@@ -11,8 +12,6 @@ constexpr std::int64_t frame_width = 8;
 
 /// The fields of each piece: the interior, then west, east, south and north.
 using Pieces = std::vector<Fields>;
-/// For each neighbour, the edge cells of all fields, stacked into one tensor.
-using Strips = std::map<Direction, Tensor>;
 
 /// Divides a block into its interior and the four sides of its frame. A small block is one piece.
 std::vector<Block> pieces_of(const Block& block) {
@@ -26,18 +25,6 @@ std::vector<Block> pieces_of(const Block& block) {
           {{height - f, 0}, {f, width}}};
 }
 
-/// A piece with `ghosts` cells around it, from planes that have `margin` around the block.
-Fields window(const Fields& planes, const Block& piece, int ghosts, int margin) {
-  const auto part = [&](Tensor plane) {
-    for (const int axis : {y_axis, x_axis}) {
-      const std::int64_t first = piece.first.at(axis) + margin - ghosts;
-      plane = slice(plane, axis, first, first + piece.extent.at(axis) + 2 * ghosts);
-    }
-    return plane;
-  };
-  return each(part, planes);
-}
-
 Fields joined(const Pieces& pieces) {
   if (pieces.size() == 1) return pieces[0];
   const auto join = [](const Tensor& interior, const Tensor& west, const Tensor& east,
@@ -49,40 +36,39 @@ Fields joined(const Pieces& pieces) {
 
 class BlockIntegrator final : public Integrator {
  public:
-  BlockIntegrator(const Setup& setup, const Ledger& ledger, const Fields& fields, Network& network)
+  BlockIntegrator(const Setup& setup, const Ledger& ledger, Network& network)
       : setup_(setup),
         ledger_(ledger),
         method_(method_of(setup.problem.scheme)),
         network_(network),
         places_(pieces_of(network.block)),
         options_{.fast_math = setup.options.fast_math, .tune = setup.options.tune},
-        edges_([this](const Pieces& cells) { return edges(cells); }, options_),
+        edges_(
+            [this](const Pieces& cells) {
+              return strips_of(setup_, network_, setup_.operands(joined(cells)));
+            },
+            options_),
         advance_([this](const auto&... arguments) { return advance(arguments...); }, options_),
         count_([this](const Fields& clock) { return Step(setup_, clock).next_counts(); }, options_),
-        record_([this](const auto&... arguments) { return record(arguments...); }, options_) {
-    for (const Block& place : places_) eval(pieces_.emplace_back(window(fields, place, 0, 0)));
+        record_([this](const auto&... arguments) { return record(arguments...); }, options_),
+        discharges_([this](const auto&... arguments) { return trace_discharges(arguments...); }) {}
+
+  void hold(const Fields& fields) override {
+    pieces_.clear();
+    for (const Block& place : places_) eval(pieces_.emplace_back(Region(place).of(fields)));
   }
 
   void step(int first_axis) override {
-    const Fields clock{rate, counts, tick};
-    const Device& device = setup_.options.device;
+    const Fields clock = this->clock();
     Pieces cells = pieces_;
     std::vector<Pieces> crossed;
     double fastest = 0;
     for (int stage = 0; stage < method_.stages; ++stage) {
       Strips strips = edges_(cells);
-      Network::Messages messages;
-      for (const auto& [direction, strip] : strips) {
-        messages[direction].resize(strip.size() * size_of(strip.dtype()));
-        strip.read(messages[direction].data(), strip.dtype());
-      }
-      network_.start_exchange(std::move(messages));
+      send_strips(strips, network_);
       Results next;
       if (places_.size() > 1) next = advance_(stage, first_axis, cells, pieces_, {}, clock);
-      for (const auto& [direction, bytes] : network_.finish_exchange()) {
-        Tensor& strip = strips.at(direction);
-        strip = tensor(bytes.data(), strip.size(), strip.shape(), strip.dtype(), device);
-      }
+      receive_strips(strips, network_);
       for (const auto& piece : advance_(stage, first_axis, cells, pieces_, strips, clock))
         next.push_back(piece);
       cells.clear();
@@ -104,9 +90,29 @@ class BlockIntegrator final : public Integrator {
 
   [[nodiscard]] Fields fields() const override { return joined(pieces_); }
 
+  [[nodiscard]] Fields discharges() override {
+    Strips strips = edges_(pieces_);
+    send_strips(strips, network_);
+    receive_strips(strips, network_);
+    return discharges_(pieces_, strips, clock());
+  }
+
  private:
   /// Step::Result of each piece, in a form that jit can return.
   using Results = std::vector<std::pair<Fields, Fields>>;
+
+  /// The block's operands, with ghost cells unless `strips` is empty.
+  [[nodiscard]] Fields surrounded(const Pieces& cells, const Strips& strips,
+                                  const Step& step) const {
+    const Fields whole = setup_.operands(joined(cells));
+    return strips.empty() ? whole : with_ghosts(setup_, whole, unstacked(strips), step);
+  }
+
+  [[nodiscard]] Fields trace_discharges(const Pieces& cells, const Strips& strips,
+                                        const Fields& clock) const {
+    const Step step(setup_, clock);
+    return step.discharges(surrounded(cells, strips, step));
+  }
 
   [[nodiscard]] Fields record(const Fields& earlier, const std::vector<Pieces>& crossed) const {
     std::vector<Fields> planes;
@@ -114,33 +120,17 @@ class BlockIntegrator final : public Integrator {
     return ledger_.add(earlier, planes);
   }
 
-  [[nodiscard]] Strips edges(const Pieces& cells) const {
-    Strips strips;
-    for (const Direction& direction : network_.neighbours) {
-      strips[direction] = stack(
-          each([&](const Tensor& plane) { return edge_towards(plane, direction, method_.ghosts); },
-               setup_.operands(joined(cells))));
-    }
-    return strips;
-  }
-
   /// Computes a stage for the interior if `strips` is empty, and else for the frame. In the last
   /// stage, each piece's fastest wave is appended to its fields.
   [[nodiscard]] Results advance(int stage, int first_axis, const Pieces& cells, const Pieces& start,
                                 const Strips& strips, const Fields& clock) const {
-    Fields whole = setup_.operands(joined(cells));
-    Received received;
-    for (const auto& [direction, strip] : strips) {
-      for (int field = 0; field < std::ssize(whole); ++field)
-        received[direction].push_back(squeeze(slice(strip, 0, field, field + 1), 0));
-    }
-    if (!strips.empty()) whole = with_ghosts(setup_, whole, received, clock[0]);
     const Step step(setup_, clock);
+    const Fields whole = surrounded(cells, strips, step);
     Results results;
     for (int piece = 0; piece < std::ssize(places_); ++piece) {
       if (strips.empty() != (piece == 0 && places_.size() > 1)) continue;
       const Fields around =
-          window(whole, places_[piece], method_.ghosts, strips.empty() ? 0 : method_.ghosts);
+          Region(places_[piece]).of(whole, strips.empty() ? 0 : method_.ghosts, method_.ghosts);
       auto [next, crossed] =
           step.stage(stage, first_axis, places_[piece], around, cells[piece], start[piece]);
       if (stage + 1 == method_.stages)
@@ -161,13 +151,14 @@ class BlockIntegrator final : public Integrator {
   Jit<Results(int, int, const Pieces&, const Pieces&, const Strips&, const Fields&)> advance_;
   Jit<Tensor(const Fields&)> count_;
   Jit<Fields(const Fields&, const std::vector<Pieces>&)> record_;
+  Jit<Fields(const Pieces&, const Strips&, const Fields&)> discharges_;
 };
 
 }  // namespace
 
 std::unique_ptr<Integrator> block_integrator(const Setup& setup, const Ledger& ledger,
-                                             const Fields& fields, Network& network) {
-  return std::make_unique<BlockIntegrator>(setup, ledger, fields, network);
+                                             Network& network) {
+  return std::make_unique<BlockIntegrator>(setup, ledger, network);
 }
 
 }  // namespace frit::sim

@@ -9,20 +9,21 @@ namespace {
 
 using Kind = Boundary::Kind;
 
-/// Makes the ghost cells beyond one side.
+/// Makes the ghost cells beyond one side, as if all of it were one stretch.
 class Beyond {
  public:
   /// `along` is where `cells` begin along the side, in the whole grid.
-  Beyond(const Setup& setup, const Fields& cells, const Tensor& rate, int axis, int end,
+  Beyond(const Setup& setup, const Fields& cells, const Step& step, const Stretch& stretch,
          std::int64_t width, std::int64_t along)
       : setup_(setup),
         law_(setup.problem),
-        side_(side_of(setup.problem, axis, end)),
+        stretch_(stretch),
+        side_(stretch.boundary),
         cells_(cells),
-        rate_(rate),
-        axis_(axis),
-        end_(end),
-        normal_(axis == x_axis ? 1 : 2),
+        step_(step),
+        axis_(stretch.axis),
+        end_(stretch.end),
+        normal_(axis_ == x_axis ? 1 : 2),
         width_(width),
         along_(along),
         last_(line(0)) {}
@@ -32,10 +33,13 @@ class Beyond {
     if (side_.kind == Kind::wall) return mirrored();
     Shape shape = cells_[0].shape();
     shape[axis_] = width_;
-    Fields ghosts = law_.is_gas() ? last_ : is_outlet(side_) ? outlet() : inlet();
+    Fields ghosts = law_.is_gas()                 ? last_
+                    : side_.kind == Kind::outfall ? brink()
+                    : is_outlet(side_)            ? outlet()
+                                                  : inlet();
     const std::vector<std::string> names = field_names(setup_.problem.equation);
     for (std::size_t field = 0; field < names.size(); ++field) {
-      if (side_.values.contains(names[field])) ghosts[field] = given(names[field]);
+      if (stretch_.series.contains(names[field])) ghosts[field] = given(names[field]);
     }
     return each([&](const Tensor& plane) { return broadcast_to(plane, shape); }, ghosts);
   }
@@ -60,7 +64,12 @@ class Beyond {
   [[nodiscard]] bool has_fixed() const { return !setup_.fixed.empty(); }
   [[nodiscard]] double outward() const { return end_ == 0 ? -1 : 1; }
   [[nodiscard]] Tensor given(const std::string& name) const {
-    return full({}, side_.values.at(name), cells_[0].dtype(), cells_[0].device());
+    const Tensor value = step_.given(stretch_.series.at(name));
+    return name == "h" ? maximum(value, 0) : value;
+  }
+  [[nodiscard]] const Rim& rim() const { return setup_.rims.at(towards(axis_, end_)); }
+  [[nodiscard]] Tensor along(const std::optional<Tensor>& values) const {
+    return setup_.along(values.value(), axis_, along_, cells_[0].shape()[1 - axis_]);
   }
 
   /// How many cells each ghost cell is from the last one inside.
@@ -80,8 +89,10 @@ class Beyond {
   /// By Manning's law, the fall over one cell that keeps up a speed of 1 against friction.
   [[nodiscard]] Tensor resistance() const {
     const Problem& problem = setup_.problem;
-    return problem.manning * problem.manning * setup_.spacing.at(axis_) *
-           exp(-4.0 / 3 * log(maximum(last_[0], problem.dry_depth)));
+    const Tensor shallowness = exp(-4.0 / 3 * log(maximum(last_[0], problem.dry_depth)));
+    const double spacing = setup_.spacing.at(axis_);
+    if (setup_.roughness) return along(rim().roughness) * spacing * shallowness;
+    return problem.manning * problem.manning * spacing * shallowness;
   }
 
   /// The fall over one cell that would keep the water's speed as it is.
@@ -108,7 +119,7 @@ class Beyond {
     constexpr double last_digits = 16, highest_froude = 0.01;
     const double epsilon = cells_[0].dtype() == f32 ? std::numeric_limits<float>::epsilon()
                                                     : std::numeric_limits<double>::epsilon();
-    const Tensor fastest = rate_ * std::ranges::min(setup_.spacing);
+    const Tensor fastest = step_.rate() * std::ranges::min(setup_.spacing);
     const Tensor ripple = last_digits * epsilon / law_.gravity() * fastest * fastest;
     return abs(last_[normal_]) <= law_.sound(last_) * minimum(ripple, highest_froude * last_[0]);
   }
@@ -124,12 +135,9 @@ class Beyond {
       const Tensor arriving = maximum(outward() * line(1)[normal_], 0);
       ghosts[normal_] = outward() * minimum(outward() * last_[normal_], arriving);
     }
-    const bool has_friction = setup_.problem.manning != 0;
+    const bool has_friction = setup_.has_friction();
     if (has_fixed() && (side_.kind == Kind::drain || has_friction)) {
-      const std::int64_t first = along_ + method_of(setup_.problem.scheme).ghosts;
-      const std::int64_t stop = first + cells_[0].shape()[1 - axis_];
-      Tensor fall =
-          expand_dims(slice(setup_.falls.at(towards(axis_, end_)), 0, first, stop), axis_);
+      Tensor fall = along(rim().fall);
       // Beyond an outflow the ground falls only as far as the flow needs, so a lake stays at rest.
       if (side_.kind == Kind::outflow) fall = minimum(fall, friction_fall());
       if (side_.kind == Kind::drain && has_friction)
@@ -142,19 +150,35 @@ class Beyond {
                 mirrored(), ghosts);
   }
 
+  /// At a free outfall, water that is slower than its waves is drawn down to the critical state,
+  /// with the Riemann invariant that it brings. Faster water does not notice the brink.
+  [[nodiscard]] Fields brink() const {
+    const Fields state = law_.primitive(last_);
+    const Tensor speed = outward() * state[normal_], sound = law_.sound(state);
+    const Tensor critical = maximum(speed + 2 * sound, 0) * (1.0 / 3);
+    Fields ghosts = last_;
+    ghosts[0] = where(speed < sound, critical * critical * (1 / law_.gravity()), last_[0]);
+    ghosts[normal_] = outward() * ghosts[0] * maximum(speed, critical);
+    ghosts[3 - normal_] = ghosts[0] * state[3 - normal_];
+    if (has_fixed())
+      ghosts[bed + fine_bed] = ghosts[bed + fine_bed] - along(rim().fall) * distance();
+    return ghosts;
+  }
+
   /// The fields that an inflow does not name.
   [[nodiscard]] Fields inlet() const {
     Fields ghosts = last_;
-    const std::optional<double> discharge = discharge_of(side_, axis_);
+    const bool has_discharge = fixes_discharge(side_, axis_);
     if (side_.values.contains("surface")) {
       ghosts[0] = maximum(sea_depth(), 0);
     } else if (side_.values.contains("h")) {
       ghosts[0] = given("h");
-    } else if (discharge) {
+    } else if (has_discharge) {
       // A discharge comes in at no less than its critical depth, or it could not enter a dry grid.
-      ghosts[0] = maximum(ghosts[0], std::cbrt(*discharge * *discharge / law_.gravity()));
+      const Tensor discharge = given(discharge_name(axis_));
+      ghosts[0] = maximum(ghosts[0], exp(log(discharge * discharge / law_.gravity()) / 3));
     }
-    if (discharge && has_fixed() && !side_.values.contains("surface"))
+    if (has_discharge && has_fixed() && !side_.values.contains("surface"))
       ghosts[bed + fine_bed] = ghosts[bed + fine_bed] + upstream_rise() * distance();
     // Shallower water beyond the side moves along it no faster than the water inside. Across it, a
     // level drives no more than the critical discharge, which would otherwise feed on itself.
@@ -167,8 +191,8 @@ class Beyond {
 
   [[nodiscard]] Tensor sea_depth() const {
     if (!has_fixed()) return given("surface");
-    const double lost = lost_in(cells_[0].dtype(), side_.values.at("surface"));
-    return (given("surface") - last_[bed + coarse_bed]) + (lost - last_[bed + fine_bed]);
+    const Fields level = step_.given_in_parts(stretch_.series.at("surface"));
+    return (level[0] - last_[bed + coarse_bed]) + (level[1] - last_[bed + fine_bed]);
   }
 
   /// A river comes down the slope that both its bed and its surface have at the side.
@@ -182,59 +206,90 @@ class Beyond {
 
   const Setup& setup_;
   Law law_;
+  const Stretch& stretch_;
   const Boundary& side_;
   const Fields& cells_;
-  const Tensor& rate_;
+  const Step& step_;
   int axis_, end_, normal_;
   std::int64_t width_, along_;
   Fields last_;  ///< the cells at the side
 };
 
-/// Adds ghost cells at both ends of an axis to `cells`, which lie in the direction `from` as seen
-/// from this process's block.
-Fields extended(const Setup& setup, Fields cells, int axis, Direction from,
-                const Received& received, const Tensor& rate) {
-  const int ghosts = method_of(setup.problem.scheme).ghosts;
+/// The `width` ghost cells at one end of an axis of `cells`, which lie in the direction `from` as
+/// seen from this process's block.
+Fields ghosts_at(const Setup& setup, const Fields& cells, int axis, int end, std::int64_t width,
+                 Direction from, const Received& received, const Step& step) {
   std::int64_t along = setup.block.first.at(1 - axis);
-  if (axis == y_axis || from[y_axis] < 0) along -= ghosts;
+  if (axis == y_axis || from[y_axis] < 0) along -= method_of(setup.problem.scheme).ghosts;
   if (from[y_axis] > 0) along += setup.block.extent[y_axis];
+  from.at(axis) = 2 * end - 1;
+  if (received.contains(from)) return received.at(from);
+  const auto part = [&](const Tensor& values) {
+    return setup.along(values, axis, along, cells[0].shape()[1 - axis]);
+  };
+  return setup.by_stretch(axis, end, part, [&](const Stretch& stretch) {
+    return Beyond(setup, cells, step, stretch, width, along).ghosts();
+  });
+}
+
+Fields between(const Fields& before, const Fields& middle, const Fields& after, int axis) {
+  const auto join = [&](const Tensor& a, const Tensor& b, const Tensor& c) {
+    return concatenate({a, b, c}, axis);
+  };
+  return each(join, before, middle, after);
+}
+
+/// Adds ghost cells at both ends of an axis.
+Fields extended(const Setup& setup, Fields cells, int axis, const Direction& from,
+                const Received& received, const Step& step) {
   // A grid that is narrower than its ghosts is extended several times.
-  for (std::int64_t missing = ghosts; missing > 0;) {
+  for (std::int64_t missing = method_of(setup.problem.scheme).ghosts; missing > 0;) {
     const std::int64_t width = std::min(missing, cells[0].shape()[axis]);
-    const auto beyond = [&](int end) {
-      from.at(axis) = 2 * end - 1;
-      return received.contains(from) ? received.at(from)
-                                     : Beyond(setup, cells, rate, axis, end, width, along).ghosts();
-    };
-    const auto join = [&](const Tensor& before, const Tensor& middle, const Tensor& after) {
-      return concatenate({before, middle, after}, axis);
-    };
-    cells = each(join, beyond(0), cells, beyond(1));
+    cells = between(ghosts_at(setup, cells, axis, 0, width, from, received, step), cells,
+                    ghosts_at(setup, cells, axis, 1, width, from, received, step), axis);
     missing -= width;
   }
   return cells;
 }
 
+/// The rows from the neighbours to the south and the north, with their own ghost cells.
+Received received_rows(const Setup& setup, const Received& received, const Step& step) {
+  Received rows;
+  for (const int end : {0, 1}) {
+    const Direction direction = towards(y_axis, end);
+    if (received.contains(direction))
+      rows[direction] = extended(setup, received.at(direction), x_axis, direction, received, step);
+  }
+  return rows;
+}
+
 }  // namespace
 
 Fields with_ghosts(const Setup& setup, const Fields& cells, const Received& received,
-                   const Tensor& rate) {
-  Received rows;
-  for (const int step : {-1, 1}) {
-    const Direction direction{step, 0};
-    if (received.contains(direction))
-      rows[direction] = extended(setup, received.at(direction), x_axis, direction, received, rate);
-  }
-  return extended(setup, extended(setup, cells, x_axis, {}, received, rate), y_axis, {}, rows,
-                  rate);
+                   const Step& step) {
+  return extended(setup, extended(setup, cells, x_axis, {}, received, step), y_axis, {},
+                  received_rows(setup, received, step), step);
 }
 
-Tensor edge_towards(const Tensor& cells, const Direction& direction, int ghosts) {
-  Tensor part = cells;
-  for (const int axis : {y_axis, x_axis}) {
-    if (direction.at(axis) != 0) part = edge(part, axis, direction.at(axis) > 0 ? 1 : 0, ghosts);
-  }
-  return part;
+Received ghosts_alone(const Setup& setup, const Fields& cells, const Received& received,
+                      const Step& step) {
+  const int width = method_of(setup.problem.scheme).ghosts;
+  Received ghosts;
+  for (const int end : {0, 1})
+    ghosts[towards(x_axis, end)] = ghosts_at(setup, cells, x_axis, end, width, {}, received, step);
+  // The southern and northern ones depend on the first and last rows alone.
+  const auto outer_rows = [&](const Fields& planes) {
+    const auto both = [&](const Tensor& plane) {
+      return concatenate({edge(plane, y_axis, 0, width), edge(plane, y_axis, 1, width)}, y_axis);
+    };
+    return each(both, planes);
+  };
+  const Fields rows = between(outer_rows(ghosts.at(towards(x_axis, 0))), outer_rows(cells),
+                              outer_rows(ghosts.at(towards(x_axis, 1))), x_axis);
+  const Received beside = received_rows(setup, received, step);
+  for (const int end : {0, 1})
+    ghosts[towards(y_axis, end)] = ghosts_at(setup, rows, y_axis, end, width, {}, beside, step);
+  return ghosts;
 }
 
 }  // namespace frit::sim

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "setup.hpp"
+#include "step.hpp"
 
 namespace frit::sim {
 
@@ -8,13 +8,13 @@ namespace frit::sim {
 using Received = std::map<Direction, Fields>;
 
 /// Surrounds a block with ghost cells: its neighbours', or else those of the boundaries. The
-/// conserved fields are followed by Stage::fixed. `rate` is the fastest wave of the whole grid, in
-/// cells per unit of time.
+/// conserved fields are followed by Stage::fixed.
 Fields with_ghosts(const Setup& setup, const Fields& cells, const Received& received,
-                   const Tensor& rate);
+                   const Step& step);
 
-/// The edge of a block, `ghosts` cells deep, that the neighbour in `direction` needs as ghost
-/// cells.
-Tensor edge_towards(const Tensor& cells, const Direction& direction, int ghosts);
+/// The same ghost cells by side, for a block that is no narrower than they are. Those to the south
+/// and the north include the corners.
+Received ghosts_alone(const Setup& setup, const Fields& cells, const Received& received,
+                      const Step& step);
 
 }  // namespace frit::sim

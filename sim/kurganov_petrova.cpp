@@ -1,6 +1,8 @@
 // One Euler stage of the central-upwind scheme of Kurganov and Petrova. The bed enters through the
 // hydrostatic reconstruction of Audusse and others, which keeps a lake at rest even at its shore.
 // Depths stay positive because no cell gives more than it holds, as in Bollermann's draining time.
+#include <algorithm>
+
 #include "problem.hpp"
 #include "schemes.hpp"
 
@@ -20,6 +22,14 @@ Fields or_mirrored(const Tensor& inside, const Fields& own, Fields other) {
   other[1] = -other[1];
   return each([&](const Tensor& a, const Tensor& b) { return where(inside > 0, a, b); }, own,
               other);
+}
+
+bool has_outlet(const Problem& problem, int axis) {
+  const auto lets_out = [&](const Opening& opening) {
+    return axis_of(opening.side) == axis && is_outlet(opening.boundary);
+  };
+  return is_outlet(side_of(problem, axis, 0)) || is_outlet(side_of(problem, axis, 1)) ||
+         std::ranges::any_of(problem.openings, lets_out);
 }
 
 Crossing crossing(const Stage& stage, const Fields& primitive, int axis) {
@@ -62,9 +72,9 @@ Crossing crossing(const Stage& stage, const Fields& primitive, int axis) {
     b = or_mirrored(right(inside, axis), b, a);
   }
   HllFlux flux(law, a, b, outer_fan(law, a, b));
-  if (is_outlet(side_of(stage.problem, axis, 0)) || is_outlet(side_of(stage.problem, axis, 1))) {
+  if (has_outlet(stage.problem, axis)) {
     // Where an outlet acts as a wall, the flux is only rounding, which must not leak out.
-    const Tensor is_mirror = (trim(stage.faces.at(axis)->inward, axis, 1) != 0) &
+    const Tensor is_mirror = (trim(trim(stage.faces.at(axis)->inward, 1 - axis, 2), axis, 1) != 0) &
                              (left(middle[0], axis) == right(middle[0], axis)) &
                              (left(middle[1], axis) == -right(middle[1], axis)) &
                              (trim(rise, axis, 1) == 0);
@@ -81,7 +91,9 @@ Tensor after_friction(const Stage& stage, const Fields& cells) {
   const Problem& problem = stage.problem;
   const Tensor depth = maximum(cells[0], problem.dry_depth);
   const Tensor discharge = sqrt(cells[1] * cells[1] + cells[2] * cells[2]);
-  const Tensor drag = 4 * stage.law.gravity() * problem.manning * problem.manning * stage.dt;
+  const double pull = 4 * stage.law.gravity();
+  const Tensor drag = stage.roughness ? pull * stage.dt * *stage.roughness
+                                      : pull * problem.manning * problem.manning * stage.dt;
   return 2 / (1 + sqrt(1 + drag * discharge * exp(-7.0 / 3 * log(depth))));
 }
 
@@ -114,14 +126,9 @@ Update kurganov_petrova(const Stage& stage) {
         cells, facing(losses, axis));
   }
   cells[0] = maximum(cells[0], 0);  // rounding can leave a drained cell slightly negative
-  if (stage.problem.rain != 0) {
-    update.rain = stage.problem.rain * stage.dt;
-    if (stage.fixed.size() > in_domain)
-      update.rain = *update.rain * trim(stage.fixed[in_domain], 3);
-    cells[0] = cells[0] + *update.rain;
-  }
+  if (stage.supply) cells[0] = cells[0] + *stage.supply;
   Tensor kept = minimum(cells[0] * (1 / stage.problem.dry_depth), 1);
-  if (stage.problem.manning != 0) kept = kept * after_friction(stage, cells);
+  if (stage.roughness || stage.problem.manning != 0) kept = kept * after_friction(stage, cells);
   update.cells = {cells[0], cells[1] * kept, cells[2] * kept};
   return update;
 }

@@ -17,6 +17,15 @@ inline Direction towards(int axis, int end) {
 /// A rectangle of cells: its first cell and its extent along each axis.
 struct Block {
   std::array<std::int64_t, 2> first{}, extent{};
+
+  [[nodiscard]] std::int64_t size() const { return extent[0] * extent[1]; }
+  /// Where a cell of the grid comes among these cells, row by row, if it is one of them.
+  [[nodiscard]] std::optional<std::int64_t> position_of(
+      const std::array<std::int64_t, 2>& cell) const {
+    const std::int64_t y = cell[y_axis] - first[y_axis], x = cell[x_axis] - first[x_axis];
+    if (y < 0 || y >= extent[y_axis] || x < 0 || x >= extent[x_axis]) return std::nullopt;
+    return y * extent[x_axis] + x;
+  }
 };
 
 /// This process's block of a grid, and its communication with the other processes. The base class

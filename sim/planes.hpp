@@ -1,8 +1,9 @@
 #pragma once
 
-#include <frit/ops.hpp>
+#include <frit/size.hpp>
 
-/// Shorthand for writing schemes: lists of planes, and their neighbours along an axis.
+/// Shorthand for writing schemes: lists of planes, and their neighbours along an axis. A plane may
+/// also be a stack of planes, so its axes are counted from the end.
 namespace frit::sim {
 
 using Fields = std::vector<Tensor>;
@@ -18,9 +19,13 @@ Fields each(const Function& function, const Fields& first, const More&... more) 
   return results;
 }
 
+inline std::int64_t length_of(const Tensor& plane, int axis) {
+  return sizes_of(plane).end()[axis - 2].value();
+}
+
 /// A plane without `before` cells at the start of an axis and `after` at its end.
 inline Tensor cut(const Tensor& plane, int axis, std::int64_t before, std::int64_t after) {
-  return slice(plane, axis, before, plane.shape()[axis] - after);
+  return slice(plane, axis - 2, before, length_of(plane, axis) - after);
 }
 inline Fields cut(const Fields& planes, int axis, std::int64_t before, std::int64_t after) {
   return each([&](const Tensor& plane) { return cut(plane, axis, before, after); }, planes);
@@ -48,7 +53,7 @@ inline Tensor jump(const Tensor& plane, int axis) { return right(plane, axis) - 
 
 /// The `width` cells at the start (0) or the end (1) of an axis.
 inline Tensor edge(const Tensor& cells, int axis, int end, std::int64_t width) {
-  return end == 0 ? slice(cells, axis, 0, width) : slice(cells, axis, -width);
+  return end == 0 ? slice(cells, axis - 2, 0, width) : slice(cells, axis - 2, -width);
 }
 
 /// Kahan's summation of an amount that is never negative: the sum, and the remainder that it could

@@ -1,15 +1,18 @@
 #pragma once
 
+#include <cmath>
 #include <functional>
 
 #include "law.hpp"
 
 namespace frit::sim {
 
-/// What the sides mean for water, by face along one axis.
+/// What the two sides at the ends of an axis mean for water. Each tensor is one number, or has all
+/// the faces along that axis: work on a narrower one would cut a stage's kernel in two.
 struct FaceRules {
-  Tensor least, most;  ///< the bounds of the discharge
-  Tensor inward;       ///< at an open side the sign of a discharge that enters, and elsewhere 0
+  Tensor inward;  ///< by face: at a side the sign of a discharge that enters, and elsewhere 0
+  /// The bounds of the discharge through each side.
+  std::array<Tensor, 2> least, most;
 };
 
 /// The planes of a bed in Stage::fixed. Its height is the sum of the first two, so that a gentle
@@ -29,6 +32,9 @@ struct Stage {
   /// mirrors.
   Fields fixed;
   std::array<std::optional<FaceRules>, 2> faces;  ///< for the faces between `cells`
+  // For the cells within the ghost cells:
+  std::optional<Tensor> roughness;  ///< the square of Manning's n, if a map gives it
+  std::optional<Tensor> supply;     ///< the depth that rain and sources add in a step
 
   /// The time step over the width of a cell.
   [[nodiscard]] Tensor ratio(int axis) const { return dt * (1 / spacing.at(axis)); }
@@ -37,8 +43,16 @@ struct Stage {
   [[nodiscard]] Tensor bounded(const Tensor& discharge, int axis) const {
     const std::optional<FaceRules>& rules = faces.at(axis);
     if (!rules) return discharge;
-    const std::int64_t outer = (rules->least.size() - discharge.shape()[axis]) / 2;
-    return clip(discharge, trim(rules->least, axis, outer), trim(rules->most, axis, outer));
+    const auto middle = [&](Tensor rule) {
+      for (int along = 0; along < 2 && rule.rank() > 0; ++along)
+        rule = trim(rule, along, (length_of(rule, along) - length_of(discharge, along)) / 2);
+      return rule;
+    };
+    const Tensor inward = middle(rules->inward);
+    const auto bound = [&](const std::array<Tensor, 2>& sides, double otherwise) {
+      return where(inward > 0, middle(sides[0]), where(inward < 0, middle(sides[1]), otherwise));
+    };
+    return clip(discharge, bound(rules->least, -INFINITY), bound(rules->most, INFINITY));
   }
 };
 
@@ -46,7 +60,6 @@ struct Stage {
 struct Update {
   Fields cells;
   std::array<Tensor, 2> discharges;  ///< the flux of mass through their faces along each axis
-  std::optional<Tensor> rain;        ///< the depth that fell on them
 };
 
 /// The properties of a numerical scheme, and the function that computes one of its stages.

@@ -5,13 +5,9 @@
 #include <utility>
 
 #include "domain.hpp"
+#include "flood_maps.hpp"
 
 namespace frit::sim {
-namespace {
-
-constexpr const char* remainder_name = "h_remainder";
-
-}  // namespace
 
 Stepper::Stepper(const Problem& problem, const NamedTensors& initial, const SolverOptions& options,
                  std::shared_ptr<Network> network, const std::optional<Progress>& progress)
@@ -19,26 +15,37 @@ Stepper::Stepper(const Problem& problem, const NamedTensors& initial, const Solv
   validate(problem);
   if (options.precision != f32 && options.precision != f64)
     reject("the solvers compute in f32 or f64, not in {}", name_of(options.precision));
-  if (options.max_depth && problem.equation == Equation::euler)
-    reject("max_depth is for shallow water, not for a gas");
+  if (!kept_maps(options).empty() && problem.equation == Equation::euler)
+    reject("{} is for shallow water, not for a gas", kept_maps(options)[0]);
+  if (!(options.flood_depth > 0) || std::isinf(options.flood_depth))
+    reject("flood_depth is {}, but must be positive", options.flood_depth);
   measure_grid(initial, progress.has_value());
+  if (progress) clock_ = progress->clock;
   const Fields fields = adopt(initial);
   if (problem.equation == Equation::shallow_water && problem.scheme != Scheme::kp07) {
     if (const auto cell = find_cell(fields[0] == 0, fields))
       require_kp07(problem, "a dry " + *cell);
   }
   const Tensor rates = wave_rates(problem, setup_.spacing, fields);
-  clock_ = progress ? progress->clock : Clock{.rate = network_->largest(max(rates).item<double>())};
+  if (!progress) clock_.rate = network_->largest(max(rates).item<double>());
   if (std::isinf(clock_.rate))
     reject("the initial state is not physical in {}", find_cell(isinf(rates), fields).value_or(""));
+  forcing_.emplace(setup_, *network_);
+  forcing_->require_cover(clock_.time(), clock_.time());
   ledger_.emplace(setup_, *network_);
-  integrator_ = network_->neighbours.empty()
-                    ? whole_grid_integrator(setup_, *ledger_, fields)
-                    : block_integrator(setup_, *ledger_, fields, *network_);
-  if (problem.equation == Equation::shallow_water)
-    books_ = progress && progress->books ? *progress->books : Books{clock_.time(), volume()};
+  make_integrator(fields);
+  books_ = progress && progress->books ? *progress->books
+                                       : Books{volume("h"), volume("infiltration"), clock_.time()};
   integrator_->accounts = ledger_->open(std::exchange(books_.ledger, {}));
   upload_clock();
+}
+
+void Stepper::make_integrator(const Fields& fields) {
+  integrator_ = network_->neighbours.empty() ? whole_grid_integrator(setup_, *ledger_)
+                                             : block_integrator(setup_, *ledger_, *network_);
+  if (setup_.problem.scheme == Scheme::kp07 && setup_.options.skip_dry_tiles)
+    integrator_ = tile_integrator(setup_, *ledger_, *network_, std::move(integrator_));
+  integrator_->hold(fields);
 }
 
 void Stepper::measure_grid(const NamedTensors& initial, bool resumes) {
@@ -56,8 +63,10 @@ void Stepper::measure_grid(const NamedTensors& initial, bool resumes) {
         setup_.problem.size.at(1 - axis) / static_cast<double>(network_->cells.at(axis));
   }
   setup_.block = network_->block;
-  names.insert(names.end(), {"bed", "max_depth"});
-  if (resumes) names.emplace_back(remainder_name);
+  names.insert(names.end(),
+               {"bed", "manning", "conductivity", "suction", "moisture_deficit", "infiltration",
+                "max_depth", "max_level", "max_speed", "max_hazard", "arrival_time"});
+  if (resumes) names.insert(names.end(), {"h_remainder", "infiltration_remainder"});
   for (const auto& [name, field] : initial) {
     if (std::ranges::count(names, name) == 0)
       reject("the initial state has '{}', which is no field of this equation", name);
@@ -65,77 +74,165 @@ void Stepper::measure_grid(const NamedTensors& initial, bool resumes) {
   }
 }
 
+void Stepper::keep_remainder() {
+  setup_.keeps_remainder = true;
+  for (const int axis : {y_axis, x_axis})
+    setup_.inward.at(axis) = inward_signs(setup_, axis, network_->cells.at(axis));
+}
+
 Fields Stepper::adopt(const NamedTensors& initial) {
   const Problem& problem = setup_.problem;
-  const Shape shape{setup_.block.extent[y_axis], setup_.block.extent[x_axis]};
-  const std::size_t count = shape[0] * shape[1];
+  const Shape shape = setup_.shape();
+  const std::size_t count = setup_.block.size();
   // Going through the host leaves the solver with memory of its own, whatever the caller does next.
-  const auto values_of = [&](const std::string& name) {
+  const auto values_of = [&](const std::string& name, double otherwise) {
     return initial.contains(name) ? initial.at(name).to_vector<double>()
-                                  : std::vector<double>(count);
+                                  : std::vector<double>(count, otherwise);
   };
-  const std::vector<double> bed = values_of("bed");
+  const std::vector<double> bed = values_of("bed", 0);
   const auto field_of = [&](const std::string& name) {
-    std::vector<double> values = values_of(name);
-    for (std::size_t i = 0; i < count; ++i) values[i] = std::isnan(bed[i]) ? 0 : values[i];
+    const bool is_time = name == "arrival_time";
+    const double nothing = is_time ? INFINITY : 0;
+    std::vector<double> values = values_of(name, nothing);
+    for (std::size_t i = 0; i < count; ++i) {
+      if (std::isnan(bed[i]) || (is_time && std::isnan(values[i]))) values[i] = nothing;
+    }
     return upload(values, shape, setup_.options);
   };
   Fields fields;
   for (const std::string& name : field_names(problem.equation)) fields.push_back(field_of(name));
-  double lowest = 0;
   if (initial.contains("bed")) {
     if (const auto cell = find_cell(isinf(upload(bed, shape, setup_.options)), fields))
       reject("the bed is not finite in {}", *cell);
-    lowest = lay_bed(setup_, bed, *network_);
   }
-  std::vector<std::int64_t> inside{
-      std::ranges::count_if(bed, [](double height) { return !std::isnan(height); })};
-  network_->add_up(inside);
-  domain_cells_ = static_cast<double>(inside[0]);
-  const double finest = std::ranges::min(setup_.spacing);
-  if (const double speed = arriving_speed(problem, finest, lowest); speed > 0)
-    setup_.least_rate = upload({speed / finest}, {}, setup_.options);
-  setup_.keeps_remainder =
-      problem.rain != 0 || !open_axes(problem).empty() || !setup_.fixed.empty();
-  if (setup_.keeps_remainder) {
-    fields.push_back(field_of(remainder_name));
-    for (const int axis : {y_axis, x_axis})
-      setup_.faces.at(axis) = face_rules(setup_, axis, network_->cells.at(axis));
-  }
-  if (setup_.options.max_depth)
-    eval({fields.emplace_back(maximum(field_of("max_depth"), fields[0]))});
+  lay_bed(setup_, bed, *network_);
+  lay_sides(setup_, bed, lay_ground(setup_, initial), *network_);
+  if (initial.contains("infiltration"))
+    checked_map(setup_, initial.at("infiltration"), "infiltration");
+  setup_.has_rain = !is_nothing(problem.rain);
+  if (setup_.has_rain || problem.rain_maps.map || !problem.sources.empty() ||
+      !open_axes(problem).empty() || !setup_.fixed.empty() || !setup_.soil.empty())
+    keep_remainder();
+  const std::vector<std::string> names = state_names(setup_);
+  Fields maps;
+  for (const std::string& name : kept_maps(setup_.options)) maps.push_back(field_of(name));
+  while (fields.size() + maps.size() < names.size())
+    fields.push_back(field_of(names[fields.size()]));
+  // A restart has them already, and they must keep their bits.
+  if (clock_.steps == 0)
+    maps = updated_maps(setup_.options, fields, maps, upload({clock_.time()}, {}, setup_.options));
+  eval(maps);
+  fields.insert(fields.end(), maps.begin(), maps.end());
   if (const Law law(problem); law.is_gas() && law.gravity() != 0)
     setup_.fixed = {upload(std::vector<double>(count, 1), shape, setup_.options)};
   return fields;
 }
 
 void Stepper::upload_clock() {
+  integrator_->drive(forcing_->leg(clock_.target, clock_.tick * ticks_per_leg));
   integrator_->rate = upload({clock_.rate}, {}, setup_.options);
   integrator_->tick = upload({clock_.tick}, {}, setup_.options);
   integrator_->counts =
       tensor<std::int64_t>({clock_.ticks_left, clock_.steps}, setup_.options.device);
 }
 
+void Stepper::close_leg() {
+  const double now = clock_.time();
+  const auto [rain, sources] = forcing_->supplied(books_.until, now);
+  books_.supplied = {books_.supplied.rain + rain, books_.supplied.sources + sources};
+  books_.until = now;
+  clock_ = {now, 0, 0, clock_.steps, clock_.rate};
+}
+
+void Stepper::replace(int column, const Series& series) {
+  if (!series.times.empty() && is_past(series.times[0], clock_.time()))
+    reject("the series starts at the time {}, but the run is at {}", series.times[0],
+           clock_.time());
+  close_leg();
+  forcing_->replace(column, series);
+  upload_clock();
+}
+
+void Stepper::set_rain(const Series& rain) {
+  validate_series(rain, "rain", 0);
+  if (!setup_.has_rain && !is_nothing(rain)) {
+    require_kp07(setup_.problem, "rain");
+    Fields fields = integrator_->fields();
+    if (!setup_.keeps_remainder) {
+      fields.insert(
+          fields.begin() + std::ssize(field_names(setup_.problem.equation)),
+          upload(std::vector<double>(setup_.block.size()), setup_.shape(), setup_.options));
+      keep_remainder();
+    }
+    setup_.has_rain = true;
+    const Fields accounts = integrator_->accounts;
+    make_integrator(fields);
+    integrator_->accounts = accounts;
+    upload_clock();
+  }
+  replace(Forcing::rain_column, rain);
+}
+
+void Stepper::set_source(std::size_t number, const Series& discharge) {
+  validate_series(discharge, fmt::format("the discharge of sources[{}]", number), 0);
+  replace(forcing_->source_column(number), discharge);
+}
+
+void Stepper::set_inflow(std::size_t number, const std::string& name, const Series& value) {
+  Stretch& stretch = setup_.stretches.at(number);
+  if (!stretch.boundary.values.contains(name))
+    reject("{} was made without '{}', and so cannot change it", stretch.name, name);
+  Boundary changed = stretch.boundary;
+  changed.values[name] = value;
+  validate_side(setup_.problem, changed, stretch.axis, stretch.name);
+  const bool fixed = fixes_discharge(stretch.boundary, stretch.axis);
+  if (!fixed && fixes_discharge(changed, stretch.axis))
+    reject("{} was made as a reservoir, with '{}' of 0, and so takes no other", stretch.name, name);
+  replace(stretch.series.at(name == "discharge" ? discharge_name(stretch.axis) : name), value);
+  // The next change of a gas is checked together with this one.
+  if (setup_.problem.equation == Equation::euler) stretch.boundary = changed;
+}
+
 void Stepper::advance_to(double time, std::int64_t max_steps) {
   if (!(time >= clock_.time()) || std::isinf(time))
     reject("cannot advance from the time {} to {}", clock_.time(), time);
-  if (time != clock_.target) {
-    clock_.tick = (time - clock_.time()) / static_cast<double>(ticks_per_leg);
-    clock_.ticks_left = clock_.tick > 0 ? ticks_per_leg : 0;
-    clock_.target = time;
-    upload_clock();
-  }
+  forcing_->require_cover(clock_.time(), time);
+  const std::int64_t last_step =
+      clock_.steps + std::min(max_steps, std::numeric_limits<std::int64_t>::max() - clock_.steps);
+  do {
+    // A leg that was paused goes on, so that a pause changes no bits.
+    const double stop =
+        std::min(time, forcing_->next_row(clock_.ticks_left > 0 ? books_.until : clock_.target));
+    if (stop != clock_.target) {
+      close_leg();
+      const Clock closed = clock_;
+      clock_.tick = (stop - clock_.target) / static_cast<double>(ticks_per_leg);
+      clock_.ticks_left = clock_.tick > 0 ? ticks_per_leg : 0;
+      clock_.target = stop;
+      try {
+        upload_clock();
+      } catch (...) {
+        clock_ = closed;  // a map of rain was refused, and no step may go without it
+        throw;
+      }
+    }
+    finish_leg(last_step);
+  } while (!clock_.is_at(time) && clock_.steps < last_step);
+}
+
+void Stepper::finish_leg(std::int64_t last_step) {
   const Method& method = method_of(setup_.problem.scheme);
+  const double time = clock_.target;
   constexpr double longest_batch = 64;
-  for (const std::int64_t first = clock_.steps;;) {
+  while (true) {
     if (std::isinf(clock_.rate)) report_blow_up();
-    if (clock_.ticks_left == 0 || clock_.steps - first >= max_steps) return;
+    if (clock_.ticks_left == 0 || clock_.steps >= last_step) return;
     // The device picks each step's length. The host only guesses how many steps it can queue.
     const double expected =
         (time - clock_.time()) * clock_.rate / setup_.problem.courant.value_or(method.courant);
     const std::int64_t batch =
         std::min(static_cast<std::int64_t>(std::clamp(0.9 * expected, 1.0, longest_batch)),
-                 max_steps - (clock_.steps - first));
+                 last_step - clock_.steps);
     for (std::int64_t step = clock_.steps; step < clock_.steps + batch; ++step)
       integrator_->step(method.alternates && step % 2 == 1 ? y_axis : x_axis);
     const std::vector<std::int64_t> counts = integrator_->counts.to_vector<std::int64_t>();
@@ -181,15 +278,8 @@ void Stepper::report_blow_up() {
           : ""));
 }
 
-std::vector<std::string> Stepper::state_names() const {
-  std::vector<std::string> names = field_names(setup_.problem.equation);
-  if (setup_.keeps_remainder) names.emplace_back(remainder_name);
-  if (setup_.options.max_depth) names.emplace_back("max_depth");
-  return names;
-}
-
 NamedTensors Stepper::state() const {
-  const std::vector<std::string> names = state_names();
+  const std::vector<std::string> names = state_names(setup_);
   NamedTensors named;
   // A reshape is a handle of its own, so that `assign` to it leaves the solver alone.
   for (const Tensor& field : integrator_->fields())
@@ -199,42 +289,47 @@ NamedTensors Stepper::state() const {
 
 NamedTensors Stepper::fields() const {
   NamedTensors named = state();
-  named.erase(remainder_name);
+  std::erase_if(named, [](const auto& entry) { return entry.first.ends_with("_remainder"); });
+  present_maps(setup_, named);
   return named;
 }
 
 Progress Stepper::progress() const {
-  return {clock_, Books{books_.since, books_.volume, ledger_->read(integrator_->accounts)}};
+  Books books = books_;
+  books.ledger = ledger_->read(integrator_->accounts);
+  return {clock_, books};
 }
 
-double Stepper::volume() const {
+double Stepper::volume(const std::string& name) const {
   const NamedTensors named = state();
-  double depths = network_->total(named.at("h").to_vector<double>());
-  if (setup_.keeps_remainder)
-    depths += network_->total(named.at(remainder_name).to_vector<double>());
-  return depths * cell_area();
+  double depths = 0;
+  for (const std::string& part : {name, name + "_remainder"}) {
+    if (named.contains(part))
+      depths += network_->total(reshape(named.at(part), {-1}).to_vector<double>());
+  }
+  return depths * setup_.cell_area();
 }
 
 WaterBalance Stepper::balance() const {
   if (setup_.problem.equation == Equation::euler) reject("a gas has no water balance");
   const auto [in, out] = ledger_->totals(integrator_->accounts);
-  const double rain =
-      setup_.problem.rain * (clock_.time() - books_.since) * domain_cells_ * cell_area();
-  return {books_.volume, rain + in * cell_area(), out * cell_area(), volume(), rain};
+  const Forcing::Supplied lately = forcing_->supplied(books_.until, clock_.time());
+  const double rain = books_.supplied.rain + lately.rain, area = setup_.cell_area();
+  const double sources = books_.supplied.sources + lately.sources;
+  const double soaked = volume("infiltration") - books_.soaked;
+  return {books_.volume, rain + sources + in * area, out * area + soaked, volume("h"), rain,
+          soaked};
 }
 
-Solver::Solver(const Problem& problem, const NamedTensors& initial, const SolverOptions& options)
-    : stepper_(std::make_unique<Stepper>(problem, initial, options)) {}
-Solver::Solver(Solver&&) noexcept = default;
-Solver& Solver::operator=(Solver&&) noexcept = default;
-Solver::~Solver() = default;
-
-void Solver::advance_to(double time, std::int64_t max_steps) {
-  stepper_->advance_to(time, max_steps);
+Section Stepper::section(const Polyline& points, std::string_view name) const {
+  return {setup_, *network_, points, name};
 }
-double Solver::time() const { return stepper_->clock().time(); }
-std::int64_t Solver::steps() const { return stepper_->clock().steps; }
-NamedTensors Solver::fields() const { return stepper_->fields(); }
-WaterBalance Solver::balance() const { return stepper_->balance(); }
+
+std::vector<double> Stepper::discharges_through(const std::vector<Section>& sections) const {
+  const Fields planes = sections.empty() ? Fields() : integrator_->discharges();
+  std::vector<double> discharges;
+  for (const Section& one : sections) discharges.push_back(one.discharge(planes, *network_));
+  return discharges;
+}
 
 }  // namespace frit::sim

@@ -1,24 +1,27 @@
 #pragma once
 
 #include "integrator.hpp"
+#include "section.hpp"
 
 namespace frit::sim {
 
 /// Where a run is in time.
 struct Clock {
-  double target = 0;  ///< the time that `advance_to` was last asked to reach
+  double target = 0;  ///< the end of the leg
   double tick = 0;
   std::int64_t ticks_left = 0;
   std::int64_t steps = 0;
   double rate = 0;
 
   [[nodiscard]] double time() const { return target - static_cast<double>(ticks_left) * tick; }
+  [[nodiscard]] bool is_at(double stop) const { return target == stop && ticks_left == 0; }
 };
 
-/// What the water balance counts from, and has counted at the sides.
+/// What the water balance counts from, and has counted.
 struct Books {
-  double since = 0;   ///< the time
-  double volume = 0;  ///< at that time
+  double volume = 0, soaked = 0;  ///< on the ground and in it, at the start
+  double until = 0;               ///< the time up to which `supplied` counts
+  Forcing::Supplied supplied;
   std::vector<double> ledger;
 };
 
@@ -36,20 +39,34 @@ class Stepper {
           std::shared_ptr<Network> network = nullptr, const std::optional<Progress>& progress = {});
 
   void advance_to(double time, std::int64_t max_steps);
+  void set_rain(const Series& rain);
+  void set_source(std::size_t number, const Series& discharge);
+  /// `stretch` is a place in Setup::stretches.
+  void set_inflow(std::size_t stretch, const std::string& name, const Series& value);
+
+  [[nodiscard]] const Problem& problem() const { return setup_.problem; }
+  /// Whether each cell of the block is in the domain.
+  [[nodiscard]] const std::vector<bool>& inside() const { return setup_.inside; }
   [[nodiscard]] const Clock& clock() const { return clock_; }
   [[nodiscard]] Progress progress() const;
   [[nodiscard]] NamedTensors fields() const;
   /// The fields, with those that only a restart needs.
   [[nodiscard]] NamedTensors state() const;
   [[nodiscard]] WaterBalance balance() const;
+  [[nodiscard]] Section section(const Polyline& points, std::string_view name) const;
+  [[nodiscard]] std::vector<double> discharges_through(const std::vector<Section>& sections) const;
 
  private:
   void measure_grid(const NamedTensors& initial, bool resumes);
   Fields adopt(const NamedTensors& initial);
-  /// The names of the integrator's fields.
-  [[nodiscard]] std::vector<std::string> state_names() const;
-  [[nodiscard]] double cell_area() const { return setup_.spacing[0] * setup_.spacing[1]; }
-  [[nodiscard]] double volume() const;
+  void keep_remainder();
+  void make_integrator(const Fields& fields);
+  /// Of a field that is a depth, with its remainder; 0 if there is no such field.
+  [[nodiscard]] double volume(const std::string& name) const;
+  /// Ends the leg where the run is.
+  void close_leg();
+  void finish_leg(std::int64_t last_step);
+  void replace(int column, const Series& series);
   void upload_clock();
   /// Describes the first cell of the grid where `faulty` holds, if there is one.
   std::optional<std::string> find_cell(const Tensor& faulty, const Fields& fields);
@@ -57,11 +74,11 @@ class Stepper {
 
   Setup setup_;
   std::shared_ptr<Network> network_;
+  std::optional<Forcing> forcing_;
   std::optional<Ledger> ledger_;
   std::unique_ptr<Integrator> integrator_;
   Clock clock_;
-  Books books_;              ///< without the ledger, which is on the device
-  double domain_cells_ = 0;  ///< of the whole grid
+  Books books_;  ///< without the ledger, which is on the device
 };
 
 }  // namespace frit::sim

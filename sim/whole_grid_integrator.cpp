@@ -7,19 +7,23 @@ namespace {
 
 class WholeGridIntegrator final : public Integrator {
  public:
-  WholeGridIntegrator(const Setup& setup, const Ledger& ledger, Fields fields)
+  WholeGridIntegrator(const Setup& setup, const Ledger& ledger)
       : setup_(setup),
         ledger_(ledger),
-        fields_(std::move(fields)),
         step_([this](const auto&... arguments) { return trace(arguments...); },
-              {.fast_math = setup.options.fast_math, .tune = setup.options.tune}) {}
+              {.fast_math = setup.options.fast_math, .tune = setup.options.tune}),
+        discharges_([this](const Fields& cells, const Fields& clock) {
+          const Step step(setup_, clock);
+          return step.discharges(with_ghosts(setup_, setup_.operands(cells), {}, step));
+        }) {}
 
   void step(int first_axis) override {
-    std::tie(fields_, accounts, rate, counts) =
-        step_(fields_, accounts, {rate, counts, tick}, first_axis);
+    std::tie(fields_, accounts, rate, counts) = step_(fields_, accounts, clock(), first_axis);
   }
 
   [[nodiscard]] Fields fields() const override { return fields_; }
+  void hold(const Fields& fields) override { fields_ = fields; }
+  [[nodiscard]] Fields discharges() override { return discharges_(fields_, clock()); }
 
  private:
   /// The fields, the accounts, the rate and the counts.
@@ -31,8 +35,9 @@ class WholeGridIntegrator final : public Integrator {
     Fields cells = start;
     std::vector<Fields> crossed;
     for (int stage = 0; stage < method_of(setup_.problem.scheme).stages; ++stage) {
-      const Fields around = with_ghosts(setup_, setup_.operands(cells), {}, clock[0]);
-      Step::Result result = step.stage(stage, first_axis, setup_.block, around, cells, start);
+      const Fields around = with_ghosts(setup_, setup_.operands(cells), {}, step);
+      Step::Result result =
+          step.stage(stage, first_axis, Block{{}, setup_.block.extent}, around, cells, start);
       cells = std::move(result.cells);
       crossed.push_back(std::move(result.crossed));
     }
@@ -44,13 +49,13 @@ class WholeGridIntegrator final : public Integrator {
   const Ledger& ledger_;
   Fields fields_;
   Jit<State(const Fields&, const Fields&, const Fields&, int)> step_;
+  Jit<Fields(const Fields&, const Fields&)> discharges_;
 };
 
 }  // namespace
 
-std::unique_ptr<Integrator> whole_grid_integrator(const Setup& setup, const Ledger& ledger,
-                                                  const Fields& fields) {
-  return std::make_unique<WholeGridIntegrator>(setup, ledger, fields);
+std::unique_ptr<Integrator> whole_grid_integrator(const Setup& setup, const Ledger& ledger) {
+  return std::make_unique<WholeGridIntegrator>(setup, ledger);
 }
 
 }  // namespace frit::sim

@@ -1,8 +1,9 @@
 find_path(NETCDF_INCLUDE_DIR netcdf.h)
 find_library(NETCDF_LIBRARY netcdf)
 find_path(TOML_INCLUDE_DIR toml++/toml.h)
-if(NOT NETCDF_INCLUDE_DIR OR NOT NETCDF_LIBRARY OR NOT TOML_INCLUDE_DIR)
-  message(STATUS "frit sim is left out: it needs netCDF-C and toml++")
+find_package(GDAL CONFIG QUIET)
+if(NOT NETCDF_INCLUDE_DIR OR NOT NETCDF_LIBRARY OR NOT TOML_INCLUDE_DIR OR NOT GDAL_FOUND)
+  message(STATUS "frit sim is left out: it needs GDAL, netCDF-C and toml++")
   return()
 endif()
 
@@ -12,7 +13,7 @@ frit_unity(frit-sim)
 target_include_directories(frit-sim PRIVATE ${PROJECT_SOURCE_DIR}/sim)
 target_include_directories(frit-sim SYSTEM PRIVATE ${NETCDF_INCLUDE_DIR} ${TOML_INCLUDE_DIR}
                            ${STB_INCLUDE_DIR})
-target_link_libraries(frit-sim PRIVATE frit::sim fmt::fmt CLI11::CLI11 ${NETCDF_LIBRARY})
+target_link_libraries(frit-sim PRIVATE frit::sim fmt::fmt CLI11::CLI11 GDAL::GDAL ${NETCDF_LIBRARY})
 set_source_files_properties(main.cpp settings.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_property(SOURCE output.cpp PROPERTY COMPILE_DEFINITIONS FRIT_VERSION="${PROJECT_VERSION}")
 

@@ -16,6 +16,37 @@ bool was_launched() {
   return std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_SIZE"}, is_set);
 }
 
+/// Gives rectangles of fields, wherever they are. It has one field at a time in the host's memory.
+class HostCopy {
+ public:
+  explicit HostCopy(const NamedTensors& fields) : fields_(fields) {}
+
+  std::vector<double> values(const std::string& name, const Block& block) {
+    const Tensor& field = fields_.at(name);
+    if (name != name_) {
+      bytes_.resize(field.size() * size_of(field.dtype()));
+      // A field that is still to be computed is not kept, since this reads it through a passing
+      // view.
+      reshape(field, {-1}).read(bytes_.data(), field.dtype());
+      name_ = name;
+    }
+    return values_in(field, bytes_.data(), block);
+  }
+
+ private:
+  const NamedTensors& fields_;
+  std::string name_;
+  std::vector<std::byte> bytes_;
+};
+
+void lend_own(const NamedTensors& fields, const std::function<void(const Planes&)>& job) {
+  HostCopy copy(fields);
+  Planes planes;
+  for (const auto& entry : fields)
+    planes[entry.first] = [&](const Block& block) { return copy.values(entry.first, block); };
+  job(planes);
+}
+
 }  // namespace
 
 #ifdef FRIT_HAS_MPI
@@ -140,34 +171,50 @@ std::shared_ptr<Network> Cluster::divide(const std::array<std::int64_t, 2>& cell
   return std::make_shared<MpiNetwork>(cells, blocks_[rank_], ranks);
 }
 
-Tensor Cluster::gather(const Tensor& block) const {
-  if (size_ == 1) return block;
+void Cluster::lend(const NamedTensors& fields,
+                   const std::function<void(const Planes&)>& job) const {
+  if (size_ == 1) return lend_own(fields, job);
   constexpr int tag = 9;
-  MPI_Datatype element = block.dtype() == f32 ? MPI_FLOAT : MPI_DOUBLE;
-  const auto element_bytes = static_cast<std::int64_t>(size_of(block.dtype()));
-  std::vector<std::byte> part(block.size() * element_bytes);
-  block.read(part.data(), block.dtype());
-  if (!is_root()) {
-    MPI_Send(part.data(), static_cast<int>(block.size()), element, 0, tag, MPI_COMM_WORLD);
-    return {};
+  struct Request {
+    std::int64_t field = -1;  ///< none once the job is done
+    Block block;
+  };
+  const auto announce = [](Request request) {
+    MPI_Bcast(&request, sizeof(request), MPI_BYTE, 0, MPI_COMM_WORLD);
+    return request;
+  };
+  HostCopy copy(fields);
+  const auto own_part = [&](const Request& request) {
+    Block part = overlap(request.block, blocks_[rank_]);
+    if (part.size() == 0) return std::vector<double>();
+    for (const int axis : {y_axis, x_axis}) part.first.at(axis) -= blocks_[rank_].first.at(axis);
+    return copy.values(std::next(fields.begin(), request.field)->first, part);
+  };
+  while (!is_root()) {
+    const Request request = announce({});
+    if (request.field < 0) return;
+    const std::vector<double> part = own_part(request);
+    if (!part.empty())
+      MPI_Send(part.data(), static_cast<int>(part.size()), MPI_DOUBLE, 0, tag, MPI_COMM_WORLD);
   }
-  const Block& last = blocks_.back();
-  const Shape shape{last.first[0] + last.extent[0], last.first[1] + last.extent[1]};
-  std::vector<std::byte> whole(shape[0] * shape[1] * element_bytes);
-  for (int rank = 0; rank < size_; ++rank) {
-    const auto [first, extent] = blocks_[rank];
-    const std::int64_t row_bytes = extent[1] * element_bytes;
-    part.resize(extent[0] * row_bytes);
-    if (rank > 0) {
-      MPI_Recv(part.data(), static_cast<int>(extent[0] * extent[1]), element, rank, tag,
-               MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    }
-    for (std::int64_t row = 0; row < extent[0]; ++row) {
-      std::copy_n(&part[row * row_bytes], row_bytes,
-                  &whole[((first[0] + row) * shape[1] + first[1]) * element_bytes]);
-    }
+  Planes planes;
+  for (const auto& entry : fields) {
+    const std::int64_t field = std::ssize(planes);
+    planes[entry.first] = [&, field](const Block& block) {
+      std::vector<double> values(block.size()), part = own_part(announce({field, block}));
+      for (int rank = 0; rank < size_; ++rank) {
+        const Block shared = overlap(block, blocks_[rank]);
+        part.resize(shared.size());
+        if (rank > 0 && !part.empty())
+          MPI_Recv(part.data(), static_cast<int>(part.size()), MPI_DOUBLE, rank, tag,
+                   MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        copy_overlap(part.data(), shared, values, block);
+      }
+      return values;
+    };
   }
-  return tensor(whole.data(), shape[0] * shape[1], shape, block.dtype(), Device("reference"));
+  job(planes);
+  announce({});
 }
 #else
 Cluster::Cluster() {
@@ -180,7 +227,10 @@ std::shared_ptr<Network> Cluster::divide(const std::array<std::int64_t, 2>& cell
                                          const Problem& /*problem*/) {
   return std::make_shared<Network>(cells);
 }
-Tensor Cluster::gather(const Tensor& block) const { return block; }
+void Cluster::lend(const NamedTensors& fields,
+                   const std::function<void(const Planes&)>& job) const {
+  lend_own(fields, job);
+}
 #endif
 
 }  // namespace frit::sim

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "network.hpp"
+#include "grid.hpp"
 
 namespace frit::sim {
 
@@ -17,8 +17,9 @@ class Cluster {
 
   /// Cuts the grid into one block per process, with borders as short as they can be.
   std::shared_ptr<Network> divide(const std::array<std::int64_t, 2>& cells, const Problem& problem);
-  /// On the root, the whole field of which each process gives its block.
-  [[nodiscard]] Tensor gather(const Tensor& block) const;
+  /// Runs a job on the root, which reads the whole grid of these fields as it needs their parts.
+  /// Each process gives its block of them, and waits for the job to end.
+  void lend(const NamedTensors& fields, const std::function<void(const Planes&)>& job) const;
   /// Ends the other processes, which may be waiting for this one.
   void abandon(int status) const;
 

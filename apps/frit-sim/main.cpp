@@ -2,6 +2,8 @@
 #include <csignal>
 #include <thread>
 
+#include "coordinates.hpp"
+#include "output.hpp"
 #include "run.hpp"
 
 namespace frit::sim {
@@ -53,8 +55,9 @@ void print_json(const Summary& summary, double rate, int processes) {
       summary.steps, summary.seconds, rate, processes, summary.time);
   if (const std::optional<WaterBalance>& water = summary.balance) {
     fmt::print(
-        R"(, "balance": {{"start": {}, "in": {}, "rain": {}, "out": {}, "end": {}, "error": {}}})",
-        water->start, water->in, water->rain, water->out, water->end, water->error());
+        R"(, "balance": {{"start": {}, "in": {}, "rain": {}, "out": {}, "infiltration": {}, "end": {}, "error": {}}})",
+        water->start, water->in, water->rain, water->out, water->infiltration, water->end,
+        water->error());
   }
   fmt::print("}}\n");
 }
@@ -65,10 +68,18 @@ void print_text(const Summary& summary, double rate, const Device& device) {
              device.name(), rate / 1e6);
   if (const std::optional<WaterBalance>& water = summary.balance) {
     fmt::print(
-        "water balance in m3: start {:.7g}, in {:.7g} (rain {:.7g}), out {:.7g}, end {:.7g}, "
+        "water balance in m3: start {:.7g}, in {:.7g} (rain {:.7g}), out {:.7g}{}, end {:.7g}, "
         "error {:.2g}\n",
-        water->start, water->in, water->rain, water->out, water->end, water->error());
+        water->start, water->in, water->rain, water->out,
+        water->infiltration == 0 ? "" : fmt::format(" (infiltration {:.7g})", water->infiltration),
+        water->end, water->error());
   }
+}
+
+void print_grid(const Grid& grid) {
+  fmt::print("{} by {} cells of {:.6g} by {:.6g} m, from x = {:.10g}, y = {:.10g} in {}\n",
+             grid.cells[x_axis], grid.cells[y_axis], grid.spacing(x_axis), grid.spacing(y_axis),
+             grid.origin[x_axis], grid.origin[y_axis], name_of_system(grid.system));
 }
 
 /// Returns the signal that stopped the run, or 0.
@@ -76,7 +87,11 @@ int simulate(const Arguments& arguments, Cluster& cluster) {
   const Scenario scenario = read_scenario(arguments.scenario);
   for (const std::filesystem::path& input : scenario.files) {
     std::error_code absent;
-    if (equivalent(input, arguments.output, absent))
+    const auto is_input = [&](const std::string& map) {
+      return equivalent(input, beside(arguments.output, map + ".tif"), absent);
+    };
+    if (equivalent(input, arguments.output, absent) ||
+        std::ranges::any_of(scenario.geotiffs, is_input))
       reject("the output would replace {}, which the run reads", input.string());
   }
   std::error_code fault;
@@ -85,7 +100,9 @@ int simulate(const Arguments& arguments, Cluster& cluster) {
     reject("the output '{}' is no name for a file", arguments.output);
   const RunOptions options{
       {Device(arguments.device, arguments.threads), arguments.precision == "f32" ? f32 : f64,
-       arguments.fast_math, arguments.tune, scenario.max_depth},
+       arguments.fast_math, arguments.tune, scenario.keeps("max_depth"),
+       scenario.keeps("max_level"), scenario.keeps("max_speed"), scenario.keeps("max_hazard"),
+       scenario.keeps("arrival_time"), scenario.flood_depth},
       arguments.output,
       arguments.restart,
       arguments.checkpoint_seconds};
@@ -96,6 +113,7 @@ int simulate(const Arguments& arguments, Cluster& cluster) {
   if (arguments.json) {
     print_json(summary, rate, cluster.size());
   } else {
+    if (!scenario.grid.system.empty()) print_grid(scenario.grid);
     print_text(summary, rate, options.solver.device);
   }
   std::fflush(stdout);

@@ -1,8 +1,12 @@
+// A NetCDF variable as the CF conventions define it. GDAL's own driver would misread some of them,
+// such as axes in the order x, y, packed coordinates and `_Unsigned`.
 #include <algorithm>
 #include <cmath>
 
+#include "coordinates.hpp"
 #include "netcdf_file.hpp"
 #include "rasters.hpp"
+#include "text.hpp"
 #include "units.hpp"
 
 namespace frit::sim {
@@ -51,6 +55,7 @@ struct Dimension {
     if (normalized(file.text(*variable, "axis")) == "x" || meaning == "projection-x-coordinate")
       is_marked_x = true;
     unit = file.text(*variable, "units");
+    calendar = normalized(file.text(*variable, "calendar"));
     if (unit.empty() && (name.starts_with("lon") || name.starts_with("lat"))) unit = "degrees";
     // Only a metric unit is converted: with feet, heights that name no unit could be in either.
     const double metres = metres_in(unit).value_or(0);
@@ -65,7 +70,17 @@ struct Dimension {
   }
   [[nodiscard]] bool descends() const { return centres.size() > 1 && centres.back() < centres[0]; }
 
-  std::string name, unit;
+  [[nodiscard]] bool is_even() const {
+    const double spacing = (centres.back() - centres[0]) / static_cast<double>(centres.size() - 1);
+    for (std::size_t cell = 0; cell < centres.size(); ++cell) {
+      if (!(std::abs(centres[cell] - centres[0] - static_cast<double>(cell) * spacing) <
+            std::abs(spacing) / 4))
+        return false;
+    }
+    return true;
+  }
+
+  std::string name, unit, calendar;
   bool is_marked_x = false;
   std::size_t length = 0;
   std::vector<double> centres;
@@ -82,11 +97,8 @@ std::optional<Grid> grid_of(const std::array<Dimension, 2>& axes) {
     grid.cells.at(axis) = std::ssize(centres);
     grid.size.at(axis) = spacing * static_cast<double>(centres.size());
     grid.origin.at(axis) = centres[0] - spacing / 2;
-    if (metres_in(axes.at(axis).unit) != 1) continue;
-    for (std::int64_t cell = 0; cell < grid.cells.at(axis); ++cell) {
-      if (!(std::abs(centres[cell] - grid.centre(axis, cell)) < spacing / 4))
-        reject("the coordinate '{}' is not evenly spaced", axes.at(axis).name);
-    }
+    if (metres_in(axes.at(axis).unit) == 1 && !axes.at(axis).is_even())
+      reject("the coordinate '{}' is not evenly spaced", axes.at(axis).name);
   }
   return grid;
 }
@@ -132,7 +144,8 @@ class Gaps {
   bool is_real_;
 };
 
-/// Sets a raster's unit and doubt, from the variable, its axes or else its coordinate system.
+/// Sets a raster's unit, system and doubt, from the variable, its axes or else its coordinate
+/// system.
 void read_units(const NetcdfFile& file, int variable, const std::array<Dimension, 2>& axes,
                 Raster& raster) {
   std::string description;
@@ -149,57 +162,82 @@ void read_units(const NetcdfFile& file, int variable, const std::array<Dimension
     if (raster.grid && raster.doubt.empty())
       raster.doubt = doubt_about(*raster.grid, axis.unit.empty() ? system.plane : axis.unit);
   }
+  if (!raster.grid || !axes[0].is_even() || !axes[1].is_even()) return;
+  const auto is_angle = [&](int axis, std::string_view name, char direction) {
+    const std::string unit = normalized(axes.at(axis).unit);
+    return unit.starts_with("degree") &&
+           (axes.at(axis).name.starts_with(name) ||
+            unit.find(std::string("-") + direction) != std::string::npos);
+  };
+  const bool is_geographic = is_angle(y_axis, "lat", 'n') && is_angle(x_axis, "lon", 'e');
+  if (is_geographic && system.plane != "degrees") description = "EPSG:4326";
+  // Coordinates in km have become metres, and those in any other unit must be in the system's.
+  if (is_geographic || axes[0].unit.empty() || metres_in(axes[0].unit) == metres_in(system.plane))
+    raster.grid->system = system_named(description).value_or("");
 }
 
-/// The time of the last record, if frit sim wrote the file.
-double last_time(const NetcdfFile& file, const Dimension& records) {
-  const bool is_own = file.text(NC_GLOBAL, "source").starts_with("frit ") &&
-                      records.unit.starts_with("seconds since 1970-01-01");
-  return is_own ? records.centres.back() : 0;
+/// Reads rectangles of a variable's records.
+Plane record_of(const std::shared_ptr<const NetcdfFile>& file, int variable, nc_type type,
+                const std::array<Dimension, 2>& axes, bool is_transposed,
+                std::optional<std::size_t> record) {
+  return [=, gaps = Gaps(*file, variable, type),
+          packing = Packing(*file, variable)](const Block& block) {
+    std::array<std::size_t, 3> start{record.value_or(0)}, count{1};
+    for (const int axis : {y_axis, x_axis}) {
+      const std::size_t first = block.first.at(axis), cells = block.extent.at(axis);
+      const int stored = 1 + (is_transposed ? 1 - axis : axis);
+      start.at(stored) = axes.at(axis).descends() ? axes.at(axis).length - first - cells : first;
+      count.at(stored) = cells;
+    }
+    std::vector<double> values(block.size());
+    const int skipped = record ? 0 : 1;
+    file->call(nc_get_vara_double, variable, &start.at(skipped), &count.at(skipped), values.data());
+    values = as_meant(*file, variable, std::move(values));
+    for (double& value : values) value = gaps.contain(value) ? NAN : packing.unpack(value);
+    if (is_transposed) {
+      values = by_cell([&](std::int64_t y, std::int64_t x) {
+        return values[x * block.extent[y_axis] + y];
+      })({{}, block.extent});
+    }
+    for (const int axis : {y_axis, x_axis}) {
+      if (axes.at(axis).descends()) reverse(values, block.extent, axis);
+    }
+    return values;
+  };
 }
 
-Raster read_variable(const NetcdfFile& file, int variable, nc_type type,
+Raster open_variable(const std::shared_ptr<const NetcdfFile>& file, int variable, nc_type type,
                      const std::vector<Dimension>& dimensions) {
-  std::vector<std::size_t> start, count;
-  for (const Dimension& dimension : dimensions) {
-    const bool is_time = dimensions.size() == 3 && start.empty();
-    start.push_back(is_time ? dimension.length - 1 : 0);
-    count.push_back(is_time ? 1 : dimension.length);
-  }
   std::array axes{dimensions.end()[-2], dimensions.back()};
-  std::vector<double> stored(axes[0].length * axes[1].length);
-  file.call(nc_get_vara_double, variable, start.data(), count.data(), stored.data());
-  stored = as_meant(file, variable, std::move(stored));
-  std::array<std::size_t, 2> strides{axes[1].length, 1};
-  if (axes[0].is_x()) {
-    std::swap(axes[0], axes[1]);
-    std::swap(strides[0], strides[1]);
-  }
-  const Gaps gaps(file, variable, type);
-  const Packing packing(file, variable);
+  const bool is_transposed = axes[0].is_x(), has_records = dimensions.size() == 3;
+  if (is_transposed) std::swap(axes[0], axes[1]);
+  const auto record = [=](std::size_t number) {
+    return record_of(file, variable, type, axes, is_transposed,
+                     has_records ? std::optional(number) : std::nullopt);
+  };
   Raster raster{
       {static_cast<std::int64_t>(axes[0].length), static_cast<std::int64_t>(axes[1].length)},
-      {},
+      record,
       grid_of(axes),
       true};
-  read_units(file, variable, axes, raster);
-  if (dimensions.size() == 3) raster.time = last_time(file, dimensions[0]);
-  const auto place = [&](int axis, std::size_t cell) {
-    return (axes.at(axis).descends() ? axes.at(axis).length - 1 - cell : cell) * strides.at(axis);
-  };
-  for (std::size_t y = 0; y < axes[0].length; ++y) {
-    for (std::size_t x = 0; x < axes[1].length; ++x) {
-      const double value = stored[place(y_axis, y) + place(x_axis, x)];
-      raster.values.push_back(gaps.contain(value) ? NAN : packing.unpack(value));
-    }
-  }
+  read_units(*file, variable, axes, raster);
+  raster.is_own = file->text(NC_GLOBAL, "source").starts_with("frit ");
+  if (!has_records) return raster;
+  const Dimension& time = dimensions[0];
+  raster.records = time.length;
+  raster.times = time.centres;
+  raster.time_unit = time.unit;
+  if (!time.calendar.empty() && time.calendar != "standard" &&
+      !time.calendar.ends_with("gregorian"))
+    raster.time_unit += fmt::format(" in the calendar {}", time.calendar);
   return raster;
 }
 
 }  // namespace
 
-Rasters read_netcdf(const std::filesystem::path& path) {
-  const NetcdfFile file(path, NetcdfFile::Mode::read);
+Rasters open_netcdf(const std::filesystem::path& path) {
+  const auto shared = std::make_shared<const NetcdfFile>(path, NetcdfFile::Mode::read);
+  const NetcdfFile& file = *shared;
   int variables = 0;
   file.call(nc_inq_nvars, &variables);
   Rasters rasters;
@@ -211,13 +249,16 @@ Rasters read_netcdf(const std::filesystem::path& path) {
     file.call(nc_inq_var, variable, name.data(), &type, &rank, ids.data(), nullptr);
     const bool is_number = type != NC_CHAR && type <= NC_UINT64;
     rasters[name.data()] = nullptr;
-    if (rank < 2 || rank > 3 || !is_number || std::string_view(name.data()).starts_with("gauge"))
+    const std::string_view spelled = name.data();
+    if (rank < 2 || rank > 3 || !is_number || spelled.starts_with("gauge") ||
+        spelled.starts_with("section_") || spelled.ends_with("_bnds") ||
+        spelled.ends_with("_bounds"))
       continue;
     std::vector<Dimension> dimensions;
     for (int d = 0; d < rank; ++d) dimensions.emplace_back(file, ids.at(d));
     if (dimensions[0].length > 0)
       rasters[name.data()] =
-          std::make_shared<Raster>(read_variable(file, variable, type, dimensions));
+          std::make_shared<Raster>(open_variable(shared, variable, type, dimensions));
   }
   return rasters;
 }

@@ -100,7 +100,7 @@ std::vector<std::string> preset_parameters(const Setting& preset) {
   return names;
 }
 
-Sources preset_sources(const Setting& initial, const Problem& problem, const Grid& grid) {
+Planes preset_fields(const Setting& initial, const Problem& problem, const Grid& grid) {
   const Preset& preset = find_preset(initial["preset"]);
   if (preset.equation != problem.equation)
     initial["preset"].refuse(fmt::format("the preset {} is for the other equation", preset.name));
@@ -115,17 +115,17 @@ Sources preset_sources(const Setting& initial, const Problem& problem, const Gri
         given, problem);
   };
   if (problem.equation == Equation::shallow_water)
-    return {{"surface", [=](std::int64_t y, std::int64_t x) { return state(y, x)[0]; }}};
-  Sources sources;
+    return {{"surface", by_cell([=](std::int64_t y, std::int64_t x) { return state(y, x)[0]; })}};
+  Planes planes;
   for (const std::string& field : field_names(problem.equation)) {
-    sources.emplace(field, [state, gamma = problem.gamma, number = sources.size()](std::int64_t y,
-                                                                                   std::int64_t x) {
-      const auto [density, u, v, pressure] = state(y, x);
-      return State{density, density * u, density * v,
-                   pressure / (gamma - 1) + density * (u * u + v * v) / 2}[number];
-    });
+    planes.emplace(field, by_cell([state, gamma = problem.gamma, number = planes.size()](
+                                      std::int64_t y, std::int64_t x) {
+                     const auto [density, u, v, pressure] = state(y, x);
+                     return State{density, density * u, density * v,
+                                  pressure / (gamma - 1) + density * (u * u + v * v) / 2}[number];
+                   }));
   }
-  return sources;
+  return planes;
 }
 
 }  // namespace frit::sim

@@ -2,14 +2,18 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cmath>
 #include <csignal>
 #include <future>
+#include <utility>
 
 #include "checkpoint.hpp"
+#include "gdal_support.hpp"
 #include "output.hpp"
+#include "picture.hpp"
 
 namespace frit::sim {
 namespace {
@@ -31,16 +35,9 @@ double wall_seconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-Tensor evaluate(const Source& source, const Block& block, DType precision) {
-  const auto fill = [&]<class Element>(std::vector<Element> values) {
-    values.reserve(block.extent[0] * block.extent[1]);
-    for (std::int64_t y = 0; y < block.extent[0]; ++y) {
-      for (std::int64_t x = 0; x < block.extent[1]; ++x)
-        values.push_back(static_cast<Element>(source(block.first[0] + y, block.first[1] + x)));
-    }
-    return tensor(values, {block.extent[0], block.extent[1]}, Device("reference"));
-  };
-  return precision == f32 ? fill(std::vector<float>()) : fill(std::vector<double>());
+Tensor on_host(const std::vector<double>& values, const Block& block, DType precision) {
+  return upload(values, {block.extent[y_axis], block.extent[x_axis]},
+                {Device("reference"), precision});
 }
 
 class Run {
@@ -57,19 +54,16 @@ class Run {
                               : "{} is from an unfinished run; pass --restart, or delete it"),
              checkpoint_path_.string());
     }
-    Sources sources = scenario.initial;
-    if (scenario.bed) sources["bed"] = scenario.bed;
-    const std::optional<Progress> progress =
-        options.restart ? std::optional(restore(sources)) : std::nullopt;
-    const DType precision = options.solver.precision;
-    NamedTensors initial;
-    for (const auto& [name, source] : sources)
-      initial[name] = evaluate(source, network_->block, name == "bed" ? f64 : precision);
-    stepper_.emplace(scenario.problem, initial, options.solver, network_, progress);
-    if (!cluster.is_root()) return;
-    if (sources.contains("bed")) bed_ = evaluate(sources.at("bed"), {{}, scenario.grid.cells}, f64);
-    if (!options.restart) Output::create(options.output, scenario, precision);
-    if (output_.emplace(options.output).records() < records_)
+    start_stepper();
+    for (const auto& [name, points] : scenario.sections)
+      sections_.push_back(stepper_->section(points, fmt::format("the section '{}'", name)));
+    cluster.lend(ground(), [&](const Planes& planes) {
+      if (!options.restart)
+        Output::create(options.output, scenario, options.solver.precision, planes);
+      if (scenario.picture == "flood")
+        flood_picture_.emplace(scenario.grid, planes, scenario.flood_depth);
+    });
+    if (cluster.is_root() && output_.emplace(options.output, scenario).records() < records_)
       reject("{} lacks records that were written before the checkpoint", options.output.string());
   }
 
@@ -88,7 +82,10 @@ class Run {
       if (sample <= stop + slack) write_sample();
       if (record == stop) write_record();
     }
-    if (signal_ == 0) write([&] { remove(checkpoint_path_); });
+    if (signal_ == 0) {
+      write_maps();
+      write({}, [&](const Planes& /*none*/) { remove(checkpoint_path_); });
+    }
     wait_for_writer();
     // This also holds the other processes back until the root has written everything.
     const double seconds = network_->largest(wall_seconds() - start);
@@ -106,18 +103,45 @@ class Run {
     return stepper_->balance();
   }
 
-  Progress restore(Sources& sources) {
-    const Checkpoint saved =
-        Checkpoint::load(checkpoint_path_, scenario_, options_.solver.precision);
-    sources.clear();
-    for (const auto& [name, field] : saved.fields) {
-      sources[name] = [values = field.to_vector<double>(), width = field.shape()[1]](
-                          std::int64_t y, std::int64_t x) { return values[y * width + x]; };
+  /// Reads this process's block of the first state, or of the checkpoint.
+  void start_stepper() {
+    const Block& block = network_->block;
+    const DType precision = options_.solver.precision;
+    Planes planes = scenario_.initial;
+    if (scenario_.bed) planes["bed"] = scenario_.bed;
+    planes.insert(scenario_.ground.begin(), scenario_.ground.end());
+    NamedTensors initial;
+    for (const auto& [name, plane] : planes) {
+      const std::vector<double> values = plane(block);
+      checksums_.push_back(checksum_of(values, *network_));
+      initial[name] = on_host(values, block, name == "bed" ? f64 : precision);
     }
-    records_ = saved.records;
-    samples_ = saved.samples;
-    start_time_ = saved.start_time;
-    return saved.progress;
+    std::optional<Progress> progress;
+    if (options_.restart) {
+      const Checkpoint saved = Checkpoint::load(checkpoint_path_, scenario_, precision, checksums_);
+      for (const auto& [name, plane] : saved.fields)
+        initial[name] = on_host(plane(block), block, precision);
+      std::tie(progress, records_, samples_, start_time_) =
+          std::tie(saved.progress, saved.records, saved.samples, saved.start_time);
+    }
+    Problem problem = scenario_.problem;
+    if (scenario_.rain_map) {
+      problem.rain_maps.map = [this, block](std::size_t number) {
+        return on_host(scenario_.rain_map(number)(block), block, f64);
+      };
+    }
+    stepper_.emplace(problem, initial, options_.solver, network_, progress);
+  }
+
+  /// This process's block of what Output::create takes.
+  [[nodiscard]] NamedTensors ground() const {
+    const Block& block = network_->block;
+    const std::vector<bool>& inside = stepper_->inside();
+    NamedTensors planes;
+    if (scenario_.bed) planes["bed"] = on_host(scenario_.initial.at("bed")(block), block, f64);
+    if (network_->largest(std::count(inside.begin(), inside.end(), false) > 0 ? 1 : 0) > 0)
+      planes["in_domain"] = on_host({inside.begin(), inside.end()}, block, f32);
+    return planes;
   }
 
   void advance_to(double stop) {
@@ -126,7 +150,7 @@ class Run {
       const double start = wall_seconds();
       stepper_->advance_to(stop, turn_steps_);
       const double now = wall_seconds();
-      if (stepper_->clock().ticks_left > 0) {
+      if (!stepper_->clock().is_at(stop)) {
         const bool is_slow = network_->largest(now - start) > turn_seconds;
         turn_steps_ = std::max<std::int64_t>(is_slow ? turn_steps_ / 2 : turn_steps_ * 2, 1);
       }
@@ -136,7 +160,7 @@ class Run {
           (options_.checkpoint_seconds > 0 &&
            network_->largest(now - last_checkpoint_) >= options_.checkpoint_seconds))
         write_checkpoint();
-    } while (stepper_->clock().ticks_left > 0 && signal_ == 0);
+    } while (!stepper_->clock().is_at(stop) && signal_ == 0);
   }
 
   void show_progress(std::string_view text) const {
@@ -152,49 +176,84 @@ class Run {
                               100 * share, clock.time(), clock.steps));
   }
 
-  /// Jobs run in order on the root, beside the steps. One at a time bounds the memory.
-  void write(const std::function<void()>& job) {
+  /// Jobs run in order on the root, and read the whole grid of `fields`. In a single process they
+  /// run beside the steps, one at a time, which bounds the memory.
+  void write(const NamedTensors& fields, const std::function<void(const Planes&)>& job) {
     wait_for_writer();
-    if (cluster_.is_root()) writer_ = std::async(std::launch::async, job);
+    if (cluster_.size() > 1) return cluster_.lend(fields, job);
+    for (const auto& [name, field] : fields) eval({field});
+    writer_ = std::async(std::launch::async, [this, lent = fields, job]() mutable {
+      cluster_.lend(std::exchange(lent, {}), job);
+    });
   }
 
-  [[nodiscard]] NamedTensors gather(NamedTensors fields) const {
-    for (auto& [name, field] : fields) field = cluster_.gather(field);
-    return fields;
+  /// The solver's fields, with its times as the output counts them.
+  [[nodiscard]] NamedTensors fields() const {
+    NamedTensors named = stepper_->fields();
+    if (named.contains("arrival_time") && start_time_ != 0)
+      named["arrival_time"] = named["arrival_time"] + upload({start_time_}, {}, options_.solver);
+    return named;
   }
 
   void write_record() {
-    write([this, fields = gather(stepper_->fields()), water = balance(), number = records_++] {
-      output_->write_record(number, start_time_ + scenario_.records.at(number), fields, water);
-      if (scenario_.picture.empty()) return;
-      const std::string name = fmt::format("{}_{:04}.png", options_.output.stem().string(), number);
-      write_picture(options_.output.parent_path() / name, fields.at(scenario_.picture));
+    write(fields(), [this, water = balance(), number = records_++](const Planes& planes) {
+      const double time = scenario_.records.at(number);
+      output_->write_record(number, start_time_ + time, planes, water);
+      const std::filesystem::path path = beside(options_.output, fmt::format("{:04}.png", number));
+      if (flood_picture_) {
+        flood_picture_->write(path, planes.at("h"),
+                              "Depth in m at " + scenario_.timeline.describe(time));
+      } else if (!scenario_.picture.empty()) {
+        write_picture(path, scenario_.grid, planes.at(scenario_.picture));
+      }
+    });
+  }
+
+  void write_maps() {
+    if (scenario_.geotiffs.empty() && scenario_.picture != "flood") return;
+    const NamedTensors all = fields();
+    const Tensor inside = tensor(stepper_->inside(), all.at("h").shape(), options_.solver.device);
+    for (const std::string& map : scenario_.geotiffs) {
+      write({{map, where(inside, all.at(map), NAN)}}, [this, map](const Planes& planes) {
+        write_geotiff(absolute(beside(options_.output, map + ".tif")), scenario_.grid,
+                      planes.at(map), options_.solver.precision, map,
+                      describe_field(map).at("units"));
+      });
+    }
+    if (scenario_.picture != "flood") return;
+    write(all, [this](const Planes& planes) {
+      flood_picture_->write(beside(options_.output, "flood.png"), planes.at("max_depth"),
+                            "Greatest depth in m");
     });
   }
 
   void write_sample() {
-    const auto [first, extent] = network_->block;
-    std::vector<std::int64_t> places;
-    for (const Gauge& gauge : scenario_.gauges) {
-      const std::int64_t y = gauge.cell[0] - first[0], x = gauge.cell[1] - first[1];
-      places.push_back(y >= 0 && y < extent[0] && x >= 0 && x < extent[1] ? y * extent[1] + x : -1);
-    }
-    const Tensor indices = tensor(places, options_.solver.device);
-    const NamedTensors fields = stepper_->fields();
     std::map<std::string, std::vector<double>> values;
-    for (const std::string& name : field_names(scenario_.problem.equation)) {
-      values[name] = where(indices < 0, -INFINITY, take(reshape(fields.at(name), {-1}), indices))
-                         .to_vector<double>();
-      for (double& value : values[name]) value = network_->largest(value);
+    if (!sections_.empty()) values["section_discharge"] = stepper_->discharges_through(sections_);
+    std::vector<std::int64_t> places;
+    for (const Gauge& gauge : scenario_.gauges)
+      places.push_back(network_->block.position_of(gauge.cell).value_or(-1));
+    const NamedTensors fields = stepper_->fields();
+    for (const std::string& name :
+         places.empty() ? std::vector<std::string>() : field_names(scenario_.problem.equation)) {
+      const Tensor indices = tensor(places, options_.solver.device);
+      std::vector<double>& samples = values["gauge_" + name];
+      samples = where(indices < 0, -INFINITY, take(reshape(fields.at(name), {-1}), indices))
+                    .to_vector<double>();
+      for (double& value : samples) value = network_->largest(value);
     }
-    write([this, values, number = samples_++] { output_->write_sample(number, values); });
+    write({}, [this, values, number = samples_++](const Planes& /*none*/) {
+      output_->write_sample(number, values);
+    });
   }
 
   void write_checkpoint() {
-    Checkpoint checkpoint{gather(stepper_->state()), stepper_->progress(), records_, samples_,
-                          start_time_};
-    if (bed_) checkpoint.fields["bed"] = *bed_;
-    write([this, checkpoint] { checkpoint.save(checkpoint_path_, scenario_); });
+    const Checkpoint clocks{{}, stepper_->progress(), records_, samples_, start_time_, checksums_};
+    write(stepper_->state(), [this, clocks](const Planes& planes) {
+      Checkpoint checkpoint = clocks;
+      checkpoint.fields = planes;
+      checkpoint.save(checkpoint_path_, scenario_, options_.solver.precision);
+    });
     last_checkpoint_ = wall_seconds();
   }
 
@@ -204,11 +263,13 @@ class Run {
   std::shared_ptr<Network> network_;
   std::filesystem::path checkpoint_path_;
   std::optional<Stepper> stepper_;
-  std::optional<Tensor> bed_;
+  std::vector<double> checksums_;
+  std::vector<Section> sections_;
+  std::optional<FloodPicture> flood_picture_;
   std::optional<Output> output_;
   std::int64_t records_ = 0, samples_ = 0;
   std::int64_t turn_steps_ = 1;
-  double start_time_ = scenario_.start_time;
+  double start_time_ = scenario_.timeline.start;
   double last_checkpoint_ = 0;
   int signal_ = 0;
   std::future<void> writer_;  ///< last, so that it ends before what it uses

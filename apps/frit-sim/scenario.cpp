@@ -1,47 +1,12 @@
 #include "scenario.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 namespace frit::sim {
 namespace {
 
 constexpr std::int64_t format_version = 1;
-
-Boundary read_side(const Setting& setting, Equation equation) {
-  Boundary side;
-  if (!setting) return side;
-  std::vector<std::string> fields = field_names(equation);
-  if (equation == Equation::shallow_water) fields.emplace_back("surface");
-  if (setting.is_table()) {
-    std::vector<std::string> keys = fields;
-    keys.emplace_back("kind");
-    setting.allow(keys);
-  }
-  side.kind =
-      static_cast<Boundary::Kind>((setting.is_table() ? setting["kind"] : setting)
-                                      .choice({"wall", "periodic", "outflow", "inflow", "drain"}));
-  for (const std::string& field : fields) {
-    if (setting[field]) side.values[field] = setting[field].number();
-  }
-  if (side.kind == Boundary::Kind::inflow && side.values.empty())
-    setting.refuse(
-        fmt::format("an inflow needs values, as in {{ kind = \"inflow\", {} = 1.0 }}", fields[0]));
-  return side;
-}
-
-void read_boundaries(const Setting& table, Problem& problem) {
-  if (table.is_table()) table.allow({"x", "y", "west", "east", "south", "north"});
-  const auto side = [&](const std::string& name, const std::string& axis) {
-    return read_side(!table.is_table() ? table
-                     : table[name]     ? table[name]
-                                       : table[axis],
-                     problem.equation);
-  };
-  problem.west = side("west", "x");
-  problem.east = side("east", "x");
-  problem.south = side("south", "y");
-  problem.north = side("north", "y");
-}
 
 Problem read_problem(const Setting& top) {
   Problem problem;
@@ -57,18 +22,16 @@ Problem read_problem(const Setting& top) {
   if (top["dry_depth"] && problem.scheme != Scheme::kp07)
     top["dry_depth"].refuse("dry_depth is for kp07");
   problem.gamma = top["gamma"].number_or(problem.gamma);
-  problem.manning = top["manning"].number_or(0);
-  problem.rain = top["rain"].number_or(0);
   problem.dry_depth = top["dry_depth"].number_or(problem.dry_depth);
-  read_boundaries(top["boundary"], problem);
   return problem;
 }
 
-Series read_series(const Setting& interval, double end, double usual_count) {
+Schedule read_schedule(const Setting& interval, double end, double usual_count) {
   constexpr double most = 1e7;
-  const Series series{interval ? interval.positive() : end / usual_count, end};
-  if (end / series.interval > most) interval.refuse("this interval gives over ten million records");
-  return series;
+  const Schedule schedule{interval ? interval.positive() : end / usual_count, end};
+  if (end / schedule.interval > most)
+    interval.refuse("this interval gives over ten million records");
+  return schedule;
 }
 
 Gauge read_gauge(const Setting& setting, const Grid& grid, std::size_t number) {
@@ -88,31 +51,84 @@ Gauge read_gauge(const Setting& setting, const Grid& grid, std::size_t number) {
   return gauge;
 }
 
-void read_output(const Setting& output, double end, Scenario& scenario) {
-  output.allow({"interval", "max_depth", "picture", "gauges", "gauge_interval"});
-  scenario.records = read_series(output["interval"], end, 1);
-  scenario.max_depth = output["max_depth"] && output["max_depth"].flag();
-  std::vector<std::string> fields = field_names(scenario.problem.equation);
-  if (!scenario.max_depth) scenario.initial.erase("max_depth");
-  if (scenario.max_depth) fields.emplace_back("max_depth");
-  if (output["picture"]) scenario.picture = fields[output["picture"].choice(fields)];
-  if (!output["gauges"]) return;
-  for (const Setting& gauge : output["gauges"].items())
-    scenario.gauges.push_back(read_gauge(gauge, scenario.grid, scenario.gauges.size()));
+NamedLine read_section(const Setting& setting, std::size_t number) {
+  setting.allow({"name", "points"});
+  NamedLine line{setting["name"] ? setting["name"].text() : std::to_string(number + 1)};
+  for (const Setting& point : setting["points"].items())
+    line.points.push_back({point.items(2)[0].number(), point.items(2)[1].number()});
+  return line;
+}
+
+void read_samples(const Setting& top, Scenario& scenario) {
+  const Setting output = top["output"];
+  for (const Setting& item : output["gauges"] ? output["gauges"].items() : std::vector<Setting>()) {
+    const Gauge& gauge =
+        scenario.gauges.emplace_back(read_gauge(item, scenario.grid, scenario.gauges.size()));
+    if (scenario.bed && !top["initial"]["no_data_bed"] &&
+        std::isnan(scenario.bed({gauge.cell, {1, 1}})[0]))
+      item.refuse(fmt::format("the gauge '{}' lies in a cell outside the domain", gauge.name));
+  }
+  for (const Setting& item :
+       output["sections"] ? output["sections"].items() : std::vector<Setting>())
+    scenario.sections.push_back(read_section(item, scenario.sections.size()));
   constexpr double usual_samples = 100;
-  if (!scenario.gauges.empty())
-    scenario.samples = read_series(output["gauge_interval"], end, usual_samples);
+  if (!scenario.gauges.empty() || !scenario.sections.empty())
+    scenario.samples =
+        read_schedule(output["gauge_interval"], scenario.timeline.duration, usual_samples);
+}
+
+/// Those of `names` that a list holds, in their own order.
+std::vector<std::string> chosen(const Setting& list, std::vector<std::string> names) {
+  std::vector<std::string> given;
+  for (const Setting& item : list.items()) given.push_back(names[item.choice(names)]);
+  std::erase_if(names,
+                [&](const std::string& name) { return std::ranges::count(given, name) == 0; });
+  return names;
+}
+
+void read_output(const Setting& output, Scenario& scenario) {
+  output.allow({"interval", "fields", "compress", "max_depth", "maps", "flood_depth", "picture",
+                "gauges", "sections", "gauge_interval"});
+  scenario.records = read_schedule(output["interval"], scenario.timeline.duration, 1);
+  std::vector<std::string> fields = field_names(scenario.problem.equation);
+  scenario.fields = output["fields"] ? chosen(output["fields"], fields) : fields;
+  scenario.compress = output["compress"] && output["compress"].flag();
+  if (output["flood_depth"]) scenario.flood_depth = output["flood_depth"].positive();
+  if (output["maps"]) scenario.geotiffs = chosen(output["maps"], map_names());
+  scenario.maps = scenario.geotiffs;
+  const auto keep = [&](const std::string& map) {
+    if (!scenario.keeps(map)) scenario.maps.push_back(map);
+  };
+  if (scenario.keeps("infiltration") && !scenario.ground.contains("conductivity"))
+    output["maps"].refuse("a map of infiltration needs the table 'infiltration'");
+  // A later run goes on from these.
+  if (scenario.ground.contains("conductivity")) keep("infiltration");
+  if (scenario.keeps("max_level") || (output["max_depth"] && output["max_depth"].flag()))
+    keep("max_depth");
+  if (scenario.keeps("max_depth")) fields.emplace_back("max_depth");
+  if (scenario.problem.equation == Equation::shallow_water) fields.emplace_back("flood");
+  if (output["picture"]) scenario.picture = fields[output["picture"].choice(fields)];
+  if (scenario.picture == "flood") keep("max_depth");
+  for (const std::string& map : map_names()) {
+    if (!scenario.keeps(map)) scenario.initial.erase(map);
+  }
 }
 
 }  // namespace
 
-std::int64_t Series::size() const {
+std::vector<std::string> map_names() {
+  return {"max_depth", "max_level", "max_speed", "max_hazard", "arrival_time", "infiltration"};
+}
+
+bool Scenario::keeps(const std::string& map) const { return std::ranges::count(maps, map) > 0; }
+
+std::int64_t Schedule::size() const {
   // A time that is the end but for rounding does not count twice.
   constexpr double slack = 1 - 1e-9;
   return interval == 0 ? 0 : static_cast<std::int64_t>(std::ceil(end / interval * slack)) + 1;
 }
 
-double Series::at(std::int64_t number) const {
+double Schedule::at(std::int64_t number) const {
   return number >= size()       ? INFINITY
          : number + 1 == size() ? end
                                 : static_cast<double>(number) * interval;
@@ -125,14 +141,19 @@ Scenario read_scenario(const std::filesystem::path& path) {
         fmt::format("this scenario needs a newer frit; this one reads version {}", format_version));
   }
   top.allow({"version", "equation", "scheme", "end_time", "grid", "boundary", "initial", "output",
-             "courant", "gravity", "gamma", "manning", "rain", "dry_depth"});
+             "courant", "gravity", "gamma", "manning", "rain", "dry_depth", "start_time", "domain",
+             "openings", "sources", "infiltration"});
   Scenario scenario{read_problem(top)};
   scenario.files = {path};
-  const double end = top["end_time"].positive();
+  scenario.timeline.duration = top["end_time"].positive();
+  if (top["start_time"]) scenario.timeline.date = top["start_time"].date();
   read_initial_state(top, scenario);
   scenario.problem.size = {scenario.grid.size[x_axis], scenario.grid.size[y_axis]};
-  read_output(top["output"], end, scenario);
-  validate(scenario.problem);
+  scenario.problem.origin = {scenario.grid.origin[x_axis], scenario.grid.origin[y_axis]};
+  read_inflows(top, scenario);
+  read_ground_and_rain(top, scenario);
+  read_output(top["output"], scenario);
+  read_samples(top, scenario);
   return scenario;
 }
 

@@ -1,31 +1,23 @@
 #pragma once
 
-#include "network.hpp"
-#include "settings.hpp"
+#include "grid.hpp"
+#include "section.hpp"
+#include "series_input.hpp"
 
 namespace frit::sim {
-
-/// Where the cells are. Everything is by axis: y, then x.
-struct Grid {
-  std::array<std::int64_t, 2> cells{};
-  std::array<double, 2> size{};
-  std::array<double, 2> origin{};  ///< the south-west corner
-
-  [[nodiscard]] double spacing(int axis) const {
-    return size.at(axis) / static_cast<double>(cells.at(axis));
-  }
-  [[nodiscard]] double centre(int axis, std::int64_t cell) const {
-    return origin.at(axis) + (static_cast<double>(cell) + 0.5) * spacing(axis);
-  }
-};
 
 struct Gauge {
   std::string name;
   std::array<std::int64_t, 2> cell{};
 };
 
+struct NamedLine {
+  std::string name;
+  Polyline points;
+};
+
 /// Times from 0 in equal steps, and the end.
-struct Series {
+struct Schedule {
   double interval = 0;
   double end = 0;
 
@@ -33,30 +25,43 @@ struct Series {
   [[nodiscard]] double at(std::int64_t number) const;
 };
 
-/// A field's first value in the cell at (y, x).
-using Source = std::function<double(std::int64_t, std::int64_t)>;
-using Sources = std::map<std::string, Source>;
-
 struct Scenario {
-  Problem problem;
+  Problem problem;  ///< without the maps of rain, which each process reads for its block
+  std::function<Plane(std::size_t number)> rain_map;
   Grid grid;
-  Sources initial;
+  Planes initial;
   /// The bed as the solver takes it, with NaN outside the domain; in `initial` it is as it is
   /// shown.
-  Source bed;
-  double start_time = 0;  ///< where an earlier run ended; the series count from there
+  Plane bed;
+  Planes ground;  ///< the maps of roughness and of the soil
+  Timeline timeline;
   std::vector<std::filesystem::path> files;  ///< that it was read from
-  Series records, samples;                   ///< of the fields, and of the gauges
+
+  Schedule records, samples;        ///< of the fields, and of the gauges and sections
+  std::vector<std::string> fields;  ///< in each record
   std::vector<Gauge> gauges;
-  bool max_depth = false;
-  std::string picture;  ///< the field to draw at each record, if any
+  std::vector<NamedLine> sections;
+  std::vector<std::string> maps;      ///< in the output
+  std::vector<std::string> geotiffs;  ///< those of them that also get a file of their own
+  double flood_depth = SolverOptions().flood_depth;
+  bool compress = false;
+  std::string picture;  ///< the field to draw at each record, or "flood", if any
+
+  [[nodiscard]] bool keeps(const std::string& map) const;
 };
+
+/// The names of all maps that a run can keep.
+std::vector<std::string> map_names();
 
 Scenario read_scenario(const std::filesystem::path& path);
 
-/// Reads `initial` and `grid`, which a raster may stand in for.
+/// Reads `initial`, `domain` and `grid`, which a raster may stand in for.
 void read_initial_state(const Setting& top, Scenario& scenario);
+/// Reads `boundary`, `openings` and `sources`.
+void read_inflows(const Setting& top, Scenario& scenario);
+/// Reads `manning`, `infiltration` and `rain`.
+void read_ground_and_rain(const Setting& top, Scenario& scenario);
 std::vector<std::string> preset_parameters(const Setting& preset);
-Sources preset_sources(const Setting& initial, const Problem& problem, const Grid& grid);
+Planes preset_fields(const Setting& initial, const Problem& problem, const Grid& grid);
 
 }  // namespace frit::sim

@@ -5,18 +5,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
-#include <fstream>
 #include <numeric>
+#include <sstream>
 
 namespace frit::sim {
 namespace {
 
 const toml::node& node_of(const void* node) { return *static_cast<const toml::node*>(node); }
-
-char lower(char letter) {
-  return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-}
 
 /// TOML wants `true` and `inf` in lower case. Text in quotes stays as it is.
 std::string lower_bare_words(std::string text) {
@@ -55,68 +50,7 @@ std::string advice(const std::string& word, const std::vector<std::string>& name
                      fmt::join(names, ", "));
 }
 
-/// Refuses a file that is no text, and says what it is.
-void require_text(const std::filesystem::path& path, std::string_view start) {
-  using namespace std::string_view_literals;
-  constexpr auto unpack = "unpack it first";
-  constexpr auto convert = "convert it with gdal_translate -of AAIGrid";
-  constexpr std::array<std::array<std::string_view, 3>, 17> kinds{
-      {{"\xFF\xFE", "in UTF-16", "save it as UTF-8"},
-       {"\xFE\xFF", "in UTF-16", "save it as UTF-8"},
-       {"\x1F\x8B", "compressed with gzip", unpack},
-       {"BZh", "compressed with bzip2", unpack},
-       {"\3757zXZ", "compressed with xz", unpack},
-       {"\x28\xB5\x2F\xFD", "compressed with zstd", unpack},
-       {"7z\xBC\xAF", "a 7-Zip archive", unpack},
-       {"PK\3\4", "a zip archive", unpack},
-       {"II*\0"sv, "a TIFF", convert},
-       {"MM\0*"sv, "a TIFF", convert},
-       {"II+\0"sv, "a BigTIFF", convert},
-       {"MM\0+"sv, "a BigTIFF", convert},
-       {"\x89PNG", "a PNG picture", convert},
-       {"\xFF\xD8\xFF", "a JPEG picture", convert},
-       {"EHFA_HEADER", "an ERDAS Imagine raster", convert},
-       {"SQLite format", "a GeoPackage or another SQLite file", convert},
-       {"LASF", "a LAS point cloud", "make a raster of it"}}};
-  for (const auto& [signature, kind, remedy] : kinds) {
-    if (start.starts_with(signature)) reject("{} is {}; {}", path.string(), kind, remedy);
-  }
-  if (std::ranges::any_of(start, [](unsigned char letter) { return letter < '\t'; }))
-    reject("{} is a binary file of a kind that frit sim does not read", path.string());
-}
-
 }  // namespace
-
-std::string normalized(std::string_view word) {
-  std::string result;
-  for (const char letter : word) {
-    const bool separates = std::strchr(" \t_-", letter) != nullptr;
-    if (!separates || (!result.empty() && result.back() != '-'))
-      result += separates ? '-' : lower(letter);
-  }
-  if (result.ends_with('-')) result.pop_back();
-  return result;
-}
-
-std::string read_text(const std::filesystem::path& path) {
-  std::error_code error;
-  const std::size_t size = std::filesystem::is_regular_file(path, error) ? file_size(path) : 0;
-  std::string text;
-  if (!error && is_directory(path)) reject("{} is a folder", path.string());
-  std::ifstream file(path, std::ios::binary);
-  const auto read = [&](std::size_t stop) {
-    const std::size_t first = text.size();
-    text.resize(stop);
-    if (!file.read(&text[first], static_cast<std::streamsize>(stop - first)))
-      reject("cannot read {}: {}", path.string(), std::strerror(errno));
-  };
-  constexpr std::size_t telling_bytes = 1024;
-  read(std::min(size, telling_bytes));
-  require_text(path, text);
-  read(size);
-  constexpr std::string_view mark = "\xEF\xBB\xBF";
-  return text.starts_with(mark) ? text.substr(mark.size()) : text;
-}
 
 struct Setting::File {
   std::filesystem::path path;
@@ -169,10 +103,18 @@ Setting Setting::operator[](const std::string& key) const {
   if (!is_table()) return child;
   for (const auto& [other, value] : *node_of(node_).as_table()) {
     if (normalized(other.str()) != normalized(key)) continue;
+    if (child && other.str() != key) continue;  // the keys -1 and 1 differ
     child.node_ = &value;
     child.line_ = other.source().begin.line;
   }
   return child;
+}
+
+std::vector<std::string> Setting::keys() const {
+  if (!is_table()) expected("a table");
+  std::vector<std::string> names;
+  for (const auto& [key, value] : *node_of(node_).as_table()) names.emplace_back(key.str());
+  return names;
 }
 
 std::vector<Setting> Setting::items(std::size_t size) const {
@@ -183,6 +125,7 @@ std::vector<Setting> Setting::items(std::size_t size) const {
   for (const toml::node& item : *array) {
     result.push_back(*this);
     result.back().node_ = &item;
+    if (item.is_table()) result.back().name_ += fmt::format("[{}]", result.size() - 1);
     result.back().line_ = item.source().begin.line;
   }
   return result;
@@ -217,6 +160,16 @@ std::string Setting::text() const {
   const std::string& whole = node_of(node_).as_string()->get();
   const std::size_t first = std::min(whole.find_first_not_of(" \t"), whole.size());
   return whole.substr(first, whole.find_last_not_of(" \t") + 1 - first);
+}
+
+Date Setting::date() const {
+  std::ostringstream spelled;
+  if (is_text()) spelled << text();
+  if (*this && node_of(node_).is_date_time()) spelled << *node_of(node_).as_date_time();
+  if (*this && node_of(node_).is_date()) spelled << *node_of(node_).as_date();
+  const std::optional<Date> date = parse_date(spelled.str());
+  if (!date) expected("a date and time, such as 2024-03-01T06:00:00");
+  return *date;
 }
 
 std::filesystem::path Setting::path() const { return file_->path.parent_path() / text(); }

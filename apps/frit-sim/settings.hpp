@@ -3,12 +3,10 @@
 #include <filesystem>
 #include <memory>
 
-#include "problem.hpp"
+#include "dates.hpp"
+#include "text.hpp"
 
 namespace frit::sim {
-
-/// Lower case, with no blanks at the ends and hyphens between words.
-std::string normalized(std::string_view word);
 
 /// A value in a TOML file, or the absence of one. Keys and choices may be in any letter case, and
 /// every error names the file and the line.
@@ -24,6 +22,7 @@ class Setting {
   /// Refuses a table with any other key, and names the nearest of these.
   void allow(const std::vector<std::string>& keys) const;
   Setting operator[](const std::string& key) const;
+  [[nodiscard]] std::vector<std::string> keys() const;
   /// The elements of an array; `size` of them, unless that is 0.
   [[nodiscard]] std::vector<Setting> items(std::size_t size = 0) const;
 
@@ -33,11 +32,14 @@ class Setting {
   [[nodiscard]] std::int64_t count() const;  ///< 1 or more
   [[nodiscard]] bool flag() const;
   [[nodiscard]] std::string text() const;
+  [[nodiscard]] Date date() const;
   [[nodiscard]] std::filesystem::path path() const;  ///< relative to the file's folder
   /// The position of the value among `names`.
   [[nodiscard]] int choice(const std::vector<std::string>& names) const;
 
   [[nodiscard]] double number_or(double otherwise) const { return *this ? number() : otherwise; }
+  /// Such as "sources[0].discharge".
+  [[nodiscard]] const std::string& name() const { return name_; }
   [[noreturn]] void refuse(std::string_view why) const;
 
  private:
@@ -49,8 +51,5 @@ class Setting {
   std::string name_;
   std::int64_t line_ = 0;
 };
-
-/// The whole of a text file, without a byte-order mark.
-std::string read_text(const std::filesystem::path& path);
 
 }  // namespace frit::sim

@@ -5,7 +5,7 @@
 #include <cctype>
 #include <sstream>
 
-#include "settings.hpp"
+#include "text.hpp"
 
 namespace frit::sim {
 namespace {
@@ -28,6 +28,58 @@ bool has_depth_axis(std::string description) {
   return description.find("\",down]") != std::string::npos ||
          description.find("\",down,") != std::string::npos ||
          description.find("[\"direction\",-") != std::string::npos;
+}
+
+using Names = std::map<std::string, double>;
+
+/// A unit without what only separates its parts, so that "m^3 s^-1" is "m3s1".
+std::string compact(const std::string& unit) {
+  std::string letters = normalized(unit);
+  for (const auto& [long_form, short_form] : {std::pair("-per-", "/"),
+                                              {"²", "2"},
+                                              {"³", "3"},
+                                              {"⁻", ""},
+                                              {"¹", "1"},
+                                              {"\xB2", "2"},
+                                              {"\xB3", "3"}}) {
+    for (std::size_t place = 0; (place = letters.find(long_form)) != std::string::npos;)
+      letters.replace(place, std::string_view(long_form).size(), short_form);
+  }
+  std::erase_if(letters, [](char letter) {
+    return std::string_view("-^*.").find(letter) != std::string::npos;
+  });
+  return letters;
+}
+
+const Names& durations() {
+  static const Names names{{"s", 1},        {"sec", 1},      {"secs", 1},  {"second", 1},
+                           {"seconds", 1},  {"min", 60},     {"mins", 60}, {"minute", 60},
+                           {"minutes", 60}, {"h", 3600},     {"hr", 3600}, {"hrs", 3600},
+                           {"hour", 3600},  {"hours", 3600}, {"d", 86400}, {"day", 86400},
+                           {"days", 86400}};
+  return names;
+}
+
+/// One of `amounts` over a duration.
+std::optional<double> per_time(const std::string& letters, const Names& amounts) {
+  for (const auto& [amount, size] : amounts) {
+    for (const auto& [duration, seconds] : durations()) {
+      if (letters == amount + "/" + duration || letters == amount + duration ||
+          letters == amount + duration + "1")
+        return size / seconds;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<double> square_metres_a_second_in(const std::string& letters) {
+  for (const std::string ending : {"2s1", "2/s", "2s", "3/s/m", "3s1m1"}) {
+    if (!letters.ends_with(ending) || letters == ending) continue;
+    const std::optional<double> length =
+        metres_in(letters.substr(0, letters.size() - ending.size()));
+    if (length && (ending[0] != '3' || length == 1)) return *length * *length;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -63,19 +115,36 @@ std::optional<double> metres_in(const std::string& unit) {
   return std::nullopt;
 }
 
-std::optional<double> square_metres_a_second_in(const std::string& unit) {
-  std::string letters = normalized(unit);
-  std::erase_if(letters, [](char letter) {
-    return letter == '-' || letter == '^' || letter == '*' || letter == '.';
-  });
+std::optional<double> in_si(Quantity quantity, const std::string& unit) {
+  constexpr double cubic_foot = 0.3048 * 0.3048 * 0.3048, inch = 0.0254;
+  const std::string letters = compact(unit);
   if (letters.empty() || letters == "1") return 1;
-  for (const std::string ending : {"2s1", "2/s", "²/s", "3/s/m", "3s1m1"}) {
-    if (!letters.ends_with(ending)) continue;
-    const std::optional<double> length =
-        metres_in(letters.substr(0, letters.size() - ending.size()));
-    if (length && (ending[0] != '3' || length == 1)) return *length * *length;
+  switch (quantity) {
+    case Quantity::length: return metres_in(unit);
+    case Quantity::time:
+      return durations().contains(letters) ? std::optional(durations().at(letters)) : std::nullopt;
+    case Quantity::rate:
+      return per_time(letters, {{"m", 1},
+                                {"cm", 0.01},
+                                {"mm", 0.001},
+                                {"in", inch},
+                                {"inch", inch},
+                                {"inches", inch},
+                                {"kgm2", 0.001},
+                                {"kg/m2", 0.001}});
+    case Quantity::discharge:
+      if (letters == "cfs") return cubic_foot;
+      if (letters == "cms" || letters == "cumec" || letters == "cumecs") return 1;
+      return per_time(letters, {{"m3", 1}, {"ft3", cubic_foot}, {"l", 0.001}});
+    case Quantity::discharge_per_width: return square_metres_a_second_in(letters);
+    default: return 1;
   }
-  return std::nullopt;
+}
+
+std::string_view usual_units(Quantity quantity) {
+  constexpr std::array units{
+      "", "m or ft", "s, min, h or d", "m/s or mm/h", "m3/s, l/s or cfs", "m2/s or ft2/s"};
+  return units.at(static_cast<std::size_t>(quantity));
 }
 
 SystemUnits::SystemUnits(const std::string& description) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -7,8 +8,16 @@ namespace frit::sim {
 
 /// The metres in a unit of length, such as "ft" or "metres above sea level". No unit is metres.
 std::optional<double> metres_in(const std::string& unit);
-/// The square metres a second in a unit of discharge per width, such as "ft2 s-1".
-std::optional<double> square_metres_a_second_in(const std::string& unit);
+
+enum class Quantity : std::uint8_t { other, length, time, rate, discharge, discharge_per_width };
+/// A unit of a quantity in SI, such as that of "mm/h" or "ft2 s-1". No unit is SI's own. A rate is
+/// a depth of water per unit of time.
+std::optional<double> in_si(Quantity quantity, const std::string& unit);
+/// Some units that `in_si` knows, for a message.
+std::string_view usual_units(Quantity quantity);
+
+/// In metres a second. No rain was ever as heavy, so numbers above it are in some other unit.
+constexpr double heaviest_rain = 2e-3;
 
 /// The units of a coordinate system.
 struct SystemUnits {

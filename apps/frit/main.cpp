@@ -31,12 +31,12 @@ int list_devices(const Arguments& arguments) {
   return success;
 }
 
-/// The solvers are a program of their own, so that this one needs neither MPI nor netCDF.
+/// The solvers are a program of their own, so that this one needs no MPI, GDAL or netCDF.
 [[noreturn]] void become_solver(char** words) {
   const std::filesystem::path solver =
       std::filesystem::read_symlink("/proc/self/exe").replace_filename("frit-sim");
   execv(solver.c_str(), words);
-  reject("cannot start {}: {}. It is built where netCDF-C and toml++ are installed",
+  reject("cannot start {}: {}. It is built where GDAL, netCDF-C and toml++ are installed",
          solver.string(), std::strerror(errno));
 }
 

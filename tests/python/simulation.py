@@ -8,10 +8,12 @@ from typing import Any
 import netCDF4
 import numpy as np
 
-from harness import Arrays, frit
+from harness import Arrays, frit, refusal
 
 GRAVITY = 9.81
 GAMMA = 1.4
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+MPIRUN += ["--mca", "btl", "self,vader", "--mca", "mpi_yield_when_idle", "1"]
 
 
 def toml(value: Any) -> str:
@@ -45,6 +47,16 @@ def read(path: Path) -> dict[str, Any]:
 def solve(path: Path, *flags: object) -> dict[str, Any]:
     frit("sim", path, "-o", path.with_suffix(".nc"), "--device", "cpu", *flags)
     return read(path.with_suffix(".nc"))
+
+
+def refused(path: Path, *flags: object) -> str:
+    return refusal("sim", path, "-o", path.with_suffix(".nc"), "--device", "cpu", *flags)
+
+
+def assert_same_bits(actual: Mapping[str, Any], expected: Mapping[str, Any]) -> None:
+    assert actual.keys() == expected.keys()
+    for name, values in expected.items():
+        assert name.endswith("_name") or actual[name].tobytes() == values.tobytes(), name
 
 
 def centres(cells: int, length: float) -> Any:

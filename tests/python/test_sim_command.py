@@ -21,7 +21,7 @@ import xarray
 from PIL import Image
 
 from harness import PROGRAM, ROOT, frit, refusal
-from simulation import centres, read, scenario, solve
+from simulation import MPIRUN, assert_same_bits, centres, read, refused, scenario, solve
 
 EXAMPLES = ROOT / "examples/scenarios"
 BASIN = """\
@@ -49,16 +49,6 @@ def basin(folder, text=BASIN, ground=GROUND):
     (folder / "ground.asc").write_bytes(ground.encode())
     (folder / "basin.toml").write_bytes(text.encode())
     return folder / "basin.toml"
-
-
-def refused(path, *flags):
-    return refusal("sim", path, "-o", path.with_suffix(".nc"), "--device", "cpu", *flags)
-
-
-def assert_same_bits(actual, expected):
-    assert actual.keys() == expected.keys()
-    for name, values in expected.items():
-        assert actual[name].tobytes() == values.tobytes() or name == "gauge_name", name
 
 
 def test_the_output_is_cf_with_gauges_a_depth_map_and_pictures(tmp_path):
@@ -101,11 +91,12 @@ def untidy(text):
     ("text", "ground"),
     [
         (BASIN, GROUND),
+        (BASIN, "\n  " + GROUND.replace("cellsize 10", "dx 10\ndy 10")),
         (untidy(BASIN), untidy(GROUND)),
         (BASIN, GROUND.replace("corner 100", "center 105").replace("corner 200", "center 205")),
         (BASIN.replace("surface", "no_data_bed = 4, surface"), GROUND.replace("3 4", "3 -9999")),
     ],
-    ids=["clean", "untidy", "centres", "gap"],
+    ids=["clean", "indented", "untidy", "centres", "gap"],
 )
 def test_an_esri_raster_gives_the_grid_and_the_bed(tmp_path, text, ground):
     result = solve(basin(tmp_path, text, ground))
@@ -144,26 +135,29 @@ def zipped(content):
 
 def tiff(**options):
     file = io.BytesIO()
-    Image.fromarray(BED.astype(np.float32)).save(file, "TIFF", **options)
+    Image.fromarray(BED[::-1].astype(np.float32)).save(file, "TIFF", **options)
     return file.getvalue()
 
 
 @pytest.mark.parametrize(
-    ("pack", "message"),
+    ("pack", "message", "is_raster"),
     [
-        (gzip.compress, "gzip"),
-        (bz2.compress, "bzip2"),
-        (lzma.compress, "xz"),
-        (zipped, "a zip archive"),
-        (lambda _: tiff(), "a TIFF"),
-        (lambda _: tiff(big_tiff=True), "a BigTIFF"),
-        (lambda _: BED.astype(np.float32).tobytes(), "a binary file"),
+        (gzip.compress, "gzip", True),
+        (bz2.compress, "bzip2", False),
+        (lzma.compress, "xz", False),
+        (zipped, "a zip archive", True),
+        (lambda _: tiff(), "a TIFF", True),
+        (lambda _: tiff(big_tiff=True), "a BigTIFF", True),
+        (lambda _: BED.astype(np.float32).tobytes(), "a binary file", False),
     ],
 )
-def test_a_file_of_another_kind_is_named(tmp_path, pack, message):
-    path = basin(tmp_path)
+def test_a_file_of_another_kind_is_read_or_named(tmp_path, pack, message, is_raster):
+    path = basin(tmp_path, BASIN + "grid = { size = [40, 30] }")
     for file in (tmp_path / "ground.asc", path):
         file.write_bytes(pack(file.read_bytes()))
+        if is_raster and file != path:
+            assert np.array_equal(solve(path)["bed"], BED)
+            continue
         text = refused(path)
         assert f"{file.name} is " in text and message in text and text.isascii()
 
@@ -363,6 +357,7 @@ def test_netcdf_is_read_packed_transposed_and_from_the_north(tmp_path):
         ("ground.asc", "absent.asc", "cannot read"),
         ("max_depth = true", "gauges = [{ x = 0, y = 210 }]", "lies outside the grid"),
         ("3 4\n", "3 -32768\n", "-32768 in cell x = 3, y = 2, which looks like a marker"),
+        ("yllcorner 200\n", "", "must have xllcorner and yllcorner"),
         ("0.5", "0,5", "line 9: '0,5' is not a number"),
         ("0.5", "", "has 11 values, but its header says 3 rows of 4"),
     ],
@@ -445,10 +440,6 @@ def test_a_restart_after_a_kill_gives_the_same_bits(tmp_path):
     frit(*command, "--restart")
     assert_same_bits(read(output), expected)
     assert "no checkpoint" in refusal(*command, "--restart")
-
-
-MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
-MPIRUN += ["--mca", "btl", "self,vader", "--mca", "mpi_yield_when_idle", "1"]
 
 
 @pytest.mark.parametrize(

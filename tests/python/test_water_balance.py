@@ -214,7 +214,15 @@ def test_the_command_reports_the_balance_of_the_cells_with_data(tmp_path, height
     command = ["sim", path, "-o", tmp_path / "out.nc", "--device", "cpu"]
     assert "start 3.16, in 3.16 (rain 3.16), out 0, end 6.32, error " in frit(*command).stdout
     water = json.loads(frit(*command, "--json").stdout)["balance"]
-    expected = {"start": 3.16, "in": 3.16, "rain": 3.16, "out": 0, "end": 6.32, "error": 0}
+    expected = {
+        "start": 3.16,
+        "in": 3.16,
+        "rain": 3.16,
+        "out": 0,
+        "infiltration": 0,
+        "end": 6.32,
+        "error": 0,
+    }
     assert water == pytest.approx(expected, abs=1e-5)
     result = read(tmp_path / "out.nc")
     assert not result["h"][:, np.isnan(bed)].any()

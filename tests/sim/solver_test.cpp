@@ -71,6 +71,73 @@ TEST_P(Solvers, AGasFalls) {
           {{"rho", plane(1, 1, 2)}, {"E", plane(2, 2, 3)}}, 0.2);
 }
 
+/// Solves a problem with and without passing over dry tiles.
+class Twins {
+ public:
+  Twins(const sim::Problem& problem, const NamedTensors& initial, sim::SolverOptions options)
+      : skipping(problem, initial, options),
+        dense(problem, initial, (options.skip_dry_tiles = false, options)) {}
+
+  void expect_same_bits_at(double time) {
+    skipping.advance_to(time);
+    dense.advance_to(time);
+    EXPECT_EQ(skipping.steps(), dense.steps()) << time;
+    for (const auto& [name, field] : dense.fields()) {
+      EXPECT_TRUE(bitcast(skipping.fields().at(name), i32).to_vector<int>() ==
+                  bitcast(field, i32).to_vector<int>())
+          << name << " at " << time;
+    }
+    EXPECT_EQ(skipping.balance().in, dense.balance().in) << time;
+    EXPECT_EQ(skipping.balance().out, dense.balance().out) << time;
+  }
+
+  sim::Solver skipping, dense;
+};
+
+TEST_P(Solvers, PassingOverDryTilesChangesNoBit) {
+  const std::string name = device().name();
+  if (name != "cpu" && !(is_full() && (name == "cuda" || name == "nak" || name == "lvp")))
+    GTEST_SKIP() << "slow; ./dev test --full runs it on the devices that take under a minute";
+  // The last tiles overlap their neighbours, and a dam breaks in the corner that they share.
+  const Device cpu("cpu");
+  const Tensor x = arange(530, f32, cpu), y = expand_dims(arange(290, f32, cpu), 1);
+  const Tensor level = zeros({290, 530}, f32, cpu);
+  const Tensor bed = sample({290, 530}, f32, cpu, 1, 0, 0.05) - 0.01 * x;
+  const NamedTensors initial{{"h", where((x > 490) & (y > 260), level + 2, 0)},
+                             {"bed", where((x < 200) & (y > 180), NAN, bed)},
+                             {"manning", level + 0.02},
+                             {"conductivity", level + 2e-3},
+                             {"suction", level + 0.1},
+                             {"moisture_deficit", level + 0.3}};
+  const Boundary river{Boundary::Kind::inflow, {{"discharge", {{0, 99}, {20, 50}}}}};
+  // The shower wets every tile, and then soaks in.
+  Twins twins({.size = {530, 290},
+               .east = {Boundary::Kind::outfall},
+               .rain = {{0, 4, 4.2, 4.4, 99}, {0, 0, 0.05, 0, 0}},
+               .openings = {{sim::Side::west, 20, 40, river}},
+               .sources = {{250.5, 120.5, {{0, 2, 3, 99}, {0, 0, 9, 9}}}}},
+              initial, {.device = device(), .max_depth = true, .arrival_time = true});
+  twins.expect_same_bits_at(1);
+  const Tensor early = twins.skipping.fields().at("max_depth");
+  twins.skipping.advance_to(1.5, 2);
+  EXPECT_TRUE(holds(early, twins.dense.fields().at("max_depth").to_vector<double>()));
+  for (const double time : {1.5, 3.5, 5.0, 12.0, 16.0}) twins.expect_same_bits_at(time);
+  const std::vector<std::array<double, 2>> line{{5, 90}, {5, 0}};
+  EXPECT_GT(twins.dense.discharge_through(line), 15);
+  EXPECT_EQ(twins.skipping.discharge_through(line), twins.dense.discharge_through(line));
+  EXPECT_GT(twins.dense.balance().out, twins.dense.balance().infiltration);
+}
+
+TEST(Solver, WaterCrossesAPeriodicSideIntoDryTiles) {
+  const Device cpu("cpu");
+  const Tensor x = arange(1024, f32, cpu), y = expand_dims(arange(512, f32, cpu), 1);
+  const Boundary periodic{Boundary::Kind::periodic};
+  Twins twins({.size = {1024, 512}, .west = periodic, .east = periodic},
+              {{"h", where((x < 9) & (abs(y - 200) < 9), ones({512, 1024}, f32, cpu), 0)}}, {cpu});
+  twins.expect_same_bits_at(3);
+  EXPECT_GT(max(slice(twins.skipping.fields().at("h"), 1, -3)).item<double>(), 0.1);
+}
+
 FRIT_TEST_ON(Solvers, compiled_device_names());
 
 TEST(Solver, ResultsKeepTheirValuesAndPausesChangeNothing) {

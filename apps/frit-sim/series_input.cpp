@@ -1,0 +1,234 @@
+#include "series_input.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "csv.hpp"
+
+namespace frit::sim {
+namespace {
+
+/// The unit that a column's name gives in brackets or as its last words, as "Q (l/s)" and
+/// "rain_mm_h" do.
+std::string unit_in(const std::string& name, Quantity quantity) {
+  const std::size_t close = name.find_last_of(")]"), open = name.find_last_of("([", close);
+  if (close != std::string::npos && open != std::string::npos)
+    return name.substr(open + 1, close - open - 1);
+  const std::string words = normalized(name.substr(0, 200));
+  for (std::size_t place = 0; place < words.size(); ++place) {
+    if (place > 0 && std::string_view("-/,").find(words[place - 1]) == std::string::npos) continue;
+    const std::string rest = words.substr(place);
+    // The "in" of "level in ft" and of "h_in" is no inch.
+    if (quantity == Quantity::length && (rest == "in" || rest.starts_with("in-"))) continue;
+    // A depth of rain in each interval is no rate, and is named so that it gets refused.
+    if (in_si(quantity, rest) ||
+        (quantity == Quantity::rate && !rest.starts_with("in-") && metres_in(rest)))
+      return rest;
+  }
+  return "";
+}
+
+/// Whether a column's name, such as "Date" or "time (h)", begins with a word for time.
+bool names_time(const std::string& name) {
+  constexpr std::array words{"t",       "time",    "date",  "datetime", "timestamp",
+                             "seconds", "minutes", "hours", "days"};
+  const std::string letters = normalized(name);
+  return std::ranges::count(words, letters.substr(0, letters.find_first_of("-([/"))) > 0;
+}
+
+class SeriesReader {
+ public:
+  SeriesReader(const Setting& setting, Quantity quantity, const Timeline& timeline)
+      : setting_(setting),
+        quantity_(quantity),
+        timeline_(timeline),
+        csv_(file_in(setting).path()),
+        time_(find_time()),
+        column_(find_column()) {}
+
+  [[nodiscard]] Series read(bool may_be_negative) const {
+    const double scale = value_scale();
+    const bool has_dates = looks_like_date(time_in(csv_.rows[0]));
+    const double seconds = has_dates ? 1 : scale_in_header(time_, Quantity::time, "");
+    Series series;
+    series.values.clear();
+    for (const Csv::Row& row : csv_.rows) {
+      if (row.cells.size() > width()) {
+        csv_.refuse(
+            row, fmt::format("it has {} columns, but the table has {}; numbers with decimal commas "
+                             "need semicolons between them",
+                             row.cells.size(), width()));
+      }
+      const double time =
+          (has_dates ? time_of_date(row) : csv_.number(row, time_) * seconds) - timeline_.start;
+      if (!series.times.empty() && time <= series.times.back())
+        csv_.refuse(
+            row, fmt::format("the time {} is not after that of the row before it", time_in(row)));
+      series.times.push_back(time);
+      series.values.push_back(checked_value(row, scale, may_be_negative));
+    }
+    if (timeline_.starts_late(series.times.front())) {
+      csv_.refuse(csv_.rows.front(),
+                  fmt::format("the series starts at {}, after the run does, at {}",
+                              timeline_.describe(series.times.front()), timeline_.describe(0)));
+    }
+    if (timeline_.ends_early(series.times.back())) {
+      csv_.refuse(csv_.rows.back(), fmt::format("the series ends at {}, before the run does, at {}",
+                                                timeline_.describe(series.times.back()),
+                                                timeline_.describe(timeline_.duration)));
+    }
+    timeline_.fit(series.times);
+    return series;
+  }
+
+ private:
+  [[nodiscard]] std::size_t width() const {
+    return std::max<std::size_t>(csv_.header.cells.size(), 2);
+  }
+
+  [[nodiscard]] std::string time_in(const Csv::Row& row) const {
+    return time_ < row.cells.size() ? row.cells[time_] : "";
+  }
+
+  /// The first column that is named as a time, or else the first of all.
+  [[nodiscard]] std::size_t find_time() const {
+    if (csv_.header.cells.size() < 2)
+      csv_.refuse(csv_.rows[0], "a row that names the time and the value must come before it");
+    for (const std::vector<std::string>* names : {&csv_.header.cells, &csv_.upper_header}) {
+      const auto found = std::ranges::find_if(*names, names_time);
+      if (found != names->end()) return found - names->begin();
+    }
+    return 0;
+  }
+
+  /// Whether a column has words, and no cell that begins as a number does.
+  [[nodiscard]] bool has_remarks(std::size_t column) const {
+    bool has_words = false;
+    for (const Csv::Row& row : csv_.rows) {
+      if (column >= row.cells.size()) continue;
+      if (row.cells[column].find_first_of("0123456789") < 3) return false;
+      has_words = has_words || !row.cells[column].empty();
+    }
+    return has_words;
+  }
+
+  [[nodiscard]] std::size_t find_column() const {
+    const std::vector<std::string>& names = csv_.header.cells;
+    if (const Setting chosen = setting_["column"]) {
+      const bool is_above =
+          std::ranges::count(csv_.upper_header, normalized(chosen.text()), normalized) > 0;
+      const std::size_t column = chosen.choice(is_above ? csv_.upper_header : names);
+      if (column == time_)
+        chosen.refuse(fmt::format("'{}' is the column of the times", chosen.text()));
+      return column;
+    }
+    std::vector<std::size_t> columns;
+    for (std::size_t column = 0; column < names.size(); ++column) {
+      if (column != time_ && (names.size() == 2 || !has_remarks(column))) columns.push_back(column);
+    }
+    if (columns.size() != 1) {
+      csv_.refuse(
+          csv_.header,
+          fmt::format(
+              R"(it has the columns {}; choose one, as in {{ file = "{}", column = "{}" }})",
+              fmt::join(names, ", "), file_in(setting_).text(), names.back()));
+    }
+    return columns[0];
+  }
+
+  [[nodiscard]] double scale_in_header(std::size_t column, Quantity quantity,
+                                       std::string_view advice) const {
+    std::string unit = unit_in(csv_.header.cells[column], quantity);
+    // The row above counts if it is a header too, and no title.
+    if (unit.empty() && !csv_.upper_header.empty() && !names_time(csv_.header.cells[time_]))
+      unit = unit_in(csv_.upper_header[column], quantity);
+    const std::optional<double> scale = in_si(quantity, unit);
+    if (!scale) {
+      csv_.refuse(csv_.header,
+                  fmt::format("'{:.60}' has the unit '{:.40}', where one such as {} is needed{}",
+                              csv_.header.cells[column], unit, usual_units(quantity), advice));
+    }
+    return *scale;
+  }
+
+  [[nodiscard]] double value_scale() const {
+    const Setting unit = setting_["unit"];
+    if (!unit)
+      return scale_in_header(column_, quantity_,
+                             "; if that is no unit, give 'unit' beside 'file' in the scenario");
+    const std::optional<double> scale = in_si(quantity_, unit.text());
+    if (!scale)
+      unit.refuse(fmt::format("'{}' must be one such as {}", unit.name(), usual_units(quantity_)));
+    return *scale;
+  }
+
+  [[nodiscard]] double checked_value(const Csv::Row& row, double scale,
+                                     bool may_be_negative) const {
+    const double value = csv_.number(row, column_);
+    if (value == -999 || value == -9999 || value == -99999 || value == -999999)
+      csv_.refuse(
+          row, fmt::format("{} looks like the mark of a gap; fill it, or delete the row", value));
+    if (value < 0 && !may_be_negative)
+      csv_.refuse(row, fmt::format("{} is negative, which '{}' cannot be", value, setting_.name()));
+    if (quantity_ == Quantity::rate && value * scale > heaviest_rain) {
+      csv_.refuse(
+          row, fmt::format("rain of {} metres a second is beyond all records; name the unit in the "
+                           "header, as in 'rain (mm/h)'",
+                           value * scale));
+    }
+    return value * scale;
+  }
+
+  static bool looks_like_date(const std::string& cell) {
+    return parse_date(cell) || cell.find_first_of("/:") != std::string::npos ||
+           std::count(cell.begin(), cell.end(), '-') > 1;
+  }
+
+  [[nodiscard]] double time_of_date(const Csv::Row& row) const {
+    const std::optional<Date> date = parse_date(time_in(row));
+    if (!date) {
+      csv_.refuse(
+          row,
+          fmt::format("'{:.40}' is no date and time in a sure order; write it as 2024-03-01 06:00, "
+                      "or give seconds",
+                      time_in(row)));
+    }
+    if (!timeline_.date)
+      csv_.refuse(row, "the times are dates, so the scenario needs a start_time");
+    if (!date->offset) return date->seconds - timeline_.date->seconds;
+    if (!timeline_.date->offset)
+      csv_.refuse(row, "the time names its zone, so start_time needs one too, such as Z for UTC");
+    return date->utc() - timeline_.date->utc();
+  }
+
+  const Setting& setting_;
+  Quantity quantity_;
+  const Timeline& timeline_;
+  Csv csv_;
+  std::size_t time_, column_;
+};
+
+}  // namespace
+
+std::string Timeline::describe(double time) const {
+  const std::string seconds = fmt::format("{:.12g} s", start + time);
+  return date ? fmt::format("{} ({})", seconds, format_date(date->seconds + start + time))
+              : seconds;
+}
+
+void Timeline::fit(std::vector<double>& times) const {
+  times.front() = std::min(times.front(), 0.0);
+  times.back() = std::max(times.back(), duration);
+}
+
+Setting file_in(const Setting& setting) { return setting.is_table() ? setting["file"] : setting; }
+
+Series read_series(const Setting& setting, Quantity quantity, const Timeline& timeline,
+                   bool may_be_negative) {
+  if (!setting.is_text() && !setting.is_table()) return setting.number();
+  if (setting.is_table()) setting.allow({"file", "column", "unit"});
+  return SeriesReader(setting, quantity, timeline).read(may_be_negative);
+}
+
+}  // namespace frit::sim
