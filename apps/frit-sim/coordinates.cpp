@@ -148,6 +148,27 @@ Grid reprojected(const Grid& grid, const std::string& system) {
   return box;
 }
 
+Block cells_within(const Grid& grid, const Grid& box, const Sides& sides) {
+  const Transform transform(grid.system, box.system);
+  Block block;
+  for (const int axis : {y_axis, x_axis}) {
+    const auto cells = static_cast<double>(box.cells.at(axis));
+    std::array<double, 2> ends{0, cells};
+    for (const int end : {0, 1}) {
+      if (!sides.at(axis).at(end)) continue;
+      Grid edge = grid;
+      edge.origin.at(axis) += end * grid.size.at(axis);
+      edge.size.at(axis) = 0;
+      edge = transform(edge);
+      const double innermost = edge.origin.at(axis) + (1 - end) * edge.size.at(axis);
+      ends.at(end) = std::clamp((innermost - box.origin.at(axis)) / box.spacing(axis), 0.0, cells);
+    }
+    block.first.at(axis) = std::llround(ends[0]);
+    block.extent.at(axis) = std::max(std::llround(ends[1]) - std::llround(ends[0]), 0LL);
+  }
+  return block;
+}
+
 std::optional<Plane> resampled(const Plane& plane, Grid from, Grid to, Resampling method) {
   const Transform transform(to.system, from.system);
   const Grid whole = transform(to);

@@ -19,6 +19,12 @@ std::string utm_zone_of(const Grid& grid);
 /// The box around a grid in another system, with square cells of the same area.
 Grid reprojected(const Grid& grid, const std::string& system);
 
+/// By axis, whether its low side and its high side are meant.
+using Sides = std::array<std::array<bool, 2>, 2>;
+/// A grid lies askew in the box around it. This gives the cells of that box that remain when each
+/// of `sides` moves inwards until it is past the grid's edge.
+Block cells_within(const Grid& grid, const Grid& box, const Sides& sides);
+
 enum class Resampling : std::uint8_t {
   mean,    ///< over each new cell
   smooth,  ///< bilinear where the new cells are no larger, and else the mean

@@ -11,6 +11,22 @@ Series series_for(const Setting& setting, Quantity quantity, bool may_be_negativ
   return series;
 }
 
+Setting setting_of(const Setting& boundary, int axis, int end) {
+  if (!boundary.is_table()) return boundary;
+  const Setting own = boundary[std::string(side_name(axis, end))];
+  return own ? own : boundary[axis == x_axis ? "x" : "y"];
+}
+
+Boundary::Kind kind_in(const Setting& setting) {
+  return static_cast<Boundary::Kind>(
+      (setting.is_table() ? setting["kind"] : setting)
+          .choice({"wall", "periodic", "outflow", "inflow", "drain", "outfall"}));
+}
+
+Side side_in(const Setting& opening) {
+  return static_cast<Side>(opening["side"].choice({"west", "east", "south", "north"}));
+}
+
 /// `keys` are those that the table may have beside a boundary's.
 Boundary read_side(const Setting& setting, std::vector<std::string> keys, Scenario& scenario) {
   Boundary side;
@@ -23,9 +39,7 @@ Boundary read_side(const Setting& setting, std::vector<std::string> keys, Scenar
     keys.insert(keys.end(), {"kind", "slope"});
     setting.allow(keys);
   }
-  side.kind = static_cast<Boundary::Kind>(
-      (setting.is_table() ? setting["kind"] : setting)
-          .choice({"wall", "periodic", "outflow", "inflow", "drain", "outfall"}));
+  side.kind = kind_in(setting);
   if (setting["slope"]) side.slope = setting["slope"].positive();
   for (const std::string& field : fields) {
     const Quantity quantity = !is_water                        ? Quantity::other
@@ -43,25 +57,34 @@ Boundary read_side(const Setting& setting, std::vector<std::string> keys, Scenar
 
 }  // namespace
 
+Sides open_sides(const Setting& top) {
+  Sides open{};
+  for (const int axis : {y_axis, x_axis}) {
+    for (const int end : {0, 1}) {
+      const Setting side = setting_of(top["boundary"], axis, end);
+      open.at(axis).at(end) = side && kind_in(side) != Boundary::Kind::wall;
+    }
+  }
+  for (const Setting& item : top["openings"] ? top["openings"].items() : std::vector<Setting>())
+    open.at(axis_of(side_in(item))).at(end_of(side_in(item))) = true;
+  return open;
+}
+
 void read_inflows(const Setting& top, Scenario& scenario) {
   Problem& problem = scenario.problem;
   const Setting table = top["boundary"];
   if (table.is_table()) table.allow({"x", "y", "west", "east", "south", "north"});
-  const auto side = [&](const std::string& name, const std::string& axis) {
-    return read_side(!table.is_table() ? table
-                     : table[name]     ? table[name]
-                                       : table[axis],
-                     {}, scenario);
+  const auto side = [&](int axis, int end) {
+    return read_side(setting_of(table, axis, end), {}, scenario);
   };
-  problem.west = side("west", "x");
-  problem.east = side("east", "x");
-  problem.south = side("south", "y");
-  problem.north = side("north", "y");
+  problem.west = side(x_axis, 0);
+  problem.east = side(x_axis, 1);
+  problem.south = side(y_axis, 0);
+  problem.north = side(y_axis, 1);
   for (const Setting& item : top["openings"] ? top["openings"].items() : std::vector<Setting>()) {
     Boundary boundary = read_side(item, {"side", "from", "to"}, scenario);
     problem.openings.push_back(
-        {static_cast<Side>(item["side"].choice({"west", "east", "south", "north"})),
-         item["from"].number(), item["to"].number(), std::move(boundary)});
+        {side_in(item), item["from"].number(), item["to"].number(), std::move(boundary)});
   }
   for (const Setting& item : top["sources"] ? top["sources"].items() : std::vector<Setting>()) {
     item.allow({"x", "y", "discharge"});

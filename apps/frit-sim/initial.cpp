@@ -165,7 +165,7 @@ void read_initial_state(const Setting& top, Scenario& scenario) {
   if (initial["h"] && initial["surface"]) initial["surface"].refuse("give h or surface, not both");
 
   const std::map<std::string, Layer> layers = open_layers(initial, fields);
-  scenario.grid = read_grid(top["grid"], layers);
+  scenario.grid = read_grid(top["grid"], layers, open_sides(top));
   const StateReader reader(top, scenario);
   Planes& planes = scenario.initial;
   if (initial["preset"]) planes = preset_fields(initial, scenario.problem, scenario.grid);

@@ -46,6 +46,20 @@ std::pair<Grid, bool> grid_for(const Layer& layer, const Setting& table,
   return {layer.place(table).value_or(Grid{raster.cells}), false};
 }
 
+/// The cells between a reprojected raster and the box around it have no data, and so would be a
+/// wall before an open side.
+Grid cut_to_open_sides(const Layer& layer, const Grid& box, const Sides& open) {
+  const Block block = cells_within(*layer.raster->grid, box, open);
+  if (2 * block.extent[y_axis] < box.cells[y_axis] ||
+      2 * block.extent[x_axis] < box.cells[x_axis]) {
+    layer.setting.refuse(
+        fmt::format("{} lies so askew in {} that it does not reach the open sides; choose another "
+                    "grid.crs, or a window with grid.cell_size, origin and size",
+                    file_in(layer.setting).text(), name_of_system(box.system)));
+  }
+  return box.part(block);
+}
+
 void apply_table(const Setting& table, Grid& grid) {
   if (table["cells"] && table["cell_size"])
     table["cell_size"].refuse("give cells or cell_size, not both");
@@ -195,7 +209,8 @@ Plane Layer::on(const Grid& grid, const Setting& table, const Plane& values,
   return *moved;
 }
 
-Grid read_grid(const Setting& table, const std::map<std::string, Layer>& layers) {
+Grid read_grid(const Setting& table, const std::map<std::string, Layer>& layers,
+               const Sides& open) {
   table.allow({"cells", "size", "origin", "cell_size", "crs"});
   const std::string system = read_system(table["crs"]);
   Grid grid;
@@ -207,6 +222,8 @@ Grid read_grid(const Setting& table, const std::map<std::string, Layer>& layers)
     lead = &layer;
   }
   if (!system.empty()) grid.system = system;
+  if (is_reprojected && !table["origin"] && !table["size"])
+    grid = cut_to_open_sides(*lead, grid, open);
   const double cell = grid.spacing(x_axis);
   apply_table(table, grid);
   if (is_reprojected && !table["cells"] && !table["cell_size"]) {

@@ -45,6 +45,7 @@ struct Layer {
 std::shared_ptr<const Raster> find_raster(const Rasters& rasters, const std::string& name);
 
 /// Reads the table `grid`. What it leaves out comes from the first of the layers that has a place.
-Grid read_grid(const Setting& table, const std::map<std::string, Layer>& layers);
+/// If that is reprojected, it still reaches the sides that are `open`.
+Grid read_grid(const Setting& table, const std::map<std::string, Layer>& layers, const Sides& open);
 
 }  // namespace frit::sim

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "grid.hpp"
+#include "coordinates.hpp"
 #include "section.hpp"
 #include "series_input.hpp"
 
@@ -57,6 +57,8 @@ Scenario read_scenario(const std::filesystem::path& path);
 
 /// Reads `initial`, `domain` and `grid`, which a raster may stand in for.
 void read_initial_state(const Setting& top, Scenario& scenario);
+/// The sides that are not walls all along.
+Sides open_sides(const Setting& top);
 /// Reads `boundary`, `openings` and `sources`.
 void read_inflows(const Setting& top, Scenario& scenario);
 /// Reads `manning`, `infiltration` and `rain`.

@@ -191,6 +191,21 @@ def test_a_raster_in_degrees_is_reprojected(tmp_path: Path) -> None:
     assert placement(tmp_path / "scenario_max_depth.tif")[2] == "NAD83 / Tennessee"
 
 
+@pytest.mark.parametrize("grid", [{}, {"cell_size": 70}])
+def test_a_reprojected_bed_reaches_its_open_sides(tmp_path: Path, grid: Any) -> None:
+    # Far from the middle of its zone, the raster is turned by two degrees.
+    name = geotiff(tmp_path / "bed.tif", np.zeros((100, 160)), 3e-4, (5.4, 52), "EPSG:4326")
+    closed = solve(still(tmp_path, name, grid=grid))
+    assert closed["in_domain"][0].mean() < 0.7
+    opening = {"side": "west", "from": closed["y"][9], "to": closed["y"][-9], "kind": "outfall"}
+    result = solve(still(tmp_path, name, grid=grid, boundary={"y": "outfall"}, openings=[opening]))
+    inside = result["in_domain"]
+    assert inside[:, :-5].all() and inside.sum() > 0.9 * closed["in_domain"].sum()
+    assert result["x"][-1] == pytest.approx(closed["x"][-1], abs=70)
+    strip = geotiff(tmp_path / "strip.tif", np.zeros((5, 400)), 3e-4, (5.4, 52), "EPSG:4326")
+    assert "does not reach the open sides" in refused(still(tmp_path, strip, boundary="outfall"))
+
+
 def test_heights_over_coordinates_in_feet_need_a_unit(tmp_path: Path) -> None:
     name = geotiff(tmp_path / "bed.tif", np.full((8, 8), 100.0), 30, (2.5e6, 8e5), "EPSG:2274")
     assert "its heights name no unit" in refused(still(tmp_path, name))
