@@ -118,6 +118,34 @@ bool is_projected_in_metres(const std::string& system) {
   return reference.IsProjected() != 0 && reference.GetLinearUnits() == 1;
 }
 
+bool is_distorted(const Grid& grid) {
+  if (grid.system.empty() || !is_projected_in_metres(grid.system)) return false;
+  const OGRSpatialReference plane = in_plane(grid.system);
+  OGRSpatialReference globe;
+  globe.CopyGeogCSFrom(&plane);
+  globe.SetAxisMappingStrategy(OAMS_TRADITIONAL_GIS_ORDER);
+  const std::unique_ptr<OGRCoordinateTransformation> way(
+      OGRCreateCoordinateTransformation(&plane, &globe));
+  constexpr double step = 100;
+  const double x = grid.origin[x_axis] + grid.size[x_axis] / 2,
+               y = grid.origin[y_axis] + grid.size[y_axis] / 2;
+  std::array longitudes{x, x + step, x}, latitudes{y, y, y + step};
+  if (!way || way->Transform(3, longitudes.data(), latitudes.data()) == 0) return false;
+  const auto in_space = [&](int point) {
+    const double longitude = longitudes.at(point) * globe.GetAngularUnits(),
+                 latitude = latitudes.at(point) * globe.GetAngularUnits();
+    return std::array{std::cos(latitude) * std::cos(longitude),
+                      std::cos(latitude) * std::sin(longitude), std::sin(latitude)};
+  };
+  const auto is_wrong = [&](int point) {
+    const auto from = in_space(0), to = in_space(point);
+    const double length =
+        globe.GetSemiMajor() * std::hypot(to[0] - from[0], to[1] - from[1], to[2] - from[2]);
+    return std::abs(length / step - 1) > 0.05;
+  };
+  return is_wrong(1) || is_wrong(2);
+}
+
 bool systems_differ(const std::string& a, const std::string& b) {
   if (a.empty() || b.empty() || a == b) return false;
   const OGRSpatialReference other = in_plane(b);

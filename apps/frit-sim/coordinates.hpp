@@ -11,6 +11,9 @@ std::optional<std::string> system_named(const std::string& description);
 /// Such as "WGS 84 / UTM zone 17N".
 std::string name_of_system(const std::string& system);
 bool is_projected_in_metres(const std::string& system);
+/// Whether a grid's projection makes lengths at its centre over 5% too long or too short, as Web
+/// Mercator does away from the equator.
+bool is_distorted(const Grid& grid);
 /// Whether both are known, and differ in the plane.
 bool systems_differ(const std::string& a, const std::string& b);
 /// The zone of UTM in which a grid's centre lies.

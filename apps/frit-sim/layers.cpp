@@ -37,8 +37,9 @@ std::string read_system(const Setting& setting) {
 std::pair<Grid, bool> grid_for(const Layer& layer, const Setting& table,
                                const std::string& system) {
   const Raster& raster = *layer.raster;
-  if (has_system(raster) && (systems_differ(raster.grid->system, system) ||
-                             (!raster.doubt.empty() && !overrides_size(table))))
+  if (has_system(raster) &&
+      (systems_differ(raster.grid->system, system) ||
+       (!overrides_size(table) && (!raster.doubt.empty() || is_distorted(*raster.grid)))))
     return {reprojected(*raster.grid, system.empty() ? utm_zone_of(*raster.grid) : system), true};
   // A system that the scenario gives also says that coordinates without a unit are metres.
   if (raster.doubt.starts_with("it names no unit") && !system.empty()) return {*raster.grid, false};
@@ -229,6 +230,11 @@ Grid read_grid(const Setting& table, const std::map<std::string, Layer>& layers,
   if (is_reprojected && !table["cells"] && !table["cell_size"]) {
     for (const int axis : {y_axis, x_axis})
       grid.cells.at(axis) = std::llround(std::clamp(grid.size.at(axis) / cell, 1.0, 1e9));
+  }
+  if (!system.empty() && is_distorted(grid)) {
+    table["crs"].refuse(fmt::format(
+        "where the grid lies, lengths in {} are off by over 5%; give a local system as grid.crs",
+        name_of_system(system)));
   }
   constexpr std::int64_t most_cells = 500'000'000;  // a field in f64 fits a NetCDF record
   if (grid.cells[0] * grid.cells[1] > most_cells)

@@ -206,6 +206,19 @@ def test_a_reprojected_bed_reaches_its_open_sides(tmp_path: Path, grid: Any) -> 
     assert "does not reach the open sides" in refused(still(tmp_path, strip, boundary="outfall"))
 
 
+def test_rain_on_a_bed_in_web_mercator_falls_on_its_true_area(tmp_path: Path) -> None:
+    north = 6378137 * np.arcsinh(np.tan(np.radians(60)))
+    name = geotiff(tmp_path / "bed.tif", np.zeros((40, 40)), 10, (1e6, north), "EPSG:3857")
+    result = solve(still(tmp_path, name, rain=1e-4))
+    assert result["water_rain"][-1] == pytest.approx(1e-4 * 200**2, rel=0.02)
+    assert "off by over 5%" in refused(still(tmp_path, name, grid={"crs": "EPSG:3857"}))
+    kept = solve(still(tmp_path, name, grid={"size": [400, 400]}))
+    assert kept["x"][0] == 1e6 + 5
+    # The angles of this system are in grads.
+    name = geotiff(tmp_path / "paris.tif", np.zeros((40, 40)), 10, (6e5, 2.4e6), "EPSG:27572")
+    assert solve(still(tmp_path, name))["x"][0] == 6e5 + 5
+
+
 def test_heights_over_coordinates_in_feet_need_a_unit(tmp_path: Path) -> None:
     name = geotiff(tmp_path / "bed.tif", np.full((8, 8), 100.0), 30, (2.5e6, 8e5), "EPSG:2274")
     assert "its heights name no unit" in refused(still(tmp_path, name))
