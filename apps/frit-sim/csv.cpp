@@ -139,7 +139,7 @@ void Csv::refuse(const Row& row, std::string_view why) const {
 }
 
 double Csv::number(const Row& row, std::size_t column) const {
-  const std::string cell = column < row.cells.size() ? row.cells[column] : "";
+  const std::string cell = row.cell(column);
   if (cell.empty())
     refuse(row, fmt::format("column {} has a gap; fill it, or delete the row", column + 1));
   // Where semicolons separate, the comma may well be the decimal mark.

@@ -11,6 +11,10 @@ class Csv {
   struct Row {
     std::int64_t line = 0;
     std::vector<std::string> cells;  ///< without the empty ones at the end
+
+    [[nodiscard]] std::string cell(std::size_t column) const {
+      return column < cells.size() ? cells[column] : "";
+    }
   };
 
   explicit Csv(const std::filesystem::path& path);

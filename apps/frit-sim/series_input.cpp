@@ -45,6 +45,7 @@ class SeriesReader {
         timeline_(timeline),
         csv_(file_in(setting).path()),
         time_(find_time()),
+        partner_(find_partner()),
         column_(find_column()) {}
 
   [[nodiscard]] Series read(bool may_be_negative) const {
@@ -88,7 +89,29 @@ class SeriesReader {
   }
 
   [[nodiscard]] std::string time_in(const Csv::Row& row) const {
-    return time_ < row.cells.size() ? row.cells[time_] : "";
+    if (!partner_) return row.cell(time_);
+    const std::string own = row.cell(time_), other = row.cell(*partner_);
+    if (own.empty() || other.empty())
+      csv_.refuse(row, "its date or its time of day has a gap; fill it, or delete the row");
+    return other.find(':') == std::string::npos && parse_date(other) ? other + " " + own
+                                                                     : own + " " + other;
+  }
+
+  /// Where the date and the time of day stand side by side, the one that is not in `time_`.
+  [[nodiscard]] std::optional<std::size_t> find_partner() const {
+    const Csv::Row& row = csv_.rows[0];
+    const auto join = [&](std::size_t date, std::size_t clock) {
+      return parse_date(row.cell(date)) && row.cell(clock).find(':') != std::string::npos &&
+             parse_date(row.cell(date) + " " + row.cell(clock));
+    };
+    for (const std::size_t other : {time_ + 1, time_ - 1}) {
+      if (join(time_, other) || join(other, time_)) return other;
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] bool has_times(std::size_t column) const {
+    return column == time_ || column == partner_;
   }
 
   /// The first column that is named as a time, or else the first of all.
@@ -119,13 +142,14 @@ class SeriesReader {
       const bool is_above =
           std::ranges::count(csv_.upper_header, normalized(chosen.text()), normalized) > 0;
       const std::size_t column = chosen.choice(is_above ? csv_.upper_header : names);
-      if (column == time_)
+      if (has_times(column))
         chosen.refuse(fmt::format("'{}' is the column of the times", chosen.text()));
       return column;
     }
     std::vector<std::size_t> columns;
     for (std::size_t column = 0; column < names.size(); ++column) {
-      if (column != time_ && (names.size() == 2 || !has_remarks(column))) columns.push_back(column);
+      if (!has_times(column) && (names.size() == 2 || !has_remarks(column)))
+        columns.push_back(column);
     }
     if (columns.size() != 1) {
       csv_.refuse(
@@ -206,7 +230,9 @@ class SeriesReader {
   Quantity quantity_;
   const Timeline& timeline_;
   Csv csv_;
-  std::size_t time_, column_;
+  std::size_t time_;
+  std::optional<std::size_t> partner_;
+  std::size_t column_;
 };
 
 }  // namespace

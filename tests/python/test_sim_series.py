@@ -56,6 +56,14 @@ def pond(folder: Path, text: str | bytes, key: str = "discharge", **keys: Any) -
             "date,q\n2024-02-29T22:59Z,0\n2024-03-01T00:00,1500.5\n2024-02-29T18:01:00.0-05:00,0.5",
             {"start_time": START + "+01:00"},
         ),
+        (
+            "Datum;Uhrzeit;Q\n29.02.2024;23:59;0\n01.03.2024;00:00;1500,5\n01.03.2024;00:01;0,5",
+            {"start_time": START},
+        ),
+        (
+            "time,day,q\n23:59,2024-02-29,0\n0:00,2024-03-01,1500.5\n0:01,2024-03-01,0.5",
+            {"start_time": START},
+        ),
     ],
     ids=[
         "plain",
@@ -70,6 +78,8 @@ def pond(folder: Path, text: str | bytes, key: str = "discharge", **keys: Any) -
         "dates",
         "days-first",
         "zones",
+        "date-and-time",
+        "time-and-date",
     ],
 )
 def test_a_hydrograph_delivers_its_volume(tmp_path: Path, text: str | bytes, keys: Any) -> None:
@@ -132,6 +142,11 @@ def test_series_and_dates_go_on_from_an_earlier_run(tmp_path: Path) -> None:
             "row 2: the times are dates, so the scenario needs a start_time",
         ),
         ("t,q\n01/02/2024 00:00,1\n", {"start_time": START}, "is no date and time in a sure order"),
+        (
+            "date,time,q\n2024-02-29,09:00,1\n2024-03-02,,1\n",
+            {"start_time": START},
+            "row 3: its date or its time of day has a gap",
+        ),
         ("t,q\n2023-02-29,1\n", {"start_time": START}, "row 2: '2023-02-29' is no date"),
         ("t,q\n2024-02-01T00:00Z,1\n", {"start_time": START}, "start_time needs one too"),
         ("t,q\n0,1\n120,1\n", {"start_time": "Friday"}, "'start_time' must be a date and time"),
