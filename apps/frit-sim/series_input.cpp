@@ -9,8 +9,37 @@
 namespace frit::sim {
 namespace {
 
-/// The unit that a column's name gives in brackets or as its last words, as "Q (l/s)" and
-/// "rain_mm_h" do.
+/// Whether a word is a unit of a quantity, though perhaps none that frit converts.
+bool is_like_unit(const std::string& word, Quantity quantity) {
+  constexpr std::array times{"ms", "millis", "milliseconds", "weeks", "months", "years"};
+  constexpr std::array discharges{"kcfs", "mgd", "gpm", "ml", "mld", "acre"};
+  if (quantity == Quantity::time) return std::ranges::count(times, word) > 0;
+  if (quantity == Quantity::discharge && std::ranges::count(discharges, word) > 0) return true;
+  if (word == "u/s" || word == "d/s") return false;  // upstream and downstream
+  const std::size_t slash = word.rfind('/');
+  return quantity != Quantity::other && slash != std::string::npos && slash + 1 < word.size() &&
+         in_si(Quantity::time, word.substr(slash + 1));
+}
+
+/// A unit that other words follow, as in "flow_cfs_mean", or one that is not known.
+std::string unit_among(const std::string& words, Quantity quantity) {
+  for (std::size_t place = 0; place < words.size();) {
+    const std::size_t stop = std::min(words.find_first_of("-,", place), words.size());
+    const std::size_t later = std::min(words.find_first_of("-,", stop + 1), words.size());
+    for (const std::size_t end : {later, stop}) {
+      const std::string part = words.substr(place, end - place);
+      // A letter, or a number, may as well be the name of a gauge.
+      if (part.size() > 1 && quantity != Quantity::length && in_si(quantity, part)) return part;
+    }
+    if (const std::string word = words.substr(place, stop - place); is_like_unit(word, quantity))
+      return word;
+    place = stop + 1;
+  }
+  return "";
+}
+
+/// The unit that a column's name gives in brackets or in its words, as "Q (l/s)" and "rain_mm_h"
+/// do.
 std::string unit_in(const std::string& name, Quantity quantity) {
   const std::size_t close = name.find_last_of(")]"), open = name.find_last_of("([", close);
   if (close != std::string::npos && open != std::string::npos)
@@ -26,7 +55,7 @@ std::string unit_in(const std::string& name, Quantity quantity) {
         (quantity == Quantity::rate && !rest.starts_with("in-") && metres_in(rest)))
       return rest;
   }
-  return "";
+  return unit_among(words, quantity);
 }
 
 /// Whether a column's name, such as "Date" or "time (h)", begins with a word for time.
@@ -168,7 +197,8 @@ class SeriesReader {
     if (unit.empty() && !csv_.upper_header.empty() && !names_time(csv_.header.cells[time_]))
       unit = unit_in(csv_.upper_header[column], quantity);
     const std::optional<double> scale = in_si(quantity, unit);
-    if (!scale) {
+    // No level is in km, but a gauge may be named for its place along a river.
+    if (!scale || (quantity == Quantity::length && scale == 1000)) {
       csv_.refuse(csv_.header,
                   fmt::format("'{:.60}' has the unit '{:.40}', where one such as {} is needed{}",
                               csv_.header.cells[column], unit, usual_units(quantity), advice));

@@ -30,6 +30,7 @@ def pond(folder: Path, text: str | bytes, key: str = "discharge", **keys: Any) -
     ("text", "keys"),
     [
         ("time,q\n0,0\n60,1500.5\n120,0.5", {}),
+        ("time,flow u/s\n0,0\n60,1500.5\n120,0.5", {}),
         (
             '\ufeff"Time (s)","Q (m³/s)",\r\n"0","0",\r\n\r\n"60","1,500.5",\r\n"120","0.5",\r\n,,',
             {},
@@ -39,6 +40,7 @@ def pond(folder: Path, text: str | bytes, key: str = "discharge", **keys: Any) -
         ("Q,Time,Remarks\n0,0,\n1500.5,60,peak\n0.5,120,", {}),
         ("t,a,q\nmin,m,l/s\n0,1,0\n1,1,1500500\n2,1,500", {"table": {"column": "q"}}),
         ("t (min),q (l/s)\n-,mean\n0,0\n1,1500500\n2,500", {}),
+        ("minutes since start,q_l_s_mean\n0,0\n1,1500500\n2,500", {}),
         ('t,q\n0,0\n60,"1500,5"\n120,"0,5"', {}),
         (
             "t,a,b (ID 7)\n0,,0\n60,x,1500.5\n120,,0.5",
@@ -67,12 +69,14 @@ def pond(folder: Path, text: str | bytes, key: str = "discharge", **keys: Any) -
     ],
     ids=[
         "plain",
+        "upstream",
         "excel",
         "german",
         "tabs",
         "order",
         "units",
         "two-headers",
+        "inner-units",
         "commas",
         "column",
         "dates",
@@ -134,6 +138,10 @@ def test_series_and_dates_go_on_from_an_earlier_run(tmp_path: Path) -> None:
         ("t q\n0 1\n120 1\n", {}, "no row of a time and a value"),
         ("t,q\n0,1\n120,1\n".encode("utf-16"), {}, "series.csv is in UTF-16"),
         ("t,q (acre-ft)\n0,1\n120,1\n", {}, "row 1: 'q (acre-ft)' has the unit 'acre-ft'"),
+        ("t,flow kcfs\n0,1\n120,1\n", {}, "has the unit 'kcfs'"),
+        ("t,flow\ns,ML/day\n0,1\n120,1\n", {}, "row 2: 'ML/day' has the unit 'ml/day'"),
+        ("time_ms,q\n0,1\n120000,1\n", {}, "has the unit 'ms'"),
+        ("t,level km 12\n0,1\n120,1\n", {"key": "surface"}, "if that is no unit, give 'unit'"),
         ("t,rain_mm\n0,0\n120,0.001\n", {"key": "rain"}, "has the unit 'mm', where one such as"),
         ("t,rain\n0,0\n120,25\n", {"key": "rain"}, "row 3: rain of 25 metres a second"),
         (
