@@ -54,19 +54,22 @@ std::vector<std::string> split_cells(std::string_view line, char separator) {
   return cells;
 }
 
-/// The separator of a line that holds data: a number or a date, and more.
-std::optional<char> separator_of(std::string_view line) {
+bool is_like_number_or_date(const std::string& cell) {
+  return cell.find_first_of("0123456789") < 3 &&
+         cell.find_first_not_of("0123456789+-.,:/ eEtTzZuUcCgGaApPmM") == std::string::npos;
+}
+
+/// The separator of a line that holds data: a number or a date, and more. With `has_labels`, it has
+/// two of those in any place.
+std::optional<char> separator_of(std::string_view line, bool has_labels) {
   for (const char separator : {';', '\t', ','}) {
     const std::vector<std::string> cells = split_cells(line, separator);
     if (cells.empty() || line.find(separator) == std::string::npos ||
         (separator == '\t' && cells.size() < 2))
       continue;
-    const std::string& first = cells[0];
-    const bool has_digit = first.find_first_of("0123456789") < 3;
-    if (has_digit &&
-        first.find_first_not_of("0123456789+-.,:/ eEtTzZuUcCgGaApPmM") == std::string::npos &&
-        (separator != '\t' || !first.ends_with(',')))
-      return separator;
+    const bool has_data = has_labels ? std::ranges::count_if(cells, is_like_number_or_date) > 1
+                                     : is_like_number_or_date(cells[0]);
+    if (has_data && (separator != '\t' || !cells[0].ends_with(','))) return separator;
   }
   return std::nullopt;
 }
@@ -90,13 +93,26 @@ Csv::Csv(const std::filesystem::path& path) : path_(path) {
   const std::string whole = read_text(path);
   if (std::max(std::ranges::count(whole, '\n'), std::ranges::count(whole, '\r')) > most_rows + 1)
     reject("{} has over a million rows, which is the limit", path.string());
+  read_rows(whole, false);
+  if (rows.empty()) read_rows(whole, true);
+  if (rows.empty()) {
+    reject(
+        "{} has no row of a time and a value, with a comma, a semicolon or a tab between them; a "
+        "time is in seconds, or as 2024-03-01 06:00",
+        path.string());
+  }
+  find_decimal_mark();
+}
+
+void Csv::read_rows(std::string_view text, bool has_labels) {
   std::string_view above, higher;
-  std::int64_t number = 0;
-  for (std::string_view text = whole; !text.empty();) {
+  header = {};
+  for (std::int64_t number = 0; !text.empty();) {
     const std::string_view line = take_line(text);
     ++number;
     if (line.find_first_not_of(" \t,;\"") == std::string::npos) continue;
-    const std::optional<char> separator = rows.empty() ? separator_of(line) : separator_;
+    const std::optional<char> separator =
+        rows.empty() ? separator_of(line, has_labels) : separator_;
     if (separator) {
       separator_ = *separator;
       rows.push_back({number, split_cells(line, separator_)});
@@ -108,16 +124,9 @@ Csv::Csv(const std::filesystem::path& path) : path_(path) {
       header.line = number;
     }
   }
-  if (rows.empty()) {
-    reject(
-        "{} has no row of a time and a value, with a comma, a semicolon or a tab between them; a "
-        "time is in seconds, or as 2024-03-01 06:00",
-        path.string());
-  }
   header.cells = split_cells(above, separator_);
   upper_header = split_cells(higher, separator_);
   if (upper_header.size() != header.cells.size()) upper_header.clear();
-  find_decimal_mark();
 }
 
 void Csv::find_decimal_mark() {

@@ -5,7 +5,7 @@
 namespace frit::sim {
 
 /// A table of text, as spreadsheets save it: with commas, semicolons or tabs, and perhaps a title.
-/// Its data begin with the first row that begins with a number.
+/// Its data begin with the first row that begins with a number, or if none does, that has two.
 class Csv {
  public:
   struct Row {
@@ -29,6 +29,7 @@ class Csv {
   std::vector<Row> rows;
 
  private:
+  void read_rows(std::string_view text, bool has_labels);
   void find_decimal_mark();
 
   std::filesystem::path path_;

@@ -176,7 +176,9 @@ class SeriesReader {
       return column;
     }
     std::vector<std::size_t> columns;
-    for (std::size_t column = 0; column < names.size(); ++column) {
+    // pandas and R number the rows in a first column without a name.
+    const bool has_index = names.size() > 2 && names[0].empty() && csv_.upper_header.empty();
+    for (std::size_t column = has_index ? 1 : 0; column < names.size(); ++column) {
       if (!has_times(column) && (names.size() == 2 || !has_remarks(column)))
         columns.push_back(column);
     }
