@@ -31,9 +31,19 @@ _Side = str | Mapping[str, Any]
 _Series = float | tuple[TensorLike, TensorLike]
 
 
+def _numbers(name: str, given: Any) -> Any:
+    """NumPy would drop a mask, and count dates and durations in whatever unit they have."""
+    values = given if isinstance(given, np.ma.MaskedArray) else np.asarray(given)
+    if values.dtype.kind == "M":
+        raise InputError(f"{name} has dates; subtract the date of time 0 from them")
+    if values.dtype.kind == "m":
+        values = values / np.timedelta64(1, "s")
+    return np.ma.filled(values if values.dtype == np.float32 else values.astype(float), np.nan)
+
+
 def _table(name: str, given: Any) -> tuple[list[float], list[float]]:
     if isinstance(given, tuple) and len(given) == 2:
-        times, values = (np.asarray(column, float) for column in given)
+        times, values = (_numbers(name, column) for column in given)
         if times.ndim == values.ndim == 1:
             return times.tolist(), values.tolist()
     elif not isinstance(given, str | tuple | list) and np.ndim(given) == 0:
@@ -132,7 +142,7 @@ class Solver:
             *origin,
         )
         if isinstance(rain, tuple) and has_rain_maps:
-            times, rates = np.asarray(rain[0], float), np.asarray(rain[1])
+            times, rates = (_numbers("rain", part) for part in rain)
             if times.shape != rates.shape[:1]:
                 raise InputError(f"rain has {times.size} times and {len(rates)} maps")
             copies = [tensor(rate, device="reference") for rate in rates]

@@ -187,6 +187,13 @@ def test_rain_and_sources_deliver_their_series_and_can_change() -> None:
 
 
 @full
+def test_the_times_of_a_series_may_be_durations() -> None:
+    times = np.array([0, 2], "m8[m]").astype("m8[ns]")
+    for rates in ([0, 1e-4], np.array([0, 1e-4])[:, None, None] * np.ones((4, 4))):
+        solver = solver_on(np.zeros((4, 4)), 1, rain=(times, rates))
+        assert fields_at(solver, 120)["h"] == pytest.approx(6e-3)
+
+
 def test_rain_can_begin_on_a_solver_that_had_none() -> None:
     solver = solver_on(np.zeros((4, 4)), 1, 1.0, max_depth=True)
     solver.advance_to(1)
@@ -252,6 +259,9 @@ def opening(start: float, stop: float, **keys: Any) -> dict[str, Any]:
         ({"rain": ([0, 1], [0, np.nan])}, "rain in row 1 is nan"),
         ({"rain": ([0, 1], [0])}, "2 times and 1 values"),
         ({"rain": ([1, 2], [0, 0])}, "rain runs from the time 1 to 2"),
+        ({"rain": (np.array([0, 1], "M8[m]"), [0, 0])}, "rain has dates"),
+        ({"rain": ([0, 1], np.ma.masked_equal([0, 9], 9))}, "rain in row 1 is nan"),
+        ({"rain": ([0, 1], np.ma.masked_equal(np.ones((2, 4, 4)), 1))}, "has no value in cell"),
         ({"rain": "rain.csv"}, "rain must be a number, or a tuple"),
         ({"rain": ([0, 1], -np.ones((2, 4, 4)))}, "the time 0 is -1 in cell x = 1, y = 0"),
         ({"rain": ([0, 1], np.ones((2, 4, 3)))}, "differ in shape"),
