@@ -100,7 +100,13 @@ void read_rain(const Setting& top, Scenario& scenario) {
     scenario.problem.rain = read_series(setting, Quantity::rate, scenario.timeline, false);
     return;
   }
-  const Layer layer = Layer::open(setting, "rain");
+  Layer layer = Layer::open(setting, "rain");
+  // A datum moves a place by far less than a cell of rain.
+  if (layer.raster->rough_system) {
+    Raster placed = *layer.raster;
+    placed.grid->system = *placed.rough_system;
+    layer.raster = std::make_shared<Raster>(placed);
+  }
   const double scale = layer.scale(Quantity::rate);
   scenario.problem.rain_maps.times = times_of(layer, scenario.timeline);
   scenario.rain_map = [layer, scale, grid = scenario.grid,

@@ -202,6 +202,12 @@ Plane Layer::on(const Grid& grid, const Setting& table, const Plane& values,
   }
   if (fits(grid, table)) return values;
   if (!own) refuse_misfit(grid, table);
+  if (raster->rough_system && !has_system(*raster) && !grid.system.empty() && field != "bed") {
+    setting.refuse(
+        fmt::format("the grid_mapping of '{}' does not say enough to place it in {}; give that "
+                    "variable the attribute crs_wkt",
+                    field, name_of_system(grid.system)));
+  }
   if (reprojects && (field == "hu" || field == "hv" || field == "rho_u" || field == "rho_v"))
     setting.refuse(fmt::format(
         "'{}' points along the axes of another coordinate system than the grid's", field));

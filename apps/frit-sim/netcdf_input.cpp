@@ -63,6 +63,7 @@ struct Dimension {
     if (unit.empty() || !(std::abs(power - std::round(power)) < 1e-9)) return;
     for (double& centre : centres) centre *= metres;
     unit = "m";
+    stored_metres = metres;
   }
 
   [[nodiscard]] bool is_x() const {
@@ -82,6 +83,7 @@ struct Dimension {
 
   std::string name, unit, calendar;
   bool is_marked_x = false;
+  double stored_metres = 1;  ///< in the unit that the file has
   std::size_t length = 0;
   std::vector<double> centres;
 };
@@ -144,12 +146,55 @@ class Gaps {
   bool is_real_;
 };
 
+/// The system that a grid mapping describes by CF's parameters, if it is of a usual kind.
+std::string system_by_parameters(const NetcdfFile& file, int mapping, double metres) {
+  static const std::map<std::string, std::string> kinds{{"albers_conical_equal_area", "aea"},
+                                                        {"azimuthal_equidistant", "aeqd"},
+                                                        {"lambert_azimuthal_equal_area", "laea"},
+                                                        {"lambert_conformal_conic", "lcc"},
+                                                        {"mercator", "merc"},
+                                                        {"polar_stereographic", "stere"},
+                                                        {"stereographic", "stere"},
+                                                        {"transverse_mercator", "tmerc"}};
+  const auto kind = kinds.find(file.text(mapping, "grid_mapping_name"));
+  if (kind == kinds.end()) return "";
+  std::string text = "+proj=" + kind->second;
+  const auto add = [&](const char* attribute, std::string_view key, double scale = 1) {
+    const std::optional<double> value = file.number(mapping, attribute);
+    if (value) text += fmt::format(" +{}={}", key, *value * scale);
+    return value.has_value();
+  };
+  if (!add("longitude_of_central_meridian", "lon_0") &&
+      !add("straight_vertical_longitude_from_pole", "lon_0") &&
+      !add("longitude_of_projection_origin", "lon_0"))
+    return "";
+  add("latitude_of_projection_origin", "lat_0");
+  add("scale_factor_at_central_meridian", "k_0");
+  add("scale_factor_at_projection_origin", "k_0");
+  add("false_easting", "x_0", metres);
+  add("false_northing", "y_0", metres);
+  const std::vector<double> parallels = file.numbers(mapping, "standard_parallel");
+  if (!parallels.empty() && (kind->second == "aea" || kind->second == "lcc")) {
+    text += fmt::format(" +lat_1={} +lat_2={}", parallels[0], parallels.back());
+  } else {
+    add("standard_parallel", "lat_ts");
+  }
+  if (add("semi_major_axis", "a")) {
+    if (!add("semi_minor_axis", "b") && file.number(mapping, "inverse_flattening") > 0)
+      add("inverse_flattening", "rf");
+  } else if (!add("earth_radius", "R")) {
+    text += " +ellps=WGS84";
+  }
+  return system_named(text).value_or("");
+}
+
 /// Sets a raster's unit, system and doubt, from the variable, its axes or else its coordinate
 /// system.
 void read_units(const NetcdfFile& file, int variable, const std::array<Dimension, 2>& axes,
                 Raster& raster) {
   std::string description;
-  if (const auto mapping = file.find_variable(file.text(variable, "grid_mapping"))) {
+  const std::optional<int> mapping = file.find_variable(file.text(variable, "grid_mapping"));
+  if (mapping) {
     description = file.text(*mapping, "crs_wkt");
     if (description.empty()) description = file.text(*mapping, "spatial_ref");
   }
@@ -174,6 +219,9 @@ void read_units(const NetcdfFile& file, int variable, const std::array<Dimension
   // Coordinates in km have become metres, and those in any other unit must be in the system's.
   if (is_geographic || axes[0].unit.empty() || metres_in(axes[0].unit) == metres_in(system.plane))
     raster.grid->system = system_named(description).value_or("");
+  if (mapping && raster.grid->system.empty())
+    raster.rough_system =
+        raster.doubt.empty() ? system_by_parameters(file, *mapping, axes[0].stored_metres) : "";
 }
 
 /// Reads rectangles of a variable's records.

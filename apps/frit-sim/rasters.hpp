@@ -19,6 +19,9 @@ struct Raster {
   std::vector<double> times;  ///< of the records, if the file says
   std::string time_unit;
   bool is_own = false;  ///< whether frit sim wrote it
+  /// If the file names a projection, but `grid` has no system: what the projection's parameters
+  /// give, which lacks a datum, or else nothing.
+  std::optional<std::string> rough_system;
 
   [[nodiscard]] Plane last() const { return record(records - 1); }
 };

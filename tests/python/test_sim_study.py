@@ -267,6 +267,58 @@ def test_gridded_rain_falls_where_and_when_it_should(tmp_path: Path) -> None:
     assert abs(result["water_error"][-1]) < 1e-6 * result["water_rain"][-1]
 
 
+@pytest.mark.parametrize(
+    ("projection", "parameters"),
+    [
+        (
+            "+proj=lcc +lat_1=30 +lat_2=60 +lat_0=40 +lon_0=-97 +x_0=5000 +R=6370000",
+            {
+                "grid_mapping_name": "lambert_conformal_conic",
+                "standard_parallel": [30, 60],
+                "latitude_of_projection_origin": 40,
+                "longitude_of_central_meridian": -97,
+                "false_easting": 5,
+                "earth_radius": 6370000,
+            },
+        ),
+        (
+            "+proj=stere +lat_0=90 +lat_ts=60 +lon_0=-105 +ellps=WGS84",
+            {
+                "grid_mapping_name": "polar_stereographic",
+                "standard_parallel": 60,
+                "latitude_of_projection_origin": 90,
+                "straight_vertical_longitude_from_pole": -105,
+                "semi_major_axis": 6378137,
+                "inverse_flattening": 298.257223563,
+            },
+        ),
+    ],
+    ids=["conic", "polar"],
+)
+def test_rain_is_placed_by_the_parameters_of_its_projection(
+    tmp_path: Path, projection: str, parameters: Any
+) -> None:
+    bed = geotiff(tmp_path / "bed.tif", np.zeros((1, 1)))
+    place = gdal("gdaltransform", "-s_srs", UTM, "-t_srs", projection, text=f"{WEST} {SOUTH}")
+    east, north = (float(word) / 1000 for word in place.split()[:2])
+    steps = np.arange(-2, 3)
+    with netCDF4.Dataset(tmp_path / "rain.nc", "w") as file:
+        for name, values in [("time", [0, 1]), ("y", north + steps), ("x", east + steps)]:
+            file.createDimension(name, len(values))
+            file.createVariable(name, "f8", (name,)).units = "s" if name == "time" else "km"
+            file[name][:] = values
+        file.createVariable("crs", "i4").setncatts(parameters)
+        file.createVariable("rate", "f8", ("time", "y", "x")).grid_mapping = "crs"
+        file["rate"][:] = 1e-6 * np.arange(25).reshape(5, 5)
+    assert solve(still(tmp_path, bed, rain="rain.nc"))["h"][-1] == pytest.approx(12e-6)
+    assert "give that variable the attribute crs_wkt" in refused(
+        still(tmp_path, bed, manning="rain.nc")
+    )
+    with netCDF4.Dataset(tmp_path / "rain.nc", "a") as file:
+        file["crs"].grid_mapping_name = "geostationary"
+    assert "the grid_mapping of 'rain'" in refused(still(tmp_path, bed, rain="rain.nc"))
+
+
 def test_what_does_not_fit_the_terrain_is_refused(tmp_path: Path) -> None:
     bed = geotiff(tmp_path / "scenario_max_depth.tif", GROUND)
     cover = geotiff(tmp_path / "cover.tif", np.tile([10.0, 40], (3, 2)))
