@@ -294,6 +294,16 @@ NamedTensors Stepper::fields() const {
   return named;
 }
 
+bool Stepper::is_cut_off() const {
+  bool has_outlet = false;
+  for (const Stretch& stretch : setup_.stretches) {
+    if (!is_outlet(stretch.boundary)) continue;
+    if (stretch.width > 0) return false;
+    has_outlet = has_outlet || stretch.first < stretch.stop;
+  }
+  return has_outlet;
+}
+
 Progress Stepper::progress() const {
   Books books = books_;
   books.ledger = ledger_->read(integrator_->accounts);

@@ -47,6 +47,8 @@ class Stepper {
   [[nodiscard]] const Problem& problem() const { return setup_.problem; }
   /// Whether each cell of the block is in the domain.
   [[nodiscard]] const std::vector<bool>& inside() const { return setup_.inside; }
+  /// Whether there are outlets, but no cell of the domain lies at any of them.
+  [[nodiscard]] bool is_cut_off() const;
   [[nodiscard]] const Clock& clock() const { return clock_; }
   [[nodiscard]] Progress progress() const;
   [[nodiscard]] NamedTensors fields() const;

@@ -55,6 +55,12 @@ class Run {
              checkpoint_path_.string());
     }
     start_stepper();
+    if (cluster.is_root() && stepper_->is_cut_off()) {
+      fmt::print(
+          stderr,
+          "frit: no water can leave by the outlets, since the domain reaches none of them and its "
+          "edge is a wall; extend it to a side of the grid, or cut the grid there\n");
+    }
     for (const auto& [name, points] : scenario.sections)
       sections_.push_back(stepper_->section(points, fmt::format("the section '{}'", name)));
     cluster.lend(ground(), [&](const Planes& planes) {

@@ -245,6 +245,15 @@ def test_land_cover_and_a_mask_shape_two_rivers(tmp_path: Path) -> None:
     assert result["section_discharge"][0, [0, -1]] == pytest.approx([0, 20], rel=1e-3)
 
 
+def test_a_domain_that_reaches_no_outlet_is_pointed_out(tmp_path: Path) -> None:
+    bed = geotiff(tmp_path / "bed.tif", np.zeros((3, 3)))
+    mask = geotiff(tmp_path / "mask.tif", np.array([[0, 1, 0], [0, 1, 0], [0, 0, 0]]))
+    for boundary, is_cut_off in [({"x": "outfall"}, True), ("outfall", False), ("wall", False)]:
+        path = still(tmp_path, bed, domain=mask, boundary=boundary)
+        said = frit("sim", path, "-o", tmp_path / "out.nc", "--device", "cpu").stderr
+        assert ("the domain reaches none of them" in said) == is_cut_off
+
+
 def test_gridded_rain_falls_where_and_when_it_should(tmp_path: Path) -> None:
     # Every other cell is a basin of its own, on soil that takes water at a steady rate.
     y, x = np.indices((7, 9))
