@@ -2,6 +2,7 @@
 
 #include <array>
 #include <frit/error.hpp>
+#include <frit/ops.hpp>
 #include <frit/tensor.hpp>
 #include <functional>
 #include <limits>

@@ -366,6 +366,16 @@ def test_what_does_not_fit_the_terrain_is_refused(tmp_path: Path) -> None:
         assert not (tmp_path / "scenario.nc").exists()
 
 
+def test_the_programs_in_the_docs_compile() -> None:
+    source = "#include <frit/sim.hpp>\n"
+    for page in ("solvers", "floods"):
+        text = (ROOT / f"docs/{page}.md").read_text()
+        body = text.split("```cpp\n#include <frit/sim.hpp>\n")[1].split("```")[0]
+        source += f"void {page}() {{{body}}}\n"
+    check = ["g++", "-std=c++20", f"-I{ROOT}/include", "-fsyntax-only", "-xc++", "-"]
+    subprocess.run(check, input=source, text=True, check=True)
+
+
 def test_a_raster_reaches_no_server(tmp_path: Path) -> None:
     requests = []
 
