@@ -50,6 +50,8 @@ std::string unit_in(const std::string& name, Quantity quantity) {
     const std::string rest = words.substr(place);
     // The "in" of "level in ft" and of "h_in" is no inch.
     if (quantity == Quantity::length && (rest == "in" || rest.starts_with("in-"))) continue;
+    // Nor has "stage at Ft Smith" a unit.
+    if (("-" + words.substr(0, place)).ends_with("-at-")) continue;
     // A depth of rain in each interval is no rate, and is named so that it gets refused.
     if (in_si(quantity, rest) ||
         (quantity == Quantity::rate && !rest.starts_with("in-") && metres_in(rest)))
@@ -143,6 +145,12 @@ class SeriesReader {
     return column == time_ || column == partner_;
   }
 
+  /// pandas and R number the rows in a first column without a name.
+  [[nodiscard]] bool has_index() const {
+    return csv_.header.cells.size() > 2 && csv_.header.cells[0].empty() &&
+           csv_.upper_header.empty();
+  }
+
   /// The first column that is named as a time, or else the first of all.
   [[nodiscard]] std::size_t find_time() const {
     if (csv_.header.cells.size() < 2)
@@ -151,6 +159,9 @@ class SeriesReader {
       const auto found = std::ranges::find_if(*names, names_time);
       if (found != names->end()) return found - names->begin();
     }
+    if (has_index() && (csv_.rows[0].cell(0) == "0" || csv_.rows[0].cell(0) == "1"))
+      csv_.refuse(csv_.header,
+                  "the first column may only number the rows; name that of the times 'time'");
     return 0;
   }
 
@@ -176,9 +187,7 @@ class SeriesReader {
       return column;
     }
     std::vector<std::size_t> columns;
-    // pandas and R number the rows in a first column without a name.
-    const bool has_index = names.size() > 2 && names[0].empty() && csv_.upper_header.empty();
-    for (std::size_t column = has_index ? 1 : 0; column < names.size(); ++column) {
+    for (std::size_t column = has_index() ? 1 : 0; column < names.size(); ++column) {
       if (!has_times(column) && (names.size() == 2 || !has_remarks(column)))
         columns.push_back(column);
     }

@@ -105,8 +105,9 @@ def test_rain_takes_the_unit_of_its_header(tmp_path: Path, header: str, value: f
     assert result["h"][-1] == pytest.approx(1.2e-3)
 
 
-def test_a_tide_fills_a_basin(tmp_path: Path) -> None:
-    text = "time (h),level in ft\n0,0\n1,10\n2,10\n"
+@pytest.mark.parametrize(("header", "level"), [("level in ft", 10), ("stage at Ft Smith", 3.048)])
+def test_a_tide_fills_a_basin(tmp_path: Path, header: str, level: float) -> None:
+    text = f"time (h),{header}\n0,0\n1,{level}\n2,{level}\n"
     result = solve(pond(tmp_path, text, "surface", end_time=7200, output={}, manning=0.1))
     assert result["h"][-1] == pytest.approx(3.048, rel=0.01)
 
@@ -146,6 +147,7 @@ def test_series_and_dates_go_on_from_an_earlier_run(tmp_path: Path) -> None:
         ("t,flow\ns,ML/day\n0,1\n120,1\n", {}, "row 2: 'ML/day' has the unit 'ml/day'"),
         ("time_ms,q\n0,1\n120000,1\n", {}, "has the unit 'ms'"),
         ("t,level km 12\n0,1\n120,1\n", {"key": "surface"}, "if that is no unit, give 'unit'"),
+        (",Zeit,q\n0,0,1\n1,120,1\n", {"table": {"column": "q"}}, "may only number the rows"),
         ("t,rain_mm\n0,0\n120,0.001\n", {"key": "rain"}, "has the unit 'mm', where one such as"),
         ("t,rain\n0,0\n120,25\n", {"key": "rain"}, "row 3: rain of 25 metres a second"),
         (
