@@ -1,6 +1,8 @@
-// The skeletons that only move or accumulate elements: transposes, borders, strided loads and
-// scans.
+// The skeletons that only move or accumulate elements: transposes, shuffles, borders, strided
+// loads, copies of windows, and scans.
+#include <array>
 #include <functional>
+#include <numeric>
 
 #include "tests/harness/harness.hpp"
 
@@ -18,6 +20,17 @@ class Movement : public OnDevice {
     const Tensor x = astype(whole, dtype);
     EXPECT_TRUE(close(jit(change, options)(x.to(device())), change(x), 0))
         << name_of(dtype) << " " << testing::PrintToString(shape);
+  }
+  /// The same for a product with constant weights of this shape.
+  void expect_as_reference(const Shape& shape, const Shape& weights,
+                           const std::function<Tensor(const Tensor&, const Tensor&)>& product,
+                           const JitOptions& options = {}) const {
+    const Tensor w = astype(sample(weights, i32, Device("reference"), 2, -3, 3), f32);
+    const Tensor own = constant(w.to(device()));
+    const Change change = [&](const Tensor& x) {
+      return product(x, x.device() == device() ? own : w);
+    };
+    expect_as_reference(shape, f32, change, options);
   }
   [[nodiscard]] std::vector<DType> types() const {
     if (is_full()) return {f32, f64, f16, bf16, boolean, u8, i16, i64};
@@ -53,6 +66,83 @@ TEST_P(Movement, ShortLastAxes) {
     expect_as_reference({2, 100}, dtype, [](const Tensor& x) { return slice(x, 1, {}, {}, -3); });
   }
   expect_as_reference({50}, f32, [](const Tensor& x) { return stack({x * 2, x + 1, -x}, 1); });
+}
+
+/// The channels of `x`, which are its last axis, dealt out from so many groups.
+Tensor shuffled(const Tensor& x, int64_t groups) {
+  return reshape(transpose(reshape(x, {x.shape()[0], groups, -1}), {0, 2, 1}), x.shape());
+}
+
+TEST_P(Movement, ChainsOfChannelShuffles) {
+  const auto chain = [](Tensor x, int links) {
+    const int64_t half = x.shape()[1] / 2;
+    const Tensor fresh = flip(slice(x, 1, half), 0);
+    for (int link = 0; link < links; ++link)
+      x = shuffled(concatenate({slice(x, 1, 0, half), roll(fresh, link, 0)}, 1), 2);
+    return x;
+  };
+  for (const DType dtype : types()) {
+    expect_as_reference({17, 58}, dtype, [&](const Tensor& x) { return chain(x, 3); });
+    expect_as_reference({17, 45}, dtype, [](const Tensor& x) { return shuffled(x, 3); });
+  }
+  expect_as_reference({16, 116}, f32, [&](const Tensor& x) { return chain(x, 6); });
+  expect_as_reference({21, 58}, {58, 20},
+                      [&](const Tensor& x, const Tensor& w) { return matmul(chain(x, 2), w); });
+}
+
+TEST_P(Movement, CopiesAndLogicOfSmallElements) {
+  const Change logic = [](const Tensor& x) {
+    return (~slice(x, 0, 0, 2) & slice(x, 0, 1, 3)) ^ (slice(x, 0, 2, 4) | slice(x, 0, 0, 1));
+  };
+  for (const DType dtype : {boolean, u8, i16}) {
+    expect_as_reference({4, 4203}, dtype, logic);
+    for (const int64_t length : {3, 75})
+      expect_as_reference({4, length}, dtype, logic, {.open_axes = {{0, 1}}});
+  }
+  expect_as_reference({3, 75}, f16, [](const Tensor& x) { return slice(x, 1, 2, -3); });
+}
+
+TEST(Truths, AnyByteButZeroIsTrue) {
+  std::array<std::uint8_t, 256> bytes{};
+  std::iota(bytes.begin(), bytes.end(), 0);
+  const Tensor truths = from_blob(bytes.data(), {256}, boolean, Device("cpu"));
+  std::vector<double> expected(bytes.size());
+  expected[0] = 1;
+  EXPECT_TRUE(holds(jit([](const Tensor& x) { return ~x; })(truths), expected));
+}
+
+TEST_P(Movement, WindowsWithFewColumns) {
+  struct Layer {
+    Shape image, filters;
+    ConvOptions options;
+  };
+  const std::vector<Layer> layers{
+      {{2, 48, 9, 11}, {48, 16, 3, 3}, {.padding = {1, 1}, .groups = 3}},
+      {{1, 32, 12, 9}, {24, 16, 5, 3}, {.strides = {2, 1}, .padding = {2, 0}, .groups = 2}},
+      {{1, 32, 10, 10}, {32, 4, 3, 3}, {.padding = {1, 1}, .groups = 8}},
+      {{2, 20, 37}, {19, 20, 5}, {.padding = {4}, .dilations = {2}}}};
+  for (const Layer& layer : layers) {
+    const auto convolve = [&](const Tensor& x, const Tensor& w) {
+      return conv(x, w, layer.options);
+    };
+    expect_as_reference(layer.image, layer.filters, convolve);
+    if (GetParam() == "cpu")
+      expect_as_reference(layer.image, layer.filters, convolve, {.open_axes = {{0, 0}, {0, 2}}});
+  }
+}
+
+TEST_P(Movement, TheLastPartOfALongRowIsShort) {
+  for (const int64_t length : {3, 70001}) {
+    for (const JitOptions& options : {JitOptions(), JitOptions{.open_axes = {{0, 1}}}}) {
+      expect_as_reference(
+          {2, length}, f32, [](const Tensor& x) { return sum(x, {1}); }, options);
+      expect_as_reference(
+          {2, length}, f32, [](const Tensor& x) { return max(-1 - x); }, options);
+    }
+  }
+  const Tensor x = sample({2, 70001}, f32, Device("reference"), 1, -4, 4);
+  const auto scaled = [](const Tensor& row) { return softmax(row) * 70001; };
+  EXPECT_TRUE(close(jit(scaled)(x.to(device())), scaled(x), 1e-5));
 }
 
 TEST_P(Movement, BordersOfRows) {

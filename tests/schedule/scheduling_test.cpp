@@ -115,6 +115,24 @@ TEST(CpuScheduling, AConvolutionOfFewChannelsIsAWindow) {
   EXPECT_TRUE(launched(program).at(0).schedule.is<cpu::WindowSchedule>());
 }
 
+TEST(CpuScheduling, OnlyAWindowWithFewColumnsReadsAPaddedCopy) {
+  const auto padded = [](int64_t columns) {
+    const Tensor y =
+        conv(input({1, 16, 20, 20}), weights({columns, 16, 5, 5}), {.padding = {2, 2}});
+    return patterns(scheduled(laid_out(y), cpu::schedule_contractions, small_cpu()));
+  };
+  EXPECT_EQ(padded(16), "map contraction");
+  EXPECT_EQ(padded(128), "contraction");
+}
+
+TEST(CpuScheduling, ALongSoftmaxComputesItsExponentialsOnce) {
+  const ir::Program program = after(laid_out(softmax(input({100000}))), cpu::keep_costly_terms);
+  int exponentials = 0;
+  for (const ir::Kernel& kernel : program.kernels)
+    exponentials += count(ir::collect(kernel.expressions(), ir::Op::exp));
+  EXPECT_EQ(exponentials, 1);
+}
+
 TEST(CpuScheduling, AStencilsReductionIsFinishedOverItsTiles) {
   const ir::Program program =
       scheduled(laid_out(max(stencil())), cpu::schedule_stencils, small_cpu());

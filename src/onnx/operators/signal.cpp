@@ -85,11 +85,13 @@ Results mel_weights(const Call& call) {
   const Value low = log1p(operand(3) / break_hertz);
   const Value step = (log1p(operand(4) / break_hertz) - low) / (bands + 2);
   const Value hertz = expm1(astype(iota({bands + 2}), f64) * step + low) * break_hertz;
-  const Value edges = floor(hertz * (length + 1) / operand(2));
+  // The rest are quotients of whole numbers, which f32 rounds as well.
+  const DType dtype = output_type(call) == f32 && length <= 1 << 24 ? f32 : f64;
+  const Value edges = astype(floor(hertz * (length + 1) / operand(2)), dtype);
   const Value left = narrow(edges, 0, 0, bands);
   const Value centre = narrow(edges, 0, 1, bands);
   const Value right = narrow(edges, 0, 2, bands);
-  const Value bin = astype(iota({length / 2 + 1, 1}), f64);
+  const Value bin = astype(iota({length / 2 + 1, 1}), dtype);
   const Value slope =
       where(less(bin, centre), (bin - left) / (centre - left), (right - bin) / (right - centre));
   return astype(where(equal(bin, centre), 1, relu(slope)), output_type(call));

@@ -24,12 +24,17 @@ int64_t step_along(const Expr& offset, const Expr& axis) {
   return std::max<int64_t>(1, std::abs(step->typical));
 }
 
-/// The offset of a load, with an index that is looked up taken to follow its axes.
+/// The offset of a load, with an index that is looked up, or that permutes or repeats the places of
+/// an axis of its own, taken to follow its axes.
 Expr likely_offset(const Expr& load, const ir::Buffers& buffers) {
   Exprs indices(load->args.begin() + 1, load->args.end());
   for (Expr& index : indices) {
-    if ((index->uses & ir::uses_load) == 0) continue;
-    const Exprs axes = ir::collect({std::exchange(index, 0)}, Op::axis);
+    const Exprs axes = ir::collect({index}, Op::axis);
+    const auto follows = [&](const Expr& other) { return ir::depends_on(other, axes[0]); };
+    const bool is_irregular = axes.size() == 1 && !ir::stride_of(index, axes[0]) &&
+                              std::ranges::count_if(indices, follows) == 1;
+    if ((index->uses & ir::uses_load) == 0 && !is_irregular) continue;
+    index = 0;
     for (const Expr& axis : axes) index = index + axis;
   }
   return buffers[load->id].offset(indices);

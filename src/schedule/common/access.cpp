@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "schedule/common/lane_picks.hpp"
 #include "support/error.hpp"
 
 namespace frit::schedule {
@@ -82,33 +83,34 @@ class Lowering {
     return (*this)(lanes_ == 1 ? expr : ir::substitute(expr, {{lane_, lane}}));
   }
 
-  /// Null unless the lanes read at fixed distances, within the span of a few vectors.
+  /// Null unless a few whole vectors cover what the lanes read.
   Expr load_nearby(int memory, const Expr& offset, const Expr& valid) {
-    constexpr int most_vectors = 4;
     const DType stored = builder_.function().memories[memory].dtype;
-    if ((offset->uses & ir::uses_load) != 0 || is_fp8(stored)) return {};
-    const Expr first = ir::substitute(offset, {{lane_, 0}});
-    std::vector<int> picks;
-    for (int lane = 0; lane < lanes_; ++lane) {
-      const auto distance = (ir::substitute(offset, {{lane_, lane}}) - first).known();
-      if (!distance || std::abs(*distance) >= int64_t{most_vectors} * lanes_) return {};
-      picks.push_back(static_cast<int>(*distance));
-    }
-    const int least = std::ranges::min(picks), span = std::ranges::max(picks) - least + 1;
-    // Few processors mask the loads of small elements.
-    if (span > most_vectors * lanes_ || (span < lanes_ && size_of(stored) < 4)) return {};
+    const std::optional<LanePicks> found = find_lane_picks(offset, valid, lanes_, stored);
+    if (!found || (found->valid && (*this)(found->valid)->lanes > 1)) return {};
     Exprs vectors;
-    for (int& pick : picks) pick -= least;
-    for (int start = 0; start < span; start += lanes_) {
-      // The last one steps back, so that it reads nothing past the span.
-      const int back = start == 0 ? 0 : std::max(start + lanes_ - span, 0);
-      vectors.push_back(cast(builder_.load(memory, (*this)(first + least + start - back), lanes_,
-                                           (*this)(valid & less(lane_, span))),
+    for (const int64_t start : found->starts) {
+      vectors.push_back(cast(builder_.load(memory, (*this)(found->origin + start), lanes_,
+                                           (*this)(found->valid & less(lane_, found->span))),
                              shuffled_type(stored)));
-      for (int& pick : picks) pick += pick >= start ? back : 0;
     }
-    const Expr picked = pick_lanes(vectors, picks);
+    if (std::ranges::max(found->picks) >= count(vectors) * lanes_)
+      vectors.push_back(ir::splat(ir::number(shuffled_type(stored), 0), lanes_));
+    const Expr picked = found->starts.empty() ? vectors[0] : pick_lanes(vectors, found->picks);
     return is_float(stored) ? picked : cast(picked, stored);
+  }
+
+  /// Null unless a choice follows a fixed pattern of lanes that would take a division to compute.
+  Expr blend(const Expr& choice) {
+    const Expr& condition = choice->args[0];
+    if (!shuffles_ || condition->uses != ir::uses_lane || size_of(choice->dtype) < 4 ||
+        ir::collect({condition}, Op::remainder).empty())
+      return {};
+    std::vector<int> picks;
+    for (int lane = 0; lane < lanes_; ++lane)
+      picks.push_back(lane + (ir::substitute(condition, {{lane_, lane}}).is_true() ? 0 : lanes_));
+    return ir::shuffle(ir::splat((*this)(choice->args[1]), lanes_),
+                       ir::splat((*this)(choice->args[2]), lanes_), picks);
   }
 
   Expr load(int memory, DType dtype, const Expr& offset, const Expr& condition) {
@@ -129,7 +131,7 @@ class Lowering {
       }
     }
     if (stride == Expr(1)) return converted(read(first, lanes_, test), dtype);
-    if (shuffles_ && first->lanes == 1 && test->lanes == 1) {
+    if (shuffles_ && first->lanes == 1) {
       if (const Expr picked = load_nearby(memory, offset, valid)) return converted(picked, dtype);
     }
     if (stride && (valid->uses & ir::uses_load) == 0 &&
@@ -164,6 +166,8 @@ class Lowering {
     if (expr->op == Op::lane) return ir::ramp(lanes_);
     if (expr->args.empty()) return expr;
     if (expr->op == Op::load) return load(expr->id, expr->dtype, expr->args.at(1), expr->args[0]);
+    if (const Expr blended = expr->op == Op::select && expr->dtype != i64 ? blend(expr) : Expr())
+      return blended;
     Exprs args;
     for (const Expr& arg : expr->args) args.push_back((*this)(arg));
     if (expr->op == Op::cast) return converted(args[0], expr->dtype);
@@ -194,23 +198,6 @@ Exprs bound(const Exprs& exprs, const Point& point, Lowering& lowering) {
 }
 
 }  // namespace
-
-DType shuffled_type(DType dtype) {
-  return size_of(dtype) >= 4 ? dtype : is_float(dtype) ? f32 : i32;
-}
-
-Expr pick_lanes(const Exprs& vectors, const std::vector<int>& picks) {
-  const int lanes = vectors[0]->lanes;
-  std::vector<int> step = picks;
-  for (int& pick : step) pick %= 2 * lanes;
-  Expr result = ir::shuffle(vectors[0], vectors[vectors.size() > 1 ? 1 : 0], step);
-  for (int v = 2; v < count(vectors); ++v) {
-    for (int lane = 0; lane < lanes; ++lane)
-      step[lane] = picks[lane] / lanes == v ? lanes + picks[lane] % lanes : lane;
-    result = ir::shuffle(result, vectors[v], step);
-  }
-  return result;
-}
 
 Expr Access::value(const Expr& expr, const Point& point) const {
   Lowering lowering(builder_, expand_, shuffles_, point.lanes, point.valid);

@@ -16,11 +16,6 @@ ir::Kernel simplify_axes(const ir::Kernel& kernel);
 /// The same for the inner axes alone. Their row-major order stays as it is.
 ir::Kernel simplify_inner_axes(const ir::Kernel& kernel);
 
-/// The type in which a CPU moves elements between lanes: none is narrower than 32 bits.
-DType shuffled_type(DType dtype);
-/// A vector of these lanes, which are counted through all the vectors.
-ir::Expr pick_lanes(const ir::Exprs& vectors, const std::vector<int>& picks);
-
 /// Where in a kernel's axes a skeleton stands. One axis may be bound to `start + ir::lane(lanes)`.
 struct Point {
   ir::Bindings bindings;  ///< for axes, and for the results of reductions

@@ -79,6 +79,18 @@ void column_skeleton(Context& context);
 bool suits_transposes(const Context& context);
 /// Runs a map whose loads and stores go along different axes, or whose last axis is very short.
 void transpose_skeleton(Context& context);
+/// Where the vectors begin, if `axis` is short and some loads are irregular along it, but need no
+/// gather once it is written out. Otherwise there are none.
+std::vector<int64_t> shuffled_vectors(const Context& context, const ir::Exprs& exprs,
+                                      const ir::Expr& axis);
+/// Whether shuffle_skeleton should run the context's kernel, whose axes are not yet simplified.
+bool suits_shuffles(const Context& context);
+/// Runs a map whose last axis has shuffled_vectors.
+void shuffle_skeleton(Context& context);
+/// Whether word_skeleton should run the context's kernel.
+bool suits_words(const Context& context);
+/// Runs a map that only copies small elements or combines their bits, with several in a lane.
+void word_skeleton(Context& context);
 /// Whether scan_skeleton should run the context's kernel.
 bool suits_scans(const Context& context);
 /// Runs a scan or scatter in the order of its memory.

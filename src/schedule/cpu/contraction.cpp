@@ -6,6 +6,8 @@
 #include <cmath>
 #include <limits>
 
+#include "schedule/common/axis_lists.hpp"
+#include "schedule/common/selector.hpp"
 #include "schedule/cpu/encoded_panels.hpp"
 
 namespace frit::schedule::cpu {
@@ -47,11 +49,13 @@ class ContractionSkeleton {
     ir::Kernel operand{.inner = kernel_.inner,
                        .reductions = {{Op::add, kernel_.left(), kernel_.reductions[0].result}}};
     operand.outer = kernel_.outer;
-    operand = simplify_inner_axes(operand);
+    if (kernel_.inner.size() == 1)
+      shuffled_ = shuffled_vectors(context, {kernel_.left()}, kernel_.inner[0]);
+    if (shuffled_.empty()) operand = simplify_inner_axes(operand);
     left_ = operand.reductions[0].body;
     inner_ = operand.inner;
     depth_ = ir::product(ir::extents_of(inner_));
-    copies_left_ = left_->op != Op::load || !left_->args[0].is_true() ||
+    copies_left_ = !shuffled_.empty() || left_->op != Op::load || !left_->args[0].is_true() ||
                    context.buffers[left_->id].dtype != dtype_ || !split_left_offset();
     if (schedule_.is_encoded) encoded_.emplace(context, batch_, row_, column_);
     choose_blocks();
@@ -194,7 +198,7 @@ class ContractionSkeleton {
   void copy_left(const Expr& rows) {
     left_copy_ = allocate_panel(context_, dtype_, block_rows_, depth_->high);
     const auto copy_segment = [&](const Expr& row, const Bindings& segment) {
-      context_.for_vectors(0, inner_.back()->extent, [&](const Expr& first, const Expr& valid) {
+      const auto copy_vector = [&](const Expr& first, const Expr& valid) {
         Point point{segment, context_.lanes, valid};
         point.bindings[inner_.back()] = first;
         const Expr position =
@@ -203,7 +207,9 @@ class ContractionSkeleton {
         // Lanes past the end of a segment land where the next segment is written later.
         builder_.store(left_copy_.memory, left_copy_.at(row, position),
                        context_.access.value(left_, point));
-      });
+      };
+      if (shuffled_.empty()) context_.for_vectors(0, inner_.back()->extent, copy_vector);
+      for (const int64_t first : shuffled_) copy_vector(first, ir::truth(true));
     };
     // Written out, segments that are shorter than a vector share their masks.
     constexpr int64_t most_unrolled = 24;
@@ -292,9 +298,37 @@ class ContractionSkeleton {
                              {2});
       };
     }
+    const Expr is_last = less_equal(depth_, begin + block_depth_);
+    builder_.branch(is_last, [&] { prefetch_epilogue(panel, row, height); });
     multiply_rows(product, panel, rows_ - first_row_ - row);
-    builder_.branch(less_equal(depth_, begin + block_depth_),
-                    [&] { finish(panel, row, height, sums); });
+    builder_.branch(is_last, [&] { finish(panel, row, height, sums); });
+  }
+
+  /// Tiles go down a panel, in steps too long for the processor's own prefetcher. So the lines of
+  /// large buffers that a tile's epilogue reads or writes are fetched while it multiplies.
+  void prefetch_epilogue(const Expr& panel, const Expr& row, int height) {
+    std::vector<std::pair<int, Expr>> streams;
+    for (const ir::Store& store : kernel_.stores) {
+      streams.emplace_back(store.buffer, store.indices[0]);
+      for (const Expr& load : ir::collect({store.value}, Op::load))
+        add_distinct(streams, {load->id, load->args[1]});
+    }
+    for (const auto& [buffer, offset] : streams) {
+      const ir::Buffer& memory = context_.buffers[buffer];
+      const auto line = cache_line / static_cast<int64_t>(size_of(memory.dtype));
+      if (row_.known() || !context_.given.empty() || panels_->high == 1 ||
+          memory.typical_bytes() <= context_.target.cache_bytes ||
+          (offset->uses & ~(ir::uses_axes | ir::uses_symbol)) != 0 ||
+          !ir::depends_on(offset, row_) || !has_unit_stride(offset, column_))
+        continue;
+      for (int r = 0; r < height; ++r) {
+        Bindings at = outer_;
+        at.insert({{row_, first_row_ + row + r}, {column_, panel * width_}});
+        for (int64_t column = 0; column < width_; column += line)
+          builder_.intrinsic(ir::Intrinsic::prefetch, {ir::substitute(offset, at) + column},
+                             {buffer}, {1});
+      }
+    }
   }
 
   /// Where the rows vary, a lower tile takes the last few, so that one row costs what one row does.
@@ -369,6 +403,7 @@ class ContractionSkeleton {
   int64_t usual_rows_ = 1;
   Expr left_;  ///< over inner_, which merges what it can of the kernel's inner axes
   Exprs inner_;
+  std::vector<int64_t> shuffled_;  ///< its shuffled_vectors
   bool copies_left_ = false;
   Expr row_start_, along_depth_;  ///< the parts of its offset, unless it is copied
   Expr step_;                     ///< from one element of a row to the next

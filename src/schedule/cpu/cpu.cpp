@@ -57,7 +57,8 @@ passes::Pipeline schedule(const Target& target, const Options& options) {
   add("schedule_attention", [&](ir::Program& p) { schedule_attention(p, target); });
   add("schedule_contractions", [&](ir::Program& p) { schedule_contractions(p, target, selector); });
   add("schedule_stencils", [&](ir::Program& p) { schedule_stencils(p, target, selector); });
-  // Last, because the two passes before it leave reductions of their own.
+  add("keep_costly_terms", keep_costly_terms);
+  // Last, because the passes before it leave reductions of their own.
   add("split_long_reductions", [&](ir::Program& p) {
     passes::split_long_reductions(p,
                                   {results_per_core * target.cores, shortest_part, longest_part});
@@ -77,7 +78,9 @@ void emit_kernel(Context& context, const ir::Kernel& kernel) {
   if (kernel.pattern == Pattern::strips) return strips_skeleton(context);
   if (kernel.pattern == Pattern::blocks) return blocks_skeleton(context);
   if (kernel.schedule.is<WindowSchedule>()) return map_skeleton(context);
+  if (suits_shuffles(context)) return shuffle_skeleton(context);
   context.kernel = simplify_axes(context.kernel);
+  if (suits_words(context)) return word_skeleton(context);
   if (suits_transposes(context)) return transpose_skeleton(context);
   if (suits_scans(context)) return scan_skeleton(context);
   if (suits_columns(context)) return column_skeleton(context);

@@ -64,9 +64,27 @@ class RowSkeleton {
     return ir::Store{memory, {position}, term};
   }
 
+  /// The last part of a split reduction has a guard against the end of the whole. This takes it out
+  /// of the terms, and returns where the walk must stop in its stead.
+  Expr stop_early(ir::Reduction& reduction) const {
+    const Expr body = reduction.body;
+    if (body->op != Op::select || body->args[2] != ir::identity(reduction.op, body->dtype) ||
+        !looped_.empty())
+      return along_->extent;
+    const Expr& guard = body->args[0];
+    if (guard->op != Op::less || guard->args[0]->dtype != i64 ||
+        (guard->uses & ~(ir::uses_axes | ir::uses_symbol)) != 0)
+      return along_->extent;
+    const Expr room = guard->args[1] - guard->args[0];
+    if (ir::stride_of(room, along_) != Expr(-1)) return along_->extent;
+    reduction.body = ir::substitute(body, {{guard, ir::truth(true)}});
+    return maximum(minimum(ir::substitute(room, {{along_, 0}}), along_->extent), 0);
+  }
+
   Expr reduce(int number, const Bindings& row) {
-    const ir::Reduction reduction = kernel_.reductions[number];
+    ir::Reduction reduction = kernel_.reductions[number];
     const std::optional<ir::Store> kept = keep(reduction);
+    const Expr length = kept ? along_->extent : ir::substitute(stop_early(reduction), row);
     const int lanes = context_.lanes;
     const Expr neutral = ir::identity(reduction.op, reduction.body->dtype);
     // Several totals hide the latency of the combining operation.
@@ -107,7 +125,7 @@ class RowSkeleton {
     constexpr int64_t span = 16384;
     const Exprs sums = float_sums(reduction.op, totals);
     context_.reducing_loops(looped_, row, sums, [&](const Bindings& bindings) {
-      context_.in_spans(along_->extent, sums, span,
+      context_.in_spans(length, sums, span,
                         [&](const Expr& begin, const Expr& end) { walk(bindings, begin, end); });
     });
     Expr total = totals[0];

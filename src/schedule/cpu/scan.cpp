@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "schedule/common/axis_lists.hpp"
+#include "schedule/common/lane_picks.hpp"
 #include "schedule/cpu/context.hpp"
 
 namespace frit::schedule::cpu {

@@ -121,6 +121,8 @@ void schedule_encoded_contractions(ir::Program& program, const Target& target, S
 void schedule_contractions(ir::Program& program, const Target& target, Selector& selector) {
   passes::replace_kernels(program, [&](ir::Kernel kernel, std::vector<ir::Kernel>& kernels) {
     if (kernel.pattern == ir::Pattern::contraction && kernel.schedule.empty()) {
+      if (append_narrow_contraction(program, kernels, kernel, target)) return;
+      stage_window(program, kernels, kernel, target);
       append_scheduled_contraction(program, kernels, std::move(kernel), target, selector);
     } else {
       kernels.push_back(std::move(kernel));

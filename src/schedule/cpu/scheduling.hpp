@@ -34,6 +34,9 @@ bool takes_attention(const ir::Kernel& kernel);
 /// features. Where the queries are too few to share among the cores, it splits the keys.
 void schedule_attention(ir::Program& program, const Target& target);
 
+/// Stores the costly terms of a sum where the map after it would compute them again.
+void keep_costly_terms(ir::Program& program);
+
 /// Gives each sort its working memory.
 void schedule_sorts(ir::Program& program, const Target& target);
 
@@ -46,6 +49,10 @@ void schedule_contractions(ir::Program& program, const Target& target, Selector&
 /// operand, if it needs one, and then the contraction.
 void append_scheduled_contraction(ir::Program& program, std::vector<ir::Kernel>& kernels,
                                   ir::Kernel kernel, const Target& target, Selector& selector);
+/// Lets a convolution with few columns read a copy of its source, after appending the map that
+/// makes that. Any other contraction stays as it is.
+void stage_window(ir::Program& program, std::vector<ir::Kernel>& kernels, ir::Kernel& kernel,
+                  const Target& target);
 /// Appends a convolution with few channels as a kernel with a WindowSchedule, after the map that
 /// packs its weights. For any other contraction it appends nothing and returns false.
 bool append_narrow_contraction(ir::Program& program, std::vector<ir::Kernel>& kernels,

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "schedule/common/axis_lists.hpp"
+#include "schedule/common/lane_picks.hpp"
 #include "schedule/cpu/context.hpp"
 
 namespace frit::schedule::cpu {
