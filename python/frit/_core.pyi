@@ -286,7 +286,7 @@ def adamw(parameters: list[Tensor], /, *options: float) -> Optimizer: ...
 
 # Solvers.
 
-_Table = tuple[list[float], list[float]]
+_Table: TypeAlias = tuple[list[float], list[float]]
 
 class Boundary:
     def __init__(self, kind: int, values: dict[str, _Table], slope: float | None, /) -> None: ...

@@ -95,7 +95,7 @@ class Solver:
     infiltration are each a number or a [y, x] map.
     """
 
-    __slots__ = ("__weakref__", "_lock", "_native")
+    __slots__ = ("__weakref__", "_has_rain_maps", "_lock", "_native")
 
     def __init__(
         self,
@@ -141,6 +141,7 @@ class Solver:
             dry_depth,
             *origin,
         )
+        self._has_rain_maps = has_rain_maps
         if isinstance(rain, tuple) and has_rain_maps:
             times, rates = (_numbers("rain", part) for part in rain)
             if times.shape != rates.shape[:1]:
@@ -200,7 +201,9 @@ class Solver:
             return self._native.discharge_through([(float(x), float(y)) for x, y in points])
 
     def set_rain(self, rain: _Series) -> None:
-        """Replaces the rain that is the same in every cell, from now on."""
+        """Replaces the rain from now on. Maps of rain cannot be replaced."""
+        if self._has_rain_maps:
+            raise InputError("this solver's rain is given as maps, which set_rain cannot replace")
         with self._lock:
             self._native.set_rain(_table("rain", rain))
 

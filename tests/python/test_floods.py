@@ -184,6 +184,8 @@ def test_rain_and_sources_deliver_their_series_and_can_change() -> None:
     with pytest.raises(frit.InputError, match=r"sources\[0\] runs from the time 0 to 300"):
         solver.advance_to(301)
     assert solver.time == 200
+    with pytest.raises(frit.InputError, match="rain is given as maps"):
+        solver.set_rain(0)
 
 
 @full

@@ -15,7 +15,7 @@ using ir::Exprs;
 void stage_window(ir::Program& program, std::vector<ir::Kernel>& kernels, ir::Kernel& kernel,
                   const Target& target) {
   const int lanes = lane_count(kernel, target);
-  const int64_t most_columns = int64_t{4} * lanes;
+  constexpr int64_t most_columns = 32;
   const ir::ContractionAxes axes = ir::contraction_axes(kernel);
   const int64_t columns = size_of(axes.columns)->typical;
   const Expr left = kernel.left();

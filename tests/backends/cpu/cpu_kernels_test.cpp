@@ -127,16 +127,16 @@ TEST_P(CpuKernels, PartsOfAConcatenationAreWrittenInTheirPlaces) {
     return relu(conv(source, weights({to, from, side, side}), {.padding = {side / 2, side / 2}}));
   };
   const Tensor a = layer(x, 8, 20, 1), b = layer(a, 20, 9, 1);
-  const Tensor c = layer(concatenate({a, b}, 1), 29, 24, 5);
+  const Tensor c = layer(concatenate({a, b}, 1), 29, 40, 5);
   const Tensor halves = concatenate({slice(a, 1, 0, 10), slice(a, 1, 10, 20), b, c}, 1);
-  const std::string names = check({layer(halves, 53, 17, 1)});
+  const std::string names = check({layer(halves, 69, 17, 1)});
   EXPECT_EQ(names.find("map"), std::string::npos) << names;
   // These cannot all lie side by side.
   check({layer(concatenate({a, b}, 1), 29, 17, 5), layer(concatenate({b, a}, 1), 29, 17, 5),
-         layer(concatenate({a, a}, 1), 40, 17, 5), layer(concatenate({a, c}, 1), 44, 17, 1),
+         layer(concatenate({a, a}, 1), 40, 17, 5), layer(concatenate({a, c}, 1), 60, 17, 1),
          layer(concatenate({slice(c, 1, 0, 8), b}, 1), 17, 17, 1),
-         layer(concatenate({c, c * 2}, 2), 24, 17, 5),
-         layer(concatenate({x, c, layer(x, 8, 16, 1), a * 2}, 1), 68, 17, 5),
+         layer(concatenate({c, c * 2}, 2), 40, 17, 5),
+         layer(concatenate({x, c, layer(x, 8, 16, 1), a * 2}, 1), 84, 17, 5),
          concatenate({a, exp(-c)}, 1)});
 }
 
