@@ -22,6 +22,10 @@ from cpu_peers import PEERS, Call
 
 TUNED_ON = ("resnet50", "efficientnet_b2", "mobilenet_v2", "vit_b_16", "bert_base")
 HELD_OUT = ("googlenet", "mnasnet", "distilbert")
+FURTHER = (
+    *("alexnet", "vgg11_bn", "resnet18", "wide_resnet50_2", "regnet_x_1_6gf"),
+    *("shufflenet_v2_x2_0", "mobilenet_v3_small", "efficientnet_v2_s", "swin_v2_t", "maxvit_t"),
+)
 TOLERANCE = 5e-4  # for networks with calibrated random weights
 TURN_SECONDS = 0.5
 SETTLE_SECONDS = 0.25  # a peer's threads spin for a while after a call
@@ -108,7 +112,8 @@ def table(results: dict[str, dict[str, float]], peers: list[str], peak: float) -
             for peer in peers
         ]
         rows.append([model, f"{times['frit']:.4g}", f"{share:.0%}", *cells])
-    for label, group in (("first five", TUNED_ON), ("last three", HELD_OUT)):
+    groups = {"first five": TUNED_ON, "last three": HELD_OUT, "the ten": FURTHER}
+    for label, group in groups.items():
         if not set(group) <= set(results):
             continue
         ratios = [
@@ -141,6 +146,7 @@ def draw(results: dict[str, dict[str, float]], peers: list[str], path: Path) -> 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=[*TUNED_ON, *HELD_OUT], metavar="MODEL")
+    parser.add_argument("--further", action="store_true", help="also ten more of torchvision's")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
@@ -153,7 +159,7 @@ def main(arguments: list[str] | None = None) -> None:
     peaks: list[str] = []
     gemms: list[float] = []
     results = {}
-    for name in options.models:
+    for name in (*options.models, *(FURTHER if options.further else ())):
         if not (options.folder / f"{name}.expected.npz").exists():
             from export_models import export
 

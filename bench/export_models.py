@@ -61,7 +61,8 @@ def build_image_model(name: str, batch: int) -> tuple[torch.nn.Module, Inputs]:
     import torchvision
 
     options = {"aux_logits": False, "init_weights": True} if name == "googlenet" else {}
-    module = torchvision.models.get_model(IMAGE_MODELS[name], weights=None, **options).eval()
+    known_as = IMAGE_MODELS.get(name, name)
+    module = torchvision.models.get_model(known_as, weights=None, **options).eval()
     roughen(module)
     calibrate(module)
     return module, {"x": torch.randn(batch, *IMAGE_SHAPE)}

@@ -205,7 +205,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--peer", choices=["torch"], help="on a CPU too")
-    parser.add_argument("--seconds", type=float, default=0.1, help="of timing, for each side")
+    parser.add_argument("--seconds", type=float, default=0.3, help="of timing, for each side")
     parser.add_argument("--limit", type=float, default=30, help="the seconds that a row may take")
     options = parser.parse_args()
     options.peer = options.peer if options.device == "cpu" else "torch"

@@ -41,8 +41,6 @@ def export_network(network: str, path: Path, batch: int) -> Arrays:
 
     import export_models
 
-    if network not in export_models.TEXT_MODELS:
-        export_models.IMAGE_MODELS.setdefault(network, network)
     module, inputs = export_models.build(network, batch)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -157,6 +157,15 @@ class RowSkeleton {
 
 }  // namespace
 
-void row_skeleton(Context& context) { RowSkeleton(context).emit(); }
+void row_skeleton(Context& context) {
+  // A row that fills a narrower vector needs no masks in that.
+  constexpr int narrowest = 4;
+  const int lanes = context.lanes;
+  while (context.lanes > narrowest &&
+         context.kernel.inner.back()->extent->high <= context.lanes / 2)
+    context.lanes /= 2;
+  RowSkeleton(context).emit();
+  context.lanes = lanes;
+}
 
 }  // namespace frit::schedule::cpu
