@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/traverse.hpp"
+
 namespace frit::schedule {
 
 using ir::Expr;
