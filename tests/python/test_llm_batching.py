@@ -228,13 +228,15 @@ def test_one_nan_among_the_weights_is_an_error(name, load):
             model.generate([1, 2, 3], tokens=3, **settings)
 
 
-def test_ctrl_c_ends_a_prompt_and_leaves_the_other_sequences(load):
+def test_ctrl_c_ends_a_prompt_and_leaves_the_other_sequences(load, device):
+    # An old lavapipe refuses longer loops, and takes long enough over this many.
+    length = 8000 if "llvmpipe" in frit.Device(device).description else 100_000
     model = load(config=CONFIG | {"max_position_embeddings": 1 << 17})
     other = model.start(prompt := random_tokens(9), tokens=400, **GREEDY)
-    long = model.start(random_tokens(100_000), tokens=1, top_p=0.9)
+    long = model.start(random_tokens(length), tokens=1, top_p=0.9)
 
     def interrupt():
-        while model.usage().cache_tokens < 100_000:
+        while model.usage().cache_tokens < length:
             time.sleep(0.01)
         os.kill(os.getpid(), signal.SIGINT)
 
