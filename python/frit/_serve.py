@@ -42,6 +42,8 @@ class _Server(uvicorn.Server):
             log_level="warning",
             access_log=False,
             server_header=False,
+            # Clients reuse a connection for 5 to 60 seconds, and lose a request if it closes then.
+            timeout_keep_alive=75,
         )
         super().__init__(config)
         self._batch = batch

@@ -1,8 +1,10 @@
 """`frit serve`, through OpenAI's client and through plain HTTP."""
 
+import http.client
 import json
 import signal
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -370,6 +372,15 @@ def test_a_real_model_serves_sixteen_clients():
         assert "Paris" in choice.message.content and choice.finish_reason == "stop"
         alone, together = texts_alone_and_together(server, questions, 12)
         assert alone == together
+
+
+@pytest.mark.full
+def test_an_idle_connection_outlasts_a_clients_pool(server):
+    connection = http.client.HTTPConnection("127.0.0.1", server.port)
+    for pause in (0, 6):
+        time.sleep(pause)
+        connection.request("GET", "/v1/models", headers=server.headers)
+        assert server.name in connection.getresponse().read().decode()
 
 
 @pytest.mark.full
