@@ -1,10 +1,12 @@
 """Times every ONNX operator and every function of frit, at a usual size and at ten times that.
 
-The peer is ONNX Runtime or NumPy on a CPU, and PyTorch on a GPU. Each row runs in a process of its
-own, where the two sides take turns. The rows are listed with the worst first.
+The peer is ONNX Runtime or NumPy on a CPU, and PyTorch on a GPU. The two sides take turns. On a CPU
+each row has a process of its own. For a GPU, a process on each core prepares rows, and one times at
+once. The rows are listed with the worst first.
 """
 
 import argparse
+import fcntl
 import multiprocessing
 import os
 import re
@@ -12,8 +14,10 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -28,6 +32,7 @@ from operator_case import Case, Constant
 from operator_cases import operator_cases
 
 SCALES = (1, 10)
+FORK = multiprocessing.get_context("fork")
 SHORTEST_US = 50  # below this, a time is mostly that of the call
 Side = Callable[[], Any]
 
@@ -77,16 +82,18 @@ def own_side(case: Case, inputs: Sequence[Any], device: frit.Device) -> Side:
     return lambda: compiled(*feeds.values())
 
 
-def peer_side(case: Case, inputs: Sequence[Any], options: argparse.Namespace) -> Side | None:
-    if options.peer == "torch":
-        on = "cpu" if options.device == "cpu" else "cuda"
-        tensors = [torch.from_numpy(array).to(on) for array in arrays_in(inputs)]
-        return partial(case.torch, *tensors) if case.torch else None
+def torch_side(case: Case, inputs: Sequence[Any], device: str) -> Side | None:
+    on = "cpu" if device == "cpu" else "cuda"
+    tensors = [torch.from_numpy(array).to(on) for array in arrays_in(inputs)]
+    return partial(case.torch, *tensors) if case.torch else None
+
+
+def cpu_side(case: Case, inputs: Sequence[Any], threads: int) -> Side | None:
     if function := case.numpy:
         arrays = arrays_in(inputs)
         return lambda: function(*arrays)
     settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads, settings.log_severity_level = options.threads, 4
+    settings.intra_op_num_threads, settings.log_severity_level = threads, 4
     # Its idle threads would take the cores in frit's turn.
     settings.add_session_config_entry("session.force_spinning_stop", "1")
     errors = onnxruntime.capi.onnxruntime_pybind11_state
@@ -134,45 +141,60 @@ def measure(case: Case, scale: int, options: argparse.Namespace) -> Timing:
     result = own()
     device.wait()
     first_call, megabytes = time.perf_counter() - start, (kilobytes("VmHWM") - resident) / 1e3
-    peer = peer_side(case, inputs, options)
-    if peer and case.compared and options.peer != "torch":
+    peer = cpu_side(case, inputs, options.threads)
+    if peer and case.compared:
         compare(result, peer())
     del result
+    if options.peer == "torch" and (peer := torch_side(case, inputs, options.device)):
+        peer()
 
     def wait() -> None:
         device.wait()
         if options.device != "cpu":
             torch.cuda.synchronize()
 
-    times = microseconds([own, peer] if peer else [own], wait, options.seconds)
+    wait()
+    with open(__file__) as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        times = microseconds([own, peer] if peer else [own], wait, options.seconds)
     return Timing(times[0], times[1] if peer else None, first_call, megabytes)
 
 
-def report(case: Case, options: argparse.Namespace, pipe: Connection) -> None:
-    for scale in SCALES:
+def report(cases: Sequence[Case], options: argparse.Namespace, pipe: Connection) -> None:
+    for case, scale in product(cases, SCALES):
         try:
             pipe.send(measure(case, scale, options))
         except Exception as error:
             return pipe.send(" ".join(str(error).split())[:200])
 
 
-def survey(case: Case, options: argparse.Namespace) -> list[Timing | str]:
-    """A timing for each scale, or why there is none."""
-    near, far = multiprocessing.Pipe()
-    process = multiprocessing.get_context("fork").Process(target=report, args=(case, options, far))
-    process.start()
-    far.close()
-    results: list[Timing | str] = []
-    for _ in SCALES:
-        try:
-            results.append(near.recv() if near.poll(options.limit) else "out of time")
-        except EOFError:
-            results.append("the process ended")
-        if isinstance(results[-1], str):
-            break
-    process.kill()
-    process.join()
-    return results
+def survey(options: argparse.Namespace, share: slice) -> dict[str, list[Timing | str]]:
+    """For some rows, a timing at each scale or why there is none. A failure ends its process."""
+    cases = chosen_cases(options.pattern)[share]
+    rows: dict[str, list[Timing | str]] = {}
+    while rest := cases[len(rows) :][: 1 if options.device == "cpu" else None]:
+        near, far = multiprocessing.Pipe()
+        process = FORK.Process(target=report, args=(rest, options, far))
+        process.start()
+        far.close()
+        for case, scale in product(rest, SCALES):
+            results = rows.setdefault(case.name, [])
+            try:
+                results.append(near.recv() if near.poll(options.limit) else "out of time")
+            except EOFError:
+                results.append("the process ended")
+            if isinstance(results[-1], str) or scale == SCALES[-1]:
+                print(row_of(case.name, results), file=sys.stderr, flush=True)
+            if isinstance(results[-1], str):
+                break
+        process.kill()
+        process.join()
+    return rows
+
+
+def chosen_cases(pattern: str) -> list[Case]:
+    cases = (*operator_cases(), *function_cases())
+    return [case for case in cases if re.search(pattern, case.name)]
 
 
 def worst_speed(results: Sequence[Timing | str]) -> float:
@@ -208,12 +230,12 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.3, help="of timing, for each side")
     parser.add_argument("--limit", type=float, default=30, help="the seconds that a row may take")
     options = parser.parse_args()
-    options.peer = options.peer if options.device == "cpu" else "torch"
-    rows = {}
-    for case in (*operator_cases(), *function_cases()):
-        if re.search(options.pattern, case.name):
-            rows[case.name] = survey(case, options)
-            print(row_of(case.name, rows[case.name]), file=sys.stderr, flush=True)
+    jobs = 1
+    if options.device != "cpu":
+        options.peer, jobs, options.threads = "torch", options.threads, 1
+    with ProcessPoolExecutor(jobs, FORK) as pool:
+        shares = pool.map(partial(survey, options), [slice(n, None, jobs) for n in range(jobs)])
+        rows = {name: results for share in shares for name, results in share.items()}
     print("| Row | frit / peer, us | At ten times | Growth | Memory, MB | First call, s |")
     print("|---" * 6 + "|")
     for name in sorted(rows, key=lambda name: worst_speed(rows[name])):

@@ -30,7 +30,7 @@ CLI::App* add_command(CLI::App& app, Arguments& to, const std::string& name,
   command->add_option("--threads", to.threads, "CPU threads; default: every allowed core")
       ->type_name("N");
   command->add_option("--precision", to.precision, "Float type inside; default: the model's own")
-      ->type_name("f64|f32|f16|bf16");
+      ->type_name("f64|f32|tf32|f16|bf16");
   command->add_flag("--mapped", to.mapped,
                     "Read weights in place from the files, which must not change");
   if (name != "compile") command->add_flag("--json", to.json, "Print the results as JSON");

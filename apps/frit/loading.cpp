@@ -18,7 +18,7 @@ std::optional<DType> parse_precision(const std::string& name) {
   for (const DType dtype : {f64, f32, f16, bf16}) {
     if (name == name_of(dtype)) return dtype;
   }
-  if (!name.empty()) reject("--precision must be f64, f32, f16 or bf16, not '{}'", name);
+  if (!name.empty() && name != "tf32") reject("--precision must be f64, f32, tf32, f16 or bf16, not '{}'", name);
   return std::nullopt;
 }
 
@@ -131,7 +131,8 @@ ModelOptions model_options(const Arguments& arguments) {
           !arguments.direct,
           arguments.images,
           arguments.mapped,
-          arguments.weights};
+          arguments.weights,
+          arguments.precision == "tf32"};
 }
 
 Model load_model(const Arguments& arguments, const ModelOptions& options) {

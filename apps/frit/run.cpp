@@ -49,6 +49,7 @@ std::string preview(const Tensor& tensor) {
 
 double tolerance_of(const Arguments& arguments, const Model& model) {
   std::vector<std::optional<DType>> types{model.options().precision};
+  if (model.options().tf32) types.emplace_back(f16);  // which has as many digits
   for (const Port& port : model.outputs()) types.push_back(port.dtype);
   return tolerance_for(arguments, types);
 }

@@ -33,6 +33,7 @@ struct JitOptions {
   /// The parameters that are given `constant` tensors, as a layer is its weights. One trace serves
   /// all constants of the same shapes, and each set of them is packed once.
   std::vector<int> weights;
+  bool tf32 = false;  ///< as in ModelOptions
 };
 
 /// Whether this thread is inside a function that jit or grad is tracing. Code with an effect that a

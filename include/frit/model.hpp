@@ -38,6 +38,8 @@ struct ModelOptions {
   bool mapped = false;
   /// "int8" or "int4" quantises the large float weights of an ONNX model as it loads.
   std::string weights;
+  /// Lets Hopper round the f32 operands of convolutions and matrix products to 11 bits (TF32).
+  bool tf32 = false;
 };
 
 struct PlanOptions {

@@ -24,7 +24,7 @@ class Watched {
   ProgressWatcher watcher_{show};
 };
 
-Model open_model(nb::handle source, const Device& device, std::optional<DType> precision,
+Model open_model(nb::handle source, const Device& device, std::optional<DType> precision, bool tf32,
                  const Ranges& dims, bool fast_math, bool tune, bool winograd, bool images,
                  bool mapped, const std::string& weights) {
   ModelOptions options{.device = device,
@@ -34,7 +34,8 @@ Model open_model(nb::handle source, const Device& device, std::optional<DType> p
                        .winograd = winograd,
                        .images = images,
                        .mapped = mapped,
-                       .weights = weights};
+                       .weights = weights,
+.tf32 = tf32};
   for (const auto& [name, range] : dims) options.dims[name] = {range.first, range.second};
   if (nb::bytes bytes; nb::try_cast(source, bytes)) {
     const std::string_view contents(bytes.c_str(), bytes.size());

@@ -97,6 +97,11 @@ def precision_number(given: DTypeLike | None) -> int | None:
     return None if given is None else number_of(given)
 
 
+def precision_and_tf32(given: DTypeLike | None) -> tuple[int | None, bool]:
+    tf32 = isinstance(given, str) and given == "tf32"
+    return None if tf32 else precision_number(given), tf32
+
+
 def for_numpy(dtype: DType) -> np.dtype[Any]:
     """The NumPy dtype that holds every value of this one."""
     return np.dtype(np.float32) if dtype in NUMPY_LACKS else dtype.dtype

@@ -18,7 +18,7 @@ from . import _aliases, _captures, _core, _interchange, _open_axes, _results, _t
 from ._arguments import Path, path_text
 from ._creation import as_tensor, share_for_call
 from ._device import Device, is_host, wrap_device
-from ._dtypes import DTypeLike, number_of, precision_number
+from ._dtypes import DTypeLike, number_of, precision_and_tf32
 from ._guards import Guard
 from ._open_axes import OpenAxes
 from ._size import is_size
@@ -313,7 +313,7 @@ def jit(
     Tensors, arrays and NumPy scalars are data. Any other argument is part of the signature.
     `open_axes`, such as `{"x": {0: "batch"}}`, lists axes whose sizes are not: one plan serves all.
     """
-    options = precision_number(precision), *map(bool, (fast_math, tune, winograd, images))
+    options = *precision_and_tf32(precision), *map(bool, (fast_math, tune, winograd, images))
     if function is None:
         return lambda later: Jit(later, options, open_axes)
     return Jit(function, options, open_axes)

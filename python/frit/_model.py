@@ -9,7 +9,7 @@ from . import _core, _interchange
 from ._arguments import Path, integers, path_text
 from ._creation import share_for_call, tensor, tensor_for
 from ._device import DeviceLike, native_device, wrap_device
-from ._dtypes import BY_NUMBER, DType, DTypeLike, precision_number
+from ._dtypes import BY_NUMBER, DType, DTypeLike, precision_and_tf32
 from ._errors import InputError
 from ._jit import plan_options
 from ._tensor import Tensor, TensorLike, is_nameless_view, is_tensor, references
@@ -134,7 +134,7 @@ def load(
     native = _core.load(
         bytes(source) if isinstance(source, (bytes, bytearray, memoryview)) else path_text(source),
         native_device(device),
-        precision_number(precision),
+        *precision_and_tf32(precision),
         ranges,
         *map(bool, (fast_math, tune, winograd, images, mapped)),
         weights or "",

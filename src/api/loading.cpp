@@ -117,7 +117,7 @@ ModelOptions options_of_plan(const plan::Contents& plan, const std::string& what
   }
   const CompileOptions& fixed = plan.options;
   if ((options.precision && options.precision != fixed.precision) ||
-      (options.fast_math && !fixed.fast_math) || options.tune || options.images ||
+      (options.fast_math && !fixed.fast_math) || (options.tf32 && !fixed.tf32) || options.tune || options.images ||
       !options.weights.empty() || (!options.winograd && fixed.winograd)) {
     refuse(
         "the plan {} is already compiled: its precision and the other options of compiling cannot "
@@ -126,6 +126,7 @@ ModelOptions options_of_plan(const plan::Contents& plan, const std::string& what
   }
   options.precision = fixed.precision;
   options.fast_math = fixed.fast_math;
+  options.tf32 = fixed.tf32;
   Ranges ranges;
   for (const ir::Expr& symbol : ir::symbols_of({plan.graph.inputs, {}}))
     ranges[symbol->name] = {symbol->low, symbol->high};

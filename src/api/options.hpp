@@ -11,6 +11,7 @@ CompileOptions compile_options(const PublicOptions& given) {
                          .fast_math = given.fast_math,
                          .winograd = given.winograd,
                          .images = given.images,
+                         .tf32 = given.tf32,
                          .tune = given.tune};
   if constexpr (requires { given.progress; }) options.progress = given.progress;
   if constexpr (requires { given.round_activations; })

@@ -31,6 +31,7 @@ Target target_for(const Target& processor, const CompileRequest& request) {
   // A probe reads the arena, where the pixels of an image need not be.
   target.prefers_images =
       (request.options.images || processor.prefers_images) && !request.keep_intermediates;
+  target.rounds_to_tf32 = request.options.tf32;
   return target;
 }
 

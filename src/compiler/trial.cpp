@@ -129,8 +129,8 @@ double relative_error(const ir::Array& actual, const ir::Array& expected) {
   return error == 0 ? 0 : static_cast<double>(std::sqrt(error / norm));
 }
 
-double tolerance_for(const ir::Graph& graph, std::optional<DType> precision) {
-  std::vector<DType> types{precision.value_or(f32)};
+double tolerance_for(const ir::Graph& graph, const CompileOptions& options) {
+  std::vector<DType> types{options.precision.value_or(f32), options.tf32 ? f16 : f32};
   ir::visit_nodes(graph, [&](const ir::Node& node) { types.push_back(node.dtype); });
   if (std::count(types.begin(), types.end(), bf16) > 0) return 1e-1;
   return std::count(types.begin(), types.end(), f16) > 0 ? 2e-2 : 5e-4;

@@ -2,6 +2,7 @@
 
 #include "ir/layout.hpp"
 #include "plan/plan.hpp"
+#include "plan/options.hpp"
 
 namespace frit::trial {
 
@@ -43,6 +44,6 @@ ir::Array download_strided(device::Device& device, const std::byte* first, DType
 /// The relative L2 error; infinite if a NaN or an infinity differs.
 double relative_error(const ir::Array& actual, const ir::Array& expected);
 /// The relative error up to which two ways of computing a whole graph count as agreeing.
-double tolerance_for(const ir::Graph& graph, std::optional<DType> precision);
+double tolerance_for(const ir::Graph& graph, const CompileOptions& options);
 
 }  // namespace frit::trial

@@ -85,7 +85,7 @@ class Tuner {
   }
 
   bool agrees(plan::Executable& executable) const {
-    const double tolerance = trial::tolerance_for(graph_, request_.options.precision);
+    const double tolerance = trial::tolerance_for(graph_, request_.options);
     const std::vector<ir::Array> results = results_of(executable);
     return std::equal(results.begin(), results.end(), expected_.begin(),
                       [&](const ir::Array& actual, const ir::Array& wanted) {

@@ -1,5 +1,7 @@
 #include "io/arrays.hpp"
 
+#include <cstring>
+
 #include "interpret/reference.hpp"
 #include "io/npy.hpp"
 #include "io/safetensors.hpp"
@@ -45,7 +47,18 @@ void write_arrays(const std::string& path, const NamedArrays& arrays) {
 }
 
 ir::Array convert(const ir::Array& array, DType dtype) {
-  return array.dtype == dtype ? array : interpret::evaluate(ir::cast(ir::constant(array), dtype));
+  if (array.dtype == dtype) return array;
+  // Reading floats as doubles is common, and the interpreter takes ten times as long.
+  if (array.dtype == f32 && dtype == f64) {
+    ir::Array wide = ir::Array::allocate(f64, array.shape);
+    for (int64_t i = 0, size = array.size(); i < size; ++i) {
+      float narrow = 0;
+      std::memcpy(&narrow, array.data.get() + i * sizeof narrow, sizeof narrow);
+      reinterpret_cast<double*>(wide.writable())[i] = narrow;
+    }
+    return wide;
+  }
+  return interpret::evaluate(ir::cast(ir::constant(array), dtype));
 }
 
 ir::Array normalized_bools(ir::Array array) {

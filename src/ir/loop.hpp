@@ -84,7 +84,7 @@ enum class Intrinsic : std::uint8_t {
   async_commit,    ///< closes a group of copies
   async_wait,      ///< waits until at most attributes[0] groups of copies are in flight
   load_fragments,  ///< four 8x8 matrices (ldmatrix); args: the offset of this thread's row
-  /// A 16x16x16 product. args: accumulator, left and right fragments; attributes: first lane
+  /// A 16x16 product, 32 bytes deep or 8 f64. args: accumulator, left and right fragments; attributes: first lane
   warp_multiply,
 
   // NVIDIA from sm_90. A signal is an mbarrier: args[0] indexes a u64 shared memory.

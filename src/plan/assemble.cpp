@@ -153,7 +153,7 @@ class Assembler {
   }
 
   TensorMap<Word> tensor_map(const TensorMap<ir::Expr>& map) {
-    TensorMap<Word> result{map.argument, size(map.offset), {}, {}, map.box, map.windows};
+    TensorMap<Word> result{map.argument, size(map.offset), {}, {}, map.box, map.windows, map.rounds_to_tf32};
     for (const ir::Expr& extent : map.sizes) result.sizes.push_back(size(extent));
     for (const ir::Expr& stride : map.strides) result.strides.push_back(size(stride));
     return result;

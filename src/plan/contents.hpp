@@ -21,7 +21,7 @@ struct Contents {
     std::optional<ir::Array> state;  ///< the first value of an input that the plan keeps by itself
   };
 
-  CompileOptions options;  ///< of which a file keeps `precision`, `fast_math` and `winograd`
+  CompileOptions options;  ///< of which a file keeps those that change results
   std::map<std::string, std::string> metadata;
   ir::Graph graph;                   ///< once read, its constants have no data
   std::vector<Input> inputs;         ///< one per input of the graph

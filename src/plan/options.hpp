@@ -14,6 +14,7 @@ struct CompileOptions {
   bool winograd = true;
   bool images = false;
   bool round_activations = false;
+  bool tf32 = false;
   bool tune = false;
   std::function<void(double)> progress;  ///< told the fraction of the tuning that is done
 };

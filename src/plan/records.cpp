@@ -44,7 +44,7 @@ static void transfer(Archive& archive, WindowRange& window) {
 }
 
 static void transfer(Archive& archive, TensorMap<device::Word>& map) {
-  auto& [argument, offset, sizes, strides, box, windows] = map;
+  auto& [argument, offset, sizes, strides, box, windows, rounds_to_tf32] = map;
   archive(argument, offset, sizes, strides, box, windows);
 }
 
@@ -148,6 +148,7 @@ void transfer_interface(Archive& archive, Contents& contents) {
   archive(contents.options.precision, contents.options.fast_math, contents.options.winograd,
           contents.metadata, contents.inputs, contents.outputs, contents.scalars, contents.layouts,
           contents.target);
+  if (archive.goes_on()) archive(contents.options.tf32, contents.options.round_activations);
 }
 
 void transfer(Archive& archive, Unpacking& unpacking) {
@@ -176,6 +177,9 @@ void transfer(Archive& archive, Plan& plan) {
   archive(plan.checks, plan.blocks, plan.reach, plan.is_narrow, plan.trips, plan.steps,
           plan.registers);
   for (KernelInfo& kernel : plan.kernels) archive(kernel.extents, kernel.open_bytes);
+  for (device::Launch& launch : plan.launches) {
+    for (TensorMap<device::Word>& map : launch.tensor_maps) archive(map.rounds_to_tf32);
+  }
   archive.nested([&] { archive(plan.parts); });
 }
 

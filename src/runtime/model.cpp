@@ -55,7 +55,7 @@ void run_self_test(const plan::Contents& plan, const plan::SelfTest& test,
   const std::vector<ir::Array> results = memory.outputs();
   for (int o = 0; o < count(results); ++o) {
     const double error = trial::relative_error(results[o], test.outputs.at(o));
-    if (error <= trial::tolerance_for(plan.graph, plan.options.precision)) continue;
+    if (error <= trial::tolerance_for(plan.graph, plan.options)) continue;
     fail("the plan {} failed its self-test on {}: output {} has a relative error of {:.2e}", what,
          device->description(), o, error);
   }

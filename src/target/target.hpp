@@ -55,8 +55,10 @@ struct Target {
   bool has_bf16_matrices = false;  ///< whether a subgroup also multiplies bf16 matrices
   bool has_byte_matrices = false;  ///< whether it also multiplies matrices of i8 or u8
   bool has_fp8_matrices = false;
+  bool has_f64_matrices = false;
   bool has_warp_matrices = false;       ///< NVIDIA's mma, with ldmatrix and cp.async to feed it
   bool has_warpgroup_matrices = false;  ///< NVIDIA's wgmma, with TMA to feed it
+  bool rounds_to_tf32 = false;          ///< whether those may round f32 operands to 11 bits
 
   // The images (textures) of a GPU.
   int image_side = 0;       ///< the most pixels in a row or a column of an image; 0 without images

@@ -26,6 +26,9 @@ struct TensorMap {
   /// One per spatial dimension of a convolution's input, whose dimensions are channels, space and
   /// images. A box then walks the positions of the window, across rows and images.
   std::vector<WindowRange> windows;
+  /// Whether each two elements are an f32, which is rounded to 11 bits as it is copied. A copy's
+  /// first coordinate then counts those.
+  bool rounds_to_tf32 = false;
 };
 
 }  // namespace frit

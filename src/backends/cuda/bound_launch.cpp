@@ -9,7 +9,7 @@ namespace frit::device::cuda {
 namespace {
 
 constexpr int max_rank = 5;
-constexpr int type_u16 = 1;
+constexpr int type_u16 = 1, type_tf32 = 11;
 constexpr int element_bytes = 2;
 constexpr int no_interleave = 0;
 constexpr int swizzle_64_bytes = 2, swizzle_128_bytes = 3;
@@ -48,14 +48,19 @@ void encode(EncodedTensorMap& encoded, const TensorMap<Word>& map, Address addre
     last[d] = map.windows[d].last;
   }
   const int swizzle = box[0] * element_bytes == 64 ? swizzle_64_bytes : swizzle_128_bytes;
+  const int type = map.rounds_to_tf32 ? type_tf32 : type_u16;
+  if (map.rounds_to_tf32) {
+    sizes[0] /= 2;
+    box[0] /= 2;
+  }
   const Driver& api = driver();
   address += map.offset.resolve(slots);
   const Result result =
       map.windows.empty()
-          ? api.encode_tiled(&encoded, type_u16, rank, address, sizes.data(), strides.data(),
+          ? api.encode_tiled(&encoded, type, rank, address, sizes.data(), strides.data(),
                              box.data(), steps.data(), no_interleave, swizzle, promote_128_bytes,
                              fill_with_zero)
-          : api.encode_windows(&encoded, type_u16, rank, address, sizes.data(), strides.data(),
+          : api.encode_windows(&encoded, type, rank, address, sizes.data(), strides.data(),
                                first.data(), last.data(), box[0], box[1], steps.data(),
                                no_interleave, swizzle, promote_128_bytes, fill_with_zero);
   api.check(result, "encode a tensor map");

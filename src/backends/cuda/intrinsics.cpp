@@ -110,8 +110,10 @@ std::string descriptor(SimtDialect& printer, int memory, const Expr& offset, int
 /// The depth and the types of a matrix instruction, with `layout` between, as in "k32.s32.u8.s8".
 std::string matrix_form(DType left, DType right, std::string_view layout) {
   const auto name = [](DType dtype) {
+    if (dtype == f32) return std::string_view("tf32");
     return dtype == i8 ? "s8" : is_fp8(dtype) ? name_of(dtype).substr(3) : name_of(dtype);
   };
+  if (left == f64) return fmt::format("k8{}.f64.f64.f64", layout);
   return fmt::format("k{}{}.{}.{}.{}", 32 / size_of(left), layout, is_float(left) ? "f32" : "s32",
                      name(left), name(right));
 }
@@ -150,18 +152,19 @@ void write_warpgroup_multiply(SimtDialect& printer, const Statement& statement) 
 void write_warp_multiply(SimtDialect& printer, const Statement& statement) {
   const Texts sums = printer.registers(statement.args.at(0));
   const Texts right = printer.registers(statement.args.at(2));
-  const bool has_floats = statement.args[0]->dtype == f32;
+  const DType dtype = statement.args[0]->dtype;
+  const char* operand = dtype == f64 ? "d" : "r";
   const std::string form = matrix_form(static_cast<DType>(statement.attributes.at(1)),
                                        static_cast<DType>(statement.attributes.at(2)), ".row.col");
   for (const int64_t half : {0, 1}) {
     const auto first = sums.begin() + statement.attributes.at(0) + 4 * half;
     InlinePtx ptx;
-    const std::string d = ptx.outputs(has_floats ? "+f" : "+r", {first, first + 4});
-    const std::string a = ptx.inputs("r", printer.registers(statement.args[1]));
-    const std::string b = ptx.inputs("r", {right.at(2 * half), right.at(2 * half + 1)});
+    const std::string d = ptx.outputs(dtype == f32 ? "+f" : std::string("+") + operand, {first, first + 4});
+    const std::string a = ptx.inputs(operand, printer.registers(statement.args[1]));
+    const std::string b = ptx.inputs(operand, {right.at(2 * half), right.at(2 * half + 1)});
     ptx.write(printer,
               fmt::format("mma.sync.aligned.m16n8{0}.{1} {2}, {3}, {4}, {2};", form,
-                          has_floats ? "f32" : "s32", d, a, b),
+                          dtype == i32 ? "s32" : name_of(dtype), d, a, b),
               false);
   }
 }

@@ -14,6 +14,7 @@ Target cuda_target(int capability, int cores, std::int64_t shared_bytes, std::in
           .overlaps_launches = capability >= 90,
           .has_byte_matrices = capability >= 80,
           .has_fp8_matrices = capability >= 89,
+          .has_f64_matrices = capability == 90 || capability == 100,
           .has_warp_matrices = capability >= 80,
           .has_warpgroup_matrices = capability == 90,
           .byte_dots = ByteDots::any,

@@ -80,7 +80,7 @@ std::optional<Sum> copy_channels_last(const Sum& sum, DType dtype, ir::Program& 
   ir::Shape shape = original;
   const Expr channels = shape[channel];
   if (channels->high < instruction_depth) return {};
-  const int multiple = chunk * per_cell(dtype);
+  const int multiple = elements_in(chunk, dtype);
   shape[channel] = ir::ceil_div(channels, multiple) * multiple;
   Exprs indices = indices_of(left);
   Exprs firsts(shape.size(), 0);
@@ -137,12 +137,12 @@ std::optional<Sum> copy_window_rows(const Sum& sum, const Exprs& rows, DType dty
 
   Exprs others = sum.inner;
   std::erase(others, tap);
-  const int together = per_cell(dtype);
-  const Column column(others, stride, chunk * together);
+  const int in_panel = elements_in(panel, dtype);
+  const Column column(others, stride, elements_in(chunk, dtype));
   const int64_t depth = size_of(others)->high;
   const int64_t padded = column.size();
-  if (padded * stride >= round_up(depth * width, int64_t{instruction_depth} * together) ||
-      ceil_div(padded * width / together, panel) > 2 * ceil_div(depth * width / together, panel)) {
+  if (padded * stride >= round_up(depth * width, elements_in(instruction_depth, dtype)) ||
+      ceil_div(padded * width, in_panel) > 2 * ceil_div(depth * width, in_panel)) {
     return {};  // a copy of the windows themselves is as good
   }
 

@@ -13,14 +13,14 @@ Epilogue::Epilogue(Block& block, const ir::LocalKernel& local, ir::ContractionAx
       buffers_(local.buffers),
       axes_(std::move(axes)),
       batch_(std::move(batch)),
-      result_(local.kernel.attention ? local.kernel.attention->result
-                                     : local.kernel.reductions.at(0).result),
       stores_(result_stores(flatten_accesses(local.kernel, local.buffers))),
       expressions_(expressions_of(stores_)) {
+  if (local.kernel.attention) results_.push_back(local.kernel.attention->result);
+  for (const ir::Reduction& product : local.kernel.reductions) results_.push_back(product.result);
   constexpr int first_id = 500;  // above the results of reductions, and below the builder's values
   ir::Bindings stand_ins;
   for (const Expr& load : ir::collect(expressions_, ir::Op::load)) {
-    if ((!is_float(load->dtype) && !is_integer(result_->dtype)) ||
+    if ((!is_float(load->dtype) && !is_integer(results_.at(0)->dtype)) ||
         (load->uses & ir::uses_value) != 0 || !used_by(load, axes_.rows).empty() ||
         ir::collect({load}, ir::Op::load).size() > 1)
       continue;
@@ -58,17 +58,22 @@ void Epilogue::prefetch(const Place& place) const {
   block_.prefetch(expressions_, points_of(place).at(0));
 }
 
-void Epilogue::store(const Place& place, const Expr& results) const {
+void Epilogue::store(const Place& place, const ir::Exprs& results) const {
   preload(place);
-  const Expr pinned = block_.let(ir::cast(results, result_->dtype));
+  ir::Exprs pinned;
+  for (const Expr& vector : results) pinned.push_back(block_.let(ir::cast(vector, results_[0]->dtype)));
   int next = 0;
   const std::vector<Point> columns = points_of(place, false);
   for (Point& point : points_of(place)) {
     for (const auto& [stand_in, load] : shared_)
       point.bindings[stand_in] = block_.access().value(load, columns[next / point.lanes]);
-    ir::Exprs lanes;
-    while (count(lanes) < point.lanes) lanes.push_back(ir::extract(pinned, next++));
-    point.bindings[result_] = block_.let(ir::make_vector(lanes));
+    for (int product = 0; product < count(pinned); ++product) {
+      ir::Exprs lanes;
+      while (count(lanes) < point.lanes)
+        lanes.push_back(ir::extract(pinned[product], next + count(lanes)));
+      point.bindings[results_[product]] = block_.let(ir::make_vector(lanes));
+    }
+    next += point.lanes;
     for (const ir::Store& store : stores_) block_.access().store(store, point);
   }
 }

@@ -33,7 +33,7 @@ FragmentStore::FragmentStore(Block& block, const Epilogue& epilogue, Fragments f
       epilogue_(epilogue),
       fragments_(std::move(fragments)),
       spare_registers_(spare_registers) {
-  const int per_row = fragments_.sums.at(0)->lanes / 2;
+  const int per_row = fragments_.sums.at(0)->lanes / (2 * fragments_.products);
   lanes_ = fragments_.runs == 2 && per_row % widest == 0 ? widest : fragments_.runs;
   for (int group = 0; group < per_row / lanes_; ++group) {
     for (int fragment = 0; fragment < count(fragments_.sums); ++fragment) {
@@ -75,10 +75,11 @@ void FragmentStore::prefetch() const {
   for (int i = loaded_after(0); i < count(pieces_); ++i) epilogue_.prefetch(place_of(pieces_[i]));
 }
 
-Expr FragmentStore::gather(const Expr& sums, const Piece& piece) const {
+Expr FragmentStore::gather(const Expr& sums, const Piece& piece, int product) const {
+  const int skipped = product * sums->lanes / fragments_.products;
   Exprs pairs;
   for (int i = 0; i < lanes_ / 2; ++i) {
-    const int first = Fragments::lane(piece.group * lanes_ / 2 + i, piece.half, 0);
+    const int first = skipped + Fragments::lane(piece.group * lanes_ / 2 + i, piece.half, 0);
     pairs.push_back(ir::make_vector({ir::extract(sums, first), ir::extract(sums, first + 1)}));
   }
   if (fragments_.runs != lanes_) transpose_quad(block_, pairs);
@@ -96,8 +97,12 @@ void FragmentStore::store(const std::function<Expr(const Expr&, int)>& finish) c
   preload(Loads::all);
   for (int i = 0; i < count(pieces_); ++i) {
     const Piece& piece = pieces_[i];
-    const Expr results = gather(sums[piece.fragment], piece);
-    epilogue_.store(place_of(piece), finish ? finish(results, piece.half) : results);
+    Exprs results;
+    while (count(results) < fragments_.products) {
+      const Expr vector = gather(sums[piece.fragment], piece, count(results));
+      results.push_back(finish ? finish(vector, piece.half) : vector);
+    }
+    epilogue_.store(place_of(piece), results);
     for (int next = loaded_after(i); next < loaded_after(i + 1); ++next) preload(next, Loads::all);
   }
 }

@@ -13,6 +13,7 @@ struct Fragments {
   ir::Exprs first_rows;  ///< the first row of each of those vectors
   ir::Expr first_column;
   int runs = 2;  ///< how the right operand's rows were reordered; see SharedTile
+  int products = 1;  ///< whose columns follow each other in a vector, all from `first_column` on
 
   /// The lane that holds a column pair's element `e` in row g + 8 * `half`.
   static int lane(int pair, int half, int e) { return 4 * pair + 2 * half + e; }
@@ -39,7 +40,7 @@ class FragmentStore {
   [[nodiscard]] int loaded_after(int stored) const;
   void preload(int piece, Loads which) const;
   [[nodiscard]] Epilogue::Place place_of(const Piece& piece) const;
-  [[nodiscard]] ir::Expr gather(const ir::Expr& sums, const Piece& piece) const;
+  [[nodiscard]] ir::Expr gather(const ir::Expr& sums, const Piece& piece, int product) const;
 
   Block& block_;
   const Epilogue& epilogue_;

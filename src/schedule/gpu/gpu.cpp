@@ -31,7 +31,7 @@ passes::Pipeline schedule(const Target& target, const Options& options) {
   add("settle_operand_types", [&](ir::Program& p) { settle_operand_types(p, target); });
   add("split_contractions", [&](ir::Program& p) {
     passes::split_contractions(
-        p, [&](const ir::Kernel& kernel) { return depth_parts(kernel, target); });
+        p, [&](const ir::Kernel& kernel) { return depth_parts(kernel, p.buffers, target); });
   });
   // Tiles depend on the sizes that the passes above have settled.
   add("schedule_contractions", [&](ir::Program& p) { schedule_contractions(p, target, selector); });

@@ -4,17 +4,6 @@
 
 namespace frit::schedule::gpu {
 
-Engine best_engine(DType operand_type, const Target& target) {
-  const bool suits_matrices =
-      operand_type == f16 || (operand_type == bf16 && target.has_bf16_matrices);
-  if (suits_matrices && target.matrix_side > 0) return Engine::subgroups;
-  const bool suits_warps = is_half(operand_type) ||
-                           (operand_type == i8 && target.has_byte_matrices) ||
-                           (is_fp8(operand_type) && target.has_fp8_matrices);
-  if (!suits_warps || !target.has_warp_matrices) return Engine::threads;
-  return target.has_warpgroup_matrices ? Engine::warpgroups : Engine::warps;
-}
-
 ir::Function lower(const ir::LocalKernel& local, const Target& target) {
   const ir::Kernel& kernel = local.kernel;
   if (kernel.schedule.is<EncodedSchedule>()) return lower_encoded_contraction(local, target);

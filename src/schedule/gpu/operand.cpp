@@ -22,7 +22,7 @@ Expr at_origin(const Expr& expr, const Exprs& axes) {
 
 bool is_size(const Expr& expr) { return (expr->uses & ~ir::uses_symbol) == 0; }
 bool is_aligned(const Expr& bytes) { return is_size(bytes) && bytes->divisor % vector_bytes == 0; }
-int64_t element_bytes(const ir::Buffer& buffer) { return half_bytes / per_cell(buffer.dtype); }
+int64_t element_bytes(const ir::Buffer& buffer) { return static_cast<int64_t>(size_of(buffer.dtype)); }
 
 bool is_plain_load(const Expr& element, DType dtype, const ir::Buffers& buffers) {
   return element->op == ir::Op::load && buffers[element->id].dtype == stored_type(element, dtype) &&
@@ -50,7 +50,8 @@ bool add_dimension(Operand& operand, const ir::Buffer& buffer, const Expr& size,
   const bool first = operand.map.sizes.empty();
   const int together = first ? per_cell(buffer.dtype) : 1;
   const Expr bytes = stride * element_bytes(buffer);
-  operand.map.sizes.push_back(ir::maximum(size / together, 1));
+  operand.map.sizes.push_back(ir::maximum(first ? size * element_bytes(buffer) / half_bytes : size, 1));
+  operand.map.rounds_to_tf32 = buffer.dtype == f32;
   if (!first) operand.map.strides.push_back(bytes);
   return largest_of(size) <= max_size && count(operand.map.sizes) <= max_rank &&
          size->divisor % together == 0 &&
@@ -103,11 +104,11 @@ bool add_window(Operand& operand, const Slide& slide, const ir::Buffer& buffer, 
 }  // namespace
 
 Expr cells_of(const Exprs& channels, DType dtype) {
-  return ir::ceil_div(size_of(channels), per_cell(dtype));
+  return ir::ceil_div(size_of(channels) * static_cast<int64_t>(size_of(dtype)), half_bytes);
 }
 
 int tile_width(const Exprs& channels, DType dtype) {
-  return per_cell(dtype) > 1 && cells_of(channels, dtype)->high <= panel / 2 ? panel / 2 : panel;
+  return !is_half(dtype) && cells_of(channels, dtype)->high <= panel / 2 ? panel / 2 : panel;
 }
 
 std::optional<Operand> describe_matrix(const Expr& element, const MatrixAxes& axes, DType dtype,
@@ -124,7 +125,7 @@ std::optional<Operand> describe_matrix(const Expr& element, const MatrixAxes& ax
   Operand operand{.map = {.argument = element->id, .offset = origin},
                   .transposed = channels->known() != 1};
   // Tensor cores transpose only 16-bit elements.
-  if (operand.transposed && per_cell(dtype) > 1) return {};
+  if (operand.transposed && !is_half(dtype)) return {};
   std::array dimensions{std::pair(size_of(axes.channels), *channels),
                         std::pair(size_of(axes.rows), *rows)};
   if (operand.transposed) std::swap(dimensions[0], dimensions[1]);
@@ -213,7 +214,7 @@ Expr pack(ir::Program& program, std::vector<ir::Kernel>& kernels, const Expr& el
   };
   Exprs shape =
       joined({size_of(batch), padded(axes.rows, padding.rows)}, ir::extents_of(axes.taps));
-  shape.push_back(padded(axes.channels, padding.channels * per_cell(dtype)));
+  shape.push_back(padded(axes.channels, elements_in(padding.channels, dtype)));
   const Exprs targets = ir::axes_of(shape);
   Point point = advance(advance({}, batch, targets[0]), axes.rows, targets[1]);
   point = advance(point, axes.channels, targets.back());

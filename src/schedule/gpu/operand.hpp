@@ -4,8 +4,8 @@
 #include "target/tensor_map.hpp"
 
 /// Operands of tensor cores: matrices that a tensor map can describe. Maps, tiles and the sizes
-/// below count cells of 16 bits, each of which holds one 16-bit float or two adjacent 8-bit
-/// numbers.
+/// below count cells of 16 bits, each of which holds one 16-bit float, two adjacent 8-bit numbers
+/// or a piece of a wider float.
 namespace frit::schedule::gpu {
 
 /// Cells in 128 bytes. Tiles in shared memory are made of panels this wide.
@@ -13,11 +13,15 @@ constexpr int panel = 64;
 constexpr int instruction_depth = 16;
 constexpr int chunk = 8;  ///< cells in 16 bytes, the unit of addresses and strides
 
-/// The elements of `dtype` in a cell.
+/// The fewest elements of `dtype` that fill whole cells.
 inline int per_cell(DType dtype) { return size_of(dtype) == 1 ? 2 : 1; }
+inline int elements_in(int cells, DType dtype) {
+  return cells * 2 / static_cast<int>(size_of(dtype));
+}
 /// The cells that these axes of a matrix of `dtype` span.
 ir::Expr cells_of(const ir::Exprs& channels, DType dtype);
-/// The cells in a row of a warpgroup's tile. Few channels of bytes take half a panel.
+/// The cells in a row of a warpgroup's tile. Few channels take half a panel, unless they are
+/// 16-bit floats, whose tiles may be transposed.
 int tile_width(const ir::Exprs& channels, DType dtype);
 /// The type of a copy of `element` that was asked to have `dtype`. Bytes keep their own.
 inline DType stored_type(const ir::Expr& element, DType dtype) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/gpu/byte_operand.hpp"
@@ -7,46 +8,30 @@
 #include "schedule/gpu/reduce_shape.hpp"
 #include "schedule/gpu/schedules.hpp"
 #include "schedule/gpu/scheduling.hpp"
+#include "schedule/gpu/split_operand.hpp"
 
 namespace frit::schedule::gpu {
 namespace {
 
 using ir::Expr;
 using ir::Exprs;
-using ir::Op;
-
-/// Roughly the instructions that one result's stores take.
-int count_operations(const Exprs& exprs) {
-  constexpr int transcendental_cost = 10;
-  constexpr int division_cost = 6;
-  int operations = 0;
-  ir::visit(exprs, [&](const Expr& expr) {
-    if (!is_float(expr->dtype) || is_leaf(expr->op)) return;
-    operations += is_transcendental(expr->op) ? transcendental_cost
-                  : expr->op == Op::divide    ? division_cost
-                                              : 1;
-  });
-  return operations;
-}
 
 /// Schedules one contraction. The maps that copy its operands are appended to `before`.
 class ContractionScheduler {
  public:
   ContractionScheduler(ir::Kernel& kernel, ir::Program& program, std::vector<ir::Kernel>& before,
-                       const Target& target)
+                       Splitter& splitter, const Target& target)
       : kernel_(kernel),
         program_(program),
         before_(before),
+        splitter_(splitter),
         target_(target),
         axes_(ir::contraction_axes(kernel)),
         left_(kernel.left()),
         right_(kernel.right()),
-        engine_(size_of(kernel.inner)->low > 0 &&
-                        fits_coordinates({axes_.batch, axes_.rows, axes_.columns, kernel.inner})
-                    ? best_engine(kernel.operand_type, target)
-                    : Engine::threads) {
-    if (target.prefers_images && left_->dtype == f32) engine_ = Engine::textures;
-  }
+        engine_(contraction_engine(kernel, program.buffers, target)),
+        splits_(engine_ == Engine::warpgroups && kernel.operand_type == f32 &&
+                !target.rounds_to_tf32) {}
 
   void run(Selector& selector) {
     // Operands of 8 bits are laid out and copied as they are, and widened again afterwards.
@@ -60,6 +45,8 @@ class ContractionScheduler {
       arrange_for_reduction();
     } else if (!needs_descriptions()) {
       arrange_for_threads();
+    } else if (splits_) {
+      arrange_parts();
     } else {
       arrange_for_tensor_cores();
     }
@@ -87,7 +74,7 @@ class ContractionScheduler {
     return operand->dtype == f32 && is_half(kernel_.operand_type) ? kernel_.operand_type
                                                                   : operand->dtype;
   }
-  [[nodiscard]] int chunk_elements() const { return chunk * per_cell(kernel_.operand_type); }
+  [[nodiscard]] int chunk_elements() const { return elements_in(chunk, kernel_.operand_type); }
   [[nodiscard]] MatrixAxes left_axes(int taps) const {
     const auto split = kernel_.inner.begin() + taps;
     return {axes_.batch, axes_.rows, {kernel_.inner.begin(), split}, {split, kernel_.inner.end()}};
@@ -212,8 +199,30 @@ class ContractionScheduler {
     right_ = pack(program_, before_, right_, right_axes(0), storage_type(right_));
   }
 
+  /// Arranges the first parts as any other operands of bf16, and gives the rest the same forms.
+  void arrange_parts() {
+    kernel_.operand_type = bf16;
+    const auto mirrored = [&](const Expr& operand, const Exprs& rows) {
+      return splitter_.mirrored(
+          operand, size_of(used_by(operand, joined(joined(axes_.batch, rows), kernel_.inner)))->typical);
+    };
+    const Expr left = std::exchange(left_, mirrored(left_, axes_.rows));
+    if (!find_taps()) left_ = left;
+    arrange_left();
+    const Expr right = std::exchange(right_, mirrored(right_, axes_.columns));
+    if (needs_packing()) right_ = right;
+    arrange_right();
+    left_ = splitter_.split(left_);
+    right_ = splitter_.split(right_);
+  }
+
   void arrange_for_tensor_cores() {
-    move_scales();
+    if (size_of(kernel_.operand_type) < size_of(f32)) move_scales();
+    arrange_left();
+    arrange_right();
+  }
+
+  void arrange_left() {
     const Sum sum{left_, right_, kernel_.inner};
     if (!find_taps()) try_copy(copy_channels_last(sum, kernel_.operand_type, program_, before_));
     if (!find_taps() && engine_ == Engine::warpgroups) {
@@ -221,79 +230,77 @@ class ContractionScheduler {
                                 program_, before_));
     }
     if (!find_taps()) left_ = pack(program_, before_, left_, left_axes(0), kernel_.operand_type);
-    const int taps = find_taps().value_or(0);
-    const bool packs =
-        is_weight(right_) || taps > 0 ||
-        !describe_matrix(right_, right_axes(0), kernel_.operand_type, program_.buffers) ||
-        !is_usable(right_, right_axes(0));
-    if (packs) {
-      const DType dtype = kernel_.operand_type;
-      const Exprs channels = right_axes(taps).channels;
-      const int run_rows = quad * chunk_elements();  // see can_make_runs
-      const bool fills_panels = taps > 0 || cells_of(channels, dtype)->typical > panel;
-      right_ = pack(program_, before_, right_, right_axes(taps), dtype,
-                    {run_rows, fills_panels ? tile_width(channels, dtype) : instruction_depth});
-    }
-    taps_ = taps;
-    packed_ = packs;
+    taps_ = find_taps().value_or(0);
+  }
+
+  [[nodiscard]] bool needs_packing() const {
+    return is_weight(right_) || taps_ > 0 ||
+           !describe_matrix(right_, right_axes(0), kernel_.operand_type, program_.buffers) ||
+           !is_usable(right_, right_axes(0));
+  }
+
+  void arrange_right() {
+    packed_ = needs_packing();
+    if (!packed_) return;
+    const DType dtype = kernel_.operand_type;
+    const Exprs channels = right_axes(taps_).channels;
+    const int run_rows = quad * chunk * per_cell(dtype);  // see can_make_runs
+    const bool fills_panels = taps_ > 0 || cells_of(channels, dtype)->typical > panel;
+    const int width = engine_ == Engine::warps && dtype == f64 ? chunk : tile_width(channels, dtype);
+    right_ = pack(program_, before_, right_, right_axes(taps_), dtype,
+                  {run_rows, fills_panels ? width : instruction_depth});
   }
 
   [[nodiscard]] ir::Schedule choose_schedule(Selector& selector) const {
     if (engine_ == Engine::warps) return ir::Schedule(warp_schedule(kernel_, taps_, target_));
     if (engine_ == Engine::textures)
       return ir::Schedule(selector.tiling(kernel_, texture_candidates(kernel_, target_)));
-    if (engine_ == Engine::warpgroups) {
-      const Tiling tiling =
-          selector.tiling(kernel_, rank_tilings(problem(taps_, packed_), target_));
-      return ir::Schedule(WarpgroupSchedule{taps_, packed_, tiling});
-    }
+    if (engine_ == Engine::warpgroups)
+      return warpgroup_schedule(kernel_, {taps_, packed_}, program_.buffers, target_, selector);
     const ThreadTiling tiling =
         selector.tiling(kernel_, rank_thread_tilings(kernel_, engine_, target_));
     return engine_ == Engine::subgroups ? ir::Schedule(SubgroupSchedule{tiling})
                                         : ir::Schedule(ThreadSchedule{tiling});
   }
 
-  [[nodiscard]] Problem problem(int taps, bool packed) const {
-    const MatrixAxes axes = right_axes(taps);
-    const Expr cells = cells_of(axes.channels, kernel_.operand_type);
-    const int width = tile_width(axes.channels, kernel_.operand_type);
-    const Expr steps = size_of(axes.taps) * ir::ceil_div(cells, width);
-    Problem problem{size_of(axes_.batch)->typical,   size_of(axes_.rows)->typical,
-                    size_of(axes_.columns)->typical, steps->typical,
-                    steps.known().has_value(),       cells->typical};
-    problem.width = width;
-    problem.promotes = is_fp8(kernel_.operand_type) && steps->high > 1;
-    problem.right_transposed =
-        !packed &&
-        describe(right_, axes, kernel_.operand_type, program_.buffers).value().transposed;
-    const auto bytes_of = [&](int buffer) {
-      return static_cast<int>(size_of(program_.buffers[buffer].dtype));
-    };
-    Exprs values;
-    for (const ir::Store& store : kernel_.stores) {
-      values.push_back(store.value);
-      // The guarded stores of merged contractions take turns.
-      if (store.valid.is_true() || values.size() == 1)
-        problem.epilogue_bytes += bytes_of(store.buffer);
-    }
-    for (const Expr& load : ir::collect(values, Op::load)) {
-      if (!used_by(load, axes_.rows).empty()) problem.loaded_bytes += bytes_of(load->id);
-    }
-    problem.epilogue_bytes += problem.loaded_bytes;
-    problem.epilogue_operations = count_operations(values);
-    return problem;
-  }
-
   ir::Kernel& kernel_;
   ir::Program& program_;
   std::vector<ir::Kernel>& before_;
+  Splitter& splitter_;
   const Target& target_;
   ir::ContractionAxes axes_;
   Expr left_, right_;
   Engine engine_;
+  bool splits_;
   int taps_ = 0;  ///< for tensor cores: as in WarpgroupSchedule
   bool packed_ = false;
 };
+
+/// Makes `kernel` a part of the last launch, if warpgroups can run the two as a pair.
+void join_gate(ir::Kernel& kernel, std::vector<ir::Kernel>& kernels, const ir::Buffers& buffers,
+               const Target& target, Selector& selector) {
+  const auto last = std::find_if(kernels.rbegin(), kernels.rend(), [&](const ir::Kernel& one) {
+    return !buffers[one.stores.at(0).buffer].constant;
+  });
+  const auto suits = [&](const ir::Kernel& one) {
+    if (!one.schedule.is<WarpgroupSchedule>() || one.reductions.size() > 1) return false;
+    const auto chosen = one.schedule.as<WarpgroupSchedule>();
+    const auto is_aliased = [&](const ir::Store& store) { return buffers[store.buffer].aliased; };
+    return chosen.packed && chosen.tiling.split == 1 && size_of(one.operand_type) > 1 &&
+           ir::is_constant(one.right(), buffers) && std::ranges::none_of(one.stores, is_aliased);
+  };
+  if (last == kernels.rend() || !suits(*last) || !suits(kernel) ||
+      last->operand_type != kernel.operand_type ||
+      ir::axis_mask({last->right()}) != ir::axis_mask({kernel.right()}) ||
+      std::ranges::count(kernel.reads(), last->stores[0].buffer) == 0)
+    return;
+  const std::optional<ir::Kernel> both = paired(*last, kernel);
+  if (!both) return;
+  kernel = *both;
+  kernel.schedule = warpgroup_schedule(kernel, kernel.schedule.as<WarpgroupSchedule>(), buffers,
+                                       target, selector);
+  kernels.erase(std::next(last).base());
+}
 
 }  // namespace
 
@@ -306,14 +313,19 @@ bool has_thin_sides(const ir::Kernel& kernel) {
 }
 
 void schedule_contractions(ir::Program& program, const Target& target, Selector& selector) {
-  passes::replace_kernels(program, [&](ir::Kernel kernel, std::vector<ir::Kernel>& kernels) {
+  std::vector<ir::Kernel> kernels;
+  Splitter splitter(program, kernels);
+  for (ir::Kernel& kernel : program.kernels) {
     if (kernel.pattern == ir::Pattern::contraction) {
       const std::size_t first = kernels.size();
-      ContractionScheduler(kernel, program, kernels, target).run(selector);
+      ContractionScheduler(kernel, program, kernels, splitter, target).run(selector);
       for (std::size_t i = first; i < kernels.size(); ++i) kernels[i].origins = kernel.origins;
+      join_gate(kernel, kernels, program.buffers, target, selector);
     }
+    splitter.note(kernel);
     kernels.push_back(std::move(kernel));
-  });
+  }
+  program.kernels = std::move(kernels);
 }
 
 }  // namespace frit::schedule::gpu

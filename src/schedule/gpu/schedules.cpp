@@ -47,9 +47,9 @@ std::string WarpSchedule::describe() const {
 std::string WarpgroupSchedule::describe() const {
   return fmt::format(
       "warpgroups(taps={}, packed={}, tile={}x{}, warpgroups={}, slots={}, split={}, sharers={}, "
-      "resident={})",
+      "resident={}, parts={})",
       taps, packed, tiling.rows, tiling.columns, tiling.warpgroups, tiling.slots, tiling.split,
-      tiling.sharers, tiling.resident);
+      tiling.sharers, tiling.resident, tiling.parts);
 }
 
 std::string ThreadAttentionSchedule::describe() { return "thread_attention()"; }

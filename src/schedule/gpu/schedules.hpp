@@ -1,5 +1,6 @@
 #pragma once
 
+#include "schedule/common/selector.hpp"
 #include "schedule/gpu/thread_tiling.hpp"
 #include "schedule/gpu/tiling.hpp"
 
@@ -56,6 +57,10 @@ struct WarpgroupSchedule {
   Tiling tiling;
   [[nodiscard]] std::string describe() const;
 };
+/// Adds a tiling to `schedule`. The kernel may be a pair of products; see `paired`.
+ir::Schedule warpgroup_schedule(const ir::Kernel& kernel, WarpgroupSchedule schedule,
+                                const ir::Buffers& buffers, const Target& target,
+                                Selector& selector);
 
 /// Attention in plain arithmetic, whose tile is fixed.
 struct ThreadAttentionSchedule {

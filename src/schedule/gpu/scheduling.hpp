@@ -15,7 +15,7 @@ bool takes_attention(const ir::Kernel& kernel, const Target& target);
 void settle_operand_types(ir::Program& program, const Target& target);
 
 /// Into how many parts to cut the depth of a contraction, so that it fills the GPU.
-int64_t depth_parts(const ir::Kernel& kernel, const Target& target);
+int64_t depth_parts(const ir::Kernel& kernel, const ir::Buffers& buffers, const Target& target);
 
 /// Chooses the skeleton and tiling of each contraction, and puts before it the maps that copy its
 /// operands to the form that the skeleton needs.
@@ -25,8 +25,10 @@ void schedule_contractions(ir::Program& program, const Target& target, Selector&
 /// Where the queries are too few to fill the GPU, it splits the keys.
 void schedule_attention(ir::Program& program, const Target& target);
 
-/// Makes one kernel of two products with the same vector that follow each other, as in a gated
-/// layer.
+/// One kernel for two products with the same left operand, as in a gated layer. The second takes
+/// the results of the first from registers. Nothing if it reads them at other places.
+std::optional<ir::Kernel> paired(ir::Kernel first, const ir::Kernel& second);
+/// Pairs such products with a vector where they follow each other.
 void pair_vector_products(ir::Program& program);
 
 /// Sorts the updates of each long scatter by their places, so that every place gets a thread.

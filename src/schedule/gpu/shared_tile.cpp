@@ -80,6 +80,7 @@ int SharedTile::panels() const {
 Exprs SharedTile::coordinates(const Source& source, int panel_index) const {
   const auto& windows = operand_.map.windows;
   Exprs result{(transposed() ? source.row : source.channel) + panel_index * width_};
+  if (operand_.map.rounds_to_tf32) result[0] = result[0] / 2;
   if (runs_ > 2) return {result[0], 0, 0, 0, source.row / (quad * runs_)};
   if (windows.empty()) {
     result.push_back(transposed() ? source.channel : source.row);

@@ -15,6 +15,9 @@ enum class Engine : std::uint8_t {
 
 /// The fastest engine that the target has for these operands.
 Engine best_engine(DType operand_type, const Target& target);
+/// The same for a contraction, which has more ways than attention does to use tensor cores.
+Engine contraction_engine(const ir::Kernel& kernel, const ir::Buffers& buffers,
+                          const Target& target);
 
 /// Whether the tiles of a contraction would be mostly padding, so that it runs as a reduction.
 bool has_thin_sides(const ir::Kernel& kernel);

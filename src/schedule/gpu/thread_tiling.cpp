@@ -118,8 +118,9 @@ std::vector<ThreadTiling> rank_thread_tilings(const ir::Kernel& kernel, Engine e
   return tilings;
 }
 
-int64_t depth_parts(const ir::Kernel& kernel, const Target& target) {
-  const Engine engine = best_engine(kernel.operand_type, target);
+int64_t depth_parts(const ir::Kernel& kernel, const ir::Buffers& buffers, const Target& target) {
+  Engine engine = contraction_engine(kernel, buffers, target);
+  if (engine == Engine::textures) engine = Engine::threads;
   const int64_t depth = size_of(kernel.inner)->typical;
   if ((engine != Engine::threads && engine != Engine::subgroups) || has_thin_sides(kernel))
     return 1;

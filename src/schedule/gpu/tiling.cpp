@@ -32,7 +32,11 @@ bool complete(Tiling& tiling, const Problem& problem, const Target& target) {
                              tiling.columns % 64 != 0 || problem.rows <= tiling.rows)) {
     return false;
   }
+  if (problem.products > 1 &&
+      (tiling.split > 1 || tiling.columns % (quad * chunk * problem.products * tiling.sharers) != 0))
+    return false;
   if (problem.right_transposed && tiling.columns % (panel * tiling.sharers) != 0) return false;
+  if (problem.right_transposed && tiling.product_columns() % panel != 0) return false;
   if (tiling.product_columns() / 2 + other_registers >
       Roles::launch_registers(tiling.warpgroups, tiling.reallocates_registers(), tiling.resident)) {
     return false;
@@ -43,10 +47,11 @@ bool complete(Tiling& tiling, const Problem& problem, const Target& target) {
   }
   const int64_t room = (target.shared_bytes + reserved_bytes) / tiling.resident - reserved_bytes -
                        signal_bytes - (tiling.split > 1 ? tiling.partial_size() * 4 : 0);
-  const int64_t useful = steps * ceil_div(tiles, capacity);
+  const int64_t useful = steps * tiling.parts * ceil_div(tiles, capacity);
   const int64_t fitting =
       room / (int64_t{tiling.rows + tiling.columns} * tiling.width * half_bytes);
   tiling.slots = static_cast<int>(std::min<int64_t>({fitting, useful, most_slots}));
+  if (tiling.parts > 1) return tiling.slots >= std::min<int64_t>(useful, tiling.parts + 1);
   // A slot is released one step late, so a single one serves only a single step.
   return tiling.slots >= std::min<int64_t>(useful, steps > 2 ? 3 : 2) &&
          (problem.fixed_depth || tiling.slots > 1 || useful == 1);
@@ -86,12 +91,15 @@ double step_time(const Problem& problem, const Tiling& tiling, bool awaits, doub
   const auto depth = std::min<int64_t>(round_up(problem.channels, instruction_depth), tiling.width);
   const double copied = tiling.rows + tiling.columns * (tiling.sharers > 1 ? multicast_share : 1);
   const int pieces = tiling.columns / tiling.product_columns();
-  const double waiting = tiling.promotes ? 1 + promotion_wait / (tiling.warpgroups * together) : 1;
-  return step_cost +
-         soft_maximum({static_cast<double>(tiling.rows * depth) * waiting *
+  const double parts = tiling.parts, terms = parts * (parts + 1) / 2;
+  const double waiting =
+      tiling.promotes ? 1 + promotion_wait * parts / terms / (tiling.warpgroups * together) : 1;
+  const double in_flight = std::max(tiling.slots - terms / parts, 1.0);
+  return parts * step_cost +
+         soft_maximum({terms * static_cast<double>(tiling.rows * depth) * waiting *
                            (tiling.columns + pieces * left_read_columns) / products_per_us,
-                       copied * tiling.width * half_bytes / operand_bytes_per_us,
-                       awaits ? copy_latency / std::max(tiling.slots - 1, 1) / together : 0});
+                       parts * copied * tiling.width * half_bytes / operand_bytes_per_us,
+                       awaits ? parts * copy_latency / in_flight / together : 0});
 }
 
 double epilogue_time(const Problem& problem, const Tiling& tiling, double together) {
@@ -116,7 +124,7 @@ double estimate(const Problem& problem, const Tiling& tiling, const Target& targ
   if (tiling.resident > 1 && tiling.split * tiling.sharers > 1 && turns == 1) {
     waves += crowding * static_cast<double>(blocks) / static_cast<double>(cores);
   }
-  const bool awaits = steps * ceil_div(turns, tiling.resident) > tiling.slots;
+  const bool awaits = steps * tiling.parts * ceil_div(turns, tiling.resident) > tiling.slots;
   const double products = static_cast<double>(steps) * step_time(problem, tiling, awaits, together);
   const double epilogue = epilogue_time(problem, tiling, together);
   const double shorter = std::min(products, epilogue);
@@ -169,7 +177,8 @@ std::vector<Tiling> rank_tilings(const Problem& problem, const Target& target) {
                     .columns = columns,
                     .warpgroups = warpgroups,
                     .width = problem.width,
-                    .promotes = problem.promotes};
+                    .promotes = problem.promotes,
+.parts = problem.parts};
       if (tiling.sums_per_thread() > most_sums) continue;
       if (rows > 64 && rows >= 2 * problem.rows) continue;
       if (columns > 64 && columns >= 2 * problem.columns) continue;

@@ -17,20 +17,23 @@ struct Problem {
   int loaded_bytes = 0;         ///< the part of `epilogue_bytes` that is read
   int width = 64;               ///< as in Tiling
   bool promotes = false;        ///< likewise
+  int parts = 1;                ///< likewise
+  int products = 1;             ///< that share the left operand; `columns` counts those of all
 };
 
 /// How warpgroups cover a contraction.
 struct Tiling {
   int rows = 64, columns = 64;
   int warpgroups = 1;
-  int slots = 1;     ///< of the ring: the steps of depth that shared memory holds
+  int slots = 1;     ///< of the ring: the pairs of tiles that shared memory holds
   int split = 1;     ///< blocks of a cluster that divide one tile's depth
   int sharers = 1;   ///< blocks of a cluster that share the copies of one tile of columns
   int resident = 1;  ///< blocks per multiprocessor
   int width = 64;    ///< the cells of depth in one step
   /// Whether each step sums from zero, and plain additions gather the steps. Tensor cores keep only
-  /// about 14 bits of a sum of fp8 products.
+  /// about 14 bits of a sum of fp8 products, and round any sum towards zero.
   bool promotes = false;
+  int parts = 1;  ///< of each operand, which take a slot each; see split_operand.hpp
 
   /// The columns of one instruction, which are fewer than the tile's if its sums need room too.
   [[nodiscard]] int product_columns() const {

@@ -1,4 +1,4 @@
-// A contraction on the tensor cores of sm_80 and of later cards without wgmma: all threads copy
+// A contraction on the tensor cores of sm_80 and later cards, where wgmma cannot run it: all threads copy
 // 16-byte chunks into a ring of swizzled tiles, and each warp multiplies its own rows.
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/gpu/byte_operand.hpp"
@@ -62,6 +62,7 @@ class WarpContraction {
       block_.barrier();
       copy_slot(step + (slots - 1));
       const Expr slot = block_.let(step % slots * slot_size());
+      if (kernel_.operand_type == f64) return multiply_doubles(fragments.sums, slot);
       if (!is_fp8(kernel_.operand_type)) return multiply(fragments.sums, slot);
       // See Tiling::promotes.
       Exprs parts;
@@ -98,9 +99,9 @@ class WarpContraction {
     block_.branch(ir::less(step, steps_), [&] {
       const Expr column = block_.thread() % chunks_per_row;
       Point depth{advance(batch_, depth_axes_.taps, block_.let(step / panels_)).bindings};
-      const Expr cell = step % panels_ * panel + column * chunk;
-      depth =
-          advance(depth, depth_axes_.channels, block_.let(cell * per_cell(kernel_.operand_type)));
+      const Expr chunks = step % panels_ * chunks_per_row + column;
+      depth = advance(depth, depth_axes_.channels,
+                      block_.let(chunks * elements_in(chunk, kernel_.operand_type)));
       const Expr slot = step % slots * slot_size();
       for (int first = 0; first < rows_ + columns_; first += threads / chunks_per_row) {
         const Expr row = first + block_.thread() / chunks_per_row;
@@ -144,6 +145,32 @@ class WarpContraction {
     }
   }
 
+  /// Any order of the depth serves, so a thread takes a chunk for its two places along it.
+  void multiply_doubles(const Exprs& sums, const Expr& slot) {
+    constexpr int cells = panel / (chunks_per_row * 2), half = fragment_rows / 2;
+    const int doubles = block_.allocate(ir::Space::shared, f64, slots * slot_size() / cells,
+                                        2 * panel, block_.function().memories[tiles_].offset);
+    const Expr lane = block_.thread() % warp_size;
+    for (const int odd : {0, 1}) {
+      const auto load = [&](const Expr& row) {
+        const Expr offset = slot + swizzled(row + lane / quad, lane % quad * 2 + odd);
+        return block_.let(block_.load(doubles, offset / cells, 2));
+      };
+      const auto load_both = [&](const Expr& row, const std::vector<int>& order) {
+        return block_.let(ir::shuffle(load(row), load(row + half), order));
+      };
+      Exprs left;
+      for (int i = 0; i < count(sums); ++i) left.push_back(load_both(warp_row(i), {0, 2, 1, 3}));
+      for (int first = 0; first < columns_; first += fragment_rows) {
+        const Expr right = load_both(rows_ + first, {0, 1, 2, 3});
+        for (int i = 0; i < count(sums); ++i) {
+          block_.intrinsic(Intrinsic::warp_multiply, {sums[i], left[i], right}, {},
+                           {first / 2, static_cast<int64_t>(f64), static_cast<int64_t>(f64)});
+        }
+      }
+    }
+  }
+
   const ir::LocalKernel& local_;
   ir::Kernel kernel_;
   ir::ContractionAxes axes_;
@@ -163,8 +190,8 @@ WarpSchedule warp_schedule(const ir::Kernel& kernel, int taps, const Target& tar
   const int64_t rows = size_of(axes.rows)->typical;
   const int64_t columns = size_of(axes.columns)->typical;
   for (const auto& [height, width] : {std::pair(128, 128), {128, 64}, {64, 64}}) {
-    // The sums of fp8 products take twice the registers.
-    if (is_fp8(kernel.operand_type) && width == 128) continue;
+    // The sums of fp8 and of f64 products take twice the registers.
+    if ((is_fp8(kernel.operand_type) || kernel.operand_type == f64) && width == 128) continue;
     const int64_t tiles = ceil_div(rows, height) * ceil_div(columns, width);
     if (size_of(axes.batch)->typical * tiles >= target.cores && 2 * rows > height &&
         2 * columns > width) {

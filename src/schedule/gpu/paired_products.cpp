@@ -19,7 +19,8 @@ bool is_plain_vector_product(const ir::Kernel& kernel, const ir::Buffers& buffer
          });
 }
 
-/// `second` as further work of `first`, whose results it then takes from registers.
+}  // namespace
+
 std::optional<ir::Kernel> paired(ir::Kernel first, const ir::Kernel& second) {
   if (first.outer != second.outer || first.inner != second.inner || first.left() != second.left())
     return {};
@@ -40,8 +41,6 @@ std::optional<ir::Kernel> paired(ir::Kernel first, const ir::Kernel& second) {
   first.origins.insert(first.origins.end(), second.origins.begin(), second.origins.end());
   return first;
 }
-
-}  // namespace
 
 void pair_vector_products(ir::Program& program) {
   const ir::Buffers& buffers = program.buffers;

@@ -1,0 +1,73 @@
+#include <algorithm>
+
+#include "schedule/common/axis_lists.hpp"
+#include "schedule/gpu/operand.hpp"
+#include "schedule/gpu/skeletons.hpp"
+
+namespace frit::schedule::gpu {
+namespace {
+
+/// Whether tensor cores save more on an f32 product than the parts of its operands cost.
+bool pays_to_split(const ir::Kernel& kernel, const ir::Buffers& buffers) {
+  constexpr int64_t least_depth = 32;
+  // In femtoseconds, for the whole GPU.
+  constexpr double saved_per_product = 45, per_byte = 330, per_launch = 1.5e9;
+  // Open sizes count as large, so that all their classes share one form of the weights.
+  const auto size = [](const ir::Exprs& axes) {
+    constexpr int64_t large = 1024;
+    const ir::Expr all = size_of(axes);
+    return static_cast<double>(std::max(all->typical, all->is_open_above() ? large : 0));
+  };
+  const ir::ContractionAxes axes = ir::contraction_axes(kernel);
+  const double depth = size(kernel.inner) * size(axes.batch);
+  const auto cost = [&](const ir::Expr& operand, const ir::Exprs& rows) {
+    constexpr double wider = 2, copied = 12;
+    const double elements = size(rows) * depth;
+    if (ir::is_constant(operand, buffers)) return wider * elements * per_byte;
+    if (operand->op != ir::Op::load || (!axes.batch.empty() && kernel.inner.size() > 1))
+      return copied * elements * per_byte + per_launch;
+    const ir::Buffer& buffer = buffers[operand->id];
+    const double stored = std::min(elements, size(ir::axes_of(buffer.shape)));
+    return buffer.role == ir::Role::input ? copied * stored * per_byte + per_launch
+                                          : 2 * wider * stored * per_byte;
+  };
+  return size_of(kernel.inner)->typical >= least_depth &&
+         size(axes.rows) * size(axes.columns) * depth * saved_per_product >
+             cost(kernel.left(), axes.rows) + cost(kernel.right(), axes.columns);
+}
+
+/// Warps do not split the depth, so they need enough tiles.
+bool fills_warps(const ir::Kernel& kernel, const Target& target) {
+  constexpr int64_t results_per_core = 1024;
+  return size_of(kernel.outer)->typical >= results_per_core * target.cores;
+}
+
+}  // namespace
+
+Engine best_engine(DType operand_type, const Target& target) {
+  const bool suits_matrices =
+      operand_type == f16 || (operand_type == bf16 && target.has_bf16_matrices);
+  if (suits_matrices && target.matrix_side > 0) return Engine::subgroups;
+  const bool suits_warps = is_half(operand_type) ||
+                           (operand_type == i8 && target.has_byte_matrices) ||
+                           (is_fp8(operand_type) && target.has_fp8_matrices);
+  if (!suits_warps || !target.has_warp_matrices) return Engine::threads;
+  return target.has_warpgroup_matrices ? Engine::warpgroups : Engine::warps;
+}
+
+Engine contraction_engine(const ir::Kernel& kernel, const ir::Buffers& buffers,
+                          const Target& target) {
+  const ir::ContractionAxes axes = ir::contraction_axes(kernel);
+  if (target.prefers_images && kernel.left()->dtype == f32) return Engine::textures;
+  if (size_of(kernel.inner)->low == 0 ||
+      !fits_coordinates({axes.batch, axes.rows, axes.columns, kernel.inner}))
+    return Engine::threads;
+  if (kernel.operand_type == f32 && target.has_warpgroup_matrices &&
+      (target.rounds_to_tf32 || pays_to_split(kernel, buffers)))
+    return Engine::warpgroups;
+  if (kernel.operand_type == f64 && target.has_f64_matrices && fills_warps(kernel, target))
+    return Engine::warps;
+  return best_engine(kernel.operand_type, target);
+}
+
+}  // namespace frit::schedule::gpu
