@@ -49,6 +49,34 @@ typedef struct frit_port {
   int on_host;          /* run-time scalars: bound to host memory whatever the device */
 } frit_port;
 
+/* The sizes that a named dimension may take, both included. */
+typedef struct frit_dim {
+  const char* name;
+  int64_t low, high;
+} frit_dim;
+
+/* The queue that a model's runs go to. */
+typedef enum frit_queue {
+  FRIT_SHARED_STREAM = 0, /* the device's, which its other models share */
+  FRIT_NEW_STREAM = 1,    /* one of the model's own, whose runs may overlap with others */
+  FRIT_GIVEN_STREAM = 2   /* the caller's, which must outlive the model */
+} frit_queue;
+
+/* Set `size` to sizeof(frit_options). Any other field that is zero has its default. They mean what
+ * those of frit::ModelOptions do, and are read only while the model loads. */
+typedef struct frit_options {
+  size_t size;
+  const char* device; /* such as "cpu" or "cuda:1" */
+  int threads;        /* of the CPU */
+  frit_queue queue;
+  void* stream;          /* with FRIT_GIVEN_STREAM: a cudaStream_t or the like */
+  const char* precision; /* "f16", "bf16", "f32" or "f64" */
+  const char* weights;   /* "int8" or "int4" */
+  const frit_dim* dims;
+  size_t dim_count;
+  int fast_math, tune, no_winograd, images, mapped;
+} frit_options;
+
 /* Why this thread's last failing call failed. Valid until its next one. */
 const char* frit_last_error(void);
 
@@ -56,6 +84,9 @@ const char* frit_last_error(void);
 frit_status frit_load(const char* path, const char* device, frit_model** model);
 frit_status frit_load_from_memory(const void* bytes, size_t size, const char* device,
                                   frit_model** model);
+frit_status frit_load_with(const char* path, const frit_options* options, frit_model** model);
+frit_status frit_load_from_memory_with(const void* bytes, size_t size, const frit_options* options,
+                                       frit_model** model);
 /* Waits for queued runs. NULL is allowed. */
 void frit_free(frit_model* model);
 
@@ -74,6 +105,9 @@ frit_status frit_bind_output(frit_model* model, const char* name, void* data, fr
 /* Queues one run. The bound memory is in use until frit_wait returns. */
 frit_status frit_run(frit_model* model);
 frit_status frit_wait(frit_model* model);
+/* The driver's handle of the model's queue, such as a cudaStream_t, behind which the caller can put
+ * work of its own. A device with none gives NULL. */
+frit_status frit_stream(const frit_model* model, void** stream);
 
 /* An output of the last run, with the sizes that it had. They may depend on the inputs' sizes or
  * values; leave such an output unbound. The pointers are valid until the next run. */

@@ -6,9 +6,11 @@
 #include <frit/dtype.hpp>
 #include <frit/error.hpp>
 #include <frit/grad.hpp>
+#include <frit/indexing.hpp>
 #include <frit/interrupt.hpp>
 #include <frit/jit.hpp>
 #include <frit/kernel.hpp>
+#include <frit/linalg.hpp>
 #include <frit/model.hpp>
 #include <frit/nn.hpp>
 #include <frit/nn_ops.hpp>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <frit/size.hpp>
 #include <frit/tensor.hpp>
 #include <optional>
 
@@ -9,10 +10,19 @@ namespace frit {
 Tensor relu(const Tensor& x);
 Tensor sigmoid(const Tensor& x);
 Tensor gelu(const Tensor& x);
+Tensor silu(const Operand& x);  ///< x * sigmoid(x)
 Tensor softmax(const Tensor& x, int axis = -1);
 Tensor log_softmax(const Tensor& x, int axis = -1);
 /// Zero mean and unit variance along the last axis. A scale and shift that follow are fused.
 Tensor layer_norm(const Tensor& x, double epsilon = 1e-5);
+/// A new last axis with a 1 at each label. One outside 0 to classes - 1 is an IndexError.
+Tensor one_hot(const Tensor& labels, const Size& classes, DType dtype = f32);
+
+enum class Interpolation : std::uint8_t { nearest, linear, cubic };
+/// Resizes the spatial axes as PyTorch does, with no antialiasing. `align_corners` makes the
+/// centres of the corner pixels meet, and not their outer edges; `nearest` does not take it.
+Tensor interpolate(const Tensor& x, const Sizes& sizes, Interpolation mode = Interpolation::nearest,
+                   bool align_corners = false);
 
 /// Each list has one entry per spatial axis, or none for the default.
 struct ConvOptions {

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <frit/device.hpp>
 #include <frit/dtype.hpp>
 #include <initializer_list>
+#include <iosfwd>
 #include <map>
+#include <optional>
 #include <type_traits>
 
 namespace frit {
@@ -14,6 +17,11 @@ class TensorState;
 }  // namespace runtime
 
 using Shape = std::vector<std::int64_t>;
+using Axes = std::vector<std::int64_t>;
+
+struct Operand;
+class Place;
+class Size;
 
 /// The DType of an arithmetic type. The 16-bit floats have no C++ type.
 template <class Element>
@@ -35,7 +43,7 @@ class Tensor {
   Tensor(const Tensor&) = default;
   Tensor(Tensor&&) noexcept = default;
   /// Makes this handle refer to another tensor. To change the elements, use `assign`.
-  /// A temporary takes no `=`, since `slice(x, ...) = y` would not change `x`.
+  /// A temporary takes no `=`, since `x(0) = y` would not change `x`. Write `x.at(0) = y`.
   Tensor& operator=(const Tensor& other) &;
   Tensor& operator=(Tensor&& other) & noexcept;
 
@@ -81,6 +89,41 @@ class Tensor {
     return element;
   }
 
+  /// NumPy's x[items...], as a value. <frit/indexing.hpp> has the kinds of item.
+  template <class... Items>
+  [[nodiscard]] Tensor operator()(const Items&... items) const;
+  /// The same elements as the target of `=`, `+=` and their like, which change this tensor.
+  template <class... Items>
+  [[nodiscard]] Place at(const Items&... items) const&;
+  template <class... Items>
+  Place at(const Items&... items) const&& = delete;
+
+  // The common functions of <frit/ops.hpp>, for calls in a chain.
+  [[nodiscard]] Tensor astype(DType dtype) const;
+  [[nodiscard]] Tensor clip(const Operand& low, const Operand& high) const;
+  [[nodiscard]] Tensor reshape(const Shape& shape) const;
+  template <std::same_as<std::vector<Size>> List = std::vector<Size>>
+  [[nodiscard]] Tensor reshape(const List& shape) const;
+  [[nodiscard]] Tensor flatten() const;
+  [[nodiscard]] Tensor transpose(const Axes& order = {}) const;
+  [[nodiscard]] Tensor swapaxes(int one, int other) const;
+  [[nodiscard]] Tensor squeeze(int axis) const;
+  [[nodiscard]] Tensor sum(const Axes& axes = {}, bool keepdims = false) const;
+  [[nodiscard]] Tensor prod(const Axes& axes = {}, bool keepdims = false) const;
+  [[nodiscard]] Tensor min(const Axes& axes = {}, bool keepdims = false) const;
+  [[nodiscard]] Tensor max(const Axes& axes = {}, bool keepdims = false) const;
+  [[nodiscard]] Tensor mean(const Axes& axes = {}, bool keepdims = false) const;
+  [[nodiscard]] Tensor var(const Axes& axes = {}, bool keepdims = false,
+                           double correction = 0) const;
+  [[nodiscard]] Tensor stddev(const Axes& axes = {}, bool keepdims = false,
+                              double correction = 0) const;
+  [[nodiscard]] Tensor any(const Axes& axes = {}, bool keepdims = false) const;
+  [[nodiscard]] Tensor all(const Axes& axes = {}, bool keepdims = false) const;
+  [[nodiscard]] Tensor argmin(std::optional<int> axis = {}, bool keepdims = false) const;
+  [[nodiscard]] Tensor argmax(std::optional<int> axis = {}, bool keepdims = false) const;
+  [[nodiscard]] Tensor cumsum(int axis) const;
+  [[nodiscard]] Tensor cumprod(int axis) const;
+
  private:
   friend struct api::Access;
 
@@ -88,6 +131,11 @@ class Tensor {
 
   std::shared_ptr<runtime::TensorState> state_;
 };
+
+/// The elements in nested brackets, and the dtype. Of more than 1,000 it shows three at each end of
+/// an axis. While a function is traced there are no values, so it shows the shape.
+std::string to_string(const Tensor& x);
+std::ostream& operator<<(std::ostream& stream, const Tensor& x);
 
 using NamedTensors = std::map<std::string, Tensor>;
 

@@ -49,6 +49,15 @@ struct OpenSize {
 bool read_size(nb::handle object, Size& size) noexcept;
 nb::object object_for(const Size& size);
 
+/// A tensor, a bool, an int or a float.
+Operand operand_of(nb::handle object);
+
+/// Functions of one type share their glue, which keeps this file quick to compile.
+template <class Function>
+void define(nb::module_& module, std::initializer_list<std::pair<const char*, Function*>> table) {
+  for (const auto& [name, function] : table) module.def(name, function);
+}
+
 /// While one exists, this thread runs a Python function for a trace.
 class Tracing {
  public:
@@ -73,6 +82,8 @@ PyObject* broken_guard(nb::handle guards);
 void bind_tensors(nb::module_& module);
 void bind_sizes(nb::module_& module);
 void bind_operations(nb::module_& module);
+void bind_indexing(nb::module_& module);
+void bind_linalg(nb::module_& module);
 void bind_interchange(nb::module_& module);
 void bind_programs(nb::module_& module);
 void bind_guards(nb::module_& module);

@@ -92,6 +92,8 @@ NB_MODULE(_core, module) {
   bind_tensors(module);
   bind_sizes(module);
   bind_operations(module);
+  bind_indexing(module);
+  bind_linalg(module);
   bind_interchange(module);
   bind_programs(module);
   bind_jit(module);

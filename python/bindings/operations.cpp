@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <frit/grad.hpp>
 #include <frit/nn_ops.hpp>
 #include <frit/ops.hpp>
@@ -9,53 +8,31 @@
 namespace frit::python {
 namespace {
 
-Operand operand_of(nb::handle object) {
-  if (const Tensor* tensor = tensor_in(object)) return *tensor;
-  if (PyBool_Check(object.ptr())) return object.ptr() == Py_True;
-  if (PyFloat_Check(object.ptr())) return PyFloat_AsDouble(object.ptr());
-  if (std::int64_t number = 0; nb::try_cast(object, number)) return number;
-  if (std::uint64_t number = 0; nb::try_cast(object, number)) return number;
-  PyErr_Format(PyExc_OverflowError, "%R does not fit in 64 bits", object.ptr());
-  throw nb::python_error();
-}
-
-/// Functions of one type share their glue, which keeps this file quick to compile.
-template <class Function>
-void define(nb::module_& module, std::initializer_list<std::pair<const char*, Function*>> table) {
-  for (const auto& [name, function] : table) module.def(name, function);
-}
-
 void bind_elementwise(nb::module_& module) {
   define<Tensor(const Tensor&)>(
-      module, {{"negative", operator-}, {"invert", operator~}, {"abs", abs}, {"sign", sign},
+      module, {{"negative", operator-}, {"bitwise_invert", operator~}, {"abs", abs}, {"sign", sign},
                {"floor", floor}, {"ceil", ceil}, {"round", round}, {"trunc", trunc},
                {"isnan", isnan}, {"isinf", isinf}, {"sqrt", sqrt}, {"exp", exp}, {"expm1", expm1},
                {"log", log}, {"log1p", log1p}, {"sin", sin}, {"cos", cos}, {"tan", tan},
                {"asin", asin}, {"acos", acos}, {"atan", atan}, {"sinh", sinh}, {"cosh", cosh},
                {"tanh", tanh}, {"erf", erf}, {"relu", relu}, {"sigmoid", sigmoid}, {"gelu", gelu},
-               {"stop_gradient", stop_gradient}});
+               {"stop_gradient", stop_gradient},
+{"isfinite", isfinite}, {"signbit", signbit}, {"square", square}, {"reciprocal", reciprocal}, {"rsqrt", rsqrt}, {"log2", log2}, {"log10", log10}, {"asinh", asinh}, {"acosh", acosh}, {"atanh", atanh}, {"logical_not", logical_not}, {"flatten", flatten}, {"matrix_transpose", matrix_transpose}});
+  module.def("silu", [](const Tensor& x) { return silu(x); });
   module.def("constant", constant, Unlocked());
   using Binary = Tensor(const Operand&, const Operand&);
+  // clang-format off
   const std::initializer_list<std::pair<const char*, Binary*>> binary{
-      {"add", operator+ },
-       {"subtract", operator- },
-        {"multiply", operator* },
-         {"divide", operator/ },
-          {"bitwise_and", operator& },
-           {"bitwise_or", operator| },
-            {"bitwise_xor", operator^ },
-             {"left_shift", operator<< },
-              {"right_shift", operator>> },
-               {"equal", operator== },
-                {"not_equal", operator!= }, {"less", (operator<)},
-                 {"less_equal", operator<= }, {"greater", (operator>)},
-                  {"greater_equal", operator>= },
-                   {"floor_divide", floor_divide},
-                   {"remainder", remainder},
-                   {"pow", pow},
-                   {"atan2", atan2},
-                   {"minimum", minimum},
-                   {"maximum", maximum}};
+      {"add", operator+}, {"subtract", operator-}, {"multiply", operator*}, {"divide", operator/},
+      {"bitwise_and", operator&}, {"bitwise_or", operator|}, {"bitwise_xor", operator^},
+      {"bitwise_left_shift", operator<<}, {"bitwise_right_shift", operator>>},
+      {"equal", operator==}, {"not_equal", operator!=}, {"less", operator<},
+      {"less_equal", operator<=}, {"greater", operator>}, {"greater_equal", operator>=},
+      {"logical_and", logical_and}, {"logical_or", logical_or}, {"logical_xor", logical_xor},
+      {"floor_divide", floor_divide}, {"remainder", remainder}, {"pow", pow}, {"atan2", atan2},
+      {"hypot", hypot}, {"logaddexp", logaddexp}, {"copysign", copysign}, {"nextafter", nextafter},
+      {"minimum", minimum}, {"maximum", maximum}};
+  // clang-format on
   for (const auto& [name, function] : binary) {
     module.def(name, [apply = function](nb::handle a, nb::handle b) {
       return apply(operand_of(a), operand_of(b));
@@ -64,40 +41,46 @@ void bind_elementwise(nb::module_& module) {
   module.def("where", [](const Tensor& condition, nb::handle a, nb::handle b) {
     return where(condition, operand_of(a), operand_of(b));
   });
+  module.def("isclose", [](nb::handle a, nb::handle b, double relative, double absolute, bool nan) {
+    return isclose(operand_of(a), operand_of(b), {relative, absolute, nan});
+  });
+  module.def("result_type", result_type);
   define<Tensor(const Tensor&, DType)>(module, {{"astype", astype}, {"bitcast", bitcast}});
 }
 
-void bind_arrangement(nb::module_& module) {
+void bind_creation(nb::module_& module) {
   module.def("full", [](const Sizes& sizes, nb::handle element, DType dtype, const Device& device) {
-    if (std::ranges::any_of(sizes, &Size::is_open))
-      return broadcast_to(full({}, operand_of(element), dtype, device), sizes);
-    Shape shape;
-    for (const Size& size : sizes) shape.push_back(size.value());
-    return full(shape, operand_of(element), dtype, device);
+    return full(sizes, operand_of(element), dtype, device);
   });
-  define<Tensor(const Size&, DType, const Device&)>(module, {{"arange", arange}});
+  define<Tensor(const Size&, const Size&, std::int64_t, DType, const Device&)>(
+      module, {{"arange", arange}});
+  module.def("arange_of_floats", &arange<double, double, double>, Unlocked());
+  module.def("linspace", linspace, Unlocked());
+  module.def("eye", eye);
+  module.def("meshgrid", meshgrid);
   module.def("random_bits", &random_bits<Sizes>);
   define<Tensor(const Sizes&, const Tensor&, DType)>(
       module, {{"random_uniform", random_uniform}, {"random_normal", random_normal}});
+}
+
+void bind_arrangement(nb::module_& module) {
   define<Tensor(const Tensor&, const Sizes&)>(
       module, {{"reshape", reshape}, {"broadcast_to", broadcast_to}});
   define<Tensor(const Tensor&, const Shape&)>(module, {{"transpose", transpose}, {"tile", tile}});
   define<Tensor(const std::vector<Tensor>&, int)>(module,
                                                   {{"concatenate", concatenate}, {"stack", stack}});
-  module.def("take", [](const Tensor& x, const Tensor& indices, int axis, int mode) {
-    return take(x, indices, axis, IndexMode(mode));
-  });
-  module.def("take_along_axis", [](const Tensor& x, const Tensor& indices, int axis, int mode) {
-    return take_along_axis(x, indices, axis, IndexMode(mode));
-  });
-  module.def("slice", &slice<>);
+  define<Tensor(const Tensor&, std::int64_t)>(module, {{"tril", tril}, {"triu", triu}});
+  define<Tensor(const Tensor&, int, int)>(module, {{"swapaxes", swapaxes}, {"diff", diff}});
+  define<Tensor(const Tensor&, const Size&, int)>(module, {{"repeat", repeat}});
+  module.def("moveaxis", moveaxis);
+  module.def("broadcast_shapes", broadcast_shapes);
+  module.def("broadcast_arrays", broadcast_arrays);
+  module.def("split", split);
+  module.def("split_at", split_at);
+  module.def("unstack", unstack);
   module.def("roll", roll);
   module.def("pad", [](const Tensor& x, const Shape& before, const Shape& after, int mode,
                        double fill) { return pad(x, before, after, PadMode(mode), fill); });
-  module.def("put_along_axis", [](const Tensor& x, const Tensor& indices, const Tensor& updates,
-                                  int axis, int how, int mode) {
-    return put_along_axis(x, indices, updates, axis, Combine(how), IndexMode(mode));
-  });
 }
 
 void bind_reductions(nb::module_& module) {
@@ -106,26 +89,32 @@ void bind_reductions(nb::module_& module) {
                                                             {"min", min},
                                                             {"max", max},
                                                             {"mean", mean},
-                                                            {"var", var},
+                                                            {"logsumexp", logsumexp},
+                                                            {"count_nonzero", count_nonzero},
                                                             {"any", any},
                                                             {"all", all}});
+  define<Tensor(const Tensor&, const Axes&, bool, double)>(module, {{"var", var}, {"std", stddev}});
   define<Tensor(const Tensor&, std::optional<int>, bool)>(module,
                                                           {{"argmin", argmin}, {"argmax", argmax}});
-  define<Tensor(const Tensor&, int)>(module, {{"cumsum", cumsum},
-                                              {"cumprod", cumprod},
-                                              {"cummin", cummin},
+  define<Tensor(const Tensor&, int)>(module, {{"cummin", cummin},
                                               {"cummax", cummax},
                                               {"softmax", softmax},
                                               {"log_softmax", log_softmax},
                                               {"flip", flip},
                                               {"expand_dims", expand_dims},
                                               {"squeeze", squeeze}});
-  define<Tensor(const Tensor&, int, bool)>(module, {{"sort", sort}, {"argsort", argsort}});
+  define<Tensor(const Tensor&, int, bool)>(
+      module, {{"cumsum", cumsum}, {"cumprod", cumprod}, {"sort", sort}, {"argsort", argsort}});
   module.def("topk", [](const Tensor& x, std::int64_t k, int axis, bool largest) {
     const TopK chosen = topk(x, k, axis, largest);
     return std::vector{chosen.values, chosen.indices};
   });
   module.def("matmul", matmul);
+  module.def("vecdot", vecdot);
+  define<Tensor(const Tensor&, const Tensor&, int)>(module, {{"tensordot", tensordot}});
+  define<Tensor(const Tensor&, const Tensor&, const Axes&, const Axes&)>(
+      module, {{"tensordot", tensordot}});
+  module.def("rfft", rfft);
   module.def("einsum", [](const std::string& equation, const std::vector<Tensor>& operands) {
     return einsum(equation, operands);
   });
@@ -133,6 +122,10 @@ void bind_reductions(nb::module_& module) {
 
 void bind_layers(nb::module_& module) {
   module.def("layer_norm", layer_norm);
+  module.def("one_hot", one_hot);
+  module.def("interpolate", [](const Tensor& x, const Sizes& sizes, int mode, bool align_corners) {
+    return interpolate(x, sizes, Interpolation(mode), align_corners);
+  });
   for (const auto& [name, function] :
        {std::pair{"conv", &conv}, {"conv_transpose", &conv_transpose}}) {
     module.def(name, [apply = function](const Tensor& x, const Tensor& weights,
@@ -177,8 +170,19 @@ void bind_quantization(nb::module_& module) {
 
 }  // namespace
 
+Operand operand_of(nb::handle object) {
+  if (const Tensor* tensor = tensor_in(object)) return *tensor;
+  if (PyBool_Check(object.ptr())) return object.ptr() == Py_True;
+  if (PyFloat_Check(object.ptr())) return PyFloat_AsDouble(object.ptr());
+  if (std::int64_t number = 0; nb::try_cast(object, number)) return number;
+  if (std::uint64_t number = 0; nb::try_cast(object, number)) return number;
+  PyErr_Format(PyExc_OverflowError, "%R does not fit in 64 bits", object.ptr());
+  throw nb::python_error();
+}
+
 void bind_operations(nb::module_& module) {
   bind_elementwise(module);
+  bind_creation(module);
   bind_arrangement(module);
   bind_reductions(module);
   bind_layers(module);

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, Literal, TypeAlias
@@ -10,21 +12,13 @@ import numpy as np
 
 from . import _core, _interchange, _numbers
 from ._arguments import Integers, integers, is_single, sizes
-from ._creation import (
-    as_tensor,
-    as_tensors,
-    diagonal_numbers,
-    full,
-    is_weak,
-    tensor,
-    tensor_for,
-    zeros_like,
-)
+from ._creation import as_tensor, as_tensors, full, is_weak, tensor, tensor_for
 from ._errors import IndexError, InputError
 from ._size import is_size
 from ._tensor import Tensor, TensorLike, is_tensor
 
 IndexMode: TypeAlias = Literal["raise", "fill"]
+Combine: TypeAlias = Literal["replace", "add", "multiply", "minimum", "maximum"]
 RAISE, FILL = range(2)
 
 
@@ -32,6 +26,14 @@ def choice(what: str, given: str, names: tuple[str, ...]) -> int:
     if given not in names:
         raise InputError(f"{given!r} is not a {what}; choose from {', '.join(names)}")
     return names.index(given)
+
+
+def mode_number(mode: IndexMode) -> int:
+    return choice("mode", mode, ("raise", "fill"))
+
+
+def combine_number(combine: Combine) -> int:
+    return choice("way to combine", combine, ("replace", "add", "multiply", "minimum", "maximum"))
 
 
 def resolve_axes(name: str, axes: Integers, rank: int) -> list[int]:
@@ -44,10 +46,14 @@ def resolve_axes(name: str, axes: Integers, rank: int) -> list[int]:
     return resolved
 
 
-def reshape(x: TensorLike, shape: Integers) -> Tensor:
-    """Gives the elements a new shape, in which one size may be -1 and is then inferred."""
+def reshape(x: TensorLike, shape: Integers, *, copy: bool | None = None) -> Tensor:
+    """Gives the elements a new shape, in which one size may be -1 and is then inferred.
+
+    It moves no elements. With `copy=True` the result may be written while `x` exists.
+    """
     source = as_tensor(x)
-    return _core.reshape(source, sizes(shape))._as_view_of(source)
+    result = _core.reshape(source, sizes(shape))
+    return +result if copy else result._as_view_of(source)
 
 
 def transpose(x: TensorLike, axes: Integers | None = None) -> Tensor:
@@ -56,30 +62,42 @@ def transpose(x: TensorLike, axes: Integers | None = None) -> Tensor:
     return _core.transpose(source, [] if axes is None else integers(axes))._as_view_of(source)
 
 
+def permute_dims(x: TensorLike, /, axes: Integers) -> Tensor:
+    source = as_tensor(x)
+    if len(integers(axes)) != source.ndim:
+        raise InputError(f"permute_dims: {axes} is not an order of {source.ndim} axes")
+    return transpose(source, axes)
+
+
+def matrix_transpose(x: TensorLike, /) -> Tensor:
+    """Swaps the last two axes."""
+    source = as_tensor(x)
+    return _core.matrix_transpose(source)._as_view_of(source)
+
+
 def swapaxes(x: TensorLike, axis1: int, axis2: int) -> Tensor:
     source = as_tensor(x)
-    order = list(range(source.ndim))
-    (first,), (second,) = (resolve_axes("swapaxes", axis, source.ndim) for axis in (axis1, axis2))
-    order[first], order[second] = second, first
-    return transpose(source, order)
+    return _core.swapaxes(source, *integers((axis1, axis2)))._as_view_of(source)
 
 
 def moveaxis(x: TensorLike, source: Integers, destination: Integers) -> Tensor:
     moved = as_tensor(x)
-    old, new = (resolve_axes("moveaxis", axes, moved.ndim) for axes in (source, destination))
-    if len(old) != len(new):
-        raise InputError(f"moveaxis: {source} and {destination} differ in length")
-    order = [axis for axis in range(moved.ndim) if axis not in old]
-    for place, axis in sorted(zip(new, old, strict=True)):
-        order.insert(place, axis)
-    return transpose(moved, order)
+    return _core.moveaxis(moved, integers(source), integers(destination))._as_view_of(moved)
 
 
 def broadcast_to(x: TensorLike, shape: Integers) -> Tensor:
     return _core.broadcast_to(as_tensor(x), sizes(shape))
 
 
-def expand_dims(x: TensorLike, axis: Integers) -> Tensor:
+def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
+    return tuple(_core.broadcast_arrays(as_tensors(*arrays)))
+
+
+def broadcast_shapes(*shapes: Integers) -> tuple[int, ...]:
+    return tuple(functools.reduce(_core.broadcast_shapes, map(sizes, shapes), sizes(())))
+
+
+def expand_dims(x: TensorLike, axis: Integers = 0) -> Tensor:
     source = as_tensor(x)
     shape = list(source.shape)
     for new in sorted(resolve_axes("expand_dims", axis, len(shape) + len(integers(axis)))):
@@ -116,56 +134,61 @@ def roll(x: TensorLike, shift: Integers, axis: Integers | None = None) -> Tensor
 
 
 def tile(x: TensorLike, reps: Integers) -> Tensor:
-    source, repeats = as_tensor(x), integers(reps)
-    source = _core.reshape(source, [1] * (len(repeats) - source.ndim) + list(source.shape))
-    return _core.tile(source, [1] * (source.ndim - len(repeats)) + repeats)
+    return _core.tile(as_tensor(x), integers(reps))
 
 
-def repeat(x: TensorLike, repeats: int, axis: int | None = None) -> Tensor:
-    """Repeats each element `repeats` times along an axis, or with none in the flattened tensor."""
-    source = reshape(x, -1) if axis is None else as_tensor(x)
-    (along,) = resolve_axes("repeat", axis or 0, source.ndim)
-    before, (size, *after) = source.shape[:along], source.shape[along:]
-    spread = broadcast_to(expand_dims(source, along + 1), (*before, size, repeats, *after))
-    return _core.reshape(spread, [*before, size * repeats, *after])
+def repeat(x: TensorLike, repeats: TensorLike, axis: int | None = None) -> Tensor:
+    """Repeats each element along an axis, or with none in the flattened tensor.
 
-
-def _diagonals_of(name: str, source: Tensor) -> Tensor:
-    if source.ndim < 2:
-        raise InputError(f"{name}: needs matrices, but got the shape {source.shape}")
-    return diagonal_numbers(source.shape[-2], source.shape[-1], source.device)
+    `repeats` is one count, or has one for each element. The size then depends on their values.
+    """
+    source = as_tensor(x).flatten() if axis is None else as_tensor(x)
+    if isinstance(repeats, Integral):
+        return _core.repeat(source, sizes(repeats)[0], axis or 0)
+    return _core.repeat_each(source, as_tensor(repeats, source), axis or 0)
 
 
 def tril(x: TensorLike, k: int = 0) -> Tensor:
     """The lower triangle: zeroes what lies above diagonal `k`, where 0 is the main diagonal."""
-    source = as_tensor(x)
-    return _core.where(_diagonals_of("tril", source) <= k, source, zeros_like(source))
+    return _core.tril(as_tensor(x), operator.index(k))
 
 
 def triu(x: TensorLike, k: int = 0) -> Tensor:
     """The upper triangle: zeroes what lies below diagonal `k`, where 0 is the main diagonal."""
-    source = as_tensor(x)
-    return _core.where(_diagonals_of("triu", source) >= k, source, zeros_like(source))
+    return _core.triu(as_tensor(x), operator.index(k))
 
 
-def concatenate(parts: Iterable[TensorLike], axis: int = 0) -> Tensor:
-    return _core.concatenate(as_tensors(*parts), axis)
+def concatenate(parts: Iterable[TensorLike], axis: int | None = 0) -> Tensor:
+    """Joins tensors along an axis, or with None joins the flattened ones."""
+    tensors = as_tensors(*parts)
+    return _core.concatenate(
+        [each.flatten() for each in tensors] if axis is None else tensors, axis or 0
+    )
+
+
+def concat(arrays: Iterable[TensorLike], /, *, axis: int | None = 0) -> Tensor:
+    """The array API's name for `concatenate`."""
+    return concatenate(arrays, axis)
 
 
 def stack(parts: Iterable[TensorLike], axis: int = 0) -> Tensor:
     return _core.stack(as_tensors(*parts), axis)
 
 
+def unstack(x: TensorLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
+    source = as_tensor(x)
+    return tuple(
+        [part._as_view_of(source, is_in_list=True) for part in _core.unstack(source, axis)]
+    )
+
+
 def split(x: TensorLike, indices_or_sections: Integers, axis: int = 0) -> list[Tensor]:
     """Cuts an axis into a given number of equal parts, or before each of a list of positions."""
     source, cuts = as_tensor(x), sizes(indices_or_sections)
-    size = source.shape[resolve_axes("split", axis, source.ndim)[0]]
     if is_single(indices_or_sections):
-        if cuts[0] < 1 or size % cuts[0]:
-            raise InputError(f"split: {cuts[0]} equal parts do not make the size {size}")
-        cuts = [part * (size // cuts[0]) for part in range(1, cuts[0])]
-    bounds = zip([0, *cuts], [*cuts, size], strict=True)
-    parts = [_core.slice(source, axis, start, stop, 1) for start, stop in bounds]
+        parts = _core.split(source, int(cuts[0]), axis)
+    else:
+        parts = _core.split_at(source, cuts, axis)
     return [part._as_view_of(source, is_in_list=True) for part in parts]
 
 
@@ -206,7 +229,7 @@ def as_indices(indices: Any, source: Tensor, axis: int, mode: int = RAISE) -> Te
 def _indices_and_mode(
     indices: Any, source: Tensor, axis: int, mode: IndexMode
 ) -> tuple[Tensor, int]:
-    number = choice("mode", mode, ("raise", "fill"))
+    number = mode_number(mode)
     return as_indices(indices, source, axis, number), number if is_tensor(indices) else FILL
 
 
@@ -238,7 +261,7 @@ def put_along_axis(
     indices: TensorLike,
     values: TensorLike,
     axis: int,
-    combine: Literal["replace", "add", "multiply", "minimum", "maximum"] = "replace",
+    combine: Combine = "replace",
     *,
     mode: IndexMode = "raise",
 ) -> Tensor:
@@ -248,9 +271,17 @@ def put_along_axis(
     """
     source = as_tensor(x)
     updates = as_values(values, source)
-    how = choice("way to combine", combine, ("replace", "add", "multiply", "minimum", "maximum"))
     numbers, rule = _indices_and_mode(indices, source, axis, mode)
-    return _core.put_along_axis(source, numbers, updates, axis, how, rule)
+    return _core.put_along_axis(source, numbers, updates, axis, combine_number(combine), rule)
+
+
+def scatter_add(
+    x: TensorLike, indices: TensorLike, values: TensorLike, axis: int, *, mode: IndexMode = "raise"
+) -> Tensor:
+    """PyTorch's scatter_add: as `put_along_axis` with "add", but the indices are not broadcast."""
+    source = as_tensor(x)
+    numbers, rule = _indices_and_mode(indices, source, axis, mode)
+    return _core.scatter_add(source, numbers, as_values(values, source), axis, rule)
 
 
 def as_values(values: Any, target: Tensor) -> Tensor:

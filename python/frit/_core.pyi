@@ -90,7 +90,24 @@ _WithSizes: TypeAlias = Callable[[Tensor, _Sizes], Tensor]
 _Reduction: TypeAlias = Callable[[Tensor, _Sizes, bool], Tensor]
 
 negative: _Unary
-invert: _Unary
+bitwise_invert: _Unary
+logical_not: _Unary
+isfinite: _Unary
+signbit: _Unary
+square: _Unary
+reciprocal: _Unary
+rsqrt: _Unary
+log2: _Unary
+log10: _Unary
+asinh: _Unary
+acosh: _Unary
+atanh: _Unary
+silu: _Unary
+flatten: _Unary
+matrix_transpose: _Unary
+svdvals: _Unary
+inv: _Unary
+det: _Unary
 abs: _Unary
 sign: _Unary
 floor: _Unary
@@ -126,8 +143,16 @@ divide: _Binary
 bitwise_and: _Binary
 bitwise_or: _Binary
 bitwise_xor: _Binary
-left_shift: _Binary
-right_shift: _Binary
+bitwise_left_shift: _Binary
+bitwise_right_shift: _Binary
+logical_and: _Binary
+logical_or: _Binary
+logical_xor: _Binary
+hypot: _Binary
+logaddexp: _Binary
+copysign: _Binary
+nextafter: _Binary
+isin: _Binary
 equal: _Binary
 not_equal: _Binary
 less: _Binary
@@ -142,8 +167,8 @@ minimum: _Binary
 maximum: _Binary
 astype: _WithNumber
 bitcast: _WithNumber
-cumsum: _WithNumber
-cumprod: _WithNumber
+tril: _WithNumber
+triu: _WithNumber
 cummin: _WithNumber
 cummax: _WithNumber
 softmax: _WithNumber
@@ -160,7 +185,8 @@ prod: _Reduction
 min: _Reduction
 max: _Reduction
 mean: _Reduction
-var: _Reduction
+logsumexp: _Reduction
+count_nonzero: _Reduction
 any: _Reduction
 all: _Reduction
 argmin: Callable[[Tensor, int | None, bool], Tensor]
@@ -175,8 +201,44 @@ random_uniform: Callable[[_Sizes, Tensor, int], Tensor]
 random_normal: Callable[[_Sizes, Tensor, int], Tensor]
 random_bits: Callable[[_Sizes, Tensor], Tensor]
 full: Callable[[_Sizes, float, int, Device], Tensor]
-arange: Callable[[int, int, Device], Tensor]
-slice: Callable[[Tensor, int, int | None, int | None, int], Tensor]
+arange: Callable[[int, int, int, int, Device], Tensor]
+arange_of_floats: Callable[[float, float, float, int, Device], Tensor]
+linspace: Callable[[float, float, int, bool, int, Device], Tensor]
+eye: Callable[[int, int, int, int, Device], Tensor]
+meshgrid: Callable[[Sequence[Tensor], bool], list[Tensor]]
+result_type: Callable[[int, int], int]
+isclose: Callable[[_Operand, _Operand, float, float, bool], Tensor]
+var: Callable[[Tensor, _Sizes, bool, float], Tensor]
+std: Callable[[Tensor, _Sizes, bool, float], Tensor]
+cumsum: Callable[[Tensor, int, bool], Tensor]
+cumprod: Callable[[Tensor, int, bool], Tensor]
+diff: Callable[[Tensor, int, int], Tensor]
+swapaxes: Callable[..., Tensor]
+moveaxis: Callable[[Tensor, _Sizes, _Sizes], Tensor]
+broadcast_shapes: Callable[[_Sizes, _Sizes], list[int]]
+broadcast_arrays: Callable[[Sequence[Tensor]], list[Tensor]]
+repeat: Callable[[Tensor, int, int], Tensor]
+repeat_each: Callable[[Tensor, Tensor, int], Tensor]
+split: Callable[[Tensor, int, int], list[Tensor]]
+split_at: Callable[[Tensor, _Sizes, int], list[Tensor]]
+unstack: Callable[[Tensor, int], list[Tensor]]
+gather: Callable[[Tensor, list[Any], int], Tensor]
+scatter: Callable[[Tensor, list[Any], Tensor, int, int], Tensor]
+scatter_add: Callable[[Tensor, Tensor, Tensor, int, int], Tensor]
+searchsorted: Callable[[Tensor, _Operand, bool], Tensor]
+nonzero: Callable[[Tensor], list[Tensor]]
+unique: Callable[[Tensor], list[Tensor]]
+tensordot: Callable[..., Tensor]
+vecdot: Callable[..., Tensor]
+rfft: Callable[[Tensor, int | None, int], Tensor]
+one_hot: Callable[[Tensor, int, int], Tensor]
+interpolate: Callable[[Tensor, _Sizes, int, bool], Tensor]
+vector_norm: Callable[[Tensor, _Sizes, bool, float], Tensor]
+matrix_norm: Callable[[Tensor, bool, float | None], Tensor]
+solve: Callable[..., Tensor]
+slogdet: Callable[[Tensor], list[Tensor]]
+cholesky: Callable[[Tensor, bool], Tensor]
+qr: Callable[[Tensor, bool], list[Tensor]]
 roll: Callable[[Tensor, int, int], Tensor]
 pad: Callable[[Tensor, _Sizes, _Sizes, int, float], Tensor]
 put_along_axis: Callable[[Tensor, Tensor, Tensor, int, int, int], Tensor]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -207,27 +207,53 @@ def full(
     return _core.full(sizes(shape), fill_value, number_of(dtype), native_device(device))
 
 
-def zeros(shape: Integers, dtype: DTypeLike = DType.f32, device: DeviceLike = None) -> Tensor:
-    return full(shape, False, DType.f32 if dtype is None else dtype, device)
+def zeros(
+    shape: Integers, dtype: DTypeLike | None = DType.f32, device: DeviceLike = None
+) -> Tensor:
+    return full(shape, False, _or_f32(dtype), device)
 
 
-def ones(shape: Integers, dtype: DTypeLike = DType.f32, device: DeviceLike = None) -> Tensor:
-    return full(shape, True, DType.f32 if dtype is None else dtype, device)
+def ones(shape: Integers, dtype: DTypeLike | None = DType.f32, device: DeviceLike = None) -> Tensor:
+    return full(shape, True, _or_f32(dtype), device)
 
 
-def full_like(x: TensorLike, fill_value: Any, dtype: DTypeLike | None = None) -> Tensor:
+def empty(shape: Integers, dtype: DTypeLike | None = None, device: DeviceLike = None) -> Tensor:
+    """Zeros, which cost nothing until they are read."""
+    return zeros(shape, dtype, device)
+
+
+def _or_f32(dtype: DTypeLike | None) -> DType:
+    return DType.f32 if dtype is None else as_dtype(dtype)
+
+
+def full_like(
+    x: TensorLike, fill_value: Any, dtype: DTypeLike | None = None, *, device: DeviceLike = None
+) -> Tensor:
     like = as_tensor(x)
     if dtype is None and not is_tensor(fill_value) and not _interchange.is_foreign(fill_value):
         _numbers.checked(fill_value, like.dtype, "full_like")
-    return full(like.shape, fill_value, like.dtype if dtype is None else dtype, like.device)
+    return full(
+        like.shape, fill_value, like.dtype if dtype is None else dtype, device or like.device
+    )
 
 
-def zeros_like(x: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
-    return full_like(x, False, dtype)
+def zeros_like(
+    x: TensorLike, dtype: DTypeLike | None = None, *, device: DeviceLike = None
+) -> Tensor:
+    return full_like(x, False, dtype, device=device)
 
 
-def ones_like(x: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
-    return full_like(x, True, dtype)
+def ones_like(
+    x: TensorLike, dtype: DTypeLike | None = None, *, device: DeviceLike = None
+) -> Tensor:
+    return full_like(x, True, dtype, device=device)
+
+
+def empty_like(
+    x: TensorLike, dtype: DTypeLike | None = None, *, device: DeviceLike = None
+) -> Tensor:
+    """Zeros, which cost nothing until they are read."""
+    return zeros_like(x, dtype, device=device)
 
 
 def arange(
@@ -239,37 +265,15 @@ def arange(
 ) -> Tensor:
     if stop is None:
         start, stop = 0, start
-    if step == 0:
-        raise InputError("arange: the step must not be 0")
+    home = native_device(device)
     if any(isinstance(number, (float, np.floating)) for number in (start, stop, step)):
-        return tensor(np.arange(start, stop, step), DType.f32 if dtype is None else dtype, device)
-    first, count, stride = _steps(start, stop, step, None if dtype is None else as_dtype(dtype))
-    result = _core.arange(count, DType.i64.value, native_device(device))
-    if is_size(first) or (first, stride) != (0, 1):
-        result = result * stride + first
-    return result if dtype is None else result.astype(dtype)
-
-
-def _steps(start: Any, stop: Any, step: Any, dtype: DType | None) -> tuple[int, int, int]:
-    """The first number of a range of integers, its length and its step."""
-    if is_size(start) or is_size(stop):
-        (first, last), stride = sizes((start, stop)), operator.index(step)
-        limits = np.iinfo(dtype.dtype) if dtype is not None and dtype.kind in "iu" else None
-        if (
-            limits is None
-            or dtype is DType.i64
-            or all(limits.min <= end <= limits.max for end in (first, last))
-        ):
-            distance = last - first if stride > 0 else first - last
-            return (
-                first,
-                (distance + abs(stride) - 1) // abs(stride) if distance >= 0 else 0,
-                stride,
-            )
-    steps = range(*map(operator.index, (start, stop, step)))
-    if dtype is not None and steps and dtype.kind in "iu":
-        _numbers.checked([steps[0], steps[-1]], dtype, "arange")
-    return steps.start, len(steps), steps.step
+        number = _or_f32(dtype).value
+        return _core.arange_of_floats(float(start), float(stop), float(step), number, home)
+    bounds: Any = start, stop, step
+    first, last, stride = sizes(bounds)
+    return _core.arange(
+        first, last, int(stride), number_of(DType.i64 if dtype is None else dtype), home
+    )
 
 
 def linspace(
@@ -278,10 +282,13 @@ def linspace(
     num: int = 50,
     *,
     endpoint: bool = True,
-    dtype: DTypeLike = DType.f32,
+    dtype: DTypeLike | None = DType.f32,
     device: DeviceLike = None,
 ) -> Tensor:
-    return tensor(np.linspace(start, stop, num, endpoint), dtype, device)
+    number, home = _or_f32(dtype).value, native_device(device)
+    return _core.linspace(
+        float(start), float(stop), operator.index(num), bool(endpoint), number, home
+    )
 
 
 def eye(
@@ -289,21 +296,19 @@ def eye(
     columns: int | None = None,
     /,
     k: int = 0,
-    dtype: DTypeLike = DType.f32,
+    dtype: DTypeLike | None = DType.f32,
     device: DeviceLike = None,
 ) -> Tensor:
     """A matrix with ones on diagonal `k` and zeros elsewhere. 0 is the main diagonal."""
-    shape = rows, rows if columns is None else columns
-    return (diagonal_numbers(*shape, device) == operator.index(k)).astype(dtype)
+    height, width = sizes((rows, rows if columns is None else columns))
+    return _core.eye(height, width, operator.index(k), _or_f32(dtype).value, native_device(device))
 
 
-def diagonal_numbers(rows: int, columns: int, device: DeviceLike) -> Tensor:
-    """A matrix in which each element is its column index minus its row index."""
-    down, across = (
-        _core.arange(size, DType.i64.value, native_device(device))
-        for size in sizes((rows, columns))
-    )
-    return across - _core.expand_dims(down, 1)
+def meshgrid(*vectors: TensorLike, indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:
+    """The grids of some vectors. With "xy" the first two axes are swapped."""
+    if indexing not in ("xy", "ij"):
+        raise InputError(f"meshgrid: the indexing is 'xy' or 'ij', not {indexing!r}")
+    return tuple(_core.meshgrid(as_tensors(*vectors), indexing == "xy"))
 
 
 def checked_seed(seed: int) -> int:

@@ -7,6 +7,7 @@ and importing this module defines them.
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, Self, SupportsIndex
 
@@ -18,6 +19,7 @@ from ._creation import as_tensor, is_weak, size_operand, tensor
 from ._device import is_host
 from ._dtypes import NUMPY_LACKS
 from ._errors import InputError
+from ._inspection import API_VERSIONS
 from ._size import is_size
 from ._tensor import Operator, Tensor, TensorLike, is_tensor
 
@@ -83,6 +85,14 @@ class _Methods(Tensor):
     def __reduce__(self) -> tuple[Any, ...]:
         return tensor, (self.numpy(), self.dtype.name, self.device)
 
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        """The package `frit`, which has the functions of the array API standard."""
+        if api_version not in (None, *API_VERSIONS):
+            raise InputError(
+                f"frit has the array API's versions {API_VERSIONS}, not {api_version!r}"
+            )
+        return sys.modules["frit"]
+
     # Sharing.
 
     def __dlpack__(
@@ -115,7 +125,7 @@ class _Methods(Tensor):
         return bool(_reductions.any(self == value))
 
     def __getitem__(self, key: Any) -> Tensor:
-        return _indexing.get_item(self, key)
+        return _indexing.gather(self, key)
 
     def __setitem__(self, key: Any, value: TensorLike) -> None:
         self._refuse_if_view("x[i][j] = value", "x[i, j] = value")
@@ -134,8 +144,8 @@ class _Methods(Tensor):
     __and__, __rand__, __iand__ = _operators(_core.bitwise_and)
     __or__, __ror__, __ior__ = _operators(_core.bitwise_or)
     __xor__, __rxor__, __ixor__ = _operators(_core.bitwise_xor)
-    __lshift__, __rlshift__, __ilshift__ = _operators(_core.left_shift)
-    __rshift__, __rrshift__, __irshift__ = _operators(_core.right_shift)
+    __lshift__, __rlshift__, __ilshift__ = _operators(_core.bitwise_left_shift)
+    __rshift__, __rrshift__, __irshift__ = _operators(_core.bitwise_right_shift)
     __lt__ = _forward(_core.less)
     __le__ = _forward(_core.less_equal)
     __gt__ = _forward(_core.greater)
@@ -150,7 +160,7 @@ class _Methods(Tensor):
     @property
     def mT(self) -> Tensor:
         """The tensor with its last two axes swapped."""
-        return _arrangement.swapaxes(self, -1, -2)
+        return _arrangement.matrix_transpose(self)
 
     def reshape(self, *shape: SupportsIndex | Integers) -> Tensor:
         return _arrangement.reshape(self, _gathered(shape))

@@ -5,9 +5,15 @@ A size of a window is one number for all spatial axes, or one for each.
 
 from __future__ import annotations
 
+from fractions import Fraction
+from typing import Literal
+
 from . import _core
-from ._arguments import Integers, integers
+from ._arguments import Integers, integers, is_single, sizes
+from ._arrangement import choice
 from ._creation import as_tensor, as_tensors
+from ._dtypes import DType, DTypeLike, number_of
+from ._errors import InputError
 from ._tensor import Tensor, TensorLike
 
 
@@ -26,6 +32,41 @@ def log_softmax(x: TensorLike, axis: int = -1) -> Tensor:
 def layer_norm(x: TensorLike, *, epsilon: float = 1e-5) -> Tensor:
     """Zero mean and unit variance along the last axis. A scale and shift that follow are fused."""
     return _core.layer_norm(as_tensor(x), epsilon)
+
+
+def one_hot(labels: TensorLike, classes: int, dtype: DTypeLike = DType.f32) -> Tensor:
+    """A new last axis with a 1 at each label. One outside 0 to classes - 1 is an IndexError."""
+    return _core.one_hot(as_tensor(labels), sizes(classes)[0], number_of(dtype))
+
+
+def _scaled(size: int, factor: float) -> int:
+    ratio = Fraction(factor).limit_denominator(1000)
+    if float(ratio) != factor or size * ratio.numerator % ratio.denominator:
+        raise InputError(f"interpolate: {factor} times {size} is not whole; give the size")
+    return size * ratio.numerator // ratio.denominator
+
+
+def interpolate(
+    x: TensorLike,
+    size: Integers | None = None,
+    *,
+    scale_factor: float | None = None,
+    mode: Literal["nearest", "linear", "cubic"] = "nearest",
+    align_corners: bool = False,
+) -> Tensor:
+    """Resizes the spatial axes as PyTorch does, with no antialiasing.
+
+    A `scale_factor` in place of the size must give whole numbers. "linear" and "cubic" serve any
+    number of axes, and so stand for PyTorch's "bilinear", "trilinear" and "bicubic" too.
+    """
+    image, number = as_tensor(x), choice("mode", mode, ("nearest", "linear", "cubic"))
+    if size is not None and scale_factor is None:
+        wanted = sizes(size) * (image.ndim - 2 if is_single(size) else 1)
+    elif size is None and scale_factor is not None:
+        wanted = [_scaled(each, scale_factor) for each in image.shape[2:]]
+    else:
+        raise InputError("interpolate: give either a size or a scale_factor")
+    return _core.interpolate(image, wanted, number, bool(align_corners))
 
 
 def conv(

@@ -75,6 +75,12 @@ class Tensor(_core.Handle):
         """The same elements on another device or stream."""
         return _core.to(self, native_device(device))
 
+    def to_device(self, device: DeviceLike, /, *, stream: None = None) -> Tensor:
+        """The array API's name for `to`. A stream is a part of a `Device` here."""
+        if stream is not None:
+            raise InputError("to_device: give the stream as device.on_stream(stream)")
+        return self.to(device)
+
     def copy(self) -> Tensor:
         """A tensor that no later write to this one, or to memory that it shares, can change."""
         result = self.to(self.device)
@@ -118,6 +124,9 @@ class Tensor(_core.Handle):
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
 
     def __index__(self) -> int:
         if self.dtype.kind not in "iu" or self.ndim > 0:
@@ -236,10 +245,10 @@ class Tensor(_core.Handle):
         return _core.abs(self)
 
     def __invert__(self) -> Tensor:
-        return _core.invert(self)
+        return _core.bitwise_invert(self)
 
     def flatten(self) -> Tensor:
-        return _core.reshape(self, [self.size])
+        return _core.flatten(self)
 
     # The members below are written with the operations, which import this module. _methods.py
     # defines them and adds them to this class; these declarations are for type checkers.
@@ -290,6 +299,7 @@ class Tensor(_core.Handle):
         __eq__: ClassVar[Operator]  # type: ignore[assignment]
         __ne__: ClassVar[Operator]  # type: ignore[assignment]
 
+        def __array_namespace__(self, /, *, api_version: str | None = None) -> Any: ...
         def __contains__(self, value: TensorLike) -> bool: ...
         def __getitem__(self, key: Any) -> Tensor: ...
         def __setitem__(self, key: Any, value: TensorLike) -> None: ...
@@ -313,22 +323,46 @@ class Tensor(_core.Handle):
         def mT(self) -> Tensor: ...
         def reshape(self, *shape: SupportsIndex | Integers) -> Tensor: ...
         def transpose(self, *axes: SupportsIndex | Integers) -> Tensor: ...
-        def astype(self, dtype: DTypeLike) -> Tensor: ...
+        def astype(
+            self, dtype: DTypeLike, *, copy: bool = True, device: DeviceLike = None
+        ) -> Tensor: ...
         def clip(self, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor: ...
         def squeeze(self, axis: Integers | None = None) -> Tensor: ...
         def swapaxes(self, axis1: int, axis2: int) -> Tensor: ...
-        def sum(self, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor: ...
-        def prod(self, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor: ...
+        def sum(
+            self,
+            axis: Integers | None = None,
+            *,
+            dtype: DTypeLike | None = None,
+            keepdims: bool = False,
+        ) -> Tensor: ...
+        def prod(
+            self,
+            axis: Integers | None = None,
+            *,
+            dtype: DTypeLike | None = None,
+            keepdims: bool = False,
+        ) -> Tensor: ...
         def min(self, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor: ...
         def max(self, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor: ...
         def mean(self, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor: ...
         def any(self, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor: ...
         def all(self, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor: ...
         def var(
-            self, axis: Integers | None = None, *, ddof: float = 0, keepdims: bool = False
+            self,
+            axis: Integers | None = None,
+            *,
+            ddof: float = 0,
+            correction: float = 0,
+            keepdims: bool = False,
         ) -> Tensor: ...
         def std(
-            self, axis: Integers | None = None, *, ddof: float = 0, keepdims: bool = False
+            self,
+            axis: Integers | None = None,
+            *,
+            ddof: float = 0,
+            correction: float = 0,
+            keepdims: bool = False,
         ) -> Tensor: ...
         def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Tensor: ...
         def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Tensor: ...

@@ -1,156 +1,33 @@
 #include <algorithm>
+#include <utility>
 
 #include "api/numbers.hpp"
 #include "api/operands.hpp"
+#include "api/parts.hpp"
 #include "ops/tracing.hpp"
-#include "runtime/evaluate.hpp"
 #include "runtime/trace.hpp"
 #include "support/error.hpp"
 
-// The public operations that make, view and index tensors.
+// The public operations that view, cut and join tensors.
 namespace frit {
 namespace {
 
+using api::as_view;
 using api::axis_of;
 using api::like;
+using api::part_of;
 using api::value_of;
+using api::view_of;
 
-/// The seed is data, so that a new one needs no new kernel.
-Tensor seed_on(const Device& device, std::uint64_t seed) {
-  return tensor(&seed, 1, {}, u64, device);
-}
-
-ir::Value checked_seed(std::string_view name, const Tensor& seed) {
-  if (seed.rank() != 0 || !is_integer(seed.dtype()))
-    refuse("{}: a seed is one integer, and not {}", name, ops::describe(value_of(seed)));
-  return ops::astype(value_of(seed), u64);
-}
-
-ir::Value indices_into(const ir::Value& source, int axis, std::string_view name,
-                       const Tensor& indices, IndexMode mode) {
-  ir::Value numbers = value_of(indices);
-  // The operator itself refuses other types.
-  if (mode == IndexMode::fill || !is_integer(numbers->dtype)) return numbers;
-  return ops::checked(fmt::format("{}: index", name), numbers, source, axis);
-}
-
-/// Runs the checks under indices that no result depends on, since they pick no elements.
-void check_unused(const ir::Value& indices, const Device& device) {
-  const auto is_check = [](const ir::Value& node) { return node->check != nullptr; };
-  if (std::ranges::none_of(ir::topological_order({indices}), is_check)) return;
-  const ir::Value largest =
-      ops::reduction(ir::Op::maximum, indices, ops::axis_range(0, indices->rank()));
-  if (runtime::Trace* trace = runtime::Trace::current()) return trace->demand(largest);
-  api::download(api::Access::wrap(largest, device));
-}
-
-ir::Op op_of(Combine combine) {
-  using ir::Op;
-  constexpr std::array ops{Op::constant, Op::add,     Op::multiply,
-                           Op::minimum,  Op::maximum, Op::constant};
-  return ops.at(static_cast<int>(combine));
-}
-
-/// Whether `size` is a 1 that stands for `wanted`. One that depends on data must equal that.
-bool repeats_to(const ir::Expr& size, const ir::Expr& wanted) {
-  if (size.known()) return size.known() == 1;
-  return !ops::same_size(size, wanted) && ops::same_size(size, 1);
-}
-
-/// As in NumPy, indices broadcast against the source on the other axes.
-ir::Value spread_indices(const ir::Value& source, int axis, std::string_view name,
-                         const Tensor& indices, IndexMode mode) {
-  const ir::Value numbers = indices_into(source, axis, name, indices, mode);
-  ir::Shape shape = numbers->shape;
-  for (int other = 0; source->rank() == numbers->rank() && other < source->rank(); ++other) {
-    if (other != axis && repeats_to(shape[other], source->shape[other]))
-      shape[other] = source->shape[other];
-  }
-  return ops::broadcast_to(numbers, shape);
-}
-
-/// Notes that `view` is one of `x` in NumPy, so that a write which it would lose can be refused.
-Tensor as_view(Tensor view, const Tensor& x) {
-  const api::Handle& source = api::Access::handle(x);
-  api::Access::handle(view)->viewed = source->viewed.expired() ? source : source->viewed.lock();
-  return view;
-}
-
-Tensor view_of(const Tensor& x, ir::Value value) { return as_view(like(x, std::move(value)), x); }
-
-/// What `pick` takes from the value of `x`. Where a large `x` must be read at once, the part is
-/// computed now, in place of a copy of the whole.
-Tensor part_of(const Tensor& x, const Device& device,
-               const std::function<ir::Value(const ir::Value&)>& pick) {
-  constexpr int64_t cheap_copy = 1 << 16;
-  const api::Handle& handle = api::Access::handle(x);
-  if (runtime::Trace::current() != nullptr || !runtime::is_read_at_once(handle) ||
-      x.size() <= cheap_copy)
-    return api::Access::wrap(pick(value_of(x)), device);
-  Tensor part = api::Access::wrap(pick(handle->value()), device);
-  eval({part});
-  return part;
+Tensor triangle(std::string_view name, const Tensor& x, int64_t k, bool lower) {
+  const ir::Value source = value_of(x);
+  if (source->rank() < 2) refuse("{}: needs matrices, but got {}", name, ops::describe(source));
+  const ir::Shape plane = ops::part_of(source->shape, source->rank() - 2, source->rank());
+  const Tensor diagonals = like(x, ops::iota(plane, 1)) - like(x, ops::iota(plane, 0));
+  return where(lower ? diagonals <= k : diagonals >= k, x, zeros_like(x));
 }
 
 }  // namespace
-
-Tensor zeros(const Shape& shape, DType dtype, const Device& device) {
-  return full(shape, false, dtype, device);
-}
-
-Tensor ones(const Shape& shape, DType dtype, const Device& device) {
-  return full(shape, true, dtype, device);
-}
-
-Tensor arange(std::int64_t count, DType dtype, const Device& device) {
-  return arange(Size(count), dtype, device);
-}
-
-Tensor arange(const Size& count, DType dtype, const Device& device) {
-  return api::Access::wrap(ops::astype(ops::iota(api::checked_sizes("arange", {count})), dtype),
-                           device);
-}
-
-Tensor detail::random_bits(const Sizes& shape, const Tensor& seed) {
-  constexpr std::string_view name = "random_bits";
-  return like(seed, ops::random_bits(api::checked_sizes(name, shape), checked_seed(name, seed)));
-}
-
-Tensor detail::random_uniform(const Sizes& shape, const Tensor& seed, DType dtype) {
-  constexpr std::string_view name = "random_uniform";
-  return like(
-      seed, ops::random_uniform(api::checked_sizes(name, shape), dtype, checked_seed(name, seed)));
-}
-
-Tensor detail::random_normal(const Sizes& shape, const Tensor& seed, DType dtype) {
-  constexpr std::string_view name = "random_normal";
-  return like(seed,
-              ops::random_normal(api::checked_sizes(name, shape), dtype, checked_seed(name, seed)));
-}
-
-Tensor random_bits(const Shape& shape, const Tensor& seed) {
-  return random_bits(api::closed(shape), seed);
-}
-
-Tensor random_uniform(const Shape& shape, const Tensor& seed, DType dtype) {
-  return random_uniform(api::closed(shape), seed, dtype);
-}
-
-Tensor random_normal(const Shape& shape, const Tensor& seed, DType dtype) {
-  return random_normal(api::closed(shape), seed, dtype);
-}
-
-Tensor random_bits(const Shape& shape, std::uint64_t seed, const Device& device) {
-  return random_bits(shape, seed_on(device, seed));
-}
-
-Tensor random_uniform(const Shape& shape, std::uint64_t seed, DType dtype, const Device& device) {
-  return random_uniform(shape, seed_on(device, seed), dtype);
-}
-
-Tensor random_normal(const Shape& shape, std::uint64_t seed, DType dtype, const Device& device) {
-  return random_normal(shape, seed_on(device, seed), dtype);
-}
 
 Tensor reshape(const Tensor& x, const Shape& shape) { return reshape(x, api::closed(shape)); }
 
@@ -164,6 +41,53 @@ Tensor transpose(const Tensor& x, const Axes& order) {
   return view_of(x, ops::transpose(value_of(x), order.empty() ? reversed
                                                               : ops::resolve_axes(
                                                                     "transpose", order, x.rank())));
+}
+
+Tensor flatten(const Tensor& x) {
+  const ir::Value source = value_of(x);
+  return view_of(x, ops::reshape_to(source, {ir::product(source->shape)}));
+}
+
+Tensor swapaxes(const Tensor& x, int one, int other) {
+  ops::Axes order = ops::axis_range(0, x.rank());
+  std::swap(order[axis_of("swapaxes", x, one)], order[axis_of("swapaxes", x, other)]);
+  return view_of(x, ops::transpose(value_of(x), order));
+}
+
+Tensor moveaxis(const Tensor& x, const Axes& sources, const Axes& destinations) {
+  const ops::Axes from = ops::resolve_axes("moveaxis", sources, x.rank());
+  const ops::Axes to = ops::resolve_axes("moveaxis", destinations, x.rank());
+  if (from.size() != to.size())
+    refuse("moveaxis: {} sources and {} destinations differ in number", from.size(), to.size());
+  ops::Axes order(x.rank(), -1);
+  for (int moved = 0; moved < count(from); ++moved) order[to[moved]] = from[moved];
+  for (int axis = 0; axis < count(order); ++axis) {
+    if (std::ranges::count(from, axis) == 0) *std::ranges::find(order, -1) = axis;
+  }
+  return view_of(x, ops::transpose(value_of(x), order));
+}
+
+Tensor matrix_transpose(const Tensor& x) {
+  if (x.rank() < 2)
+    refuse("matrix_transpose: needs matrices, but got {}", ops::describe(value_of(x)));
+  return swapaxes(x, -1, -2);
+}
+
+Sizes broadcast_shapes(const Sizes& a, const Sizes& b) {
+  constexpr std::string_view name = "broadcast_shapes";
+  Sizes joint;
+  for (const ir::Expr& size :
+       ops::broadcast_shapes(name, api::checked_sizes(name, a), api::checked_sizes(name, b)))
+    joint.push_back(api::Access::wrap(size));
+  return joint;
+}
+
+std::vector<Tensor> broadcast_arrays(const std::vector<Tensor>& tensors) {
+  Sizes joint;
+  for (const Tensor& x : tensors) joint = broadcast_shapes(joint, sizes_of(x));
+  std::vector<Tensor> spread;
+  for (const Tensor& x : tensors) spread.push_back(broadcast_to(x, joint));
+  return spread;
 }
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
@@ -222,8 +146,53 @@ Tensor roll(const Tensor& x, std::int64_t shift, int axis) {
 }
 
 Tensor tile(const Tensor& x, const Shape& repeats) {
-  return like(x, ops::tile(value_of(x), ir::to_shape(repeats)));
+  const int rank = std::max(x.rank(), count(repeats));
+  return like(x,
+              ops::tile(ops::expand_dims(value_of(x), ops::axis_range(0, rank - x.rank())),
+                        ops::joined(ir::Exprs(rank - count(repeats), 1), ir::to_shape(repeats))));
 }
+
+Tensor repeat(const Tensor& x, const Size& times, int axis) {
+  // As a broadcast, so that the gradient is a sum over each run.
+  const int along = axis_of("repeat", x, axis);
+  const ir::Value source = value_of(x);
+  ir::Shape spread = source->shape, joined = source->shape;
+  spread.insert(spread.begin() + along + 1, api::checked_sizes("repeat", {times})[0]);
+  ops::check_shape("repeat", spread);
+  joined[along] = joined[along] * spread[along + 1];
+  return like(
+      x, ops::reshape_to(ops::broadcast_to(ops::expand_dims(source, {along + 1}), spread), joined));
+}
+
+std::vector<Tensor> split(const Tensor& x, std::int64_t parts, int axis) {
+  const Size size = sizes_of(x)[axis_of("split", x, axis)];
+  if (parts < 1 || size % parts != 0)
+    refuse("split: {} equal parts do not make the size {}", parts, size.value());
+  Sizes cuts;
+  for (int64_t part = 1; part < parts; ++part) cuts.push_back(size / parts * part);
+  return split_at(x, cuts, axis);
+}
+
+std::vector<Tensor> split_at(const Tensor& x, const Sizes& positions, int axis) {
+  const int along = axis_of("split", x, axis);
+  std::vector<Tensor> parts;
+  Size start = 0;
+  for (const Size& stop : positions)
+    parts.push_back(slice(x, along, std::exchange(start, stop), stop));
+  parts.push_back(slice(x, along, start));
+  return parts;
+}
+
+std::vector<Tensor> unstack(const Tensor& x, int axis) {
+  const int along = axis_of("unstack", x, axis);
+  std::vector<Tensor> parts;
+  for (int64_t part = 0, size = sizes_of(x)[along].value(); part < size; ++part)
+    parts.push_back(squeeze(slice(x, along, part, part + 1), along));
+  return parts;
+}
+
+Tensor tril(const Tensor& x, std::int64_t k) { return triangle("tril", x, k, true); }
+Tensor triu(const Tensor& x, std::int64_t k) { return triangle("triu", x, k, false); }
 
 Tensor concatenate(const std::vector<Tensor>& parts, int axis) {
   return api::among(parts, ops::concatenate(api::values_of(parts), axis));
@@ -236,56 +205,6 @@ Tensor stack(const std::vector<Tensor>& parts, int axis) {
 Tensor pad(const Tensor& x, const Shape& before, const Shape& after, PadMode mode, double fill) {
   return like(x, ops::pad(value_of(x), ir::to_shape(before), ir::to_shape(after),
                           static_cast<ops::Border>(mode), ir::number(x.dtype(), fill)));
-}
-
-Tensor take(const Tensor& x, const Tensor& indices, int axis, IndexMode mode) {
-  constexpr std::string_view name = "take";
-  const int along = axis_of(name, x, axis);
-  return part_of(x, api::common_device({x, indices}), [&](const ir::Value& source) {
-    const ir::Value numbers = indices_into(source, along, name, indices, mode);
-    ir::Value taken = ops::take(source, numbers, along);
-    if (ir::product(source->shape).known() == 0) check_unused(numbers, x.device());
-    return taken;
-  });
-}
-
-Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis, IndexMode mode) {
-  constexpr std::string_view name = "take_along_axis";
-  const int along = axis_of(name, x, axis);
-  return part_of(x, api::common_device({x, indices}), [&](const ir::Value& source) {
-    return ops::take_along_axis(source, spread_indices(source, along, name, indices, mode), along);
-  });
-}
-
-Tensor put_along_axis(const Tensor& x, const Tensor& indices, const Tensor& updates, int axis,
-                      Combine combine, IndexMode mode) {
-  constexpr std::string_view name = "put_along_axis";
-  const int along = axis_of(name, x, axis);
-  const ir::Value base = value_of(x);
-  return api::among(
-      {x, indices, updates},
-      ops::put_along_axis(base, spread_indices(base, along, name, indices, mode), value_of(updates),
-                          along, op_of(combine), combine == Combine::replace_distinct));
-}
-
-Tensor put_at(const Tensor& x, const std::vector<Tensor>& indices, const Tensor& updates,
-              Combine combine, IndexMode mode) {
-  const ir::Value base = value_of(x);
-  if (indices.empty() || count(indices) > base->rank())
-    refuse("put_at: {} cannot take {} tensors of indices", ops::describe(base), indices.size());
-  std::vector<Tensor> all{x, updates};
-  ir::Values numbers;
-  for (const Tensor& index : indices)
-    numbers.push_back(indices_into(base, count(numbers), "put_at", all.emplace_back(index), mode));
-  return api::among(all, ops::put_at(base, numbers, value_of(updates), op_of(combine),
-                                     combine == Combine::replace_distinct));
-}
-
-Tensor checked_positions(const Tensor& positions, const Tensor& x, int axis,
-                         std::string_view subject) {
-  const ir::Value outline = ops::full(api::exprs_of(sizes_of(x)), x.dtype(), 0);
-  return like(positions, ops::checked(subject, value_of(positions), outline,
-                                      axis_of(subject, x, axis), ops::Counting::position));
 }
 
 }  // namespace frit

@@ -90,8 +90,42 @@ Thing* given(Thing* pointer, std::string_view name) {
   return pointer;
 }
 
-frit::ModelOptions options_for(const char* device) {
-  return {frit::Device(device == nullptr ? "" : device)};
+frit::Device device_for(const frit_options& options) {
+  const frit::Device device(options.device == nullptr ? "" : options.device, options.threads);
+  if (options.queue == FRIT_GIVEN_STREAM) return device.on_stream(options.stream);
+  if (options.stream != nullptr) refuse("a `stream` needs the `queue` FRIT_GIVEN_STREAM");
+  if (options.queue == FRIT_NEW_STREAM) return device.new_stream();
+  if (options.queue != FRIT_SHARED_STREAM)
+    refuse("{} is not a queue", static_cast<int>(options.queue));
+  return device;
+}
+
+frit::DType precision_named(std::string_view name) {
+  for (const frit::DType dtype : {frit::f16, frit::bf16, frit::f32, frit::f64}) {
+    if (name == name_of(dtype)) return dtype;
+  }
+  refuse("the precision '{}' is not f16, bf16, f32 or f64", name);
+}
+
+frit::ModelOptions options_from(const frit_options* pointer) {
+  // A later release tells by the size which fields the caller knows of.
+  if (given(pointer, "options")->size != sizeof(frit_options))
+    refuse("the `size` of the options is {}, and must be {}", pointer->size, sizeof(frit_options));
+  const frit_options& chosen = *pointer;
+  frit::ModelOptions options{.device = device_for(chosen)};
+  if (chosen.precision != nullptr) options.precision = precision_named(chosen.precision);
+  if (chosen.weights != nullptr) options.weights = chosen.weights;
+  for (std::size_t number = 0; number < chosen.dim_count; ++number) {
+    const frit_dim& dim = given(chosen.dims, "dims")[number];
+    if (!options.dims.emplace(given(dim.name, "name"), frit::Range{dim.low, dim.high}).second)
+      refuse("the dimension '{}' is given twice", dim.name);
+  }
+  options.fast_math = chosen.fast_math != 0;
+  options.tune = chosen.tune != 0;
+  options.winograd = chosen.no_winograd == 0;
+  options.images = chosen.images != 0;
+  options.mapped = chosen.mapped != 0;
+  return options;
 }
 
 void describe(const Ports& ports, std::size_t index, frit_port* out) {
@@ -158,18 +192,29 @@ extern "C" {
 const char* frit_last_error(void) { return last_error.data(); }
 
 frit_status frit_load(const char* path, const char* device, frit_model** model) {
-  return guarded([&] {
-    *given(model, "model") = nullptr;
-    *model = new frit_model(frit::load(given(path, "path"), options_for(device)));
-  });
+  const frit_options options{.size = sizeof(frit_options), .device = device};
+  return frit_load_with(path, &options, model);
 }
 
 frit_status frit_load_from_memory(const void* bytes, size_t size, const char* device,
                                   frit_model** model) {
+  const frit_options options{.size = sizeof(frit_options), .device = device};
+  return frit_load_from_memory_with(bytes, size, &options, model);
+}
+
+frit_status frit_load_with(const char* path, const frit_options* options, frit_model** model) {
+  return guarded([&] {
+    *given(model, "model") = nullptr;
+    *model = new frit_model(frit::load(given(path, "path"), options_from(options)));
+  });
+}
+
+frit_status frit_load_from_memory_with(const void* bytes, size_t size, const frit_options* options,
+                                       frit_model** model) {
   return guarded([&] {
     *given(model, "model") = nullptr;
     *model = new frit_model(frit::load_from_memory(
-        {static_cast<const char*>(given(bytes, "bytes")), size}, options_for(device)));
+        {static_cast<const char*>(given(bytes, "bytes")), size}, options_from(options)));
   });
 }
 
@@ -213,6 +258,12 @@ frit_status frit_run(frit_model* model) {
 
 frit_status frit_wait(frit_model* model) {
   return guarded([&] { given(model, "model")->model.options().device.wait(); });
+}
+
+frit_status frit_stream(const frit_model* model, void** stream) {
+  return guarded([&] {
+    *given(stream, "stream") = given(model, "model")->model.options().device.native_stream();
+  });
 }
 
 frit_status frit_result(const frit_model* model, const char* name, frit_port* port) {

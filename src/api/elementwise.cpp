@@ -2,6 +2,7 @@
 
 #include "api/numbers.hpp"
 #include "api/operands.hpp"
+#include "ops/float_bits.hpp"
 #include "support/error.hpp"
 
 namespace frit {
@@ -53,7 +54,21 @@ Tensor apply(std::string_view name, ir::Value (*function)(const Term&, const Ter
   return among_operands({&a, &b}, function(terms[0], terms[1]));
 }
 
+Operand truth_of(const Operand& operand) {
+  if (const auto* tensor = std::get_if<Tensor>(&operand.value)) return astype(*tensor, boolean);
+  return ops::constant_of("logical", term_of(operand), boolean).is_true();
+}
+
+/// Integers become f64, in which their differences neither wrap nor lose much.
+Operand comparable(const Operand& operand) {
+  const auto* tensor = std::get_if<Tensor>(&operand.value);
+  if (tensor == nullptr) return operand;
+  return astype(*tensor, is_float(tensor->dtype()) ? compute_type(tensor->dtype()) : f64);
+}
+
 }  // namespace
+
+DType result_type(DType a, DType b) { return ops::promote("result_type", a, b); }
 
 Tensor full(const Shape& shape, const Operand& element, DType dtype, const Device& device) {
   const ir::Shape sizes = api::checked_shape("full", shape);
@@ -113,6 +128,11 @@ Tensor operator<=(const Operand& a, const Operand& b) { return apply(Op::less_eq
 Tensor operator>(const Operand& a, const Operand& b) { return apply(Op::less, b, a); }
 Tensor operator>=(const Operand& a, const Operand& b) { return apply(Op::less_equal, b, a); }
 
+Tensor logical_not(const Tensor& x) { return ~astype(x, boolean); }
+Tensor logical_and(const Operand& a, const Operand& b) { return truth_of(a) & truth_of(b); }
+Tensor logical_or(const Operand& a, const Operand& b) { return truth_of(a) | truth_of(b); }
+Tensor logical_xor(const Operand& a, const Operand& b) { return truth_of(a) ^ truth_of(b); }
+
 Tensor floor_divide(const Operand& a, const Operand& b) {
   return apply("floor_divide", ops::floor_divide, a, b);
 }
@@ -136,8 +156,30 @@ Tensor pow(const Operand& base, const Operand& exponent) {
   return result;
 }
 Tensor atan2(const Operand& y, const Operand& x) { return apply(Op::atan2, y, x); }
+Tensor hypot(const Operand& a, const Operand& b) { return apply("hypot", ops::hypot, a, b); }
+Tensor logaddexp(const Operand& a, const Operand& b) {
+  return apply("logaddexp", ops::logaddexp, a, b);
+}
+Tensor copysign(const Operand& magnitude, const Operand& sign) {
+  return apply("copysign", ops::copysign, magnitude, sign);
+}
+Tensor nextafter(const Operand& from, const Operand& towards) {
+  return apply("nextafter", ops::nextafter, from, towards);
+}
 Tensor minimum(const Operand& a, const Operand& b) { return apply(Op::minimum, a, b); }
 Tensor maximum(const Operand& a, const Operand& b) { return apply(Op::maximum, a, b); }
+
+Tensor isclose(const Operand& a, const Operand& b, const Tolerance& tolerance) {
+  const Operand x = comparable(a), y = comparable(b);
+  const Tensor distance = abs(x - y), scale = abs(full_like(distance, y));
+  const Tensor is_near = distance <= tolerance.absolute + tolerance.relative * scale;
+  const Tensor close = (x == y) | (is_near & isfinite(distance));
+  return tolerance.equal_nan ? close | (isnan(full_like(distance, x)) & isnan(scale)) : close;
+}
+
+bool allclose(const Operand& a, const Operand& b, const Tolerance& tolerance) {
+  return all(isclose(a, b, tolerance)).item<bool>();
+}
 
 Tensor abs(const Tensor& x) { return apply(Op::absolute, x); }
 Tensor sign(const Tensor& x) { return apply(ops::sign, x); }
@@ -147,11 +189,18 @@ Tensor round(const Tensor& x) { return apply(Op::round, x); }
 Tensor trunc(const Tensor& x) { return apply(Op::trunc, x); }
 Tensor isnan(const Tensor& x) { return apply(ops::isnan, x); }
 Tensor isinf(const Tensor& x) { return apply(ops::isinf, x); }
+Tensor isfinite(const Tensor& x) { return ~(isnan(x) | isinf(x)); }
+Tensor signbit(const Tensor& x) { return apply(ops::has_sign_bit, x); }
+Tensor square(const Tensor& x) { return x * x; }
+Tensor reciprocal(const Tensor& x) { return api::like(x, Term(1) / Term(value_of(x))); }
+Tensor rsqrt(const Tensor& x) { return apply(ops::rsqrt, x); }
 Tensor sqrt(const Tensor& x) { return apply(Op::sqrt, x); }
 Tensor exp(const Tensor& x) { return apply(Op::exp, x); }
 Tensor expm1(const Tensor& x) { return apply(Op::expm1, x); }
 Tensor log(const Tensor& x) { return apply(Op::log, x); }
 Tensor log1p(const Tensor& x) { return apply(Op::log1p, x); }
+Tensor log2(const Tensor& x) { return apply(ops::log2, x); }
+Tensor log10(const Tensor& x) { return apply(ops::log10, x); }
 Tensor sin(const Tensor& x) { return apply(Op::sin, x); }
 Tensor cos(const Tensor& x) { return apply(Op::cos, x); }
 Tensor tan(const Tensor& x) { return apply(ops::tan, x); }
@@ -161,9 +210,15 @@ Tensor atan(const Tensor& x) { return apply(ops::atan, x); }
 Tensor sinh(const Tensor& x) { return apply(ops::sinh, x); }
 Tensor cosh(const Tensor& x) { return apply(ops::cosh, x); }
 Tensor tanh(const Tensor& x) { return apply(Op::tanh, x); }
+Tensor asinh(const Tensor& x) { return apply(ops::asinh, x); }
+Tensor acosh(const Tensor& x) { return apply(ops::acosh, x); }
+Tensor atanh(const Tensor& x) { return apply(ops::atanh, x); }
 Tensor erf(const Tensor& x) { return apply(Op::erf, x); }
 Tensor relu(const Tensor& x) { return apply(ops::relu, x); }
 Tensor sigmoid(const Tensor& x) { return apply(ops::sigmoid, x); }
 Tensor gelu(const Tensor& x) { return apply(ops::gelu, x); }
+Tensor silu(const Operand& x) {
+  return among_operands({&x}, ops::silu(ops::unify("silu", {term_of(x)})[0]));
+}
 
 }  // namespace frit

@@ -65,7 +65,11 @@ void require_sizes(const Expr& test, const SymbolValues& symbols, std::string_vi
 
 void bind_measured(const Expr& symbol, int64_t value, SymbolValues& symbols,
                    std::string_view subject) {
-  if (value < 0 && symbol->low >= 0) refuse("{}: the size {} is negative", subject, value);
+  if (value < 0 && symbol->low >= 0) {
+    // A subject that is a sentence belongs to a measure that is only a test of data.
+    if (subject.ends_with('.')) refuse("{}", subject.substr(0, subject.size() - 1));
+    refuse("{}: the size {} is negative", subject, value);
+  }
   symbols[symbol->name] = value;
 }
 

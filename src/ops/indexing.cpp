@@ -57,6 +57,8 @@ Values slice_indices(std::string_view name, const Value& source, const Value& in
   return result;
 }
 
+}  // namespace
+
 Value scatter_into(const Value& base, const Value& updates, Values indices, Op combine,
                    bool unique) {
   if (base->dtype == boolean && combine != Op::constant) {
@@ -65,8 +67,6 @@ Value scatter_into(const Value& base, const Value& updates, Values indices, Op c
   const Value spread = broadcast_to(astype(updates, base->dtype), indices[0]->shape);
   return ops::scatter(base, spread, std::move(indices), combine, unique);
 }
-
-}  // namespace
 
 Value take(const Value& source, const Value& indices, int axis) {
   const Value index = as_i64("take", indices);

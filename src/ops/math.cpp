@@ -14,6 +14,12 @@ Value widely(const Value& source, Value (*function)(const Value&)) {
   return astype(function(widen(source)), float_type(source->dtype));
 }
 
+Value widely(std::string_view name, const Term& a, const Term& b,
+             Value (*function)(const Value&, const Value&)) {
+  const Values both = unify(name, {a, b});
+  return astype(function(widen(both[0]), widen(both[1])), float_type(both[0]->dtype));
+}
+
 Value with_sign_of(const Value& magnitude, const Value& other) {
   return where(signbit(other), -magnitude, magnitude);
 }
@@ -80,6 +86,10 @@ Value sign(const Value& x) {
   return where(less(0, x), 1, where(less(x, 0), -1, abs(x)));
 }
 
+Value rsqrt(const Value& x) {
+  return widely(x, [](const Value& wide) { return 1 / sqrt(wide); });
+}
+
 Value tan(const Value& x) {
   return widely(x, [](const Value& wide) { return sin(wide) / cos(wide); });
 }
@@ -116,9 +126,11 @@ constexpr double large = 1e9;
 
 Value asinh(const Value& x) {
   return widely(x, [](const Value& wide) {
-    const Value size = abs(wide);
-    const Value near = log1p(size + size * size / (1 + sqrt(1 + size * size)));
-    return with_sign_of(where(less(size, large), near, log(size) + std::numbers::ln2), wide);
+    // Not abs, whose slope is 0 at 0. Each form gets only arguments at which it has a slope.
+    const Value size = with_sign_of(wide, wide), small = minimum(size, large);
+    const Value near = log1p(small + small * small / (1 + sqrt(1 + small * small)));
+    const Value far = log(maximum(size, 1)) + std::numbers::ln2;
+    return with_sign_of(where(less(size, large), near, far), wide);
   });
 }
 
@@ -133,10 +145,32 @@ Value atanh(const Value& x) {
   return widely(x, [](const Value& wide) { return (log1p(wide) - log1p(-wide)) * 0.5; });
 }
 
+Value hypot(const Term& a, const Term& b) {
+  return widely("hypot", a, b, [](const Value& x, const Value& y) {
+    // A ratio, since the squares may overflow or vanish where the result does not.
+    const Value longer = maximum(abs(x), abs(y));
+    const Value ratio = minimum(abs(x), abs(y)) / where(equal(longer, 0), 1, longer);
+    return where(isinf(x) | isinf(y), std::numeric_limits<double>::infinity(),
+                 longer * sqrt(1 + ratio * ratio));
+  });
+}
+
+Value logaddexp(const Term& a, const Term& b) {
+  return widely("logaddexp", a, b, [](const Value& x, const Value& y) {
+    // Not maximum and abs, whose slopes at a tie depend on which operand is a constant.
+    const Value lead = where(isinf(x) & equal(x, y), 0, x - y), trails = less(lead, 0);
+    return where(trails, y, x) + log1p(exp(where(trails, lead, -lead)));
+  });
+}
+
 Value relu(const Value& x) { return maximum(x, 0); }
 
 Value sigmoid(const Value& x) {
   return widely(x, [](const Value& wide) { return 1 / (1 + exp(-wide)); });
+}
+
+Value silu(const Value& x) {
+  return widely(x, [](const Value& wide) { return wide * sigmoid(wide); });
 }
 
 Value softplus(const Value& x) {

@@ -21,9 +21,10 @@ inline Value round(const Value& x) { return unary(Op::round, x); }
 
 Value isnan(const Value& x);
 Value isinf(const Value& x);
-Value signbit(const Value& x);
+Value signbit(const Value& x);  ///< false for every NaN
 Value sign(const Value& x);
 
+Value rsqrt(const Value& x);
 Value tan(const Value& x);
 Value asin(const Value& x);
 Value acos(const Value& x);
@@ -33,9 +34,12 @@ Value cosh(const Value& x);
 Value asinh(const Value& x);
 Value acosh(const Value& x);
 Value atanh(const Value& x);
+Value hypot(const Term& a, const Term& b);
+Value logaddexp(const Term& a, const Term& b);
 
 Value relu(const Value& x);
 Value sigmoid(const Value& x);
+Value silu(const Value& x);
 Value softplus(const Value& x);
 Value gelu(const Value& x);
 Value gelu_tanh(const Value& x);

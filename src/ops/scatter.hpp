@@ -15,4 +15,8 @@ inline Value scatter(const Value& base, const Value& updates, Values indices, Op
       base->dtype);
 }
 
+/// The same for a user's updates, which it converts and broadcasts, and for bools too.
+Value scatter_into(const Value& base, const Value& updates, Values indices, Op combine,
+                   bool unique);
+
 }  // namespace frit::ops

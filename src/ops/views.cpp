@@ -183,15 +183,19 @@ Value narrow(const Value& source, int axis, const Expr& start, const Expr& lengt
   return remap(source, shape, indices);
 }
 
-Value slice(const Value& source, int axis, const Expr& start, const Expr& stop, int64_t step) {
-  if (step == 0) refuse("slice: the step is 0");
-  step = std::clamp(step, -max_elements, max_elements);
-  const Expr& size = source->shape.at(axis);
+Span span_of_slice(const Expr& size, const Expr& start, const Expr& stop, int64_t step) {
   const Expr low = step > 0 ? 0 : -1;
   const Expr first = clamp_bound(start, size, low, size + low);
   const Expr last = clamp_bound(stop, size, low, size + low);
   const Expr distance = step > 0 ? last - first : first - last;
-  return narrow(source, axis, first, ir::maximum(ir::ceil_div(distance, std::abs(step)), 0), step);
+  return {first, ir::maximum(ir::ceil_div(distance, std::abs(step)), 0)};
+}
+
+Value slice(const Value& source, int axis, const Expr& start, const Expr& stop, int64_t step) {
+  if (step == 0) refuse("slice: the step is 0");
+  step = std::clamp(step, -max_elements, max_elements);
+  const Span span = span_of_slice(source->shape.at(axis), start, stop, step);
+  return narrow(source, axis, span.start, span.length, step);
 }
 
 Value pick(const Value& source, int axis, const Expr& index) {

@@ -26,6 +26,11 @@ Value along(const Value& vector, int axis, int rank);
 /// `length` elements from `start`, which the caller has checked.
 Value narrow(const Value& source, int axis, const Expr& start, const Expr& length,
              int64_t step = 1);
+struct Span {
+  Expr start, length;
+};
+/// What Python's [start:stop:step] takes of an axis of this size. The step is not 0.
+Span span_of_slice(const Expr& size, const Expr& start, const Expr& stop, int64_t step);
 /// Python's source[start:stop:step] along an axis.
 Value slice(const Value& source, int axis, const Expr& start, const Expr& stop, int64_t step = 1);
 /// source[index] along an axis, which the result lacks. A negative index counts from the end.

@@ -419,7 +419,7 @@ def test_the_stub_lists_what_the_extension_defines():
     for name in public(declared):
         if isinstance(declared[name], ast.ClassDef):
             assert public(names(declared[name].body)) == public(vars(getattr(frit._core, name)))
-    assert set(frit.__all__) == public(vars(frit)) - {"backend", "IndexError"}
+    assert set(frit.__all__) == public(vars(frit)) - {"backend", "bool", "IndexError"}
 
 
 @pytest.mark.parametrize("dtype", [np.int64, np.uint64])
