@@ -15,7 +15,8 @@ from operator_cases import maps, operator_cases, rows
 
 # These touch no elements, or run other functions.
 WITHOUT_WORK = """asarray cond constant devices eval from_blob from_dlpack grad jit load load_arrays
-    load_kernel save_arrays scan stop_gradient tensor value_and_grad while_loop""".split()  # noqa: SIM905
+    load_kernel save_arrays scan stop_gradient tensor value_and_grad while_loop broadcast_shapes
+    can_cast finfo iinfo isdtype result_type""".split()  # noqa: SIM905
 
 
 def alike(name: str, inputs: Function, *arguments: Any, peer: Function | None = None) -> Case:
@@ -29,7 +30,7 @@ def alike(name: str, inputs: Function, *arguments: Any, peer: Function | None = 
         result = of(np)(*arrays)
         return [
             np.require(part, requirements=["C", "O"])
-            for part in (result if isinstance(result, list) else [result])
+            for part in (result if isinstance(result, list | tuple) else [result])
         ]
 
     return Case(name, inputs, peer or of(torch), own=of(frit), numpy=copied)
@@ -143,6 +144,129 @@ def movements() -> Iterator[Case]:
     )
 
 
+def standard() -> Iterator[Case]:
+    """The names of the array API standard that the other groups lack."""
+    names = "asinh atanh log10 log2 logical_not negative reciprocal signbit square"
+    for name in names.split():
+        yield alike(name, one)
+    for name in "conj", "positive", "real":
+        yield alike(name, one, peer=torch.clone)
+    yield alike("imag", one, peer=torch.zeros_like)
+    yield alike("acosh", lambda s: [unit(*rows(s)) + 1])
+    names = """add copysign divide greater greater_equal hypot isclose less less_equal logaddexp
+        logical_and logical_or logical_xor multiply nextafter not_equal subtract"""
+    for name in names.split():
+        yield alike(name, two)
+    yield alike("equal", two, peer=torch.eq)
+    for name in "and", "or", "xor", "left_shift", "right_shift":
+        yield alike(f"bitwise_{name}", lambda s: [whole(16, *rows(s), dtype=np.int32)] * 2)
+    yield alike("bitwise_invert", lambda s: [whole(16, *rows(s))], peer=torch.bitwise_not)
+    yield alike("count_nonzero", lambda s: [truths(*rows(s))], 1)
+    yield alike("diff", one)
+    yield alike("matrix_transpose", one, peer=dense(torch.t))
+    yield alike("permute_dims", one, (1, 0), peer=dense(torch.t))
+    yield alike("unstack", lambda s: [unit(4, *rows(s))], peer=torch.unbind_copy)
+    yield alike("vecdot", two, peer=torch.linalg.vecdot)
+    yield alike("tensordot", lambda s: [normal(128 * s, 24, 32), normal(24, 32, 768)])
+    yield alike(
+        "meshgrid",
+        lambda s: [unit(256 * s), unit(1024)],
+        peer=lambda *lines: [x.contiguous() for x in torch.meshgrid(*lines, indexing="xy")],
+    )
+    yield alike(
+        "broadcast_arrays",
+        lambda s: [unit(256 * s, 1), unit(1024)],
+        peer=lambda *parts: [x.contiguous() for x in torch.broadcast_tensors(*parts)],
+    )
+    for name, peer in ("cumulative_sum", torch.cumsum), ("cumulative_prod", torch.cumprod):
+        own, numpy = (partial(getattr(module, name), axis=1) for module in (frit, np))
+        yield Case(name, one, partial(peer, dim=1), own=own, numpy=numpy)
+    joins = [partial(lambda m, *parts: m.concat(parts), module) for module in (torch, frit, np)]
+    yield Case("concat", two, joins[0], own=joins[1], numpy=joins[2])
+
+
+def searches() -> Iterator[Case]:
+    def numbers(s: int) -> list[Any]:
+        return [whole(10**4, 10**5 * s)]
+
+    yield alike("nonzero", lambda s: [truths(*rows(s))])
+    yield alike("searchsorted", lambda s: [np.sort(normal(10**4)), normal(10**5 * s)])
+    yield alike("isin", lambda s: [*numbers(s), whole(10**4, 1000)])
+    yield Case("unique_values", numbers, torch.unique, own=frit.unique_values, numpy=np.unique)
+    for kind in "all", "counts", "inverse":
+        peer = partial(
+            torch.unique, return_inverse=kind != "counts", return_counts=kind != "inverse"
+        )
+        yield alike(f"unique_{kind}", numbers, peer=peer)
+
+
+def beyond_numpy() -> Iterator[Case]:
+    """NumPy has these under other names, or as short expressions."""
+
+    def added(x: Any, key: Any, y: Any) -> Any:
+        np.add.at(total := x.copy(), key, y)
+        return total
+
+    def points(s: int) -> list[Any]:
+        return [*one(s), whole(256 * s, 10**5 * s), whole(1024, 10**5 * s)]
+
+    def pairs(x: Any) -> Any:
+        return np.fft.rfft(x).view(np.float32).reshape(len(x), -1, 2)
+
+    yield Case("rsqrt", one, torch.rsqrt, own=frit.rsqrt, numpy=lambda x: 1 / np.sqrt(x))
+    yield Case("silu", one, nn.silu, own=frit.silu, numpy=lambda x: x / (1 + np.exp(-x)))
+    yield Case("rfft", one, torch.fft.rfft, own=frit.rfft, numpy=pairs)
+    yield Case(
+        "allclose",  # without the reading of its result, which jit cannot trace
+        lambda s: one(s) * 2,
+        torch.allclose,
+        own=lambda a, b: frit.isclose(a, b).all(),
+        numpy=lambda a, b: np.array(np.allclose(a, b)),
+    )
+    yield Case(
+        "logsumexp",
+        one,
+        partial(torch.logsumexp, dim=1),
+        own=partial(frit.logsumexp, axis=1),
+        numpy=lambda x: np.log(np.exp(x - x.max(1)[:, None]).sum(1)) + x.max(1),
+    )
+    yield Case(
+        "one_hot",
+        lambda s: [whole(1024, 256 * s)],
+        lambda labels: nn.one_hot(labels, 1024),
+        own=lambda labels: frit.one_hot(labels, 1024),
+        numpy=lambda labels: (labels[:, None] == np.arange(1024)).astype(np.float32),
+    )
+    yield Case(
+        "interpolate",
+        lambda s: [unit(*maps(s))],
+        partial(nn.interpolate, scale_factor=2),
+        own=partial(frit.interpolate, scale_factor=2),
+        numpy=lambda x: x.repeat(2, 2).repeat(2, 3),
+    )
+    yield Case(
+        "gather",
+        points,
+        lambda x, *key: x[key],
+        own=lambda x, *key: frit.gather(x, key),
+        numpy=lambda x, *key: x[key],
+    )
+    yield Case(
+        "scatter",
+        points,
+        lambda x, *key: x.index_put(key, x.new_ones(()), accumulate=True),
+        own=lambda x, *key: frit.scatter(x, key, 1, "add"),
+        numpy=lambda x, *key: added(x, key, np.float32(1)),
+    )
+    yield Case(
+        "scatter_add",
+        lambda s: [*two(s), whole(1024, *rows(s))],
+        lambda x, y, at: x.scatter_add(1, at, y),
+        own=lambda x, y, at: frit.scatter_add(x, at, y, 1),
+        numpy=lambda x, y, at: added(x, (np.arange(len(x))[:, None], at), y),
+    )
+
+
 def sorts() -> Iterator[Case]:
     inputs = {
         "of 100,000": lambda s: [normal(10**5 * s)],
@@ -167,13 +291,15 @@ def generators() -> Iterator[Case]:
         "zeros": lambda x: frit.zeros(x.shape, device=x.device),
         "ones": lambda x: frit.ones(x.shape, device=x.device),
         "full": lambda x: frit.full(x.shape, 1.0, device=x.device),
+        "empty": lambda x: frit.empty(x.shape, device=x.device),
+        "empty_like": frit.empty_like,
         "zeros_like": frit.zeros_like,
         "ones_like": frit.ones_like,
         "full_like": lambda x: frit.full_like(x, 1.0),
     }
     for name, own in filled.items():
         # NumPy's own zeros are pages that the system has yet to make.
-        fill = partial(np.full_like, fill_value="zeros" not in name)
+        fill = partial(np.full_like, fill_value=name.startswith(("ones", "full")))
         yield Case(name, one, torch.ones_like, own=own, numpy=fill)
     sides = {
         "arange": lambda module, x: module.arange(len(x) * 1024, device=x.device),
@@ -261,5 +387,6 @@ def encoded(codes: frit.Tensor, scales: frit.Tensor) -> frit.Quantized:
 
 
 def function_cases() -> Iterator[Case]:
-    for group in arithmetic, movements, sorts, generators, layers, quantised:
+    groups = arithmetic, movements, standard, searches, beyond_numpy, sorts, generators, layers
+    for group in *groups, quantised:
         yield from group()

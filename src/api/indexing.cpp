@@ -57,7 +57,12 @@ Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis, IndexMo
   constexpr std::string_view name = "take_along_axis";
   const int along = axis_of(name, x, axis);
   return part_of(x, api::common_device({x, indices}), [&](const ir::Value& source) {
-    return ops::take_along_axis(source, spread_indices(source, along, name, indices, mode), along);
+    const ir::Value numbers = spread_indices(source, along, name, indices, mode);
+    ir::Shape shape = source->shape;
+    for (int other = 0; source->rank() == numbers->rank() && other < source->rank(); ++other) {
+      if (other != along && shape[other].known() == 1) shape[other] = numbers->shape[other];
+    }
+    return ops::take_along_axis(ops::broadcast_to(source, shape), numbers, along);
   });
 }
 

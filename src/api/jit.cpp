@@ -247,6 +247,12 @@ bool JitCall::begin_trace() {
   frame_.tracing = std::move(lock);
   frame_.arguments.inputs.clear();
   frame_.trace.emplace(state_.function.options(), frame_.open_sizes.values(), state_.is_evaluation);
+  // A NumPy array names no device, so it is wrapped on the plain `cpu`. Any CPU stream can use it.
+  for (const runtime::TensorState* tensor : frame_.handles) {
+    if (tensor != nullptr && tensor->wraps() && tensor->stream->device->name() == "cpu" &&
+        tensor->stream == Access::stream(Device("cpu")))
+      frame_.trace->let_yield(tensor->stream);
+  }
   return true;
 }
 

@@ -16,10 +16,9 @@ std::pair<Tensor, Tensor> in_common_type(std::string_view name, const Operand& a
   const Tensor *first = std::get_if<Tensor>(&a.value), *second = std::get_if<Tensor>(&b.value);
   if (first == nullptr && second == nullptr) refuse("{}: needs a tensor, but got numbers", name);
   const Device device = (first != nullptr ? first : second)->device();
-  const auto sample = [&](const Operand& operand, const Tensor* given) {
-    return given != nullptr ? Operand(zeros({}, given->dtype(), device)) : operand;
-  };
-  const DType dtype = maximum(sample(a, first), sample(b, second)).dtype();
+  const DType dtype = first != nullptr && second != nullptr
+                          ? ops::promote(name, first->dtype(), second->dtype())
+                          : maximum(a, b).dtype();
   const auto converted = [&](const Operand& operand, const Tensor* given) {
     return given != nullptr ? astype(*given, dtype) : full({}, operand, dtype, device);
   };

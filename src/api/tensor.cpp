@@ -139,7 +139,10 @@ const void* Tensor::data() const {
 
 Tensor Tensor::to(const Device& device) const {
   const Device home = this->device();
-  if (device == home) return api::Access::wrap(api::value_of(*this), device);
+  const runtime::Trace* trace = runtime::Trace::current();
+  if (device == home ||
+      (trace != nullptr && trace->joins(*api::Access::stream(device), *state_->stream)))
+    return api::Access::wrap(api::value_of(*this), device);
   runtime::Trace::forbid("copy a tensor to another device");
   if (device.name() != home.name()) return api::upload(api::download(*this), device);
   // Two streams of one processor: each waits for the other, and the host for neither.

@@ -139,7 +139,7 @@ Reflected householder(const Value& matrix, const Expr& inner) {
     const Value length = sqrt(unless_zero(sum(unit * unit, {grid.down}, true)));
     const Value image = where(signbit(head), length, -length);
     const Value normal = where(equal(rows, here), 1, tail / (head - image));
-    const Value gain = (image - head) / image;
+    const Value gain = where(has_tail, (image - head) / image, 2);
     // With no tail LAPACK does not reflect. A reflection and then a change of the row's sign is the
     // same, and unlike it has the right gradient.
     const Value signs = where(equal(rows, here) & ~has_tail, -1, full({}, now->dtype, 1));

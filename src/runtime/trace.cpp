@@ -72,9 +72,13 @@ void Trace::forbid(std::string_view action) {
       action);
 }
 
+bool Trace::joins(const Stream& a, const Stream& b) const {
+  return (&a == yielding_.get() || &b == yielding_.get()) && a.device->name() == b.device->name();
+}
+
 void Trace::note_stream(const std::shared_ptr<Stream>& stream) {
   if (stream == any_stream()) return;
-  if (!stream_) stream_ = stream;
+  if (!stream_ || (stream_ == yielding_ && joins(*stream_, *stream))) stream_ = stream;
   require_on(*stream_, *stream, "a tensor", "the jit function's other tensors");
 }
 

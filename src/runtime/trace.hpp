@@ -81,6 +81,11 @@ class Trace {
   [[nodiscard]] bool is_plain_evaluation() const { return runs_once_ && body_ == nullptr; }
   /// The stream of a run-time scalar before the trace has met a tensor. It goes with any other.
   static const std::shared_ptr<Stream>& any_stream();
+  /// Lets tensors of this host stream go with those of another stream of the same processor, on
+  /// which the function then runs.
+  void let_yield(std::shared_ptr<Stream> stream) { yielding_ = std::move(stream); }
+  /// Whether one of two streams yields to the other.
+  [[nodiscard]] bool joins(const Stream& a, const Stream& b) const;
 
   /// One input per slot. The outputs are `results`, then the new values of the changed slots.
   ir::Graph finish(const ir::Values& results);
@@ -109,7 +114,7 @@ class Trace {
   std::map<std::weak_ptr<TensorState>, const Body*, std::owner_less<>> bodies_;
   std::unordered_set<const TensorState*> unread_;
   int clock_ = 0;
-  std::shared_ptr<Stream> stream_;
+  std::shared_ptr<Stream> stream_, yielding_;
   std::vector<Slot> slots_;
   ir::Values demands_;
   std::unordered_map<const void*, int> outside_;

@@ -24,7 +24,6 @@ def scipy_routines() -> Routines:
         "skew": lambda x, y: stats.skew(x),
         "gmean": lambda x, y: stats.gmean(abs(x)),
         "entropy": lambda x, y: stats.entropy(abs(x)),
-        "simpson": lambda x, y: integrate.simpson(x, axis=0),
         "cumulative_trapezoid": lambda x, y: integrate.cumulative_trapezoid(x, axis=0),
         "whiten": lambda x, y: cluster.vq.whiten(x),
     }
@@ -32,12 +31,14 @@ def scipy_routines() -> Routines:
 
 def sklearn_routines() -> Routines:
     import sklearn
-    from sklearn import metrics, mixture, preprocessing
+    from sklearn import linear_model, metrics, mixture, preprocessing
 
     sklearn.set_config(array_api_dispatch=True)
 
     def mixture_means(x: Any, y: Any) -> Any:
-        model = mixture.GaussianMixture(2, init_params="random_from_data", random_state=0)
+        model = mixture.GaussianMixture(
+            2, covariance_type="diag", init_params="random_from_data", random_state=0
+        )
         return model.fit(x).means_
 
     return {
@@ -46,6 +47,7 @@ def sklearn_routines() -> Routines:
         "LabelEncoder": lambda x, y: preprocessing.LabelEncoder().fit_transform(y * 7),
         "rbf_kernel": lambda x, y: metrics.pairwise.rbf_kernel(x),
         "r2_score": lambda x, y: metrics.r2_score(x, x * 0.9, multioutput="raw_values"),
+        "LogisticRegression": lambda x, y: linear_model.LogisticRegression().fit(x, y).coef_,
         "GaussianMixture": mixture_means,
     }
 

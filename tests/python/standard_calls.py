@@ -65,7 +65,9 @@ class Draw:
             plain = np.asarray(self.random.normal(0, 2, shape), dtype)
             plain = np.where(self.random.random(shape) < 0.3, np.round(plain * 2) / 2, plain)
             info: Any = np.finfo(dtype)
-            rare = np.array([0, 1, np.inf, np.nan, info.max, info.tiny / 8, 1e-20, 1e20, 1000], dtype)
+            rare = np.array(
+                [0, 1, np.inf, np.nan, info.max, info.tiny / 8, 1e-20, 1e20, 1000], dtype
+            )
             rare = np.concatenate([rare, -rare])
         else:
             info = np.iinfo(dtype)
@@ -78,6 +80,11 @@ class Draw:
         """An array of a dtype that the standard mostly lets meet that of `x`."""
         names = {"b": ["bool"], "f": FLOATS}.get(x.dtype.kind, INTEGERS)
         return self.array(x.dtype if self.flag() else names, shape, wild)
+
+    def partner(self, x: Array, shape: Any, wild: bool = False) -> Array:
+        """As `mate`, for the functions in which array-api-strict lets u64 meet a signed type."""
+        y = self.mate(x, shape, wild)
+        return y.astype(x.dtype) if "uint64" in (x.dtype, y.dtype) else y
 
     def number(self, x: Array) -> Any:
         """A Python number that may meet `x`."""
@@ -153,7 +160,8 @@ of_two("equal not_equal", ALL)
 of_two("logical_and logical_or logical_xor", ["bool"])
 calls("iinfo finfo")(lambda d: call(d.among(d.dtype(), d.array())))
 calls("can_cast")(lambda d: call(d.among(d.dtype(), d.array()), d.dtype()))
-calls("isin")(lambda d: call(*d.pair(["bool", *INTEGERS]), invert=d.flag()))
+# array-api-strict ignores `invert`, so test_module_functions.py compares that with NumPy.
+calls("isin")(lambda d: call(*d.pair(INTEGERS)))
 calls("tril triu")(lambda d: call(d.array(shape=d.shape(1, 3)), k=d.whole(-4, 4)))
 calls("broadcast_to")(lambda d: call(d.array(shape=d.beside(shape := d.shape())), shape))
 calls("flip")(lambda d: call(x := d.array(), axis=d.any_axes(x.ndim)))
@@ -168,14 +176,20 @@ calls("linalg.svdvals")(lambda d: call(d.matrices(False)))
 calls("linalg.qr")(lambda d: call(d.matrices(False), mode=d.among("reduced", "complete")))
 
 
-@calls("bitwise_left_shift bitwise_right_shift pow")
+@calls("bitwise_left_shift bitwise_right_shift")
 def _shift(d: Draw) -> Call:
     """The standard leaves negative shifts and negative powers of integers open."""
     x = d.array(INTEGERS)
     return call(x, d.among(d.whole(0, 7), abs(d.mate(x, d.beside(x.shape), wild=False))))
 
 
-calls("pow")(lambda d: _shift(d) if d.flag() else call(*d.pair(FLOATS)))
+@calls("pow")
+def _pow(d: Draw) -> Call:
+    if d.flag():
+        return _shift(d)
+    x, y = d.pair(FLOATS)
+    # For an array of one 0.5, NumPy takes the root, which differs at -0 and -inf.
+    return call(x, y * 3 if isinstance(y, np.ndarray) and np.all(y == 0.5) else y)
 
 
 @calls("asarray")
@@ -197,7 +211,9 @@ def _astype(d: Draw) -> Call:
 @calls("arange")
 def _arange(d: Draw) -> Call:
     if d.flag():
-        return call(d.whole(0, 9), d.among(None, d.whole(0, 9)), d.whole(1, 3), dtype=d.dtype(NUMBERS))
+        return call(
+            d.whole(0, 9), d.among(None, d.whole(0, 9)), d.whole(1, 3), dtype=d.dtype(NUMBERS)
+        )
     if d.flag():
         return call(d.whole(-9, 9), d.whole(-9, 9), d.whole(-3, 3))
     return call(d.whole(-9, 9) / 7, d.whole(-9, 9), d.among(0.3, -0.25), dtype=d.dtype(FLOATS))
@@ -240,7 +256,13 @@ def _isdtype(d: Draw) -> Call:
 @calls("result_type")
 def _result_type(d: Draw) -> Call:
     x = d.array()
-    return call(*d.among((x,), (x.dtype, d.mate(x, ()).dtype), (x, d.mate(x, ()), abs(d.number(x)))))
+    return call(
+        *d.among(
+            (x,),
+            (x.dtype, d.mate(x, ()).dtype),
+            (x, d.mate(x, ()), d.number(x) > 0 if x.dtype == bool else 2),
+        )
+    )
 
 
 @calls("clip")
@@ -279,14 +301,14 @@ def _matmul(d: Draw) -> Call:
     batch, inner = d.shape(0, 2), d.size()
     a = d.array(NUMBERS, d.among((inner,), (*batch, d.size(), inner)), wild=False)
     shape = d.among(d.nearly([inner]), (*d.beside(batch), *d.nearly([inner]), d.size()), ())
-    return call(a, d.mate(a, shape, wild=False))
+    return call(a, d.partner(a, shape))
 
 
 @calls("tensordot")
 def _tensordot(d: Draw) -> Call:
     shared = d.shape(0, 2)
     a = d.array(NUMBERS, (*d.shape(0, 2), *shared), wild=False)
-    b = d.mate(a, (*d.nearly(shared), *d.shape(0, 2)), wild=False)
+    b = d.partner(a, (*d.nearly(shared), *d.shape(0, 2)))
     lists = tuple(range(-len(shared), 0))[::-1], tuple(range(len(shared)))[::-1]
     return call(a, b, axes=d.among(len(shared), lists))
 
@@ -297,7 +319,7 @@ def _vecdot(d: Draw) -> Call:
     axis = d.whole(-a.ndim, -1)
     shape = [1 if d.chance(0.3) else size for size in a.shape]
     shape[axis] = a.shape[axis]
-    return call(a, d.mate(a, d.nearly(shape), wild=False), axis=axis)
+    return call(a, d.partner(a, d.nearly(shape)), axis=axis)
 
 
 @calls("concat")
@@ -337,7 +359,9 @@ def _moveaxis(d: Draw) -> Call:
 @calls("permute_dims")
 def _permute_dims(d: Draw) -> Call:
     x = d.array()
-    return call(x, d.axes(x.ndim) if d.chance(0.2) else tuple(d.random.permutation(x.ndim).tolist()))
+    return call(
+        x, d.axes(x.ndim) if d.chance(0.2) else tuple(d.random.permutation(x.ndim).tolist())
+    )
 
 
 @calls("repeat")
@@ -376,7 +400,7 @@ def _argmax(d: Draw) -> Call:
 @calls("searchsorted")
 def _searchsorted(d: Draw) -> Call:
     x, side = d.array(NUMBERS, (d.size(),)), d.among("left", "right")
-    values = d.mate(x, d.shape()) if d.chance(0.8) else abs(d.number(x))
+    values = d.partner(x, d.shape(), wild=True) if d.chance(0.8) else abs(d.number(x))
     if d.flag():
         return call(x, values, side=side, sorter=np.argsort(x))
     return call(np.sort(x), values, side=side)
@@ -416,7 +440,9 @@ def _sum(d: Draw) -> Call:
 def _cumulative(d: Draw) -> Call:
     x = d.array(NUMBERS, d.shape(1), wild=False)
     axis = d.among(None, d.axis(x.ndim), d.axis(x.ndim))
-    return call(x, axis=axis, dtype=_total_type(d), include_initial=d.flag())
+    # With an initial element, array-api-strict takes an axis below -rank.
+    initial = d.flag() and (axis is None or axis >= -x.ndim)
+    return call(x, axis=axis, dtype=_total_type(d), include_initial=initial)
 
 
 @calls("diff")

@@ -26,10 +26,11 @@ NOT_OF_THE_STANDARD = {
 }  # fmt: skip
 OF_COMPLEX_NUMBERS = {"complex64", "complex128", "fft"}
 # Their results are sums, whose rounding goes with the size of the terms and their number.
-SUMS = """cumulative_prod cumulative_sum diff linalg. matmul mean prod std sum tensordot var
+SUMS = """arange cumulative_prod cumulative_sum diff linalg. matmul mean prod std sum tensordot var
     vecdot""".split()  # noqa: SIM905
-# The standard does not say which of two zeros these give.
-ANY_ZERO = {"clip", "max", "maximum", "min", "minimum", "unique_values", *SUMS}
+# The standard does not say which of two zeros these give. array-api-strict's `sort` is not stable
+# when it descends, but its `argsort` is.
+ANY_ZERO = "clip", "max", "min", "sort", "unique_"
 
 
 def function_of(library, name):
@@ -92,9 +93,10 @@ def assert_same(name, actual, expected):
         np.testing.assert_allclose(actual, expected, error, error * scale, strict=True)
     else:
         info = np.finfo(expected.dtype)
-        last_place = float(info.smallest_subnormal)
+        # logaddexp adds a term of up to log(2), which may cancel the other.
+        last_place = float(info.eps if name == "logaddexp" else info.smallest_subnormal)
         np.testing.assert_allclose(actual, expected, 8 * float(info.eps), last_place, strict=True)
-        if name not in ANY_ZERO:
+        if not name.startswith(ANY_ZERO):
             assert (np.signbit(actual) == np.signbit(expected))[expected == 0].all()
 
 
@@ -175,7 +177,8 @@ def test_an_operator_gives_them_too(symbol):
 
 
 def test_a_tensor_has_the_standards_members():
-    own = {"__array_priority__", "__class_getitem__", "__dict__", "__iter__", "_array", "_dtype"}
+    # Python has a name for the buffer protocol only from 3.12 on.
+    own = {"__buffer__", "__dict__"}
     members = {name for name in dir(STRICT_ARRAY) if name[0] != "_" or name.startswith("__")}
     assert members - set(dir(frit.Tensor)) - own == set()
     x = frit.asarray([[1.5]], device="reference")

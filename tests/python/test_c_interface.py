@@ -12,6 +12,7 @@ import pytest
 
 import frit
 from harness import ROOT, noise, one_node, parse, peer, save
+from stand_ins import nvidia
 
 OK, BAD_INPUT, OUT_OF_MEMORY, INTERRUPTED = 0, 2, 3, 4
 DTYPES = {"int64": 4, "float32": 11}
@@ -27,15 +28,39 @@ class Port(ctypes.Structure):
     )
 
 
+class Dim(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("low", c_int64), ("high", c_int64))
+
+
+class Options(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("device", c_char_p),
+        ("threads", c_int),
+        ("queue", c_int),
+        ("stream", c_void_p),
+        ("precision", c_char_p),
+        ("weights", c_char_p),
+        ("dims", POINTER(Dim)),
+        ("dim_count", c_size_t),
+        *((flag, c_int) for flag in ("fast_math", "tune", "no_winograd", "images", "mapped")),
+    )
+
+
 class Loaded:
-    def __init__(self, contents):
+    def __init__(self, contents, **options):
         self.library = ctypes.CDLL(ROOT / "build/lib/libfrit.so")
         self.library.frit_last_error.restype = c_char_p
         self.handle, self.bound = c_void_p(), {}
         size = c_size_t(len(contents))
-        assert (
-            self.library.frit_load_from_memory(contents, size, b"cpu", byref(self.handle)) == OK
-        ), self.error()
+        if options:
+            chosen = Options(**{"size": ctypes.sizeof(Options), "device": b"cpu", **options})
+            load, last = self.library.frit_load_from_memory_with, byref(chosen)
+        else:
+            load, last = self.library.frit_load_from_memory, b"cpu"
+        if (status := load(contents, size, last, byref(self.handle))) != OK:
+            assert (status, self.handle.value) == (BAD_INPUT, None), self.error()
+            raise ValueError(self.error())
 
     def call(self, function, *arguments):
         return getattr(self.library, f"frit_{function}")(self.handle, *arguments)
@@ -110,6 +135,56 @@ print(own(x)["y"].item(), other.run(x=x), other.result("y").item())
         [sys.executable, "-c", program], env={**os.environ, "PYTHONPATH": paths}, text=True
     )
     assert output.split() == ["-4.0", "0", "2.0"]
+
+
+SCALED = """main (float[n, 2] x) => (float[n, 2] y)
+  <float[2, 2] w = {1.001, 0, 0, 3}> { y = MatMul(x, w) }"""
+NEW_STREAM, GIVEN_STREAM = 1, 2
+
+
+def test_options_take_effect():
+    contents, x = parse(SCALED).SerializeToString(), np.ones((1, 2), "f4")
+    dims = (Dim * 1)(Dim(b"n", 1, 2))
+    model = Loaded(contents, precision=b"bf16", dims=dims, dim_count=1, threads=1, queue=NEW_STREAM)
+    assert model.run(x=x) == OK and model.result("y").tolist() == [[1, 3]]
+    assert model.run(x=np.ones((3, 2), "f4")) == BAD_INPUT and "range" in model.error()
+    stream = c_void_p(1)
+    assert model.call("stream", byref(stream)) == OK and stream.value is None
+    assert model.call("stream", None) == BAD_INPUT
+    model.call("free")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"size": 0}, "`size`"),
+        ({"precision": b"half"}, "'half'"),
+        ({"weights": b"int3"}, "int3"),
+        ({"threads": -1}, "threads"),
+        ({"queue": 3}, "not a queue"),
+        ({"stream": 8}, "FRIT_GIVEN_STREAM"),
+        ({"queue": GIVEN_STREAM}, "no driver streams"),
+        ({"dim_count": 1}, "`dims` is a null"),
+        ({"dims": (Dim * 2)(Dim(b"n", 1, 2), Dim(b"n", 3, 4)), "dim_count": 2}, "twice"),
+    ],
+)
+def test_wrong_options_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        Loaded(parse(SCALED).SerializeToString(), **options)
+
+
+def test_a_model_runs_on_the_callers_stream():
+    program = """
+from test_c_interface import *
+for options in {"queue": GIVEN_STREAM, "stream": 4096}, {"queue": NEW_STREAM}:
+    model = Loaded(parse(SCALED).SerializeToString(), device=b"cuda", **options)
+    print(model.call("stream", byref(stream := c_void_p())), stream.value)
+"""
+    paths = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+    settings = {**os.environ, **nvidia("80"), "PYTHONPATH": paths}
+    output = subprocess.check_output([sys.executable, "-c", program], env=settings, text=True)
+    given, own = (line.split() for line in output.splitlines())
+    assert given == ["0", "4096"] and own[0] == "0" and own[1] not in ("4096", "None")
 
 
 def test_non_max_suppression(load, tmp_path):

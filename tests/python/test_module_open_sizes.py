@@ -46,6 +46,24 @@ def masked(x):
     return x
 
 
+def written(x):
+    x = x + 0
+    x[1:, 0] = x[:-1, 1]
+    x[::2, 3:] += 1
+    x[-1] = 5
+    x[:, 1:] = x[:, :-1]
+    x[frit.argsort(x[:, 2]), x.argmax(1)] = 9
+    return x
+
+
+def definite(x):
+    return x @ x.T + 9 * frit.eye(x.shape[0], device=x.device)
+
+
+def flat(*parts):
+    return frit.concat(parts, axis=None)
+
+
 def prefix_sums(x):
     return frit.scan(lambda c, row: (c + row, c + row), frit.zeros(6, device=x.device), x)[1]
 
@@ -70,6 +88,23 @@ STAY_OPEN = {
     "random": lambda x: x + frit.random_uniform(x.shape, 7, device=x.device),
     "attention": lambda x: frit.attention(x, x, x, causal=True),
     "mask": masked,
+    "ddof": lambda x: frit.concat([x, -x]).std(0, ddof=1),
+    "arrays": lambda x: x[frit.arange(x.shape[0], device=x.device), x.argmax(1)],
+    "write": written,
+    "under a mask": lambda x: flat(x[x > 0], x[x[:, 0] > 0, 1:], *frit.nonzero(x > 1)),
+    "unique": lambda x: flat(*frit.unique_all(frit.round(x * 2))),
+    "search": lambda x: frit.searchsorted(frit.sort(x[:, 0]), x) + frit.isin(x, x[::2]),
+    "counts": lambda x: frit.repeat(x, (x[:, 0] * 3).astype(frit.i32) % 3, 0),
+    "totals": lambda x: frit.diff(frit.cumulative_sum(x, axis=0, include_initial=True), axis=0),
+    "products": lambda x: frit.tensordot(x, x, ([0], [0])) + frit.vecdot(x, x, axis=0),
+    "grids": lambda x: frit.stack(frit.meshgrid(x[:, 0], x[0])) + frit.logsumexp(x),
+    "labels": lambda x: frit.one_hot(x.argmax(0), x.shape[0]),
+    "add at": lambda x: frit.scatter_add(x, frit.argsort(x, 1) // 2, x, 1),
+    "resize": lambda x: frit.interpolate(x.T[None], scale_factor=2, mode="cubic"),
+    "spectra": frit.rfft,
+    "solve": lambda x: frit.linalg.solve(definite(x), x) + frit.linalg.inv(definite(x)) @ x,
+    "factors": lambda x: frit.linalg.cholesky(definite(x)) + frit.linalg.det(definite(x) / 12),
+    "qr": lambda x: flat(*frit.linalg.qr(x), frit.linalg.svdvals(x), frit.linalg.norm(x)),
     "scan": prefix_sums,
     "length": lambda x: frit.scan(lambda c, _: (c + 1, c), x[:, 0], length=x.shape[0] + 1)[1],
     "gradient": gradient(lambda x: frit.tanh(x[1:] @ x.T).mean(axis=0)),
@@ -89,12 +124,6 @@ def test_one_trace_and_one_plan_serve_every_size(function, counted):
     assert_same(plan(noise(20, 6))["output0"], plainly(function, noise(20, 6)))
 
 
-def written(x):
-    x = x + 0
-    x[1:, 0] = x[:-1, 1]
-    return x
-
-
 TAKE_THE_VALUE = {
     "len": lambda x: x * len(x),
     "float": lambda x: x * x.shape[0] ** -0.5,
@@ -104,9 +133,6 @@ TAKE_THE_VALUE = {
     "numpy": lambda x: x * np.ones(x.shape, "f4") * int(np.prod(x.shape)),
     "narrow": lambda x: x.astype(frit.i8) + x.shape[0],
     "tensor": lambda x: frit.tensor(x.shape, device=x.device),
-    "ddof": lambda x: x.var(0, ddof=1),
-    "arrays": lambda x: x[frit.arange(x.shape[0], device=x.device), x.argmax(1)],
-    "write": written,
 }
 
 

@@ -163,6 +163,7 @@ x.min(1); x.max(); x.mean(axis=2); x.var(1); x.var((0, 1), ddof=1); x.std(); (x 
 (x > -9).all(); (x > 0).sum(); x.argmin(); x.argmax(1, keepdims=True); x.cumsum(); x.cumsum(1)
 x.cumprod(-1); m.full_like(x, 3); m.ones_like(x, "int8"); m.moveaxis(x, 0, -1); m.tril(x)
 m.moveaxis(x, (2, 0), (1, 2)); m.repeat(x, 2); m.repeat(x, 3, -2); m.repeat(x, 0, 0); m.triu(x, 1)
+m.sort(x, axis=None); m.argsort(x, None); m.diff(x, 2, 1, prepend=x[0, 0, 0])
 m.tril(x > 0, -1); m.triu(x.astype("int8"))
 """
 
@@ -253,8 +254,12 @@ def test_masks():
     assert_same(x[x[..., 0] > 0, 1], array[array[..., 0] > 0, 1])
     frit.jit(lambda: x.__setitem__(x < 0, 0))()
     assert_same(x, np.maximum(array, 0))
-    with pytest.raises(frit.InputError, match="frit.where"):
-        frit.jit(lambda: x[x > 0])()
+    positive = frit.jit(lambda: x[x > 0])
+    assert_same(positive(), array[array > 0])
+    x[0] = 1
+    assert positive().size == 8 + (array[1:] > 0).sum()
+    with pytest.raises(frit.InputError, match="depends on the values"):
+        frit.jit(lambda: len(x[x > 0]))()
 
 
 def test_an_index_tensor_out_of_range_is_an_error_and_writes_nothing():
