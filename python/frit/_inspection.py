@@ -49,7 +49,7 @@ class IntegerInfo(NamedTuple):
     dtype: DType
 
 
-def _dtype_of(given: DTypeLike | Tensor) -> DType:
+def _dtype_of(given: Any) -> DType:
     return given.dtype if is_tensor(given) else as_dtype(given)
 
 
@@ -81,7 +81,7 @@ def isdtype(dtype: DTypeLike, kind: Kind) -> bool:
 
 def result_type(*operands: DTypeLike | Tensor | float) -> DType:
     """The dtype in which tensors, dtypes and Python's numbers meet."""
-    numbers = [_dtype_of(each).value for each in operands if not is_weak(each)]  # type: ignore[arg-type]
+    numbers = [_dtype_of(each).value for each in operands if not is_weak(each)]
     if not numbers:
         raise InputError("result_type: needs a tensor or a dtype")
     dtype = BY_NUMBER[functools.reduce(_core.result_type, numbers)]

@@ -150,8 +150,9 @@ of_one("abs ceil conj floor isfinite isinf isnan negative positive real round si
 of_one("square trunc", NUMBERS)
 of_one("bitwise_invert", BITS)
 of_one("logical_not", ["bool"])
-of_one("from_dlpack matrix_transpose nonzero unique_all unique_counts unique_inverse", ALL)
-of_one("unique_values", ALL)
+of_one("from_dlpack matrix_transpose nonzero unique_all unique_counts unique_values", ALL)
+# The order among NaNs is open, and array-api-strict keeps it only in unique_all.
+calls("unique_inverse")(lambda d: call(np.where((x := d.array()) == x, x, np.ones_like(x))))
 of_two("atan2 copysign divide hypot logaddexp nextafter", FLOATS)
 of_two("add floor_divide greater greater_equal less less_equal maximum minimum", NUMBERS)
 of_two("multiply remainder subtract", NUMBERS)

@@ -156,7 +156,9 @@ def test_a_function_gives_the_standards_values_types_shapes_and_errors(name, mon
 def test_compiled_functions_give_them_too(device, monkeypatch):
     monkeypatch.setenv("FRIT_DEVICE", device)
     for name in CALLS:
-        check_function(name, range(FIRST, FIRST + 4 if device == "cpu" else FIRST + 1), device)
+        # DLPack has no name for the memory of some devices.
+        home = "cpu" if name == "from_dlpack" and device != "cuda" else device
+        check_function(name, range(FIRST, FIRST + (10 if device == "cpu" else 1)), home)
 
 
 OPERATORS = {
