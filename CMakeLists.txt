@@ -3,6 +3,8 @@ project(frit VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "A tensor compiler and runt
 
 option(FRIT_BUILD_PROGRAM "Build the frit command" ${PROJECT_IS_TOP_LEVEL})
 option(FRIT_BUILD_PYTHON "Build the Python module; needs nanobind" OFF)
+option(FRIT_BUILD_ONNXRUNTIME_PLUGIN "Build the plugin for ONNX Runtime, if its headers are found"
+       ${PROJECT_IS_TOP_LEVEL})
 option(FRIT_INSTALL "Add the rules for cmake --install and CPack" ${PROJECT_IS_TOP_LEVEL})
 option(FRIT_INSTALL_STATIC "Install static libraries in place of the shared ones" OFF)
 option(FRIT_BUILD_TESTS "Build the tests" OFF)
@@ -86,6 +88,9 @@ endif()
 if(FRIT_BUILD_PROGRAM)
   add_subdirectory(apps)
   add_subdirectory(src/backends/mesa/plugin)
+endif()
+if(FRIT_BUILD_ONNXRUNTIME_PLUGIN)
+  add_subdirectory(integrations/onnxruntime)
 endif()
 if(FRIT_BUILD_PYTHON)
   add_subdirectory(python)

@@ -48,7 +48,9 @@ class Case:
             elif value is not None:
                 array = value.value if isinstance(value, Constant) else np.array(value)
                 graph.initializer.append(onnx.numpy_helper.from_array(array, name))
-        versions = {"": self.opset} | ({domain: 1} if domain else {})
+        versions = {"": self.opset} | (
+            {domain: 2 if domain == "ai.onnx.ml" else 1} if domain else {}
+        )
         opsets = [onnx.helper.make_opsetid(*entry) for entry in versions.items()]
         model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=10)
         return bytes(model.SerializeToString())

@@ -654,6 +654,13 @@ def generators() -> Iterator[Case]:
     )
     yield node("RandomNormalLike", lambda s: [normal(*rows(s))], torch.randn_like, compared=False)
     yield node("RandomUniformLike", lambda s: [normal(*rows(s))], torch.rand_like, compared=False)
+    yield node("Bernoulli", lambda s: [unit(*rows(s))], torch.bernoulli, opset=15, compared=False)
+    yield node(
+        "Dropout in training",
+        lambda s: [normal(*rows(s)), f32(0.1), np.True_],
+        lambda x, *_: nn.dropout(x, 0.1),
+        compared=False,
+    )
     for name in "RandomNormal", "RandomUniform":
         yield node(name, lambda s: [], shape=rows(1), compared=False)
     yield node(
@@ -662,6 +669,20 @@ def generators() -> Iterator[Case]:
         lambda x: x.softmax(1).multinomial(1),
         compared=False,
     )
+
+
+def preprocessing() -> Iterator[Case]:
+    def features(s: int) -> list[Any]:
+        return [normal(*rows(s))]
+
+    ml, each = "ai.onnx.ml.", normal(1024).tolist()
+    yield node(ml + "Scaler", features, offset=each, scale=each)
+    yield node(ml + "Normalizer", features, nn.normalize, norm="L2")
+    yield node(ml + "Imputer", features, imputed_value_floats=each)
+    yield node(ml + "FeatureVectorizer", lambda s: features(s) * 2, inputdimensions=[1024, 1024])
+    yield node(ml + "OneHotEncoder", lambda s: [whole(32, 8192 * s)], cats_int64s=[*range(32)])
+    labels = {"keys_int64s": [*range(1024)], "values_floats": each}
+    yield node(ml + "LabelEncoder", lambda s: [whole(1024, *rows(s))], None, **labels)
 
 
 def quantised() -> Iterator[Case]:
@@ -773,5 +794,5 @@ def quantised() -> Iterator[Case]:
 
 def operator_cases() -> Iterator[Case]:
     groups = (elementwise, reductions, norms, windows, products, movements, selections, signals)
-    for group in (*groups, generators, quantised):
+    for group in (*groups, generators, preprocessing, quantised):
         yield from group()

@@ -15,6 +15,7 @@ foreach(script ${scripts})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/frit/${script} ${package}/${script} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${package}/bin SYMBOLIC)
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/lib ${package}/lib SYMBOLIC)
 
 # Without this, nanobind checks for the GIL at each change of a reference count.
 add_compile_definitions($<$<CONFIG:Release>:NDEBUG>)
@@ -45,6 +46,10 @@ foreach(program frit_program frit-sim frit-mesa)
     install(TARGETS ${program} DESTINATION frit/bin)
   endif()
 endforeach()
+if(TARGET frit_onnxruntime)
+  set_property(TARGET frit_onnxruntime PROPERTY INSTALL_RPATH ${from_program})
+  install(TARGETS frit_onnxruntime DESTINATION frit/lib)
+endif()
 get_target_property(fmt_type fmt::fmt TYPE)
 if(fmt_type STREQUAL SHARED_LIBRARY)
   install(FILES $<TARGET_FILE:fmt::fmt> DESTINATION frit/lib

@@ -47,6 +47,7 @@ CLIENTS = {
     "sim": (),
     "llm": (),
     "python": (),
+    "integrations": (),
     "examples": (),
     "bench": (),
     "apps": ("diagnostics/diagnostics.hpp", "diagnostics/kernel_trial.hpp"),

@@ -104,6 +104,12 @@ void add_tolerance(CLI::App& command, Arguments& to) {
       ->type_name("ERROR");
 }
 
+void add_html(CLI::App& command, Arguments& to) {
+  command
+      .add_option("--html", to.html, "Save a page with the kernels, their memory and their code")
+      ->type_name("FILE");
+}
+
 void add_kernel_options(CLI::App& bench, Arguments& to) {
   bench.add_option("--name", to.function, "The kernel, if the file has several")->type_name("NAME");
   bench.add_option("--options", to.build_options, "For the compiler, such as --options=-DN=4")
@@ -179,11 +185,13 @@ void add_commands(CLI::App& app, Arguments& to) {
   inspect->add_flag("--dot", to.dot, "Print the kernel graph for Graphviz")
       ->excludes(source, assembly);
   source->excludes(assembly);
+  add_html(*inspect, to);
 
   CLI::App* bench = add_model_command(app, to, "bench", "Time a model and its kernels",
                                       model + "; a language model; or `kernel FILE` in OpenCL C");
   add_group(*bench, "Options", to.network_option, [&] {
     bench->add_option("--trace", to.trace, "Save a trace for Perfetto")->type_name("FILE");
+    add_html(*bench, to);
     bench->add_option("--seconds", to.seconds, "How long to measure; default: 1")->type_name("S");
   });
   bench->add_option("--runs", to.runs, "Take this many samples instead")->type_name("N");

@@ -39,6 +39,7 @@ struct Arguments {
   std::string target;
   bool self_test = false;
   bool source = false, assembly = false, dot = false;
+  std::string html;
 
   int runs = 0;
   double seconds = 1;

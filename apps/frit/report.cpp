@@ -5,6 +5,7 @@
 #include "commands.hpp"
 #include "json.hpp"
 #include "loading.hpp"
+#include "page.hpp"
 #include "text.hpp"
 
 // The commands that describe a model's kernels: inspect and bench.
@@ -112,8 +113,14 @@ int inspect(const Arguments& arguments) {
   if (!arguments.target.empty() && diagnostics::is_plan(arguments.operands[0]))
     options.device = Device("reference");
   const Model model = load_model(arguments, options);
-  const diagnostics::Inspection inspection = diagnostics::inspect(
-      model, load_inputs(arguments, model, true), arguments.target, arguments.assembly);
+  const NamedTensors inputs = load_inputs(arguments, model, true);
+  const diagnostics::Inspection inspection =
+      diagnostics::inspect(model, inputs, arguments.target, arguments.assembly);
+  if (!arguments.html.empty()) {
+    const diagnostics::Listing listing =
+        diagnostics::list_kernels(model, inputs, arguments.target, diagnostics::Sizes::typical);
+    diagnostics::save_text(arguments.html, to_page(arguments.operands, model, listing));
+  }
   if (arguments.source || arguments.assembly) {
     fmt::print("{}", arguments.source ? inspection.source : inspection.assembly);
   } else if (arguments.dot) {
@@ -130,7 +137,10 @@ int bench(const Arguments& arguments) {
   if (arguments.runs < 0 || !std::isfinite(arguments.seconds) || arguments.seconds < 0) {
     reject("--runs and --seconds must be finite and not negative");
   }
-  if (arguments.operands[0] == "kernel") return bench_kernel(arguments);
+  if (arguments.operands[0] == "kernel") {
+    if (!arguments.html.empty()) reject("--html shows a model, and not `frit bench kernel`");
+    return bench_kernel(arguments);
+  }
   if (!arguments.kernel_option.empty())
     reject("{} is an option of `frit bench kernel FILE`", arguments.kernel_option);
   const ModelOptions options = model_options(arguments);
@@ -153,10 +163,19 @@ int bench(const Arguments& arguments) {
     benchmark.gflops += billions_per_second(kernel.flops, benchmark.median_seconds);
   }
   if (!arguments.trace.empty()) diagnostics::save_text(arguments.trace, to_trace(timing.kernels));
+  std::optional<diagnostics::Roofline> roofline;
+  if (!arguments.json || !arguments.html.empty())
+    roofline = roofline_of(options.device, options.precision.value_or(f32));
+  if (!arguments.html.empty()) {
+    const diagnostics::Listing listing =
+        diagnostics::list_kernels(model, inputs, "", diagnostics::Sizes::of_inputs);
+    diagnostics::save_text(arguments.html,
+                           to_page(arguments.operands, model, listing, &benchmark, roofline));
+  }
   if (arguments.json) {
     fmt::print("{}", to_json(benchmark));
   } else {
-    print_benchmark(benchmark, roofline_of(options.device, options.precision.value_or(f32)));
+    print_benchmark(benchmark, roofline);
   }
   return success;
 }

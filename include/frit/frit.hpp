@@ -11,6 +11,7 @@
 #include <frit/jit.hpp>
 #include <frit/kernel.hpp>
 #include <frit/linalg.hpp>
+#include <frit/memory.hpp>
 #include <frit/model.hpp>
 #include <frit/nn.hpp>
 #include <frit/nn_ops.hpp>

@@ -66,6 +66,10 @@ struct Port {
   bool on_host = false;   ///< run-time scalars of a saved function: best given as a `cpu` tensor
 };
 
+/// Gives the tensor that an output is to be written to, or nothing for a new one.
+using OutputPlacer =
+    std::function<std::optional<Tensor>(const std::string& name, const Shape& shape, DType dtype)>;
+
 /// An ONNX model, which the first call compiles for every size, or a plan. Copies
 /// refer to the same model. Calls from several threads run side by side, unless it has state.
 class Model {
@@ -78,6 +82,9 @@ class Model {
   void run(const NamedTensors& inputs, const NamedTensors& outputs) const;
   /// Refuses an output that is a temporary slice or view of another tensor.
   void run(const NamedTensors& inputs, const NamedTensors&& outputs) const;
+  /// Asks `place` for each output once its shape is known, and returns those that it did not place.
+  /// An output whose shape depends on data is copied to its place; the others are written there.
+  NamedTensors run_into(const NamedTensors& inputs, const OutputPlacer& place) const;
 
   /// Compiles a plan, which runs with no compiler.
   void save(const std::string& path, const PlanOptions& options = {}) const;
@@ -88,6 +95,9 @@ class Model {
   [[nodiscard]] std::vector<Port> inputs_with_defaults() const;
   [[nodiscard]] std::vector<Port> outputs() const;
   [[nodiscard]] std::map<std::string, std::string> metadata() const;
+  /// Those that an ONNX file has of the fields producer_name, producer_version, domain,
+  /// model_version, doc_string, graph_name and graph_doc_string. A plan has none.
+  [[nodiscard]] std::map<std::string, std::string> header() const;
   [[nodiscard]] const ModelOptions& options() const;
 
  private:
@@ -101,7 +111,17 @@ class Model {
 /// Loads an ONNX file or a plan. Unless `options.mapped` is set, it has no further need of the
 /// file.
 Model load(const std::string& path, const ModelOptions& options = {});
-/// Loads a plan, or an ONNX model that has no external data, from a copy of its bytes.
-Model load_from_memory(std::string_view bytes, const ModelOptions& options = {});
+
+/// The contents of the files that hold an ONNX model's external data, by their names in the model.
+using DataFiles = std::map<std::string, std::string_view>;
+
+/// Loads an ONNX model or a plan from a copy of its bytes, and of those of `files`.
+Model load_from_memory(std::string_view bytes, const ModelOptions& options = {},
+                       const DataFiles& files = {});
+
+/// Why frit cannot run some nodes of an ONNX model's main graph, by their positions in the file. It
+/// compiles nothing. A node is judged by its operator and types alone if the rank of an input is
+/// neither declared nor computed, or if what it does depends on the contents of the inputs.
+std::map<int, std::string> unsupported_nodes(std::string_view bytes, const DataFiles& files = {});
 
 }  // namespace frit

@@ -86,6 +86,21 @@ std::vector<KernelArgument> kernel_arguments(const nb::list& given) {
   return arguments;
 }
 
+/// Writes the outputs that `bound` has, and returns the others. `check` ends a loop by raising.
+NamedTensors run_bound(const Model& model, const NamedTensors& inputs, const NamedTensors& bound,
+                       const nb::callable& check) {
+  const Watched watched;
+  const InterruptCheck interrupt([&] {
+    check_signals();
+    const nb::gil_scoped_acquire locked;
+    check();
+  });
+  return model.run_into(inputs, [&](const std::string& name, const Shape&, DType) {
+    const auto found = bound.find(name);
+    return found == bound.end() ? std::nullopt : std::optional(found->second);
+  });
+}
+
 void bind_models(nb::module_& module) {
   using Names = std::vector<std::string>;
   nb::class_<PlanOptions>(module, "PlanOptions")
@@ -100,6 +115,7 @@ void bind_models(nb::module_& module) {
             self.run(inputs, outputs);
           },
           nb::call_guard<Watched>())
+      .def("run_bound", run_bound)
       .def("save", &Model::save, nb::call_guard<Watched>())
       .def("to_bytes",
            [](const Model& self, const PlanOptions& options) {
@@ -110,6 +126,7 @@ void bind_models(nb::module_& module) {
       .def("inputs_with_defaults",
            [](const Model& self) { return describe(self.inputs_with_defaults()); })
       .def("outputs", [](const Model& self) { return describe(self.outputs()); })
+      .def("header", &Model::header)
       .def("metadata", &Model::metadata);
 }
 

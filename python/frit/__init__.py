@@ -3,6 +3,7 @@
 import math as _math
 
 from . import _core, _inspection, _methods, linalg, llm, nn, sim  # noqa: F401 (completes Tensor)
+from . import onnxruntime_plugin as onnxruntime_plugin
 from ._arrangement import (
     broadcast_arrays,
     broadcast_shapes,
@@ -201,6 +202,18 @@ from ._searching import (
     unique_values,
 )
 from ._session import InferenceSession
+from ._session import ModelMetadata as ModelMetadata  # ONNX Runtime's names are not in __all__
+from ._session import NodeArg as NodeArg
+from ._session_options import ExecutionMode as ExecutionMode
+from ._session_options import ExecutionOrder as ExecutionOrder
+from ._session_options import GraphOptimizationLevel as GraphOptimizationLevel
+from ._session_options import RunOptions as RunOptions
+from ._session_options import SessionOptions as SessionOptions
+from ._session_options import get_available_providers as get_available_providers
+from ._session_options import get_device as get_device
+from ._session_options import set_default_logger_severity as set_default_logger_severity
+from ._session_values import IOBinding as IOBinding
+from ._session_values import OrtValue as OrtValue
 from ._size import Size
 from ._tensor import Tensor, eval
 

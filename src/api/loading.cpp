@@ -6,6 +6,7 @@
 #include "api/options.hpp"
 #include "compiler/registry.hpp"
 #include "onnx/importer.hpp"
+#include "onnx/support.hpp"
 #include "runtime/trace.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
@@ -178,12 +179,19 @@ Model load(const std::string& path, const ModelOptions& options) {
   return api::open_plan(plan::decode(file.data, file.size, what), what, options);
 }
 
-Model load_from_memory(std::string_view bytes, const ModelOptions& options) {
+Model load_from_memory(std::string_view bytes, const ModelOptions& options,
+                       const DataFiles& files) {
   const Activity reading("reading");
-  if (!plan::is_plan(bytes)) return api::open_onnx(onnx::parse_model(std::string(bytes)), options);
+  if (!plan::is_plan(bytes))
+    return api::open_onnx(onnx::parse_model(std::string(bytes), files), options);
   const std::shared_ptr<std::byte> copy = allocate_host(static_cast<int64_t>(bytes.size()));
   std::memcpy(copy.get(), bytes.data(), bytes.size());
   return api::open_plan(plan::decode(copy, bytes.size(), "in memory"), "in memory", options);
+}
+
+std::map<int, std::string> unsupported_nodes(std::string_view bytes, const DataFiles& files) {
+  runtime::Trace::forbid("examine a model");
+  return onnx::unsupported_nodes(*onnx::parse_leniently(bytes, files));
 }
 
 }  // namespace frit

@@ -143,6 +143,21 @@ void Model::run(const NamedTensors& inputs, const NamedTensors&& outputs) const 
   run(inputs, outputs);
 }
 
+NamedTensors Model::run_into(const NamedTensors& inputs, const OutputPlacer& place) const {
+  runtime::Trace::forbid("place a model's outputs");
+  runtime::Model::Call call(*Access::state(*this).function);
+  for (const auto& [name, tensor] : inputs) call.add_input(name, Access::handle(tensor));
+  call.place_outputs([&](const std::string& name, const Shape& shape, DType dtype) {
+    const std::optional<Tensor> tensor = place(name, shape, dtype);
+    return tensor ? Access::handle(*tensor) : nullptr;
+  });
+  NamedTensors others;
+  call.run([&](const std::string& name,
+               api::Handle result) { others[name] = Access::wrap(std::move(result)); },
+           nullptr);
+  return others;
+}
+
 void Model::save(const std::string& path, const PlanOptions& options) const {
   encode_model(Access::state(*this), options).write(path);
 }
@@ -161,6 +176,12 @@ std::vector<Port> Model::outputs() const {
   return public_ports(Access::state(*this).function->outputs());
 }
 std::map<std::string, std::string> Model::metadata() const { return Access::state(*this).metadata; }
+
+std::map<std::string, std::string> Model::header() const {
+  const api::ModelState& state = Access::state(*this);
+  return state.onnx ? state.onnx->header : std::map<std::string, std::string>();
+}
+
 const ModelOptions& Model::options() const { return Access::state(*this).options; }
 
 }  // namespace frit

@@ -45,6 +45,7 @@ struct Kernel {
   std::int64_t bytes = 0;
   std::vector<int> producers;
   double seconds = 0;  ///< in a Timing
+  int position = 0;    ///< likewise: among all kernels, with those that did not run
 };
 
 struct Inspection {
@@ -60,6 +61,31 @@ struct Inspection {
 Inspection inspect(const Model& model, const NamedTensors& inputs, const std::string& target,
                    bool assembly);
 std::vector<std::string> supported_operators();
+
+/// A function, which equal kernels share.
+struct Code {
+  std::string source, assembly;
+};
+
+struct ListedKernel {
+  Kernel kernel;
+  std::string ir;
+  int code = 0;                 ///< in Listing::codes
+  std::int64_t live_bytes = 0;  ///< of the temporaries of its stage, while it runs
+};
+
+struct Listing {
+  std::string target;
+  std::vector<ListedKernel> kernels;
+  std::vector<Code> codes;
+  std::string assembly_refusal;  ///< why there is no assembly, if there is none
+};
+
+enum class Sizes : std::uint8_t { typical, of_inputs };
+
+/// As `inspect`, with the code of each kernel by itself. `sizes` are those that memory is told for.
+Listing list_kernels(const Model& model, const NamedTensors& inputs, const std::string& target,
+                     Sizes sizes);
 
 struct Timing {
   double first_call_seconds = 0;  ///< compilation included

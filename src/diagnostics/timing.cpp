@@ -28,6 +28,7 @@ std::vector<std::byte*> addresses_of(const runtime::RunRecord& step) {
 /// Each kernel's median time over several runs.
 std::vector<Kernel> profile(const std::vector<runtime::RunRecord>& steps, int runs) {
   std::vector<Kernel> kernels;
+  int position = -1;
   for (const runtime::RunRecord& step : steps) {
     std::vector<plan::Profile> all(runs);
     for (auto& one : all) one = step.executable->profile(addresses_of(step), step.symbols);
@@ -37,9 +38,10 @@ std::vector<Kernel> profile(const std::vector<runtime::RunRecord>& steps, int ru
       std::ranges::sort(all, {}, [&](const auto& one) { return one.at(index).seconds; });
       const plan::KernelRun& run = all[runs / 2][index];
       numbers.push_back(count(kernels));
+      ++position;
       if (run.launches == 0) continue;
       kernels.push_back({info.name, info.origins, static_cast<int64_t>(run.flops),
-                         static_cast<int64_t>(run.bytes), info.producers, run.seconds});
+                         static_cast<int64_t>(run.bytes), info.producers, run.seconds, position});
       for (int& producer : kernels.back().producers) producer = numbers.at(producer);
     }
   }

@@ -74,6 +74,8 @@ struct Node {
   Name domain;
   Names inputs, outputs;  ///< an empty name is one left out
   std::vector<Attribute> attributes;
+  int position = 0;     ///< among those of its graph in the file
+  std::string refusal;  ///< why a lenient parser could not read an attribute
 };
 
 struct Dimension {
@@ -96,6 +98,10 @@ struct Graph {
   std::vector<Port> outputs;
   std::map<Name, Item> initializers;
   std::vector<Node> nodes;
+  /// Only from a lenient parser: the declared types of other values, and the initializers that it
+  /// could not read, with the reason.
+  std::vector<Port> values;
+  std::map<Name, std::string> unread;
 };
 
 /// The version of each domain. The default domain is "".
@@ -113,14 +119,23 @@ struct Model {
   Opsets opsets;
   std::map<std::string, Function> functions;  ///< by Node::op
   std::map<std::string, std::string> metadata;
-  bool random = false;  ///< whether any node draws random numbers
+  std::map<std::string, std::string> header;  ///< see frit::Model::header
+  bool random = false;                        ///< whether any node draws random numbers
 };
+
+/// The contents of files of external data, by their names in a model.
+using DataFiles = std::map<std::string, std::string_view>;
 
 /// These refuse a damaged file, one past a limit, and one with operators that frit lacks.
 std::shared_ptr<const Model> read_model(const std::string& path, bool mapped);
-std::shared_ptr<const Model> parse_model(std::string bytes);
+std::shared_ptr<const Model> parse_model(std::string bytes, const DataFiles& files = {});
+/// Also reads a model with operators and tensors that frit lacks. The result points into the
+/// arguments' bytes, and must not be run.
+std::shared_ptr<const Model> parse_leniently(std::string_view bytes, const DataFiles& files);
 
 /// Checks the limits that calls of functions can pass, and that every operator is known.
 void validate(const Model& model);
+/// The same for the nodes of one graph.
+void validate_nodes(const Model& model, const Graph& graph);
 
 }  // namespace frit::onnx

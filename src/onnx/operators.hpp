@@ -48,5 +48,6 @@ Operators encoded_weight_operators();
 Operators attention_operators();
 Operators signal_operators();
 Operators fused_attention_operators();
+Operators preprocessing_operators();
 
 }  // namespace frit::onnx

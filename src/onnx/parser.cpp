@@ -1,4 +1,5 @@
 #include <cstring>
+#include <set>
 #include <utility>
 
 #include "ir/traverse.hpp"
@@ -7,7 +8,7 @@
 #include "onnx/order.hpp"
 #include "onnx/tensor_reader.hpp"
 #include "ops/encodings.hpp"
-#include "ops/shape.hpp"
+#include "ops/views.hpp"
 
 // The field numbers are those of onnx.proto.
 namespace frit::onnx {
@@ -67,24 +68,55 @@ void parse_type(std::string_view message, Port& port) {
   }
 }
 
-Port parse_port(std::string_view message) {
+/// With `is_lenient`, a type that frit lacks gives a port of no type.
+Port parse_port(std::string_view message, bool is_lenient) {
   enum : std::uint8_t { name = 1, type = 2 };
   Port port;
   for (Fields field(message); field.next();) {
     if (field.number() == name) port.name = field.bytes();
-    if (field.number() == type) parse_type(field.bytes(), port);
+    try {
+      if (field.number() == type) parse_type(field.bytes(), port);
+    } catch (const InputError&) {
+      if (!is_lenient) throw;
+      port = {port.name};
+    }
   }
   return port;
 }
 
+/// Whether a node of the graph itself may draw random numbers.
+bool may_draw(const Graph& graph) {
+  const auto is_zero = [](const Item& item) {
+    const auto element = item.value ? ops::uniform_element(item.value) : std::nullopt;
+    return element && element->is_false();
+  };
+  std::set<Name> off;  // the values that turn a Dropout's training off
+  for (const auto& [name, item] : graph.initializers) {
+    if (is_zero(item)) off.insert(name);
+  }
+  for (const Port& port : graph.defaulted) off.erase(port.name);
+  for (const Node& node : graph.nodes) {
+    if (node.op == "Constant" && count(node.attributes) == 1 && is_zero(node.attributes[0].tensor))
+      off.insert(node.outputs.begin(), node.outputs.end());
+    const bool may_train = node.op == "Dropout" && count(node.inputs) > 2 &&
+                           !node.inputs[2].empty() && !off.contains(node.inputs[2]);
+    if (may_train || node.op.starts_with("Random") || node.op == "Multinomial" ||
+        node.op == "Bernoulli")
+      return true;
+  }
+  return false;
+}
+
 class Parser {
  public:
-  explicit Parser(TensorReader& tensors) : tensors_(tensors) {}
+  Parser(TensorReader& tensors, bool is_lenient) : tensors_(tensors), is_lenient_(is_lenient) {}
 
   Model parse_model() {
     enum : std::uint8_t {
       producer_name = 2,
       producer_version = 3,
+      domain = 4,
+      model_version = 5,
       doc_string = 6,
       graph = 7,
       opset_import = 8,
@@ -92,11 +124,16 @@ class Parser {
       functions = 25
     };
     Model model{.bytes = tensors_.owner()};
+    const auto note = [&](const char* key, Name text) {
+      model.metadata[key] = header_[key] = text;
+    };
     for (Fields field(tensors_.bytes()); field.next();) {
       switch (field.number()) {
-        case producer_name: model.metadata["producer_name"] = field.bytes(); break;
-        case producer_version: model.metadata["producer_version"] = field.bytes(); break;
-        case doc_string: model.metadata["doc_string"] = field.bytes(); break;
+        case producer_name: note("producer_name", field.bytes()); break;
+        case producer_version: note("producer_version", field.bytes()); break;
+        case doc_string: note("doc_string", field.bytes()); break;
+        case domain: header_["domain"] = field.bytes(); break;
+        case model_version: header_["model_version"] = std::to_string(field.integer()); break;
         case graph: model.graph = parse_graph(field.bytes(), 0); break;
         case opset_import: parse_opset(field.bytes(), model.opsets); break;
         case metadata_props: model.metadata.emplace(parse_entry(field.bytes())); break;
@@ -104,6 +141,7 @@ class Parser {
         default: break;
       }
     }
+    model.header = std::move(header_);
     model.random = random_;
     return model;
   }
@@ -173,6 +211,24 @@ class Parser {
     return attribute;
   }
 
+  void add_attribute(Node& node, std::string_view message, int depth) {
+    try {
+      node.attributes.push_back(parse_attribute(message, depth));
+    } catch (const InputError& error) {
+      if (!is_lenient_ || depth > 0) throw;
+      node.refusal = error.what();
+    }
+  }
+
+  void add_initializer(Graph& graph, std::string_view message, int depth) {
+    try {
+      graph.initializers.insert(parse_tensor(message));
+    } catch (const InputError& error) {
+      if (!is_lenient_ || depth > 0) throw;
+      graph.unread[tensor_name_in(message)] = error.what();
+    }
+  }
+
   Node parse_node(std::string_view message, int depth) {
     enum : std::uint8_t { input = 1, output, name, op_type, attribute, domain = 7, overload };
     Node node;
@@ -183,35 +239,47 @@ class Parser {
         case output: node.outputs.push_back(field.bytes()); break;
         case name: node.name = field.bytes(); break;
         case op_type: op = field.bytes(); break;
-        case attribute: node.attributes.push_back(parse_attribute(field.bytes(), depth)); break;
+        case attribute: add_attribute(node, field.bytes(), depth); break;
         case domain: node.domain = plain_domain(field.bytes()); break;
         case overload: variant = field.bytes(); break;
         default: break;
       }
     }
     node.op = qualified(node.domain, op, variant);
-    random_ = random_ || op.starts_with("Random") || op == "Multinomial";
     return node;
   }
 
   Graph parse_graph(std::string_view message, int depth) {
-    enum : std::uint8_t { node = 1, initializer = 5, input = 11, output, sparse_initializer = 15 };
+    enum : std::uint8_t { node = 1, name, initializer = 5, doc_string = 10, input, output };
+    enum : std::uint8_t { value_info = 13, sparse_initializer = 15 };
     if (depth > max_graph_depth) refuse("subgraphs nest past the limit of {}", max_graph_depth);
     count_nodes(message, node);
     Graph graph;
     for (Fields field(message); field.next();) {
       switch (field.number()) {
         case node: graph.nodes.push_back(parse_node(field.bytes(), depth)); break;
-        case initializer: graph.initializers.insert(parse_tensor(field.bytes())); break;
-        case input: graph.inputs.push_back(parse_port(field.bytes())); break;
-        case output: graph.outputs.push_back(parse_port(field.bytes())); break;
+        case initializer: add_initializer(graph, field.bytes(), depth); break;
+        case name:
+          if (depth == 0) header_["graph_name"] = field.bytes();
+          break;
+        case doc_string:
+          if (depth == 0) header_["graph_doc_string"] = field.bytes();
+          break;
+        case value_info:
+          if (is_lenient_ && depth == 0) graph.values.push_back(parse_port(field.bytes(), true));
+          break;
+        case input: graph.inputs.push_back(parse_port(field.bytes(), is_lenient_)); break;
+        case output: graph.outputs.push_back(parse_port(field.bytes(), is_lenient_)); break;
         case sparse_initializer: refuse("sparse tensors are not supported");
         default: break;
       }
     }
     for (Port& port : std::exchange(graph.inputs, {}))
       (graph.initializers.contains(port.name) ? graph.defaulted : graph.inputs).push_back(port);
+    for (int position = 0; position < count(graph.nodes); ++position)
+      graph.nodes[position].position = position;
     sort_nodes(graph);
+    random_ = random_ || may_draw(graph);
     return graph;
   }
 
@@ -243,10 +311,13 @@ class Parser {
       }
     }
     sort_nodes(function.body);
+    random_ = random_ || may_draw(function.body);
     return {qualified(family, op, variant), std::move(function)};
   }
 
   TensorReader& tensors_;
+  const bool is_lenient_;
+  std::map<std::string, std::string> header_;
   int64_t nodes_ = 0;
   bool random_ = false;
 };
@@ -274,15 +345,16 @@ void refuse_other_formats(std::string_view bytes) {
 
 /// `open` is called only for bytes that may be a model, so that a large other file is not read.
 std::shared_ptr<const Model> parse(std::string_view bytes, const std::string& what,
-                                   const std::function<TensorReader()>& open) {
+                                   const std::function<TensorReader()>& open,
+                                   bool is_lenient = false) {
   try {
     refuse_other_formats(bytes);
     if (std::ssize(bytes) > max_message_bytes) {
       refuse("it is past the limit of 2 GiB; save the weights as external data");
     }
     TensorReader tensors = open();
-    auto model = std::make_shared<const Model>(Parser(tensors).parse_model());
-    validate(*model);
+    auto model = std::make_shared<const Model>(Parser(tensors, is_lenient).parse_model());
+    if (!is_lenient) validate(*model);
     return model;
   } catch (const protozero::exception&) {
     refuse("cannot load {}: it is truncated or is not an ONNX model", what);
@@ -298,9 +370,14 @@ std::shared_ptr<const Model> read_model(const std::string& path, bool mapped) {
                [&] { return TensorReader(path, mapped); });
 }
 
-std::shared_ptr<const Model> parse_model(std::string bytes) {
+std::shared_ptr<const Model> parse_model(std::string bytes, const DataFiles& files) {
   const auto owned = std::make_shared<const std::string>(std::move(bytes));
-  return parse(*owned, "the model", [&] { return TensorReader(owned); });
+  return parse(*owned, "the model", [&] { return TensorReader(owned, files); });
+}
+
+std::shared_ptr<const Model> parse_leniently(std::string_view bytes, const DataFiles& files) {
+  const auto open = [&] { return TensorReader(bytes, files); };
+  return parse(bytes, "the model", open, true);
 }
 
 }  // namespace frit::onnx

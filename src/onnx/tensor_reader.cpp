@@ -39,6 +39,10 @@ int64_t parse_byte_count(std::string_view text) {
   return number;
 }
 
+std::filesystem::path normal_path(std::string_view location) {
+  return std::filesystem::path(location).lexically_normal();
+}
+
 bool is_inside(const std::filesystem::path& file, const std::filesystem::path& folder) {
   return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
 }
@@ -95,8 +99,23 @@ TensorReader::TensorReader(const std::string& path, bool mapped) : path_(path), 
   bytes_ = file.view();
 }
 
-TensorReader::TensorReader(std::shared_ptr<const std::string> bytes) : bytes_(*bytes) {
+TensorReader::TensorReader(std::shared_ptr<const std::string> bytes, const DataFiles& files)
+    : bytes_(*bytes) {
   owner_ = std::move(bytes);
+  if (files.empty()) return;
+  std::vector<std::string_view> parts;
+  for (const auto& [name, contents] : files) parts.push_back(contents);
+  const FileBytes all = FileBytes::evictable(parts);
+  std::size_t offset = 0;
+  for (const auto& [name, contents] : files) {
+    external_[normal_path(name)] = {all.data, all.mapping,
+                                    all.view().substr(offset, contents.size())};
+    offset += contents.size();
+  }
+}
+
+TensorReader::TensorReader(std::string_view bytes, const DataFiles& files) : bytes_(bytes) {
+  for (const auto& [name, contents] : files) external_[normal_path(name)] = {.bytes = contents};
 }
 
 NamedTensor TensorReader::read(std::string_view message, bool keeps_packed) {
@@ -129,16 +148,16 @@ ir::Array TensorReader::locate(const Message& message, int64_t bytes) {
   };
   if (message.is_external) {
     std::map entries = message.external;
-    const FileBytes& file = open_external(entries["location"]);
+    const External& file = open_external(entries["location"]);
     const int64_t offset = entries.contains("offset") ? parse_byte_count(entries["offset"]) : 0;
-    int64_t length = std::max<int64_t>(std::ssize(file.view()) - offset, 0);
+    int64_t length = std::max<int64_t>(std::ssize(file.bytes) - offset, 0);
     if (entries.contains("length")) length = std::min(length, parse_byte_count(entries["length"]));
     if (length < bytes) {
       refuse("it needs {} bytes, but the file '{}' has {} for it", bytes, entries["location"],
              length);
     }
     return bytes == 0 ? ir::Array::allocate(u8, {0})
-                      : in_place(file.data, file.mapping, file.view().data() + offset);
+                      : in_place(file.owner, file.mapping, file.bytes.data() + offset);
   }
   const std::size_t width = size_of(storage_type(element_numbered(message.type)));
   std::size_t present = message.integers.size() * width;
@@ -156,9 +175,9 @@ ir::Array TensorReader::locate(const Message& message, int64_t bytes) {
   return array;
 }
 
-const FileBytes& TensorReader::open_external(std::string_view location) {
+const TensorReader::External& TensorReader::open_external(std::string_view location) {
   namespace fs = std::filesystem;
-  const fs::path relative = fs::path(location).lexically_normal();
+  const fs::path relative = normal_path(location);
   if (const auto found = external_.find(relative); found != external_.end()) return found->second;
   if (path_.empty()) refuse("its data is in the file '{}'; load the model by its path", location);
   std::error_code ignored;
@@ -172,9 +191,15 @@ const FileBytes& TensorReader::open_external(std::string_view location) {
         is_inside(real, folder) || is_inside(real, fs::canonical(path_, ignored).parent_path());
   }
   if (!inside) refuse("its data file '{}' lies outside the model's folder", location);
-  if (const auto known = external_.find(relative); known != external_.end()) return known->second;
-  return external_.emplace(relative, FileBytes::evictable(folder / relative, mapped_))
-      .first->second;
+  const FileBytes file = FileBytes::evictable(folder / relative, mapped_);
+  return external_[relative] = {file.data, file.mapping, file.view()};
+}
+
+std::string_view tensor_name_in(std::string_view message) {
+  for (Fields field(message); field.next();) {
+    if (field.number() == tensor_name) return field.bytes();
+  }
+  return {};
 }
 
 std::optional<std::vector<ir::Array>> read_value(const std::string& path, const Port& port) {

@@ -18,8 +18,10 @@ class TensorReader {
  public:
   /// Reads or maps a file, and likewise the external data that may lie beside it.
   TensorReader(const std::string& path, bool mapped);
-  /// Takes over bytes in memory, which can have no external data.
-  explicit TensorReader(std::shared_ptr<const std::string> bytes);
+  /// Takes over bytes in memory, and copies their external data.
+  TensorReader(std::shared_ptr<const std::string> bytes, const DataFiles& files);
+  /// Reads both in place. They must outlast the tensors.
+  TensorReader(std::string_view bytes, const DataFiles& files);
 
   [[nodiscard]] std::string_view bytes() const { return bytes_; }
   [[nodiscard]] const std::shared_ptr<const void>& owner() const { return owner_; }
@@ -29,16 +31,25 @@ class TensorReader {
 
  private:
   struct Message;
+  struct External {
+    std::shared_ptr<const void> owner;
+    const MappedFile* mapping = nullptr;
+    std::string_view bytes;
+  };
+
   ir::Array locate(const Message& message, int64_t bytes);
-  const FileBytes& open_external(std::string_view location);
+  const External& open_external(std::string_view location);
 
   std::string path_;
   bool mapped_ = false;
   std::shared_ptr<const void> owner_;
   const MappedFile* file_ = nullptr;
   std::string_view bytes_;
-  std::map<std::string, FileBytes> external_;
+  std::map<std::string, External> external_;
 };
+
+/// The name in a TensorProto.
+std::string_view tensor_name_in(std::string_view message);
 
 /// The tensors in a .pb file that holds a value of the port's kind: one, a sequence's, or an
 /// optional's. An empty optional gives no list.

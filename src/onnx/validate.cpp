@@ -17,8 +17,8 @@ class Validator {
  public:
   explicit Validator(const Model& model) : model_(model) {}
 
-  void run() {
-    measure(model_.graph, model_.opsets, 0, 0);
+  void run(const Graph& graph) {
+    measure(graph, model_.opsets, 0, 0);
     if (unsupported_.empty()) return;
     std::string list;
     for (const std::string& op : unsupported_) list += (list.empty() ? "" : ", ") + op;
@@ -80,10 +80,12 @@ class Validator {
 
 }  // namespace
 
+void validate_nodes(const Model& model, const Graph& graph) { Validator(model).run(graph); }
+
 void validate(const Model& model) {
   if (model.graph.outputs.empty())
     refuse("it has no graph with outputs, so it is not an ONNX model");
-  Validator(model).run();
+  validate_nodes(model, model.graph);
   for (const Port& port : model.graph.inputs) {
     try {
       element_numbered(port.element);

@@ -102,6 +102,22 @@ void count_bytes(KernelInfo& info, const ir::Kernel& kernel, const ir::Buffers& 
   }
 }
 
+void describe_for_people(Plan& plan, const ir::Program& program) {
+  std::map<int, Temporary> temporaries;
+  for (int k = 0; k < count(program.kernels); ++k) {
+    const ir::Kernel& kernel = program.kernels[k];
+    plan.kernel_texts.push_back(ir::to_string(kernel));
+    for (const std::vector<int>& used : {kernel.reads(), kernel.writes()}) {
+      for (const int id : used) {
+        const ir::Buffer& buffer = program.buffers[id];
+        if (buffer.role == ir::Role::temporary && !buffer.constant)
+          temporaries.try_emplace(id, Temporary{k, k, buffer.bytes()}).first->second.last = k;
+      }
+    }
+  }
+  for (const auto& [id, temporary] : temporaries) plan.temporaries.push_back(temporary);
+}
+
 class Assembler {
  public:
   Assembler(Plan& plan, const ir::Buffers& buffers, const Arena& arena, const Weights& weights)
@@ -198,6 +214,7 @@ void assemble(Plan& plan, const ir::Program& program, const std::vector<Call>& c
       plan_arena(program.kernels, program.buffers, !keep_intermediates, plan.target.largest_buffer);
   plan.arena_bytes = arena.bytes;
   plan.blocks = arena.blocks;
+  if (plan.binaries.empty()) describe_for_people(plan, program);
   Assembler assembler(plan, program.buffers, arena, weights);
   for (int k = 0; k < count(calls); ++k) {
     const ir::Kernel& kernel = program.kernels[k];

@@ -37,6 +37,12 @@ struct Probe {
   int block = -1;  ///< if it lies in one of the arena's blocks
 };
 
+/// A temporary, from the first launch that uses it to the last.
+struct Temporary {
+  int first = 0, last = 0;
+  ir::Expr bytes;
+};
+
 /// A compiled program, not yet tied to a device. It is either one list of launches, or a tree of
 /// steps whose `parts` are such lists. The slots of a list are, in order: the arena, the weights,
 /// the inputs, the outputs, `blocks` and `sizes`.
@@ -59,6 +65,10 @@ struct Plan {
   std::vector<device::Launch> launches;
   std::vector<KernelInfo> kernels;  ///< one per launch
   std::vector<Probe> probes;
+  /// Only in a plan without binaries, which is for people: each launch's kernel as text, and the
+  /// temporaries.
+  std::vector<std::string> kernel_texts;
+  std::vector<Temporary> temporaries;
 
   std::vector<Plan> parts;
   Steps steps;

@@ -244,9 +244,9 @@ std::shared_ptr<plan::Executable> instantiate(const plan::Plan& plan,
   return instantiate(plan, std::make_shared<PlanMemory>(std::move(device)));
 }
 
-plan::Plan compile_on(const std::shared_ptr<device::Device>& device, const ir::Graph& graph,
-                      const Target& target, const CompileRequest& request) {
-  if (!request.options.tune) return compile(graph, target, request);
+CompileRequest tuned_on(const std::shared_ptr<device::Device>& device, const ir::Graph& graph,
+                        const Target& target, const CompileRequest& request) {
+  if (!request.options.tune) return request;
   const auto memory = std::make_shared<PlanMemory>(device);
   const auto load = [&](const plan::Plan& plan) { return instantiate(plan, memory); };
   CompileRequest chosen = request;
@@ -254,7 +254,12 @@ plan::Plan compile_on(const std::shared_ptr<device::Device>& device, const ir::G
     if (trial::serves_typical_sizes(part, graph, request.assumptions))
       chosen.choices.merge(tuned(part, device, asked, load).choices);
   }
-  return compile(graph, target, chosen);
+  return chosen;
+}
+
+plan::Plan compile_on(const std::shared_ptr<device::Device>& device, const ir::Graph& graph,
+                      const Target& target, const CompileRequest& request) {
+  return compile(graph, target, tuned_on(device, graph, target, request));
 }
 
 std::shared_ptr<plan::Executable> build_executable(const ir::Graph& graph,

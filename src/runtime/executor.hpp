@@ -31,6 +31,9 @@ std::shared_ptr<plan::Executable> instantiate(const plan::Plan& list,
                                               const WeightStore::Places& weights,
                                               const Modules& modules);
 
+/// The request with the choices that are fastest on a device, if its options ask for tuning.
+CompileRequest tuned_on(const std::shared_ptr<device::Device>& device, const ir::Graph& graph,
+                        const Target& target, const CompileRequest& request);
 /// Compiles for a device, tuning on it first if the options ask for that.
 plan::Plan compile_on(const std::shared_ptr<device::Device>& device, const ir::Graph& graph,
                       const Target& target, const CompileRequest& request);

@@ -222,8 +222,30 @@ void Model::Call::load_registers() {
   assign(model_.serial_, next_serial(registers.back()->value()));
 }
 
+Handle Model::Call::ask_for_target(const Segment& last, int output) {
+  const ir::Node& node = *last.routine->graph().outputs[output];
+  const Shape shape = ir::evaluate_shape(node.shape, frame_->segments.arguments.symbols);
+  // The run itself refuses inputs that are so small.
+  if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; })) return nullptr;
+  return place_(last.names[output], shape, node.dtype);
+}
+
+void Model::Call::add_late_target(const Segment& last, int output, const Handle& tensor) {
+  tensor->require_mutable();
+  if (tensor->wraps()) require_writable(*tensor->share());
+  for (const auto& [name, other] : frame_->outputs) {
+    if (name != last.names[output] && other->wraps() && tensor->wraps())
+      require_apart(*tensor->share(), *other->share());
+  }
+  late_targets_.emplace_back(output, tensor);
+}
+
 void Model::Call::bind_targets(const Segment& last) {
   Arguments& arguments = frame_->segments.arguments;
+  for (int o = 0; place_ && o < count(last.names); ++o) {
+    if (last.routine->is_late(o)) continue;
+    if (const Handle tensor = ask_for_target(last, o)) add_output(last.names[o], tensor);
+  }
   arguments.targets.resize(last.routine ? last.routine->graph().outputs.size() : 0);
   for (const auto& [name, tensor] : frame_->outputs) {
     const int output = static_cast<int>(std::ranges::find(last.names, name) - last.names.begin());
@@ -235,13 +257,7 @@ void Model::Call::bind_targets(const Segment& last) {
     if (is_late ||
         (!model_.plan_ && is_strided(tensor) && has_symbols(node->shape) &&
          std::ranges::none_of(frame_->binding.inputs, std::bind_front(start_alike, tensor)))) {
-      tensor->require_mutable();
-      if (tensor->wraps()) require_writable(*tensor->share());
-      for (const auto& [other_name, other] : frame_->outputs) {
-        if (other_name != name && other->wraps() && tensor->wraps())
-          require_apart(*tensor->share(), *other->share());
-      }
-      late_targets_.emplace_back(output, tensor);
+      add_late_target(last, output, tensor);
     } else {
       arguments.targets[output] = tensor;
     }
@@ -255,6 +271,13 @@ void Model::Call::bind_targets(const Segment& last) {
 
 void Model::Call::fill_late_targets(const Segment& last) {
   Arguments& arguments = frame_->segments.arguments;
+  for (int o = 0; place_ && o < count(last.names); ++o) {
+    if (!last.routine->is_late(o)) continue;
+    const Handle tensor = ask_for_target(last, o);
+    if (!tensor) continue;
+    add_late_target(last, o, tensor);
+    add_output(last.names[o], tensor);
+  }
   for (const auto& [output, tensor] : late_targets_) {
     check_output(last.names[output], *model_.stream_, tensor, last.routine->graph().outputs[output],
                  arguments.symbols);

@@ -17,6 +17,8 @@ class Model {
     bool numbers_calls = false;
   };
   using Receiver = std::function<void(const std::string& name, Handle result)>;
+  /// Gives the tensor for an output, or null.
+  using Placer = std::function<Handle(const std::string& name, const Shape& shape, DType dtype)>;
 
   Model(std::shared_ptr<Stream> stream, CompileOptions options, Ports inputs, Ports outputs,
         Source source);
@@ -34,6 +36,8 @@ class Model {
     /// Names must come in order, and outlast the call.
     void add_input(std::string_view name, const Handle& tensor);
     void add_output(std::string_view name, const Handle& tensor);
+    /// In place of add_output, for a caller that does not know the shapes.
+    void place_outputs(Placer place) { place_ = std::move(place); }
     /// Queues the run. The outputs that were not added go to `receive`, if there is one.
     void run(const Receiver& receive, CallLog* log);
     /// Only checks the inputs.
@@ -48,11 +52,14 @@ class Model {
     };
 
     void load_registers();
+    Handle ask_for_target(const Segment& last, int output);
+    void add_late_target(const Segment& last, int output, const Handle& tensor);
     void bind_targets(const Segment& last);
     void fill_late_targets(const Segment& last);
 
     Model& model_;
     Pool<Frame>::Loan frame_;
+    Placer place_;
     /// By output: the caller's tensor, where the result is copied to it afterwards.
     std::vector<std::pair<int, Handle>> late_targets_;
   };

@@ -16,11 +16,18 @@ PROCESSES = 4
 RANDOM = "It expects the draws of NumPy's random generator."
 NOISE = "It expects 1.9e-07, its own rounding error, where the exact result is 0."
 DISAGREEMENTS = {
+    "test_bernoulli": RANDOM,
+    "test_bernoulli_double": RANDOM,
     "test_bernoulli_double_expanded": RANDOM,
     "test_bernoulli_expanded": RANDOM,
+    "test_bernoulli_seed": RANDOM,
     "test_bernoulli_seed_expanded": RANDOM,
     "test_dft_inverse": NOISE,
     "test_dft_inverse_opset19": NOISE,
+    "test_training_dropout": RANDOM,
+    "test_training_dropout_default": RANDOM,
+    "test_training_dropout_default_mask": RANDOM,
+    "test_training_dropout_mask": RANDOM,
 }
 
 Result = dict[str, str]

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from harness import ROOT, parse, save
+from plugin_suite import ONNXRUNTIME, build_c_example
 from snippets import snippets
 from stand_ins import nvidia, only_nvrtc
 
@@ -25,6 +26,7 @@ BUILDING = {
     "CCACHE_NOHASHDIR": "1",
     "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
     "CMAKE_GENERATOR": "Ninja",
+    "CMAKE_PREFIX_PATH": str(ONNXRUNTIME),
     "CXX": os.environ.get("CXX", "c++"),  # pip would call it g++, which to ccache is another
     "CMAKE_BUILD_PARALLEL_LEVEL": str(len(os.sched_getaffinity(0))),
 }
@@ -69,6 +71,13 @@ def empty(tmp_path, monkeypatch):
 def check_command(program, empty):
     call(program, "run", "model.onnx", "-i", "x=x.npy", "-o", "out.npz", cwd=empty, **ALONE)
     assert np.load(empty / "out.npz")["y"].tolist() == [7, 10]
+    call(program, "inspect", "model.onnx", "--html", "page.html", cwd=empty, **ALONE)
+    assert '"nodes":["y"]' in (empty / "page.html").read_text()
+
+
+def check_plugin(library, empty):
+    example = build_c_example(empty.parent)
+    assert call(example, library, "cpu", "model.onnx", "1", "2", cwd=empty, **ALONE) == "7\n10\n"
 
 
 def check_consumer(program, empty):
@@ -142,6 +151,7 @@ def test_the_deb_the_tarball_find_package_and_pkg_config(tmp_path, empty):
     moved = (tmp_path / "first").rename(tmp_path / "moved")
     for number, prefix in enumerate([tmp_path / "deb/usr", unpacked, moved, tmp_path / "static"]):
         check_command(prefix / "bin/frit", empty)
+        check_plugin(*prefix.glob("lib*/**/libfrit_onnxruntime.so"), empty)
         folder = tmp_path / f"user{number}"
         check_consumer(
             build_consumer(folder, "find_package", f"-DCMAKE_PREFIX_PATH={prefix}"), empty
@@ -195,6 +205,13 @@ for name in "libfmt", "libzip":
         call("nm", "-D", "--defined-only", "--format=just-symbols", extension) == "PyInit__core\n"
     )
     check_command(programs / "frit", empty)
+    call(programs / "pip", "install", "onnxruntime")
+    script = """import frit, numpy, onnxruntime
+options = frit.onnxruntime_plugin.session_options()
+options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+session = onnxruntime.InferenceSession("model.onnx", options, enable_fallback=0)
+print(session.run(None, {"x": numpy.load("x.npy")})[0].tolist())"""
+    assert call(programs / "python", "-c", script, cwd=empty, **ALONE) == "[7.0, 10.0]\n"
 
 
 @pytest.mark.full
@@ -211,6 +228,8 @@ def check_pips_nvrtc(programs, empty):
     env = nvidia("86", "12_2") | only_nvrtc(programs.parent)
     script = "import frit; print(frit.load('model.onnx')(x=[1, 2])['y'].device)"
     assert call(programs / "python", "-c", script, cwd=empty, **env) == "cuda:0\n"
+    script = "import frit; frit.onnxruntime_plugin.session_options(device='cuda')"
+    call(programs / "python", "-c", script, cwd=empty, **env)
     env["FRIT_CACHE_DIR"] = empty / "cache"
     call(programs / "frit", "run", "model.onnx", "--device", "cuda", cwd=empty, **env)
 

@@ -76,7 +76,9 @@ Results one_hot(const Call& call) {
 }
 
 Value seed_of(const Call& call) {
-  const auto given = std::bit_cast<std::uint32_t>(static_cast<float>(call.real("seed", 0)));
+  const auto given = call.node.op == "Dropout"
+                         ? static_cast<std::uint32_t>(call.integer("seed", 0))
+                         : std::bit_cast<std::uint32_t>(static_cast<float>(call.real("seed", 0)));
   return call.importer.next_seed() ^ (std::uint64_t{given} << 32);
 }
 
@@ -102,12 +104,23 @@ Results multinomial(const Call& call) {
   return astype(sum(astype(passed, i64), {2}), result_type(call, i32));
 }
 
+Results bernoulli(const Call& call) {
+  require(is_float(call[0]->dtype), call, "floats as its probabilities");
+  const Value chance = widen(call[0]);
+  return astype(less(random_uniform(chance->shape, chance->dtype, seed_of(call)), chance),
+                result_type(call, call[0]->dtype));
+}
+
 Results dropout(const Call& call) {
+  const Value& x = call[0];
   const bool training = call.has(2) && call.known_integer(2) != 0;
-  if (training && (!call.has(1) || call.known_real(1) != 0)) {
-    refuse("dropout in training mode is not supported; export the model in evaluation mode");
-  }
-  return Values{call[0], full(call[0]->shape, call.opset < 10 ? call[0]->dtype : boolean, 1)};
+  const double ratio = !training ? 0 : call.has(1) ? call.known_real(1) : 0.5;
+  require(ratio >= 0 && ratio < 1, call, "a ratio of at least 0 and below 1");
+  if (ratio == 0) return Values{x, full(x->shape, call.opset < 10 ? x->dtype : boolean, 1)};
+  const Value kept = less_equal(ratio, random_uniform(x->shape, f32, seed_of(call)));
+  // A product, so that a NaN that is dropped stays one, as in the definition.
+  const Value wide = widen(x);
+  return Values{astype(wide * astype(kept, wide->dtype) * (1 / (1 - ratio)), x->dtype), kept};
 }
 
 constexpr Operator generator_table[] = {
@@ -121,6 +134,7 @@ constexpr Operator generator_table[] = {
     {"RandomUniform", random<false>},
     {"RandomUniformLike", random<false>},
     {"Multinomial", multinomial},
+    {"Bernoulli", bernoulli},
     {"Dropout", dropout},
 };
 

@@ -18,6 +18,7 @@ const std::map<std::string_view, const Operator*>& table() {
              recurrent_operators(),     resize_operators(),          sampling_operators(),
              selection_operators(),     quantization_operators(),    attention_operators(),
              signal_operators(),        fused_attention_operators(), encoded_weight_operators(),
+             preprocessing_operators(),
          }) {
       for (const Operator& op : family) result[op.name] = &op;
     }

@@ -10,6 +10,8 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
+#include <map>
+#include <mutex>
 #include <sstream>
 #include <vector>
 
@@ -51,11 +53,29 @@ int give_handle(void** handle) {
   return success;
 }
 
+struct Allocation {
+  std::size_t bytes = 0;
+  int gpu = 0;
+};
+
+/// By their addresses. Like the list of GPUs, it outlasts static destructors.
+std::map<const char*, Allocation>& allocations = *new std::map<const char*, Allocation>;
+std::mutex allocations_mutex;
+
+int release(void* address) {
+  const std::scoped_lock lock(allocations_mutex);
+  allocations.erase(static_cast<char*>(address));
+  std::free(address);
+  return success;
+}
+
 int allocate(void** address, std::size_t bytes, const char* event) {
   constexpr std::size_t alignment = 256;
   log(event, bytes);
   if (posix_memalign(address, alignment, bytes) != 0) return out_of_memory;
   std::memset(*address, 0, bytes);
+  const std::scoped_lock lock(allocations_mutex);
+  allocations[static_cast<char*>(*address)] = {bytes, current};
   return success;
 }
 
@@ -124,10 +144,10 @@ int cuMemAllocHost_v2(void** address, std::size_t bytes) {
   return allocate(address, bytes, "allocate-locked");
 }
 int cuMemFreeAsync(void* address) {
-  return is(current, "no-pools") ? not_supported : (std::free(address), success);
+  return is(current, "no-pools") ? not_supported : release(address);
 }
-int cuMemFree_v2(void* address) { return std::free(address), success; }
-int cuMemFreeHost(void* address) { return std::free(address), success; }
+int cuMemFree_v2(void* address) { return release(address); }
+int cuMemFreeHost(void* address) { return release(address); }
 int cuMemcpyHtoDAsync_v2(void* to, const void* from, std::size_t bytes) {
   return copy(to, from, bytes);
 }
@@ -136,6 +156,21 @@ int cuMemcpyDtoHAsync_v2(void* to, const void* from, std::size_t bytes) {
 }
 int cuMemcpyDtoDAsync_v2(void* to, const void* from, std::size_t bytes) {
   return copy(to, from, bytes);
+}
+
+int cuPointerGetAttribute(void* value, int attribute, const char* address) {
+  const std::scoped_lock lock(allocations_mutex);
+  const auto next = allocations.upper_bound(address);
+  if (next == allocations.begin()) return invalid_value;
+  const auto& [start, allocation] = *std::prev(next);
+  if (address >= start + allocation.bytes) return invalid_value;
+  constexpr int on_device = 2;
+  switch (attribute) {
+    case 2: return *static_cast<int*>(value) = on_device, success;        // the kind of memory
+    case 3: return *static_cast<const char**>(value) = address, success;  // for kernels
+    case 9: return *static_cast<int*>(value) = allocation.gpu, success;
+    default: return invalid_value;
+  }
 }
 
 int cuModuleLoadData(void** module, const Elf64_Ehdr* cubin) {
@@ -172,7 +207,7 @@ RETURNS(success, cuEventSynchronize) RETURNS(success, cuMemPoolDestroy)
 RETURNS(success, cuMemPoolTrimTo) RETURNS(success, cuModuleUnload) RETURNS(success, cuGraphDestroy)
 RETURNS(success, cuGraphExecDestroy) RETURNS(success, cuGraphExecKernelNodeSetParams_v2)
 RETURNS(success, cuTensorMapEncodeTiled) RETURNS(success, cuTensorMapEncodeIm2col)
-RETURNS(not_supported, cuEventElapsedTime) RETURNS(not_supported, cuPointerGetAttribute)
+RETURNS(not_supported, cuEventElapsedTime)
 // clang-format on
 
 }  // extern "C"
