@@ -6,6 +6,7 @@ Runtime. `build` gives the same module and inputs to the benchmarks.
 
 import argparse
 import warnings
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,9 @@ IMAGE_MODELS = {
     "mnasnet": "mnasnet1_0",
 }
 TEXT_MODELS = ("bert_base", "distilbert")
-NAMES = (*IMAGE_MODELS, *TEXT_MODELS)
+NAMES = (*IMAGE_MODELS, *TEXT_MODELS, "unet")
 IMAGE_SHAPE = (3, 224, 224)
+UNET_SHAPE = (3, 512, 512)
 TOKENS = 128
 CALIBRATION_BATCH = 8
 
@@ -37,6 +39,39 @@ class Encoder(torch.nn.Module):
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
         return self.model(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+
+
+class UNet(torch.nn.Module):
+    """Four levels of two convolutions with group norms, and bilinear resizing on the way up."""
+
+    def __init__(self, widths: tuple[int, ...] = (64, 128, 256, 512)) -> None:
+        super().__init__()
+        nn = torch.nn
+
+        def level(inputs: int, width: int) -> torch.nn.Module:
+            layers: list[torch.nn.Module] = []
+            for depth in (inputs, width):
+                layers += [
+                    nn.Conv2d(depth, width, 3, padding=1),
+                    nn.GroupNorm(32, width),
+                    nn.SiLU(),
+                ]
+            return nn.Sequential(*layers)
+
+        self.down = nn.ModuleList(map(level, (UNET_SHAPE[0], *widths), widths))
+        self.up = nn.ModuleList(level(low + high, low) for low, high in pairwise(widths))
+        self.last = nn.Conv2d(widths[0], UNET_SHAPE[0], 3, padding=1)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        functional = torch.nn.functional
+        skipped: list[torch.Tensor] = []
+        for down in self.down:
+            x = down(functional.max_pool2d(x, 2) if skipped else x)
+            skipped.append(x)
+        for up, earlier in reversed(list(zip(self.up, skipped, strict=False))):
+            larger = functional.interpolate(x, scale_factor=2, mode="bilinear")
+            x = up(torch.cat([earlier, larger], 1))
+        return self.last(x)
 
 
 def roughen(module: torch.nn.Module) -> None:
@@ -60,6 +95,10 @@ def calibrate(module: torch.nn.Module) -> None:
 def build_image_model(name: str, batch: int) -> tuple[torch.nn.Module, Inputs]:
     import torchvision
 
+    if name == "unet":
+        module = UNet().eval()
+        roughen(module)
+        return module, {"x": torch.randn(batch, *UNET_SHAPE)}
     options = {"aux_logits": False, "init_weights": True} if name == "googlenet" else {}
     known_as = IMAGE_MODELS.get(name, name)
     module = torchvision.models.get_model(known_as, weights=None, **options).eval()

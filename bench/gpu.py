@@ -31,7 +31,11 @@ from workers import Worker
 GROUPS = (
     "batch1",
     "batch32",
+    "light",
+    "held_out",
+    "unet",
     "gemm",
+    "wide",
     "bytes",
     "attention",
     "loop",
@@ -117,7 +121,7 @@ def check(work: Work, prepared: Prepared, program: Path) -> Result:
         "limit": prepared.limit or F32_OPERATOR_LIMIT,
     }
     if prepared.rival is not None:
-        result["limit"] = 2 * relative_error(prepared.rival, prepared.expected)
+        result["limit"] = prepared.slack * relative_error(prepared.rival, prepared.expected)
     if work.group == "accuracy":
         result["f32_error"] = frit_error(program, prepared, "--device", work.device)
     return result

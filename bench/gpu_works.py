@@ -3,7 +3,7 @@
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,10 +20,15 @@ import quantised_models
 import service_jobs
 
 MODELS = ("resnet50", "efficientnet_b2", "bert_base", "vit_b_16")
+# These have depthwise or grouped convolutions, and channel shuffles.
+LIGHT_MODELS = ("convnext_tiny", "resnext50_32x4d", "mobilenet_v3_large", "shufflenet_v2_x1_0")
+# No kernel or cost was chosen with these in view.
+HELD_OUT_MODELS = ("densenet169", "vgg16_bn", "regnet_y_3_2gf", "swin_t", "mnasnet1_3", "vit_l_32")
 GEMMS = ((128, 352, 2112), (1024, 1024, 1024), (4096, 4096, 4096), (8192, 8192, 8192))
 ATTENTION = (4, 32, 4096, 128)
 LONG_CACHE = (1, 32, 32768, 128)
 MODEL_LIMIT = 5e-4  # in f32, for networks with calibrated random weights
+F64_LIMIT = 1e-14
 EXACT = 1e-300
 FOUR_BIT_WEIGHTS = (8192, 28672)
 LSTM_STEPS = 200
@@ -39,8 +44,9 @@ class Prepared:
     expected: torch.Tensor
     peer: Callable[[], torch.Tensor]
     flags: list[str] = field(default_factory=list)
-    # What PyTorch computes at the same precision. frit's error may be at most twice its error.
+    # What PyTorch computes at the same precision. frit's error may be `slack` times its error.
     rival: torch.Tensor | None = None
+    slack: float = 2
     # The bytes that the peer moves for each that frit does, where they do different work.
     peer_share: float = 1.0
     # Times a peer that is not PyTorch's for some seconds, and gives the microseconds of one call.
@@ -77,16 +83,20 @@ def write_model(
     return folder / "work.onnx", folder / "inputs.npz"
 
 
-def prepare_model(name: str, batch: int, folder: Path, compile_peer: bool = True) -> Prepared:
+def prepare_model(
+    name: str, batch: int, folder: Path, compile_peer: bool = True, precision: str = "f16"
+) -> Prepared:
+    """With "tf32", the peer keeps PyTorch's defaults, which round the convolutions' operands."""
+    dtype = torch.float16 if precision == "f16" else torch.float32
     # Without gradients PyTorch's attention takes a fused path that it cannot export.
     with torch.enable_grad():
         path = export_models.export(name, folder, batch)
     with np.load(folder / f"{name}.expected.npz") as outputs:
         expected = torch.from_numpy(outputs[outputs.files[0]]).cuda()
     module, inputs = export_models.build(name, batch)
-    module = module.cuda().half().to(memory_format=torch.channels_last)
+    module = module.to(device="cuda", dtype=dtype, memory_format=torch.channels_last)
     arguments = [
-        value.cuda().half().contiguous(memory_format=torch.channels_last)
+        value.to("cuda", dtype).contiguous(memory_format=torch.channels_last)
         if value.is_floating_point()
         else value.cuda()
         for value in inputs.values()
@@ -96,7 +106,7 @@ def prepare_model(name: str, batch: int, folder: Path, compile_peer: bool = True
     peer = torch.compile(module) if compile_peer else module
     inputs_path = folder / f"{name}.inputs.npz"
     return Prepared(
-        path, inputs_path, expected, lambda: peer(*arguments), ["--precision", "f16"], rival
+        path, inputs_path, expected, lambda: peer(*arguments), ["--precision", precision], rival
     )
 
 
@@ -128,6 +138,18 @@ def prepare_full_gemm(size: int, folder: Path) -> Prepared:
     a, b = (torch.randn(size, size, device="cuda") for _ in range(2))
     files = write_model(folder, [helper.make_node("MatMul", ["a", "b"], ["y"])], {"a": a, "b": b})
     return Prepared(*files, a.double() @ b.double(), lambda: a @ b)
+
+
+def prepare_f32_gemm(size: int, folder: Path) -> Prepared:
+    """Its error may be no larger than the peer's."""
+    work = prepare_full_gemm(size, folder)
+    return replace(work, rival=work.peer(), slack=1)
+
+
+def prepare_f64_gemm(size: int, folder: Path) -> Prepared:
+    a, b = (torch.randn(size, size, device="cuda").double() for _ in range(2))
+    files = write_model(folder, [helper.make_node("MatMul", ["a", "b"], ["y"])], {"a": a, "b": b})
+    return Prepared(*files, a @ b, lambda: a @ b, limit=F64_LIMIT)
 
 
 def prepare_gemm(m: int, n: int, k: int, folder: Path) -> Prepared:
@@ -274,6 +296,10 @@ def portable_works() -> list[Work]:
         Work("opencl: resnet50, f32", "opencl", "tinygrad on OpenCL", resnet, "opencl", 2),
         Work("vulkan: GEMM 4096^3, f16", "vulkan", "cuBLAS", half, "vulkan", 0.35),
     ]
+    beside_cuda = partial(Work, peer="frit on cuda", device="vulkan", goal=0.5, peer_device="cuda")
+    for name in MODELS:
+        network = partial(prepare_model, name, 32, compile_peer=False)
+        works.append(beside_cuda(f"vulkan: {name}, f16, batch 32", "vulkan", prepare=network))
     stream = partial(prepare_stream, "Sigmoid", torch.sigmoid)
     for device in ("opencl", "vulkan"):
         works.append(Work(f"{device}: Sigmoid, 1 GiB", device, "device copy", stream, device, 0.85))
@@ -285,6 +311,18 @@ def portable_works() -> list[Work]:
                 images = partial(check, flags=("--images",))
                 works.append(Work(f"{device}: {name}, images", device, "", images, device))
     return works
+
+
+def wide_works() -> list[Work]:
+    """For f32 and f64 on tensor cores."""
+    resnet = partial(prepare_model, "resnet50", 32, precision="tf32")
+    return [
+        Work(
+            "f32 GEMM 4096^3", "wide", "cuBLAS, no TF32", partial(prepare_f32_gemm, 4096), goal=1.6
+        ),
+        Work("f64 GEMM 4096^3", "wide", "cuBLAS", partial(prepare_f64_gemm, 4096), goal=0.8),
+        Work("resnet50 in tf32, batch 32", "wide", "torch.compile", resnet, goal=1.2),
+    ]
 
 
 def byte_works() -> list[Work]:
@@ -341,6 +379,13 @@ def all_works() -> list[Work]:
         for name in MODELS
     ]
     works += [
+        Work(f"{name}, batch 32", group, "torch.compile", partial(prepare_model, name, 32))
+        for group, names in (("light", LIGHT_MODELS), ("held_out", HELD_OUT_MODELS))
+        for name in names
+    ]
+    unet = partial(prepare_model, "unet", 1)
+    works.append(Work("U-Net, 512x512", "unet", "torch.compile", unet, goal=1.3))
+    works += [
         Work(f"GEMM {m}x{n}x{k}", "gemm", "cuBLAS", partial(prepare_gemm, m, n, k))
         for m, n, k in GEMMS
     ]
@@ -370,4 +415,4 @@ def all_works() -> list[Work]:
         )
         for name in (*MODELS, "mobilenet_v2")
     ]
-    return works + byte_works() + portable_works() + nak_works()
+    return works + wide_works() + byte_works() + portable_works() + nak_works()

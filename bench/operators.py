@@ -99,7 +99,7 @@ def cpu_side(case: Case, inputs: Sequence[Any], threads: int) -> Side | None:
     errors = onnxruntime.capi.onnxruntime_pybind11_state
     try:
         session = onnxruntime.InferenceSession(case.model(inputs), settings)
-    except errors.NotImplemented:
+    except (errors.NotImplemented, errors.Fail):  # it lacks the operator, or its version
         return None
     feeds = feeds_of(inputs)
     return lambda: session.run(None, feeds)

@@ -18,7 +18,8 @@ std::optional<DType> parse_precision(const std::string& name) {
   for (const DType dtype : {f64, f32, f16, bf16}) {
     if (name == name_of(dtype)) return dtype;
   }
-  if (!name.empty() && name != "tf32") reject("--precision must be f64, f32, tf32, f16 or bf16, not '{}'", name);
+  if (!name.empty() && name != "tf32")
+    reject("--precision must be f64, f32, tf32, f16 or bf16, not '{}'", name);
   return std::nullopt;
 }
 

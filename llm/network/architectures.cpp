@@ -38,7 +38,7 @@ Tensor gated_layer(Pass& pass, const Tensor& x, Tensor (*activation)(const Tenso
 
 /// Also Mistral, Qwen2, Qwen3 and its mixture of experts.
 Tensor llama(Pass& pass, const Attention& attention, Tensor x) {
-  x = x + rotary_attention(pass, attention, pass.rms_norm("attn_norm", x));
+  x = attention.needed(x) + rotary_attention(pass, attention, pass.rms_norm("attn_norm", x));
   const Tensor normed = pass.rms_norm("ffn_norm", x);
   const bool has_experts = pass.config().experts > 0 && pass.has("ffn_gate_inp");
   return x + (has_experts ? mixture_of_experts(pass, normed) : gated_layer(pass, normed, silu));
@@ -46,7 +46,7 @@ Tensor llama(Pass& pass, const Attention& attention, Tensor x) {
 
 Tensor gemma3(Pass& pass, const Attention& attention, Tensor x) {
   const Tensor mixed = rotary_attention(pass, attention, pass.rms_norm("attn_norm", x));
-  x = x + pass.rms_norm("post_attention_norm", mixed);
+  x = attention.needed(x) + pass.rms_norm("post_attention_norm", mixed);
   return x +
          pass.rms_norm("post_ffw_norm", gated_layer(pass, pass.rms_norm("ffn_norm", x), tanh_gelu));
 }
@@ -58,7 +58,7 @@ Tensor gpt2(Pass& pass, const Attention& attention, Tensor x) {
     return in_heads(slice(all, 2, which * config.width, (which + 1) * config.width),
                     config.head_size);
   };
-  x = x +
+  x = attention.needed(x) +
       pass.linear("attn_output", attention.attend(pass, part(0), part(1), part(2)), config.width);
   const Tensor up = pass.linear("ffn_up", pass.layer_norm("ffn_norm", x), config.hidden);
   return x + pass.linear("ffn_down", tanh_gelu(up), config.width);

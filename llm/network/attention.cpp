@@ -36,12 +36,19 @@ Tensor turns_of(Pass& pass, const Rotation& rotation, const Tensor& positions) {
   return stack({cos(angles), sin(angles)}, 2) * gain_of(rotation);
 }
 
+Tensor last_token(const Tensor& x) {
+  const Tensor last = (sizes_of(x)[1] - 1).to_tensor(i64, x.device());
+  return expand_dims(take(x, last, 1, IndexMode::fill), 1);
+}
+
 Tensor in_heads(const Tensor& x, std::int64_t head_size) {
   Sizes sizes = sizes_of(x);
   sizes.back() = sizes.back() / head_size;
   sizes.emplace_back(head_size);
   return reshape(x, sizes);
 }
+
+Tensor Attention::needed(const Tensor& x) const { return is_final ? last_token(x) : x; }
 
 Tensor Attention::rotate(const Tensor& x) const {
   const Tensor halves = in_heads(x, sizes_of(turns)[3].value()), both = expand_dims(turns, 2);
@@ -82,7 +89,8 @@ Tensor Attention::attend(const Pass& pass, const Tensor& query, const Tensor& ke
                               -std::numeric_limits<double>::infinity());
   const Tensor mixed =
       matmul(astype(softmax(scores), operands), pages_in(values, places.table, operands));
-  return reshape(transpose(mixed, {0, 3, 1, 2, 4}), {sizes[0], sizes[1], sizes[2] * sizes[3]});
+  return needed(
+      reshape(transpose(mixed, {0, 3, 1, 2, 4}), {sizes[0], sizes[1], sizes[2] * sizes[3]}));
 }
 
 }  // namespace frit::llm

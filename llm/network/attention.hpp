@@ -18,9 +18,12 @@ struct Attention {
   Tensor turns;         ///< from turns_of
   Tensor keys, values;  ///< the cache, as [pages, heads, tokens of a page, features]
   std::int64_t window = 0;
+  bool is_final = false;  ///< whether nothing but each sequence's last token is needed afterwards
 
+  /// The tokens of [sequences, tokens, features] that are needed afterwards.
+  [[nodiscard]] Tensor needed(const Tensor& x) const;
   [[nodiscard]] Tensor rotate(const Tensor& x) const;
-  /// Adds the keys and values to the cache, and gives [sequences, tokens, heads * features].
+  /// Adds the keys and values to the cache, and gives [sequences, needed, heads * features].
   [[nodiscard]] Tensor attend(const Pass& pass, const Tensor& query, const Tensor& key,
                               const Tensor& value) const;
 };
@@ -31,6 +34,8 @@ Tensor positions_of(const Places& places, const Size& tokens);
 Tensor slots_of(const Places& places, const Tensor& positions, std::int64_t page_tokens);
 /// The cosines and sines by which each token's heads turn, as [sequences, tokens, 2, pairs].
 Tensor turns_of(Pass& pass, const Rotation& rotation, const Tensor& positions);
+/// Of [sequences, tokens, features], as [sequences, 1, features].
+Tensor last_token(const Tensor& x);
 /// Cuts the last axis into heads.
 Tensor in_heads(const Tensor& x, std::int64_t head_size);
 

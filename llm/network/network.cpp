@@ -125,7 +125,7 @@ Network::Start Network::begin(Pass& pass, const Tensor& tokens, const Places& pl
 }
 
 Tensor Network::one_layer(Input x, Input starts, Input table, Input slots, Input turns, Input keys,
-                          Input values, Inputs weights, int model) const {
+                          Input values, Inputs weights, int model, bool is_final) const {
   Weights named;
   // Rebinding a copy of a captured tensor would have the functions that captured it traced again.
   for (const auto& [name, weight] : parts_.layers[model].weights) {
@@ -133,26 +133,27 @@ Tensor Network::one_layer(Input x, Input starts, Input table, Input slots, Input
                                weight.is_transposed, weight.lacks_one, weight.interleaved});
   }
   Pass pass(config_, operands_, std::move(named), fmt::format("blk.{}.", model));
-  Tensor y =
-      run_layer(pass, {{starts, table}, slots, turns, keys, values, config_.windows[model]}, x);
+  Tensor y = run_layer(
+      pass, {{starts, table}, slots, turns, keys, values, config_.windows[model], is_final}, x);
   pass.require_all_weights_used();
   return y;
 }
 
-Tensor Network::run_layers(const Start& start, const Places& places, Inputs cache) const {
+Tensor Network::run_layers(const Start& start, const Places& places, Inputs cache,
+                           bool narrows) const {
   auto [x, slots, turns, window_turns, after] = start;
   for (std::size_t number = 0; number < parts_.layers.size(); ++number) {
     const Parts::Layer& layer = parts_.layers[number];
     x = layer_(x, places.starts, places.table, slots,
                config_.windows[number] > 0 ? window_turns : turns, cache[2 * number],
-               cache[2 * number + 1], layer.tensors, layer.model);
+               cache[2 * number + 1], layer.tensors, layer.model,
+               narrows && number + 1 == parts_.layers.size());
   }
   return x;
 }
 
 Tensor Network::end(Pass& pass, const Tensor& x, bool after_each) const {
-  const Tensor last = (sizes_of(x)[1] - 1).to_tensor(i64, device_);
-  Tensor logits = run_head(pass, after_each ? x : take(x, last, 1, IndexMode::fill));
+  Tensor logits = run_head(pass, after_each ? x : squeeze(last_token(x), 1));
   pass.require_all_weights_used();
   return logits;
 }
@@ -174,7 +175,9 @@ std::pair<Tensor, Tensor> Network::whole(Input tokens, Input starts, Input table
                       reshape(table, {sizes[0], sizes_of(table)[1]})};
   Pass pass(config_, operands_, parts_.ends);
   const Start start = begin(pass, reshape(tokens, sizes), places);
-  return {end(pass, run_layers(start, places, cache), after_each), start.back()};
+  return {
+      end(pass, run_layers(start, places, cache, batch == one_sequence && !after_each), after_each),
+      start.back()};
 }
 
 Tensor Network::run(const Tensor& tokens, Places& places, bool after_each) {
@@ -187,7 +190,7 @@ Tensor Network::run(const Tensor& tokens, Places& places, bool after_each) {
     return logits;
   }
   const Start start = ends_(tokens, places.starts, places.table, no_features_, after_each).first;
-  const Tensor x = run_layers(start, places, cache_);
+  const Tensor x = run_layers(start, places, cache_, false);
   places.starts = start.back();
   return ends_(no_tokens_, no_places_.starts, no_places_.table, x, after_each).second;
 }

@@ -39,11 +39,14 @@ class Network {
 
   [[nodiscard]] std::int64_t widest_table() const;
   Start begin(Pass& pass, const Tensor& tokens, const Places& places) const;
-  [[nodiscard]] Tensor run_layers(const Start& start, const Places& places, Inputs cache) const;
+  /// With `narrows`, the last layer drops all but the last token once it has filled the cache.
+  [[nodiscard]] Tensor run_layers(const Start& start, const Places& places, Inputs cache,
+                                  bool narrows) const;
   Tensor end(Pass& pass, const Tensor& x, bool after_each) const;
   // What the functions below are traced from.
   [[nodiscard]] Tensor one_layer(Input x, Input starts, Input table, Input slots, Input turns,
-                                 Input keys, Input values, Inputs weights, int model) const;
+                                 Input keys, Input values, Inputs weights, int model,
+                                 bool is_final) const;
   [[nodiscard]] std::pair<Start, Tensor> both_ends(Input tokens, Input starts, Input table, Input x,
                                                    bool after_each) const;
   [[nodiscard]] std::pair<Tensor, Tensor> whole(Input tokens, Input starts, Input table,
@@ -56,7 +59,7 @@ class Network {
   Info info_;
   DType operands_;
   /// A CPU runs these in turn, so that layers that are alike are compiled once.
-  Jit<Tensor(Input, Input, Input, Input, Input, Input, Input, Inputs, int)> layer_;
+  Jit<Tensor(Input, Input, Input, Input, Input, Input, Input, Inputs, int, bool)> layer_;
   Jit<std::pair<Start, Tensor>(Input, Input, Input, Input, bool)> ends_;
   /// A GPU runs one graph, in which launches overlap.
   Jit<std::pair<Tensor, Tensor>(Input, Input, Input, Inputs, int, bool)> whole_;

@@ -231,15 +231,15 @@ void bind_jit(nb::module_& module) {
   nb::class_<DynamicJit>(module, "Jit", nb::type_slots(slots))
       .def("__init__", [](DynamicJit* self) { new (self) DynamicJit(DynamicJit::once()); })
       .def("__init__",
-           [](DynamicJit* self, std::optional<DType> precision, bool tf32, bool fast_math, bool tune,
-              bool winograd, bool images,
+           [](DynamicJit* self, std::optional<DType> precision, bool tf32, bool fast_math,
+              bool tune, bool winograd, bool images,
               const std::vector<std::tuple<int, int, std::string>>& open_axes) {
              JitOptions options{.precision = precision,
                                 .fast_math = fast_math,
                                 .tune = tune,
                                 .winograd = winograd,
                                 .images = images,
-.tf32 = tf32};
+                                .tf32 = tf32};
              for (const auto& [parameter, axis, name] : open_axes)
                options.open_axes.push_back({parameter, axis, name});
              new (self) DynamicJit(options);

@@ -35,7 +35,7 @@ Model open_model(nb::handle source, const Device& device, std::optional<DType> p
                        .images = images,
                        .mapped = mapped,
                        .weights = weights,
-.tf32 = tf32};
+                       .tf32 = tf32};
   for (const auto& [name, range] : dims) options.dims[name] = {range.first, range.second};
   if (nb::bytes bytes; nb::try_cast(source, bytes)) {
     const std::string_view contents(bytes.c_str(), bytes.size());

@@ -118,8 +118,8 @@ ModelOptions options_of_plan(const plan::Contents& plan, const std::string& what
   }
   const CompileOptions& fixed = plan.options;
   if ((options.precision && options.precision != fixed.precision) ||
-      (options.fast_math && !fixed.fast_math) || (options.tf32 && !fixed.tf32) || options.tune || options.images ||
-      !options.weights.empty() || (!options.winograd && fixed.winograd)) {
+      (options.fast_math && !fixed.fast_math) || (options.tf32 && !fixed.tf32) || options.tune ||
+      options.images || !options.weights.empty() || (!options.winograd && fixed.winograd)) {
     refuse(
         "the plan {} is already compiled: its precision and the other options of compiling cannot "
         "change",

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "ir/layout.hpp"
-#include "plan/plan.hpp"
 #include "plan/options.hpp"
+#include "plan/plan.hpp"
 
 namespace frit::trial {
 

@@ -75,6 +75,10 @@ enum class Intrinsic : std::uint8_t {
   matrix_multiply,
   matrix_store,  ///< stores a sum to shared memories[0] at args[0], with pitch attributes[1]
 
+  /// GPUs with Target::has_atomics. Combines the integer args[1] into element args[0] of global
+  /// memories[0], with the Op in attributes[0]: add, maximum or minimum.
+  atomic_update,
+
   // NVIDIA from sm_80. Offsets count elements of the memory that they go with.
   mask_and_set,  ///< (args[0] & attributes[0]) | attributes[1] in u32, as one instruction
   warp_barrier,  ///< waits for all threads of the warp
@@ -84,7 +88,8 @@ enum class Intrinsic : std::uint8_t {
   async_commit,    ///< closes a group of copies
   async_wait,      ///< waits until at most attributes[0] groups of copies are in flight
   load_fragments,  ///< four 8x8 matrices (ldmatrix); args: the offset of this thread's row
-  /// A 16x16 product, 32 bytes deep or 8 f64. args: accumulator, left and right fragments; attributes: first lane
+  /// A 16x16 product, 32 bytes deep or 8 f64. args: accumulator, left and right fragments;
+  /// attributes: first lane
   warp_multiply,
 
   // NVIDIA from sm_90. A signal is an mbarrier: args[0] indexes a u64 shared memory.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <span>
 
 namespace frit::plan {
 namespace {
@@ -32,12 +33,16 @@ int64_t count_flops(const ir::Kernel& kernel, ir::Expr enclosing = 0) {
   }
   ir::Exprs roots;
   for (const ir::Store& store : kernel.stores) roots.push_back(store.value);
-  for (const ir::Reduction& reduction : kernel.reductions) roots.push_back(reduction.body);
+  // A contraction's operands may be sums of parts, which are one number to the program.
+  const bool multiplies = kernel.pattern == ir::Pattern::contraction;
+  for (const ir::Reduction& reduction :
+       multiplies ? std::span<const ir::Reduction>() : kernel.reductions)
+    roots.push_back(reduction.body);
   for (const ir::Stage& stage : kernel.stages)
     roots.insert(roots.end(), stage.values.begin(), stage.values.end());
   const auto outer = static_cast<double>(volume(kernel.outer));
   const auto inner = static_cast<double>(volume(kernel.inner));
-  double flops = outer * inner * count(kernel.reductions);
+  double flops = outer * inner * count(kernel.reductions) * (multiplies ? 2 : 1);
   ir::Exprs users = roots;
   users.push_back(enclosing);
   const ir::Exprs axes = ir::collect(users, ir::Op::axis);
@@ -169,7 +174,8 @@ class Assembler {
   }
 
   TensorMap<Word> tensor_map(const TensorMap<ir::Expr>& map) {
-    TensorMap<Word> result{map.argument, size(map.offset), {}, {}, map.box, map.windows, map.rounds_to_tf32};
+    TensorMap<Word> result{map.argument, size(map.offset),  {}, {}, map.box,
+                           map.windows,  map.rounds_to_tf32};
     for (const ir::Expr& extent : map.sizes) result.sizes.push_back(size(extent));
     for (const ir::Expr& stride : map.strides) result.strides.push_back(size(stride));
     return result;

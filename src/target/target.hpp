@@ -44,6 +44,7 @@ struct Target {
   /// How many adjacent threads can exchange values by shuffles; 1 where there are no shuffles.
   int subgroup = 32;
   bool has_clusters = false;       ///< whether blocks can reach each other's shared memory
+  bool has_atomics = false;        ///< on integers of 32 and 64 bits
   bool overlaps_launches = false;  ///< whether a launch can start before the last one ends
 
   // The matrix instructions of a GPU, or a CPU's AMX.

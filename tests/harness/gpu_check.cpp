@@ -28,9 +28,12 @@ Arrays inputs_for(const ir::Graph& graph, const ir::SymbolValues& sizes) {
   return inputs;
 }
 
-void expect_close(const ir::Array& actual, const ir::Array& expected) {
+void expect_close(const ir::Array& actual, const ir::Array& expected, DType precision) {
   // A few units in the last place, of the element or of a typical one.
-  const double tolerance = expected.dtype == f16 ? 8e-3 : expected.dtype == bf16 ? 6e-2 : 2e-5;
+  const double tolerance = precision == f16    ? 8e-3
+                           : precision == bf16 ? 6e-2
+                           : precision == f32  ? 2e-5
+                                               : 1e-12;
   double squares = 0;
   for (int64_t i = 0; i < expected.size(); ++i) squares += std::pow(expected.real(i), 2);
   const double typical = std::sqrt(squares / static_cast<double>(expected.size()));
@@ -82,7 +85,8 @@ void check_case(const GpuCase& entry, DType dtype, const std::shared_ptr<device:
       const Arrays inputs = inputs_for(graph, entry.sizes[i]);
       const ir::Array first = execute(*executable, *gpu, inputs, expected[i], entry.sizes[i]);
       const ir::Array again = execute(*executable, *gpu, inputs, expected[i], entry.sizes[i]);
-      expect_close(first, expected[i]);
+      // TF32 has the digits of f16.
+      expect_close(first, expected[i], target.rounds_to_tf32 ? f16 : dtype);
       EXPECT_EQ(std::memcmp(first.data.get(), again.data.get(), first.bytes()), 0);
     }
   }

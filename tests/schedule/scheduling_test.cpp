@@ -153,6 +153,12 @@ TEST(GpuScheduling, EachProductGetsTheSkeletonOfItsTypeAndTarget) {
   const Target hopper = target_named("sm_90");
   EXPECT_TRUE(schedule_of(product(), f32, hopper).is<gpu::ThreadSchedule>());
   EXPECT_TRUE(schedule_of(product(), f16, hopper).is<gpu::WarpgroupSchedule>());
+  const auto large = [](DType dtype) {
+    return matmul(input({1024, 1024}, dtype), input({1024, 1024}, dtype));
+  };
+  EXPECT_EQ(schedule_of(large(f32), f32, hopper).as<gpu::WarpgroupSchedule>().tiling.parts, 3);
+  EXPECT_TRUE(schedule_of(large(f32), f32, target_named("sm_80")).is<gpu::ThreadSchedule>());
+  EXPECT_TRUE(schedule_of(large(f64), f32, hopper).is<gpu::WarpSchedule>());
   EXPECT_TRUE(schedule_of(product(), f16, target_named("sm_80")).is<gpu::WarpSchedule>());
   EXPECT_TRUE(schedule_of(product(), f16, matrices).is<gpu::SubgroupSchedule>());
   EXPECT_TRUE(schedule_of(product(), f32, images).is<gpu::TextureSchedule>());

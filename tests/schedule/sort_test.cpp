@@ -107,17 +107,21 @@ TEST_P(Sorts, LongScattersKeepTheOrderOfTheirUpdates) {
     Shape base, updates, indices;
     int axis;
     Combine combine;
+    DType dtype = f32;
   };
   const std::vector<Sizes> cases{{{50, 6}, {2500, 6}, {2500, 1}, 0, Combine::add},
                                  {{3, 700}, {3, 300}, {3, 300}, 1, Combine::replace},
-                                 {{1}, {400}, {400}, 0, Combine::maximum}};
+                                 {{1}, {400}, {400}, 0, Combine::maximum},
+                                 {{40, 5}, {900, 5}, {900, 1}, 0, Combine::replace},
+                                 {{30}, {500}, {500}, 0, Combine::add, i64},
+                                 {{2, 30}, {2, 500}, {2, 500}, 1, Combine::minimum, i32}};
   for (const Sizes& sizes : cases) {
     const auto scattered = [&](const Device& on) {
       const auto reach = static_cast<double>(sizes.base[sizes.axis] + 2);
       const Tensor indices = sample(sizes.indices, i64, on, 1, -reach, reach);
       // Sums of these are exact.
-      const Tensor updates = astype(sample(sizes.updates, i32, on, 2, -99, 99), f32);
-      return put_along_axis(ones(sizes.base, f32, on), broadcast_to(indices, sizes.updates),
+      const Tensor updates = astype(sample(sizes.updates, i32, on, 2, -99, 99), sizes.dtype);
+      return put_along_axis(ones(sizes.base, sizes.dtype, on), broadcast_to(indices, sizes.updates),
                             updates, sizes.axis, sizes.combine, IndexMode::fill);
     };
     EXPECT_TRUE(close(scattered(device()), scattered(Device("reference")), 0)) << sizes.base[0];

@@ -159,7 +159,8 @@ void write_warp_multiply(SimtDialect& printer, const Statement& statement) {
   for (const int64_t half : {0, 1}) {
     const auto first = sums.begin() + statement.attributes.at(0) + 4 * half;
     InlinePtx ptx;
-    const std::string d = ptx.outputs(dtype == f32 ? "+f" : std::string("+") + operand, {first, first + 4});
+    const std::string d =
+        ptx.outputs(dtype == f32 ? "+f" : std::string("+") + operand, {first, first + 4});
     const std::string a = ptx.inputs(operand, printer.registers(statement.args[1]));
     const std::string b = ptx.inputs(operand, {right.at(2 * half), right.at(2 * half + 1)});
     ptx.write(printer,
@@ -215,6 +216,20 @@ void write_prefetch(SimtDialect& printer, const Statement& statement) {
   ptx.write(printer, "prefetch.global.L2 [%0];", false);
 }
 
+void write_atomic_update(SimtDialect& printer, const Statement& statement) {
+  const auto op = static_cast<ir::Op>(statement.attributes.at(0));
+  const DType dtype = statement.args.at(1)->dtype;
+  InlinePtx ptx;
+  ptx.input("l", SimtDialect::pointer(statement.memories.at(0), printer.lane(statement.args[0])));
+  ptx.input(size_of(dtype) == size_of(i64) ? "l" : "r", printer.lane(statement.args[1]));
+  ptx.write(printer, fmt::format("red.{}.{}{} [%0], %1;",
+                                 op == ir::Op::add       ? "add"
+                                 : op == ir::Op::maximum ? "max"
+                                                         : "min",
+                                 op != ir::Op::add && (dtype == i32 || dtype == i64) ? 's' : 'u',
+                                 8 * size_of(dtype)));
+}
+
 /// Written in C, this becomes two instructions, since each can hold only one constant.
 void write_mask_and_set(SimtDialect& printer, const Statement& statement) {
   printer.define(
@@ -251,6 +266,7 @@ void write_intrinsic(SimtDialect& printer, const Statement& statement) {
     case Intrinsic::warp_index:
       return printer.define(statement.result, {"__shfl_sync(~0u, threadIdx.x / 32, 0)"});
     case Intrinsic::prefetch: return write_prefetch(printer, statement);
+    case Intrinsic::atomic_update: return write_atomic_update(printer, statement);
     case Intrinsic::dot: return write_dot(printer, statement);
     case Intrinsic::mask_and_set: return write_mask_and_set(printer, statement);
     case Intrinsic::warp_barrier: return printer.line("__syncwarp();");

@@ -11,6 +11,7 @@ Target cuda_target(int capability, int cores, std::int64_t shared_bytes, std::in
           .cache_bytes = cache_bytes,
           .capability = capability,
           .has_clusters = capability >= 90,
+          .has_atomics = true,
           .overlaps_launches = capability >= 90,
           .has_byte_matrices = capability >= 80,
           .has_fp8_matrices = capability >= 89,

@@ -8,10 +8,11 @@ namespace frit::schedule::gpu {
 namespace {
 
 /// Whether tensor cores save more on an f32 product than the parts of its operands cost.
-bool pays_to_split(const ir::Kernel& kernel, const ir::Buffers& buffers) {
+bool pays_to_split(const ir::Kernel& kernel, const ir::Buffers& buffers, const Target& target) {
   constexpr int64_t least_depth = 32;
-  // In femtoseconds, for the whole GPU.
-  constexpr double saved_per_product = 45, per_byte = 330, per_launch = 1.5e9;
+  // In femtoseconds.
+  constexpr double saved_on_one_core = 6000, per_byte = 330, per_launch = 1.5e9;
+  const double saved_per_product = saved_on_one_core / target.cores;
   // Open sizes count as large, so that all their classes share one form of the weights.
   const auto size = [](const ir::Exprs& axes) {
     constexpr int64_t large = 1024;
@@ -63,7 +64,7 @@ Engine contraction_engine(const ir::Kernel& kernel, const ir::Buffers& buffers,
       !fits_coordinates({axes.batch, axes.rows, axes.columns, kernel.inner}))
     return Engine::threads;
   if (kernel.operand_type == f32 && target.has_warpgroup_matrices &&
-      (target.rounds_to_tf32 || pays_to_split(kernel, buffers)))
+      (target.rounds_to_tf32 || pays_to_split(kernel, buffers, target)))
     return Engine::warpgroups;
   if (kernel.operand_type == f64 && target.has_f64_matrices && fills_warps(kernel, target))
     return Engine::warps;

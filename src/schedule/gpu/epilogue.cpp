@@ -61,7 +61,8 @@ void Epilogue::prefetch(const Place& place) const {
 void Epilogue::store(const Place& place, const ir::Exprs& results) const {
   preload(place);
   ir::Exprs pinned;
-  for (const Expr& vector : results) pinned.push_back(block_.let(ir::cast(vector, results_[0]->dtype)));
+  for (const Expr& vector : results)
+    pinned.push_back(block_.let(ir::cast(vector, results_[0]->dtype)));
   int next = 0;
   const std::vector<Point> columns = points_of(place, false);
   for (Point& point : points_of(place)) {

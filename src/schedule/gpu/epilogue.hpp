@@ -22,7 +22,9 @@ class Epilogue {
   /// The same, but for the loads that all rows share.
   void preload_own(const Place& place, Loads which = Loads::all) const;
   void prefetch(const Place& place) const;
-  void store(const Place& place, const ir::Expr& results) const { store(place, ir::Exprs{results}); }
+  void store(const Place& place, const ir::Expr& results) const {
+    store(place, ir::Exprs{results});
+  }
   /// With a vector of results for each product of the kernel.
   void store(const Place& place, const ir::Exprs& results) const;
   /// The registers that the loads of one result hold: those that all rows share, or the others.

@@ -12,7 +12,7 @@ struct Fragments {
   ir::Exprs sums;        ///< one vector for each 16 rows
   ir::Exprs first_rows;  ///< the first row of each of those vectors
   ir::Expr first_column;
-  int runs = 2;  ///< how the right operand's rows were reordered; see SharedTile
+  int runs = 2;      ///< how the right operand's rows were reordered; see SharedTile
   int products = 1;  ///< whose columns follow each other in a vector, all from `first_column` on
 
   /// The lane that holds a column pair's element `e` in row g + 8 * `half`.

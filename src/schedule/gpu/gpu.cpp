@@ -18,7 +18,7 @@ passes::Pipeline schedule(const Target& target, const Options& options) {
   // First, since the passes for contractions would fold a constant operand into floats.
   add("schedule_encoded_contractions",
       [&](ir::Program& p) { schedule_encoded_contractions(p, target, selector); });
-  add("sort_scatters", sort_scatters);
+  add("schedule_scatters", [&](ir::Program& p) { schedule_scatters(p, target); });
   add("split_sorts", [&](ir::Program& p) { split_sorts(p, target); });
   add("group_heads", passes::group_heads);
   // Expanding makes contractions, which the next passes treat like any other.

@@ -22,7 +22,9 @@ Expr at_origin(const Expr& expr, const Exprs& axes) {
 
 bool is_size(const Expr& expr) { return (expr->uses & ~ir::uses_symbol) == 0; }
 bool is_aligned(const Expr& bytes) { return is_size(bytes) && bytes->divisor % vector_bytes == 0; }
-int64_t element_bytes(const ir::Buffer& buffer) { return static_cast<int64_t>(size_of(buffer.dtype)); }
+int64_t element_bytes(const ir::Buffer& buffer) {
+  return static_cast<int64_t>(size_of(buffer.dtype));
+}
 
 bool is_plain_load(const Expr& element, DType dtype, const ir::Buffers& buffers) {
   return element->op == ir::Op::load && buffers[element->id].dtype == stored_type(element, dtype) &&
@@ -50,7 +52,8 @@ bool add_dimension(Operand& operand, const ir::Buffer& buffer, const Expr& size,
   const bool first = operand.map.sizes.empty();
   const int together = first ? per_cell(buffer.dtype) : 1;
   const Expr bytes = stride * element_bytes(buffer);
-  operand.map.sizes.push_back(ir::maximum(first ? size * element_bytes(buffer) / half_bytes : size, 1));
+  operand.map.sizes.push_back(
+      ir::maximum(first ? size * element_bytes(buffer) / half_bytes : size, 1));
   operand.map.rounds_to_tf32 = buffer.dtype == f32;
   if (!first) operand.map.strides.push_back(bytes);
   return largest_of(size) <= max_size && count(operand.map.sizes) <= max_rank &&

@@ -3,6 +3,7 @@
 
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/gpu/block.hpp"
+#include "schedule/gpu/schedules.hpp"
 #include "schedule/gpu/skeletons.hpp"
 
 namespace frit::schedule::gpu {
@@ -22,6 +23,16 @@ bool suits_warps(const ir::Kernel& kernel, const Target& target) {
   return std::ranges::all_of(kernel.stores, is_distinct) &&
          (has_unit_stride(kernel.stores[0].indices[0], kernel.inner[0]) ||
           size_of(kernel.outer)->typical < int64_t{target.cores} * threads_per_core);
+}
+
+/// The steps of a scan whose loads are made together, so that it waits once for all of them.
+int steps_in_flight(const ir::Kernel& kernel, int team, const Target& target) {
+  constexpr int64_t most = 8;
+  const std::vector<int> reads = kernel.reads(), writes = kernel.writes();
+  if (!target.compiles_long_code || kernel.reductions.empty() ||
+      std::ranges::find_first_of(reads, writes) != reads.end())
+    return 1;
+  return static_cast<int>(std::clamp<int64_t>(size_of(kernel.inner)->typical / team, 1, most));
 }
 
 /// Adds one element per thread of a team to `running`, and returns this thread's running result.
@@ -59,14 +70,34 @@ void update_one_element(Block& block, const ir::Kernel& kernel, Point point) {
   });
 }
 
+ir::Function update_atomically(const ir::LocalKernel& local, const Target& target) {
+  constexpr int threads = 256;
+  const ir::Kernel kernel = flatten_accesses(local.kernel, local.buffers);
+  const ir::Store& store = kernel.stores.at(0);
+  const ir::Exprs axes =
+      sorted_by_stride(joined(kernel.outer, kernel.inner),
+                       main_offset({store.indices[0], store.value}, local.buffers));
+  Block block(local, target, threads);
+  const Expr first = block.block_index(ir::ceil_div(size_of(axes), threads)) * threads;
+  const Point point = advance({}, axes, block.let(first + block.thread()));
+  const auto value = [&](const Expr& expr) { return block.access().value(expr, point); };
+  block.await_launches();
+  block.branch(point.valid & value(store.valid), [&] {
+    block.intrinsic(ir::Intrinsic::atomic_update, {value(store.indices[0]), value(store.value)},
+                    {store.buffer}, {static_cast<int>(store.combine)});
+  });
+  return block.finish("atomic");
+}
+
 }  // namespace
 
 ir::Function lower_ordered(const ir::LocalKernel& local, const Target& target) {
+  if (local.kernel.schedule.is<AtomicSchedule>()) return update_atomically(local, target);
   const ir::Kernel kernel = flatten_accesses(local.kernel, local.buffers);
   const int team = !kernel.steps && suits_warps(kernel, target) ? warp_size : 1;
   // A team that meets at barriers has a block to itself, since rows past the end are skipped.
   const int threads = team > target.subgroup ? team : std::max(64, target.subgroup);
-  const int rows = threads / team;
+  const int rows = threads / team, batch = steps_in_flight(kernel, team, target);
   const ir::Exprs outer = sorted_by_stride(kernel.outer, kernel.stores.at(0).indices.at(0));
 
   Block block(local, target, threads);
@@ -79,15 +110,22 @@ ir::Function lower_ordered(const ir::LocalKernel& local, const Target& target) {
     for (const ir::Reduction& reduction : kernel.reductions) {
       running.push_back(block.variable(ir::identity(reduction.op, reduction.result->dtype)));
     }
-    block.loop(0, ir::ceil_div(size_of(kernel.inner), team), [&](const Expr& step) {
-      Point point = advance({row.bindings}, kernel.inner, step * team + block.thread() % team);
-      for (int i = 0; i < count(running); ++i) {
-        const ir::Reduction& reduction = kernel.reductions[i];
-        const Expr element = block.access().value(reduction.body, point);
-        point.bindings[reduction.result] =
-            scan_step(block, reduction.op, running[i], element, team);
+    block.loop(0, ir::ceil_div(size_of(kernel.inner), team * batch), [&](const Expr& trip) {
+      std::vector<Point> points;
+      for (int step = 0; step < batch; ++step) {
+        points.push_back(advance({row.bindings}, kernel.inner,
+                                 (trip * batch + step) * team + block.thread() % team));
+        if (batch > 1) block.preload(kernel.expressions(), points.back());
       }
-      for (const ir::Store& store : kernel.stores) block.access().store(store, point);
+      for (Point& point : points) {
+        for (int i = 0; i < count(running); ++i) {
+          const ir::Reduction& reduction = kernel.reductions[i];
+          const Expr element = block.access().value(reduction.body, point);
+          point.bindings[reduction.result] =
+              scan_step(block, reduction.op, running[i], element, team);
+        }
+        for (const ir::Store& store : kernel.stores) block.access().store(store, point);
+      }
     });
   });
   return block.finish("ordered");

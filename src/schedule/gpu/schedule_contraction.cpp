@@ -204,7 +204,8 @@ class ContractionScheduler {
     kernel_.operand_type = bf16;
     const auto mirrored = [&](const Expr& operand, const Exprs& rows) {
       return splitter_.mirrored(
-          operand, size_of(used_by(operand, joined(joined(axes_.batch, rows), kernel_.inner)))->typical);
+          operand,
+          size_of(used_by(operand, joined(joined(axes_.batch, rows), kernel_.inner)))->typical);
     };
     const Expr left = std::exchange(left_, mirrored(left_, axes_.rows));
     if (!find_taps()) left_ = left;
@@ -246,7 +247,8 @@ class ContractionScheduler {
     const Exprs channels = right_axes(taps_).channels;
     const int run_rows = quad * chunk * per_cell(dtype);  // see can_make_runs
     const bool fills_panels = taps_ > 0 || cells_of(channels, dtype)->typical > panel;
-    const int width = engine_ == Engine::warps && dtype == f64 ? chunk : tile_width(channels, dtype);
+    const int width =
+        engine_ == Engine::warps && dtype == f64 ? chunk : tile_width(channels, dtype);
     right_ = pack(program_, before_, right_, right_axes(taps_), dtype,
                   {run_rows, fills_panels ? width : instruction_depth});
   }

@@ -15,6 +15,8 @@ std::string fields_of(const ThreadTiling& tiling) {
 
 }  // namespace
 
+std::string AtomicSchedule::describe() { return "atomic"; }
+
 std::string GroupWindowSchedule::describe() { return "group_window()"; }
 
 bool RecurrenceSchedule::divides(const ir::Kernel& feeder) const {

@@ -14,6 +14,11 @@ struct GroupWindowSchedule {
   [[nodiscard]] static std::string describe();
 };
 
+/// A scatter whose updates give the same result in any order, and so run all at once.
+struct AtomicSchedule {
+  [[nodiscard]] static std::string describe();
+};
+
 /// A loop that one block runs, or a cluster of them.
 struct RecurrenceSchedule {
   int cluster = 1;

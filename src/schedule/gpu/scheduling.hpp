@@ -31,8 +31,8 @@ std::optional<ir::Kernel> paired(ir::Kernel first, const ir::Kernel& second);
 /// Pairs such products with a vector where they follow each other.
 void pair_vector_products(ir::Program& program);
 
-/// Sorts the updates of each long scatter by their places, so that every place gets a thread.
-void sort_scatters(ir::Program& program);
+/// Spreads the updates of each long scatter over the GPU, with the results of making them in order.
+void schedule_scatters(ir::Program& program, const Target& target);
 
 /// Replaces a sort whose rows may outgrow a block by a sort of tiles, merges, and a map.
 void split_sorts(ir::Program& program, const Target& target);

@@ -1,5 +1,6 @@
 // A merge sort. A block sorts a tile of a row, or several short rows, in shared memory. Then each
 // launch merges pairs of runs, and keeps of each only as many keys as are wanted in the end.
+// In a merge each key finds its own place, by counting the keys of the other run that precede it.
 #include <algorithm>
 #include <bit>
 
@@ -17,9 +18,48 @@ using ir::Op;
 
 int sort_tile(const Target& target) { return target.shared_bytes >= 32768 ? 2048 : 1024; }
 
-Expr power_of_two(const Expr& exponent) { return ir::apply(Op::shift_left, {1, exponent}); }
+Expr word(int64_t number) { return ir::number(i32, static_cast<double>(number)); }
+Expr power_of_two(const Expr& exponent) {
+  return ir::apply(Op::shift_left, {word(1), cast(exponent, i32)});
+}
 
-/// Batcher's bitonic network, in the form in which every comparison puts the smaller key first.
+/// A key's search in the run that its own is merged with. Places are i32.
+struct Search {
+  Expr key;
+  Expr is_later;  ///< whether it goes after equal keys
+  Expr first;     ///< of the other run
+  Expr keys;      ///< that the other run has
+  Expr place;     ///< where the key goes if none of them precedes it
+  Expr passed;    ///< a variable: the keys that are known to precede it
+};
+
+Search start_search(Block& block, const Expr& key, const Expr& place, const Expr& run) {
+  const Expr other = ir::apply(Op::bit_xor, {place, run});
+  return {.key = block.let(key),
+          .is_later = block.let(less(other, place)),
+          .first = block.let(other & -run),
+          .keys = run,
+          .place = block.let(minimum(place, other)),
+          .passed = block.variable(word(0))};
+}
+
+/// Bisects runs of fewer than 2^steps keys. The searches go in step, so that their loads overlap.
+void bisect(Block& block, const std::vector<Search>& searches, const Expr& steps,
+            const std::function<Expr(int search, const Expr& place, const Expr& valid)>& key_at) {
+  const auto step = [&](const Expr& number) {
+    const Expr gap = block.let(power_of_two(maximum(steps - 1 - number, 0)));
+    for (int i = 0; i < count(searches); ++i) {
+      const Search& search = searches[i];
+      const Expr further = block.let(search.passed + gap);
+      const Expr exists = block.let(less_equal(further, search.keys));
+      const Expr other = block.let(key_at(i, search.first + further - word(1), exists));
+      const Expr precedes = less(other, search.key) | (search.is_later & equal(other, search.key));
+      block.assign(search.passed, select(exists & precedes, further, search.passed));
+    }
+  };
+  block.loop(0, steps, step, 1, 1);
+}
+
 ir::Function sort_tiles(const ir::LocalKernel& local, const Target& target) {
   const ir::Kernel kernel = flatten_accesses(local.kernel, local.buffers);
   const ir::Sort& sort = kernel.sort.value();
@@ -27,7 +67,7 @@ ir::Function sort_tiles(const ir::LocalKernel& local, const Target& target) {
   const auto span = static_cast<int>(
       std::bit_ceil<std::uint64_t>(std::min<int64_t>(length->high, sort_tile(target))));
   const int slots = std::max(span, 256);
-  const int threads = std::min({slots / 2, 512, target.block_threads});
+  const int threads = std::min({std::max(slots / 4, 128), 512, target.block_threads});
   const Expr spans = maximum(ir::ceil_div(length, span), 1);
 
   Block block(local, target, threads);
@@ -52,28 +92,27 @@ ir::Function sort_tiles(const ir::LocalKernel& local, const Target& target) {
     block.store(places, slot, cast((first + slot / span) % spans * span + slot % span, u32));
   });
   block.barrier();
-  const auto compare = [&](const Expr& pair, const Expr& gap, const Expr& flipped) {
-    const Expr low = block.let((pair * 2 - (pair & (gap - 1))) % slots);
-    const Expr high = block.let(ir::apply(Op::bit_xor, {low, flipped}) % slots);
-    const Expr a = block.let(block.load(keys, low)), b = block.let(block.load(keys, high));
-    const Expr from = block.let(block.load(places, low)), to = block.let(block.load(places, high));
-    block.branch(less(b, a) | (equal(a, b) & less(to, from)), [&] {
-      block.store(keys, low, b);
-      block.store(keys, high, a);
-      block.store(places, low, to);
-      block.store(places, high, from);
-    });
+  const auto in_tile = [&](const Expr& place) {
+    return minimum(maximum(cast(place, i64), 0), slots - 1);
   };
-  const auto merge = [&](const Expr& stage) {
-    const auto step = [&](const Expr& number) {
-      const Expr gap =
-          block.let(minimum(maximum(power_of_two(maximum(stage - number, 0)), 1), span));
-      // The first step of a merge mirrors each pair of runs.
-      const Expr flipped = block.let(select(equal(number, 0), gap * 2 - 1, gap));
-      for_slots(slots / 2, [&](const Expr& pair) { compare(pair, gap, flipped); });
-      block.barrier();
-    };
-    block.loop(0, stage + 1, step, 1, 1);
+  const auto merge = [&](const Expr& level) {
+    const Expr run = block.let(power_of_two(level));
+    std::vector<Search> searches;
+    Exprs origins;
+    for (int slot = 0; slot < slots; slot += threads) {
+      const Expr own = block.thread() + slot;
+      searches.push_back(start_search(block, block.load(keys, own), cast(own, i32), run));
+      origins.push_back(block.let(block.load(places, own)));
+    }
+    bisect(block, searches, level + 1,
+           [&](int, const Expr& place, const Expr&) { return block.load(keys, in_tile(place)); });
+    block.barrier();
+    for (int i = 0; i < count(searches); ++i) {
+      const Expr slot = block.let(in_tile(searches[i].place + searches[i].passed));
+      block.store(keys, slot, searches[i].key);
+      block.store(places, slot, origins[i]);
+    }
+    block.barrier();
   };
   block.loop(0, std::countr_zero(static_cast<unsigned>(span)), merge, 1, 1);
   for_slots(slots, [&](const Expr& slot) {
@@ -85,71 +124,52 @@ ir::Function sort_tiles(const ir::LocalKernel& local, const Target& target) {
   return block.finish("sort");
 }
 
-/// A thread makes a few adjacent results. It finds by bisection how many keys of each run come
-/// before those (the merge path).
 ir::Function merge_runs(const ir::LocalKernel& local, const Target& target) {
-  constexpr int per_thread = 8, threads = 128;
+  constexpr int threads = 128, threads_per_core = 2048;
   const ir::Kernel kernel = flatten_accesses(local.kernel, local.buffers);
   const ir::Sort& sort = kernel.sort.value();
-  const Expr& length = sort.place->extent;
-  const Expr chunks = maximum(ir::ceil_div(length, per_thread), 1);
+  const Expr length = maximum(sort.place->extent, 1), all = size_of(kernel.outer) * length;
+  const int per_thread = all->typical > int64_t{target.cores} * threads_per_core ? 4 : 1;
 
   Block block(local, target, threads);
-  const Expr number =
-      block.let(block.block_index(ir::ceil_div(size_of(kernel.outer) * chunks, threads)) * threads +
-                block.thread());
-  const Point row = advance({}, kernel.outer, number / chunks);
-  const auto small = [&](const Expr& index) { return block.let(cast(index, i32)); };
-  const Expr zero = ir::number(i32, 0), one = ir::number(i32, 1);
-  const auto at = [&](const Expr& place, const Expr& valid) {
-    Point point = row;
+  const Expr first = block.block_index(ir::ceil_div(all, threads * per_thread)) * per_thread;
+  std::vector<Point> rows;
+  const auto at = [&](int row, const Expr& place, const Expr& valid) {
+    Point point = rows[row];
     point.bindings[sort.place] = point.bindings[kernel.inner[0]] =
         block.let(minimum(maximum(cast(place, i64), 0), length - 1));
     point.valid = valid;
     return point;
   };
-  const auto key_at = [&](const Expr& place, const Expr& valid) {
-    return block.let(block.access().value(sort.key, at(place, valid)));
+  const auto key_at = [&](int row, const Expr& place, const Expr& valid) {
+    return block.access().value(sort.key, at(row, place, valid));
   };
   block.await_launches();
   const Expr level = block.let(block.access().value(sort.level, {}));
-  const Expr run = block.let(ir::apply(Op::shift_left, {one, level})), kept = small(sort.kept);
-  const Expr first = small(number % chunks * per_thread);
-  const Expr rank = block.let(first & (run - one + run)), left = block.let(first - rank);
-  const Expr rest = block.let(small(length) - left), most = minimum(run, kept);
-  const Expr left_keys = block.let(minimum(rest, most));
-  const Expr right_keys = block.let(maximum(minimum(rest - run, most), zero));
-  const Expr right = block.let(left + minimum(run, rest));
-  const Expr results = block.let(minimum(left_keys + right_keys, kept));
-  block.branch(row.valid & less(rank, results), [&] {
-    const Expr low = block.variable(maximum(rank - right_keys, zero));
-    const Expr high = block.variable(minimum(rank, left_keys));
-    const auto halve = [&](const Expr& /*step*/) {
-      block.branch(less(low, high), [&] {
-        const Expr middle = block.let(low + ir::apply(Op::shift_right, {high - low, one}));
-        const Expr is_taken =
-            block.let(less_equal(key_at(left + middle, ir::truth(true)),
-                                 key_at(right + rank - middle - one, ir::truth(true))));
-        block.assign(low, select(is_taken, middle + one, low));
-        block.assign(high, select(is_taken, high, middle));
-      });
-    };
-    const int steps = std::bit_width(static_cast<std::uint64_t>(sort.kept->high));
-    block.loop(0, minimum(maximum(cast(level, i64), 0) + 1, steps), halve, 1, 1);
-    block.loop(0, per_thread, [&](const Expr& step) {
-      const Expr taken = block.let(low), others = block.let(rank + cast(step, i32) - taken);
-      const Expr has_left = less(taken, left_keys), has_right = less(others, right_keys);
-      const Expr a = key_at(left + taken, has_left), b = key_at(right + others, has_right);
-      const Expr is_left = block.let(has_left & (~has_right | less_equal(a, b)));
-      const Expr is_wanted = less(rank + cast(step, i32), results);
-      Point point = at(first + cast(step, i32), is_wanted);
-      point.bindings[sort.sorted_key()] = block.let(select(is_left, a, b));
-      point.bindings[ir::Sort::position()] = block.let(block.access().value(
-          sort.origin, at(select(is_left, left + taken, right + others), is_wanted)));
-      block.access().store(kernel.stores, point);
-      block.assign(low, taken + cast(is_left, i32));
-    });
-  });
+  const Expr run = block.let(power_of_two(level)), kept = block.let(cast(sort.kept, i32));
+  const Expr end = block.let(cast(sort.place->extent, i32));
+  std::vector<Search> searches;
+  Exprs origins;
+  for (int i = 0; i < per_thread; ++i) {
+    const Expr number = block.let((first + i) * threads + block.thread());
+    const Expr place = block.let(cast(number % length, i32));
+    Point& row = rows.emplace_back(advance({}, kernel.outer, number / length));
+    row.valid = block.let(row.valid & less(place, end) & less(place & (run - word(1)), kept));
+    Search& search =
+        searches.emplace_back(start_search(block, key_at(i, place, row.valid), place, run));
+    search.keys =
+        block.let(select(row.valid, minimum(end - search.first, minimum(run, kept)), word(0)));
+    origins.push_back(block.let(block.access().value(sort.origin, at(i, place, row.valid))));
+  }
+  const int steps = std::bit_width(static_cast<std::uint64_t>(sort.kept->high));
+  bisect(block, searches, block.let(minimum(maximum(cast(level, i64), 0) + 1, steps)), key_at);
+  for (int i = 0; i < per_thread; ++i) {
+    const Expr place = block.let(searches[i].place + searches[i].passed);
+    Point point = at(i, place, rows[i].valid & less(place & (run - word(1) + run), kept));
+    point.bindings[sort.sorted_key()] = searches[i].key;
+    point.bindings[ir::Sort::position()] = origins[i];
+    block.access().store(kernel.stores, point);
+  }
   return block.finish("merge");
 }
 

@@ -133,8 +133,9 @@ Expr Splitter::split(const Expr& load) {
     if (mirror != mirrors_.end()) {
       fill_mirror(mirror->first, parts);
     } else {
-      ir::Kernel& copy = *std::find_if(earlier_.rbegin(), earlier_.rend(),
-                                       [&](const ir::Kernel& one) { return stores_to(one, first); });
+      ir::Kernel& copy =
+          *std::find_if(earlier_.rbegin(), earlier_.rend(),
+                        [&](const ir::Kernel& one) { return stores_to(one, first); });
       const ir::Store whole = copy.stores.at(0);
       if (program_.buffers[first].constant)
         copy.inverse = {{whole.value, sum_of(parts, whole.indices, whole.valid)}};

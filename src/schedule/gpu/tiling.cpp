@@ -33,7 +33,8 @@ bool complete(Tiling& tiling, const Problem& problem, const Target& target) {
     return false;
   }
   if (problem.products > 1 &&
-      (tiling.split > 1 || tiling.columns % (quad * chunk * problem.products * tiling.sharers) != 0))
+      (tiling.split > 1 ||
+       tiling.columns % (quad * chunk * problem.products * tiling.sharers) != 0))
     return false;
   if (problem.right_transposed && tiling.columns % (panel * tiling.sharers) != 0) return false;
   if (problem.right_transposed && tiling.product_columns() % panel != 0) return false;
@@ -178,7 +179,7 @@ std::vector<Tiling> rank_tilings(const Problem& problem, const Target& target) {
                     .warpgroups = warpgroups,
                     .width = problem.width,
                     .promotes = problem.promotes,
-.parts = problem.parts};
+                    .parts = problem.parts};
       if (tiling.sums_per_thread() > most_sums) continue;
       if (rows > 64 && rows >= 2 * problem.rows) continue;
       if (columns > 64 && columns >= 2 * problem.columns) continue;

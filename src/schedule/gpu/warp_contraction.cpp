@@ -1,5 +1,5 @@
-// A contraction on the tensor cores of sm_80 and later cards, where wgmma cannot run it: all threads copy
-// 16-byte chunks into a ring of swizzled tiles, and each warp multiplies its own rows.
+// A contraction on the tensor cores of sm_80 and later cards, where wgmma cannot run it: all
+// threads copy 16-byte chunks into a ring of swizzled tiles, and each warp multiplies its own rows.
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/gpu/byte_operand.hpp"
 #include "schedule/gpu/fragments.hpp"

@@ -58,8 +58,7 @@ int choose_runs(const ir::LocalKernel& local, const Tiling& tiling) {
   const Operand right = right_operand(loads_for(kernel.right(), local)[0], local);
   const DType stored = local.buffers[kernel.stores.at(0).buffer].dtype;
   const bool has_halves = is_half(kernel.operand_type);
-  int runs =
-      has_halves ? chunk : std::max(vector_bytes / static_cast<int>(size_of(stored)), quad);
+  int runs = has_halves ? chunk : std::max(vector_bytes / static_cast<int>(size_of(stored)), quad);
   // The scales and biases of so many columns need registers too.
   constexpr int wide_registers = 16;
   if (tiling.spare_registers() < wide_registers) runs = std::min(runs, chunk);
@@ -319,7 +318,8 @@ class WarpgroupContraction {
       while (count(tiles) < tiling_.parts)
         tiles.push_back(await_tiles(position_of(counted, count(tiles)), count(sums)));
       for (int part = 0; part < tiling_.parts; ++part)
-        add_order(sums, piece, std::span(tiles).subspan(part), position_of(counted, part), part > 0);
+        add_order(sums, piece, std::span(tiles).subspan(part), position_of(counted, part),
+                  part > 0);
     };
     block_.loop(0, steps_, step_body, 1, 1);
   }

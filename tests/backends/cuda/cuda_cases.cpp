@@ -132,6 +132,12 @@ std::vector<GpuCase> product_cases() {
            [](Maker& m) {
              return m.linear(m.linear(m.linear(m.input({128, 96}), 256), 64), 48);
            }),
+      make("gated_layer", "wgmma", 0,
+           [](Maker& m) {
+             const Value x = m.input({300, 136});
+             const Value gate = sigmoid(m.linear(x, 264));
+             return m.linear(gate * m.linear(x, 264), 40);
+           }),
       // Merging must not move the last product, which reads both parts, ahead of the deep one.
       make("joined_siblings", "wgmma", 0,
            [](Maker& m) {

@@ -1,10 +1,14 @@
 // The GPU skeletons: compiled wherever NVRTC is, and compared with `reference` wherever a GPU is.
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 #include "backends/cuda/compiler.hpp"
 #include "compiler/compile.hpp"
 #include "compiler/registry.hpp"
 #include "compiler/user_code.hpp"
+#include "interpret/reference.hpp"
+#include "runtime/executor.hpp"
 #include "support/error.hpp"
 #include "tests/backends/cuda/cuda_cases.hpp"
 #include "tests/harness/gpu_check.hpp"
@@ -48,7 +52,7 @@ TEST_P(CudaSource, TakesTheIntendedPath) {
   const plan::Plan ampere = compile(entry.build(f16, f16), target_named("sm_80"), one_list);
   EXPECT_EQ(source_of(ampere).find("mma.sync") != std::string::npos, !entry.marker.empty());
   const plan::Plan single = compile(entry.build(f32, f32), target_named("sm_90"), one_list);
-  EXPECT_EQ(source_of(single).find("mma"), std::string::npos) << "f32 must not use tensor cores";
+  EXPECT_EQ(source_of(single).find("tf32"), std::string::npos) << "f32 must keep its accuracy";
 }
 
 TEST_P(CudaSource, Compiles) {
@@ -60,6 +64,23 @@ TEST_P(CudaSource, Compiles) {
       ASSERT_FALSE(list.binaries.empty());
       for (const std::string& binary : list.binaries) EXPECT_EQ(binary.substr(1, 3), "ELF");
     }
+  }
+}
+
+TEST(CudaToolchain, CompilesWideProductsForTensorCores) {
+  if (const std::string reason = missing_compiler(); !reason.empty()) GTEST_SKIP() << reason;
+  Target plain = target_named("sm_90");
+  plain.cores = 2;
+  Target rounding = plain;
+  rounding.rounds_to_tf32 = true;
+  for (const char* name : {"product", "gated_layer", "conv_joined"}) {
+    const auto has = [&](DType dtype, const Target& target, std::string_view text) {
+      const plan::Plan plan = compile(gpu_case(name).build(dtype, dtype), target, {});
+      return source_of(plan).find(text) != std::string::npos;
+    };
+    EXPECT_TRUE(has(f32, plain, ".f32.bf16.bf16")) << name;
+    EXPECT_TRUE(has(f32, rounding, ".f32.tf32.tf32")) << name;
+    EXPECT_TRUE(has(f64, plain, ".f64.f64.f64.f64")) << name;
   }
 }
 
@@ -116,6 +137,14 @@ TEST_P(CudaKernels, MatchReferenceInFullPrecision) {
   check(f32, gpu_->target());
   check(f32, crowded());
   check(f64, gpu_->target());
+  check(f64, crowded());
+}
+
+TEST_P(CudaKernels, MatchReferenceInTf32) {
+  for (Target target : {gpu_->target(), crowded()}) {
+    target.rounds_to_tf32 = true;
+    check(f32, target);
+  }
 }
 
 TEST_P(CudaKernels, MatchReferenceWithTheInstructionsOfSm80) {
@@ -128,6 +157,50 @@ TEST_P(CudaKernels, MatchReferenceWithTheInstructionsOfSm80) {
 
 INSTANTIATE_TEST_SUITE_P(Cases, CudaKernels, testing::ValuesIn(case_names()), name_of_test);
 
+class CudaSplitProducts : public CudaKernels {};
+
+// Each odd value meets each other one in some sum, and the tiny ones also fill rows of their own.
+TEST_P(CudaSplitProducts, KeepInfinitiesAndExtremeNumbers) {
+  const ir::Graph graph = gpu_case(GetParam()).build(f32, f32);
+  const std::vector<double> odd{INFINITY, -INFINITY,        NAN,           0,
+                                1e-30,    -0x1.234568p-120, 0x1.fffffep127};
+  const auto shape_of = [&](int input) {
+    const ir::Shape& shape = graph.inputs[input]->shape;
+    return std::vector{shape[0]->low, shape[1]->low};
+  };
+  std::vector<ir::Array> inputs{random_array(f32, shape_of(0), 1),
+                                random_array(f32, shape_of(1), 2, 0.1)};
+  const int64_t depth = inputs[0].shape[1], columns = inputs[1].shape[1];
+  for (int i = 0; i < count(odd); ++i) {
+    inputs[0].set(i * depth + 3, {.real = odd[i]});
+    if (i + 1 < count(odd)) inputs[1].set(3 * columns + i, {.real = odd[i]});
+    if (std::abs(odd[i]) >= 1) continue;
+    for (int64_t k = 0; k < depth; ++k)
+      inputs[0].set((count(odd) + i) * depth + k, {.real = odd[i]});
+  }
+  const std::vector<ir::Array> wide{converted(inputs[0], f64), converted(inputs[1], f64)};
+  const ir::Array expected =
+      interpret::evaluate(gpu_case(GetParam()).build(f64, f64), wide, {}).at(0);
+  const plan::Plan plan = compile(graph, crowded(), {});
+  const ir::Array actual =
+      execute(*runtime::instantiate(plan, gpu_), *gpu_, inputs, converted(expected, f32), {});
+  for (int64_t i = 0; i < expected.size(); ++i) {
+    double size = 0;
+    for (int64_t k = 0; k < depth; ++k)
+      size +=
+          std::abs(wide[0].real(i / columns * depth + k) * wide[1].real(k * columns + i % columns));
+    if (std::isnan(expected.real(i))) {
+      ASSERT_TRUE(std::isnan(actual.real(i))) << "element " << i;
+    } else if (std::isinf(expected.real(i))) {
+      ASSERT_EQ(actual.real(i), expected.real(i)) << "element " << i;
+    } else {
+      ASSERT_NEAR(actual.real(i), expected.real(i), 0x1p-21 * size) << "element " << i;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Cases, CudaSplitProducts, testing::Values("product"), name_of_test);
+
 class CudaTilings : public CudaKernels {};
 
 TEST_P(CudaTilings, MatchReference) {
@@ -135,11 +208,12 @@ TEST_P(CudaTilings, MatchReference) {
   for (int tiling = 1; tiling < 48; tiling += 1 + tiling / 6) tilings.push_back(tiling);
   check(f16, gpu_->target(), tilings);
   check(f16, crowded(), tilings);
+  check(f32, crowded(), tilings);
 }
 
 INSTANTIATE_TEST_SUITE_P(Cases, CudaTilings,
                          testing::Values("product", "linear_with_residual", "deep_product",
-                                         "conv_single_image", "symbolic_rows"),
+                                         "conv_single_image", "symbolic_rows", "gated_layer"),
                          name_of_test);
 
 }  // namespace

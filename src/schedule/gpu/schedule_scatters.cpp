@@ -1,5 +1,7 @@
-// The sort is stable, so each place still gets its updates in their order, and the same bits.
+#include <utility>
+
 #include "schedule/common/axis_lists.hpp"
+#include "schedule/gpu/schedules.hpp"
 #include "schedule/gpu/scheduling.hpp"
 
 namespace frit::schedule::gpu {
@@ -8,19 +10,61 @@ namespace {
 using ir::Expr;
 using ir::Exprs;
 
-void append_sorted_scatter(ir::Program& program, std::vector<ir::Kernel>& kernels,
-                           const ir::Kernel& scatter) {
+/// Numbers the places of a scatter along the dimensions in which updates can meet. Gives the number
+/// of an update's place, and how many there are.
+std::pair<Expr, Expr> number_places(const ir::Kernel& scatter, const ir::Buffers& buffers) {
   const ir::Store& store = scatter.stores[0];
-  // The key numbers the places along the dimensions in which updates can meet.
   Exprs indices, sizes;
   for (int d = 0; d < count(store.indices); ++d) {
     if ((store.indices[d]->uses & ir::axis_mask(scatter.inner)) == 0) continue;
     indices.push_back(store.indices[d]);
-    sizes.push_back(program.buffers[store.buffer].shape[d]);
+    sizes.push_back(buffers[store.buffer].shape[d]);
   }
-  const Expr places = ir::product(sizes), length = size_of(scatter.inner);
+  return {ir::flatten(indices, sizes), ir::product(sizes)};
+}
+
+bool suits_atomics(const ir::Store& store, const ir::Buffers& buffers) {
+  using enum ir::Op;
+  const DType dtype = buffers[store.buffer].dtype;
+  return is_integer(dtype) && size_of(dtype) >= size_of(i32) && store.value->dtype == dtype &&
+         (store.combine == add || store.combine == maximum || store.combine == minimum);
+}
+
+/// Finds the last update of each place, which alone is made.
+void append_last_updates(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                         ir::Kernel scatter) {
+  const auto [key, places] = number_places(scatter, program.buffers);
+  const Expr valid = scatter.stores[0].valid;
+  Exprs batch = scatter.outer;
+  std::erase_if(batch, [&, key = key](const Expr& axis) {
+    return !ir::depends_on(key, axis) && !ir::depends_on(valid, axis);
+  });
+  const Exprs place = joined(batch, {key});
+  const Expr number = cast(position_of(scatter.inner), i32);
+  const int last = program.add_buffer(i32, joined(ir::extents_of(batch), {places}));
+  // Threads that meet at a place store the same value there.
+  kernels.push_back({.outer = joined(batch, scatter.inner),
+                     .stores = {{last, place, ir::number(i32, 0), valid}},
+                     .origins = scatter.origins});
+  kernels.push_back({.pattern = ir::Pattern::ordered,
+                     .outer = batch,
+                     .inner = scatter.inner,
+                     .stores = {{last, place, number, valid, ir::Op::maximum}},
+                     .schedule = ir::Schedule(AtomicSchedule()),
+                     .origins = scatter.origins});
+  scatter.stores[0].valid = valid & equal(ir::load(last, i32, place, valid), number);
+  scatter.pattern = ir::Pattern::map;
+  scatter.outer = joined(std::exchange(scatter.inner, {}), scatter.outer);
+  kernels.push_back(std::move(scatter));
+}
+
+/// The sort is stable, so each place still gets its updates in their order, and the same bits.
+void append_sorted_scatter(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                           const ir::Kernel& scatter) {
+  const ir::Store& store = scatter.stores[0];
+  const auto [key, places] = number_places(scatter, program.buffers);
+  const Expr length = size_of(scatter.inner);
   const DType type = places->high <= ir::longest_sort ? i32 : i64;
-  const Expr key = ir::flatten(indices, sizes);
   const Exprs batch = used_by(key, scatter.outer);
   const Expr slot = ir::axis(scatter.free_axis(), length), step = ir::axis(slot->id + 1, length);
   const auto update = [&](const Expr& number) {
@@ -69,7 +113,7 @@ void append_sorted_scatter(ir::Program& program, std::vector<ir::Kernel>& kernel
 
 }  // namespace
 
-void sort_scatters(ir::Program& program) {
+void schedule_scatters(ir::Program& program, const Target& target) {
   constexpr int64_t fewest_updates = 256;  // a thread takes about as long over them as a sort
   passes::replace_kernels(program, [&](ir::Kernel kernel, std::vector<ir::Kernel>& kernels) {
     const Expr length = size_of(kernel.inner);
@@ -77,7 +121,14 @@ void sort_scatters(ir::Program& program) {
         kernel.stores.size() != 1 || length->typical < fewest_updates ||
         length->high > ir::longest_sort)
       return kernels.push_back(std::move(kernel));
-    append_sorted_scatter(program, kernels, kernel);
+    if (target.has_atomics && suits_atomics(kernel.stores[0], program.buffers)) {
+      kernel.schedule = ir::Schedule(AtomicSchedule());
+      kernels.push_back(std::move(kernel));
+    } else if (target.has_atomics && kernel.stores[0].combine == ir::Op::constant) {
+      append_last_updates(program, kernels, std::move(kernel));
+    } else {
+      append_sorted_scatter(program, kernels, kernel);
+    }
   });
 }
 
