@@ -2,6 +2,8 @@
 
 #include <frit/blob.hpp>
 
+#include "gpu_memory.hpp"
+
 namespace frit::plugin {
 namespace {
 
@@ -9,6 +11,13 @@ Model load_group(const OrtGraph* graph, const OrtNode* node, Shapes shapes,
                  const ModelOptions& options) {
   const WrittenModel written = write_model(graph, nodes_of(graph), outputs_of(node), shapes);
   return load_from_memory(written.bytes, options, written.files);
+}
+
+Tensor input_on(const Device& device, const OrtValue* value) {
+  // ONNX Runtime's MemcpyFromHost for plugins leaves the results of its CPU nodes on the host.
+  if (device.name() != "cpu" && is_in_host_memory(value))
+    return as_tensor(Array(value), Device("cpu")).to(device);
+  return as_tensor(Array(value), device);
 }
 
 }  // namespace
@@ -44,7 +53,7 @@ void FusedNode::run(OrtKernelContext* context) const {
     const OrtValue* value = nullptr;
     check(ort().KernelContext_GetInput(context, position, &value));
     if (value == nullptr) throw InputError("the value '" + name + "' is missing");
-    inputs.emplace_hint(inputs.end(), name, as_tensor(Array(value), device));
+    inputs.emplace_hint(inputs.end(), name, input_on(device, value));
   }
   const auto allocate = [&](const Output& output, const Shape& shape) {
     OrtValue* value = nullptr;

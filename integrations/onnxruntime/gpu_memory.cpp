@@ -40,6 +40,10 @@ void copy_value(const OrtValue* source, OrtValue* target, OrtSyncStream* stream)
 
 }  // namespace
 
+bool is_in_host_memory(const OrtValue* value) {
+  return is_on_host(host.providers->Value_GetMemoryDevice(value));
+}
+
 GpuAllocator::GpuAllocator(const OrtMemoryInfo* info) : OrtAllocator{oldest_release}, info_(info) {
   // This may throw, as ONNX Runtime's own allocators do: it would take a null pointer for memory.
   Alloc = Reserve = [](OrtAllocator* self, std::size_t bytes) {

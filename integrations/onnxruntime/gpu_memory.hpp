@@ -29,4 +29,6 @@ class GpuAllocator : public OrtAllocator {
 /// Copies between the host and a GPU, or within one. It deletes itself on release.
 OrtDataTransferImpl* new_gpu_transfer();
 
+bool is_in_host_memory(const OrtValue* value);
+
 }  // namespace frit::plugin

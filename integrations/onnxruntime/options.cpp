@@ -30,7 +30,7 @@ struct Option {
     for (const DType dtype : {f64, f32, f16, bf16}) {
       if (value == frit::name_of(dtype)) return dtype;
     }
-    refuse("f64, f32, f16 or bf16");
+    refuse("f64, f32, tf32, f16 or bf16");
   }
 };
 
@@ -58,7 +58,8 @@ ModelOptions read_options(const OrtSessionOptions* session, const std::string& d
     if (option.key == "threads") {
       options.device = Device(device, option.number());
     } else if (option.key == "precision") {
-      options.precision = option.precision();
+      options.tf32 = option.value == "tf32";
+      if (!options.tf32) options.precision = option.precision();
     } else if (option.key == "weights") {
       if (option.value != "int8" && option.value != "int4") option.refuse("int8 or int4");
       options.weights = option.value;

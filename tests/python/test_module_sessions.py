@@ -61,7 +61,7 @@ def with_providers(ort):
     session.disable_fallback()
     session.set_providers(CPU)
     yield session.get_providers(), session.get_provider_options()
-    yield ort.get_available_providers()[-1], session.run(["y"], {"x": numbers()})
+    yield CPU[0] in ort.get_available_providers(), session.run(["y"], {"x": numbers()})
 
 
 def with_metadata(ort):
@@ -192,7 +192,7 @@ def test_bad_bindings_are_refused():
         (lambda each: each.bind_output("y", "cpu", 0, 8, [1], 64), "element type 8"),
         (lambda each: each.bind_ortvalue_output("y", of(numbers()[:1])), r"must be f32\[2, 2\]"),
         (lambda each: each.bind_ortvalue_output("at", of(numbers())), r"must be i64\[2, 3\]"),
-        (lambda each: each.bind_ortvalue_output("y", of(fixed)), "read-only|not be written"),
+        (lambda each: each.bind_ortvalue_output("y", of(fixed)), "cannot write to .* const"),
         (lambda each: (each.bind_output("y"), each.get_outputs()), "before a run"),
         (lambda each: of(numbers()).update_inplace(numbers()[0]), r"cannot take f32\[2\]"),
     ]:

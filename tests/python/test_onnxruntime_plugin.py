@@ -118,7 +118,8 @@ def test_a_node_that_only_the_importer_refuses_is_left(compare):
 
 def test_a_resize_that_some_size_would_make_ambiguous_is_left(compare):
     text = """main (float[1, 1, h, w] x) => (float[1, 1, ?, ?] y) {
-                y = Resize<mode = "linear", coordinate_transformation_mode = "align_corners">(x, , s)
+                y = Resize<mode = "linear",
+                           coordinate_transformation_mode = "align_corners">(x, , s)
               }"""
     feed = {"x": noise(1, 1, 5, 7)}
     assert compare(model_of(text, s=np.float32([1, 1, 1.5, 1.5])), feed)[0] == {"Resize"}
@@ -139,7 +140,8 @@ def test_bodies_of_branches_and_of_a_loop_whose_value_grows(compare):
              a = Neg(x)
              y = If(c) <then_branch = first () => (float[2] p) { p = Add(a, w) },
                         else_branch = second () => (float[2] q) { q = Mul(a, w) }>
-             z = Loop(n, , y) <body = trip (int64 i, bool go, float[2] v) => (bool more, float[?] u) {
+             z = Loop(n, , y) <body = trip (int64 i, bool go, float[2] v)
+                                      => (bool more, float[?] u) {
                more = Identity(go)
                u = Concat<axis = 0>(v, a)
              }>
@@ -211,7 +213,12 @@ def test_a_bad_index_is_an_error_and_the_session_goes_on():
 
 @pytest.mark.parametrize("settings", [{"precision": frit.bf16}, {"weights": "int8"}])
 def test_options_are_those_of_frits_own_session(settings):
-    model, feed = model_of(LAYER.replace("64", "256"), w=noise(256, 256) / 16), {"x": noise(3, 256)}
+    text = """main (float[n, 256] x) => (float[n, 256] y) {
+                product = MatMul(x, w)
+                hidden = Tanh(product)
+                y = MatMul(hidden, w)
+              }"""
+    model, feed = model_of(text, w=noise(256, 256) / 16), {"x": noise(3, 256)}
     (actual,) = session_of(model, threads=1, winograd=False, **settings).run(None, feed)
     assert_array_equal(
         actual, frit.InferenceSession(model, device="cpu", **settings).run(None, feed)[0]
@@ -223,7 +230,7 @@ def test_options_are_those_of_frits_own_session(settings):
     ("settings", "message"),
     [
         ({"precison": "f16"}, "no option 'precison'"),
-        ({"precision": "f8"}, "must be .*, not 'f8'"),
+        ({"precision": "f8"}, "must be .* tf32.*, not 'f8'"),
         ({"threads": "2x"}, "must be a count"),
         ({"tune": "yes"}, "must be 0 or 1"),
         ({"weights": "int3"}, "int8 or int4"),

@@ -1,4 +1,4 @@
-"""The page that --html saves, in headless Chromium. FRIT_TEST_SCREENSHOTS names a folder for them."""
+"""The page of --html, in headless Chromium. FRIT_TEST_SCREENSHOTS names a folder for pictures."""
 
 import json
 import os
