@@ -209,6 +209,7 @@ from ._session_options import ExecutionOrder as ExecutionOrder
 from ._session_options import GraphOptimizationLevel as GraphOptimizationLevel
 from ._session_options import RunOptions as RunOptions
 from ._session_options import SessionOptions as SessionOptions
+from ._session_options import get_all_providers as get_all_providers
 from ._session_options import get_available_providers as get_available_providers
 from ._session_options import get_device as get_device
 from ._session_options import set_default_logger_severity as set_default_logger_severity

@@ -56,7 +56,7 @@ class InferenceSession:
     """Runs a model on NumPy arrays. Further options are those of `frit.load`.
 
     `sess_options` is a `frit.SessionOptions`. Of ONNX Runtime's own, only `intra_op_num_threads`
-    can be read.
+    can be read. `enable_fallback` and `disabled_optimizers` have no effect.
     """
 
     def __init__(
@@ -67,11 +67,13 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         *,
         device: DeviceLike = None,
+        enable_fallback: object = None,
+        disabled_optimizers: object = None,
         **options: Any,
     ) -> None:
         self._source, self._options = path_or_bytes, options  # for set_providers
         self._session_options = sess_options or SessionOptions()
-        self._fixed = fixed_dims(sess_options)
+        self._fixed = fixed_dims(self._session_options)
         if device is None and providers:
             device = device_for(providers, provider_options or ())
         self._open(as_device(device))
@@ -130,6 +132,8 @@ class InferenceSession:
 
     def disable_fallback(self) -> None:
         """Has no effect, since a run never moves to another device."""
+
+    enable_fallback = disable_fallback
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)

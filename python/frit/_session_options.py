@@ -126,8 +126,12 @@ class SessionOptions:
 
 
 def fixed_dims(options: object) -> dict[str, int]:
-    """The overridden dimensions. Refuses options that ask for a file."""
+    """The overridden dimensions. Refuses options that ask for a file or hold a provider."""
+    if not hasattr(options, "intra_op_num_threads"):
+        raise TypeError(f"sess_options must be a SessionOptions, not {type(options).__name__}")
     if not isinstance(options, SessionOptions):
+        if hasattr(options, "has_providers") and options.has_providers():
+            _refuse("the providers of these options", "give them to onnxruntime.InferenceSession")
         return {}
     if options.enable_profiling:
         _refuse("enable_profiling", "use frit bench --html")
@@ -162,6 +166,11 @@ def check_terminate(options: object) -> None:
         raise Error("the run was ended, since the terminate flag of its RunOptions is set")
 
 
+def get_all_providers() -> list[str]:
+    """Those of ONNX Runtime's providers for which frit has a kind of device."""
+    return [*_PROVIDERS]
+
+
 def get_available_providers() -> list[str]:
     """Those of ONNX Runtime's providers whose devices frit can use here, the best first."""
     kinds = {status.name for status in devices() if status.available}
@@ -187,4 +196,5 @@ def device_for(providers: Sequence[Provider], settings: Sequence[Mapping[str, An
             device = Device(f"{_PROVIDERS[name]}:{options.get('device_id', 0)}")
             stream = int(options.get("user_compute_stream", 0))
             return device.on_stream(stream) if stream else device
-    raise InputError(f"none of the providers {providers} is available; frit has {[*_PROVIDERS]}")
+    available = get_available_providers()
+    raise InputError(f"none of the providers {providers} is available; here frit has {available}")

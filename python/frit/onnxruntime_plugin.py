@@ -4,6 +4,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from ._dtypes import as_dtype
 from ._errors import InputError
 
 __all__ = ["PROVIDER", "library_path", "session_options"]
@@ -22,6 +23,10 @@ def library_path() -> str:
             "of conda-forge's onnxruntime-cpp 1.24 or later in CMAKE_PREFIX_PATH"
         )
     return str(path)
+
+
+def _as_text(key: str, value: Any) -> str:
+    return as_dtype(value).name if key == "precision" and not isinstance(value, str) else str(value)
 
 
 def session_options(options: Any = None, /, *, device: str = "cpu", **settings: object) -> Any:
@@ -45,9 +50,11 @@ def session_options(options: Any = None, /, *, device: str = "cpu", **settings: 
     devices, name = listed(), "cuda:0" if str(device) == "cuda" else str(device)
     if name not in devices:
         raise InputError(f"the plugin has no device {device!r}; it has {[*devices]}")
-    options = options or onnxruntime.SessionOptions()
+    options = onnxruntime.SessionOptions() if options is None else options
+    if not isinstance(options, onnxruntime.SessionOptions):
+        raise TypeError(f"the options must be an onnxruntime.SessionOptions, not {type(options)}")
     if name == "cpu":
         settings.setdefault("threads", options.intra_op_num_threads)
-    texts = {key: str(getattr(value, "name", value)) for key, value in settings.items()}
+    texts = {key: _as_text(key, value) for key, value in settings.items() if value is not None}
     options.add_provider_for_devices([devices[name]], texts)
     return options

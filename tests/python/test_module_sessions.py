@@ -57,8 +57,11 @@ def with_options(ort):
 
 
 def with_providers(ort):
-    session = session_of(ort)
+    keywords = {"enable_fallback": 0, "disabled_optimizers": ["ConstantFolding"]}
+    session = ort.InferenceSession(MODEL.SerializeToString(), providers=CPU, **keywords)
+    session.enable_fallback()
     session.disable_fallback()
+    yield ort.get_all_providers()[-1]
     session.set_providers(CPU)
     yield session.get_providers(), session.get_provider_options()
     yield CPU[0] in ort.get_available_providers(), session.run(["y"], {"x": numbers()})
@@ -178,6 +181,8 @@ def test_what_cannot_be_honoured_is_refused():
             call()
     with pytest.raises(AttributeError):
         options.intra_op_threads = 1
+    with pytest.raises(TypeError, match="must be a SessionOptions, not list"):
+        session_of(frit, CPU)
 
 
 def test_bad_bindings_are_refused():

@@ -211,7 +211,10 @@ def test_a_bad_index_is_an_error_and_the_session_goes_on():
     assert session.run(None, {"at": np.array([1])})[0].tolist() == [6]
 
 
-@pytest.mark.parametrize("settings", [{"precision": frit.bf16}, {"weights": "int8"}])
+@pytest.mark.parametrize(
+    "settings",
+    [{"precision": frit.bf16}, {"precision": np.float16}, {"weights": "int8", "precision": None}],
+)
 def test_options_are_those_of_frits_own_session(settings):
     text = """main (float[n, 256] x) => (float[n, 256] y) {
                 product = MatMul(x, w)
@@ -240,6 +243,14 @@ def test_options_are_those_of_frits_own_session(settings):
 def test_bad_options_are_refused(settings, message):
     with pytest.raises(Exception, match=message):
         session_of(model_of(LAYER, w=noise(64, 64)), **settings)
+
+
+def test_options_of_the_other_way_in_are_refused():
+    with pytest.raises(TypeError, match="must be an onnxruntime.SessionOptions"):
+        frit.onnxruntime_plugin.session_options(frit.SessionOptions())
+    options = frit.onnxruntime_plugin.session_options(precision="f16")
+    with pytest.raises(frit.InputError, match="cannot honour the providers"):
+        frit.InferenceSession(model_of(LAYER, w=noise(64, 64)), options)
 
 
 def test_the_library_exports_its_two_entry_points():

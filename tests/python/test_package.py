@@ -212,6 +212,11 @@ options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
 session = onnxruntime.InferenceSession("model.onnx", options, enable_fallback=0)
 print(session.run(None, {"x": numpy.load("x.npy")})[0].tolist())"""
     assert call(programs / "python", "-c", script, cwd=empty, **ALONE) == "[7.0, 10.0]\n"
+    script = """import frit, numpy
+x = frit.asarray(numpy.load("x.npy"))
+xp = x.__array_namespace__()
+print(xp.matmul(x, xp.asarray([[1, 2], [3, 4]], dtype=x.dtype)).tolist())"""
+    assert call(programs / "python", "-c", script, cwd=empty, **ALONE) == "[7.0, 10.0]\n"
 
 
 @pytest.mark.full
