@@ -97,6 +97,8 @@ passes::Pipeline kernel_passes(const Target& target, Job& job, schedule::Selecto
   add("merge_maps", [&](ir::Program& p) { passes::merge_maps(p, !job.loop); });
   // Before choose_layouts, which would pack the scales of an epilogue in buffers of their own.
   add("fold_scales", passes::fold_scales);
+  // A probe needs each value in its own shape.
+  if (!request.keep_intermediates && !job.loop) add("separate_channels", passes::separate_channels);
   // Every kernel now has its final stores, which decide the layouts.
   add("choose_layouts", passes::choose_layouts);
   // Only parts whose layouts agree can share a buffer. A probe needs each part by itself, and a

@@ -62,6 +62,9 @@ void merge_maps(ir::Program& program, bool may_delay);
 /// Moves a constant factor per output channel, as batch norm leaves, into the weights.
 void fold_scales(ir::Program& program);
 
+/// Splits each dimension of a temporary in which a convolution mixes its channels with its pixels.
+void separate_channels(ir::Program& program);
+
 /// Orders each kernel's axes and gives every temporary the layout in which it is written.
 void choose_layouts(ir::Program& program);
 
@@ -74,6 +77,10 @@ void join_in_place(ir::Program& program, bool launches_are_cheap);
 /// projections to queries, keys and values. Each must have a multiple of `multiple` columns; its
 /// stores become valid for its range of the merged column axis.
 void merge_siblings(ir::Program& program, int64_t multiple);
+
+/// Whether a reduction reads short runs along its last inner axis, between those of other results,
+/// as a group norm does whose channels are last.
+bool reads_short_runs(const ir::Kernel& kernel, const ir::Buffers& buffers);
 
 /// When split_long_reductions cuts a reduction. Lengths count the elements of one result.
 struct SplitLimits {
@@ -93,6 +100,7 @@ void split_contractions(ir::Program& program,
 
 /// Where a kernel walks at most `most_rows` rows of at least `shortest` elements several times, as
 /// a softmax does, makes each walk a kernel of its own, which split_long_reductions can then cut.
+/// Such rows may be any number if they are read in short runs.
 void unfuse_long_rows(ir::Program& program, int64_t most_rows, int64_t shortest);
 
 /// Where several heads of attention read the same keys and values, gives them an axis of their own,

@@ -86,7 +86,7 @@ void check_case(const GpuCase& entry, DType dtype, const std::shared_ptr<device:
       const ir::Array first = execute(*executable, *gpu, inputs, expected[i], entry.sizes[i]);
       const ir::Array again = execute(*executable, *gpu, inputs, expected[i], entry.sizes[i]);
       // TF32 has the digits of f16.
-      expect_close(first, expected[i], target.rounds_to_tf32 ? f16 : dtype);
+      expect_close(first, expected[i], chosen.options.tf32 ? f16 : dtype);
       EXPECT_EQ(std::memcmp(first.data.get(), again.data.get(), first.bytes()), 0);
     }
   }

@@ -151,14 +151,14 @@ TEST(GpuScheduling, EachProductGetsTheSkeletonOfItsTypeAndTarget) {
   images.prefers_images = true;
   matrices.matrix_side = 16;
   const Target hopper = target_named("sm_90");
-  EXPECT_TRUE(schedule_of(product(), f32, hopper).is<gpu::ThreadSchedule>());
+  EXPECT_TRUE(schedule_of(matmul(input({80, 90}), weights({90, 70})), f32, hopper).is<gpu::ThreadSchedule>());
   EXPECT_TRUE(schedule_of(product(), f16, hopper).is<gpu::WarpgroupSchedule>());
   const auto large = [](DType dtype) {
     return matmul(input({1024, 1024}, dtype), input({1024, 1024}, dtype));
   };
   EXPECT_EQ(schedule_of(large(f32), f32, hopper).as<gpu::WarpgroupSchedule>().tiling.parts, 3);
   EXPECT_TRUE(schedule_of(large(f32), f32, target_named("sm_80")).is<gpu::ThreadSchedule>());
-  EXPECT_TRUE(schedule_of(large(f64), f32, hopper).is<gpu::WarpSchedule>());
+  EXPECT_TRUE(schedule_of(large(f64), f64, hopper).is<gpu::WarpSchedule>());
   EXPECT_TRUE(schedule_of(product(), f16, target_named("sm_80")).is<gpu::WarpSchedule>());
   EXPECT_TRUE(schedule_of(product(), f16, matrices).is<gpu::SubgroupSchedule>());
   EXPECT_TRUE(schedule_of(product(), f32, images).is<gpu::TextureSchedule>());

@@ -218,10 +218,10 @@ void write_prefetch(SimtDialect& printer, const Statement& statement) {
 
 void write_atomic_update(SimtDialect& printer, const Statement& statement) {
   const auto op = static_cast<ir::Op>(statement.attributes.at(0));
-  const DType dtype = statement.args.at(1)->dtype;
+  const DType dtype = printer.function().memories.at(statement.memories.at(0)).dtype;
   InlinePtx ptx;
   ptx.input("l", SimtDialect::pointer(statement.memories.at(0), printer.lane(statement.args[0])));
-  ptx.input(size_of(dtype) == size_of(i64) ? "l" : "r", printer.lane(statement.args[1]));
+  ptx.input(size_of(dtype) == size_of(i64) ? "l" : "r", fmt::format("({})({})", name_of(dtype), printer.lane(statement.args[1])));
   ptx.write(printer, fmt::format("red.{}.{}{} [%0], %1;",
                                  op == ir::Op::add       ? "add"
                                  : op == ir::Op::maximum ? "max"

@@ -30,6 +30,20 @@ int64_t part_count(const Kernel& kernel, const SplitLimits& limits) {
                   std::min(ceil_div(limits.parallelism, results), length / limits.finest));
 }
 
+/// Appends `first`, which is `kernel` with the `added` axes outside, and has `kernel` reduce those.
+void reduce_partials(ir::Program& program, std::vector<Kernel>& kernels, Kernel first,
+                     Kernel& kernel, const Exprs& added) {
+  first.stores.clear();
+  for (ir::Reduction& reduction : kernel.reductions) {
+    const int partial = program.add_buffer(reduction.result->dtype, ir::extents_of(first.outer));
+    first.stores.push_back({partial, first.outer, reduction.result});
+    reduction.body = ir::load(partial, reduction.result->dtype, first.outer);
+  }
+  kernel.inner = added;
+  kernel.pattern = ir::Pattern::reduce;
+  kernels.push_back(std::move(first));
+}
+
 /// Appends a kernel that reduces about `parts` parts, and makes `kernel` reduce its results.
 /// Returns whether it did. If given, `open_chunk` is the length of a part of an open axis.
 bool split_off_parts(ir::Program& program, std::vector<Kernel>& kernels, Kernel& kernel,
@@ -69,23 +83,50 @@ bool split_off_parts(ir::Program& program, std::vector<Kernel>& kernels, Kernel&
   }
   if (added.empty()) return false;
   first.outer.insert(first.outer.begin(), added.begin(), added.end());
-  first.stores.clear();
-  for (ir::Reduction& reduction : kernel.reductions) {
-    const int partial = program.add_buffer(reduction.result->dtype, ir::extents_of(first.outer));
-    first.stores.push_back({partial, first.outer, reduction.result});
-    reduction.body = ir::load(partial, reduction.result->dtype, first.outer);
-  }
-  kernel.inner = added;
-  kernel.pattern = ir::Pattern::reduce;
-  kernels.push_back(std::move(first));
+  reduce_partials(program, kernels, std::move(first), kernel, added);
   return true;
+}
+
+/// Gives each place of the short runs a result of its own at first, so that vectors can lie across
+/// all the results.
+void split_off_runs(ir::Program& program, std::vector<Kernel>& kernels, Kernel& kernel,
+                    const SplitLimits& limits) {
+  constexpr int64_t results_together = 64, shortest_part = 256;
+  const Expr run = kernel.inner.back();
+  kernel.inner.pop_back();
+  kernel.outer.push_back(run);
+  const int64_t bundles = ceil_div(ir::product(ir::extents_of(kernel.outer))->typical, results_together);
+  const int64_t length = ir::product(ir::extents_of(kernel.inner))->typical;
+  const int64_t parts = std::min(ceil_div(limits.parallelism / 4, std::max<int64_t>(bundles, 1)), length / shortest_part);
+  if (!split_off_parts(program, kernels, kernel, std::max(parts, ceil_div(length, limits.longest))))
+    reduce_partials(program, kernels, kernel, kernel, {});
+  kernel.outer.pop_back();
+  kernel.inner.push_back(run);
 }
 
 }  // namespace
 
+bool reads_short_runs(const Kernel& kernel, const ir::Buffers& buffers) {
+  constexpr int64_t line_bytes = 64;
+  if (kernel.pattern != ir::Pattern::reduce || kernel.reductions.empty() || kernel.outer.empty() ||
+      kernel.inner.size() < 2)
+    return false;
+  const Expr& run = kernel.inner.back();
+  return std::ranges::any_of(ir::collect({kernel.reductions[0].body}, ir::Op::load), [&](const Expr& load) {
+    const ir::Buffer& buffer = buffers[load->id];
+    const Expr offset = buffer.offset({load->args.begin() + 1, load->args.end()});
+    return !buffer.constant && ir::stride_of(offset, run) == Expr(1) &&
+           ir::stride_of(offset, kernel.outer.back()) == run->extent &&
+           run->extent->high < line_bytes / static_cast<int64_t>(size_of(buffer.dtype));
+  });
+}
+
 void split_long_reductions(ir::Program& program, const SplitLimits& first_limits) {
   replace_kernels(program, [&](Kernel kernel, std::vector<Kernel>& kernels) {
     SplitLimits limits = first_limits;
+    if (ir::product(ir::extents_of(kernel.inner))->typical > limits.shortest && kernel.schedule.empty() &&
+        !kernel.revisits_row() && !kernel.rare_case && reads_short_runs(kernel, program.buffers))
+      split_off_runs(program, kernels, kernel, limits);
     while (split_off_parts(program, kernels, kernel, part_count(kernel, limits), limits.shortest))
       limits.parallelism = 1;
     kernels.push_back(std::move(kernel));

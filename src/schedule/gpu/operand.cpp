@@ -150,7 +150,7 @@ std::optional<Operand> describe_matrix(const Expr& element, const MatrixAxes& ax
 
 std::optional<Operand> describe_windows(const Expr& element, const MatrixAxes& axes, DType dtype,
                                         const ir::Buffers& buffers) {
-  if (!is_plain_load(element, dtype, buffers) || !used_by(element, axes.batch).empty()) return {};
+  if (!is_plain_load(element, dtype, buffers)) return {};
   const ir::Buffer& buffer = buffers[element->id];
   Exprs indices = indices_of(element);
   std::vector<Slide> slides;
@@ -174,7 +174,8 @@ std::optional<Operand> describe_windows(const Expr& element, const MatrixAxes& a
     return {};
   }
   const Expr offset = buffer.offset(indices);
-  const Expr origin = at_origin(offset, axes.channels) * element_bytes(buffer);
+  const Exprs groups = used_by(offset, axes.batch);
+  const Expr origin = at_origin(offset, joined(groups, axes.channels)) * element_bytes(buffer);
   const auto channels = merged_stride(offset, axes.channels);
   Operand operand{.map = {.argument = element->id, .offset = origin}};
   if (!channels || !is_aligned(origin) ||
@@ -182,7 +183,8 @@ std::optional<Operand> describe_windows(const Expr& element, const MatrixAxes& a
     return {};
   }
   const Slide& top = slides[0];
-  const bool has_images = slides.size() > 1 && top.tap.known() && top.stride == 1 && top.first == 0;
+  // Groups take the place of the images, which then count as one more dimension of space.
+  const bool has_images = groups.empty() && slides.size() > 1 && top.tap.known() && top.stride == 1 && top.first == 0;
   const int windows = count(slides) - (has_images ? 1 : 0);
   if (windows + 2 > max_rank) return {};
   for (int i = 1; i <= windows; ++i) {
@@ -190,6 +192,12 @@ std::optional<Operand> describe_windows(const Expr& element, const MatrixAxes& a
   }
   const Expr images = has_images ? top.row->extent : 1;
   operand.positions.insert(operand.positions.begin(), images);
+  if (!groups.empty()) {
+    const auto stride = merged_stride(offset, groups);
+    operand.batch = {position_of(groups)};
+    if (!stride || !add_dimension(operand, buffer, size_of(groups), *stride)) return {};
+    return operand;
+  }
   const Expr image_stride = buffer.strides[top.dimension];
   if (!add_dimension(operand, buffer, images,
                      has_images ? image_stride : image_stride * buffer.shape[top.dimension])) {

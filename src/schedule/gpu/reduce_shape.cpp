@@ -71,11 +71,14 @@ void share_windows(ReduceShape& shape, const Expr& offset) {
   const Exprs& outer = shape.kernel.outer;
   if (outer.size() < 2 || shape.kernel.inner.empty()) return;
   const Expr& axis = outer[outer.size() - 2];
-  const Expr& tap = shape.kernel.inner.back();
-  const int64_t stride = ir::stride_of(offset, axis).value_or(0).known().value_or(0);
-  const int64_t step = ir::stride_of(offset, tap).value_or(0).known().value_or(0);
-  if (stride <= 0 || step <= 0 || stride % step != 0 || stride / step >= tap->extent->typical)
-    return;
+  const auto step_of = [&](const Expr& along) {
+    return ir::stride_of(offset, along).value_or(0).known().value_or(0);
+  };
+  const auto overlaps = [&, stride = step_of(axis)](const Expr& tap) {
+    const int64_t step = step_of(tap);
+    return stride > 0 && step > 0 && stride % step == 0 && stride / step < tap->extent->typical;
+  };
+  if (std::ranges::none_of(shape.kernel.inner, overlaps)) return;
   shape.neighbours = most_neighbours;
   while (axis->extent->divisor % shape.neighbours != 0) --shape.neighbours;
   if (shape.neighbours > 4 && axis->extent->divisor % 4 == 0) shape.neighbours = 4;
@@ -89,7 +92,7 @@ bool can_use_cluster(const ReduceShape& shape, const Target& target) {
          (ir::axis_mask(expressions_of(kernel.stores)) & ir::axis_mask(kernel.inner)) == 0;
 }
 
-void shape_across_rows(ReduceShape& shape, int widest, const Expr& offset, const Target& target) {
+void shape_across_rows(ReduceShape& shape, int widest, const Expr& body_offset, const Target& target) {
   constexpr int serial_window = 25;
   constexpr int held_bytes = 640;
   constexpr int line_threads = 8;    // with 16 bytes each, a cache line
@@ -140,7 +143,7 @@ void shape_across_rows(ReduceShape& shape, int widest, const Expr& offset, const
                                     (shape.team == 1 ? largest_window : 8);
   shape.fills_gpu = vectors >= 4 * busy / shape.team;
   if (shape.team == 1 && shape.unrolled && !shape.is_heavy && shape.fills_gpu)
-    share_windows(shape, offset);
+    share_windows(shape, body_offset);
 }
 
 Exprs bodies_of(const ir::Kernel& kernel) {
@@ -188,7 +191,7 @@ ReduceShape choose_reduce_shape(const ir::Kernel& kernel, const ir::Buffers& buf
   const int widest = shape.is_heavy ? 2 : widest_vector(bodies_of(flat), buffers);
   shape.across_rows = !flat.outer.empty() && has_unit_stride(offset, flat.outer.back());
   if (shape.across_rows) {
-    shape_across_rows(shape, widest, offset, target);
+    shape_across_rows(shape, widest, main_offset(bodies_of(flat), buffers), target);
   } else {
     const bool dense = !flat.inner.empty() && has_unit_stride(offset, flat.inner.back());
     shape_along_rows(shape, dense ? widest : 1, target);

@@ -108,11 +108,18 @@ class ContractionScheduler {
            has_unit_stride(stored_offset(), axes_.columns.back());
   }
 
+  /// Whether tensor cores are the quicker way to read its windows, however few its columns are.
+  [[nodiscard]] bool is_deep_convolution() const {
+    return engine_ == Engine::warpgroups && is_weight(right_) && axes_.batch.empty() &&
+           size_of(kernel_.inner)->low >= int64_t{2} * panel &&
+           size_of(axes_.rows)->typical >= int64_t{panel} * target_.cores && find_taps() > 0;
+  }
+
   /// Whether tiles would be mostly padding, or cost a launch for a copy that outweighs the work.
   [[nodiscard]] bool is_thin() const {
     constexpr double least_worth_a_copy = 4e6;
     const int64_t depth = size_of(kernel_.inner)->typical;
-    if (has_thin_sides(kernel_) || has_small_groups()) return true;
+    if ((has_thin_sides(kernel_) && !is_deep_convolution()) || has_small_groups()) return true;
     const double work =
         static_cast<double>(size_of(kernel_.outer)->typical) * static_cast<double>(depth);
     return needs_descriptions() && depth < panel * 2 && depth % chunk_elements() != 0 &&

@@ -1,5 +1,6 @@
 #include "schedule/gpu/tiling.hpp"
 
+#include <fmt/core.h>  // KNOB1
 #include <algorithm>
 #include <cmath>
 
@@ -24,6 +25,8 @@ bool complete(Tiling& tiling, const Problem& problem, const Target& target) {
   const int64_t tiles = tiles_of(problem, tiling);
   const int64_t capacity = int64_t{target.cores} * tiling.resident;
   if (tiling.split > 1 && tiles >= target.cores) return false;
+  if (tiling.teams > 1 && (tiling.resident > 1 || tiling.promotes || tiles <= target.cores))
+    return false;
   if (tiling.split > 1 && (!problem.fixed_depth || steps * (tiling.split - 1) >= problem.steps ||
                            tiles * tiling.split > capacity || tiling.sums_per_thread() > 64)) {
     return false;
@@ -39,11 +42,11 @@ bool complete(Tiling& tiling, const Problem& problem, const Target& target) {
   if (problem.right_transposed && tiling.columns % (panel * tiling.sharers) != 0) return false;
   if (problem.right_transposed && tiling.product_columns() % panel != 0) return false;
   if (tiling.product_columns() / 2 + other_registers >
-      Roles::launch_registers(tiling.warpgroups, tiling.reallocates_registers(), tiling.resident)) {
+      Roles::launch_registers(tiling.consumers(), tiling.reallocates_registers(), tiling.resident)) {
     return false;
   }
   if (tiling.sum_registers() + other_registers >
-      Roles::registers(tiling.warpgroups, tiling.reallocates_registers(), tiling.resident)) {
+      Roles::registers(tiling.consumers(), tiling.reallocates_registers(), tiling.resident)) {
     return false;
   }
   const int64_t room = (target.shared_bytes + reserved_bytes) / tiling.resident - reserved_bytes -
@@ -130,6 +133,10 @@ double estimate(const Problem& problem, const Tiling& tiling, const Target& targ
   const double epilogue = epilogue_time(problem, tiling, together);
   const double shorter = std::min(products, epilogue);
   double total = waves * (products + epilogue);
+  if (tiling.teams > 1) {
+    const double pace = soft_maximum({products, epilogue_time(problem, tiling, tiling.teams)});
+    total = products + epilogue + (waves - 1) * std::max(pace, (products + epilogue) / tiling.teams);
+  }
   if (together > 1) total -= (1 - unhidden_share) * (waves - 1) * shorter;
   if (tiling.split > 1) {
     total +=
@@ -150,12 +157,12 @@ int Tiling::sum_registers() const {
 
 int Tiling::spare_registers() const {
   constexpr int working_registers = 44;
-  return Roles::registers(warpgroups, reallocates_registers(), resident) - sum_registers() -
+  return Roles::registers(consumers(), reallocates_registers(), resident) - sum_registers() -
          working_registers;
 }
 
 bool Tiling::reallocates_registers() const {
-  return sum_registers() > 64 && warpgroups * resident > 1;
+  return teams > 1 || (sum_registers() > 64 && warpgroups * resident > 1);
 }
 
 std::vector<Tiling> rank_tilings(const Problem& problem, const Target& target) {
@@ -188,11 +195,24 @@ std::vector<Tiling> rank_tilings(const Problem& problem, const Target& target) {
         consider(tiling);
       }
       tiling.split = 1;
-      tiling.sharers = 2;
-      consider(tiling);
+      for (tiling.teams = 1; tiling.teams <= 2; ++tiling.teams) {
+        for (tiling.sharers = tiling.teams == 1 ? 2 : 1; tiling.sharers <= 2; ++tiling.sharers) consider(tiling);
+      }
     }
   }
   std::ranges::stable_sort(ranked, {}, &std::pair<double, Tiling>::first);
+  // KNOB
+  if (const char* forced = std::getenv("KT")) {
+    std::stable_partition(ranked.begin(), ranked.end(), [&](const auto& e) {
+      const Tiling& t = e.second;
+      return fmt::format("{},{},{},{},{},{}", t.rows, t.columns, t.warpgroups, t.teams, t.sharers, t.resident) == forced || (std::string(forced) == "old" && t.teams == 1);
+    });
+  }
+  if (std::getenv("KD")) {
+    const Tiling& t = ranked[0].second;
+    fmt::print(stderr, "TILING {} {} {} {} {} {} {} {} : {},{},{},{},{},{} {} {} {}\n", problem.batch, problem.rows, problem.columns, problem.steps, problem.channels, problem.epilogue_operations, problem.epilogue_bytes, problem.loaded_bytes, t.rows, t.columns, t.warpgroups, t.teams, t.sharers, t.resident, t.split, t.slots, ranked[0].first);
+  }
+  // BONK
   std::vector<Tiling> tilings;
   tilings.reserve(ranked.size());
   for (const auto& entry : ranked) tilings.push_back(entry.second);

@@ -24,7 +24,9 @@ struct Problem {
 /// How warpgroups cover a contraction.
 struct Tiling {
   int rows = 64, columns = 64;
-  int warpgroups = 1;
+  int warpgroups = 1;  ///< that share a tile
+  /// Teams of those, which take tiles in turn. One stores its results while the other multiplies.
+  int teams = 1;
   int slots = 1;     ///< of the ring: the pairs of tiles that shared memory holds
   int split = 1;     ///< blocks of a cluster that divide one tile's depth
   int sharers = 1;   ///< blocks of a cluster that share the copies of one tile of columns
@@ -39,6 +41,7 @@ struct Tiling {
   [[nodiscard]] int product_columns() const {
     return promotes && columns > 128 ? columns / 2 : columns;
   }
+  [[nodiscard]] int consumers() const { return warpgroups * teams; }
   [[nodiscard]] int sums_per_thread() const;
   [[nodiscard]] int sum_registers() const;           ///< with those of a step that is promoted
   [[nodiscard]] int spare_registers() const;         ///< left for the epilogue to load ahead

@@ -86,8 +86,8 @@ class WarpgroupContraction {
         depth_axes_(left_axes(kernel_, kernel_.schedule.as<WarpgroupSchedule>().taps)),
         tiling_(kernel_.schedule.as<WarpgroupSchedule>().tiling),
         runs_(choose_runs(local, tiling_)),
-        block_(local, target, Roles::threads(tiling_.warpgroups, tiling_.reallocates_registers())),
-        roles_(block_, tiling_.warpgroups, tiling_.reallocates_registers(), tiling_.resident),
+        block_(local, target, Roles::threads(tiling_.consumers(), tiling_.reallocates_registers())),
+        roles_(block_, tiling_.consumers(), tiling_.reallocates_registers(), tiling_.resident),
         lefts_(left_tiles()),
         rights_(right_tiles()),
         left_(lefts_[0]),
@@ -97,6 +97,7 @@ class WarpgroupContraction {
         ring_(block_, tiling_.slots, tiling_.warpgroups * warpgroup_warps * tiling_.sharers),
         cells_(cells_of(depth_axes_.channels, kernel_.operand_type)),
         panels_(ir::ceil_div(cells_, tiling_.width)) {
+    if (tiling_.teams > 1) turns_.emplace(block_, tiling_.teams, tiling_.warpgroups * warpgroup_warps);
     place_block(target);
   }
 
@@ -105,6 +106,7 @@ class WarpgroupContraction {
       for (const SharedTile& tile : lefts_) tile.prefetch_map();
       for (const SharedTile& tile : rights_) tile.prefetch_map();
       ring_.initialize();
+      if (turns_) turns_->initialize();
       block_.intrinsic(Intrinsic::signal_publish);
     });
     block_.barrier();
@@ -341,7 +343,9 @@ class WarpgroupContraction {
       block_.intrinsic(Intrinsic::warpgroup_wait, {}, {}, {1});
       block_.branch(ir::less(0, step), [&] { ring_.release(position - 1, tiling_.sharers); });
     };
+    if (turns_) turns_->wait_until_free(round + tiling_.teams - 1);
     block_.loop(0, steps_, step_body, 1, 1);
+    if (turns_) turns_->release(round);
     block_.intrinsic(Intrinsic::warpgroup_wait, sums, {}, {0});
     if (reuses_slots_) ring_.release((round + 1) * steps_ - 1, tiling_.sharers);
   }
@@ -366,7 +370,7 @@ class WarpgroupContraction {
           block_.variable(ir::splat(ir::number(kernel_.left()->dtype, 0), tiling_.columns / 2)));
     }
     if (tiling_.split > 1) return consume_split(sums);
-    const bool is_single = rounds_.known() == 1;
+    const bool is_single = rounds_.known() == 1 && tiling_.teams == 1;
     if (!is_single) block_.await_launches();
     const auto round_body = [&](const Expr& round) {
       const Tile tile = tile_at(round);
@@ -382,7 +386,8 @@ class WarpgroupContraction {
       multiply(sums, round);
       output.store();
     };
-    block_.loop(0, rounds_, round_body, 1, 1);
+    const Expr team = roles_.warp() / (tiling_.warpgroups * warpgroup_warps) % tiling_.teams;
+    block_.loop(team, rounds_, round_body, tiling_.teams, 1);
   }
 
   void consume_split(const Exprs& sums) {
@@ -411,6 +416,8 @@ class WarpgroupContraction {
   int64_t slot_size_;
   int tiles_;
   Ring ring_;
+  /// Its positions are rounds. A team that began early could mistake a lap of `ring_` for its own.
+  std::optional<Ring> turns_;
   Expr cells_, panels_;  ///< of one tap
 
   Exprs grid_;           ///< of tiles: batch, band, column, row in the band

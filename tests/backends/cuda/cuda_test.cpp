@@ -69,18 +69,16 @@ TEST_P(CudaSource, Compiles) {
 
 TEST(CudaToolchain, CompilesWideProductsForTensorCores) {
   if (const std::string reason = missing_compiler(); !reason.empty()) GTEST_SKIP() << reason;
-  Target plain = target_named("sm_90");
-  plain.cores = 2;
-  Target rounding = plain;
-  rounding.rounds_to_tf32 = true;
+  Target target = target_named("sm_90");
+  target.cores = 2;
   for (const char* name : {"product", "gated_layer", "conv_joined"}) {
-    const auto has = [&](DType dtype, const Target& target, std::string_view text) {
-      const plan::Plan plan = compile(gpu_case(name).build(dtype, dtype), target, {});
+    const auto has = [&](DType dtype, bool tf32, std::string_view text) {
+      const plan::Plan plan = compile(gpu_case(name).build(dtype, dtype), target, {.options = {.tf32 = tf32}});
       return source_of(plan).find(text) != std::string::npos;
     };
-    EXPECT_TRUE(has(f32, plain, ".f32.bf16.bf16")) << name;
-    EXPECT_TRUE(has(f32, rounding, ".f32.tf32.tf32")) << name;
-    EXPECT_TRUE(has(f64, plain, ".f64.f64.f64.f64")) << name;
+    EXPECT_TRUE(has(f32, false, ".f32.bf16.bf16")) << name;
+    EXPECT_TRUE(has(f32, true, ".f32.tf32.tf32")) << name;
+    EXPECT_TRUE(has(f64, false, ".f64.f64.f64.f64")) << name;
   }
 }
 
@@ -141,10 +139,8 @@ TEST_P(CudaKernels, MatchReferenceInFullPrecision) {
 }
 
 TEST_P(CudaKernels, MatchReferenceInTf32) {
-  for (Target target : {gpu_->target(), crowded()}) {
-    target.rounds_to_tf32 = true;
-    check(f32, target);
-  }
+  for (const Target& target : {gpu_->target(), crowded()})
+    check_case(gpu_case(GetParam()), f32, gpu_, target, {{.options = {.tf32 = true}}});
 }
 
 TEST_P(CudaKernels, MatchReferenceWithTheInstructionsOfSm80) {
