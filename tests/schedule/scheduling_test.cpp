@@ -151,7 +151,8 @@ TEST(GpuScheduling, EachProductGetsTheSkeletonOfItsTypeAndTarget) {
   images.prefers_images = true;
   matrices.matrix_side = 16;
   const Target hopper = target_named("sm_90");
-  EXPECT_TRUE(schedule_of(matmul(input({80, 90}), weights({90, 70})), f32, hopper).is<gpu::ThreadSchedule>());
+  EXPECT_TRUE(schedule_of(matmul(input({80, 90}), weights({90, 70})), f32, hopper)
+                  .is<gpu::ThreadSchedule>());
   EXPECT_TRUE(schedule_of(product(), f16, hopper).is<gpu::WarpgroupSchedule>());
   const auto large = [](DType dtype) {
     return matmul(input({1024, 1024}, dtype), input({1024, 1024}, dtype));

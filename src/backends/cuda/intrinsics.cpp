@@ -221,7 +221,8 @@ void write_atomic_update(SimtDialect& printer, const Statement& statement) {
   const DType dtype = printer.function().memories.at(statement.memories.at(0)).dtype;
   InlinePtx ptx;
   ptx.input("l", SimtDialect::pointer(statement.memories.at(0), printer.lane(statement.args[0])));
-  ptx.input(size_of(dtype) == size_of(i64) ? "l" : "r", fmt::format("({})({})", name_of(dtype), printer.lane(statement.args[1])));
+  ptx.input(size_of(dtype) == size_of(i64) ? "l" : "r",
+            fmt::format("({})({})", name_of(dtype), printer.lane(statement.args[1])));
   ptx.write(printer, fmt::format("red.{}.{}{} [%0], %1;",
                                  op == ir::Op::add       ? "add"
                                  : op == ir::Op::maximum ? "max"

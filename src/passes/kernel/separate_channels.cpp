@@ -100,7 +100,8 @@ void separate_channels(ir::Program& program) {
   }
   if (all.empty()) return;
   for (Kernel& kernel : program.kernels) {
-    if (std::ranges::any_of(kernel.reads(), is_mixed) || std::ranges::any_of(kernel.writes(), is_mixed))
+    if (std::ranges::any_of(kernel.reads(), is_mixed) ||
+        std::ranges::any_of(kernel.writes(), is_mixed))
       separate_accesses(kernel, all);
   }
   for (const auto& [id, mixed] : all) {

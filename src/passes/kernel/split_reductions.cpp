@@ -95,9 +95,11 @@ void split_off_runs(ir::Program& program, std::vector<Kernel>& kernels, Kernel& 
   const Expr run = kernel.inner.back();
   kernel.inner.pop_back();
   kernel.outer.push_back(run);
-  const int64_t bundles = ceil_div(ir::product(ir::extents_of(kernel.outer))->typical, results_together);
+  const int64_t bundles =
+      ceil_div(ir::product(ir::extents_of(kernel.outer))->typical, results_together);
   const int64_t length = ir::product(ir::extents_of(kernel.inner))->typical;
-  const int64_t parts = std::min(ceil_div(limits.parallelism / 4, std::max<int64_t>(bundles, 1)), length / shortest_part);
+  const int64_t parts = std::min(ceil_div(limits.parallelism / 4, std::max<int64_t>(bundles, 1)),
+                                 length / shortest_part);
   if (!split_off_parts(program, kernels, kernel, std::max(parts, ceil_div(length, limits.longest))))
     reduce_partials(program, kernels, kernel, kernel, {});
   kernel.outer.pop_back();
@@ -112,20 +114,22 @@ bool reads_short_runs(const Kernel& kernel, const ir::Buffers& buffers) {
       kernel.inner.size() < 2)
     return false;
   const Expr& run = kernel.inner.back();
-  return std::ranges::any_of(ir::collect({kernel.reductions[0].body}, ir::Op::load), [&](const Expr& load) {
-    const ir::Buffer& buffer = buffers[load->id];
-    const Expr offset = buffer.offset({load->args.begin() + 1, load->args.end()});
-    return !buffer.constant && ir::stride_of(offset, run) == Expr(1) &&
-           ir::stride_of(offset, kernel.outer.back()) == run->extent &&
-           run->extent->high < line_bytes / static_cast<int64_t>(size_of(buffer.dtype));
-  });
+  return std::ranges::any_of(
+      ir::collect({kernel.reductions[0].body}, ir::Op::load), [&](const Expr& load) {
+        const ir::Buffer& buffer = buffers[load->id];
+        const Expr offset = buffer.offset({load->args.begin() + 1, load->args.end()});
+        return !buffer.constant && ir::stride_of(offset, run) == Expr(1) &&
+               ir::stride_of(offset, kernel.outer.back()) == run->extent &&
+               run->extent->high < line_bytes / static_cast<int64_t>(size_of(buffer.dtype));
+      });
 }
 
 void split_long_reductions(ir::Program& program, const SplitLimits& first_limits) {
   replace_kernels(program, [&](Kernel kernel, std::vector<Kernel>& kernels) {
     SplitLimits limits = first_limits;
-    if (ir::product(ir::extents_of(kernel.inner))->typical > limits.shortest && kernel.schedule.empty() &&
-        !kernel.revisits_row() && !kernel.rare_case && reads_short_runs(kernel, program.buffers))
+    if (ir::product(ir::extents_of(kernel.inner))->typical > limits.shortest &&
+        kernel.schedule.empty() && !kernel.revisits_row() && !kernel.rare_case &&
+        reads_short_runs(kernel, program.buffers))
       split_off_runs(program, kernels, kernel, limits);
     while (split_off_parts(program, kernels, kernel, part_count(kernel, limits), limits.shortest))
       limits.parallelism = 1;

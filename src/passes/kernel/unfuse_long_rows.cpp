@@ -37,7 +37,8 @@ void unfuse_long_rows(ir::Program& program, int64_t most_rows, int64_t shortest)
   const auto is_aliased = [&](int buffer) { return program.buffers[buffer].aliased; };
   replace_kernels(program, [&](Kernel kernel, std::vector<Kernel>& kernels) {
     if (kernel.pattern == ir::Pattern::reduce && kernel.revisits_row() &&
-        (ir::product(ir::extents_of(kernel.outer))->typical <= most_rows || reads_short_runs(kernel, program.buffers)) &&
+        (ir::product(ir::extents_of(kernel.outer))->typical <= most_rows ||
+         reads_short_runs(kernel, program.buffers)) &&
         ir::product(ir::extents_of(kernel.inner))->typical >= shortest &&
         std::ranges::none_of(kernel.writes(), is_aliased)) {
       append_walks(program, kernels, kernel);

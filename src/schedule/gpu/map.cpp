@@ -22,7 +22,8 @@ std::optional<Crossing> find_crossing(const ir::Kernel& kernel, const ir::Buffer
   for (const Expr& load : ir::collect(kernel.expressions(), ir::Op::load)) {
     const Expr& offset = load->args[1];
     if (ir::collect({load}, ir::Op::load).size() > 1 || buffers[load->id].image_width > 0 ||
-        used_by(offset, kernel.outer) != kernel.outer || has_unit_stride(offset, kernel.outer.back()))
+        used_by(offset, kernel.outer) != kernel.outer ||
+        has_unit_stride(offset, kernel.outer.back()))
       continue;
     for (const Expr& axis : kernel.outer) {
       if (has_unit_stride(offset, axis)) return Crossing{load, axis};
@@ -34,13 +35,15 @@ std::optional<Crossing> find_crossing(const ir::Kernel& kernel, const ir::Buffer
 /// Each thread loads a patch in vectors along one axis, and stores it in vectors along the other.
 /// The patches of a warp form a rectangle, so that it reads and writes whole sectors.
 ir::Function transpose_patches(const ir::LocalKernel& local, const ir::Kernel& kernel,
-                               const Crossing& crossing, int rows, int lanes, const Target& target) {
+                               const Crossing& crossing, int rows, int lanes,
+                               const Target& target) {
   constexpr int threads = 128, most_across = 8;
   const Expr along = kernel.outer.back();
   Exprs rest(kernel.outer.begin(), kernel.outer.end() - 1);
   std::erase(rest, crossing.axis);
   const Expr columns = along->extent / lanes;
-  const int across = static_cast<int>(std::bit_floor<std::uint64_t>(std::clamp<int64_t>(columns->typical, 1, most_across)));
+  const int across = static_cast<int>(
+      std::bit_floor<std::uint64_t>(std::clamp<int64_t>(columns->typical, 1, most_across)));
   const Expr patches = size_of(rest) * (crossing.axis->extent / rows);
   const Exprs grid{ir::ceil_div(patches, threads / across), ir::ceil_div(columns, across)};
 
@@ -56,8 +59,9 @@ ir::Function transpose_patches(const ir::LocalKernel& local, const ir::Kernel& k
     vectors.push_back(block.let(block.access().value(crossing.load, point)));
   }
   const Expr turned = ir::value(0, crossing.load->dtype);
-  const ir::Kernel rest_of_it = kernel.transformed(
-      [&](const Expr& expr) { return ir::substitute(expr, {{crossing.load, turned}}); });
+  const ir::Kernel rest_of_it = kernel.transformed([&](const Expr& expr) {
+    return ir::substitute(expr, {{crossing.load, turned}});
+  });
   for (int row = 0; row < rows; ++row) {
     Point point = advance(advance({}, lines, patch * rows + row), {along}, column, lanes);
     Exprs elements;
@@ -82,7 +86,11 @@ ir::Function lower_map(const ir::LocalKernel& local, const Target& target) {
   const int lanes = lanes_along(kernel.outer, target.spares_registers ? 1 : limit);
   const Expr vectors = size_of(kernel.outer) / lanes;
   const int64_t waves = vectors->typical / (int64_t{target.cores} * threads_per_core);
-  if (const auto crossing = lanes > 1 && vectors->typical >= int64_t{target.cores} * threads_per_core / 2 && target.compiles_long_code ? find_crossing(kernel, local.buffers) : std::nullopt) {
+  if (const auto crossing =
+          lanes > 1 && vectors->typical >= int64_t{target.cores} * threads_per_core / 2 &&
+                  target.compiles_long_code
+              ? find_crossing(kernel, local.buffers)
+              : std::nullopt) {
     const auto bytes = static_cast<int>(size_of(local.buffers[crossing->load->id].dtype));
     const int rows = lanes_along({crossing->axis}, std::min(widest, vector_bytes / bytes));
     if (rows > 1) return transpose_patches(local, kernel, *crossing, rows, lanes, target);

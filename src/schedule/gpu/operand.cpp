@@ -184,7 +184,8 @@ std::optional<Operand> describe_windows(const Expr& element, const MatrixAxes& a
   }
   const Slide& top = slides[0];
   // Groups take the place of the images, which then count as one more dimension of space.
-  const bool has_images = groups.empty() && slides.size() > 1 && top.tap.known() && top.stride == 1 && top.first == 0;
+  const bool has_images =
+      groups.empty() && slides.size() > 1 && top.tap.known() && top.stride == 1 && top.first == 0;
   const int windows = count(slides) - (has_images ? 1 : 0);
   if (windows + 2 > max_rank) return {};
   for (int i = 1; i <= windows; ++i) {

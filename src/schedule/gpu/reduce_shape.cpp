@@ -92,7 +92,8 @@ bool can_use_cluster(const ReduceShape& shape, const Target& target) {
          (ir::axis_mask(expressions_of(kernel.stores)) & ir::axis_mask(kernel.inner)) == 0;
 }
 
-void shape_across_rows(ReduceShape& shape, int widest, const Expr& body_offset, const Target& target) {
+void shape_across_rows(ReduceShape& shape, int widest, const Expr& body_offset,
+                       const Target& target) {
   constexpr int serial_window = 25;
   constexpr int held_bytes = 640;
   constexpr int line_threads = 8;    // with 16 bytes each, a cache line

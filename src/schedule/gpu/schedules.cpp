@@ -48,10 +48,11 @@ std::string WarpSchedule::describe() const {
 
 std::string WarpgroupSchedule::describe() const {
   return fmt::format(
-      "warpgroups(taps={}, packed={}, tile={}x{}, warpgroups={}x{}, slots={}, split={}, sharers={}, "
+      "warpgroups(taps={}, packed={}, tile={}x{}, warpgroups={}x{}, slots={}, split={}, "
+      "sharers={}, "
       "resident={}, parts={})",
-      taps, packed, tiling.rows, tiling.columns, tiling.teams, tiling.warpgroups, tiling.slots, tiling.split,
-      tiling.sharers, tiling.resident, tiling.parts);
+      taps, packed, tiling.rows, tiling.columns, tiling.teams, tiling.warpgroups, tiling.slots,
+      tiling.split, tiling.sharers, tiling.resident, tiling.parts);
 }
 
 std::string ThreadAttentionSchedule::describe() { return "thread_attention()"; }

@@ -91,7 +91,8 @@ Exprs SharedTile::coordinates(const Source& source, int panel_index) const {
     for (int d = 0; d < count(windows); ++d) {
       result.push_back(position[count(windows) - d] * windows[d].stride + windows[d].first);
     }
-    result.push_back(operand_.batch.empty() ? position[0] : ir::substitute(operand_.batch[0], source.bindings));
+    result.push_back(operand_.batch.empty() ? position[0]
+                                            : ir::substitute(operand_.batch[0], source.bindings));
   }
   for (const Expr& rest : windows.empty() ? operand_.batch : operand_.taps) {
     result.push_back(ir::substitute(rest, source.bindings));

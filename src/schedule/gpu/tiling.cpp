@@ -42,7 +42,8 @@ bool complete(Tiling& tiling, const Problem& problem, const Target& target) {
   if (problem.right_transposed && tiling.columns % (panel * tiling.sharers) != 0) return false;
   if (problem.right_transposed && tiling.product_columns() % panel != 0) return false;
   if (tiling.product_columns() / 2 + other_registers >
-      Roles::launch_registers(tiling.consumers(), tiling.reallocates_registers(), tiling.resident)) {
+      Roles::launch_registers(tiling.consumers(), tiling.reallocates_registers(),
+                              tiling.resident)) {
     return false;
   }
   if (tiling.sum_registers() + other_registers >
@@ -135,7 +136,8 @@ double estimate(const Problem& problem, const Tiling& tiling, const Target& targ
   double total = waves * (products + epilogue);
   if (tiling.teams > 1) {
     const double pace = soft_maximum({products, epilogue_time(problem, tiling, tiling.teams)});
-    total = products + epilogue + (waves - 1) * std::max(pace, (products + epilogue) / tiling.teams);
+    total =
+        products + epilogue + (waves - 1) * std::max(pace, (products + epilogue) / tiling.teams);
   }
   if (together > 1) total -= (1 - unhidden_share) * (waves - 1) * shorter;
   if (tiling.split > 1) {
@@ -196,7 +198,8 @@ std::vector<Tiling> rank_tilings(const Problem& problem, const Target& target) {
       }
       tiling.split = 1;
       for (tiling.teams = 1; tiling.teams <= 2; ++tiling.teams) {
-        for (tiling.sharers = tiling.teams == 1 ? 2 : 1; tiling.sharers <= 2; ++tiling.sharers) consider(tiling);
+        for (tiling.sharers = tiling.teams == 1 ? 2 : 1; tiling.sharers <= 2; ++tiling.sharers)
+          consider(tiling);
       }
     }
   }
@@ -205,12 +208,18 @@ std::vector<Tiling> rank_tilings(const Problem& problem, const Target& target) {
   if (const char* forced = std::getenv("KT")) {
     std::stable_partition(ranked.begin(), ranked.end(), [&](const auto& e) {
       const Tiling& t = e.second;
-      return fmt::format("{},{},{},{},{},{}", t.rows, t.columns, t.warpgroups, t.teams, t.sharers, t.resident) == forced || (std::string(forced) == "old" && t.teams == 1);
+      return fmt::format("{},{},{},{},{},{}", t.rows, t.columns, t.warpgroups, t.teams, t.sharers,
+                         t.resident) == forced ||
+             (std::string(forced) == "old" && t.teams == 1);
     });
   }
   if (std::getenv("KD")) {
     const Tiling& t = ranked[0].second;
-    fmt::print(stderr, "TILING {} {} {} {} {} {} {} {} : {},{},{},{},{},{} {} {} {}\n", problem.batch, problem.rows, problem.columns, problem.steps, problem.channels, problem.epilogue_operations, problem.epilogue_bytes, problem.loaded_bytes, t.rows, t.columns, t.warpgroups, t.teams, t.sharers, t.resident, t.split, t.slots, ranked[0].first);
+    fmt::print(stderr, "TILING {} {} {} {} {} {} {} {} : {},{},{},{},{},{} {} {} {}\n",
+               problem.batch, problem.rows, problem.columns, problem.steps, problem.channels,
+               problem.epilogue_operations, problem.epilogue_bytes, problem.loaded_bytes, t.rows,
+               t.columns, t.warpgroups, t.teams, t.sharers, t.resident, t.split, t.slots,
+               ranked[0].first);
   }
   // BONK
   std::vector<Tiling> tilings;

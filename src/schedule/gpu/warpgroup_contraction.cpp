@@ -97,7 +97,8 @@ class WarpgroupContraction {
         ring_(block_, tiling_.slots, tiling_.warpgroups * warpgroup_warps * tiling_.sharers),
         cells_(cells_of(depth_axes_.channels, kernel_.operand_type)),
         panels_(ir::ceil_div(cells_, tiling_.width)) {
-    if (tiling_.teams > 1) turns_.emplace(block_, tiling_.teams, tiling_.warpgroups * warpgroup_warps);
+    if (tiling_.teams > 1)
+      turns_.emplace(block_, tiling_.teams, tiling_.warpgroups * warpgroup_warps);
     place_block(target);
   }
 

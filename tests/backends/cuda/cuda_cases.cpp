@@ -185,7 +185,8 @@ std::vector<GpuCase> window_cases() {
            convolution({2, 9, 9, 32}, {48, 16, 3, 3}, window({}, {1, 1}), 2)),
       make("conv_grouped_strided", "im2col", 1,
            convolution({3, 13, 11, 72}, {72, 24, 3, 3}, window({2, 2}, {1, 1}), 3)),
-      make("conv_few_filters", "", 1, convolution({1, 20, 19, 32}, {3, 32, 3, 3}, window({}, {1, 1}))),
+      make("conv_few_filters", "", 1,
+           convolution({1, 20, 19, 32}, {3, 32, 3, 3}, window({}, {1, 1}))),
       make("conv_group_norm", "im2col", 0,
            [](Maker& m) {
              const Value x = m.convolve(m.image({2, 96, 90, 8}), {16, 8, 1, 3}, window({}, {0, 1}));
@@ -287,7 +288,8 @@ std::vector<GpuCase> row_cases() {
   return {
       make("map", "", 1, on({300, 1000}, [](const Value& x) { return sigmoid(x) * x; })),
       make("map_transposed", "", 1, on({77, 130}, [](const Value& x) { return swap_last(x) + 1; })),
-      make("map_in_patches", "", 1, on({3, 88, 200}, [](const Value& x) { return swap_last(x) + 1; })),
+      make("map_in_patches", "", 1,
+           on({3, 88, 200}, [](const Value& x) { return swap_last(x) + 1; })),
       make("map_maybe_empty", "", 0, on({n}, [](const Value& x) { return x - sum(x, {0}) / 100; }),
            {{{"n", 5000}}, {{"n", 0}}, {{"n", 33}}}),
       make("softmax", "", 1, on({37, 4096}, softmax_rows)),

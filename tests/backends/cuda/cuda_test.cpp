@@ -73,7 +73,8 @@ TEST(CudaToolchain, CompilesWideProductsForTensorCores) {
   target.cores = 2;
   for (const char* name : {"product", "gated_layer", "conv_joined"}) {
     const auto has = [&](DType dtype, bool tf32, std::string_view text) {
-      const plan::Plan plan = compile(gpu_case(name).build(dtype, dtype), target, {.options = {.tf32 = tf32}});
+      const plan::Plan plan =
+          compile(gpu_case(name).build(dtype, dtype), target, {.options = {.tf32 = tf32}});
       return source_of(plan).find(text) != std::string::npos;
     };
     EXPECT_TRUE(has(f32, false, ".f32.bf16.bf16")) << name;
