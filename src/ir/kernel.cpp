@@ -26,6 +26,11 @@ void for_each_expression(AnyKernel& kernel, const Action& action) {
     action(kernel.attention->first);
     action(kernel.attention->end);
     if (kernel.attention->filled) action(kernel.attention->filled);
+    if (kernel.attention->weight) action(kernel.attention->weight);
+    if (auto& slope = kernel.attention->slope) {
+      action(slope->query);
+      action(slope->key);
+    }
   }
   if (kernel.sort) {
     auto& sort = *kernel.sort;
@@ -61,7 +66,7 @@ Digest digest_of(const Kernel& kernel, const Buffers& buffers) {
   for (const Store& store : kernel.stores)
     digest.add(store.buffer).add(static_cast<std::uint64_t>(store.combine));
   if (kernel.attention) {
-    add_all(digest, kernel.attention->depth);
+    add_all(digest, kernel.attention->depths());
     digest.add(static_cast<std::uint64_t>(kernel.attention->zeroed));
   }
   for (const Stage& stage : kernel.stages)
@@ -83,7 +88,10 @@ Digest digest_of(const Kernel& kernel, const Buffers& buffers) {
 
 void change_axes(Kernel& kernel, SymbolChange& change) {
   std::vector<Exprs*> lists{&kernel.outer, &kernel.inner};
-  if (kernel.attention) lists.push_back(&kernel.attention->depth);
+  if (auto& attention = kernel.attention) {
+    lists.push_back(&attention->depth);
+    if (auto& slope = attention->slope) lists.push_back(&slope->depth);
+  }
   for (Stage& stage : kernel.stages) lists.push_back(&stage.axes);
   for (Exprs* list : lists) {
     for (Expr& axis : *list) axis = change(axis);
@@ -168,8 +176,16 @@ Expr Attention::counts(const Expr& sum, const Expr& keys) const {
 }
 
 bool Attention::weighs_along(const Expr& axis) const {
-  return std::ranges::any_of(Exprs{query, key, score, first, end},
-                             [&](const Expr& part) { return depends_on(part, axis); });
+  Exprs parts{query, key, score, first, end};
+  if (weight) parts.push_back(weight);
+  if (slope) parts.insert(parts.end(), {slope->query, slope->key});
+  return std::ranges::any_of(parts, [&](const Expr& part) { return depends_on(part, axis); });
+}
+
+Exprs Attention::depths() const {
+  Exprs axes = depth;
+  if (slope) axes.insert(axes.end(), slope->depth.begin(), slope->depth.end());
+  return axes;
 }
 
 void Attention::guard_value(const Expr& keys) {
@@ -223,7 +239,7 @@ bool Kernel::revisits_row() const {
 
 int Kernel::free_axis() const {
   const std::uint64_t used = axis_mask(outer) | axis_mask(inner) |
-                             (attention ? axis_mask(attention->depth) : 0) |
+                             (attention ? axis_mask(attention->depths()) : 0) |
                              (sort ? axis_mask({sort->place}) : 0);
   int id = 0;
   while ((used >> id) != 0) ++id;

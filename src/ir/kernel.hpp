@@ -85,10 +85,28 @@ struct Attention {
   /// slots of a cache may hold NaN. No query's `end` is later.
   Expr filled;
 
+  /// If set, this is a gradient of attention, and has no softmax: the result is the sum of
+  /// weight * value, where the weight is a multiple of `exponential()`, which is exp(score). For
+  /// the gradients by keys and values, queries and keys have swapped their roles.
+  Expr weight;
+  /// A second product, which the weight may use.
+  struct Slope {
+    Exprs depth;
+    Expr query, key;
+  };
+  std::optional<Slope> slope;
+  [[nodiscard]] Expr exponential() const { return ir::value(4, result->dtype); }
+  [[nodiscard]] Expr slope_product() const { return ir::value(5, result->dtype); }
+
   /// Two more results for each query, which a store may have as its whole value: the largest score,
   /// and the sum of the exponentials of the scores less that.
   [[nodiscard]] Expr peak() const { return ir::value(2, result->dtype); }
   [[nodiscard]] Expr total() const { return ir::value(3, result->dtype); }
+  [[nodiscard]] bool is_per_query(const Store& store) const {
+    return store.value == peak() || store.value == total();
+  }
+  /// The axes that the products sum over.
+  [[nodiscard]] Exprs depths() const;
   /// Whether a row counts, given its total, which is 0 for a masked row, and the axis of the keys.
   [[nodiscard]] Expr counts(const Expr& sum, const Expr& keys) const;
   /// Whether the weights of the values change along an outer axis.

@@ -140,6 +140,20 @@ Value view(const Value& source, Shape shape, ViewMap map) {
   return node;
 }
 
+Value marked(const Value& source, Mark mark) {
+  if (is_empty(source->shape)) return source;
+  auto node = make(Primitive::view, source->dtype, source->shape, {source});
+  const Exprs axes = axes_of(source->shape);
+  node->view = {axes, truth(true), number(source->dtype, 0), axes};
+  node->axes = {static_cast<int>(mark)};
+  return node;
+}
+
+Mark mark_of(const Node& node) {
+  return node.primitive == Primitive::view && !node.axes.empty() ? static_cast<Mark>(node.axes[0])
+                                                                 : Mark::none;
+}
+
 Value reshape(const Value& source, const Shape& shape) {
   if (shape == source->shape) return source;
   if (is_empty(shape) || is_empty(source->shape)) return zeros(source->dtype, shape);

@@ -123,6 +123,17 @@ Value permute(const Value& source, const std::vector<int>& order);
 Value broadcast(const Value& source, const Shape& shape);
 Value concat(Values parts, int axis);
 
+/// What a view that changes nothing tells gradients and fusion. It is kept in `axes`.
+enum class Mark : std::uint8_t {
+  none,
+  saved,     ///< for a backward pass: what follows is computed late, apart from the forward pass
+  gradient,  ///< what follows belongs to a backward pass, and is no epilogue of the source
+  recomputed_from,  ///< what lies between these two is computed again for a backward pass
+  recomputed_to,
+};
+Value marked(const Value& source, Mark mark);
+Mark mark_of(const Node& node);
+
 /// Combines along `axes`, which the result lacks. `op` is one that `identity` knows.
 Value reduce(Op op, const Value& source, std::vector<int> axes);
 /// The sum of a * b along `axes`. Both have the joint shape, being broadcast or window views: a

@@ -198,8 +198,15 @@ std::string to_string(const Kernel& kernel) {
   if (const auto& attention = kernel.attention) {
     line(fmt::format("{} = add over{} of {} * {}", print(attention->product),
                      ranges(attention->depth), print(attention->query), print(attention->key)));
-    line(fmt::format("{} = add of softmax({}) * {}", print(attention->result),
-                     print(attention->score), print(attention->value)));
+    if (const auto& slope = attention->slope) {
+      line(fmt::format("{} = add over{} of {} * {}", print(attention->slope_product()),
+                       ranges(slope->depth), print(slope->query), print(slope->key)));
+    }
+    const std::string score = print(attention->score);
+    if (attention->weight) line(fmt::format("{} = exp({})", print(attention->exponential()), score));
+    line(fmt::format("{} = add of {} * {}", print(attention->result),
+                     attention->weight ? print(attention->weight) : "softmax(" + score + ")",
+                     print(attention->value)));
     if (attention->first != Expr(0) || attention->end != kernel.inner.at(0)->extent) {
       line(fmt::format("  for keys in [{}, {}){}", print(attention->first), print(attention->end),
                        attention->filled ? " of " + print(attention->filled) + " filled" : ""));

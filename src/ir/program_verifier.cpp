@@ -25,8 +25,7 @@ void ProgramVerifier::verify(const Program& program) {
   for (const Kernel& kernel : program.kernels) {
     Exprs axes = kernel.outer;
     axes.insert(axes.end(), kernel.inner.begin(), kernel.inner.end());
-    if (kernel.attention)
-      axes.insert(axes.end(), kernel.attention->depth.begin(), kernel.attention->depth.end());
+    if (kernel.attention) std::ranges::copy(kernel.attention->depths(), std::back_inserter(axes));
     if (kernel.sort) axes.push_back(kernel.sort->place);
     for (const Kernel& part : kernel.feeders) {
       axes.insert(axes.end(), part.outer.begin(), part.outer.end());

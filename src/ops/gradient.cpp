@@ -21,9 +21,12 @@ Value zeros_like(const Value& value) { return full(value->shape, value->dtype, 0
 
 /// Two tensors share the gradient at a tie. A constant takes it all, so relu has none at 0. A NaN
 /// never loses, as it does not in the result.
-Value through_extremum(const Value& y, const Value& own, const Value& other, const Value& g) {
-  const auto [low, high] = y->op == Op::maximum ? std::pair(own, other) : std::pair(other, own);
-  if (uniform_element(other)) return where(less_equal(low, high), 0, g);
+Value through_extremum(Op op, const Value& y, Value own, const Value& other, const Value& g) {
+  const bool is_clamp = uniform_element(other).has_value();
+  // The result tells the same, and is more likely to be kept anyway.
+  if (is_clamp) own = y;
+  const auto [low, high] = op == Op::maximum ? std::pair(own, other) : std::pair(other, own);
+  if (is_clamp) return where(less_equal(low, high), 0, g);
   return where(less(low, high), 0, where(equal(own, other), g * 0.5, g));
 }
 
@@ -31,10 +34,10 @@ Value through_extremum(const Value& y, const Value& own, const Value& other, con
 Value attains(const Value& x, const Value& extremes) { return equal(x, extremes) | isnan(x); }
 
 /// Null where the result is constant between its jumps.
-Value through_pointwise(const Value& y, int input, const Value& g) {
-  const Value &a = y->inputs[0], &b = y->inputs.back();
+Value through_pointwise(const Value& node, int input, const Value& g, Recomputation& forward) {
+  const Value y = forward.again(node), a = forward.again(node->inputs[0]), b = forward.again(node->inputs.back());
   const bool is_first = input == 0;
-  switch (y->op) {
+  switch (node->op) {
     case Op::cast: return ir::cast(g, a->dtype);
     case Op::negate: return -g;
     case Op::absolute: return g * sign(a);
@@ -59,10 +62,10 @@ Value through_pointwise(const Value& y, int input, const Value& g) {
     case Op::atan2:
       return g * (is_first ? b : -a) / where(equal(a, 0) & equal(b, 0), 1, a * a + b * b);
     case Op::minimum:
-    case Op::maximum: return through_extremum(y, is_first ? a : b, is_first ? b : a, g);
+    case Op::maximum: return through_extremum(node->op, y, is_first ? a : b, is_first ? b : a, g);
     case Op::select: return input == 1 ? where(a, g, 0) : where(a, 0, g);
-    case Op::fma: return input == 2 ? g : g * y->inputs[1 - input];
-    default: FRIT_ASSERT(y->op >= Op::floor && y->op <= Op::trunc); return nullptr;
+    case Op::fma: return input == 2 ? g : g * forward.again(node->inputs[1 - input]);
+    default: FRIT_ASSERT(node->op >= Op::floor && node->op <= Op::trunc); return nullptr;
   }
 }
 
@@ -175,10 +178,10 @@ Value through_scatter(const Value& y, int input, const Value& g) {
 }
 
 /// The gradient by one input of a node, or by the source of that input.
-std::pair<Value, Value> pull_back(const Value& y, int input, const Value& g) {
+std::pair<Value, Value> pull_back(const Value& y, int input, const Value& g, Recomputation& forward) {
   const Value& x = y->inputs[input];
   switch (y->primitive) {
-    case Primitive::pointwise: return {x, through_pointwise(y, input, g)};
+    case Primitive::pointwise: return {x, through_pointwise(y, input, g, forward)};
     case Primitive::view: return {x, through_view(*y, g)};
     case Primitive::reduce: return {x, through_reduction(y, g)};
     case Primitive::scan: return {x, through_scan(y, g)};
@@ -195,6 +198,15 @@ std::pair<Value, Value> pull_back(const Value& y, int input, const Value& g) {
       return {x->inputs[0], through_view(*x, spread(y, g), y->inputs[1 - input])};
     default: refuse("grad: the kernel '{}' has no gradient", x->foreign ? x->foreign->name : "");
   }
+}
+
+/// Whether the gradient by one operand of a node is summed over a broadcast. It is then better
+/// stored once than with each of its products.
+bool feeds_a_sum(const ir::Node& node, const std::unordered_set<Value>& varying) {
+  return node.primitive == Primitive::pointwise &&
+         std::ranges::any_of(node.inputs, [&](const Value& input) {
+           return input->primitive == Primitive::view && !input->view.inverse && varying.contains(input);
+         });
 }
 
 }  // namespace
@@ -223,7 +235,8 @@ Values gradients(const Values& results, const Values& seeds, const Values& param
     const Value total = found.contains(source) ? found.at(source) + part : part;
     found[source] = is_fp8(source->dtype) ? astype(total, source->dtype) : total;
   };
-  for (int r = 0; r < count(results); ++r) add(results[r], seeds[r]);
+  for (int r = 0; r < count(results); ++r) add(results[r], seeds[r] ? ir::marked(seeds[r], ir::Mark::gradient) : nullptr);
+  Recomputation forward(order);
   std::unordered_map<Value, std::map<int, Value>> by_output;  // of each loop and branch
   for (auto node = order.rbegin(); node != order.rend(); ++node) {
     const Values& inputs = (*node)->inputs;
@@ -239,11 +252,18 @@ Values gradients(const Values& results, const Values& seeds, const Values& param
       if (varying.contains(inputs[0])) by_output[inputs[0]][(*node)->axes[0]] = found.at(*node);
       continue;
     }
-    for (int input = 0; input < count(inputs); ++input) {
-      if (!varying.contains(inputs[input])) continue;
-      const auto [source, part] = pull_back(*node, input, found.at(*node));
-      add(source, part);
+    const Value y = forward.twin(*node);
+    Value g = found.at(*node);
+    std::optional<Parts> parts = through_attention(y, g);
+    if (!parts) parts = through_softmax(y, g, forward);
+    if (!parts) {
+      parts.emplace();
+      if (feeds_a_sum(**node, varying)) g = ir::marked(g, ir::Mark::gradient);
+      for (int input = 0; input < count(inputs); ++input) {
+        if (varying.contains(inputs[input])) parts->push_back(pull_back(y, input, g, forward));
+      }
     }
+    for (const auto& [source, part] : *parts) add(forward.original(source), part);
   }
   Values all;
   for (const Value& parameter : parameters)

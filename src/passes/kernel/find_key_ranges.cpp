@@ -106,12 +106,13 @@ class RangeFinder {
       : definitions_(definitions), outer_(kernel.outer), key_(kernel.inner.at(0)) {}
 
   void narrow(ir::Attention& attention) {
-    attention.score = unmasked(attention.score);
+    attention.score = unmasked(attention.score, static_cast<bool>(attention.weight));
+    if (attention.weight) attention.weight = ir::substitute(attention.weight, within_range_);
     for (const Limit& limit : limits_) {
       Expr& bound = limit.is_end ? attention.end : attention.first;
       bound = ir::apply(limit.is_end ? Op::minimum : Op::maximum, {bound, limit.nearby});
     }
-    note_filled(attention);
+    if (!attention.weight) note_filled(attention);
     attention.first = minimum(attention.first, key_->extent);
     attention.end = maximum(attention.end, 0);
   }
@@ -159,7 +160,8 @@ class RangeFinder {
   }
 
   /// Takes the limits out of the selects that end a score.
-  Expr unmasked(const Expr& score) {
+  Expr unmasked(const Expr& score, bool is_shifted = false) {
+    if (is_shifted && score->op == Op::subtract) return unmasked(score->args[0], true) - score->args[1];
     if (score->op == Op::cast && is_float(score->args[0]->dtype))
       return cast(unmasked(score->args[0]), score->dtype);
     if (score->op != Op::select) return score;
@@ -178,6 +180,7 @@ class RangeFinder {
     }
     // A mask with no limit in it is cheaper to load than to compute again.
     if (limits_.size() == known) others = seen;
+    within_range_[score->args[0]] = shows ? others : ~others;
     return select(others, unmasked(score->args[shows ? 1 : 2]), hidden);
   }
 
@@ -213,6 +216,7 @@ class RangeFinder {
   Exprs outer_;
   Expr key_;
   std::vector<Limit> limits_;
+  ir::Bindings within_range_;  ///< what is left of each mask
 };
 
 }  // namespace

@@ -30,7 +30,7 @@ bool cut_into_groups(ir::Kernel& kernel, const Expr& heads, int64_t size) {
 
 void group_heads(ir::Program& program) {
   for (ir::Kernel& kernel : program.kernels) {
-    if (!kernel.attention) continue;
+    if (!kernel.attention || kernel.attention->weight) continue;
     for (const Expr& quotient : ir::collect({kernel.attention->key}, ir::Op::floor_divide)) {
       const Expr& heads = quotient->args[0];
       if (std::ranges::count(kernel.outer, heads) == 1 &&

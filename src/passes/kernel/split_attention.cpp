@@ -37,8 +37,10 @@ bool has_keys_of_its_own(const ir::Kernel& kernel, const Expr& queries) {
 
 void append_split_attention(ir::Program& program, std::vector<ir::Kernel>& kernels,
                             ir::Kernel kernel, const Expr& parts, int64_t block) {
-  if (parts->high <= 1) return kernels.push_back(std::move(kernel));
   const ir::Attention whole = kernel.attention.value();
+  const auto is_per_query = [&](const ir::Store& store) { return whole.is_per_query(store); };
+  if (parts->high <= 1 || whole.weight || std::ranges::any_of(kernel.stores, is_per_query))
+    return kernels.push_back(std::move(kernel));
   const DType dtype = whole.result->dtype;
   const Expr part = ir::axis(kernel.free_axis(), parts);
   ir::Kernel first = kernel;

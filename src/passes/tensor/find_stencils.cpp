@@ -199,7 +199,7 @@ const Values& StencilPartition::inputs_of(const Value& node) const {
 }
 
 StencilPartition find_stencils(const Values& outputs) {
-  StencilPartition partition{ir::topological_order(outputs)};
+  StencilPartition partition{with_backward_pass_in_order(ir::topological_order(outputs))};
   Finder finder(partition.order);
   for (const Value& output : outputs) finder[output].result = finder[output].mixes;
 

@@ -89,6 +89,7 @@ class Fuser {
     const ir::Values& order = partition.order;
     for (const Value& output : graph.outputs) ++state_[output].uses;
     for (const Value& node : order) {
+      if (ir::mark_of(*node) == ir::Mark::gradient) state_.has_backward_pass = true;
       for (const Value& input : partition.inputs_of(node)) {
         ++state_[input].uses;
         if (partition.stencils.contains(node.get())) ++state_[input].stencil_uses;
@@ -148,6 +149,10 @@ class Fuser {
       lowered.ready = std::max(lowered.ready, source.ready);
       lowered.work += source.work;
       lowered.narrow = lowered.narrow || source.narrow;
+      if (node->primitive <= Primitive::view) {
+        lowered.is_saved = lowered.is_saved || source.is_saved;
+        lowered.earliest = std::max(lowered.earliest, source.earliest);
+      }
       if (source.ready.step < 0 || lowered.origins.size() > most_origins) continue;
       lowered.origins.insert(lowered.origins.end(), source.origins.begin(), source.origins.end());
     }
@@ -183,6 +188,12 @@ class Fuser {
     if ((lowered.element->uses & ir::uses_symbol) != 0 || !ir::known_shape(node->shape))
       lowered.ready = std::max(lowered.ready, Place{});
     lowered.encoded = state_.encoding_of(node);
+    if (ir::mark_of(*node) == ir::Mark::saved) {
+      lowered.is_saved = true;
+      // Just before the latest kernel, whose epilogue may want it.
+      if (const Group* last = state_.last_anchor()) lowered.earliest = {last->place.step - 1, 0};
+      return;
+    }
     if (node->primitive == Primitive::view) return join_view(node);
     const bool widens_index =
         node->op == Op::cast && node->dtype == i64 && is_integer(node->inputs[0]->dtype);
@@ -247,6 +258,8 @@ class Fuser {
         source.ready != state_[node].ready)
       return;
     Membership member = *source.member;
+    if (ir::mark_of(*node) == ir::Mark::gradient && member.group->kernel.pattern != Pattern::reduce)
+      return;
     const Exprs source_axes = ir::axes_of(input->shape);
     if (node->view.inverse) {
       member.coordinates =
@@ -321,8 +334,8 @@ class Fuser {
     const bool has_bytes = node->dtype == i32 && is_byte(inputs[0]->dtype);
     kernel.operand_type = has_bytes ? i8 : state_.operand_type(node->dtype);
     const bool has_fp8 = is_fp8(inputs[0]->dtype) && is_fp8(inputs[1]->dtype);
-    if (!has_fp8 && !match_attention(state_, inputs[0], inputs[1], joint, kernel))
-      match_attention(state_, inputs[1], inputs[0], joint, kernel);
+    if (!has_fp8 && !match_attention(state_, inputs[0], inputs[1], joint, group))
+      match_attention(state_, inputs[1], inputs[0], joint, group);
     if (kernel.attention)
       return state_.join(node, {&group, kernel.attention->result, axes, kernel.outer});
     const auto is_weight = [&](int input) {

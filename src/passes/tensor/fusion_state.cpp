@@ -176,7 +176,7 @@ void FusionState::materialize(const Value& node, std::string_view rule) {
   } else {
     const bool folds =
         lowered.ready.step < 0 && is_affordable(node->shape, lowered.element, program_.buffers);
-    join(node, add_map(node, folds ? at_compile_time : std::max(lowered.ready, Place{})));
+    join(node, add_map(node, folds ? at_compile_time : std::max(lowered.ready, lowered.earliest)));
   }
   program_.buffers.back().stored_by = rule;
 }

@@ -49,6 +49,8 @@ struct Lowered {
   bool is_reduced = false;  ///< a reduction is its only user
   bool operand = false;  ///< it leads, through views at most, to one contraction and nothing else
   bool narrow = false;   ///< it feeds or follows a contraction, so it is stored in the precision
+  bool is_saved = false;  ///< it follows an ir::Mark::saved, with no kernel between
+  Place earliest;         ///< at which a kernel for such a node may run
   Encoded encoded = Encoded::no;
   std::vector<std::shared_ptr<const std::string>> origins;  ///< of the nodes inlined in `element`
 };
@@ -90,6 +92,8 @@ class FusionState {
   /// The kernels in order. They store every member; what nobody loads is for the caller to drop.
   ir::Program finish();
 
+  bool has_backward_pass = false;
+
  private:
   Membership add_map(const ir::Value& node, Place after);
 
@@ -100,10 +104,14 @@ class FusionState {
   ir::Program program_;
 };
 
-/// Makes `kernel`, which sums weights * values at `joint`, an attention kernel if the weights are a
-/// softmax of another contraction along the summed axis.
+/// Makes a group that sums weights * values at `joint` an attention kernel, if the weights are a
+/// softmax of another contraction along the summed axis, or those of that one's gradients.
 bool match_attention(FusionState& state, const ir::Value& weights, const ir::Value& values,
-                     const ir::Exprs& joint, ir::Kernel& kernel);
+                     const ir::Exprs& joint, Group& group);
+
+/// The nodes of `order`, which is topological, with a backward pass last and in the order of its
+/// layers. Each gradient is then used up before the next is made.
+ir::Values with_backward_pass_in_order(const ir::Values& order);
 
 /// The items whose positions are, or are not, among the sorted `positions`.
 ir::Exprs pick(const ir::Exprs& items, const std::vector<int>& positions, bool among);

@@ -1,3 +1,7 @@
+#include <algorithm>
+
+#include "ir/element.hpp"
+#include "ops/patterns.hpp"
 #include "passes/tensor/fusion_state.hpp"
 
 namespace frit::passes {
@@ -9,77 +13,28 @@ using ir::Op;
 using ir::Primitive;
 using ir::Value;
 
-struct Softmax {
-  Value scores;
-  int axis = 0;
-  ir::Attention::Zeroed zeroed = ir::Attention::Zeroed::none;
+/// A node that a contraction's kernel computes, as a part of another kernel.
+struct InlinedProduct {
+  Expr query, key;  ///< the key is the operand that depends on `keys`
+  Exprs depth;
+  Expr value;  ///< a function of the sum, which is value 0
 };
 
-bool is(const Value& node, Op op) {
-  return node->primitive == Primitive::pointwise && node->op == op;
-}
-
-Value without_casts(Value node) {
-  while (is(node, Op::cast) && is_float(node->dtype) && is_float(node->inputs[0]->dtype))
-    node = node->inputs[0];
-  return node;
-}
-
-/// What the views that end in `node` read, with `indices` moved to its coordinates.
-Value under_views(Value node, Exprs& indices) {
-  for (; node->primitive == Primitive::view && node->view.valid.is_true(); node = node->inputs[0]) {
-    indices = ir::substitute(node->view.indices, ir::bind(ir::axes_of(node->shape), indices));
-  }
-  return node;
-}
-
-/// The axis, if `spread` is `source` reduced with `op` along one axis and broadcast back.
-std::optional<int> reduced_axis(const Value& spread, Op op, const Value& source) {
-  Exprs kept = ir::axes_of(spread->shape);
-  Exprs indices = kept;
-  const Value node = under_views(spread, indices);
-  if (node->primitive != Primitive::reduce || node->op != op || node->inputs[0] != source ||
-      node->axes.size() != 1)
-    return std::nullopt;
-  kept.erase(kept.begin() + node->axes[0]);
-  return indices == kept ? std::optional(node->axes[0]) : std::nullopt;
-}
-
-bool is_filled(const Value& spread, const Expr& element) {
-  Exprs indices = ir::axes_of(spread->shape);
-  const Value node = under_views(spread, indices);
-  return node->primitive == Primitive::formula && node->formula == element;
-}
-
-std::optional<Softmax> match_softmax(const Value& node) {
-  using Zeroed = ir::Attention::Zeroed;
-  Softmax softmax;
-  Value quotient = without_casts(node);
-  Value largest;
-  if (is(quotient, Op::select) && is_filled(quotient->inputs[1], ir::number(quotient->dtype, 0))) {
-    const Value test = quotient->inputs[0];
-    const Value probabilities = quotient->inputs[2];
-    if (is(test, Op::equal) &&
-        is_filled(test->inputs[1], ir::identity(Op::maximum, test->inputs[1]->dtype))) {
-      largest = test->inputs[0];
-    } else if (!is(test, Op::not_equal) ||
-               test->inputs != ir::Values{probabilities, probabilities}) {
-      return std::nullopt;
-    }
-    softmax.zeroed = largest ? Zeroed::masked : Zeroed::undefined;
-    quotient = without_casts(probabilities);
-  }
-  if (!is(quotient, Op::divide) || !is(quotient->inputs[0], Op::exp)) return std::nullopt;
-  const Value& exponential = quotient->inputs[0];
-  const Value& difference = exponential->inputs[0];
-  if (!is(difference, Op::subtract)) return std::nullopt;
-  softmax.scores = difference->inputs[0];
-  const std::optional<int> axis = reduced_axis(quotient->inputs[1], Op::add, exponential);
-  if (!axis || axis != reduced_axis(difference->inputs[1], Op::maximum, softmax.scores))
-    return std::nullopt;
-  if (largest && axis != reduced_axis(largest, Op::maximum, softmax.scores)) return std::nullopt;
-  softmax.axis = *axis;
-  return softmax;
+std::optional<InlinedProduct> inline_product(FusionState& state, const Value& node,
+                                             const Exprs& indices, const Expr& keys, int first_axis) {
+  const std::optional<Membership>& member = state[node].member;
+  if (!member || member->group->kernel.pattern != ir::Pattern::contraction) return {};
+  const ir::Kernel& kernel = member->group->kernel;
+  if (first_axis + count(kernel.inner) >= ir::max_axes / 2) return {};
+  const Exprs depth = ir::axes_of(ir::extents_of(kernel.inner), first_axis);
+  ir::Bindings bindings = ir::bind(
+      kernel.outer, ir::substitute(member->outer, ir::bind(ir::axes_of(node->shape), indices)));
+  bindings.merge(ir::bind(kernel.inner, depth));
+  InlinedProduct product{ir::substitute(kernel.left(), bindings), ir::substitute(kernel.right(), bindings),
+                         depth, ir::substitute(member->value, bindings)};
+  if (ir::depends_on(product.query, keys)) std::swap(product.query, product.key);
+  if (ir::depends_on(product.query, keys) || product.query->dtype != product.value->dtype) return {};
+  return product;
 }
 
 /// A value that is zero for the unused slots of a cache need not load them.
@@ -88,44 +43,166 @@ Expr without_idle_loads(const Expr& value) {
   return select(value->args[0], ir::guard_loads(value->args[1], value->args[0]), value->args[2]);
 }
 
+ir::Attention attention_of(const InlinedProduct& scores, const Expr& value, const Expr& keys) {
+  return {.depth = scores.depth,
+          .query = scores.query,
+          .key = scores.key,
+          .product = ir::value(0, value->dtype),
+          .score = scores.value,
+          .value = without_idle_loads(value),
+          .result = ir::value(1, value->dtype),
+          .end = keys->extent};
+}
+
+/// From now on, a result for each row of the softmax, and the views that spread it, come from the
+/// attention kernel. So a backward pass needs no stored scores.
+void take_over(FusionState& state, Group& group, const Value& node, const Exprs& row, const Expr& value) {
+  Lowered& lowered = state[node];
+  lowered.member.reset();
+  lowered.narrow = false;
+  if (node->primitive == Primitive::reduce)
+    return group.kernel.stores.push_back({state.add_temporary(node, group.place), row, value});
+  take_over(state, group, node->inputs[0], row, value);
+  lowered.element = state.read(node->inputs[0], node->view.indices);
+  lowered.ready = group.place;
+  lowered.stored = false;
+}
+
+bool match_forward(FusionState& state, const Value& operand, const Exprs& indices, const Expr& value,
+                   int first_axis, Group& group) {
+  ir::Kernel& kernel = group.kernel;
+  const Expr& keys = kernel.inner[0];
+  const std::optional<ops::Softmax> softmax = ops::match_softmax(operand);
+  if (!softmax || indices[softmax->axis] != keys || operand->shape[softmax->axis] != keys->extent)
+    return false;
+  const Exprs row = pick(indices, {softmax->axis}, false);
+  const std::optional<InlinedProduct> scores = inline_product(state, softmax->scores, indices, keys, first_axis);
+  if ((ir::axis_mask(row) & keys->uses) != 0 || !scores || scores->value->dtype != value->dtype)
+    return false;
+  ir::Attention& attention = kernel.attention.emplace(attention_of(*scores, value, keys));
+  attention.zeroed = softmax->zeroed;
+  if (const auto& member = state[softmax->scores].member) kernel.origins = member->group->kernel.origins;
+  if (operand->origin) kernel.origins.push_back(*operand->origin);
+  const bool is_whole = ir::extents_of(row) == pick(operand->shape, {softmax->axis}, false) &&
+                        real_axes(row) == ir::collect(row, Op::axis);
+  if (is_whole && state.has_backward_pass) {
+    take_over(state, group, softmax->peaks, row, attention.peak());
+    take_over(state, group, softmax->totals, row, attention.total());
+  }
+  return true;
+}
+
+/// Finds the weights of ir::Attention's gradients, and writes them over the products.
+class GradientMatcher {
+ public:
+  GradientMatcher(FusionState& state, const Expr& value, const Expr& keys, int first_axis)
+      : state_(state), value_(value), keys_(keys), first_axis_(first_axis) {}
+
+  std::optional<ir::Attention> match(const Value& weights, const Exprs& indices) {
+    if (!find_exponential(weights, indices, 0)) return {};
+    attention_.weight = expand(weights, indices, 0);
+    attention_.zeroed = ir::Attention::Zeroed::masked;
+    if (attention_.weight->dtype != value_->dtype) return {};
+    return attention_;
+  }
+
+ private:
+  static constexpr int deepest = 16;
+
+  static Exprs source_indices(const Value& view, const Exprs& indices) {
+    return ir::substitute(view->view.indices, ir::bind(ir::axes_of(view->shape), indices));
+  }
+
+  /// Whether something at these indices differs for each pair of a query and a key.
+  [[nodiscard]] bool is_per_pair(const Exprs& indices) const {
+    const std::uint64_t axes = ir::axis_mask(indices);
+    return (axes & keys_->uses) != 0 && (axes & ~value_->uses) != 0;
+  }
+
+  /// Looks among the factors of a node.
+  bool find_exponential(const Value& node, const Exprs& indices, int depth) {
+    if (depth == deepest || !is_float(node->dtype) || !is_per_pair(indices)) return false;
+    const auto is_in = [&](int input) { return find_exponential(node->inputs[input], indices, depth + 1); };
+    if (node->primitive == Primitive::view) {
+      return node->view.valid.is_true() &&
+             find_exponential(node->inputs[0], source_indices(node, indices), depth + 1);
+    }
+    if (node->primitive != Primitive::pointwise) return false;
+    switch (node->op) {
+      case Op::cast: return is_in(0);
+      case Op::multiply: return is_in(0) || is_in(1);
+      case Op::divide: return is_leaf(state_[node->inputs[1]].element->op) && is_in(0);
+      case Op::select:
+        return (ops::is_filled(node->inputs[2], ir::number(node->dtype, 0)) && is_in(1)) ||
+               (ops::is_filled(node->inputs[1], ir::number(node->dtype, 0)) && is_in(2));
+      case Op::exp:
+        exponential_ = node;
+        place_ = indices;
+        return find_score(node->inputs[0]);
+      default: return false;
+    }
+  }
+
+  /// The scores of the forward pass, less saved values.
+  bool find_score(const Value& node) {
+    if (!ops::is_pointwise(node, Op::subtract) || !state_[node->inputs[1]].is_saved) return false;
+    if (!find_score(node->inputs[0])) {
+      const auto product = inline_product(state_, node->inputs[0], place_, keys_, first_axis_);
+      if (!product || product->value->dtype != value_->dtype) return false;
+      attention_ = attention_of(*product, value_, keys_);
+    }
+    attention_.score = attention_.score - cast(state_.read(node->inputs[1], place_), value_->dtype);
+    return true;
+  }
+
+  Expr expand(const Value& node, const Exprs& indices, int depth) {
+    if (node == exponential_ && indices == place_) return attention_.exponential();
+    if (depth == deepest || !is_float(node->dtype) || !is_per_pair(indices))
+      return state_.read(node, indices);
+    if (node->primitive == Primitive::contract) {
+      if (const Expr sum = product_for(node, indices)) return sum;
+    }
+    if (node->primitive == Primitive::view && node->view.valid.is_true())
+      return expand(node->inputs[0], source_indices(node, indices), depth + 1);
+    if (node->primitive != Primitive::pointwise) return state_.read(node, indices);
+    return ir::element_of(*node, state_.compute(node->dtype), [&](int input, const Exprs& /*same*/) {
+      return expand(node->inputs[input], indices, depth + 1);
+    });
+  }
+
+  /// The first product or the second, if the node can be that; else null.
+  Expr product_for(const Value& node, const Exprs& indices) {
+    const auto first = inline_product(state_, node, indices, keys_, first_axis_);
+    if (first && first->query == attention_.query && first->key == attention_.key) return attention_.product;
+    const auto second = inline_product(state_, node, indices, keys_, first_axis_ + count(attention_.depth));
+    if (!second || second->value->dtype != value_->dtype) return {};
+    if (!attention_.slope) attention_.slope = {second->depth, second->query, second->key};
+    const auto& slope = attention_.slope;
+    return slope && slope->query == second->query && slope->key == second->key ? attention_.slope_product() : Expr();
+  }
+
+  FusionState& state_;
+  Expr value_, keys_;
+  int first_axis_;
+  Value exponential_;
+  Exprs place_;  ///< of the exponential
+  ir::Attention attention_;
+};
+
 }  // namespace
 
 bool match_attention(FusionState& state, const Value& weights, const Value& values,
-                     const Exprs& joint, ir::Kernel& kernel) {
+                     const Exprs& joint, Group& group) {
+  ir::Kernel& kernel = group.kernel;
   if (kernel.inner.size() != 1) return false;
-  const Expr& keys = kernel.inner[0];
   Exprs indices = joint;
-  const Value operand = under_views(weights, indices);
-  const std::optional<Softmax> softmax = match_softmax(operand);
-  if (!softmax || indices[softmax->axis] != keys || operand->shape[softmax->axis] != keys->extent)
-    return false;
-  if ((ir::axis_mask(pick(indices, {softmax->axis}, false)) & keys->uses) != 0) return false;
-  const std::optional<Membership>& scores = state[softmax->scores].member;
-  if (!scores || scores->group->kernel.pattern != ir::Pattern::contraction) return false;
-
-  const ir::Kernel& first = scores->group->kernel;
-  ir::Attention attention{.depth = ir::axes_of(ir::extents_of(first.inner), count(joint)),
-                          .zeroed = softmax->zeroed,
-                          .end = keys->extent};
-  ir::Bindings bindings = ir::bind(
-      first.outer, ir::substitute(scores->outer, ir::bind(ir::axes_of(operand->shape), indices)));
-  bindings.merge(ir::bind(first.inner, attention.depth));
-  attention.query = ir::substitute(first.left(), bindings);
-  attention.key = ir::substitute(first.right(), bindings);
-  if (ir::depends_on(attention.query, keys)) std::swap(attention.query, attention.key);
-  attention.product = first.reductions[0].result;
-  attention.score = ir::substitute(scores->value, bindings);
-  attention.value = without_idle_loads(state.read(values, joint));
-  const DType dtype = attention.value->dtype;
-  attention.result = ir::value(1, dtype);
-  if (ir::depends_on(attention.query, keys) || attention.score->dtype != dtype ||
-      attention.query->dtype != dtype)
-    return false;
-  kernel.pattern = ir::Pattern::attention;
-  kernel.attention = attention;
-  kernel.origins = first.origins;
-  if (operand->origin) kernel.origins.push_back(*operand->origin);
-  return true;
+  const Value operand = ops::under_views(weights, indices);
+  if (operand->primitive != Primitive::pointwise) return false;
+  const Expr value = state.read(values, joint);
+  if (!match_forward(state, operand, indices, value, count(joint), group) && state.has_backward_pass)
+    kernel.attention = GradientMatcher(state, value, kernel.inner[0], count(joint)).match(operand, indices);
+  if (kernel.attention) kernel.pattern = ir::Pattern::attention;
+  return kernel.attention.has_value();
 }
 
 }  // namespace frit::passes

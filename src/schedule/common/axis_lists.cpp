@@ -78,7 +78,8 @@ ir::ContractionAxes attention_axes(const ir::Kernel& kernel) {
   ir::ContractionAxes axes;
   for (const Expr& axis : kernel.outer) {
     const bool query = ir::depends_on(attention.query, axis);
-    const bool key = ir::depends_on(attention.key, axis);
+    const bool key = ir::depends_on(attention.key, axis) ||
+                     (attention.slope && ir::depends_on(attention.slope->key, axis));
     const bool value = ir::depends_on(attention.value, axis);
     if (query && !key && !value) {
       axes.rows.push_back(axis);

@@ -9,8 +9,7 @@ namespace {
 using ir::Expr;
 
 bool stores_softmax(const ir::Kernel& kernel, const ir::Store& store) {
-  return kernel.attention &&
-         (store.value == kernel.attention->peak() || store.value == kernel.attention->total());
+  return kernel.attention && kernel.attention->is_per_query(store);
 }
 
 }  // namespace

@@ -77,6 +77,14 @@ class AttentionSkeleton {
 
     fill_panel(context_, query_panel_, ir::substitute(parts_.query, outer_),
                {query_, first_query_, queries_}, {depth_, 0, depth_->extent});
+    if (const auto& slope = parts_.slope) {
+      const Expr& depth = slope->depth[0];
+      slope_queries_ = allocate_panel(context_, dtype_, block_queries_, depth->extent->low);
+      slope_keys_ = allocate_panel(context_, dtype_, depth->extent->low, block_keys_);
+      slopes_ = allocate_panel(context_, dtype_, score_tile_.rows, block_keys_ + context_.lanes);
+      fill_panel(context_, slope_queries_, ir::substitute(slope->query, outer_),
+                 {query_, first_query_, queries_}, {depth, 0, depth->extent});
+    }
     // These stay for a query that sees no key.
     const auto clear = [&](const Expr& row) {
       builder_.store(largest_, row, ir::identity(Op::maximum, dtype_));
@@ -177,6 +185,11 @@ class AttentionSkeleton {
       fill_panel(context_, value_panel_, ir::substitute(parts_.value, outer_), block,
                  {feature_, 0, feature_->extent});
     }
+    const auto& slope = parts_.slope;
+    if (slope) {
+      fill_panel(context_, slope_keys_, ir::substitute(slope->key, outer_),
+                 {slope->depth[0], 0, slope->depth[0]->extent}, block);
+    }
     const auto add_tile = [&](const Expr& row) {
       const Expr last = builder_.let(minimum(queries_ - row, score_tile_.rows) - 1);
       Expr skipped = 0, size = block.size, continues = less(task_first, block.first);
@@ -204,8 +217,15 @@ class AttentionSkeleton {
         } else {
           multiply_in_place(row, last, keys, key_rows, stages ? block.size : 0);
         }
-        builder_.loop(
-            0, last + 1, [&](const Expr& r) { update_softmax(r, row + r, keys, continues); }, 1, 1);
+        if (slope) {
+          multiply(score_tile_, size, slope->depth[0]->extent, slope_queries_.from(row, 0), last,
+                   reader_of(slope_keys_.from(0, skipped)), slopes_, ir::truth(false));
+        }
+        const auto weigh = [&](const Expr& r) {
+          if (parts_.weight) return apply_weight(r, row + r, keys);
+          update_softmax(r, row + r, keys, continues);
+        };
+        builder_.loop(0, last + 1, weigh, 1, 1);
         if (packs_values) {
           return multiply(value_tile_, feature_->extent, size, scores_, last,
                           reader_of(value_panel_.from(skipped, 0)), sums_.from(row, 0), continues);
@@ -299,24 +319,58 @@ class AttentionSkeleton {
           whole, padded, [&](const Expr& first) { emit_tile(first, rest); }, rest * lanes, 1);
   }
 
-  /// Turns one row of products into weights, and rescales what earlier blocks have added up.
-  void update_softmax(const Expr& r, const Expr& row, const Span& keys, const Expr& continues) {
-    const int lanes = context_.lanes;
-    const Expr zero = ir::number(dtype_, 0);
-    const Expr lowest = ir::identity(Op::maximum, dtype_);
-    // Only the row's own range is computed, so no score needs a mask.
+  /// The part of `keys` that a query sees. Only that is computed, so no score needs a mask.
+  std::pair<Expr, Expr> seen_by(const Expr& row, const Span& keys) {
     const auto place_of = [&](const Expr& bound, const Expr& least) {
       const Expr key = context_.access.value(bound, query_at(row));
       return builder_.let(minimum(maximum(key - keys.first, least), keys.size));
     };
     const Expr begin = parts_.first == Expr(0) ? 0 : place_of(parts_.first, 0);
-    const Expr end = has_range_ ? place_of(parts_.end, begin) : keys.size;
+    return {begin, has_range_ ? place_of(parts_.end, begin) : keys.size};
+  }
+
+  /// A vector of a row's products, from the `first` of `keys` on.
+  Point products_at(const Expr& r, const Expr& row, const Span& keys, const Expr& first, const Expr& valid) {
+    Point point{query_at(row).bindings, context_.lanes, valid};
+    point.bindings[key_] = keys.first + first + context_.lane();
+    point.bindings[parts_.product] =
+        builder_.let(builder_.load(scores_.memory, scores_.at(r, first), context_.lanes));
+    return point;
+  }
+
+  void clear_unseen(const Expr& r, const Expr& begin, const Expr& end, const Span& keys) {
+    const auto clear = [&](const Expr& key) {
+      builder_.store(scores_.memory, scores_.at(r, key), ir::number(dtype_, 0));
+    };
+    builder_.loop(0, begin, clear, 1, 1);
+    builder_.loop(end, keys.size, clear, 1, 1);
+  }
+
+  /// Turns one row of products into the weights of a gradient, whose sums need no division.
+  void apply_weight(const Expr& r, const Expr& row, const Span& keys) {
+    const auto [begin, end] = seen_by(row, keys);
+    const Expr weight = ir::substitute(parts_.weight, {{parts_.exponential(), ir::apply(Op::exp, {parts_.score})}});
+    context_.for_vectors(begin, end, [&](const Expr& first, const Expr& valid) {
+      Point point = products_at(r, row, keys, first, valid);
+      if (parts_.slope) {
+        point.bindings[parts_.slope_product()] =
+            builder_.let(builder_.load(slopes_.memory, slopes_.at(r, first), context_.lanes));
+      }
+      builder_.store(scores_.memory, scores_.at(r, first), context_.access.value(weight, point));
+    });
+    clear_unseen(r, begin, end, keys);
+    builder_.store(totals_, row, ir::number(dtype_, 1));
+  }
+
+  /// Turns one row of products into weights, and rescales what earlier blocks have added up.
+  void update_softmax(const Expr& r, const Expr& row, const Span& keys, const Expr& continues) {
+    const int lanes = context_.lanes;
+    const Expr zero = ir::number(dtype_, 0);
+    const Expr lowest = ir::identity(Op::maximum, dtype_);
+    const auto [begin, end] = seen_by(row, keys);
     const Expr peak = builder_.variable(ir::splat(lowest, lanes));
     context_.for_vectors(begin, end, [&](const Expr& first, const Expr& valid) {
-      Point point{query_at(row).bindings, lanes, valid};
-      point.bindings[key_] = keys.first + first + context_.lane();
-      point.bindings[parts_.product] =
-          builder_.let(builder_.load(scores_.memory, scores_.at(r, first), lanes));
+      const Point point = products_at(r, row, keys, first, valid);
       const Expr score = builder_.let(select(context_.access.vectorize(valid, lanes),
                                              context_.access.value(parts_.score, point), lowest));
       builder_.store(scores_.memory, scores_.at(r, first), score);
@@ -337,11 +391,7 @@ class AttentionSkeleton {
           builder_.assign(partial, partial + weights);
         },
         lanes, 1);
-    const auto clear = [&](const Expr& key) {
-      builder_.store(scores_.memory, scores_.at(r, key), zero);
-    };
-    builder_.loop(0, begin, clear, 1, 1);
-    builder_.loop(end, keys.size, clear, 1, 1);
+    clear_unseen(r, begin, end, keys);
     const Expr total = builder_.variable(context_.across_lanes(Op::add, partial));
     builder_.branch(continues, [&] {
       const Expr scale = weight(before);
@@ -389,6 +439,7 @@ class AttentionSkeleton {
   Bindings outer_;
   Expr first_query_, queries_;
   Panel query_panel_, key_panel_, value_panel_, scores_, sums_;
+  Panel slope_queries_, slope_keys_, slopes_;  ///< of a gradient's second product
   int largest_ = 0, totals_ = 0;  ///< per query
 };
 

@@ -159,8 +159,12 @@ Expr merge_axes(ir::Kernel& kernel, const Exprs& axes) {
   Expr merged = ir::axis(kernel.free_axis(), ir::product(ir::extents_of(axes)));
   const ir::Bindings digits = ir::bind(axes, ir::unflatten(merged, ir::extents_of(axes)));
   kernel = kernel.transformed([&](const Expr& expr) { return ir::substitute(expr, digits); });
-  for (Exprs* list : {&kernel.outer, &kernel.inner,
-                      kernel.attention ? &kernel.attention->depth : &kernel.inner}) {
+  std::vector<Exprs*> lists{&kernel.outer, &kernel.inner};
+  if (auto& attention = kernel.attention) {
+    lists.push_back(&attention->depth);
+    if (auto& slope = attention->slope) lists.push_back(&slope->depth);
+  }
+  for (Exprs* list : lists) {
     std::replace(list->begin(), list->end(), axes.back(), merged);
     std::erase_if(*list, [&](const Expr& axis) { return digits.contains(axis); });
   }

@@ -15,8 +15,10 @@ struct AxisRoles {
   explicit AxisRoles(const ir::Kernel& kernel) {
     const ir::Attention parts = kernel.attention.value_or(ir::Attention{});
     depth = parts.depth;
+    const auto slope = parts.slope.value_or(ir::Attention::Slope{depth, parts.query, parts.key});
+    slope_depth = slope.depth;
     for (const Expr& axis : kernel.outer) {
-      const bool shared = !ir::depends_on(parts.key, axis) && !ir::depends_on(parts.value, axis);
+      const bool shared = !ir::depends_on(parts.key, axis) && !ir::depends_on(parts.value, axis) && !ir::depends_on(slope.key, axis);
       (!parts.weighs_along(axis) ? features : shared ? queries : batch).push_back(axis);
     }
     // Heads go innermost, so that the queries of a tile see nearly the same keys.
@@ -26,7 +28,7 @@ struct AxisRoles {
   }
 
   Exprs batch, queries, features;
-  Exprs depth;  ///< not outer axes: the features of a query and a key
+  Exprs depth, slope_depth;  ///< not outer axes: those of the products
 };
 
 /// Into how many parts to cut the keys of a few queries, so that each core gets as many tasks.
@@ -46,7 +48,7 @@ bool takes_attention(const ir::Kernel& kernel) {
   const auto is_moderate = [](const Exprs& list) {
     return !list.empty() && size_of(list).known().value_or(most_features + 1) <= most_features;
   };
-  return is_moderate(axes.features) && is_moderate(axes.depth);
+  return is_moderate(axes.features) && is_moderate(axes.depth) && is_moderate(axes.slope_depth);
 }
 
 void schedule_attention(ir::Program& program, const Target& target) {
@@ -56,14 +58,16 @@ void schedule_attention(ir::Program& program, const Target& target) {
     if (!kernel.attention) return kernels.push_back(std::move(kernel));
     const AxisRoles axes(kernel);
     const Expr queries = size_of(axes.queries);
+    const bool is_gradient = static_cast<bool>(kernel.attention->weight);
     merge_axes(kernel, axes.depth);
+    if (axes.slope_depth != axes.depth) merge_axes(kernel, axes.slope_depth);
     Exprs outer = axes.batch;
     if (!axes.queries.empty()) outer.push_back(merge_axes(kernel, axes.queries));
     outer.push_back(merge_axes(kernel, axes.features));
     kernel.outer = outer;
     AttentionSchedule chosen{.has_queries = !axes.queries.empty()};
     Expr parts = 1;
-    if (queries->low <= few_queries && passes::has_keys_of_its_own(kernel, queries)) {
+    if (!is_gradient && queries->low <= few_queries && passes::has_keys_of_its_own(kernel, queries)) {
       chosen.few_queries = few_queries;
       parts = select(less_equal(queries, few_queries),
                      key_parts(size_of(axes.batch), kernel.inner[0]->extent, target), 1);

@@ -14,7 +14,10 @@ ir::Function lower(const ir::LocalKernel& local, const Target& target) {
   if (kernel.pattern == ir::Pattern::stencil) return lower_stencil(local, target);
   if (kernel.pattern == ir::Pattern::recurrence) return lower_recurrence(local, target);
   const ir::Schedule& chosen = kernel.schedule;
-  if (chosen.is<WarpgroupAttentionSchedule>()) return lower_warpgroup_attention(local, target);
+  if (chosen.is<WarpgroupAttentionSchedule>()) {
+    return kernel.attention && kernel.attention->weight ? lower_warpgroup_attention_gradient(local, target)
+                                                        : lower_warpgroup_attention(local, target);
+  }
   if (chosen.is<StreamingAttentionSchedule>()) return lower_streaming_attention(local, target);
   if (chosen.is<ThreadAttentionSchedule>()) return lower_thread_attention(local, target);
   if (chosen.is<WarpgroupSchedule>()) return lower_warpgroup_contraction(local, target);

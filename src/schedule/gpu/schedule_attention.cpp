@@ -11,6 +11,10 @@ constexpr int64_t few_queries = 16;
 
 ir::Expr queries_of(const ir::Kernel& kernel) { return size_of(attention_axes(kernel).rows); }
 
+bool has_few_queries(const ir::Kernel& kernel) {
+  return !kernel.attention.value().weight && queries_of(kernel)->typical <= few_queries;
+}
+
 bool suits_warpgroups(const ir::Kernel& kernel, const Target& target) {
   const ir::Attention& attention = kernel.attention.value();
   const ir::ContractionAxes axes = attention_axes(kernel);
@@ -36,6 +40,7 @@ void pack_attention_operands(ir::Kernel& kernel, ir::Program& program,
   ir::Attention& attention = kernel.attention.value();
   const ir::Expr scaled = move_scale(attention.key, move_scale(attention.query, attention.product));
   attention.score = ir::substitute(attention.score, {{attention.product, scaled}});
+  if (attention.weight) attention.weight = ir::substitute(attention.weight, {{attention.product, scaled}});
 
   const ir::ContractionAxes axes = attention_axes(kernel);
   const auto ensure = [&](ir::Expr& operand, const ir::Exprs& rows, const ir::Exprs& depth) {
@@ -44,6 +49,12 @@ void pack_attention_operands(ir::Kernel& kernel, ir::Program& program,
     operand = pack(program, before, operand, matrix, kernel.operand_type);
   };
   ensure(attention.query, axes.rows, attention.depth);
+  if (auto& slope = attention.slope) {
+    const ir::Expr product = attention.slope_product();
+    attention.weight = ir::substitute(attention.weight, {{product, move_scale(slope->key, move_scale(slope->query, product))}});
+    ensure(slope->query, axes.rows, slope->depth);
+    ensure(slope->key, kernel.inner, slope->depth);
+  }
   if (!describe_keys(kernel, program.buffers)) ensure(attention.key, kernel.inner, attention.depth);
   if (!reads_in_place(kernel, program.buffers)) attention.guard_value(kernel.inner[0]);
   // A value is copied with its features innermost, as it usually lies already.
@@ -72,7 +83,7 @@ void append_scheduled_attention(ir::Program& program, std::vector<ir::Kernel>& k
   constexpr int64_t streams_per_core = 4;
   constexpr int64_t tile_rows = 64;
   constexpr int64_t warpgroup_part = 128, thread_part = 256;  // the fewest keys
-  const bool is_few = queries_of(kernel)->typical <= few_queries;
+  const bool is_few = has_few_queries(kernel);
   const bool has_warpgroups = suits_warpgroups(kernel, target);
   ir::Expr parts = 1;
   int64_t block = 1;
@@ -107,7 +118,12 @@ bool takes_attention(const ir::Kernel& kernel, const Target& target) {
   if (std::min(depth->low, width->low) < 1 || std::max(depth->high, width->high) > most_features) {
     return false;
   }
-  if (suits_warpgroups(kernel, target) || queries_of(kernel)->typical <= few_queries) return true;
+  if (const auto& slope = kernel.attention.value().slope) {
+    const ir::Expr second = size_of(slope->depth);
+    if (slope->depth.empty() || second->low < 1 || std::max({depth->high, width->high, second->high}) > most_features / 2)
+      return false;
+  }
+  if (suits_warpgroups(kernel, target) || has_few_queries(kernel)) return true;
   // Two products on tensor cores beat one kernel without them.
   return best_engine(kernel.operand_type, target) == Engine::threads &&
          thread_attention_bytes(kernel) <= target.shared_bytes;

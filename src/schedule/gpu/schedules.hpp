@@ -87,6 +87,7 @@ StreamingAttentionSchedule streaming_attention_schedule(const ir::Kernel& kernel
 /// Attention with TMA and wgmma.
 struct WarpgroupAttentionSchedule {
   int depth = 0, width = 0;            ///< features of a key and of a value, padded
+  int slope_depth = 0;                 ///< the same for a gradient's second product
   int keys = 0;                        ///< per step
   int warpgroups = 1;                  ///< that compute, each for 64 queries
   int resident = 1;                    ///< blocks per multiprocessor

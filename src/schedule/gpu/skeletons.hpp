@@ -42,5 +42,6 @@ constexpr int thread_attention_tile = 32;
 int64_t thread_attention_bytes(const ir::Kernel& kernel);
 ir::Function lower_streaming_attention(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_warpgroup_attention(const ir::LocalKernel& local, const Target& target);
+ir::Function lower_warpgroup_attention_gradient(const ir::LocalKernel& local, const Target& target);
 
 }  // namespace frit::schedule::gpu

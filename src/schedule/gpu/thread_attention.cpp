@@ -50,12 +50,19 @@ class ThreadAttention {
                                        axes_.rows, first_row_, tile);
     copy_tile(attention_.query, query_tile_, {axes_.rows, first_row_, size_of(axes_.rows), 1},
               {attention_.depth, depth_, pitch});
+    if (const auto& slope = attention_.slope) {
+      const int64_t depth = size_of(slope->depth)->high;
+      slope_query_tile_ = block_.allocate(ir::Space::shared, dtype_, depth * pitch);
+      slope_key_tile_ = block_.allocate(ir::Space::shared, dtype_, depth * pitch);
+      copy_tile(slope->query, slope_query_tile_, {axes_.rows, first_row_, size_of(axes_.rows), 1},
+                {slope->depth, depth, pitch});
+    }
     const auto step = [&](const Expr& index) { walk_keys(keys.first + index * tile, keys); };
     block_.loop(0, ir::ceil_div(keys.end - keys.first, tile), step, 1, 1);
 
     const Epilogue epilogue(block_, local_, axes_, batch_);
     for (int r = 0; r < rows_per_thread; ++r) {
-      const Expr weight = block_.combine_in_warp(Op::add, rows_[r].weight, 1, team);
+      const Expr weight = attention_.weight ? ir::number(dtype_, 1) : block_.combine_in_warp(Op::add, rows_[r].weight, 1, team);
       for (int group = 0; group < width_ / tile; ++group) {
         epilogue.store({first_row_ + row(r), member_ + group * team, thread_columns},
                        normalized(flat_, rows_[r].sums[group], weight));
@@ -120,38 +127,54 @@ class ThreadAttention {
               {attention_.depth, depth_, pitch});
     copy_tile(attention_.value, value_tile_, {keys_, first_key, range.end, width_},
               {axes_.columns, width_, 1});
+    const auto& slope = attention_.slope;
+    const int64_t slope_depth = slope ? size_of(slope->depth)->high : 0;
+    if (slope) copy_tile(slope->key, slope_key_tile_, {keys_, first_key, range.end, 1}, {slope->depth, slope_depth, pitch});
     block_.barrier();
-    const Exprs products{zero_vector(), zero_vector()};
-    const auto multiply = [&](const Expr& depth) {
-      const Expr keys = block_.let(
-          block_.load(key_tile_, depth * pitch + member_ * thread_columns, thread_columns));
-      for (int r = 0; r < rows_per_thread; ++r) {
-        const Expr query = block_.load(query_tile_, depth * pitch + row(r));
-        block_.assign(products[r], ir::fma(query, keys, products[r]));
-      }
-    };
-    block_.loop(0, depth_, multiply, 1, 8);
+    const Exprs products = multiply(query_tile_, key_tile_, depth_);
+    const Exprs slopes = slope ? multiply(slope_query_tile_, slope_key_tile_, slope_depth) : products;
     for (int r = 0; r < rows_per_thread; ++r)
-      block_.assign(products[r], scores_of(r, block_.let(products[r]), first_key));
+      block_.assign(products[r], scores_of(r, block_.let(products[r]), block_.let(slopes[r]), first_key));
     block_.branch(
         ir::less(first_key, range.common_first) | ir::less(range.common_end, first_key + tile),
         [&] {
           for (int r = 0; r < rows_per_thread; ++r) mask(r, products[r], first_key);
         });
-    for (int r = 0; r < rows_per_thread; ++r) weigh(r, block_.let(products[r]));
+    for (int r = 0; r < rows_per_thread; ++r) {
+      const Expr scores = block_.let(products[r]);
+      block_.store(weight_tile_, row(r) * pitch + member_ * thread_columns,
+                   attention_.weight ? scores : weigh(r, scores));
+    }
     block_.barrier();
     block_.loop(
         0, tile, [&](const Expr& key) { add_value(key); }, 1, 8);
     block_.barrier();
   }
 
-  Expr scores_of(int r, const Expr& products, const Expr& first_key) {
+  /// This thread's products of two tiles, a vector for each row.
+  Exprs multiply(int queries, int keys, int64_t depth) {
+    Exprs products{zero_vector(), zero_vector()};
+    const auto step = [&](const Expr& place) {
+      const Expr key = block_.let(block_.load(keys, place * pitch + member_ * thread_columns, thread_columns));
+      for (int r = 0; r < rows_per_thread; ++r)
+        block_.assign(products[r], ir::fma(block_.load(queries, place * pitch + row(r)), key, products[r]));
+    };
+    block_.loop(0, depth, step, 1, 8);
+    return products;
+  }
+
+  /// For a gradient, these are the weights already.
+  Expr scores_of(int r, const Expr& products, const Expr& slopes, const Expr& first_key) {
+    Expr score = attention_.score;
+    if (attention_.weight)
+      score = ir::substitute(attention_.weight, {{attention_.exponential(), ir::apply(Op::exp, {score})}});
     const Point query = advance(batch_, axes_.rows, first_row_ + row(r));
     Exprs scores;
     for (int lane = 0; lane < thread_columns; ++lane) {
       Point point = advance(query, keys_, first_key + member_ * thread_columns + lane);
       point.bindings[attention_.product] = block_.let(ir::extract(products, lane));
-      scores.push_back(ir::cast(block_.access().value(attention_.score, point), dtype_));
+      if (attention_.slope) point.bindings[attention_.slope_product()] = block_.let(ir::extract(slopes, lane));
+      scores.push_back(ir::cast(block_.access().value(score, point), dtype_));
     }
     return ir::make_vector(scores);
   }
@@ -166,13 +189,13 @@ class ThreadAttention {
     for (int lane = 0; lane < thread_columns; ++lane) {
       const Expr key = first_key + member_ * thread_columns + lane;
       lanes.push_back(ir::select(ir::less_equal(first, key) & ir::less(key, end),
-                                 ir::extract(given, lane), ir::identity(Op::maximum, dtype_)));
+                                 ir::extract(given, lane), attention_.weight ? zero() : ir::identity(Op::maximum, dtype_)));
     }
     block_.assign(scores, ir::make_vector(lanes));
   }
 
   /// Turns one row's scores into weights, and rescales what earlier keys gave.
-  void weigh(int r, const Expr& scores) {
+  Expr weigh(int r, const Expr& scores) {
     Row& state = rows_[r];
     Expr peak = state.peak;
     for (int lane = 0; lane < thread_columns; ++lane)
@@ -186,7 +209,7 @@ class ThreadAttention {
     block_.assign(state.weight, weight);
     block_.assign(state.peak, peak);
     for (const Expr& sum : state.sums) block_.assign(sum, sum * decay);
-    block_.store(weight_tile_, row(r) * pitch + member_ * thread_columns, weights);
+    return weights;
   }
 
   void add_value(const Expr& key) {
@@ -210,6 +233,7 @@ class ThreadAttention {
   Block block_;
   Expr member_;
   int query_tile_, key_tile_, value_tile_, weight_tile_;
+  int slope_query_tile_ = 0, slope_key_tile_ = 0;
   Point batch_;
   Expr first_row_;
   std::array<Row, rows_per_thread> rows_;
@@ -218,7 +242,8 @@ class ThreadAttention {
 }  // namespace
 
 int64_t thread_attention_bytes(const ir::Kernel& kernel) {
-  const int64_t depth = size_of(kernel.attention.value().depth)->high;
+  const auto& slope = kernel.attention.value().slope;
+  const int64_t depth = size_of(kernel.attention.value().depth)->high + (slope ? size_of(slope->depth)->high : 0);
   const int64_t width = round_up(size_of(attention_axes(kernel).columns)->high, tile);
   const auto element = static_cast<int64_t>(size_of(kernel.attention.value().result->dtype));
   constexpr int64_t padding = 256;

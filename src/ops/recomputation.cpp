@@ -1,0 +1,99 @@
+#include "ops/recomputation.hpp"
+
+#include <algorithm>
+
+#include "ops/patterns.hpp"
+
+namespace frit::ops {
+namespace {
+
+bool is_broadcast(const ir::Value& node) {
+  return node->primitive == ir::Primitive::formula ||
+         (node->primitive == ir::Primitive::view && !node->view.inverse &&
+          ir::product(node->shape)->typical > ir::product(node->inputs[0]->shape)->typical);
+}
+
+}  // namespace
+
+Recomputation::Recomputation(const ir::Values& order) {
+  copy_regions(order);
+  for (const ir::Value& node : order) {
+    if (node->primitive != ir::Primitive::contract) continue;
+    for (const ir::Value& input : node->inputs) {
+      ir::Value operand = input;
+      while (operand->primitive == ir::Primitive::view) operand = operand->inputs[0];
+      facts_[operand].is_operand = facts_[twin(operand)].is_operand = true;
+    }
+  }
+  for (const ir::Value& node : order) {
+    study(node);
+    if (twins_.contains(node)) study(twin(node));
+  }
+}
+
+void Recomputation::copy_regions(const ir::Values& order) {
+  std::unordered_map<ir::Value, int> levels;  // how many regions a node lies in
+  for (const ir::Value& node : order) {
+    int level = 0;
+    ir::Values inputs;
+    for (const ir::Value& input : node->inputs) {
+      if (const auto found = levels.find(input); found != levels.end()) level = std::max(level, found->second);
+      inputs.push_back(twin(input));
+    }
+    const ir::Mark mark = ir::mark_of(*node);
+    const bool starts = level == 0 && mark == ir::Mark::recomputed_from;
+    level += mark == ir::Mark::recomputed_from ? 1 : mark == ir::Mark::recomputed_to ? -1 : 0;
+    if (level <= 0) continue;
+    levels[node] = level;
+    // The host's work and users' kernels are not repeated.
+    if (!has_elements(*node)) continue;
+    const ir::Value copy = starts ? ir::marked(node, ir::Mark::saved) : ir::with_inputs(node, inputs);
+    if (copy == node) continue;
+    twins_[node] = copy;
+    originals_[copy] = node;
+  }
+}
+
+void Recomputation::study(const ir::Value& node) {
+  constexpr int most_work = 32;
+  if (node->primitive != ir::Primitive::pointwise || !is_float(node->dtype) || facts_[node].is_operand)
+    return;
+  ir::Value source;
+  int work = 1;
+  for (const ir::Value& input : node->inputs) {
+    if (is_broadcast(input)) continue;
+    const Facts& facts = facts_[input];
+    const ir::Value own = facts.source ? facts.source : input;
+    // A mask is kept in any case, and is small.
+    if (own->dtype == boolean) continue;
+    if (source && source != own) return;
+    source = own;
+    work += facts.work;
+  }
+  if (!source || work > most_work || size_of(source->dtype) > size_of(node->dtype)) return;
+  facts_[node].source = source;
+  facts_[node].work = work;
+}
+
+ir::Value Recomputation::twin(const ir::Value& node) const {
+  const auto found = twins_.find(node);
+  return found == twins_.end() ? node : found->second;
+}
+
+ir::Value Recomputation::original(const ir::Value& node) const {
+  const auto found = originals_.find(node);
+  return found == originals_.end() ? node : found->second;
+}
+
+ir::Value Recomputation::again(const ir::Value& node) {
+  ir::Exprs indices = ir::axes_of(node->shape);
+  if (under_views(node, indices)->primitive == ir::Primitive::formula) return node;
+  Facts& facts = facts_[node];
+  if (facts.again) return facts.again;
+  if (!facts.source) return facts.again = ir::marked(node, ir::Mark::saved);
+  ir::Values inputs;
+  for (const ir::Value& input : node->inputs) inputs.push_back(again(input));
+  return facts.again = ir::with_inputs(node, inputs);
+}
+
+}  // namespace frit::ops
