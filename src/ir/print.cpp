@@ -203,7 +203,8 @@ std::string to_string(const Kernel& kernel) {
                        ranges(slope->depth), print(slope->query), print(slope->key)));
     }
     const std::string score = print(attention->score);
-    if (attention->weight) line(fmt::format("{} = exp({})", print(attention->exponential()), score));
+    if (attention->weight)
+      line(fmt::format("{} = exp({})", print(attention->exponential()), score));
     line(fmt::format("{} = add of {} * {}", print(attention->result),
                      attention->weight ? print(attention->weight) : "softmax(" + score + ")",
                      print(attention->value)));

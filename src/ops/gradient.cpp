@@ -35,7 +35,8 @@ Value attains(const Value& x, const Value& extremes) { return equal(x, extremes)
 
 /// Null where the result is constant between its jumps.
 Value through_pointwise(const Value& node, int input, const Value& g, Recomputation& forward) {
-  const Value y = forward.again(node), a = forward.again(node->inputs[0]), b = forward.again(node->inputs.back());
+  const Value y = forward.again(node), a = forward.again(node->inputs[0]),
+              b = forward.again(node->inputs.back());
   const bool is_first = input == 0;
   switch (node->op) {
     case Op::cast: return ir::cast(g, a->dtype);
@@ -178,7 +179,8 @@ Value through_scatter(const Value& y, int input, const Value& g) {
 }
 
 /// The gradient by one input of a node, or by the source of that input.
-std::pair<Value, Value> pull_back(const Value& y, int input, const Value& g, Recomputation& forward) {
+std::pair<Value, Value> pull_back(const Value& y, int input, const Value& g,
+                                  Recomputation& forward) {
   const Value& x = y->inputs[input];
   switch (y->primitive) {
     case Primitive::pointwise: return {x, through_pointwise(y, input, g, forward)};
@@ -205,7 +207,8 @@ std::pair<Value, Value> pull_back(const Value& y, int input, const Value& g, Rec
 bool feeds_a_sum(const ir::Node& node, const std::unordered_set<Value>& varying) {
   return node.primitive == Primitive::pointwise &&
          std::ranges::any_of(node.inputs, [&](const Value& input) {
-           return input->primitive == Primitive::view && !input->view.inverse && varying.contains(input);
+           return input->primitive == Primitive::view && !input->view.inverse &&
+                  varying.contains(input);
          });
 }
 
@@ -235,7 +238,8 @@ Values gradients(const Values& results, const Values& seeds, const Values& param
     const Value total = found.contains(source) ? found.at(source) + part : part;
     found[source] = is_fp8(source->dtype) ? astype(total, source->dtype) : total;
   };
-  for (int r = 0; r < count(results); ++r) add(results[r], seeds[r] ? ir::marked(seeds[r], ir::Mark::gradient) : nullptr);
+  for (int r = 0; r < count(results); ++r)
+    add(results[r], seeds[r] ? ir::marked(seeds[r], ir::Mark::gradient) : nullptr);
   Recomputation forward(order);
   std::unordered_map<Value, std::map<int, Value>> by_output;  // of each loop and branch
   for (auto node = order.rbegin(); node != order.rend(); ++node) {

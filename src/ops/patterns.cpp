@@ -45,7 +45,8 @@ ir::Value without_casts(ir::Value node) {
 }
 
 ir::Value under_views(ir::Value node, ir::Exprs& indices) {
-  for (; node->primitive == ir::Primitive::view && node->view.valid.is_true(); node = node->inputs[0])
+  for (; node->primitive == ir::Primitive::view && node->view.valid.is_true();
+       node = node->inputs[0])
     indices = ir::substitute(node->view.indices, ir::bind(ir::axes_of(node->shape), indices));
   return node;
 }
@@ -61,7 +62,8 @@ std::optional<Softmax> match_softmax(const ir::Value& node) {
   Zeroed zeroed = Zeroed::none;
   ir::Value quotient = without_casts(node);
   ir::Value largest;
-  if (is_pointwise(quotient, Op::select) && is_filled(quotient->inputs[1], ir::number(quotient->dtype, 0))) {
+  if (is_pointwise(quotient, Op::select) &&
+      is_filled(quotient->inputs[1], ir::number(quotient->dtype, 0))) {
     const ir::Value test = quotient->inputs[0];
     const ir::Value probabilities = quotient->inputs[2];
     if (is_pointwise(test, Op::equal) &&
@@ -75,7 +77,8 @@ std::optional<Softmax> match_softmax(const ir::Value& node) {
     quotient = without_casts(probabilities);
   }
   if (!is_pointwise(quotient, Op::divide)) return std::nullopt;
-  std::optional<Softmax> softmax = match_exponential(quotient->inputs[0], quotient->inputs[1], false);
+  std::optional<Softmax> softmax =
+      match_exponential(quotient->inputs[0], quotient->inputs[1], false);
   if (!softmax) return std::nullopt;
   if (largest && softmax->axis != reduced_axis(largest, Op::maximum, softmax->scores))
     return std::nullopt;
@@ -89,7 +92,8 @@ std::optional<Softmax> match_log_softmax(const ir::Value& node) {
   const ir::Value logarithm = under_views(node->inputs[1], indices);
   if (!is_pointwise(logarithm, Op::log)) return std::nullopt;
   const ir::Value total = under_views(logarithm->inputs[0], indices);
-  if (total->primitive != ir::Primitive::reduce || total->inputs[0]->inputs != ir::Values{node->inputs[0]})
+  if (total->primitive != ir::Primitive::reduce ||
+      total->inputs[0]->inputs != ir::Values{node->inputs[0]})
     return std::nullopt;
   return match_exponential(total->inputs[0], node->inputs[1], true);
 }

@@ -37,7 +37,8 @@ void Recomputation::copy_regions(const ir::Values& order) {
     int level = 0;
     ir::Values inputs;
     for (const ir::Value& input : node->inputs) {
-      if (const auto found = levels.find(input); found != levels.end()) level = std::max(level, found->second);
+      if (const auto found = levels.find(input); found != levels.end())
+        level = std::max(level, found->second);
       inputs.push_back(twin(input));
     }
     const ir::Mark mark = ir::mark_of(*node);
@@ -47,7 +48,8 @@ void Recomputation::copy_regions(const ir::Values& order) {
     levels[node] = level;
     // The host's work and users' kernels are not repeated.
     if (!has_elements(*node)) continue;
-    const ir::Value copy = starts ? ir::marked(node, ir::Mark::saved) : ir::with_inputs(node, inputs);
+    const ir::Value copy =
+        starts ? ir::marked(node, ir::Mark::saved) : ir::with_inputs(node, inputs);
     if (copy == node) continue;
     twins_[node] = copy;
     originals_[copy] = node;
@@ -56,7 +58,8 @@ void Recomputation::copy_regions(const ir::Values& order) {
 
 void Recomputation::study(const ir::Value& node) {
   constexpr int most_work = 32;
-  if (node->primitive != ir::Primitive::pointwise || !is_float(node->dtype) || facts_[node].is_operand)
+  if (node->primitive != ir::Primitive::pointwise || !is_float(node->dtype) ||
+      facts_[node].is_operand)
     return;
   ir::Value source;
   int work = 1;

@@ -16,10 +16,10 @@ constexpr int longest_score = 12;
 bool follows_product(const Value& scores, bool& is_shifted, int depth = 0) {
   if (scores->primitive == ir::Primitive::contract) return true;
   if (scores->primitive != ir::Primitive::pointwise || depth == longest_score) return false;
-  const bool hides = scores->op == Op::select &&
-                     std::ranges::any_of(scores->inputs, [&](const Value& input) {
-                       return is_filled(input, ir::identity(Op::maximum, scores->dtype));
-                     });
+  const bool hides =
+      scores->op == Op::select && std::ranges::any_of(scores->inputs, [&](const Value& input) {
+        return is_filled(input, ir::identity(Op::maximum, scores->dtype));
+      });
   is_shifted |= !hides && scores->op != Op::cast && scores->op != Op::multiply &&
                 scores->op != Op::divide && scores->op != Op::tanh;
   return std::ranges::any_of(scores->inputs, [&](const Value& input) {
@@ -38,7 +38,8 @@ Value probabilities_of(const Softmax& softmax, bool is_shifted) {
   const Value logarithm = where(is_hidden, 0, log(saved(softmax.totals)));
   const Value shift = where(is_hidden, 0, peak);
   // Beside a mask's huge number, the logarithm would be rounded away.
-  return exp(is_shifted ? softmax.scores - shift - logarithm : softmax.scores - (shift + logarithm));
+  return exp(is_shifted ? softmax.scores - shift - logarithm
+                        : softmax.scores - (shift + logarithm));
 }
 
 /// The views and casts of `chain` above `old`, over `fresh` instead.
@@ -72,7 +73,8 @@ std::optional<Parts> through_attention(const Value& y, const Value& g) {
       y->axes[0] != count(joint) - 1 || softmax->axis != weights->rank() - 1 ||
       indices.back() != joint.back() || ir::extents_of(indices) != weights->shape ||
       y->inputs[0]->primitive != ir::Primitive::view ||
-      y->inputs[1]->primitive != ir::Primitive::view || !follows_product(softmax->scores, is_shifted))
+      y->inputs[1]->primitive != ir::Primitive::view ||
+      !follows_product(softmax->scores, is_shifted))
     return {};
   // The weights must be the same along the other axes of the result, and else in its order.
   Axes features;
@@ -100,8 +102,9 @@ std::optional<Parts> through_attention(const Value& y, const Value& g) {
   const DType wide = probabilities->dtype;
   const Value mean = ir::reshape(
       sum(astype(gradient, wide) * astype(ir::marked(y, ir::Mark::saved), wide), features), rows);
-  return Parts{{softmax->scores, probabilities * (astype(slopes, wide) - mean)},
-               {right->inputs[0], through_view(*right, spread, over(left, weights, probabilities))}};
+  return Parts{
+      {softmax->scores, probabilities * (astype(slopes, wide) - mean)},
+      {right->inputs[0], through_view(*right, spread, over(left, weights, probabilities))}};
 }
 
 }  // namespace frit::ops

@@ -75,7 +75,8 @@ int64_t count_flops(const ir::Kernel& kernel, ir::Expr enclosing = 0) {
     });
     flops += 2 * static_cast<double>(volume(weighed)) + 2 * static_cast<double>(volume(scores));
     if (const auto& slope = attention->slope)
-      flops += 2 * static_cast<double>(volume(ir::collect({slope->query, slope->key}, ir::Op::axis)));
+      flops +=
+          2 * static_cast<double>(volume(ir::collect({slope->query, slope->key}, ir::Op::axis)));
   }
   return static_cast<int64_t>(std::min(flops, most));
 }

@@ -18,9 +18,10 @@ void set_contraction(ir::Kernel& kernel, const Expr& left, const Expr& right, co
 }
 
 /// Appends a contraction that stores `value`, a function of `product`, and returns a load of that.
-Expr append_product(ir::Program& program, std::vector<ir::Kernel>& kernels, const ir::Kernel& attention,
-                    const ir::Exprs& axes, const ir::Attention::Slope& operands, const Expr& product,
-                    const Expr& value, DType dtype) {
+Expr append_product(ir::Program& program, std::vector<ir::Kernel>& kernels,
+                    const ir::Kernel& attention, const ir::Exprs& axes,
+                    const ir::Attention::Slope& operands, const Expr& product, const Expr& value,
+                    DType dtype) {
   const int buffer = program.add_buffer(dtype, ir::extents_of(axes));
   ir::Kernel kernel{.outer = axes,
                     .inner = operands.depth,
@@ -54,7 +55,8 @@ void append_unfused_attention(ir::Program& program, std::vector<ir::Kernel>& ker
       known[parts.slope_product()] = append_product(program, kernels, attention, all, *parts.slope,
                                                     parts.product, parts.product, dtype);
     }
-    weights = store_scores(select(is_seen, ir::substitute(parts.weight, known), zero), attention.operand_type);
+    weights = store_scores(select(is_seen, ir::substitute(parts.weight, known), zero),
+                           attention.operand_type);
   } else {
     const Expr hidden = ir::identity(Op::maximum, dtype);
     const Expr score = store_scores(select(is_seen, parts.score, hidden), dtype);
@@ -70,9 +72,11 @@ void append_unfused_attention(ir::Program& program, std::vector<ir::Kernel>& ker
                        .origins = attention.origins};
     for (const ir::Store& store : attention.stores) {
       if (parts.is_per_query(store))
-        softmax.stores.push_back({store.buffer, store.indices, store.value == parts.peak() ? largest : total});
+        softmax.stores.push_back(
+            {store.buffer, store.indices, store.value == parts.peak() ? largest : total});
     }
-    std::erase_if(attention.stores, [&](const ir::Store& store) { return parts.is_per_query(store); });
+    std::erase_if(attention.stores,
+                  [&](const ir::Store& store) { return parts.is_per_query(store); });
     kernels.push_back(std::move(softmax));
     weights = ir::load(probabilities, dtype, all);
   }

@@ -161,7 +161,8 @@ class RangeFinder {
 
   /// Takes the limits out of the selects that end a score.
   Expr unmasked(const Expr& score, bool is_shifted = false) {
-    if (is_shifted && score->op == Op::subtract) return unmasked(score->args[0], true) - score->args[1];
+    if (is_shifted && score->op == Op::subtract)
+      return unmasked(score->args[0], true) - score->args[1];
     if (score->op == Op::cast && is_float(score->args[0]->dtype))
       return cast(unmasked(score->args[0]), score->dtype);
     if (score->op != Op::select) return score;

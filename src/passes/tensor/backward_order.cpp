@@ -5,7 +5,8 @@
 namespace frit::passes {
 
 ir::Values with_backward_pass_in_order(const ir::Values& order) {
-  if (std::ranges::none_of(order, [](const ir::Value& node) { return ir::mark_of(*node) == ir::Mark::gradient; }))
+  if (std::ranges::none_of(
+          order, [](const ir::Value& node) { return ir::mark_of(*node) == ir::Mark::gradient; }))
     return order;
   struct Progress {
     ir::Mark mark = ir::Mark::none;
@@ -23,7 +24,8 @@ ir::Values with_backward_pass_in_order(const ir::Values& order) {
     // What is only computed again is no root, and so waits for the first that needs it.
     if (node->primitive >= ir::Primitive::reduce && node->primitive != ir::Primitive::gather) {
       ++own.depth;
-      if (own.mark != ir::Mark::saved) (own.mark == ir::Mark::none ? roots : backward).push_back(node);
+      if (own.mark != ir::Mark::saved)
+        (own.mark == ir::Mark::none ? roots : backward).push_back(node);
     }
     progress[node] = own;
   }

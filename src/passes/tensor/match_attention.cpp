@@ -21,7 +21,8 @@ struct InlinedProduct {
 };
 
 std::optional<InlinedProduct> inline_product(FusionState& state, const Value& node,
-                                             const Exprs& indices, const Expr& keys, int first_axis) {
+                                             const Exprs& indices, const Expr& keys,
+                                             int first_axis) {
   const std::optional<Membership>& member = state[node].member;
   if (!member || member->group->kernel.pattern != ir::Pattern::contraction) return {};
   const ir::Kernel& kernel = member->group->kernel;
@@ -30,10 +31,12 @@ std::optional<InlinedProduct> inline_product(FusionState& state, const Value& no
   ir::Bindings bindings = ir::bind(
       kernel.outer, ir::substitute(member->outer, ir::bind(ir::axes_of(node->shape), indices)));
   bindings.merge(ir::bind(kernel.inner, depth));
-  InlinedProduct product{ir::substitute(kernel.left(), bindings), ir::substitute(kernel.right(), bindings),
-                         depth, ir::substitute(member->value, bindings)};
+  InlinedProduct product{ir::substitute(kernel.left(), bindings),
+                         ir::substitute(kernel.right(), bindings), depth,
+                         ir::substitute(member->value, bindings)};
   if (ir::depends_on(product.query, keys)) std::swap(product.query, product.key);
-  if (ir::depends_on(product.query, keys) || product.query->dtype != product.value->dtype) return {};
+  if (ir::depends_on(product.query, keys) || product.query->dtype != product.value->dtype)
+    return {};
   return product;
 }
 
@@ -56,7 +59,8 @@ ir::Attention attention_of(const InlinedProduct& scores, const Expr& value, cons
 
 /// From now on, a result for each row of the softmax, and the views that spread it, come from the
 /// attention kernel. So a backward pass needs no stored scores.
-void take_over(FusionState& state, Group& group, const Value& node, const Exprs& row, const Expr& value) {
+void take_over(FusionState& state, Group& group, const Value& node, const Exprs& row,
+               const Expr& value) {
   Lowered& lowered = state[node];
   lowered.member.reset();
   lowered.narrow = false;
@@ -68,20 +72,22 @@ void take_over(FusionState& state, Group& group, const Value& node, const Exprs&
   lowered.stored = false;
 }
 
-bool match_forward(FusionState& state, const Value& operand, const Exprs& indices, const Expr& value,
-                   int first_axis, Group& group) {
+bool match_forward(FusionState& state, const Value& operand, const Exprs& indices,
+                   const Expr& value, int first_axis, Group& group) {
   ir::Kernel& kernel = group.kernel;
   const Expr& keys = kernel.inner[0];
   const std::optional<ops::Softmax> softmax = ops::match_softmax(operand);
   if (!softmax || indices[softmax->axis] != keys || operand->shape[softmax->axis] != keys->extent)
     return false;
   const Exprs row = pick(indices, {softmax->axis}, false);
-  const std::optional<InlinedProduct> scores = inline_product(state, softmax->scores, indices, keys, first_axis);
+  const std::optional<InlinedProduct> scores =
+      inline_product(state, softmax->scores, indices, keys, first_axis);
   if ((ir::axis_mask(row) & keys->uses) != 0 || !scores || scores->value->dtype != value->dtype)
     return false;
   ir::Attention& attention = kernel.attention.emplace(attention_of(*scores, value, keys));
   attention.zeroed = softmax->zeroed;
-  if (const auto& member = state[softmax->scores].member) kernel.origins = member->group->kernel.origins;
+  if (const auto& member = state[softmax->scores].member)
+    kernel.origins = member->group->kernel.origins;
   if (operand->origin) kernel.origins.push_back(*operand->origin);
   const bool is_whole = ir::extents_of(row) == pick(operand->shape, {softmax->axis}, false) &&
                         real_axes(row) == ir::collect(row, Op::axis);
@@ -122,7 +128,9 @@ class GradientMatcher {
   /// Looks among the factors of a node.
   bool find_exponential(const Value& node, const Exprs& indices, int depth) {
     if (depth == deepest || !is_float(node->dtype) || !is_per_pair(indices)) return false;
-    const auto is_in = [&](int input) { return find_exponential(node->inputs[input], indices, depth + 1); };
+    const auto is_in = [&](int input) {
+      return find_exponential(node->inputs[input], indices, depth + 1);
+    };
     if (node->primitive == Primitive::view) {
       return node->view.valid.is_true() &&
              find_exponential(node->inputs[0], source_indices(node, indices), depth + 1);
@@ -165,20 +173,25 @@ class GradientMatcher {
     if (node->primitive == Primitive::view && node->view.valid.is_true())
       return expand(node->inputs[0], source_indices(node, indices), depth + 1);
     if (node->primitive != Primitive::pointwise) return state_.read(node, indices);
-    return ir::element_of(*node, state_.compute(node->dtype), [&](int input, const Exprs& /*same*/) {
-      return expand(node->inputs[input], indices, depth + 1);
-    });
+    return ir::element_of(*node, state_.compute(node->dtype),
+                          [&](int input, const Exprs& /*same*/) {
+                            return expand(node->inputs[input], indices, depth + 1);
+                          });
   }
 
   /// The first product or the second, if the node can be that; else null.
   Expr product_for(const Value& node, const Exprs& indices) {
     const auto first = inline_product(state_, node, indices, keys_, first_axis_);
-    if (first && first->query == attention_.query && first->key == attention_.key) return attention_.product;
-    const auto second = inline_product(state_, node, indices, keys_, first_axis_ + count(attention_.depth));
+    if (first && first->query == attention_.query && first->key == attention_.key)
+      return attention_.product;
+    const auto second =
+        inline_product(state_, node, indices, keys_, first_axis_ + count(attention_.depth));
     if (!second || second->value->dtype != value_->dtype) return {};
     if (!attention_.slope) attention_.slope = {second->depth, second->query, second->key};
     const auto& slope = attention_.slope;
-    return slope && slope->query == second->query && slope->key == second->key ? attention_.slope_product() : Expr();
+    return slope && slope->query == second->query && slope->key == second->key
+               ? attention_.slope_product()
+               : Expr();
   }
 
   FusionState& state_;
@@ -199,8 +212,10 @@ bool match_attention(FusionState& state, const Value& weights, const Value& valu
   const Value operand = ops::under_views(weights, indices);
   if (operand->primitive != Primitive::pointwise) return false;
   const Expr value = state.read(values, joint);
-  if (!match_forward(state, operand, indices, value, count(joint), group) && state.has_backward_pass)
-    kernel.attention = GradientMatcher(state, value, kernel.inner[0], count(joint)).match(operand, indices);
+  if (!match_forward(state, operand, indices, value, count(joint), group) &&
+      state.has_backward_pass)
+    kernel.attention =
+        GradientMatcher(state, value, kernel.inner[0], count(joint)).match(operand, indices);
   if (kernel.attention) kernel.pattern = ir::Pattern::attention;
   return kernel.attention.has_value();
 }

@@ -330,7 +330,8 @@ class AttentionSkeleton {
   }
 
   /// A vector of a row's products, from the `first` of `keys` on.
-  Point products_at(const Expr& r, const Expr& row, const Span& keys, const Expr& first, const Expr& valid) {
+  Point products_at(const Expr& r, const Expr& row, const Span& keys, const Expr& first,
+                    const Expr& valid) {
     Point point{query_at(row).bindings, context_.lanes, valid};
     point.bindings[key_] = keys.first + first + context_.lane();
     point.bindings[parts_.product] =
@@ -349,7 +350,8 @@ class AttentionSkeleton {
   /// Turns one row of products into the weights of a gradient, whose sums need no division.
   void apply_weight(const Expr& r, const Expr& row, const Span& keys) {
     const auto [begin, end] = seen_by(row, keys);
-    const Expr weight = ir::substitute(parts_.weight, {{parts_.exponential(), ir::apply(Op::exp, {parts_.score})}});
+    const Expr weight =
+        ir::substitute(parts_.weight, {{parts_.exponential(), ir::apply(Op::exp, {parts_.score})}});
     context_.for_vectors(begin, end, [&](const Expr& first, const Expr& valid) {
       Point point = products_at(r, row, keys, first, valid);
       if (parts_.slope) {
@@ -440,7 +442,7 @@ class AttentionSkeleton {
   Expr first_query_, queries_;
   Panel query_panel_, key_panel_, value_panel_, scores_, sums_;
   Panel slope_queries_, slope_keys_, slopes_;  ///< of a gradient's second product
-  int largest_ = 0, totals_ = 0;  ///< per query
+  int largest_ = 0, totals_ = 0;               ///< per query
 };
 
 }  // namespace

@@ -18,7 +18,8 @@ struct AxisRoles {
     const auto slope = parts.slope.value_or(ir::Attention::Slope{depth, parts.query, parts.key});
     slope_depth = slope.depth;
     for (const Expr& axis : kernel.outer) {
-      const bool shared = !ir::depends_on(parts.key, axis) && !ir::depends_on(parts.value, axis) && !ir::depends_on(slope.key, axis);
+      const bool shared = !ir::depends_on(parts.key, axis) && !ir::depends_on(parts.value, axis) &&
+                          !ir::depends_on(slope.key, axis);
       (!parts.weighs_along(axis) ? features : shared ? queries : batch).push_back(axis);
     }
     // Heads go innermost, so that the queries of a tile see nearly the same keys.
@@ -67,7 +68,8 @@ void schedule_attention(ir::Program& program, const Target& target) {
     kernel.outer = outer;
     AttentionSchedule chosen{.has_queries = !axes.queries.empty()};
     Expr parts = 1;
-    if (!is_gradient && queries->low <= few_queries && passes::has_keys_of_its_own(kernel, queries)) {
+    if (!is_gradient && queries->low <= few_queries &&
+        passes::has_keys_of_its_own(kernel, queries)) {
       chosen.few_queries = few_queries;
       parts = select(less_equal(queries, few_queries),
                      key_parts(size_of(axes.batch), kernel.inner[0]->extent, target), 1);

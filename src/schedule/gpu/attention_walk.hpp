@@ -68,7 +68,9 @@ class AttentionWalk {
   ir::Exprs weights_;  ///< the left operands for the values, one per 16 keys
 
  private:
-  [[nodiscard]] ir::Expr first_key(const ir::Expr& step) const { return origin_ + step * schedule_.keys; }
+  [[nodiscard]] ir::Expr first_key(const ir::Expr& step) const {
+    return origin_ + step * schedule_.keys;
+  }
   [[nodiscard]] ir::Expr row_tiles() const;
   [[nodiscard]] ir::Expr query_offset() const { return queries_.slot(round_) * query_size_; }
   [[nodiscard]] ir::Expr key_offset(const ir::Expr& step) const;

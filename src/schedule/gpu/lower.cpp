@@ -15,8 +15,9 @@ ir::Function lower(const ir::LocalKernel& local, const Target& target) {
   if (kernel.pattern == ir::Pattern::recurrence) return lower_recurrence(local, target);
   const ir::Schedule& chosen = kernel.schedule;
   if (chosen.is<WarpgroupAttentionSchedule>()) {
-    return kernel.attention && kernel.attention->weight ? lower_warpgroup_attention_gradient(local, target)
-                                                        : lower_warpgroup_attention(local, target);
+    return kernel.attention && kernel.attention->weight
+               ? lower_warpgroup_attention_gradient(local, target)
+               : lower_warpgroup_attention(local, target);
   }
   if (chosen.is<StreamingAttentionSchedule>()) return lower_streaming_attention(local, target);
   if (chosen.is<ThreadAttentionSchedule>()) return lower_thread_attention(local, target);

@@ -40,7 +40,8 @@ void pack_attention_operands(ir::Kernel& kernel, ir::Program& program,
   ir::Attention& attention = kernel.attention.value();
   const ir::Expr scaled = move_scale(attention.key, move_scale(attention.query, attention.product));
   attention.score = ir::substitute(attention.score, {{attention.product, scaled}});
-  if (attention.weight) attention.weight = ir::substitute(attention.weight, {{attention.product, scaled}});
+  if (attention.weight)
+    attention.weight = ir::substitute(attention.weight, {{attention.product, scaled}});
 
   const ir::ContractionAxes axes = attention_axes(kernel);
   const auto ensure = [&](ir::Expr& operand, const ir::Exprs& rows, const ir::Exprs& depth) {
@@ -51,7 +52,8 @@ void pack_attention_operands(ir::Kernel& kernel, ir::Program& program,
   ensure(attention.query, axes.rows, attention.depth);
   if (auto& slope = attention.slope) {
     const ir::Expr product = attention.slope_product();
-    attention.weight = ir::substitute(attention.weight, {{product, move_scale(slope->key, move_scale(slope->query, product))}});
+    attention.weight = ir::substitute(
+        attention.weight, {{product, move_scale(slope->key, move_scale(slope->query, product))}});
     ensure(slope->query, axes.rows, slope->depth);
     ensure(slope->key, kernel.inner, slope->depth);
   }
@@ -120,7 +122,8 @@ bool takes_attention(const ir::Kernel& kernel, const Target& target) {
   }
   if (const auto& slope = kernel.attention.value().slope) {
     const ir::Expr second = size_of(slope->depth);
-    if (slope->depth.empty() || second->low < 1 || std::max({depth->high, width->high, second->high}) > most_features / 2)
+    if (slope->depth.empty() || second->low < 1 ||
+        std::max({depth->high, width->high, second->high}) > most_features / 2)
       return false;
   }
   if (suits_warpgroups(kernel, target) || has_few_queries(kernel)) return true;

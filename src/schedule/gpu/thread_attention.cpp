@@ -62,7 +62,9 @@ class ThreadAttention {
 
     const Epilogue epilogue(block_, local_, axes_, batch_);
     for (int r = 0; r < rows_per_thread; ++r) {
-      const Expr weight = attention_.weight ? ir::number(dtype_, 1) : block_.combine_in_warp(Op::add, rows_[r].weight, 1, team);
+      const Expr weight = attention_.weight
+                              ? ir::number(dtype_, 1)
+                              : block_.combine_in_warp(Op::add, rows_[r].weight, 1, team);
       for (int group = 0; group < width_ / tile; ++group) {
         epilogue.store({first_row_ + row(r), member_ + group * team, thread_columns},
                        normalized(flat_, rows_[r].sums[group], weight));
@@ -129,12 +131,16 @@ class ThreadAttention {
               {axes_.columns, width_, 1});
     const auto& slope = attention_.slope;
     const int64_t slope_depth = slope ? size_of(slope->depth)->high : 0;
-    if (slope) copy_tile(slope->key, slope_key_tile_, {keys_, first_key, range.end, 1}, {slope->depth, slope_depth, pitch});
+    if (slope)
+      copy_tile(slope->key, slope_key_tile_, {keys_, first_key, range.end, 1},
+                {slope->depth, slope_depth, pitch});
     block_.barrier();
     const Exprs products = multiply(query_tile_, key_tile_, depth_);
-    const Exprs slopes = slope ? multiply(slope_query_tile_, slope_key_tile_, slope_depth) : products;
+    const Exprs slopes =
+        slope ? multiply(slope_query_tile_, slope_key_tile_, slope_depth) : products;
     for (int r = 0; r < rows_per_thread; ++r)
-      block_.assign(products[r], scores_of(r, block_.let(products[r]), block_.let(slopes[r]), first_key));
+      block_.assign(products[r],
+                    scores_of(r, block_.let(products[r]), block_.let(slopes[r]), first_key));
     block_.branch(
         ir::less(first_key, range.common_first) | ir::less(range.common_end, first_key + tile),
         [&] {
@@ -155,9 +161,11 @@ class ThreadAttention {
   Exprs multiply(int queries, int keys, int64_t depth) {
     Exprs products{zero_vector(), zero_vector()};
     const auto step = [&](const Expr& place) {
-      const Expr key = block_.let(block_.load(keys, place * pitch + member_ * thread_columns, thread_columns));
+      const Expr key =
+          block_.let(block_.load(keys, place * pitch + member_ * thread_columns, thread_columns));
       for (int r = 0; r < rows_per_thread; ++r)
-        block_.assign(products[r], ir::fma(block_.load(queries, place * pitch + row(r)), key, products[r]));
+        block_.assign(products[r],
+                      ir::fma(block_.load(queries, place * pitch + row(r)), key, products[r]));
     };
     block_.loop(0, depth, step, 1, 8);
     return products;
@@ -167,13 +175,15 @@ class ThreadAttention {
   Expr scores_of(int r, const Expr& products, const Expr& slopes, const Expr& first_key) {
     Expr score = attention_.score;
     if (attention_.weight)
-      score = ir::substitute(attention_.weight, {{attention_.exponential(), ir::apply(Op::exp, {score})}});
+      score = ir::substitute(attention_.weight,
+                             {{attention_.exponential(), ir::apply(Op::exp, {score})}});
     const Point query = advance(batch_, axes_.rows, first_row_ + row(r));
     Exprs scores;
     for (int lane = 0; lane < thread_columns; ++lane) {
       Point point = advance(query, keys_, first_key + member_ * thread_columns + lane);
       point.bindings[attention_.product] = block_.let(ir::extract(products, lane));
-      if (attention_.slope) point.bindings[attention_.slope_product()] = block_.let(ir::extract(slopes, lane));
+      if (attention_.slope)
+        point.bindings[attention_.slope_product()] = block_.let(ir::extract(slopes, lane));
       scores.push_back(ir::cast(block_.access().value(score, point), dtype_));
     }
     return ir::make_vector(scores);
@@ -189,7 +199,8 @@ class ThreadAttention {
     for (int lane = 0; lane < thread_columns; ++lane) {
       const Expr key = first_key + member_ * thread_columns + lane;
       lanes.push_back(ir::select(ir::less_equal(first, key) & ir::less(key, end),
-                                 ir::extract(given, lane), attention_.weight ? zero() : ir::identity(Op::maximum, dtype_)));
+                                 ir::extract(given, lane),
+                                 attention_.weight ? zero() : ir::identity(Op::maximum, dtype_)));
     }
     block_.assign(scores, ir::make_vector(lanes));
   }
@@ -243,7 +254,8 @@ class ThreadAttention {
 
 int64_t thread_attention_bytes(const ir::Kernel& kernel) {
   const auto& slope = kernel.attention.value().slope;
-  const int64_t depth = size_of(kernel.attention.value().depth)->high + (slope ? size_of(slope->depth)->high : 0);
+  const int64_t depth =
+      size_of(kernel.attention.value().depth)->high + (slope ? size_of(slope->depth)->high : 0);
   const int64_t width = round_up(size_of(attention_axes(kernel).columns)->high, tile);
   const auto element = static_cast<int64_t>(size_of(kernel.attention.value().result->dtype));
   constexpr int64_t padding = 256;

@@ -33,7 +33,9 @@ std::optional<double> scale_of(const Expr& score, const Expr& product) {
 class Attention final : public AttentionWalk {
  public:
   Attention(const ir::LocalKernel& local, const Target& target)
-      : AttentionWalk(local, target), score_(flat_.attention.value().score), scale_(scale_of(score_, attention_.product)) {}
+      : AttentionWalk(local, target),
+        score_(flat_.attention.value().score),
+        scale_(scale_of(score_, attention_.product)) {}
 
  private:
   /// Replaces this thread's products by their scores.

@@ -21,7 +21,8 @@ Expr times(const Expr& score, double factor) {
   if (score->op == ir::Op::multiply && is_constant(1))
     return times(score->args[0], factor * score->args[1]->scalar.real);
   // A mask of the lowest finite number would overflow, so only a scaled product is taken apart.
-  if (score->op == ir::Op::subtract && (score->args[0]->uses & ir::uses_load) == 0 && score->args[0]->op == ir::Op::multiply)
+  if (score->op == ir::Op::subtract && (score->args[0]->uses & ir::uses_load) == 0 &&
+      score->args[0]->op == ir::Op::multiply)
     return times(score->args[0], factor) + times(score->args[1], -factor);
   return score * ir::number(f32, factor);
 }
@@ -34,7 +35,9 @@ class AttentionGradient final : public AttentionWalk {
         weight_(flat_.attention.value().weight) {}
 
  private:
-  [[nodiscard]] Exprs products() const { return attention_.slope ? Exprs{products_, slopes_} : Exprs{products_}; }
+  [[nodiscard]] Exprs products() const {
+    return attention_.slope ? Exprs{products_, slopes_} : Exprs{products_};
+  }
 
   /// This thread's weights, in the order of its products.
   Expr find_weights(const Expr& step) {
@@ -45,7 +48,8 @@ class AttentionGradient final : public AttentionWalk {
       for (Point& point : points_of(step, i / 2, i % 2)) {
         for (int product = 0; product < count(sums); ++product) {
           Exprs lanes;
-          while (count(lanes) < point.lanes) lanes.push_back(ir::extract(sums[product], count(all) + count(lanes)));
+          while (count(lanes) < point.lanes)
+            lanes.push_back(ir::extract(sums[product], count(all) + count(lanes)));
           point.bindings[symbols[product]] = block_.let(ir::make_vector(lanes));
         }
         point.bindings[attention_.exponential()] = exp2(block_.access().value(power_, point));
@@ -62,7 +66,8 @@ class AttentionGradient final : public AttentionWalk {
   void keep_weights(const Expr& weights) {
     for (int i = 0; i < count(weights_); ++i) {
       Exprs lanes;
-      for (int lane = 0; lane < chunk; ++lane) lanes.push_back(ir::extract(weights, i * chunk + lane));
+      for (int lane = 0; lane < chunk; ++lane)
+        lanes.push_back(ir::extract(weights, i * chunk + lane));
       block_.assign(weights_[i], ir::cast(ir::make_vector(lanes), kernel_.operand_type));
     }
   }
@@ -112,7 +117,8 @@ class AttentionGradient final : public AttentionWalk {
 
 }  // namespace
 
-ir::Function lower_warpgroup_attention_gradient(const ir::LocalKernel& local, const Target& target) {
+ir::Function lower_warpgroup_attention_gradient(const ir::LocalKernel& local,
+                                                const Target& target) {
   return AttentionGradient(local, target).build();
 }
 
