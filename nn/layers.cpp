@@ -1,57 +1,13 @@
+#include <algorithm>
 #include <cmath>
-#include <frit/grad.hpp>
 #include <frit/nn.hpp>
 #include <numeric>
 #include <utility>
 
-#include "common.hpp"
+#include "weights.hpp"
 
 namespace frit::nn {
 namespace {
-
-/// First values come from the interpreter, so that no kernel is compiled for them.
-const Device& host() {
-  static const auto& device = *new Device("reference");
-  return device;
-}
-
-Tensor uniform(const Parameters& parameters, const std::string& name, const Shape& shape,
-               double bound) {
-  const Tensor values =
-      (random_uniform(shape, parameters.next_seed(), f64, host()) * 2 - 1) * bound;
-  return parameters.add(name, astype(values, parameters.dtype()));
-}
-
-Tensor filled(const Parameters& parameters, const std::string& name, std::int64_t size,
-              double value, bool is_trainable = true) {
-  const DType dtype = is_trainable ? parameters.dtype() : compute_type(parameters.dtype());
-  return parameters.add(name, full({size}, value, dtype, host()), is_trainable);
-}
-
-/// One over the root of the inputs that each output has.
-double bound_for(const Shape& weights) {
-  const double inputs = std::accumulate(weights.begin() + 1, weights.end(), 1.0, std::multiplies());
-  return inputs == 0 ? 0 : 1 / std::sqrt(inputs);
-}
-
-/// Squares overflow f16 early.
-Tensor wide(const Tensor& x) { return astype(x, compute_type(x.dtype())); }
-
-/// A value per channel, shaped to go with an image of this rank.
-Tensor by_channel(const Tensor& values, int rank) {
-  Shape shape(std::max(rank - 1, 1), 1);
-  shape[0] = values.size();
-  return reshape(values, shape);
-}
-
-Tensor unbiased(const Tensor& variance, const Size& samples) {
-  if (samples.is_open()) {
-    const Tensor count = samples.to_tensor(variance.dtype(), variance.device());
-    return variance * (count / (count - 1));
-  }
-  const auto count = static_cast<double>(samples.value());
-  return variance * (count / (count - 1));
-}
 
 /// Tokens [..., tokens, size] with zeros for those that see no key and that no query sees. The
 /// gradient by a projection's weights would multiply them by 0, and padding may hold NaN.
@@ -99,53 +55,45 @@ Tensor Conv::operator()(const Tensor& x) const {
   return bias_ ? product + by_channel(*bias_, x.rank()) : product;
 }
 
-LayerNorm::LayerNorm(const Parameters& parameters, std::int64_t size, double epsilon)
-    : weight_(filled(parameters, "weight", size, 1)),
-      bias_(filled(parameters, "bias", size, 0)),
-      epsilon_(epsilon) {}
-
-Tensor LayerNorm::operator()(const Tensor& x) const {
-  if (x.rank() == 0 || sizes_of(x).back() != weight_.size())
-    refuse("LayerNorm: the last axis of {} must have the size {}", describe(x), weight_.size());
-  return layer_norm(x, epsilon_) * weight_ + bias_;
-}
-
-BatchNorm::BatchNorm(const Parameters& parameters, std::int64_t channels, double epsilon,
-                     double momentum)
-    : weight_(filled(parameters, "weight", channels, 1)),
-      bias_(filled(parameters, "bias", channels, 0)),
-      mean_(filled(parameters, "running_mean", channels, 0, false)),
-      variance_(filled(parameters, "running_var", channels, 1, false)),
-      epsilon_(epsilon),
-      momentum_(momentum) {
-  if (!(momentum >= 0 && momentum <= 1))
-    refuse("BatchNorm: the momentum {} is not in [0, 1]", momentum);
-}
-
-Tensor BatchNorm::operator()(const Tensor& x, bool training) const {
-  const int rank = x.rank();
-  const Sizes shape = sizes_of(x);
-  Size samples = 1;  // in each channel
-  for (int axis = 0; axis < rank; ++axis) samples = samples * (axis == 1 ? 1 : shape[axis]);
-  if (rank < 2 || shape[1] != weight_.size() || (training && samples <= 1)) {
-    refuse("BatchNorm: {} must have {} channels and, for training, several values in each",
-           describe(x), weight_.size());
+ConvTranspose::ConvTranspose(const Parameters& parameters, std::int64_t inputs, std::int64_t outputs,
+                             const Shape& kernel, ConvOptions options, bool bias, Shape output_padding)
+    : options_(std::move(options)), before_(2), after_(2) {
+  if (options_.groups < 1 || inputs % options_.groups != 0 || outputs % options_.groups != 0)
+    refuse("ConvTranspose: {} groups do not divide {} inputs and {} outputs", options_.groups, inputs, outputs);
+  Shape padding = std::exchange(options_.padding, {});
+  for (Shape* list : {&padding, &output_padding}) {
+    if (list->empty()) list->resize(kernel.size());
+    if (list->size() != kernel.size() || std::ranges::any_of(*list, [](std::int64_t size) { return size < 0; }))
+      refuse("ConvTranspose: the padding {} must have {} sizes, none negative", *list, kernel.size());
   }
-  Axes others(rank);
-  std::iota(others.begin(), others.end(), 0);
-  others.erase(others.begin() + 1);
-  const Tensor centre = training ? mean(wide(x), others) : mean_,
-               variance = training ? var(wide(x), others) : variance_;
-  if (training) {
-    for (const auto& [running, now] :
-         {std::pair{mean_, centre}, {variance_, unbiased(variance, samples)}})
-      running.assign(
-          astype(running * (1 - momentum_) + stop_gradient(now) * momentum_, running.dtype()));
+  for (std::size_t axis = 0; axis < kernel.size(); ++axis) {
+    before_.push_back(-padding[axis]);
+    after_.push_back(output_padding[axis] - padding[axis]);
   }
-  const Tensor scale = by_channel(weight_ / sqrt(variance + epsilon_), rank);
-  return astype((x - by_channel(centre, rank)) * scale + by_channel(bias_, rank),
-                float_type(x.dtype()));
+  Shape shape{inputs, outputs / options_.groups};
+  shape.insert(shape.end(), kernel.begin(), kernel.end());
+  weight_ = uniform(parameters, "weight", shape, bound_for(shape));
+  if (bias) bias_ = uniform(parameters, "bias", {outputs}, bound_for(shape));
 }
+
+Tensor ConvTranspose::operator()(const Tensor& x) const {
+  const Tensor product = pad(conv_transpose(x, weight_, options_), before_, after_);
+  return bias_ ? product + by_channel(*bias_, x.rank()) : product;
+}
+
+LoRA::LoRA(const Parameters& parameters, std::int64_t inputs, std::int64_t outputs, std::int64_t rank,
+           std::optional<double> alpha)
+    : scale_(alpha ? *alpha / static_cast<double>(rank) : 1) {
+  if (rank < 1) refuse("LoRA: the rank {} must be at least 1", rank);
+  down_ = uniform(parameters, "lora_A.weight", {rank, inputs}, bound_for({rank, inputs}));
+  up_ = parameters.add("lora_B.weight", zeros({outputs, rank}, parameters.dtype(), host()));
+}
+
+Tensor LoRA::operator()(const Tensor& x) const {
+  return matmul(matmul(x, transpose(down_)) * scale_, transpose(up_));
+}
+
+Tensor LoRA::delta() const { return matmul(up_, down_) * scale_; }
 
 Embedding::Embedding(const Parameters& parameters, std::int64_t entries, std::int64_t size)
     : weight_(parameters.add("weight", random_normal({entries, size}, parameters.next_seed(),
@@ -197,32 +145,6 @@ Tensor Dropout::operator()(const Tensor& x, bool training) const {
   const Tensor draws = random_uniform(sizes_of(x), seed_, f32);
   seed_.assign(seed_ + 1);
   return where(draws < probability_, 0, x * (1 / (1 - probability_)));
-}
-
-Tensor cross_entropy(const Tensor& logits, const Tensor& labels, std::int64_t ignore_index) {
-  const Sizes shape = sizes_of(logits);
-  if (shape.empty() || Sizes(shape.begin(), shape.end() - 1) != sizes_of(labels) ||
-      !is_integer(labels.dtype())) {
-    refuse("cross_entropy: the labels {} must be integers, one per row of {}", describe(labels),
-           describe(logits));
-  }
-  const Tensor counts = labels.dtype() == u64 && ignore_index < 0
-                            ? broadcast_to(ones({}, boolean, labels.device()), sizes_of(labels))
-                            : astype(labels, i64) != ignore_index;
-  const Tensor classes =
-      checked_positions(where(counts, labels, 0), logits, -1, "cross_entropy: label");
-  // A row that is ignored may hold anything, and must not reach the gradient either.
-  const Tensor rows = where(expand_dims(counts, -1), wide(logits), 0);
-  const Tensor is_label =
-      arange(shape.back(), i64, logits.device()) == expand_dims(astype(classes, i64), -1);
-  const Tensor losses = where(counts, -sum(where(is_label, log_softmax(rows), 0), {-1}), 0);
-  return astype(sum(losses) / sum(astype(counts, losses.dtype())), float_type(logits.dtype()));
-}
-
-Tensor mse_loss(const Tensor& x, const Tensor& target) {
-  if (sizes_of(x) != sizes_of(target))
-    refuse("mse_loss: {} and {} differ in shape", describe(x), describe(target));
-  return astype(mean(pow(wide(x) - wide(target), 2)), float_type((x - target).dtype()));
 }
 
 }  // namespace frit::nn

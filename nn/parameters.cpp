@@ -47,6 +47,11 @@ std::vector<Tensor> Parameters::trainable() const {
   return tensors;
 }
 
+void Parameters::freeze() const {
+  if (is_tracing()) refuse("cannot freeze parameters while jit traces a function. Do it outside");
+  std::erase_if(state_->trained, [&](const std::string& name) { return name.starts_with(prefix_); });
+}
+
 NamedTensors Parameters::all() const {
   NamedTensors tensors;
   for (const auto& [name, tensor] : state_->tensors) {

@@ -196,18 +196,18 @@ class TileIntegrator final : public Integrator {
   }
 
   [[nodiscard]] Tensor trace_wet(const Tensor& corners, const Fields& planes) const {
-    const Fields cells = parts({corners, Tiling::extent}, planes);
+    const Fields cells = parts({corners, tiling_.extent}, planes);
     // A step may turn -0 into 0, so only 0 itself is at rest.
     const auto bits = [&](int field) {
       return bitcast(cells[field], cells[field].dtype() == f32 ? i32 : i64);
     };
     const Tensor moves = (bits(0) | bits(1) | bits(2)) != 0;
-    return Tiling::boxes(setup_.keeps_remainder ? moves | (cells[moving_fields] > 0) : moves);
+    return tiling_.boxes(setup_.keeps_remainder ? moves | (cells[moving_fields] > 0) : moves);
   }
 
   [[nodiscard]] Tensor trace_supplied(const Tensor& corners, const Fields& leg) const {
-    const Region tiles(corners, Tiling::extent);
-    return Tiling::boxes((tiles.of(leg[1]) != 0) | (tiles.of(leg[2]) != 0));
+    const Region tiles(corners, tiling_.extent);
+    return tiling_.boxes((tiles.of(leg[1]) != 0) | (tiles.of(leg[2]) != 0));
   }
 
   [[nodiscard]] Strips trace_edges(const Fields& operands) const {
@@ -220,21 +220,26 @@ class TileIntegrator final : public Integrator {
   }
 
   void trace_put_rim(const Fields& operands, const Received& rims) const {
+    // All sides at once, since a launch costs more than a side's few cells.
+    Fields rows, columns;
+    std::vector<Fields> values(operands.size());
     for (const auto& [side, planes] : rims) {
-      Fields places;
       for (const int axis : {y_axis, x_axis}) {
         const std::int64_t count = planes[0].shape()[axis];
         const std::int64_t first = (side.at(axis) + 1) * (operands[0].shape()[axis] - count) / 2;
-        places.push_back(expand_dims(arange(count, i64, planes[0].device()) + first, 1 - axis));
+        const Tensor places = expand_dims(arange(count, i64, planes[0].device()) + first, 1 - axis);
+        (axis == y_axis ? rows : columns).push_back(flatten(broadcast_to(places, planes[0].shape())));
       }
-      for (std::size_t i = 0; i < operands.size(); ++i) put_into(operands[i], places, planes[i]);
+      for (std::size_t i = 0; i < operands.size(); ++i) values[i].push_back(flatten(planes[i]));
     }
+    for (std::size_t i = 0; i < operands.size(); ++i)
+      put_into(operands[i], {concatenate(rows), concatenate(columns)}, concatenate(values[i]));
   }
 
   [[nodiscard]] Stacked trace_stage(const Tensor& corners, const Fields& latest, int stage,
                                     const Fields& operands, const Fields& planes,
                                     const Fields& clock) const {
-    const Region tiles(corners, Tiling::extent);
+    const Region tiles(corners, tiling_.extent);
     const Fields start = parts(tiles, planes);
     const auto [next, crossed] =
         Step(setup_, clock)
@@ -252,12 +257,12 @@ class TileIntegrator final : public Integrator {
   [[nodiscard]] Tensor at_sides(const Region& tiles, const Tensor& values, int axis) const {
     const auto extent = setup_.block.extent;
     const std::int64_t length = extent.at(1 - axis);
-    std::array box = Tiling::extent;
+    std::array box = tiling_.extent;
     box.at(axis) = 1;
     Fields lines;
     for (const int end : {0, 1}) {
       const Tensor touches = tiles.places(axis, extent.at(axis), box) ==
-                             end * (extent.at(axis) - Tiling::extent.at(axis));
+                             end * (extent.at(axis) - tiling_.extent.at(axis));
       const Tensor places = where(touches, tiles.places(1 - axis, length, box), length);
       lines.push_back(put_at(zeros({length}, values.dtype(), values.device()), {places},
                              edge(values, axis, end, 1), Combine::replace_distinct,
@@ -267,7 +272,7 @@ class TileIntegrator final : public Integrator {
   }
 
   void trace_put(const Tensor& corners, const Fields& stacks, const Fields& planes) const {
-    const Region tiles(corners, Tiling::extent);
+    const Region tiles(corners, tiling_.extent);
     for (std::size_t i = 0; i < planes.size(); ++i)
       put_into(planes[i], tiles.cells_in(planes[i].shape(), margin_of(planes[i]), 0), stacks[i]);
   }
@@ -315,7 +320,7 @@ class TileIntegrator final : public Integrator {
 
 std::unique_ptr<Integrator> tile_integrator(const Setup& setup, const Ledger& ledger,
                                             Network& network, std::unique_ptr<Integrator> dense) {
-  if (!Tiling::suits(setup.block)) return dense;
+  if (!Tiling::suits(setup)) return dense;
   return std::make_unique<TileIntegrator>(setup, ledger, network, std::move(dense));
 }
 

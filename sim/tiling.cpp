@@ -4,13 +4,27 @@
 
 namespace frit::sim {
 
-bool Tiling::suits(const Block& block) {
+namespace {
+
+/// On a GPU a thread takes a column, and a row with its ghost cells fills two warps.
+std::array<std::int64_t, 2> tile_extent(const Setup& setup) {
+  constexpr std::array<std::int64_t, 2> for_cpus{32, 64}, for_gpus{16, 60};
+  if (std::getenv("KF")) return {std::atoi(std::getenv("KF")), std::atoi(std::getenv("KF") + 3)};  // KNOB1
+  const std::string device = setup.options.device.name();
+  return device == "cpu" || device == "reference" ? for_cpus : for_gpus;
+}
+
+}  // namespace
+
+bool Tiling::suits(const Setup& setup) {
+  const Block& block = setup.block;
+  const auto extent = tile_extent(setup);
   constexpr std::int64_t fewest = 64;
   return (block.extent[y_axis] / extent[y_axis]) * (block.extent[x_axis] / extent[x_axis]) >=
          fewest;
 }
 
-Tiling::Tiling(const Setup& setup, const Network& network) : setup_(setup) {
+Tiling::Tiling(const Setup& setup, const Network& network) : extent(tile_extent(setup)), setup_(setup) {
   for (const int axis : {y_axis, x_axis}) {
     counts_.at(axis) = (setup.block.extent.at(axis) - 1) / extent.at(axis) + 1;
     for (const int end : {0, 1}) find_gates(network, axis, end);
@@ -69,7 +83,7 @@ bool Tiling::read_ghosts(const Tiles& tiles) const {
   });
 }
 
-Tensor Tiling::boxes(const Tensor& cells) {
+Tensor Tiling::boxes(const Tensor& cells) const {
   // Along each axis, how far the true cells reach from its start, and from its end.
   Fields reaches;
   for (const int axis : {y_axis, x_axis}) {

@@ -8,14 +8,15 @@ namespace frit::sim {
 /// the one before it, so that all have one size.
 class Tiling {
  public:
-  static constexpr std::array<std::int64_t, 2> extent{32, 64};
   /// Numbers of tiles, in rising order.
   using Tiles = std::vector<std::int64_t>;
 
   /// Whether a block has enough tiles for some to be worth passing over.
-  static bool suits(const Block& block);
+  static bool suits(const Setup& setup);
 
   Tiling(const Setup& setup, const Network& network);
+
+  const std::array<std::int64_t, 2> extent;  ///< of a tile
 
   [[nodiscard]] std::int64_t size() const { return counts_[y_axis] * counts_[x_axis]; }
   /// Those with a cell in the domain.
@@ -26,7 +27,7 @@ class Tiling {
   [[nodiscard]] bool read_ghosts(const Tiles& tiles) const;
 
   /// Tensor code for the box around the true cells in each of a stack of tiles, as [count, 4].
-  static Tensor boxes(const Tensor& cells);
+  [[nodiscard]] Tensor boxes(const Tensor& cells) const;
   /// The rectangles of the block that `boxes` found in these tiles.
   [[nodiscard]] std::vector<Block> rectangles(const Tiles& tiles, const Tensor& boxes) const;
   /// The tiles in the domain within `reach` cells of these rectangles, or of a place where water

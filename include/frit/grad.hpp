@@ -17,6 +17,11 @@ ValueAndGrad value_and_grad(const std::function<Tensor()>& function,
 std::vector<Tensor> grad(const std::function<Tensor()>& function,
                          const std::vector<Tensor>& parameters);
 
+/// Gives `function(inputs)`. A backward pass computes again what the function made from the inputs
+/// on the way, so that it need not stay in memory meanwhile.
+std::vector<Tensor> recompute(const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& function,
+                              const std::vector<Tensor>& inputs);
+
 /// The same elements, as a constant to every gradient.
 Tensor stop_gradient(const Tensor& x);
 

@@ -47,3 +47,28 @@ def value_and_grad(
 def grad(function: Callable[[], Tensor], parameters: Tree) -> Tree:
     """The gradients of `function` by `parameters`, as `value_and_grad` computes them."""
     return value_and_grad(function, parameters)[1]
+
+
+def recompute(function: Callable[..., Tree], *arguments: Any) -> Tree:
+    """Gives `function(*arguments)`, and saves memory in a gradient of that.
+
+    The backward pass computes again what the function made from the tensors among its arguments.
+    """
+    results = []
+
+    def tensors_of(tree: Any) -> list[Tensor]:
+        return [leaf for leaf in _trees.leaves(tree) if is_tensor(leaf)]
+
+    def with_tensors(tree: Any, tensors: list[Tensor]) -> Any:
+        remaining = iter(tensors)
+        return _trees.map_leaves(lambda leaf: next(remaining) if is_tensor(leaf) else leaf, tree)
+
+    def call(given: list[Tensor]) -> list[Tensor]:
+        results.append(function(*with_tensors(arguments, given)))
+        return tensors_of(results[0])
+
+    if not callable(function) or not tensors_of(arguments):
+        raise TypeError("recompute takes a function, and at least one tensor as its argument")
+    outputs = _core.recompute(call, tensors_of(arguments))
+    result: Tree = with_tensors(results[0], outputs)
+    return result

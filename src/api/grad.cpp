@@ -104,6 +104,18 @@ std::vector<Tensor> grad(const std::function<Tensor()>& function,
   return value_and_grad(function, parameters).gradients;
 }
 
+std::vector<Tensor> recompute(const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& function,
+                              const std::vector<Tensor>& inputs) {
+  const auto marked = [](std::vector<Tensor> tensors, ir::Mark mark) {
+    for (Tensor& tensor : tensors) {
+      const ir::Value value = api::value_of(tensor);
+      tensor = api::like(tensor, api::is_differentiating() ? ir::marked(value, mark) : value);
+    }
+    return tensors;
+  };
+  return marked(function(marked(inputs, ir::Mark::recomputed_from)), ir::Mark::recomputed_to);
+}
+
 Tensor stop_gradient(const Tensor& x) {
   const ir::Value value = api::value_of(x);
   if (!is_float(value->dtype)) return api::like(x, value);

@@ -25,7 +25,10 @@ bool complete(Tiling& tiling, const Problem& problem, const Target& target) {
   const int64_t tiles = tiles_of(problem, tiling);
   const int64_t capacity = int64_t{target.cores} * tiling.resident;
   if (tiling.split > 1 && tiles >= target.cores) return false;
-  if (tiling.teams > 1 && (tiling.resident > 1 || tiling.promotes || tiles <= target.cores))
+  // Turns hide arithmetic. Where an epilogue only moves memory, they measured slower.
+  constexpr int heavy_epilogue = 12;
+  if (tiling.teams > 1 && (tiling.resident > 1 || tiling.promotes || tiles <= target.cores ||
+                           (problem.epilogue_operations < heavy_epilogue && !std::getenv("KT"))))
     return false;
   if (tiling.split > 1 && (!problem.fixed_depth || steps * (tiling.split - 1) >= problem.steps ||
                            tiles * tiling.split > capacity || tiling.sums_per_thread() > 64)) {
