@@ -141,7 +141,7 @@ from ._elementwise import (
 )
 from ._errors import Error, InputError, OutOfMemory
 from ._errors import IndexError as IndexError  # not in __all__, where it would hide the built-in
-from ._grad import grad, value_and_grad
+from ._grad import grad, recompute, value_and_grad
 from ._indexing import gather, scatter
 from ._inspection import can_cast, finfo, iinfo, isdtype, result_type
 from ._interchange import from_blob, from_dlpack
@@ -268,7 +268,7 @@ __all__ = [
     "random_bits", "random_normal", "random_uniform",
     "relu", "remainder", "repeat", "reshape", "roll", "round", "save_arrays", "scan", "sigmoid",
     "sign", "sim", "sin", "sinh", "softmax", "sort", "split", "sqrt", "squeeze", "stack", "std",
-    "stop_gradient", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh", "tensor", "tile",
+    "recompute", "stop_gradient", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh", "tensor", "tile",
     "topk", "transpose", "tril", "triu", "trunc", "u16", "u32", "u64", "u8", "value_and_grad",
     "var", "where", "while_loop", "zeros", "zeros_like",
 ]  # fmt: skip

@@ -257,6 +257,9 @@ max_pool: Callable[..., Tensor]
 avg_pool: Callable[..., Tensor]
 cross_entropy: Callable[..., Tensor]
 mse_loss: Callable[..., Tensor]
+binary_cross_entropy: Callable[..., Tensor]
+binary_cross_entropy_with_logits: Callable[..., Tensor]
+kl_div: Callable[..., Tensor]
 
 # Programs.
 
