@@ -76,8 +76,18 @@ def transformer(shape: Transformer, device: str, dtype: str) -> Step:
     return training_step(parameters, network, *(frit.tensor(part, device=device) for part in text))
 
 
-def normed_conv(parameters: nn.Parameters, inputs: int, outputs: int, size: int, stride: int = 1) -> Layer:
-    conv = nn.Conv(parameters["conv"], inputs, outputs, (size, size), strides=stride, padding=size // 2, bias=False)
+def normed_conv(
+    parameters: nn.Parameters, inputs: int, outputs: int, size: int, stride: int = 1
+) -> Layer:
+    conv = nn.Conv(
+        parameters["conv"],
+        inputs,
+        outputs,
+        (size, size),
+        strides=stride,
+        padding=size // 2,
+        bias=False,
+    )
     norm = nn.BatchNorm(parameters["norm"], outputs)
     return lambda x: norm(conv(x), True)
 
@@ -87,7 +97,9 @@ def bottleneck(parameters: nn.Parameters, inputs: int, width: int, stride: int) 
     second = normed_conv(parameters[1], width, width, 3, stride)
     third = normed_conv(parameters[2], width, 4 * width, 1)
     skip = normed_conv(parameters[3], inputs, 4 * width, 1, stride) if inputs != 4 * width else None
-    return lambda x: frit.relu(third(frit.relu(second(frit.relu(first(x))))) + (skip(x) if skip else x))
+    return lambda x: frit.relu(
+        third(frit.relu(second(frit.relu(first(x))))) + (skip(x) if skip else x)
+    )
 
 
 def resnet50(device: str, dtype: str, depths: tuple[int, ...] = (3, 4, 6, 3)) -> Step:
@@ -113,7 +125,9 @@ def resnet50(device: str, dtype: str, depths: tuple[int, ...] = (3, 4, 6, 3)) ->
 
 def attention(has_gradients: bool, device: str, dtype: str) -> Step:
     """Causal attention, with its gradients or without."""
-    operands = [frit.random_normal(ATTENTION, seed, device=device).astype(dtype) for seed in range(4)]
+    operands = [
+        frit.random_normal(ATTENTION, seed, device=device).astype(dtype) for seed in range(4)
+    ]
     frit.eval(*operands)
 
     @frit.jit

@@ -70,9 +70,13 @@ def compare(name: str, workers: list[Worker], rounds: int) -> list[float]:
             worker.resume()
             own.append((worker.receive(time.monotonic() + 60) or float("nan")) * 1e3)
     ours, theirs = map(statistics.median, times)
-    memory = [f"{freed_gigabytes(each):.2f}" if WORKS[name][0] == "cuda" else "" for each in workers]
+    memory = [
+        f"{freed_gigabytes(each):.2f}" if WORKS[name][0] == "cuda" else "" for each in workers
+    ]
     spread = f"{min(times[0]):.3f} to {max(times[0]):.3f}"
-    print(f"| {name} | {ours:.3f} ({spread}) | {theirs:.3f} | {theirs / ours:.2f}x | {' | '.join(memory)} |")
+    print(
+        f"| {name} | {ours:.3f} ({spread}) | {theirs:.3f} | {theirs / ours:.2f}x | {' | '.join(memory)} |"
+    )
     return [ours, theirs]
 
 
@@ -84,7 +88,10 @@ def main() -> None:
     options = parser.parse_args()
     with ExitStack() as stack:
         workers = {
-            name: [stack.enter_context(Worker(f"{name} in {side}", partial(serve, side, name))) for side in SIDES]
+            name: [
+                stack.enter_context(Worker(f"{name} in {side}", partial(serve, side, name)))
+                for side in SIDES
+            ]
             for name, work in WORKS.items()
             if work[0] == options.device
         }
@@ -92,11 +99,17 @@ def main() -> None:
         for pair in workers.values():
             for worker in pair:
                 worker.receive(deadline)
-        print("| Step | frit, ms | PyTorch, ms | Speed | frit, GB | PyTorch, GB |\n" + "|---" * 6 + "|")
+        print(
+            "| Step | frit, ms | PyTorch, ms | Speed | frit, GB | PyTorch, GB |\n"
+            + "|---" * 6
+            + "|"
+        )
         times = {name: compare(name, pair, options.rounds) for name, pair in workers.items()}
     if "attention" in times:
         ours, theirs = np.subtract(times["attention_and_gradients"], times["attention"])
-        print(f"attention's backward pass: {ours:.3f} ms, PyTorch {theirs:.3f}, {theirs / ours:.2f}x")
+        print(
+            f"attention's backward pass: {ours:.3f} ms, PyTorch {theirs:.3f}, {theirs / ours:.2f}x"
+        )
 
 
 if __name__ == "__main__":

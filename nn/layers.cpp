@@ -55,16 +55,20 @@ Tensor Conv::operator()(const Tensor& x) const {
   return bias_ ? product + by_channel(*bias_, x.rank()) : product;
 }
 
-ConvTranspose::ConvTranspose(const Parameters& parameters, std::int64_t inputs, std::int64_t outputs,
-                             const Shape& kernel, ConvOptions options, bool bias, Shape output_padding)
+ConvTranspose::ConvTranspose(const Parameters& parameters, std::int64_t inputs,
+                             std::int64_t outputs, const Shape& kernel, ConvOptions options,
+                             bool bias, Shape output_padding)
     : options_(std::move(options)), before_(2), after_(2) {
   if (options_.groups < 1 || inputs % options_.groups != 0 || outputs % options_.groups != 0)
-    refuse("ConvTranspose: {} groups do not divide {} inputs and {} outputs", options_.groups, inputs, outputs);
+    refuse("ConvTranspose: {} groups do not divide {} inputs and {} outputs", options_.groups,
+           inputs, outputs);
   Shape padding = std::exchange(options_.padding, {});
   for (Shape* list : {&padding, &output_padding}) {
     if (list->empty()) list->resize(kernel.size());
-    if (list->size() != kernel.size() || std::ranges::any_of(*list, [](std::int64_t size) { return size < 0; }))
-      refuse("ConvTranspose: the padding {} must have {} sizes, none negative", *list, kernel.size());
+    if (list->size() != kernel.size() ||
+        std::ranges::any_of(*list, [](std::int64_t size) { return size < 0; }))
+      refuse("ConvTranspose: the padding {} must have {} sizes, none negative", *list,
+             kernel.size());
   }
   for (std::size_t axis = 0; axis < kernel.size(); ++axis) {
     before_.push_back(-padding[axis]);
@@ -81,8 +85,8 @@ Tensor ConvTranspose::operator()(const Tensor& x) const {
   return bias_ ? product + by_channel(*bias_, x.rank()) : product;
 }
 
-LoRA::LoRA(const Parameters& parameters, std::int64_t inputs, std::int64_t outputs, std::int64_t rank,
-           std::optional<double> alpha)
+LoRA::LoRA(const Parameters& parameters, std::int64_t inputs, std::int64_t outputs,
+           std::int64_t rank, std::optional<double> alpha)
     : scale_(alpha ? *alpha / static_cast<double>(rank) : 1) {
   if (rank < 1) refuse("LoRA: the rank {} must be at least 1", rank);
   down_ = uniform(parameters, "lora_A.weight", {rank, inputs}, bound_for({rank, inputs}));

@@ -16,7 +16,8 @@ Tensor mean_loss(const Tensor& losses, const Tensor& x, const Tensor& target) {
 
 }  // namespace
 
-Tensor cross_entropy(const Tensor& logits, const Tensor& labels, std::int64_t ignore_index, double label_smoothing) {
+Tensor cross_entropy(const Tensor& logits, const Tensor& labels, std::int64_t ignore_index,
+                     double label_smoothing) {
   if (!(label_smoothing >= 0 && label_smoothing <= 1))
     refuse("cross_entropy: the label smoothing {} is not in [0, 1]", label_smoothing);
   const Sizes shape = sizes_of(logits);
@@ -38,7 +39,8 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels, std::int64_t ig
   const Tensor shifted = rows - stop_gradient(max(rows, {-1}, true));
   const Tensor total = log(sum(exp(shifted), {-1}));
   Tensor chosen = sum(where(is_label, shifted, 0), {-1});
-  if (label_smoothing > 0) chosen = (1 - label_smoothing) * chosen + label_smoothing * mean(shifted, {-1});
+  if (label_smoothing > 0)
+    chosen = (1 - label_smoothing) * chosen + label_smoothing * mean(shifted, {-1});
   const Tensor losses = where(counts, total - chosen, 0);
   return astype(sum(losses) / sum(astype(counts, losses.dtype())), float_type(logits.dtype()));
 }
@@ -63,14 +65,16 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
   const Tensor x = wide(logits), y = astype(target, float_type(x.dtype()));
   // One choice for both terms keeps the slope right at 0.
   const Tensor is_positive = x > 0;
-  return mean_loss(where(is_positive, 1 - y, -y) * x + log1p(exp(where(is_positive, -x, x))), logits, target);
+  return mean_loss(where(is_positive, 1 - y, -y) * x + log1p(exp(where(is_positive, -x, x))),
+                   logits, target);
 }
 
 Tensor kl_div(const Tensor& log_probabilities, const Tensor& target) {
   require_one_shape("kl_div", log_probabilities, target);
   if (target.rank() == 0) refuse("kl_div: {} has no axis of classes", describe(target));
   const Tensor p = wide(target), is_absent = p == 0;
-  const Tensor terms = p * (log(where(is_absent, 1, p)) - where(is_absent, 0, wide(log_probabilities)));
+  const Tensor terms =
+      p * (log(where(is_absent, 1, p)) - where(is_absent, 0, wide(log_probabilities)));
   return mean_loss(sum(terms, {-1}), log_probabilities, target);
 }
 

@@ -26,7 +26,8 @@ Moments batch_moments(const Tensor& x, const Axes& others) {
   const Sizes shape = sizes_of(x);
   if (std::ranges::any_of(shape, &Size::is_open) || x.size() < large)
     return {mean(x, others), var(x, others)};
-  const Tensor guess = stop_gradient(mean(slice(x, 0, 0, (x.shape()[0] - 1) / fraction + 1), others));
+  const Tensor guess =
+      stop_gradient(mean(slice(x, 0, 0, (x.shape()[0] - 1) / fraction + 1), others));
   const Tensor apart = x - by_channel(guess, x.rank());
   const Tensor shift = mean(apart, others);
   return {guess + shift, maximum(mean(apart * apart, others) - shift * shift, 0)};
@@ -41,10 +42,13 @@ Tensor RMSNorm::operator()(const Tensor& x) const {
   if (x.rank() == 0 || sizes_of(x).back() != weight_.size())
     refuse("RMSNorm: the last axis of {} must have the size {}", describe(x), weight_.size());
   const Tensor values = wide(x);
-  return astype(values * rsqrt(mean(values * values, {-1}, true) + epsilon_), float_type(x.dtype())) * weight_;
+  return astype(values * rsqrt(mean(values * values, {-1}, true) + epsilon_),
+                float_type(x.dtype())) *
+         weight_;
 }
 
-GroupNorm::GroupNorm(const Parameters& parameters, std::int64_t groups, std::int64_t channels, double epsilon)
+GroupNorm::GroupNorm(const Parameters& parameters, std::int64_t groups, std::int64_t channels,
+                     double epsilon)
     : groups_(groups), epsilon_(epsilon) {
   if (groups < 1 || channels % groups != 0)
     refuse("GroupNorm: {} groups do not divide {} channels", groups, channels);
@@ -97,7 +101,8 @@ Tensor BatchNorm::operator()(const Tensor& x, bool training) const {
   Axes others(rank);
   std::iota(others.begin(), others.end(), 0);
   others.erase(others.begin() + 1);
-  const auto [centre, variance] = training ? batch_moments(wide(x), others) : Moments{mean_, variance_};
+  const auto [centre, variance] =
+      training ? batch_moments(wide(x), others) : Moments{mean_, variance_};
   if (training) {
     for (const auto& [running, now] :
          {std::pair{mean_, centre}, {variance_, unbiased(variance, samples)}})

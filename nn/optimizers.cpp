@@ -37,7 +37,8 @@ Optimizer::Optimizer(std::vector<Tensor> parameters, double learning_rate, int m
   }
 }
 
-void Optimizer::step(const std::vector<Tensor>& gradients, const std::optional<Tensor>& applies) const {
+void Optimizer::step(const std::vector<Tensor>& gradients,
+                     const std::optional<Tensor>& applies) const {
   if (applies && (applies->dtype() != boolean || applies->rank() != 0))
     refuse("step: whether it applies must be a bool scalar, not {}", describe(*applies));
   if (gradients.size() != parameters_.size())
@@ -64,7 +65,8 @@ void Optimizer::step(const std::vector<Tensor>& gradients, const std::optional<T
     targets.push_back(parameter);
     targets.insert(targets.end(), moments_[i].begin(), moments_[i].end());
   }
-  for (std::size_t i = 0; applies && i < targets.size(); ++i) values[i] = where(*applies, values[i], targets[i]);
+  for (std::size_t i = 0; applies && i < targets.size(); ++i)
+    values[i] = where(*applies, values[i], targets[i]);
   eval(values);
   for (std::size_t i = 0; i < targets.size(); ++i) targets[i].assign(values[i]);
 }

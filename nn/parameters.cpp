@@ -49,7 +49,8 @@ std::vector<Tensor> Parameters::trainable() const {
 
 void Parameters::freeze() const {
   if (is_tracing()) refuse("cannot freeze parameters while jit traces a function. Do it outside");
-  std::erase_if(state_->trained, [&](const std::string& name) { return name.starts_with(prefix_); });
+  std::erase_if(state_->trained,
+                [&](const std::string& name) { return name.starts_with(prefix_); });
 }
 
 NamedTensors Parameters::all() const {

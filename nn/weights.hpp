@@ -16,14 +16,14 @@ inline const Device& host() {
 }
 
 inline Tensor uniform(const Parameters& parameters, const std::string& name, const Shape& shape,
-               double bound) {
+                      double bound) {
   const Tensor values =
       (random_uniform(shape, parameters.next_seed(), f64, host()) * 2 - 1) * bound;
   return parameters.add(name, astype(values, parameters.dtype()));
 }
 
 inline Tensor filled(const Parameters& parameters, const std::string& name, std::int64_t size,
-              double value, bool is_trainable = true) {
+                     double value, bool is_trainable = true) {
   const DType dtype = is_trainable ? parameters.dtype() : compute_type(parameters.dtype());
   return parameters.add(name, full({size}, value, dtype, host()), is_trainable);
 }

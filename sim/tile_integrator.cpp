@@ -228,7 +228,8 @@ class TileIntegrator final : public Integrator {
         const std::int64_t count = planes[0].shape()[axis];
         const std::int64_t first = (side.at(axis) + 1) * (operands[0].shape()[axis] - count) / 2;
         const Tensor places = expand_dims(arange(count, i64, planes[0].device()) + first, 1 - axis);
-        (axis == y_axis ? rows : columns).push_back(flatten(broadcast_to(places, planes[0].shape())));
+        (axis == y_axis ? rows : columns)
+            .push_back(flatten(broadcast_to(places, planes[0].shape())));
       }
       for (std::size_t i = 0; i < operands.size(); ++i) values[i].push_back(flatten(planes[i]));
     }

@@ -9,7 +9,8 @@ namespace {
 /// On a GPU a thread takes a column, and a row with its ghost cells fills two warps.
 std::array<std::int64_t, 2> tile_extent(const Setup& setup) {
   constexpr std::array<std::int64_t, 2> for_cpus{32, 64}, for_gpus{16, 60};
-  if (std::getenv("KF")) return {std::atoi(std::getenv("KF")), std::atoi(std::getenv("KF") + 3)};  // KNOB1
+  if (std::getenv("KF"))
+    return {std::atoi(std::getenv("KF")), std::atoi(std::getenv("KF") + 3)};  // KNOB1
   const std::string device = setup.options.device.name();
   return device == "cpu" || device == "reference" ? for_cpus : for_gpus;
 }
@@ -24,7 +25,8 @@ bool Tiling::suits(const Setup& setup) {
          fewest;
 }
 
-Tiling::Tiling(const Setup& setup, const Network& network) : extent(tile_extent(setup)), setup_(setup) {
+Tiling::Tiling(const Setup& setup, const Network& network)
+    : extent(tile_extent(setup)), setup_(setup) {
   for (const int axis : {y_axis, x_axis}) {
     counts_.at(axis) = (setup.block.extent.at(axis) - 1) / extent.at(axis) + 1;
     for (const int end : {0, 1}) find_gates(network, axis, end);

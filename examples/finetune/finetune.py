@@ -51,7 +51,9 @@ def rotated(x: Tensor) -> Tensor:
 def layer(x: Tensor, name: str) -> Tensor:
     h = norm(x, name + "input_layernorm")
     q, k, v = (linear(h, f"{name}self_attn.{part}_proj") for part in "qkv")
-    q, k, v = (y.reshape(*x.shape[:2], y.shape[2] // depth, depth).swapaxes(1, 2) for y in (q, k, v))
+    q, k, v = (
+        y.reshape(*x.shape[:2], y.shape[2] // depth, depth).swapaxes(1, 2) for y in (q, k, v)
+    )
     mixed = frit.attention(rotated(q), rotated(k), v, causal=True)
     x = x + linear(mixed.swapaxes(1, 2).reshape(x.shape), name + "self_attn.o_proj")
     h = norm(x, name + "post_attention_layernorm")

@@ -19,8 +19,9 @@ std::vector<Tensor> grad(const std::function<Tensor()>& function,
 
 /// Gives `function(inputs)`. A backward pass computes again what the function made from the inputs
 /// on the way, so that it need not stay in memory meanwhile.
-std::vector<Tensor> recompute(const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& function,
-                              const std::vector<Tensor>& inputs);
+std::vector<Tensor> recompute(
+    const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& function,
+    const std::vector<Tensor>& inputs);
 
 /// The same elements, as a constant to every gradient.
 Tensor stop_gradient(const Tensor& x);

@@ -61,8 +61,9 @@ class Conv {
 class ConvTranspose {
  public:
   /// `output_padding` adds to the end of each spatial axis, as in PyTorch.
-  ConvTranspose(const Parameters& parameters, std::int64_t inputs, std::int64_t outputs, const Shape& kernel,
-                ConvOptions options = {}, bool bias = true, Shape output_padding = {});
+  ConvTranspose(const Parameters& parameters, std::int64_t inputs, std::int64_t outputs,
+                const Shape& kernel, ConvOptions options = {}, bool bias = true,
+                Shape output_padding = {});
   Tensor operator()(const Tensor& x) const;
 
  private:
@@ -100,7 +101,8 @@ class RMSNorm {
 /// Over each group of adjacent channels, which are the second axis, and all later axes.
 class GroupNorm {
  public:
-  GroupNorm(const Parameters& parameters, std::int64_t groups, std::int64_t channels, double epsilon = 1e-5);
+  GroupNorm(const Parameters& parameters, std::int64_t groups, std::int64_t channels,
+            double epsilon = 1e-5);
   Tensor operator()(const Tensor& x) const;
 
  private:
@@ -167,8 +169,8 @@ struct RecurrentResult {
 /// The base of LSTM and GRU.
 class Recurrent {
  public:
-  /// `x` is [batch, steps, inputs], and the state starts as zeros unless it is given. With `lengths`,
-  /// the later steps of each sequence are padding, which is not read and gives zeros.
+  /// `x` is [batch, steps, inputs], and the state starts as zeros unless it is given. With
+  /// `lengths`, the later steps of each sequence are padding, which is not read and gives zeros.
   RecurrentResult operator()(const Tensor& x, const std::vector<Tensor>& state = {},
                              const std::optional<Tensor>& lengths = {}) const;
 
@@ -182,7 +184,8 @@ class Recurrent {
     Tensor input, hidden;
     std::optional<Tensor> input_bias, hidden_bias;
   };
-  [[nodiscard]] RecurrentResult run(const Weights& weights, const Tensor& rows, const std::vector<Tensor>& state,
+  [[nodiscard]] RecurrentResult run(const Weights& weights, const Tensor& rows,
+                                    const std::vector<Tensor>& state,
                                     const std::optional<Tensor>& counts, bool reverse) const;
 
   Cell cell_;
@@ -192,13 +195,15 @@ class Recurrent {
 
 class LSTM final : public Recurrent {
  public:
-  LSTM(const Parameters& parameters, std::int64_t inputs, std::int64_t hidden, const RecurrentOptions& options = {})
+  LSTM(const Parameters& parameters, std::int64_t inputs, std::int64_t hidden,
+       const RecurrentOptions& options = {})
       : Recurrent(Cell::lstm, parameters, inputs, hidden, options) {}
 };
 
 class GRU final : public Recurrent {
  public:
-  GRU(const Parameters& parameters, std::int64_t inputs, std::int64_t hidden, const RecurrentOptions& options = {})
+  GRU(const Parameters& parameters, std::int64_t inputs, std::int64_t hidden,
+      const RecurrentOptions& options = {})
       : Recurrent(Cell::gru, parameters, inputs, hidden, options) {}
 };
 
@@ -218,7 +223,8 @@ class Dropout {
 /// `label_smoothing` is the share of each label that is spread over all classes.
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels, std::int64_t ignore_index = -100,
                      double label_smoothing = 0);
-/// The mean over all elements. The first takes probabilities, whose logarithms count as -100 at the least.
+/// The mean over all elements. The first takes probabilities, whose logarithms count as -100 at the
+/// least.
 Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target);
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target);
 /// The Kullback-Leibler divergence from the probabilities `target`: its mean over the rows, whose
@@ -325,7 +331,8 @@ Tensor linear_schedule(const Tensor& steps, const Schedule& schedule);
 /// after `patience` steps without one.
 class LossScaler {
  public:
-  explicit LossScaler(const Device& device = {}, double scale = 65536, std::int64_t patience = 2000);
+  explicit LossScaler(const Device& device = {}, double scale = 65536,
+                      std::int64_t patience = 2000);
   /// The loss to differentiate.
   [[nodiscard]] Tensor scaled(const Tensor& loss) const;
 

@@ -25,11 +25,14 @@ void bind_recurrent(nb::module_& module, const char* name) {
               bool bidirectional, bool bias) {
              new (self) Layer(parameters, inputs, hidden, {layers, bidirectional, bias});
            })
-      .def("__call__",
-           [](const Layer& self, const Tensor& x, const std::vector<Tensor>& state, const std::optional<Tensor>& lengths) {
-             const nn::RecurrentResult result = self(x, state, lengths);
-             return std::pair(result.outputs, result.state);
-           }, Unlocked());
+      .def(
+          "__call__",
+          [](const Layer& self, const Tensor& x, const std::vector<Tensor>& state,
+             const std::optional<Tensor>& lengths) {
+            const nn::RecurrentResult result = self(x, state, lengths);
+            return std::pair(result.outputs, result.state);
+          },
+          Unlocked());
 }
 
 // What adds to or walks a Parameters keeps the GIL, which is the only lock that it has.
@@ -51,8 +54,9 @@ void bind_layers(nb::module_& module) {
            [](nn::ConvTranspose* self, const Parameters& parameters, Count inputs, Count outputs,
               const Shape& kernel, const Shape& strides, const Shape& padding,
               const Shape& dilations, const Shape& output_padding, Count groups, bool bias) {
-             new (self) nn::ConvTranspose(parameters, inputs, outputs, kernel,
-                                 {strides, padding, dilations, groups}, bias, output_padding);
+             new (self)
+                 nn::ConvTranspose(parameters, inputs, outputs, kernel,
+                                   {strides, padding, dilations, groups}, bias, output_padding);
            })
       .def("__call__", &nn::ConvTranspose::operator());
   nb::class_<nn::LoRA>(module, "LoRA")
@@ -98,8 +102,10 @@ void bind_steps(nb::module_& module) {
     const nn::Clipped clipped = nn::clip_grad_norm(gradients, most);
     return std::pair(clipped.gradients, clipped.norm);
   });
-  module.def("schedule", [](const Tensor& steps, bool is_cosine, double peak, Count warmup, Count total, double last) {
-    return (is_cosine ? nn::cosine_schedule : nn::linear_schedule)(steps, {peak, warmup, total, last});
+  module.def("schedule", [](const Tensor& steps, bool is_cosine, double peak, Count warmup,
+                            Count total, double last) {
+    return (is_cosine ? nn::cosine_schedule : nn::linear_schedule)(steps,
+                                                                   {peak, warmup, total, last});
   });
   nb::class_<nn::Accumulator>(module, "Accumulator")
       .def(nb::init<const std::vector<Tensor>&>(), Unlocked())
@@ -109,11 +115,13 @@ void bind_steps(nb::module_& module) {
   nb::class_<nn::LossScaler>(module, "LossScaler")
       .def(nb::init<const Device&, double, Count>(), Unlocked())
       .def("scaled", &nn::LossScaler::scaled)
-      .def("unscale",
-           [](const nn::LossScaler& self, const std::vector<Tensor>& gradients) {
-             const nn::LossScaler::Unscaled result = self.unscale(gradients);
-             return std::pair(result.gradients, result.finite);
-           }, Unlocked())
+      .def(
+          "unscale",
+          [](const nn::LossScaler& self, const std::vector<Tensor>& gradients) {
+            const nn::LossScaler::Unscaled result = self.unscale(gradients);
+            return std::pair(result.gradients, result.finite);
+          },
+          Unlocked())
       .def("state", [](const nn::LossScaler& self) { return self.state(); });
 }
 
@@ -142,7 +150,11 @@ void bind_optimizers(nb::module_& module) {
 void bind_training(nb::module_& module) {
   module.def("gradients_and_value", gradients_and_value);
   module.def("recompute", [](const nb::callable& function, const std::vector<Tensor>& inputs) {
-    return recompute([&](const std::vector<Tensor>& given) { return nb::cast<std::vector<Tensor>>(function(given)); }, inputs);
+    return recompute(
+        [&](const std::vector<Tensor>& given) {
+          return nb::cast<std::vector<Tensor>>(function(given));
+        },
+        inputs);
   });
   nb::class_<Parameters>(module, "Parameters")
       .def(nb::init<const Device&, std::uint64_t, DType>())

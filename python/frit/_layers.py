@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from . import _core, _trees
+from . import _core
 from ._arguments import Integers, integers
 from ._arrangement import as_indices
-from ._creation import as_tensor, as_tensors, checked_seed, in_full, tensor
-from ._device import Device, DeviceLike, native_device, wrap_device
-from ._dtypes import BY_NUMBER, DType, DTypeLike, number_of
-from ._errors import InputError
+from ._creation import as_tensor
 from ._interchange import is_foreign
-from ._tensor import Tensor, TensorLike, is_tensor
-
 from ._parameters import Parameters
+from ._tensor import Tensor, TensorLike
+
 
 class _Layer:
     # Slots make an error of `layer.weight = x` or `optimizer.lr = x`, which would do nothing.
@@ -162,10 +159,14 @@ class ConvTranspose(_Layer):
     ) -> None:
         super().__init__(parameters)
         if not isinstance(kernel, Sequence):
-            raise TypeError(f"ConvTranspose: the kernel has one size per axis, as ({kernel}, {kernel})")
+            raise TypeError(
+                f"ConvTranspose: the kernel has one size per axis, as ({kernel}, {kernel})"
+            )
         settings = (kernel, strides, padding, dilations, output_padding)
         window = [integers(each, len(kernel)) for each in settings]
-        self._native = _core.ConvTranspose(parameters._native, inputs, outputs, *window, groups, bool(bias))
+        self._native = _core.ConvTranspose(
+            parameters._native, inputs, outputs, *window, groups, bool(bias)
+        )
 
 
 class LoRA(_Layer):
@@ -176,7 +177,15 @@ class LoRA(_Layer):
 
     __slots__ = ()
 
-    def __init__(self, parameters: Parameters, inputs: int, outputs: int, rank: int, *, alpha: float | None = None) -> None:
+    def __init__(
+        self,
+        parameters: Parameters,
+        inputs: int,
+        outputs: int,
+        rank: int,
+        *,
+        alpha: float | None = None,
+    ) -> None:
         super().__init__(parameters)
         self._native = _core.LoRA(parameters._native, inputs, outputs, rank, alpha)
 
@@ -198,7 +207,9 @@ class GroupNorm(_Layer):
 
     __slots__ = ()
 
-    def __init__(self, parameters: Parameters, groups: int, channels: int, *, epsilon: float = 1e-5) -> None:
+    def __init__(
+        self, parameters: Parameters, groups: int, channels: int, *, epsilon: float = 1e-5
+    ) -> None:
         super().__init__(parameters)
         self._native = _core.GroupNorm(parameters._native, groups, channels, epsilon)
 
@@ -207,9 +218,20 @@ class _Recurrent(_Layer):
     __slots__ = ()
     _kind: type[_core.LSTM | _core.GRU]
 
-    def __init__(self, parameters: Parameters, inputs: int, hidden: int, *, layers: int = 1, bidirectional: bool = False, bias: bool = True) -> None:
+    def __init__(
+        self,
+        parameters: Parameters,
+        inputs: int,
+        hidden: int,
+        *,
+        layers: int = 1,
+        bidirectional: bool = False,
+        bias: bool = True,
+    ) -> None:
         super().__init__(parameters)
-        self._native = self._kind(parameters._native, inputs, hidden, layers, bool(bidirectional), bool(bias))
+        self._native = self._kind(
+            parameters._native, inputs, hidden, layers, bool(bidirectional), bool(bias)
+        )
 
     def __call__(  # type: ignore[override]
         self, x: TensorLike, state: Any = None, *, lengths: TensorLike | None = None

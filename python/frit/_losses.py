@@ -2,22 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from . import _core
+from ._creation import as_tensors
+from ._tensor import Tensor, TensorLike
 
-from . import _core, _trees
-from ._arguments import Integers, integers
-from ._arrangement import as_indices
-from ._creation import as_tensor, as_tensors, checked_seed, in_full, tensor
-from ._device import Device, DeviceLike, native_device, wrap_device
-from ._dtypes import BY_NUMBER, DType, DTypeLike, number_of
-from ._errors import InputError
-from ._interchange import is_foreign
-from ._tensor import Tensor, TensorLike, is_tensor
 
-from ._parameters import Parameters
-
-def cross_entropy(logits: TensorLike, labels: TensorLike, *, ignore_index: int = -100, label_smoothing: float = 0) -> Tensor:
+def cross_entropy(
+    logits: TensorLike, labels: TensorLike, *, ignore_index: int = -100, label_smoothing: float = 0
+) -> Tensor:
     """The mean cross-entropy. The last axis of `logits` has the classes.
 
     Rows with the label `ignore_index` do not count. Any other that is no class is an IndexError.

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import _core, _trees
-from ._arguments import Integers, integers
-from ._arrangement import as_indices
-from ._creation import as_tensor, as_tensors, checked_seed, in_full, tensor
-from ._device import Device, DeviceLike, native_device, wrap_device
-from ._dtypes import BY_NUMBER, DType, DTypeLike, number_of
+from ._creation import as_tensor, tensor
+from ._device import DeviceLike, native_device
 from ._errors import InputError
-from ._interchange import is_foreign
+from ._parameters import Parameters
 from ._tensor import Tensor, TensorLike, is_tensor
 
-from ._parameters import Parameters
 
 class Optimizer:
     """The base of SGD and AdamW. They take tensors, or containers of them."""
@@ -111,12 +106,16 @@ def clip_grad_norm(gradients: Any, max_norm: float) -> tuple[Any, Tensor]:
     return _trees.with_leaves(gradients, clipped), norm
 
 
-def cosine_schedule(steps: TensorLike, peak: float, *, total: int, warmup: int = 0, last: float = 0) -> Tensor:
+def cosine_schedule(
+    steps: TensorLike, peak: float, *, total: int, warmup: int = 0, last: float = 0
+) -> Tensor:
     """A rate that rises in a line from 0 to `peak`, and falls to `last` after `total` steps."""
     return _core.schedule(as_tensor(steps), True, peak, warmup, total, last)
 
 
-def linear_schedule(steps: TensorLike, peak: float, *, total: int, warmup: int = 0, last: float = 0) -> Tensor:
+def linear_schedule(
+    steps: TensorLike, peak: float, *, total: int, warmup: int = 0, last: float = 0
+) -> Tensor:
     """As `cosine_schedule`, but it also falls in a line."""
     return _core.schedule(as_tensor(steps), False, peak, warmup, total, last)
 
@@ -154,7 +153,9 @@ class LossScaler:
 
     __slots__ = ("__weakref__", "_native")
 
-    def __init__(self, device: DeviceLike = None, *, scale: float = 65536, patience: int = 2000) -> None:
+    def __init__(
+        self, device: DeviceLike = None, *, scale: float = 65536, patience: int = 2000
+    ) -> None:
         self._native = _core.LossScaler(native_device(device), scale, patience)
 
     def scaled(self, loss: Tensor) -> Tensor:

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from . import _core, _trees
-from ._arguments import Integers, integers
-from ._arrangement import as_indices
-from ._creation import as_tensor, as_tensors, checked_seed, in_full, tensor
+from . import _core
+from ._creation import checked_seed, in_full, tensor
 from ._device import Device, DeviceLike, native_device, wrap_device
 from ._dtypes import BY_NUMBER, DType, DTypeLike, number_of
-from ._errors import InputError
-from ._interchange import is_foreign
 from ._tensor import Tensor, TensorLike, is_tensor
+
 
 class Parameters:
     """The tensors of a network, by name. The seed gives the layers their first values."""
@@ -74,5 +71,3 @@ class Parameters:
 
     def _own(self, value: Any) -> Tensor:
         return value if is_tensor(value) else tensor(in_full(value, [self]), device=self.device)
-
-

@@ -104,8 +104,9 @@ std::vector<Tensor> grad(const std::function<Tensor()>& function,
   return value_and_grad(function, parameters).gradients;
 }
 
-std::vector<Tensor> recompute(const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& function,
-                              const std::vector<Tensor>& inputs) {
+std::vector<Tensor> recompute(
+    const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& function,
+    const std::vector<Tensor>& inputs) {
   const auto marked = [](std::vector<Tensor> tensors, ir::Mark mark) {
     for (Tensor& tensor : tensors) {
       const ir::Value value = api::value_of(tensor);

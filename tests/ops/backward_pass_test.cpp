@@ -14,7 +14,8 @@ using Layer = std::function<Tensor(const Tensors&)>;
 class BackwardPass : public OnDevice {
  protected:
   /// The reference gets `plain` if that is given, and computes in f32 from the same numbers.
-  void check(const std::vector<Shape>& shapes, const Layer& layer, const Layer& plain = nullptr) const {
+  void check(const std::vector<Shape>& shapes, const Layer& layer,
+             const Layer& plain = nullptr) const {
     const auto on = [&](const Device& place, DType dtype, DType rounding, const Layer& function) {
       Tensors operands;
       for (const Shape& shape : shapes)
@@ -29,7 +30,8 @@ class BackwardPass : public OnDevice {
       const Tensors actual = on(device(), dtype, dtype, layer);
       const Tensors expected = on(Device("reference"), f32, dtype, plain ? plain : layer);
       for (std::size_t i = 0; i < shapes.size(); ++i)
-        EXPECT_TRUE(close(astype(actual[i], f32), expected[i], tolerance)) << "operand " << i << " of " << name_of(dtype);
+        EXPECT_TRUE(close(astype(actual[i], f32), expected[i], tolerance))
+            << "operand " << i << " of " << name_of(dtype);
     }
   }
 
@@ -37,16 +39,21 @@ class BackwardPass : public OnDevice {
   using Mask = std::function<Tensor(const Tensor&, const Tensor&, const Tensors&)>;
 
   /// The reference takes the softmax apart, so that no rule for it applies.
-  void check_attention(const std::vector<Shape>& shapes, bool causal, const Mask& mask_of = nullptr) const {
+  void check_attention(const std::vector<Shape>& shapes, bool causal,
+                       const Mask& mask_of = nullptr) const {
     const auto places = [](const Tensor& x) { return arange(x.shape()[2], i64, x.device()); };
-    const auto mask = [&](const Tensors& x) { return mask_of(expand_dims(places(x[0]), 1), places(x[1]), x); };
+    const auto mask = [&](const Tensors& x) {
+      return mask_of(expand_dims(places(x[0]), 1), places(x[1]), x);
+    };
     const Layer fused = [&](const Tensors& x) {
-      return attention(x[0] * 4, x[1], x[2], {mask_of ? std::optional(mask(x)) : std::nullopt, causal});
+      return attention(x[0] * 4, x[1], x[2],
+                       {mask_of ? std::optional(mask(x)) : std::nullopt, causal});
     };
     check(shapes, fused, [&](const Tensors& x) {
       const auto heads = [&](const Tensor& y) { return repeat(y, shapes[0][1] / y.shape()[1], 1); };
       Tensor scores = matmul(x[0] * 4, matrix_transpose(heads(x[1]))) / std::sqrt(shapes[0][3]);
-      if (mask_of) scores = mask(x).dtype() == boolean ? where(mask(x), scores, -INFINITY) : scores + mask(x);
+      if (mask_of)
+        scores = mask(x).dtype() == boolean ? where(mask(x), scores, -INFINITY) : scores + mask(x);
       if (causal) scores = where(places(x[1]) <= expand_dims(places(x[0]), 1), scores, -INFINITY);
       const Tensor weights = exp(scores);
       return matmul(weights * (1 / maximum(sum(weights, {-1}, true), 1e-9)), heads(x[2]));
@@ -69,13 +76,15 @@ TEST_P(BackwardPass, AttentionWithSharedHeads) {
 TEST_P(BackwardPass, AttentionInWindowsThatHideWholeRows) {
   check_attention({{1, 2, 190, 16}, {1, 2, 150, 16}, {1, 2, 150, 16}}, false,
                   [](const Tensor& queries, const Tensor& keys, const Tensors& /*x*/) {
-                    return (keys >= queries - 21) & (keys < queries + 9) & (remainder(keys + queries, 3) != 0);
+                    return (keys >= queries - 21) & (keys < queries + 9) &
+                           (remainder(keys + queries, 3) != 0);
                   });
 }
 
 TEST_P(BackwardPass, AttentionWithATrainedBias) {
-  check_attention({{2, 2, 40, 16}, {2, 2, 40, 16}, {2, 2, 40, 16}, {2, 40, 40}}, true,
-                  [](const Tensor& /*queries*/, const Tensor& /*keys*/, const Tensors& x) { return x[3]; });
+  check_attention(
+      {{2, 2, 40, 16}, {2, 2, 40, 16}, {2, 2, 40, 16}, {2, 40, 40}}, true,
+      [](const Tensor& /*queries*/, const Tensor& /*keys*/, const Tensors& x) { return x[3]; });
 }
 
 TEST_P(BackwardPass, Convolutions) {
@@ -92,12 +101,13 @@ TEST_P(BackwardPass, RecomputedLayers) {
     const Tensor h = layer_norm(x);
     return x + matmul(gelu(attention(matmul(h, w[1]) / 4, h, h, {.causal = true})), w[2]);
   };
-  check({{2, 24, 16}, {16, 16}, {16, 16}},
-        [&](const Tensors& x) {
-          const auto part = [&](const Tensors& given) { return Tensors{block(given[0], x)}; };
-          return recompute(part, recompute(part, {x[0]}))[0];
-        },
-        [&](const Tensors& x) { return block(block(x[0], x), x); });
+  check(
+      {{2, 24, 16}, {16, 16}, {16, 16}},
+      [&](const Tensors& x) {
+        const auto part = [&](const Tensors& given) { return Tensors{block(given[0], x)}; };
+        return recompute(part, recompute(part, {x[0]}))[0];
+      },
+      [&](const Tensors& x) { return block(block(x[0], x), x); });
 }
 
 FRIT_TEST_ON(BackwardPass, compiled_device_names());

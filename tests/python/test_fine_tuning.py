@@ -52,17 +52,28 @@ def test_norms_match_pytorch():
     compare(peers.RMSNorm(7, 1e-6), lambda p: nn.RMSNorm(p, 7), noise(3, 4, 7))
     compare(peers.GroupNorm(3, 6), lambda p: nn.GroupNorm(p, 3, 6), noise(2, 6, 5, 4))
     large = noise(20, 4, 64, 64) + 100
-    compare(peers.BatchNorm2d(4), lambda p: nn.BatchNorm(p, 4), large, lambda layer, x: layer(x, True), lambda layer, x: layer(x))
+    compare(
+        peers.BatchNorm2d(4),
+        lambda p: nn.BatchNorm(p, 4),
+        large,
+        lambda layer, x: layer(x, True),
+        lambda layer, x: layer(x),
+    )
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(("stride", "padding", "more", "groups"), [(1, 0, 0, 1), (2, 1, 1, 2), (3, 0, 2, 1)])
+@pytest.mark.parametrize(
+    ("stride", "padding", "more", "groups"), [(1, 0, 0, 1), (2, 1, 1, 2), (3, 0, 2, 1)]
+)
 def test_transposed_convolutions_match_pytorch(stride, padding, more, groups):
     from torch import nn as peers
 
     options = {"strides": stride, "padding": padding, "output_padding": more, "groups": groups}
-    compare(peers.ConvTranspose2d(4, 6, (3, 4), stride, padding, more, groups),
-            lambda p: nn.ConvTranspose(p, 4, 6, (3, 4), **options), noise(2, 4, 5, 6))
+    compare(
+        peers.ConvTranspose2d(4, 6, (3, 4), stride, padding, more, groups),
+        lambda p: nn.ConvTranspose(p, 4, 6, (3, 4), **options),
+        noise(2, 4, 5, 6),
+    )
 
 
 @pytest.mark.full
@@ -84,9 +95,13 @@ def test_recurrent_layers_match_pytorch(name, lengths):
         outputs, last = layer(packed, state if name == "LSTM" else state[0])
         return joined(torch, rnn.pad_packed_sequence(outputs, True)[0], last)
 
-    compare(getattr(torch.nn, name)(4, 6, 2, batch_first=True, bidirectional=True),
-            lambda p: getattr(nn, name)(p, 4, 6, layers=2, bidirectional=True), noise(3, 5, 4),
-            lambda layer, x: joined(frit, *layer(x, first, lengths=lengths)), call_peer)
+    compare(
+        getattr(torch.nn, name)(4, 6, 2, batch_first=True, bidirectional=True),
+        lambda p: getattr(nn, name)(p, 4, 6, layers=2, bidirectional=True),
+        noise(3, 5, 4),
+        lambda layer, x: joined(frit, *layer(x, first, lengths=lengths)),
+        call_peer,
+    )
 
 
 @pytest.mark.full
@@ -100,14 +115,22 @@ def test_losses_match_pytorch(name):
     theirs, x = torch.tensor(target), noise(4, 5) * 3
     x[1, 1] = 0
     ours, peer = {
-        "smoothed": (lambda x: nn.cross_entropy(x, labels, label_smoothing=0.2),
-                     lambda x: functional.cross_entropy(x, torch.tensor(labels), label_smoothing=0.2)),
-        "probabilities": (lambda x: nn.binary_cross_entropy(frit.sigmoid(x), target),
-                          lambda x: functional.binary_cross_entropy(x.sigmoid(), theirs)),
-        "logits": (lambda x: nn.binary_cross_entropy_with_logits(x, target),
-                   lambda x: functional.binary_cross_entropy_with_logits(x, theirs)),
-        "divergence": (lambda x: nn.kl_div(frit.log_softmax(x), target),
-                       lambda x: functional.kl_div(x.log_softmax(-1), theirs, reduction="batchmean")),
+        "smoothed": (
+            lambda x: nn.cross_entropy(x, labels, label_smoothing=0.2),
+            lambda x: functional.cross_entropy(x, torch.tensor(labels), label_smoothing=0.2),
+        ),
+        "probabilities": (
+            lambda x: nn.binary_cross_entropy(frit.sigmoid(x), target),
+            lambda x: functional.binary_cross_entropy(x.sigmoid(), theirs),
+        ),
+        "logits": (
+            lambda x: nn.binary_cross_entropy_with_logits(x, target),
+            lambda x: functional.binary_cross_entropy_with_logits(x, theirs),
+        ),
+        "divergence": (
+            lambda x: nn.kl_div(frit.log_softmax(x), target),
+            lambda x: functional.kl_div(x.log_softmax(-1), theirs, reduction="batchmean"),
+        ),
     }[name]
     compare(torch.nn.Identity(), lambda _: None, x, lambda _, x: ours(x), lambda _, x: peer(x))
 
@@ -158,7 +181,9 @@ def test_a_scaled_loss_skips_overflows_and_keeps_small_gradients():
 
     @frit.jit
     def step(factor):
-        scaled = frit.grad(lambda: scaler.scaled(frit.sum(weight.astype(frit.f32) * factor)), [weight])
+        scaled = frit.grad(
+            lambda: scaler.scaled(frit.sum(weight.astype(frit.f32) * factor)), [weight]
+        )
         optimizer.step(*scaler.unscale(scaled))
         return weight[0], optimizer.steps, scaler.state.all()["scale"]
 
@@ -176,7 +201,9 @@ def test_recomputation_takes_containers_and_repeats_the_draws_of_dropout():
             return {"y": dropout(frit.tanh(linear(given[0])), True) * times}
 
         x = frit.tensor(noise(5, 8).astype("f4"), device="cpu")
-        return frit.grad(lambda: frit.sum(wrap(part, [x], 3)["y"] ** 2), [x, *parameters.trainable()])
+        return frit.grad(
+            lambda: frit.sum(wrap(part, [x], 3)["y"] ** 2), [x, *parameters.trainable()]
+        )
 
     plain = gradients(lambda function, *arguments: function(*arguments))
     for actual, expected in zip(gradients(frit.recompute), plain, strict=True):
@@ -206,7 +233,9 @@ def test_the_example_follows_pytorch_and_resumes(tmp_path):
     import transformers
     from huggingface_hub import snapshot_download
 
-    model = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "*.safetensors"])
+    model = snapshot_download(
+        "HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "*.safetensors"]
+    )
     lines = [f"The robot number {n} carries{' very' * n} green apples to Lisbon." for n in range(7)]
     text, run = tmp_path / "text.txt", tmp_path / "run"
     text.write_text("\n".join(lines))
@@ -225,7 +254,10 @@ def test_the_example_follows_pytorch_and_resumes(tmp_path):
     adapters = []
     for name, module in network.named_modules():
         if name.endswith(("q_proj", "v_proj")):
-            a, b = (torch.tensor(first[f"{name}.weight.lora_{part}.weight"], requires_grad=True) for part in "AB")
+            a, b = (
+                torch.tensor(first[f"{name}.weight.lora_{part}.weight"], requires_grad=True)
+                for part in "AB"
+            )
             adapters += [a, b]
             module.register_forward_hook(lambda _, x, y, a=a, b=b: y + x[0] @ a.T @ b.T)
     optimizer = torch.optim.AdamW(adapters, 1e-3)

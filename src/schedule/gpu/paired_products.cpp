@@ -47,7 +47,8 @@ void pair_vector_products(ir::Program& program) {
   int last = -1;
   passes::replace_kernels(program, [&](ir::Kernel kernel, std::vector<ir::Kernel>& kernels) {
     if (buffers[kernel.stores[0].buffer].constant) return kernels.push_back(std::move(kernel));
-    const bool is_product = is_plain_vector_product(kernel, buffers) && kernel.reductions.size() == 1;
+    const bool is_product =
+        is_plain_vector_product(kernel, buffers) && kernel.reductions.size() == 1;
     if (const auto both = is_product && last >= 0 ? paired(kernels[last], kernel) : std::nullopt) {
       kernels.erase(kernels.begin() + last);
       kernels.push_back(*both);

@@ -34,7 +34,8 @@ EncodedSchedule with_warps(EncodedSchedule schedule, const PackedProduct& produc
       {most_in_block, fitting, int64_t{target.block_threads / warp_size}, runs / schedule.runs,
        in_core / std::max<int64_t>(ceil_div(blocks_of(schedule, product), target.cores), 1)});
   while (int64_t{2} * schedule.warps <= most) schedule.warps *= 2;
-  if (std::getenv("KW") && blocks_of(schedule, product) == 448) schedule.warps = std::atoi(std::getenv("KW"));  // KNOB1
+  if (std::getenv("KW") && blocks_of(schedule, product) == 448)
+    schedule.warps = std::atoi(std::getenv("KW"));  // KNOB1
   return schedule;
 }
 
@@ -99,7 +100,8 @@ std::optional<ir::Kernel> detach_gate(ir::Kernel& kernel, ir::Program& program,
   const auto last = std::find_if(kernels.rbegin(), kernels.rend(), [&](const ir::Kernel& one) {
     return !program.buffers[one.stores.at(0).buffer].constant;
   });
-  if (last == kernels.rend() || !last->schedule.is<EncodedSchedule>() || last->left() != kernel.left() ||
+  if (last == kernels.rend() || !last->schedule.is<EncodedSchedule>() ||
+      last->left() != kernel.left() ||
       std::ranges::count(kernel.reads(), last->stores[0].buffer) == 0)
     return {};
   const ir::Expr result = kernel.reductions[0].result;
@@ -142,7 +144,8 @@ void schedule_encoded_contractions(ir::Program& program, const Target& target, S
           kernel, encoded_candidates(product, program.buffers, uses_matrices, target)));
       // The passes for contractions have nothing to add.
       kernel.pattern = ir::Pattern::reduce;
-      if (target.overlaps_launches && !std::getenv("KG")) gate = detach_gate(kernel, program, kernels);
+      if (target.overlaps_launches && !std::getenv("KG"))
+        gate = detach_gate(kernel, program, kernels);
     }
     kernels.push_back(std::move(kernel));
     if (gate) kernels.push_back(std::move(*gate));
