@@ -109,6 +109,8 @@ passes::Pipeline kernel_passes(const Target& target, Job& job, schedule::Selecto
   } else if (!request.keep_intermediates && !target.prefers_images) {
     add("join_in_place", [&](ir::Program& p) { passes::join_in_place(p, target.is_cpu); });
   }
+  if (!request.keep_intermediates && !job.loop && target.has_warp_matrices)
+    add("pad_rows", passes::pad_rows);
   // A key must not depend on the choice that it looks up, so it precedes all scheduling.
   if (request.options.tune) add("assign_tuning_keys", assign_tuning_keys);
   for (passes::Pass& pass : backend_for(target).schedule(

@@ -80,6 +80,24 @@ std::optional<Solution> solve(const ir::Node& view) {
   return solution;
 }
 
+/// The axes along which a view repeats its source, if it does nothing else.
+std::optional<Axes> broadcast_axes(const ir::Node& view) {
+  const Exprs axes = ir::axes_of(view.shape);
+  Exprs indices = view.view.indices;
+  if (!view.view.valid.is_true() || ir::extents_of(indices) != view.inputs[0]->shape) return {};
+  std::erase(indices, Expr(0));
+  Axes spread;
+  auto next = indices.begin();
+  for (int d = 0; d < view.rank(); ++d) {
+    if (next != indices.end() && *next == axes[d]) {
+      ++next;
+    } else if (!axes[d].known()) {
+      spread.push_back(d);
+    }
+  }
+  return next == indices.end() ? std::optional(spread) : std::nullopt;
+}
+
 Value scattered(const ir::Node& view, const Value& gradient) {
   Values indices;
   for (const Expr& index : view.view.indices)
@@ -131,6 +149,9 @@ Value through_view(const ir::Node& view, const Value& factor, const Value& other
   if (view.view.inverse)
     return ir::view(whole(), view.inputs[0]->shape,
                     {.indices = *view.view.inverse, .inverse = view.view.indices});
+  // As a plain sum, it can join the kernel that computes its rows.
+  if (const std::optional<Axes> spread = other ? std::nullopt : broadcast_axes(view))
+    return ir::reshape(sum(factor, *spread), view.inputs[0]->shape);
   const std::optional<Solution> solution = solve(view);
   if (!solution) return scattered(view, whole());
   const Axes free = axis_range(view.inputs[0]->rank(), count(solution->shape));

@@ -65,6 +65,9 @@ void fold_scales(ir::Program& program);
 /// Splits each dimension of a temporary in which a convolution mixes its channels with its pixels.
 void separate_channels(ir::Program& program);
 
+/// Lengthens the long rows of temporaries of 16-bit floats, and the kernels that walk them.
+void pad_rows(ir::Program& program);
+
 /// Orders each kernel's axes and gives every temporary the layout in which it is written.
 void choose_layouts(ir::Program& program);
 

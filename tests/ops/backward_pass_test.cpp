@@ -96,6 +96,13 @@ TEST_P(BackwardPass, Convolutions) {
   }
 }
 
+TEST_P(BackwardPass, ALossOverAnOddVocabulary) {
+  check({{70, 32}, {601, 32}, {601}}, [](const Tensors& x) {
+    const Tensor labels = arange(70, i64, x[0].device()) * 8 + 48;
+    return nn::cross_entropy(matmul(x[0], transpose(x[1])) + x[2], where(labels == 64, -100, labels)) * 64;
+  });
+}
+
 TEST_P(BackwardPass, RecomputedLayers) {
   const auto block = [](const Tensor& x, const Tensors& w) {
     const Tensor h = layer_norm(x);

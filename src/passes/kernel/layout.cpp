@@ -110,9 +110,13 @@ void order_axes(Kernel& kernel, const ir::Buffers& buffers) {
 
 /// The kernel's axes from the slowest to the fastest in the memory that it reads.
 Exprs walk_order(const Kernel& kernel, const ir::Buffers& buffers) {
-  if (kernel.pattern == ir::Pattern::contraction || kernel.pattern == ir::Pattern::attention)
-    return kernel.outer;
   Exprs axes = kernel.outer;
+  if (const auto& attention = kernel.attention) {
+    // The results lie as the queries do.
+    std::ranges::stable_partition(axes, [&](const Expr& axis) { return attention->weighs_along(axis); });
+    follow(axes, main_access({attention->query}, buffers));
+  }
+  if (kernel.pattern == ir::Pattern::contraction || kernel.attention) return axes;
   axes.insert(axes.end(), kernel.inner.begin(), kernel.inner.end());
   if (!kernel.inner.empty() && kernel.stages.empty())
     follow(axes, main_access(kernel.expressions(), buffers));

@@ -197,8 +197,8 @@ class Fuser {
     if (node->primitive == Primitive::view) return join_view(node);
     const bool widens_index =
         node->op == Op::cast && node->dtype == i64 && is_integer(node->inputs[0]->dtype);
-    // A load widens a narrow float anyway.
-    const bool is_loaded = node->op == Op::cast && lowered.element->op == Op::load;
+    // A load widens a narrow float anyway, and a factor of 1 is gone.
+    const bool is_loaded = node->primitive == Primitive::pointwise && lowered.element->op == Op::load;
     if (!is_leaf(lowered.element->op) && !widens_index && !is_loaded) ++lowered.work;
     if (node->primitive != Primitive::pointwise) return;
     lowered.widens =
@@ -245,8 +245,11 @@ class Fuser {
     // A norm reads both its input and the squares, and so does better to square again.
     const bool squares = node->op == Op::multiply && node->inputs[0] == node->inputs[1] &&
                          state_[node].is_reduced && state_[node->inputs[0]].uses > 2;
+    // A backward pass keeps the narrow value, so a wide copy would be a second one.
+    const bool widens_half = state_.has_backward_pass && node->op == Op::cast && node->dtype == f32 &&
+                             is_half(node->inputs[0]->dtype);
     state_.join(node, {host->group, value, host->coordinates, host->outer},
-                !state_[node].widens && !squares);
+                !state_[node].widens && !squares && !widens_half);
   }
 
   /// Adds a view to the kernel that computes its source, if each point of that kernel then holds

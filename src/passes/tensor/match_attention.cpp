@@ -216,8 +216,14 @@ bool match_attention(FusionState& state, const Value& weights, const Value& valu
       state.has_backward_pass)
     kernel.attention =
         GradientMatcher(state, value, kernel.inner[0], count(joint)).match(operand, indices);
-  if (kernel.attention) kernel.pattern = ir::Pattern::attention;
-  return kernel.attention.has_value();
+  if (!kernel.attention) return false;
+  kernel.pattern = ir::Pattern::attention;
+  // An operand is rounded to that type anyway.
+  Expr& weight = kernel.attention->weight;
+  if (weight && weight->op == Op::cast && weight->args[0]->op == Op::cast &&
+      weight->args[0]->dtype == kernel.operand_type && weight->args[0]->args[0]->dtype == weight->dtype)
+    weight = Expr(weight->args[0]->args[0]);
+  return true;
 }
 
 }  // namespace frit::passes
