@@ -96,18 +96,21 @@ Value without(const Factors& all, const Factors& own) {
 /// Only a pool takes the maximum of windows, which are filled with what never wins.
 bool is_pool(const Value& y) {
   const Value& x = y->inputs[0];
-  return x->primitive == Primitive::view && x->rank() > x->inputs[0]->rank() &&
+  return (y->op == Op::maximum || y->op == Op::minimum) && x->primitive == Primitive::view && x->rank() > x->inputs[0]->rank() &&
          x->view.fill == ir::identity(y->op, x->dtype);
 }
 
-/// Of the elements that win in each window of a pool, the first.
-Value first_winners(const Value& y, const Value& wins) {
+/// The gradient by a pool's source. It goes to the first element that wins in each window.
+Value through_first_winners(const Value& y, const Value& g) {
+  const Value wins = attains(y->inputs[0], spread(y, y));
   const Exprs axes = ir::axes_of(wins->shape);
   Expr tap = 0;
   for (const int axis : y->axes) tap = tap * wins->shape[axis] + axes[axis];
   const Value taps = ir::formula(wins->shape, ir::cast(tap, i32));
   const Value candidates = where(wins, taps, std::numeric_limits<std::int32_t>::max());
-  return equal(taps, spread(y, reduction(Op::minimum, candidates, y->axes)));
+  const DType type = tap->high <= std::numeric_limits<std::uint8_t>::max() ? u8 : i32;
+  const Value winners = astype(reduction(Op::minimum, candidates, y->axes), type);
+  return through_pool(*y->inputs[0], astype(taps, type), spread(y, ir::marked(winners, ir::Mark::saved)), spread(y, g));
 }
 
 Value through_reduction(const Value& y, const Value& g) {
@@ -120,7 +123,6 @@ Value through_reduction(const Value& y, const Value& g) {
                    own);
   }
   const Value wins = attains(x, spread(y, y));
-  if (is_pool(y)) return where(first_winners(y, wins), spread(y, g), 0);
   const Value winners = sum(astype(wins, compute_type(x->dtype)), y->axes);
   return where(wins, spread(y, astype(g / winners, x->dtype)), 0);
 }
@@ -185,7 +187,9 @@ std::pair<Value, Value> pull_back(const Value& y, int input, const Value& g,
   switch (y->primitive) {
     case Primitive::pointwise: return {x, through_pointwise(y, input, g, forward)};
     case Primitive::view: return {x, through_view(*y, g)};
-    case Primitive::reduce: return {x, through_reduction(y, g)};
+    case Primitive::reduce:
+      if (is_pool(y)) return {x->inputs[0], through_first_winners(y, g)};
+      return {x, through_reduction(y, g)};
     case Primitive::scan: return {x, through_scan(y, g)};
     case Primitive::scatter: return {x, through_scatter(y, input, g)};
     case Primitive::gather:

@@ -62,7 +62,12 @@ std::optional<Solution> solve(const ir::Node& view) {
   for (const Expr& axis : axes) {
     if (axis.known()) continue;
     const bool is_free = (ir::axis_mask({axis}) & solved) == 0;
-    free[axis] = all[axis] = is_free ? ir::axis(count(solution.shape), axis->extent) : Expr(0);
+    // Backwards, so that the gradient's windows go the same way as the view's.
+    const Expr own = axis->extent - 1 - ir::axis(count(solution.shape), axis->extent);
+    const auto slides = [&](const Expr& index) { return ir::depends_on(index, axis); };
+    free[axis] = all[axis] = !is_free ? Expr(0)
+                             : std::ranges::any_of(view.view.indices, slides) ? own
+                                                                              : ir::axis(count(solution.shape), axis->extent);
     if (is_free) solution.shape.push_back(axis->extent);
   }
   for (int d = 0; d < count(source); ++d) {
@@ -142,7 +147,71 @@ Value restoring_factors(Value terms, const Expr& valid, const Axes& free) {
   return reduction(Op::maximum, where(ir::formula(tested, valid), worst, 1), free);
 }
 
+/// One dimension of a source that a window walks with a stride, and the window's tap there.
+struct StridedWindow {
+  int dimension = 0;
+  int64_t stride = 1;
+  Expr row, tap;  ///< the tap is 0 where the window has one element
+};
+
+std::optional<StridedWindow> find_stride(const ir::Node& view) {
+  constexpr int64_t longest_stride = 4;
+  for (int d = 0; d < count(view.view.indices); ++d) {
+    const Expr& index = view.view.indices[d];
+    const Exprs axes = ir::collect({index}, Op::axis);
+    const auto terms = unknowns_of(index);
+    if (!terms || terms->empty() || axes.size() > 2 || !view.inputs[0]->shape[d].known()) continue;
+    const auto [row, stride] = terms->front();
+    const Expr tap = axes.size() == 1 ? Expr(0) : axes[axes[0] == row ? 1 : 0];
+    if (stride > 1 && stride <= longest_stride && (index - row * stride - tap).known() &&
+        ir::extents_of({tap})[0].known() && terms->size() == 1)
+      return StridedWindow{d, stride, row, tap};
+  }
+  return {};
+}
+
+/// Places that are a whole number of strides apart meet the same taps. So each such phase gets a
+/// contraction of its own, with no terms that are only zeros.
+Value through_phases(const ir::Node& view, const StridedWindow& window, const Value& factor, const Value& other) {
+  const auto& [d, stride, row, tap] = window;
+  const Shape& whole = view.inputs[0]->shape;
+  const int64_t first = (view.view.indices[d] - row * stride - tap)->low;
+  const int64_t taps = ir::extents_of({tap})[0]->low;
+  const Exprs places = ir::axes_of(whole);
+  Value total;
+  for (int64_t phase = 0; phase < std::min(stride, whole[d]->low); ++phase) {
+    const int64_t first_tap = ((phase - first) % stride + stride) % stride;
+    if (first_tap >= taps) continue;
+    Shape shape = view.shape, source = whole;
+    source[d] = ceil_div(whole[d]->low - phase, stride);
+    Expr own_tap = 0;
+    if (!tap.known()) own_tap = ir::axis(tap->id, shape[tap->id] = ceil_div(taps - first_tap, stride));
+    const ir::Bindings at = ir::bind({tap}, {own_tap * stride + first_tap});
+    ir::Node part = view;
+    part.shape = shape;
+    part.inputs = {ir::input(view.dtype, source)};
+    part.view.indices = ir::substitute(view.view.indices, at);
+    part.view.indices[d] = row + own_tap + (first + first_tap - phase) / stride;
+    part.view.valid = ir::substitute(view.view.valid, at);
+    const auto taken = [&](const Value& x) { return ir::view(x, shape, {ir::substitute(ir::axes_of(view.shape), at)}); };
+    Exprs indices = places;
+    indices[d] = ir::minimum(places[d] / stride, source[d] - 1);
+    const Value spread = ir::view(through_view(part, taken(factor), taken(other)), whole,
+                                  {indices, ir::equal(places[d] % stride, phase)});
+    total = total ? total + spread : spread;
+  }
+  return total ? total : full(whole, factor->dtype, 0);
+}
+
 }  // namespace
+
+Value through_pool(const ir::Node& view, const Value& taps, const Value& winners, const Value& gradient) {
+  const std::optional<Solution> solution = solve(view);
+  if (!solution) return through_view(view, where(equal(taps, winners), gradient, 0));
+  const auto seen = [&](const Value& x) { return ir::view(x, solution->shape, {solution->coordinates, solution->valid}); };
+  return sum(where(equal(seen(taps), seen(winners)), seen(gradient), 0),
+             axis_range(view.inputs[0]->rank(), count(solution->shape)));
+}
 
 Value through_view(const ir::Node& view, const Value& factor, const Value& other) {
   const auto whole = [&] { return other ? factor * other : factor; };
@@ -154,6 +223,8 @@ Value through_view(const ir::Node& view, const Value& factor, const Value& other
     return ir::reshape(sum(factor, *spread), view.inputs[0]->shape);
   const std::optional<Solution> solution = solve(view);
   if (!solution) return scattered(view, whole());
+  if (const auto window = other ? find_stride(view) : std::nullopt)
+    return through_phases(view, *window, factor, other);
   const Axes free = axis_range(view.inputs[0]->rank(), count(solution->shape));
   const Value first = ir::view(factor, solution->shape, {solution->coordinates, solution->valid});
   if (!other) return sum(first, free);

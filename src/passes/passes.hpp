@@ -85,16 +85,23 @@ void merge_siblings(ir::Program& program, int64_t multiple);
 /// as a group norm does whose channels are last.
 bool reads_short_runs(const ir::Kernel& kernel, const ir::Buffers& buffers);
 
+/// Whether a reduction goes down long columns of a matrix, as the sums of a batch's channels do.
+bool reads_long_columns(const ir::Kernel& kernel, const ir::Buffers& buffers);
+
 /// When split_long_reductions cuts a reduction. Lengths count the elements of one result.
 struct SplitLimits {
   int64_t parallelism;        ///< the results that keep the processor busy
   int64_t shortest;           ///< a reduction up to this length stays whole
   int64_t longest;            ///< a longer reduction is always cut
   int64_t finest = shortest;  ///< the least length of a part
+  bool cuts_columns = false;  ///< whether adjacent results count as few, since they share their loads
 };
 /// Splits a reduction in two kernels where it is longer than `longest`, or longer than `shortest`
 /// with fewer than `parallelism` results.
 void split_long_reductions(ir::Program& program, const SplitLimits& limits);
+
+/// Has a kernel with one reduction store only its results, and returns the map that does the rest.
+ir::Kernel detach_epilogue(ir::Program& program, ir::Kernel& kernel);
 
 /// Split-K. Where `parts` gives more than 1 for a contraction, it becomes a batch of about that
 /// many over parts of its depth, and a reduction that adds their results and does its stores.
@@ -103,7 +110,7 @@ void split_contractions(ir::Program& program,
 
 /// Where a kernel walks at most `most_rows` rows of at least `shortest` elements several times, as
 /// a softmax does, makes each walk a kernel of its own, which split_long_reductions can then cut.
-/// Such rows may be any number if they are read in short runs.
+/// Such rows may be any number if they are read in short runs, or are columns.
 void unfuse_long_rows(ir::Program& program, int64_t most_rows, int64_t shortest);
 
 /// Where several heads of attention read the same keys and values, gives them an axis of their own,

@@ -96,6 +96,17 @@ TEST_P(BackwardPass, Convolutions) {
   }
 }
 
+TEST_P(BackwardPass, ManyImagesThroughANorm) {
+  for (const int64_t images : {3, 10, 48}) {
+    if (images > 3 && !is_full()) continue;
+    check({{images, 1, 30, 29}, {64, 1, 1, 1}, {8, 64, 3, 3}}, [](const Tensors& x) {
+      const Tensor y = conv(x[0], x[1]);
+      const Tensor z = conv(tanh(y - mean(y, {0, 2, 3}, true)), x[2] / 8, {.padding = {1, 1}});
+      return avg_pool(z, {3, 3}, {{2, 2}, {1, 1}});
+    });
+  }
+}
+
 TEST_P(BackwardPass, ALossOverAnOddVocabulary) {
   check({{70, 32}, {601, 32}, {601}}, [](const Tensors& x) {
     const Tensor labels = arange(70, i64, x[0].device()) * 8 + 48;

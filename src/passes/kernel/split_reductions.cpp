@@ -87,20 +87,23 @@ bool split_off_parts(ir::Program& program, std::vector<Kernel>& kernels, Kernel&
   return true;
 }
 
+/// How many parts keep the processor busy, if vectors lie across the results.
+int64_t column_parts(const Kernel& kernel, const SplitLimits& limits) {
+  constexpr int64_t results_together = 64, shortest_part = 256;
+  const int64_t bundles = ceil_div(ir::product(ir::extents_of(kernel.outer))->typical, results_together);
+  const int64_t length = ir::product(ir::extents_of(kernel.inner))->typical;
+  const int64_t parts = std::min(ceil_div(limits.parallelism / 4, std::max<int64_t>(bundles, 1)), length / shortest_part);
+  return std::max(parts, ceil_div(length, limits.longest));
+}
+
 /// Gives each place of the short runs a result of its own at first, so that vectors can lie across
 /// all the results.
 void split_off_runs(ir::Program& program, std::vector<Kernel>& kernels, Kernel& kernel,
                     const SplitLimits& limits) {
-  constexpr int64_t results_together = 64, shortest_part = 256;
   const Expr run = kernel.inner.back();
   kernel.inner.pop_back();
   kernel.outer.push_back(run);
-  const int64_t bundles =
-      ceil_div(ir::product(ir::extents_of(kernel.outer))->typical, results_together);
-  const int64_t length = ir::product(ir::extents_of(kernel.inner))->typical;
-  const int64_t parts = std::min(ceil_div(limits.parallelism / 4, std::max<int64_t>(bundles, 1)),
-                                 length / shortest_part);
-  if (!split_off_parts(program, kernels, kernel, std::max(parts, ceil_div(length, limits.longest))))
+  if (!split_off_parts(program, kernels, kernel, column_parts(kernel, limits)))
     reduce_partials(program, kernels, kernel, kernel, {});
   kernel.outer.pop_back();
   kernel.inner.push_back(run);
@@ -124,6 +127,20 @@ bool reads_short_runs(const Kernel& kernel, const ir::Buffers& buffers) {
       });
 }
 
+bool reads_long_columns(const Kernel& kernel, const ir::Buffers& buffers) {
+  constexpr int64_t shortest = 2048, fewest_columns = 16, most_columns = 4096;
+  if (kernel.pattern != ir::Pattern::reduce || kernel.reductions.empty() || kernel.outer.empty() ||
+      !kernel.schedule.empty() || ir::product(ir::extents_of(kernel.inner))->low < shortest ||
+      kernel.outer.back()->extent->low < fewest_columns || ir::product(ir::extents_of(kernel.outer))->high > most_columns)
+    return false;
+  return std::ranges::any_of(ir::collect({kernel.reductions[0].body}, ir::Op::load), [&](const Expr& load) {
+    const ir::Buffer& buffer = buffers[load->id];
+    const Expr offset = buffer.offset({load->args.begin() + 1, load->args.end()});
+    return !buffer.constant && ir::depends_on(offset, kernel.inner.back()) &&
+           ir::stride_of(offset, kernel.outer.back()) == Expr(1);
+  });
+}
+
 void split_long_reductions(ir::Program& program, const SplitLimits& first_limits) {
   replace_kernels(program, [&](Kernel kernel, std::vector<Kernel>& kernels) {
     SplitLimits limits = first_limits;
@@ -131,9 +148,22 @@ void split_long_reductions(ir::Program& program, const SplitLimits& first_limits
         kernel.schedule.empty() && !kernel.revisits_row() && !kernel.rare_case &&
         reads_short_runs(kernel, program.buffers))
       split_off_runs(program, kernels, kernel, limits);
+    if (limits.cuts_columns && reads_long_columns(kernel, program.buffers) &&
+        split_off_parts(program, kernels, kernel, column_parts(kernel, limits)))
+      limits.parallelism = 1;
     while (split_off_parts(program, kernels, kernel, part_count(kernel, limits), limits.shortest))
       limits.parallelism = 1;
     kernels.push_back(std::move(kernel));
+  });
+}
+
+Kernel detach_epilogue(ir::Program& program, Kernel& kernel) {
+  const Expr result = kernel.reductions.at(0).result;
+  const int sums = program.add_buffer(result->dtype, ir::extents_of(kernel.outer));
+  const Kernel map{.outer = kernel.outer, .stores = kernel.stores, .origins = kernel.origins};
+  kernel.stores = {{sums, kernel.outer, result}};
+  return map.transformed([&](const Expr& expr) {
+    return ir::substitute(expr, {{result, ir::load(sums, result->dtype, kernel.outer)}});
   });
 }
 

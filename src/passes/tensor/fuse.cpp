@@ -261,8 +261,12 @@ class Fuser {
         source.ready != state_[node].ready)
       return;
     Membership member = *source.member;
-    if (ir::mark_of(*node) == ir::Mark::gradient && member.group->kernel.pattern != Pattern::reduce)
-      return;
+    if (ir::mark_of(*node) == ir::Mark::gradient) {
+      const ir::Kernel& kernel = member.group->kernel;
+      const bool is_along_row = (ir::axis_mask(member.coordinates) & ir::axis_mask(kernel.inner)) != 0;
+      const bool is_small = ir::product(node->shape)->typical <= longest_revisited_row;
+      if (kernel.pattern != Pattern::reduce || !(is_along_row || is_small)) return;
+    }
     const Exprs source_axes = ir::axes_of(input->shape);
     if (node->view.inverse) {
       member.coordinates =

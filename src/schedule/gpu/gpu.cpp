@@ -29,6 +29,7 @@ passes::Pipeline schedule(const Target& target, const Options& options) {
   // Merged siblings are wider, and so may fill the GPU without a split.
   add("merge_siblings", [](ir::Program& p) { passes::merge_siblings(p, sibling_columns); });
   add("settle_operand_types", [&](ir::Program& p) { settle_operand_types(p, target); });
+  add("detach_updates", detach_updates);
   add("split_contractions", [&](ir::Program& p) {
     passes::split_contractions(
         p, [&](const ir::Kernel& kernel) { return depth_parts(kernel, p.buffers, target); });
@@ -44,7 +45,7 @@ passes::Pipeline schedule(const Target& target, const Options& options) {
   add("unfuse_long_rows",
       [&](ir::Program& p) { passes::unfuse_long_rows(p, target.cores / 2, 2 * shortest_part); });
   const passes::SplitLimits limits{target.cores * blocks_per_core, shortest_part, longest_part,
-                                   shortest_part / 4};
+                                   shortest_part / 4, true};
   add("split_long_reductions",
       [limits](ir::Program& p) { passes::split_long_reductions(p, limits); });
   add("pair_vector_products", pair_vector_products);

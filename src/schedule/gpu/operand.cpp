@@ -207,10 +207,38 @@ std::optional<Operand> describe_windows(const Expr& element, const MatrixAxes& a
   return operand;
 }
 
+std::optional<Operand> describe_transposed_windows(const Expr& element, const MatrixAxes& axes,
+                                                   DType dtype, const ir::Buffers& buffers) {
+  if (!is_half(dtype) || !axes.taps.empty() || axes.rows.empty() || axes.channels.empty() ||
+      axes.batch.size() > 1 || !axes.rows.back()->extent.known() || axes.rows.back()->extent->low % panel != 0)
+    return {};
+  // A batch axis can only be the parts of the positions, or of the first of their axes.
+  Exprs positions = joined(axes.batch, axes.channels);
+  Expr whole = element;
+  if (!axes.batch.empty()) {
+    const Expr &part = axes.batch[0], &within = axes.channels[0];
+    const Expr joint = ir::axis(part->id, part->extent * within->extent);
+    const Expr merged = ir::substitute(element, {{part, 0}, {within, joint}});
+    if (ir::substitute(merged, {{joint, part * within->extent + within}}) == element) {
+      whole = merged;
+      positions.erase(positions.begin());
+      positions[0] = joint;
+    }
+  }
+  const Exprs taps(axes.rows.begin(), axes.rows.end() - 1);
+  std::optional<Operand> operand = describe_windows(whole, {{}, positions, taps, {axes.rows.back()}}, dtype, buffers);
+  if (!operand) return {};
+  operand->transposed = true;
+  operand->tap_axes = taps;
+  operand->first_position = position_of(axes.batch) * size_of(axes.channels);
+  return operand;
+}
+
 std::optional<Operand> describe(const Expr& element, const MatrixAxes& axes, DType dtype,
                                 const ir::Buffers& buffers) {
-  std::optional<Operand> matrix = describe_matrix(element, axes, dtype, buffers);
-  return matrix ? matrix : describe_windows(element, axes, dtype, buffers);
+  if (auto matrix = describe_matrix(element, axes, dtype, buffers)) return matrix;
+  if (auto windows = describe_windows(element, axes, dtype, buffers)) return windows;
+  return describe_transposed_windows(element, axes, dtype, buffers);
 }
 
 bool fits_coordinates(std::initializer_list<Exprs> dimensions) {

@@ -39,6 +39,11 @@ struct Operand {
   ir::Exprs batch;          ///< the coordinates after the first two, over the batch axes
   ir::Shape positions;      ///< with windows: the rows as [images, spatial dimensions...]
   ir::Exprs taps;           ///< with windows: the offset in each, over the tap axes
+
+  /// Transposed windows, as in the gradient by a convolution's weights, have the positions as their
+  /// depth. Their rows are these taps, each with all the channels.
+  ir::Exprs tap_axes;
+  ir::Expr first_position;  ///< over the batch axes
 };
 
 /// The operand that `element` is, if it is a plain load of `dtype` with suitable strides. With
@@ -47,6 +52,8 @@ std::optional<Operand> describe_matrix(const ir::Expr& element, const MatrixAxes
                                        const ir::Buffers& buffers);
 std::optional<Operand> describe_windows(const ir::Expr& element, const MatrixAxes& axes,
                                         DType dtype, const ir::Buffers& buffers);
+std::optional<Operand> describe_transposed_windows(const ir::Expr& element, const MatrixAxes& axes,
+                                                   DType dtype, const ir::Buffers& buffers);
 std::optional<Operand> describe(const ir::Expr& element, const MatrixAxes& axes, DType dtype,
                                 const ir::Buffers& buffers);
 

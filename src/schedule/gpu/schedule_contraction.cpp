@@ -242,6 +242,9 @@ class ContractionScheduler {
   }
 
   [[nodiscard]] bool needs_packing() const {
+    if (engine_ == Engine::warpgroups && !splits_ && taps_ == 0 && !is_weight(right_) &&
+        describe_transposed_windows(right_, right_axes(0), kernel_.operand_type, program_.buffers))
+      return false;
     return is_weight(right_) || taps_ > 0 ||
            !describe_matrix(right_, right_axes(0), kernel_.operand_type, program_.buffers) ||
            !is_usable(right_, right_axes(0));
@@ -319,6 +322,26 @@ bool has_thin_sides(const ir::Kernel& kernel) {
   const ir::ContractionAxes axes = ir::contraction_axes(kernel);
   return size_of(axes.rows)->typical < fewest_rows ||
          size_of(axes.columns)->typical < fewest_columns || size_of(kernel.inner)->typical < 2;
+}
+
+void detach_updates(ir::Program& program) {
+  constexpr int many_stores = 3;
+  passes::replace_kernels(program, [&](ir::Kernel kernel, std::vector<ir::Kernel>& kernels) {
+    const ir::Store& store = kernel.stores.at(0);
+    const Expr offset = kernel.foreign ? Expr(0) : program.buffers[store.buffer].offset(store.indices);
+    if (kernel.pattern != ir::Pattern::contraction || count(kernel.stores) < many_stores ||
+        kernel.outer.empty() || program.buffers[store.buffer].role != ir::Role::output ||
+        ir::contraction_axes(kernel).columns.size() < 2 || !store.valid.is_true())
+      return kernels.push_back(std::move(kernel));
+    const ir::ContractionAxes axes = ir::contraction_axes(kernel);
+    kernel.outer = joined(joined(axes.batch, axes.rows),
+                          sorted_by_stride(axes.columns, main_offset({kernel.right()}, program.buffers)));
+    if (has_unit_stride(offset, kernel.outer.back())) return kernels.push_back(std::move(kernel));
+    ir::Kernel map = passes::detach_epilogue(program, kernel);
+    map.outer = sorted_by_stride(map.outer, offset);
+    kernels.push_back(std::move(kernel));
+    kernels.push_back(std::move(map));
+  });
 }
 
 void schedule_contractions(ir::Program& program, const Target& target, Selector& selector) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "passes/passes.hpp"
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/common/encoded_operand.hpp"
 #include "schedule/gpu/block.hpp"
@@ -104,13 +105,7 @@ std::optional<ir::Kernel> detach_gate(ir::Kernel& kernel, ir::Program& program,
       last->left() != kernel.left() ||
       std::ranges::count(kernel.reads(), last->stores[0].buffer) == 0)
     return {};
-  const ir::Expr result = kernel.reductions[0].result;
-  const int sums = program.add_buffer(result->dtype, ir::extents_of(kernel.outer));
-  ir::Kernel gate{.outer = kernel.outer, .stores = kernel.stores, .origins = kernel.origins};
-  kernel.stores = {{sums, kernel.outer, result}};
-  return gate.transformed([&](const ir::Expr& expr) {
-    return ir::substitute(expr, {{result, ir::load(sums, result->dtype, kernel.outer)}});
-  });
+  return passes::detach_epilogue(program, kernel);
 }
 
 }  // namespace

@@ -14,6 +14,10 @@ bool takes_attention(const ir::Kernel& kernel, const Target& target);
 /// target has no matrices of 8-bit floats those become f16, which holds them exactly.
 void settle_operand_types(ir::Program& program, const Target& target);
 
+/// Leaves to a map an epilogue that stores many outputs across its columns, as an optimiser's step
+/// on a convolution's weights does.
+void detach_updates(ir::Program& program);
+
 /// Into how many parts to cut the depth of a contraction, so that it fills the GPU.
 int64_t depth_parts(const ir::Kernel& kernel, const ir::Buffers& buffers, const Target& target);
 

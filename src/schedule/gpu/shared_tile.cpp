@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "schedule/common/axis_lists.hpp"
+
 namespace frit::schedule::gpu {
 namespace {
 
@@ -82,11 +84,20 @@ Exprs SharedTile::coordinates(const Source& source, int panel_index) const {
   Exprs result{(transposed() ? source.row : source.channel) + panel_index * width_};
   if (operand_.map.rounds_to_tf32) result[0] = result[0] / 2;
   if (runs_ > 2) return {result[0], 0, 0, 0, source.row / (quad * runs_)};
+  ir::Bindings bindings = source.bindings;
+  Expr first = source.row;
+  if (!windows.empty() && transposed()) {
+    const Expr& channels = operand_.map.sizes[0];
+    const Expr tap = ir::minimum(result[0] / channels, size_of(operand_.tap_axes) - 1);
+    bindings = advance({bindings}, operand_.tap_axes, tap).bindings;
+    result[0] = result[0] % channels;
+    first = ir::substitute(operand_.first_position, bindings) + source.channel;
+  }
   if (windows.empty()) {
     result.push_back(transposed() ? source.channel : source.row);
   } else {
     // A box may run past the last window, but one that starts past it is an illegal instruction.
-    const Expr row = ir::minimum(source.row, ir::product(operand_.positions) - 1);
+    const Expr row = ir::minimum(first, ir::product(operand_.positions) - 1);
     const Exprs position = ir::unflatten(row, operand_.positions);
     for (int d = 0; d < count(windows); ++d) {
       result.push_back(position[count(windows) - d] * windows[d].stride + windows[d].first);
@@ -95,7 +106,7 @@ Exprs SharedTile::coordinates(const Source& source, int panel_index) const {
                                             : ir::substitute(operand_.batch[0], source.bindings));
   }
   for (const Expr& rest : windows.empty() ? operand_.batch : operand_.taps) {
-    result.push_back(ir::substitute(rest, source.bindings));
+    result.push_back(ir::substitute(rest, bindings));
   }
   return result;
 }

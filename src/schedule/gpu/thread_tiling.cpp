@@ -76,6 +76,22 @@ double estimate(const ProductSizes& sizes, const ThreadTiling& tiling, int64_t p
   return std::hypot(work, waiting) + (parts > 1 ? split : 0);
 }
 
+/// A cluster shares a tile's depth among a few blocks. A weight's gradient may have so few tiles
+/// that it takes more. The parts are equal, so that the copy engine needs no guard.
+int64_t warpgroup_parts(const ir::Kernel& kernel, const Target& target) {
+  constexpr int64_t rows = 128, columns = 192, step = 64, shortest = 512, deep = 8192, few = 4;
+  const ir::ContractionAxes axes = ir::contraction_axes(kernel);
+  const int64_t depth = size_of(kernel.inner).known().value_or(0);
+  if (depth < deep || !axes.batch.empty()) return 1;
+  const int64_t tiles = ceil_div(size_of(axes.rows)->typical, rows) * ceil_div(size_of(axes.columns)->typical, columns);
+  const int64_t first = kernel.inner[0]->extent->low;
+  const int64_t units = kernel.inner.size() > 1 ? first : first % step == 0 ? first / step : 1;
+  int64_t parts = std::min({units, target.cores / std::max<int64_t>(tiles, 1), depth / shortest});
+  if (parts <= few) return 1;
+  while (units % parts != 0) --parts;
+  return parts;
+}
+
 /// The numbers of parts that pad the depth little or not at all. A part takes whole axes from the
 /// outermost on, and a piece of the next.
 std::vector<int64_t> even_parts(const ir::Exprs& inner) {
@@ -122,6 +138,7 @@ int64_t depth_parts(const ir::Kernel& kernel, const ir::Buffers& buffers, const 
   Engine engine = contraction_engine(kernel, buffers, target);
   if (engine == Engine::textures) engine = Engine::threads;
   const int64_t depth = size_of(kernel.inner)->typical;
+  if (engine == Engine::warpgroups && !has_thin_sides(kernel)) return warpgroup_parts(kernel, target);
   if ((engine != Engine::threads && engine != Engine::subgroups) || has_thin_sides(kernel))
     return 1;
   const ProductSizes sizes = product_sizes(kernel, target);
