@@ -35,7 +35,8 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels, std::int64_t ig
   const Tensor is_label =
       arange(shape.back(), i64, logits.device()) == expand_dims(astype(classes, i64), -1);
   // The largest logit cancels, so it needs no gradient. A row that is ignored may hold anything.
-  const Tensor shifted = where(expand_dims(counts, -1), rows - stop_gradient(max(rows, {-1}, true)), 0);
+  const Tensor shifted =
+      where(expand_dims(counts, -1), rows - stop_gradient(max(rows, {-1}, true)), 0);
   const Tensor total = log(sum(exp(shifted), {-1}));
   Tensor chosen = sum(where(is_label, shifted, 0), {-1});
   if (label_smoothing > 0)

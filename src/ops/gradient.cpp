@@ -96,8 +96,8 @@ Value without(const Factors& all, const Factors& own) {
 /// Only a pool takes the maximum of windows, which are filled with what never wins.
 bool is_pool(const Value& y) {
   const Value& x = y->inputs[0];
-  return (y->op == Op::maximum || y->op == Op::minimum) && x->primitive == Primitive::view && x->rank() > x->inputs[0]->rank() &&
-         x->view.fill == ir::identity(y->op, x->dtype);
+  return (y->op == Op::maximum || y->op == Op::minimum) && x->primitive == Primitive::view &&
+         x->rank() > x->inputs[0]->rank() && x->view.fill == ir::identity(y->op, x->dtype);
 }
 
 /// The gradient by a pool's source. It goes to the first element that wins in each window.
@@ -110,7 +110,8 @@ Value through_first_winners(const Value& y, const Value& g) {
   const Value candidates = where(wins, taps, std::numeric_limits<std::int32_t>::max());
   const DType type = tap->high <= std::numeric_limits<std::uint8_t>::max() ? u8 : i32;
   const Value winners = astype(reduction(Op::minimum, candidates, y->axes), type);
-  return through_pool(*y->inputs[0], astype(taps, type), spread(y, ir::marked(winners, ir::Mark::saved)), spread(y, g));
+  return through_pool(*y->inputs[0], astype(taps, type),
+                      spread(y, ir::marked(winners, ir::Mark::saved)), spread(y, g));
 }
 
 Value through_reduction(const Value& y, const Value& g) {

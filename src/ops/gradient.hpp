@@ -18,7 +18,8 @@ Values gradients(const Values& results, const Values& seeds, const Values& param
 Value through_view(const ir::Node& view, const Value& factor, const Value& other = nullptr);
 /// The same for the windows of a pool, where `gradient` goes to the places at which `taps` equal
 /// `winners`. All three have the view's shape.
-Value through_pool(const ir::Node& view, const Value& taps, const Value& winners, const Value& gradient);
+Value through_pool(const ir::Node& view, const Value& taps, const Value& winners,
+                   const Value& gradient);
 
 /// Nodes, each with a part of its gradient.
 using Parts = std::vector<std::pair<Value, Value>>;

@@ -66,8 +66,9 @@ std::optional<Solution> solve(const ir::Node& view) {
     const Expr own = axis->extent - 1 - ir::axis(count(solution.shape), axis->extent);
     const auto slides = [&](const Expr& index) { return ir::depends_on(index, axis); };
     free[axis] = all[axis] = !is_free ? Expr(0)
-                             : std::ranges::any_of(view.view.indices, slides) ? own
-                                                                              : ir::axis(count(solution.shape), axis->extent);
+                             : std::ranges::any_of(view.view.indices, slides)
+                                 ? own
+                                 : ir::axis(count(solution.shape), axis->extent);
     if (is_free) solution.shape.push_back(axis->extent);
   }
   for (int d = 0; d < count(source); ++d) {
@@ -172,7 +173,8 @@ std::optional<StridedWindow> find_stride(const ir::Node& view) {
 
 /// Places that are a whole number of strides apart meet the same taps. So each such phase gets a
 /// contraction of its own, with no terms that are only zeros.
-Value through_phases(const ir::Node& view, const StridedWindow& window, const Value& factor, const Value& other) {
+Value through_phases(const ir::Node& view, const StridedWindow& window, const Value& factor,
+                     const Value& other) {
   const auto& [d, stride, row, tap] = window;
   const Shape& whole = view.inputs[0]->shape;
   const int64_t first = (view.view.indices[d] - row * stride - tap)->low;
@@ -185,7 +187,8 @@ Value through_phases(const ir::Node& view, const StridedWindow& window, const Va
     Shape shape = view.shape, source = whole;
     source[d] = ceil_div(whole[d]->low - phase, stride);
     Expr own_tap = 0;
-    if (!tap.known()) own_tap = ir::axis(tap->id, shape[tap->id] = ceil_div(taps - first_tap, stride));
+    if (!tap.known())
+      own_tap = ir::axis(tap->id, shape[tap->id] = ceil_div(taps - first_tap, stride));
     const ir::Bindings at = ir::bind({tap}, {own_tap * stride + first_tap});
     ir::Node part = view;
     part.shape = shape;
@@ -193,7 +196,9 @@ Value through_phases(const ir::Node& view, const StridedWindow& window, const Va
     part.view.indices = ir::substitute(view.view.indices, at);
     part.view.indices[d] = row + own_tap + (first + first_tap - phase) / stride;
     part.view.valid = ir::substitute(view.view.valid, at);
-    const auto taken = [&](const Value& x) { return ir::view(x, shape, {ir::substitute(ir::axes_of(view.shape), at)}); };
+    const auto taken = [&](const Value& x) {
+      return ir::view(x, shape, {ir::substitute(ir::axes_of(view.shape), at)});
+    };
     Exprs indices = places;
     indices[d] = ir::minimum(places[d] / stride, source[d] - 1);
     const Value spread = ir::view(through_view(part, taken(factor), taken(other)), whole,
@@ -205,10 +210,13 @@ Value through_phases(const ir::Node& view, const StridedWindow& window, const Va
 
 }  // namespace
 
-Value through_pool(const ir::Node& view, const Value& taps, const Value& winners, const Value& gradient) {
+Value through_pool(const ir::Node& view, const Value& taps, const Value& winners,
+                   const Value& gradient) {
   const std::optional<Solution> solution = solve(view);
   if (!solution) return through_view(view, where(equal(taps, winners), gradient, 0));
-  const auto seen = [&](const Value& x) { return ir::view(x, solution->shape, {solution->coordinates, solution->valid}); };
+  const auto seen = [&](const Value& x) {
+    return ir::view(x, solution->shape, {solution->coordinates, solution->valid});
+  };
   return sum(where(equal(seen(taps), seen(winners)), seen(gradient), 0),
              axis_range(view.inputs[0]->rank(), count(solution->shape)));
 }

@@ -94,7 +94,8 @@ struct SplitLimits {
   int64_t shortest;           ///< a reduction up to this length stays whole
   int64_t longest;            ///< a longer reduction is always cut
   int64_t finest = shortest;  ///< the least length of a part
-  bool cuts_columns = false;  ///< whether adjacent results count as few, since they share their loads
+  bool cuts_columns =
+      false;  ///< whether adjacent results count as few, since they share their loads
 };
 /// Splits a reduction in two kernels where it is longer than `longest`, or longer than `shortest`
 /// with fewer than `parallelism` results.

@@ -110,7 +110,9 @@ TEST_P(BackwardPass, ManyImagesThroughANorm) {
 TEST_P(BackwardPass, ALossOverAnOddVocabulary) {
   check({{70, 32}, {601, 32}, {601}}, [](const Tensors& x) {
     const Tensor labels = arange(70, i64, x[0].device()) * 8 + 48;
-    return nn::cross_entropy(matmul(x[0], transpose(x[1])) + x[2], where(labels == 64, -100, labels)) * 64;
+    return nn::cross_entropy(matmul(x[0], transpose(x[1])) + x[2],
+                             where(labels == 64, -100, labels)) *
+           64;
   });
 }
 

@@ -37,7 +37,8 @@ Expr row_axis(const Kernel& kernel, const ir::Buffers& buffers, const Padded& pa
   const auto axis_in = [&](int buffer, const ir::Exprs& indices) {
     if (!padded.contains(buffer)) return Expr();
     const Expr& index = indices[padded.at(buffer)];
-    const bool is_whole = index->op == ir::Op::axis && index->extent == buffers[buffer].shape[padded.at(buffer)];
+    const bool is_whole =
+        index->op == ir::Op::axis && index->extent == buffers[buffer].shape[padded.at(buffer)];
     return is_whole ? index : Expr();
   };
   if (kernel.pattern > ir::Pattern::contraction) return {};
@@ -55,19 +56,27 @@ void extend(Kernel& kernel, const Expr& axis, const ir::Buffers& buffers, const 
   const Expr longer = ir::axis(axis->id, round_up(axis->extent->low, multiple));
   const Expr inside = ir::less(longer, axis->extent);
   const auto has_room = [&](int buffer, ir::Exprs indices) {
-    if (!padded.contains(buffer) || buffers[buffer].shape[padded.at(buffer)] != axis->extent) return false;
-    return std::exchange(indices[padded.at(buffer)], 0) == longer && (ir::axis_mask(indices) & longer->uses) == 0;
+    if (!padded.contains(buffer) || buffers[buffer].shape[padded.at(buffer)] != axis->extent)
+      return false;
+    return std::exchange(indices[padded.at(buffer)], 0) == longer &&
+           (ir::axis_mask(indices) & longer->uses) == 0;
   };
   const auto guard = [&](const Expr& part) {
     if (part->op != ir::Op::load || !ir::depends_on(part, longer)) return part;
     const ir::Exprs indices(part->args.begin() + 1, part->args.end());
-    return has_room(part->id, indices) ? part : ir::load(part->id, part->dtype, indices, part->args[0] & inside);
+    return has_room(part->id, indices)
+               ? part
+               : ir::load(part->id, part->dtype, indices, part->args[0] & inside);
   };
   const bool is_reduced = std::ranges::count(kernel.inner, axis) > 0;
-  kernel = kernel.transformed([&](const Expr& expr) { return ir::rewrite(ir::substitute(expr, {{axis, longer}}), guard); });
+  kernel = kernel.transformed([&](const Expr& expr) {
+    return ir::rewrite(ir::substitute(expr, {{axis, longer}}), guard);
+  });
   std::ranges::replace(is_reduced ? kernel.inner : kernel.outer, axis, longer);
   for (ir::Reduction& reduction : kernel.reductions) {
-    if (is_reduced) reduction.body = select(inside, reduction.body, ir::identity(reduction.op, reduction.body->dtype));
+    if (is_reduced)
+      reduction.body =
+          select(inside, reduction.body, ir::identity(reduction.op, reduction.body->dtype));
   }
   for (ir::Store& store : kernel.stores) {
     if ((!is_reduced || kernel.spans_inner(store)) && !has_room(store.buffer, store.indices))
@@ -86,7 +95,8 @@ void pad_rows(ir::Program& program) {
   }
   // The copy engine takes a convolution's zeros from beyond the shape of its input.
   for (const Kernel& kernel : program.kernels) {
-    for (const Expr& load : ir::collect(padded.empty() ? ir::Exprs() : kernel.expressions(), ir::Op::load)) {
+    for (const Expr& load :
+         ir::collect(padded.empty() ? ir::Exprs() : kernel.expressions(), ir::Op::load)) {
       if (!load->args[0].is_true()) padded.erase(load->id);
     }
   }

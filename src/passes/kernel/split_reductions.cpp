@@ -60,11 +60,17 @@ bool split_off_parts(ir::Program& program, std::vector<Kernel>& kernels, Kernel&
   if (parts > 1) {
     constexpr int64_t widest_vectors = 64;
     const Expr whole = first.inner[0];
-    const int64_t chunk =
-        open_chunk > 0 && whole->extent->is_open_above() && first.inner.size() == 1
-            ? open_chunk
-            : round_up(ceil_div(whole->extent->typical, parts),
-                       first.inner.size() == 1 ? widest_vectors : 1);
+    int64_t chunk = open_chunk > 0 && whole->extent->is_open_above() && first.inner.size() == 1
+                        ? open_chunk
+                        : round_up(ceil_div(whole->extent->typical, parts),
+                                   first.inner.size() == 1 ? widest_vectors : 1);
+    // Equal parts need no guard.
+    for (int64_t even = chunk;
+         first.inner.size() > 1 && whole->extent.known() && even <= chunk + chunk / 2; ++even) {
+      if (whole->extent->low % even != 0) continue;
+      chunk = even;
+      break;
+    }
     const Expr part = ir::axis(kernel.free_axis(), ir::ceil_div(whole->extent, chunk));
     const Expr within = ir::axis(kernel.free_axis() + 1, chunk);
     const Expr inside = less(part * chunk + within, whole->extent);
@@ -90,9 +96,11 @@ bool split_off_parts(ir::Program& program, std::vector<Kernel>& kernels, Kernel&
 /// How many parts keep the processor busy, if vectors lie across the results.
 int64_t column_parts(const Kernel& kernel, const SplitLimits& limits) {
   constexpr int64_t results_together = 64, shortest_part = 256;
-  const int64_t bundles = ceil_div(ir::product(ir::extents_of(kernel.outer))->typical, results_together);
+  const int64_t bundles =
+      ceil_div(ir::product(ir::extents_of(kernel.outer))->typical, results_together);
   const int64_t length = ir::product(ir::extents_of(kernel.inner))->typical;
-  const int64_t parts = std::min(ceil_div(limits.parallelism / 4, std::max<int64_t>(bundles, 1)), length / shortest_part);
+  const int64_t parts = std::min(ceil_div(limits.parallelism / 4, std::max<int64_t>(bundles, 1)),
+                                 length / shortest_part);
   return std::max(parts, ceil_div(length, limits.longest));
 }
 
@@ -131,14 +139,16 @@ bool reads_long_columns(const Kernel& kernel, const ir::Buffers& buffers) {
   constexpr int64_t shortest = 2048, fewest_columns = 16, most_columns = 4096;
   if (kernel.pattern != ir::Pattern::reduce || kernel.reductions.empty() || kernel.outer.empty() ||
       !kernel.schedule.empty() || ir::product(ir::extents_of(kernel.inner))->low < shortest ||
-      kernel.outer.back()->extent->low < fewest_columns || ir::product(ir::extents_of(kernel.outer))->high > most_columns)
+      kernel.outer.back()->extent->low < fewest_columns ||
+      ir::product(ir::extents_of(kernel.outer))->high > most_columns)
     return false;
-  return std::ranges::any_of(ir::collect({kernel.reductions[0].body}, ir::Op::load), [&](const Expr& load) {
-    const ir::Buffer& buffer = buffers[load->id];
-    const Expr offset = buffer.offset({load->args.begin() + 1, load->args.end()});
-    return !buffer.constant && ir::depends_on(offset, kernel.inner.back()) &&
-           ir::stride_of(offset, kernel.outer.back()) == Expr(1);
-  });
+  return std::ranges::any_of(
+      ir::collect({kernel.reductions[0].body}, ir::Op::load), [&](const Expr& load) {
+        const ir::Buffer& buffer = buffers[load->id];
+        const Expr offset = buffer.offset({load->args.begin() + 1, load->args.end()});
+        return !buffer.constant && ir::depends_on(offset, kernel.inner.back()) &&
+               ir::stride_of(offset, kernel.outer.back()) == Expr(1);
+      });
 }
 
 void split_long_reductions(ir::Program& program, const SplitLimits& first_limits) {

@@ -21,14 +21,16 @@ void append_walks(ir::Program& program, std::vector<Kernel>& kernels, const Kern
     }
     const DType dtype = reduction.result->dtype;
     const int buffer = program.add_buffer(dtype, ir::extents_of(kernel.outer));
-    kernels.back().reductions.push_back({reduction.op, ir::substitute(reduction.body, earlier), reduction.result});
+    kernels.back().reductions.push_back(
+        {reduction.op, ir::substitute(reduction.body, earlier), reduction.result});
     kernels.back().stores.push_back({buffer, kernel.outer, reduction.result});
     results[reduction.result] = ir::load(buffer, dtype, kernel.outer);
   }
   Kernel& last = kernels.back();
   Kernel map{.outer = kernel.outer, .origins = kernel.origins};
-  map.outer.insert(reads_long_columns(kernel, program.buffers) ? map.outer.begin() : map.outer.end(),
-                   kernel.inner.begin(), kernel.inner.end());
+  map.outer.insert(
+      reads_long_columns(kernel, program.buffers) ? map.outer.begin() : map.outer.end(),
+      kernel.inner.begin(), kernel.inner.end());
   for (const ir::Store& store : kernel.stores)
     (kernel.spans_inner(store) ? map : last).stores.push_back(store);
   last = last.transformed([&](const Expr& expr) { return ir::substitute(expr, earlier); });
@@ -54,10 +56,11 @@ void append_walks(ir::Program& program, std::vector<Kernel>& kernels, const Kern
 void unfuse_long_rows(ir::Program& program, int64_t most_rows, int64_t shortest) {
   const auto is_aliased = [&](int buffer) { return program.buffers[buffer].aliased; };
   replace_kernels(program, [&](Kernel kernel, std::vector<Kernel>& kernels) {
-    const bool is_long = (ir::product(ir::extents_of(kernel.outer))->typical <= most_rows || reads_short_runs(kernel, program.buffers)) &&
-        ir::product(ir::extents_of(kernel.inner))->typical >= shortest;
-    if (kernel.pattern == ir::Pattern::reduce && !kernel.reductions.empty() && kernel.revisits_row() &&
-        (is_long || reads_long_columns(kernel, program.buffers)) &&
+    const bool is_long = (ir::product(ir::extents_of(kernel.outer))->typical <= most_rows ||
+                          reads_short_runs(kernel, program.buffers)) &&
+                         ir::product(ir::extents_of(kernel.inner))->typical >= shortest;
+    if (kernel.pattern == ir::Pattern::reduce && !kernel.reductions.empty() &&
+        kernel.revisits_row() && (is_long || reads_long_columns(kernel, program.buffers)) &&
         std::ranges::none_of(kernel.writes(), is_aliased)) {
       append_walks(program, kernels, kernel);
     } else {

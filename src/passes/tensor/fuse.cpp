@@ -198,7 +198,8 @@ class Fuser {
     const bool widens_index =
         node->op == Op::cast && node->dtype == i64 && is_integer(node->inputs[0]->dtype);
     // A load widens a narrow float anyway, and a factor of 1 is gone.
-    const bool is_loaded = node->primitive == Primitive::pointwise && lowered.element->op == Op::load;
+    const bool is_loaded =
+        node->primitive == Primitive::pointwise && lowered.element->op == Op::load;
     if (!is_leaf(lowered.element->op) && !widens_index && !is_loaded) ++lowered.work;
     if (node->primitive != Primitive::pointwise) return;
     lowered.widens =
@@ -246,8 +247,8 @@ class Fuser {
     const bool squares = node->op == Op::multiply && node->inputs[0] == node->inputs[1] &&
                          state_[node].is_reduced && state_[node->inputs[0]].uses > 2;
     // A backward pass keeps the narrow value, so a wide copy would be a second one.
-    const bool widens_half = state_.has_backward_pass && node->op == Op::cast && node->dtype == f32 &&
-                             is_half(node->inputs[0]->dtype);
+    const bool widens_half = state_.has_backward_pass && node->op == Op::cast &&
+                             node->dtype == f32 && is_half(node->inputs[0]->dtype);
     state_.join(node, {host->group, value, host->coordinates, host->outer},
                 !state_[node].widens && !squares && !widens_half);
   }
@@ -263,7 +264,8 @@ class Fuser {
     Membership member = *source.member;
     if (ir::mark_of(*node) == ir::Mark::gradient) {
       const ir::Kernel& kernel = member.group->kernel;
-      const bool is_along_row = (ir::axis_mask(member.coordinates) & ir::axis_mask(kernel.inner)) != 0;
+      const bool is_along_row =
+          (ir::axis_mask(member.coordinates) & ir::axis_mask(kernel.inner)) != 0;
       const bool is_small = ir::product(node->shape)->typical <= longest_revisited_row;
       if (kernel.pattern != Pattern::reduce || !(is_along_row || is_small)) return;
     }

@@ -221,7 +221,8 @@ bool match_attention(FusionState& state, const Value& weights, const Value& valu
   // An operand is rounded to that type anyway.
   Expr& weight = kernel.attention->weight;
   if (weight && weight->op == Op::cast && weight->args[0]->op == Op::cast &&
-      weight->args[0]->dtype == kernel.operand_type && weight->args[0]->args[0]->dtype == weight->dtype)
+      weight->args[0]->dtype == kernel.operand_type &&
+      weight->args[0]->args[0]->dtype == weight->dtype)
     weight = Expr(weight->args[0]->args[0]);
   return true;
 }

@@ -210,7 +210,8 @@ std::optional<Operand> describe_windows(const Expr& element, const MatrixAxes& a
 std::optional<Operand> describe_transposed_windows(const Expr& element, const MatrixAxes& axes,
                                                    DType dtype, const ir::Buffers& buffers) {
   if (!is_half(dtype) || !axes.taps.empty() || axes.rows.empty() || axes.channels.empty() ||
-      axes.batch.size() > 1 || !axes.rows.back()->extent.known() || axes.rows.back()->extent->low % panel != 0)
+      axes.batch.size() > 1 || !axes.rows.back()->extent.known() ||
+      axes.rows.back()->extent->low % panel != 0)
     return {};
   // A batch axis can only be the parts of the positions, or of the first of their axes.
   Exprs positions = joined(axes.batch, axes.channels);
@@ -226,7 +227,8 @@ std::optional<Operand> describe_transposed_windows(const Expr& element, const Ma
     }
   }
   const Exprs taps(axes.rows.begin(), axes.rows.end() - 1);
-  std::optional<Operand> operand = describe_windows(whole, {{}, positions, taps, {axes.rows.back()}}, dtype, buffers);
+  std::optional<Operand> operand =
+      describe_windows(whole, {{}, positions, taps, {axes.rows.back()}}, dtype, buffers);
   if (!operand) return {};
   operand->transposed = true;
   operand->tap_axes = taps;

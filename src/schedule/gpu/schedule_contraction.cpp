@@ -328,14 +328,16 @@ void detach_updates(ir::Program& program) {
   constexpr int many_stores = 3;
   passes::replace_kernels(program, [&](ir::Kernel kernel, std::vector<ir::Kernel>& kernels) {
     const ir::Store& store = kernel.stores.at(0);
-    const Expr offset = kernel.foreign ? Expr(0) : program.buffers[store.buffer].offset(store.indices);
+    const Expr offset =
+        kernel.foreign ? Expr(0) : program.buffers[store.buffer].offset(store.indices);
     if (kernel.pattern != ir::Pattern::contraction || count(kernel.stores) < many_stores ||
         kernel.outer.empty() || program.buffers[store.buffer].role != ir::Role::output ||
         ir::contraction_axes(kernel).columns.size() < 2 || !store.valid.is_true())
       return kernels.push_back(std::move(kernel));
     const ir::ContractionAxes axes = ir::contraction_axes(kernel);
-    kernel.outer = joined(joined(axes.batch, axes.rows),
-                          sorted_by_stride(axes.columns, main_offset({kernel.right()}, program.buffers)));
+    kernel.outer =
+        joined(joined(axes.batch, axes.rows),
+               sorted_by_stride(axes.columns, main_offset({kernel.right()}, program.buffers)));
     if (has_unit_stride(offset, kernel.outer.back())) return kernels.push_back(std::move(kernel));
     ir::Kernel map = passes::detach_epilogue(program, kernel);
     map.outer = sorted_by_stride(map.outer, offset);

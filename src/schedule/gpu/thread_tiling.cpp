@@ -83,7 +83,8 @@ int64_t warpgroup_parts(const ir::Kernel& kernel, const Target& target) {
   const ir::ContractionAxes axes = ir::contraction_axes(kernel);
   const int64_t depth = size_of(kernel.inner).known().value_or(0);
   if (depth < deep || !axes.batch.empty()) return 1;
-  const int64_t tiles = ceil_div(size_of(axes.rows)->typical, rows) * ceil_div(size_of(axes.columns)->typical, columns);
+  const int64_t tiles = ceil_div(size_of(axes.rows)->typical, rows) *
+                        ceil_div(size_of(axes.columns)->typical, columns);
   const int64_t first = kernel.inner[0]->extent->low;
   const int64_t units = kernel.inner.size() > 1 ? first : first % step == 0 ? first / step : 1;
   int64_t parts = std::min({units, target.cores / std::max<int64_t>(tiles, 1), depth / shortest});
@@ -138,7 +139,8 @@ int64_t depth_parts(const ir::Kernel& kernel, const ir::Buffers& buffers, const 
   Engine engine = contraction_engine(kernel, buffers, target);
   if (engine == Engine::textures) engine = Engine::threads;
   const int64_t depth = size_of(kernel.inner)->typical;
-  if (engine == Engine::warpgroups && !has_thin_sides(kernel)) return warpgroup_parts(kernel, target);
+  if (engine == Engine::warpgroups && !has_thin_sides(kernel))
+    return warpgroup_parts(kernel, target);
   if ((engine != Engine::threads && engine != Engine::subgroups) || has_thin_sides(kernel))
     return 1;
   const ProductSizes sizes = product_sizes(kernel, target);
