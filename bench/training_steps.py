@@ -74,9 +74,8 @@ def compare(name: str, workers: list[Worker], rounds: int) -> list[float]:
         f"{freed_gigabytes(each):.2f}" if WORKS[name][0] == "cuda" else "" for each in workers
     ]
     spread = f"{min(times[0]):.3f} to {max(times[0]):.3f}"
-    print(
-        f"| {name} | {ours:.3f} ({spread}) | {theirs:.3f} | {theirs / ours:.2f}x | {' | '.join(memory)} |"
-    )
+    cells = [name, f"{ours:.3f} ({spread})", f"{theirs:.3f}", f"{theirs / ours:.2f}x", *memory]
+    print(f"| {' | '.join(cells)} |")
     return [ours, theirs]
 
 

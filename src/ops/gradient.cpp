@@ -261,7 +261,7 @@ Values gradients(const Values& results, const Values& seeds, const Values& param
       if (varying.contains(inputs[0])) by_output[inputs[0]][(*node)->axes[0]] = found.at(*node);
       continue;
     }
-    const Value y = forward.twin(*node);
+    const Value y = ir::mark_of(**node) == ir::Mark::none ? forward.twin(*node) : *node;
     Value g = found.at(*node);
     std::optional<Parts> parts = through_attention(y, g);
     if (!parts) parts = through_softmax(y, g, forward);
