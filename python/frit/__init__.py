@@ -265,10 +265,10 @@ __all__ = [
     "linspace", "load", "load_arrays", "load_kernel", "llm", "log", "log1p", "log_softmax",
     "matmul", "max", "max_pool", "maximum", "mean", "min", "minimum", "moveaxis", "nn", "ones",
     "ones_like", "pad", "pow", "prod", "put_along_axis", "quantize", "quantized_matmul",
-    "random_bits", "random_normal", "random_uniform",
+    "random_bits", "random_normal", "random_uniform", "recompute",
     "relu", "remainder", "repeat", "reshape", "roll", "round", "save_arrays", "scan", "sigmoid",
     "sign", "sim", "sin", "sinh", "softmax", "sort", "split", "sqrt", "squeeze", "stack", "std",
-    "recompute", "stop_gradient", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh", "tensor", "tile",
+    "stop_gradient", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh", "tensor", "tile",
     "topk", "transpose", "tril", "triu", "trunc", "u16", "u32", "u64", "u8", "value_and_grad",
     "var", "where", "while_loop", "zeros", "zeros_like",
 ]  # fmt: skip

@@ -62,7 +62,8 @@ void Recomputation::study(const ir::Value& node) {
       facts_[node].is_operand)
     return;
   // Such a node stands for a parameter, which an enclosing gradient must still find.
-  if (node->op == ir::Op::multiply && is_filled(node->inputs[1], ir::number(node->dtype, 1))) return;
+  if (node->op == ir::Op::multiply && is_filled(node->inputs[1], ir::number(node->dtype, 1)))
+    return;
   ir::Value source;
   int work = 1;
   for (const ir::Value& input : node->inputs) {

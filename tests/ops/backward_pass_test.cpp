@@ -25,10 +25,13 @@ class BackwardPass : public OnDevice {
       eval({slope});
       return grad([&] { return sum(function(operands) * slope); }, operands);
     };
+    // The interpreter would take minutes.
+    const bool is_large = shapes[0][0] * shapes[0][1] > 40 && shapes[0].size() == 4;
     for (const auto& [dtype, tolerance] : {std::pair(f32, 2e-5), {f16, 4e-3}}) {
       if (dtype == f16 && is_brief()) continue;
       const Tensors actual = on(device(), dtype, dtype, layer);
-      const Tensors expected = on(Device("reference"), f32, dtype, plain ? plain : layer);
+      const Tensors expected =
+          on(Device(is_large ? "cpu" : "reference"), f32, dtype, plain ? plain : layer);
       for (std::size_t i = 0; i < shapes.size(); ++i)
         EXPECT_TRUE(close(astype(actual[i], f32), expected[i], tolerance))
             << "operand " << i << " of " << name_of(dtype);
@@ -65,7 +68,7 @@ TEST_P(BackwardPass, CausalAttention) {
   check_attention({{1, 2, 270, 16}, {1, 2, 270, 16}, {1, 2, 270, 16}}, true);
   if (!is_brief()) check_attention({{2, 1, 70, 19}, {2, 1, 37, 19}, {2, 1, 37, 7}}, true);
   if (is_full()) check_attention({{1, 2, 200, 128}, {1, 2, 200, 128}, {1, 2, 200, 128}}, true);
-  if (is_full()) check_attention({{4, 20, 384, 64}, {4, 20, 384, 64}, {4, 20, 384, 64}}, true);
+  if (is_full()) check_attention({{4, 20, 500, 64}, {4, 20, 500, 64}, {4, 20, 500, 64}}, true);
 }
 
 TEST_P(BackwardPass, AttentionWithSharedHeads) {

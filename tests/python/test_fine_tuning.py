@@ -215,7 +215,7 @@ def test_padding_of_a_recurrent_layer_is_not_read_and_lengths_compile_once():
 
     @frit.jit(open_axes={"x": {1: "steps"}})
     def last_state(x, lengths):
-        traces.append(x)
+        traces.append(None)
         return layer(x, lengths=lengths)[1]
 
     x = noise(2, 9, 3).astype("f4")
