@@ -99,9 +99,10 @@ Tensor LoRA::operator()(const Tensor& x) const {
 
 Tensor LoRA::delta() const { return matmul(up_, down_) * scale_; }
 
-Embedding::Embedding(const Parameters& parameters, std::int64_t entries, std::int64_t size)
-    : weight_(parameters.add("weight", random_normal({entries, size}, parameters.next_seed(),
-                                                     parameters.dtype(), host()))) {}
+Embedding::Embedding(const Parameters& parameters, std::int64_t entries, std::int64_t size) {
+  const Tensor seed = next_seed(parameters, maker_of(parameters, {entries, size}, f64));
+  weight_ = parameters.add("weight", random_normal(Shape{entries, size}, seed, parameters.dtype()));
+}
 
 Tensor Embedding::operator()(const Tensor& indices) const {
   return take(weight_, checked_positions(indices, weight_, 0, "Embedding: index"), 0,

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <frit/nn.hpp>
 
-#include "common.hpp"
+#include "weights.hpp"
 
 namespace frit::nn {
 namespace {
@@ -18,10 +18,9 @@ Optimizer::Optimizer(std::vector<Tensor> parameters, double learning_rate, int m
       state_(parameters_.empty() ? Device("reference") : common_device(parameters_)) {
   if (parameters_.empty()) refuse("an optimiser needs at least one parameter");
   require_amount("learning rate", learning_rate);
-  const Device host("reference");
-  const DType wide = compute_type(parameters_[0].dtype());
-  rate_ = state_.add("learning_rate", full({}, learning_rate, wide, host), false);
-  steps_ = state_.add("steps", zeros({}, i64, host), false);
+  const DType dtype = compute_type(parameters_[0].dtype());
+  rate_ = state_.add("learning_rate", full({}, learning_rate, dtype, host()), false);
+  steps_ = state_.add("steps", zeros({}, i64, host()), false);
   for (const Tensor& parameter : parameters_) {
     if (!is_float(parameter.dtype()))
       refuse("an optimiser's parameter must be a float, not {}", describe(parameter));
@@ -30,9 +29,8 @@ Optimizer::Optimizer(std::vector<Tensor> parameters, double learning_rate, int m
     // What a 16-bit parameter cannot hold of a step is kept as one more moment, or it would be
     // lost.
     for (int moment = 0; moment < moments + (is_half(parameter.dtype()) ? 1 : 0); ++moment) {
-      moments_.back().push_back(
-          own.add(fmt::format("moment{}", moment + 1),
-                  zeros(parameter.shape(), compute_type(parameter.dtype()), host), false));
+      moments_.back().push_back(blank(own, fmt::format("moment{}", moment + 1), parameter.shape(),
+                                      compute_type(parameter.dtype())));
     }
   }
 }
@@ -50,16 +48,16 @@ void Optimizer::step(const std::vector<Tensor>& gradients,
       refuse("step: the gradient {} does not fit the parameter {}", describe(gradients[i]),
              describe(parameter));
     }
-    const auto wide = [&](const Tensor& tensor) {
+    const auto widened = [&](const Tensor& tensor) {
       return astype(tensor, compute_type(parameter.dtype()));
     };
     const bool has_rest = is_half(parameter.dtype());
-    const Tensor exact = has_rest ? wide(parameter) + moments_[i].back() : parameter;
-    std::vector next = update(exact, wide(gradients[i]),
+    const Tensor exact = has_rest ? widened(parameter) + moments_[i].back() : parameter;
+    std::vector next = update(exact, widened(gradients[i]),
                               {moments_[i].begin(), moments_[i].end() - (has_rest ? 1 : 0)},
-                              wide(rate_), wide(values[0]));
+                              widened(rate_), widened(values[0]));
     const Tensor rounded = astype(next[0], parameter.dtype());
-    if (has_rest) next.push_back(next[0] - wide(rounded));
+    if (has_rest) next.push_back(next[0] - widened(rounded));
     next[0] = rounded;
     values.insert(values.end(), next.begin(), next.end());
     targets.push_back(parameter);

@@ -46,8 +46,7 @@ Accumulator::Accumulator(const std::vector<Tensor>& parameters)
       count_(state_.add("count", zeros({}, i64, host()), false)) {
   for (const Tensor& parameter : parameters) {
     const DType dtype = compute_type(float_type(parameter.dtype()));
-    sums_.push_back(state_.add(fmt::format("{}.sum", sums_.size()),
-                               zeros(parameter.shape(), dtype, host()), false));
+    sums_.push_back(blank(state_, fmt::format("{}.sum", sums_.size()), parameter.shape(), dtype));
   }
 }
 

@@ -14,7 +14,6 @@ void for_each_expression(AnyKernel& kernel, const Action& action) {
   for (auto& feeder : kernel.feeders) for_each_expression(feeder, action);
   if (kernel.rare_case) action(kernel.rare_case);
   if (kernel.steps) action(kernel.steps);
-  for (auto& load : kernel.upcoming) action(load);
   for (auto& stage : kernel.stages) {
     for (auto& value : stage.values) action(value);
   }
@@ -59,7 +58,6 @@ Digest digest_of(const Kernel& kernel, const Buffers& buffers) {
   Digest digest;
   digest.add(static_cast<std::uint64_t>(kernel.pattern))
       .add(static_cast<std::uint64_t>(kernel.operand_type));
-  if (!kernel.upcoming.empty()) digest.add(kernel.upcoming_bytes);
   add_all(digest, kernel.outer);
   add_all(digest, kernel.inner);
   add_all(digest, kernel.expressions());

@@ -200,10 +200,6 @@ struct Kernel {
   Expr rare_case;
   /// If set, a scatter makes only so many steps along its inner axis, all on the same element.
   Expr steps;
-  /// Loads of the first elements of weights that a later kernel streams. This one has
-  /// `upcoming_bytes` of each brought to the cache.
-  Exprs upcoming;
-  int64_t upcoming_bytes = 0;
 
   /// The operands of a contraction. A constant one is on the right.
   [[nodiscard]] const Expr& left() const { return reductions.at(0).body->args.at(0); }

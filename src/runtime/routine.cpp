@@ -192,7 +192,6 @@ void Routine::launch_and_check(plan::Executable& executable, Frame& frame,
   frame.addresses.push_back(frame.status.get());
   submit(executable, frame, symbols);
   device_.download(&status, frame.status.get(), sizeof(status));
-  if (std::getenv("KN")) return;  // KNOB1
   if (status != 0) throw IndexError(ir::explain_status(status, *executable.checks(), symbols));
 }
 

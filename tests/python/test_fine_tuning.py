@@ -150,6 +150,13 @@ def test_an_adapter_starts_as_nothing_and_merges_into_its_layer():
     assert_allclose(base(x) + adapter(x), x @ np.asarray(merged).T, atol=1e-5)
 
 
+def test_a_gradient_passes_through_quantised_weights():
+    weights = frit.quantize(frit.tensor(noise(8, 64).astype("f4")), "q8_0")
+    x, slope = frit.tensor(noise(3, 64).astype("f4")), noise(3, 8).astype("f4")
+    gradient = frit.grad(lambda: frit.sum(frit.quantized_matmul(x, weights) * slope), x)
+    assert_allclose(gradient, slope @ np.asarray(frit.dequantize(weights)), atol=1e-5)
+
+
 def test_clipping_scales_all_gradients_alike():
     gradients = {"a": frit.tensor([3.0, 0.0]), "b": [frit.tensor([[4.0]])]}
     clipped, norm = nn.clip_grad_norm(gradients, 1)

@@ -206,6 +206,27 @@ m.attention(query, key, value, mask=bias) | attend(query, key, value, bias)
 m.attention(query, key, value, mask=hide_first) | attend(query, key, value, hide_first)
 m.nn.cross_entropy(x, labels) | F.cross_entropy(x.reshape(12, 5), labels.flatten())
 m.nn.mse_loss(x, z) | F.mse_loss(x, z)
+m.acosh(positive + 1) + m.asinh(x) + m.atanh(unit)
+m.subtract(m.add(x, y), m.multiply(m.negative(z), m.divide(m.positive(x), positive)))
+m.real(m.conj(x)) * m.square(z) + m.reciprocal(positive) + m.rsqrt(positive)
+m.log2(positive) * m.log10(positive) + m.logaddexp(x, y) + m.hypot(x, z) * m.copysign(x, z)
+m.logsumexp(x, axis=1) | m.logsumexp(x, 1)
+m.silu(x) | F.silu(x)
+m.concat([x, z * x], axis=1) | m.concat([x, z * x], 1)
+m.broadcast_arrays(x, y)[1] * x | m.broadcast_tensors(x, y)[1] * x
+m.meshgrid(vector, vector * vector, indexing="ij")[1]
+m.cumulative_sum(x, axis=1) * m.cumulative_prod(z, axis=2) | x.cumsum(1) * z.cumprod(2)
+m.diff(x * z, axis=1) | m.diff(x * z, dim=1)
+m.matrix_transpose(m.permute_dims(x * z, (2, 0, 1))) | (x * z).permute(2, 0, 1).mT
+m.unstack(x * z, axis=1)[2] | (x * z).unbind(1)[2]
+m.tensordot(x, matrix, axes=1) | m.tensordot(x, matrix, 1)
+m.vecdot(x, z) | m.linalg.vecdot(x, z)
+m.rfft(x) | m.view_as_real(m.fft.rfft(x))
+m.scatter_add(x, repeats, z * z, axis=1) | m.scatter_add(x, 1, repeats, z * z)
+m.interpolate(image, (9, 5), mode="linear") | F.interpolate(image, (9, 5), mode="bilinear")
+m.gather(x * z, (..., picks)) | (x * z)[..., picks]
+m.scatter(x, 1, y * z[0], "add") | x + m.stack([0 * z[0], y * z[0], 0 * z[0]])
+m.recompute(lambda a: m.tanh(a @ matrix), x) | m.tanh(x @ matrix)
 """)
 
 # Points at which PyTorch has no second derivative: it gives NaN, or refuses.
@@ -223,13 +244,20 @@ m.put_along_axis(ties, repeats, other_ties, 1, "multiply")
 NOT_DIFFERENTIABLE = """all any argmax argmin argsort bitcast isfinite isinf isnan eye linspace
 arange asarray constant from_blob from_dlpack full full_like ones ones_like random_bits
 random_normal random_uniform tensor zeros zeros_like
-devices eval grad jit load load_arrays load_kernel save_arrays value_and_grad"""
+devices eval grad jit load load_arrays load_kernel save_arrays value_and_grad
+allclose bitwise_and bitwise_invert bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor
+broadcast_shapes can_cast count_nonzero empty empty_like equal finfo greater greater_equal iinfo
+imag isclose isdtype isin less less_equal logical_and logical_not logical_or logical_xor nextafter
+nonzero not_equal one_hot result_type searchsorted signbit unique_all unique_counts unique_inverse
+unique_values quantize dequantize"""
+# These have tests of their own.
+ELSEWHERE = "cond scan while_loop quantized_matmul"
 
 
 def test_every_operator_has_a_case():
     functions = {name for name in frit.__all__ if callable(getattr(frit, name)) and name.islower()}
     tested = set(re.findall(r"\bm\.(\w+)", " ".join(case.values[0] for case in CASES)))
-    assert functions - tested == set(NOT_DIFFERENTIABLE.split())
+    assert functions - tested == {*NOT_DIFFERENTIABLE.split(), *ELSEWHERE.split()}
 
 
 def assigned(target, key, values):

@@ -39,7 +39,6 @@ class TaskList final : public Recording, ThreadPool::Job {
   }
 
   void submit(std::span<const int64_t> slots) override {
-    if (std::getenv("KN")) return;  // KNOB1
     for (int s = 0; s < count(steps_); ++s) {
       const Launch& launch = launches_[s];
       auto argument = steps_[s].arguments.begin();

@@ -317,8 +317,7 @@ WarpgroupAttentionSchedule warpgroup_attention_schedule(const ir::Kernel& kernel
   if (slope)
     chosen.slope_depth = static_cast<int>(round_up(size_of(slope->depth)->high, instruction_depth));
   const int features = std::max({chosen.depth, chosen.width, chosen.slope_depth});
-  int64_t most_keys = features > (slope ? panel : 2 * panel) ? 64 : 128;
-  if (slope && std::getenv("KK")) most_keys = std::atoi(std::getenv("KK"));  // KNOB1
+  const int64_t most_keys = slope || features > 2 * panel ? 64 : 128;
   // Nothing says how long a cache of open size is, so it gets whole blocks.
   const bool is_cache =
       !size_of(kernel.inner).known() && passes::has_keys_of_its_own(kernel, size_of(axes.rows));

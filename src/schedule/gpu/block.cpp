@@ -39,7 +39,6 @@ Expr multiply_by_inverse(const Expr& expr) {
 
 Block::Block(const ir::LocalKernel& local, const Target& target, int threads)
     : Builder(local.buffers, local.kernel.writes(), true),
-      kernel_(local.kernel),
       buffers_(local.buffers),
       subgroup_(threads % target.subgroup == 0 ? target.subgroup : 1),
       access_(*this, has_narrow_results(local) ? multiply_by_inverse : ir::Rule()) {
@@ -49,23 +48,8 @@ Block::Block(const ir::LocalKernel& local, const Target& target, int threads)
   thread_ = intrinsic(Intrinsic::thread_index, {}, {}, {}, fresh_index(0, threads - 1));
 }
 
-void Block::prefetch_upcoming() {
-  constexpr int64_t line_bytes = 128, level = 2;
-  const Expr blocks = function().grid[0];
-  const Expr threads = blocks * function().block[0];
-  const Expr first = block_index(blocks) * function().block[0] + thread_;
-  for (const Expr& load : kernel_.upcoming) {
-    const int64_t line = line_bytes / static_cast<int64_t>(size_of(buffers_[load->id].dtype));
-    const auto fetch = [&](const Expr& number) {
-      intrinsic(Intrinsic::prefetch, {number * line}, {load->id}, {level});
-    };
-    loop(first, kernel_.upcoming_bytes / line_bytes, fetch, threads, 1);
-  }
-}
-
 void Block::await_launches() {
   if (!function().starts_early) return;
-  if (!kernel_.upcoming.empty()) prefetch_upcoming();
   // In this order at most two launches are resident. The other lets many pile up on whichever
   // multiprocessors are idle, and measured slower.
   intrinsic(Intrinsic::await_launches);

@@ -42,9 +42,6 @@ class Block : public Builder {
   /// `value` of the threads with these indices, through shared memory.
   ir::Exprs exchange(const ir::Expr& value, const ir::Exprs& indices);
 
-  void prefetch_upcoming();
-
-  const ir::Kernel& kernel_;
   const ir::Buffers& buffers_;
   int subgroup_;
   std::map<std::pair<DType, int>, int> exchanges_;  ///< a shared memory per type and lanes

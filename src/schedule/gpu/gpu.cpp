@@ -49,7 +49,6 @@ passes::Pipeline schedule(const Target& target, const Options& options) {
   add("split_long_reductions",
       [limits](ir::Program& p) { passes::split_long_reductions(p, limits); });
   add("pair_vector_products", pair_vector_products);
-  if (target.overlaps_launches) add("prefetch_weights", prefetch_weights);
   return pipeline;
 }
 

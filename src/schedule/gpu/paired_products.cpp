@@ -9,7 +9,7 @@ using ir::Expr;
 
 bool is_plain_vector_product(const ir::Kernel& kernel, const ir::Buffers& buffers) {
   return kernel.pattern == ir::Pattern::reduce && kernel.schedule.empty() &&
-         !kernel.reductions.empty() && kernel.inner.size() == 1 &&
+         kernel.reductions.size() == 1 && kernel.inner.size() == 1 &&
          kernel.reductions[0].op == ir::Op::add &&
          kernel.reductions[0].body->op == ir::Op::multiply && !kernel.outer.empty() &&
          ir::is_constant(kernel.right(), buffers) &&
@@ -47,8 +47,7 @@ void pair_vector_products(ir::Program& program) {
   int last = -1;
   passes::replace_kernels(program, [&](ir::Kernel kernel, std::vector<ir::Kernel>& kernels) {
     if (buffers[kernel.stores[0].buffer].constant) return kernels.push_back(std::move(kernel));
-    const bool is_product =
-        is_plain_vector_product(kernel, buffers) && kernel.reductions.size() == 1;
+    const bool is_product = is_plain_vector_product(kernel, buffers);
     if (const auto both = is_product && last >= 0 ? paired(kernels[last], kernel) : std::nullopt) {
       kernels.erase(kernels.begin() + last);
       kernels.push_back(*both);
@@ -58,30 +57,6 @@ void pair_vector_products(ir::Program& program) {
     last = is_product ? count(kernels) : -1;
     kernels.push_back(std::move(kernel));
   });
-}
-
-void prefetch_weights(ir::Program& program) {
-  int64_t ahead = 8 << 20;
-  if (std::getenv("KP")) ahead = std::atoi(std::getenv("KP")) << 20;  // KNOB1
-  constexpr int64_t small = 16 << 20;
-  const ir::Buffers& buffers = program.buffers;
-  ir::Kernel* host = nullptr;
-  for (ir::Kernel& kernel : program.kernels) {
-    if (!is_plain_vector_product(kernel, buffers)) continue;
-    ir::Exprs weights;
-    int64_t bytes = 0;
-    for (const ir::Reduction& product : kernel.reductions) {
-      const Expr& right = product.body->args.back();
-      if (right->op != ir::Op::load || !buffers[right->id].constant) continue;
-      weights.push_back(ir::load(right->id, right->dtype, ir::Exprs(right->args.size() - 1, 0)));
-      bytes += buffers[right->id].typical_bytes();
-    }
-    if (host != nullptr && bytes > small && ahead > 0) {
-      host->upcoming = weights;
-      host->upcoming_bytes = ahead / count(weights);
-    }
-    host = bytes <= small ? &kernel : nullptr;
-  }
 }
 
 }  // namespace frit::schedule::gpu

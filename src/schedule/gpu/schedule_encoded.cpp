@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "passes/passes.hpp"
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/common/encoded_operand.hpp"
 #include "schedule/gpu/block.hpp"
@@ -35,8 +34,6 @@ EncodedSchedule with_warps(EncodedSchedule schedule, const PackedProduct& produc
       {most_in_block, fitting, int64_t{target.block_threads / warp_size}, runs / schedule.runs,
        in_core / std::max<int64_t>(ceil_div(blocks_of(schedule, product), target.cores), 1)});
   while (int64_t{2} * schedule.warps <= most) schedule.warps *= 2;
-  if (std::getenv("KW") && blocks_of(schedule, product) == 448)
-    schedule.warps = std::atoi(std::getenv("KW"));  // KNOB1
   return schedule;
 }
 
@@ -94,20 +91,6 @@ void decode_in_each_run(PackedProduct& product, ir::Program& program,
   kernel.reductions[0].body = kernel.left() * ir::load(decoded, f32, axes);
 }
 
-/// Leaves to a map the epilogue of a product that follows another with the same rows and reads its
-/// results, as in a gated layer. The two can then run side by side, and share out the GPU evenly.
-std::optional<ir::Kernel> detach_gate(ir::Kernel& kernel, ir::Program& program,
-                                      const std::vector<ir::Kernel>& kernels) {
-  const auto last = std::find_if(kernels.rbegin(), kernels.rend(), [&](const ir::Kernel& one) {
-    return !program.buffers[one.stores.at(0).buffer].constant;
-  });
-  if (last == kernels.rend() || !last->schedule.is<EncodedSchedule>() ||
-      last->left() != kernel.left() ||
-      std::ranges::count(kernel.reads(), last->stores[0].buffer) == 0)
-    return {};
-  return passes::detach_epilogue(program, kernel);
-}
-
 }  // namespace
 
 std::string EncodedSchedule::describe() const {
@@ -128,7 +111,6 @@ void schedule_encoded_contractions(ir::Program& program, const Target& target, S
   const auto append = [&](PackedProduct product, std::vector<ir::Kernel>& kernels) {
     ir::Kernel& kernel = product.kernel;
     const bool uses_matrices = is_half(kernel.operand_type) && target.has_warp_matrices;
-    std::optional<ir::Kernel> gate;
     // Each block of rows decodes the weights again. From here on, writing them out once is quicker.
     const int64_t most_rows = uses_matrices ? 128 : 16;
     if (size_of(product.axes.rows)->typical > most_rows) {
@@ -139,11 +121,8 @@ void schedule_encoded_contractions(ir::Program& program, const Target& target, S
           kernel, encoded_candidates(product, program.buffers, uses_matrices, target)));
       // The passes for contractions have nothing to add.
       kernel.pattern = ir::Pattern::reduce;
-      if (target.overlaps_launches && !std::getenv("KG"))
-        gate = detach_gate(kernel, program, kernels);
     }
     kernels.push_back(std::move(kernel));
-    if (gate) kernels.push_back(std::move(*gate));
   };
   pack_encoded_weights(program, {width, CodeOrder::warps}, append);
 }

@@ -34,9 +34,6 @@ void schedule_attention(ir::Program& program, const Target& target);
 std::optional<ir::Kernel> paired(ir::Kernel first, const ir::Kernel& second);
 /// Pairs such products with a vector where they follow each other.
 void pair_vector_products(ir::Program& program);
-/// Has a small product with a vector fetch the first weights of a large one that follows. Memory
-/// would otherwise idle during the short kernels around it.
-void prefetch_weights(ir::Program& program);
 
 /// Spreads the updates of each long scatter over the GPU, with the results of making them in order.
 void schedule_scatters(ir::Program& program, const Target& target);

@@ -1,6 +1,5 @@
 #include "schedule/gpu/tiling.hpp"
 
-#include <fmt/core.h>  // KNOB1
 #include <algorithm>
 #include <cmath>
 
@@ -28,7 +27,7 @@ bool complete(Tiling& tiling, const Problem& problem, const Target& target) {
   // Turns hide arithmetic. Where an epilogue only moves memory, they measured slower.
   constexpr int heavy_epilogue = 12;
   if (tiling.teams > 1 && (tiling.resident > 1 || tiling.promotes || tiles <= target.cores ||
-                           (problem.epilogue_operations < heavy_epilogue && !std::getenv("KT"))))
+                           tiling.warpgroups > 2 || problem.epilogue_operations < heavy_epilogue))
     return false;
   if (tiling.split > 1 && (!problem.fixed_depth || steps * (tiling.split - 1) >= problem.steps ||
                            tiles * tiling.split > capacity || tiling.sums_per_thread() > 64)) {
@@ -207,24 +206,6 @@ std::vector<Tiling> rank_tilings(const Problem& problem, const Target& target) {
     }
   }
   std::ranges::stable_sort(ranked, {}, &std::pair<double, Tiling>::first);
-  // KNOB
-  if (const char* forced = std::getenv("KT")) {
-    std::stable_partition(ranked.begin(), ranked.end(), [&](const auto& e) {
-      const Tiling& t = e.second;
-      return fmt::format("{},{},{},{},{},{}", t.rows, t.columns, t.warpgroups, t.teams, t.sharers,
-                         t.resident) == forced ||
-             (std::string(forced) == "old" && t.teams == 1);
-    });
-  }
-  if (std::getenv("KD")) {
-    const Tiling& t = ranked[0].second;
-    fmt::print(stderr, "TILING {} {} {} {} {} {} {} {} : {},{},{},{},{},{} {} {} {}\n",
-               problem.batch, problem.rows, problem.columns, problem.steps, problem.channels,
-               problem.epilogue_operations, problem.epilogue_bytes, problem.loaded_bytes, t.rows,
-               t.columns, t.warpgroups, t.teams, t.sharers, t.resident, t.split, t.slots,
-               ranked[0].first);
-  }
-  // BONK
   std::vector<Tiling> tilings;
   tilings.reserve(ranked.size());
   for (const auto& entry : ranked) tilings.push_back(entry.second);

@@ -72,12 +72,11 @@ class AttentionGradient final : public AttentionWalk {
     }
   }
 
-  /// Starts the loads of the numbers that were saved for each query, if registers can hold them.
+  /// Starts the loads of the numbers that were saved for each query.
   void preload_rows(const Expr& step) {
     Exprs loads = ir::collect({power_, weight_}, ir::Op::load);
     std::erase_if(loads, [&](const Expr& load) {
-      return ir::depends_on(load, kernel_.inner[0]) &&
-             (!used_by(load, axes_.rows).empty() || (attention_.slope && schedule_.keys > panel));
+      return ir::depends_on(load, kernel_.inner[0]) && !used_by(load, axes_.rows).empty();
     });
     preload(loads, step);
   }
