@@ -11,7 +11,7 @@ file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
 file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/frit frit/*.py frit/*.pyi
      frit/py.typed)
 file(MAKE_DIRECTORY ${package})
-foreach(script ${scripts})
+foreach(script ${scripts} torch_backend)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/frit/${script} ${package}/${script} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${package}/bin SYMBOLIC)

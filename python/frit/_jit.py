@@ -93,6 +93,7 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
         function: Callable[Parameters, Result],
         options: tuple[Any, ...],
         open_axes: OpenAxes | None = None,
+        check_state: bool = True,
     ) -> None:
         if not callable(function):
             raise TypeError(f"jit takes a function, not {type(function).__name__}")
@@ -102,6 +103,7 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
         super().__init__(*((*options, axes) if options else ()))
         functools.update_wrapper(self, function, updated=())
         self._function, self._options, self._open_axes = function, options, open_axes
+        self._check_state = check_state
         # The epoch whose traces may be replayed, and their guards: in order, and by their keys.
         self._valid: tuple[int, tuple[Guard, ...], dict[Any, Guard]] | None = None
         self._last_epoch = -1  # that was ever valid
@@ -140,7 +142,7 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
             methods = vars(instance)["_frit_methods"] = _Methods(instance)
         if self not in methods.bound:
             methods.bound[self] = Jit(
-                self._function.__get__(instance), self._options, self._open_axes
+                self._function.__get__(instance), self._options, self._open_axes, self._check_state
             )
         return methods.bound[self]
 
@@ -149,7 +151,7 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
         name = getattr(self, "__qualname__", "")
         if getattr(sys.modules.get(self.__module__), name, None) is self:
             return name
-        return Jit, (self._function, self._options, self._open_axes)
+        return Jit, (self._function, self._options, self._open_axes, self._check_state)
 
     @functools.cached_property
     def _native_host(self) -> _core.Device:
@@ -225,6 +227,10 @@ class Jit(_core.Jit, Generic[Parameters, Result]):
 
     def _call_watched(self, epoch: int, nodes: list[Any], args: Any, kwargs: Any) -> _Watched:
         """Calls the function, and lets later calls replay its trace if that would be right."""
+        if not self._check_state:
+            result = self._function(*args, **kwargs)
+            self._add_guards(epoch, {})
+            return result, None
         # The signature covers what the containers hold, but not their classes or the leaves' state.
         roots = [type(node) if _trees.is_container(node) else node for node in nodes]
         roots += [key for node in nodes if isinstance(node, dict) for key in node]
@@ -282,6 +288,7 @@ def jit(
     winograd: bool = True,
     images: bool = False,
     open_axes: OpenAxes | None = None,
+    check_state: bool = True,
 ) -> Jit[Parameters, Result]: ...
 
 
@@ -294,6 +301,7 @@ def jit(
     winograd: bool = True,
     images: bool = False,
     open_axes: OpenAxes | None = None,
+    check_state: bool = True,
 ) -> Callable[[Callable[Parameters, Result]], Jit[Parameters, Result]]: ...
 
 
@@ -307,13 +315,15 @@ def jit(
     winograd: bool = True,
     images: bool = False,
     open_axes: OpenAxes | None = None,
+    check_state: bool = True,
 ) -> Any:
     """Compiles a function into one plan for each signature. It also serves as a decorator.
 
     Tensors, arrays and NumPy scalars are data. Any other argument is part of the signature.
     `open_axes`, such as `{"x": {0: "batch"}}`, lists axes whose sizes are not: one plan serves all.
+    With `check_state=False`, a trace is replayed whatever becomes of the Python state that it read.
     """
     options = *precision_and_tf32(precision), *map(bool, (fast_math, tune, winograd, images))
     if function is None:
-        return lambda later: Jit(later, options, open_axes)
-    return Jit(function, options, open_axes)
+        return lambda later: Jit(later, options, open_axes, check_state)
+    return Jit(function, options, open_axes, check_state)

@@ -1,0 +1,63 @@
+"""From Dynamo's graph to graphs of ATen, through AOTAutograd, and from those to functions."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.aot_autograd import make_boxed_func
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._guards import TracingContext
+from torch.fx import GraphModule, Node
+
+from ._decompositions import decompositions
+from ._options import Options, read_options
+from ._partition import partition
+
+
+def _weights_of(module: GraphModule) -> set[Node]:
+    """The parameters and buffers of an inference graph that it does not itself change."""
+    facts = TracingContext.get().fw_metadata
+    inputs = module.graph.find_nodes(op="placeholder")
+    if len(inputs) != len(facts.input_info):  # tensor subclasses, or the tokens of effects
+        return set()
+    return {
+        inputs[position]
+        for position in facts.static_input_indices
+        if not facts.input_info[position].mutates_data
+    }
+
+
+def _compile_aten(
+    module: GraphModule, examples: Sequence[Any], options: Options, is_inference: bool = False
+) -> Callable[..., Any]:
+    weights: set[Node] = set()
+    if options.freeze:
+        weights.update(module.graph.find_nodes(op="get_attr"))
+        if is_inference:
+            weights |= _weights_of(module)
+    return make_boxed_func(partition(module, weights, options).forward)
+
+
+def compile_graph(
+    module: GraphModule,
+    examples: Sequence[Any],
+    *,
+    mode: str | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Callable[..., Any]:
+    """The backend that torch.compile knows as "frit"."""
+    compiler = functools.partial(_compile_aten, options=read_options(mode, options))
+    backend = aot_autograd(
+        fw_compiler=compiler,
+        bw_compiler=compiler,
+        inference_compiler=functools.partial(compiler, is_inference=True),
+        decompositions=decompositions(),
+        partition_fn=min_cut_rematerialization_partition,
+        # The graphs are then pure functions, and AOTAutograd copies into the changed inputs.
+        keep_inference_input_mutations=False,
+    )
+    # A cached graph would name neither its fallbacks nor its weights.
+    with torch._functorch.config.patch(enable_autograd_cache=False):
+        return backend(module, examples)
