@@ -1,6 +1,7 @@
 """PyTorch's samples of each core ATen operator, forwards and backwards, through torch.compile."""
 
 import os
+import random
 
 import pytest
 
@@ -18,7 +19,7 @@ SAME = """abs acos acosh add addmm amax amin any arange argmax argmin as_strided
     floor fmod full full_like gather ge grid_sampler_2d gt index_put index_select isinf isnan le log
     log10 log1p log2 logical_and logical_not logical_or logical_xor lt masked_scatter
     max_pool2d_with_indices_backward maximum mean minimum mm mul native_layer_norm
-    _native_batch_norm_legit ne neg nonzero permute pow prod randn reciprocal remainder repeat resize_
+    _native_batch_norm_legit ne neg nonzero permute pow prod randn reciprocal remainder repeat
     round rsqrt scalar_tensor scatter scatter_add select select_scatter sigmoid sign sin sinh slice
     slice_scatter sort split_with_sizes sqrt sub sum tan tanh topk trunc unsqueeze var view
     where""".split()  # noqa: SIM905
@@ -56,7 +57,7 @@ REACHED_BY = {
     "upsample_bilinear2d upsample_nearest2d": "F.interpolate.bilinear F.interpolate.nearest",
 }
 # These have no samples that can be compared, and test_torch_backend.py has them.
-UNSAMPLED = """copy native_dropout rand randperm sym_is_contiguous sym_numel sym_size
+UNSAMPLED = """copy native_dropout rand randperm resize_ sym_is_contiguous sym_numel sym_size
     sym_storage_offset sym_stride""".split()  # noqa: SIM905
 # Beyond core ATen: the operators that frit has a rule for.
 FURTHER = """F.scaled_dot_product_attention F.adaptive_max_pool2d F.adaptive_max_pool3d F.silu
@@ -70,4 +71,36 @@ NAMES = [
     name.replace("F.", "nn.functional.")
     for name in [*SAME, *" ".join(REACHED_BY.values()).split(), *FURTHER]
 ]
-WITHOUT_VALUES = "empty", "empty_strided", "randn", "resize_"
+WITHOUT_VALUES = "empty", "empty_strided", "randn"
+# These give the right values, but run in PyTorch: a size depends on data, or a tensor is complex.
+MASKED = {"aten.index.Tensor", "aten.index_put.default"}
+LEFT = {"nonzero": {"aten.nonzero.default"}, "__getitem__": MASKED, "index_put": MASKED}
+COMPLEX = "fft.irfft", "fft.rfft"
+
+
+def check(name, most=None, **options):
+    has_values = name not in WITHOUT_VALUES
+    left = torch_samples.check(name, DEVICE, most, has_values=has_values, **options)
+    assert name in COMPLEX or left <= LEFT.get(name, set())
+
+
+def test_each_core_operator_has_samples():
+    listed = {*SAME, *" ".join(REACHED_BY).split(), *UNSAMPLED}
+    assert torch_samples.core_operators() - listed == set()
+
+
+def test_a_seeded_choice_of_operators():
+    for name in random.Random(0).sample(NAMES, 40):
+        check(name, 4)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", NAMES)
+def test_all_samples(name):
+    check(name)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", NAMES)
+def test_some_samples_with_symbolic_sizes(name):
+    check(name, 4, dynamic=True)

@@ -86,6 +86,8 @@ def _distances(call: Call, a: Tensor, b: Tensor, p: float, compute_mode: Any) ->
 def _distances_backward(
     call: Call, gradient: Tensor, a: Tensor, b: Tensor, p: float, distances: Tensor
 ) -> Tensor:
+    if 0 in gradient.shape:
+        return call.full(call.shape, 0)
     differences = _differences(a, b)
     if p == frit.inf:
         distances = frit.max(abs(differences), -1)

@@ -87,6 +87,9 @@ class Call:
     def shape(self) -> list[Any]:
         return self.trace.shape_of(next(filter(None, parts_of(spec_of(self.node)))))
 
+    def shape_of(self, result: int) -> list[Any]:
+        return self.trace.shape_of(spec_of(self.node)[result])
+
     def cast(self, value: Any, dtype: DType | None = None) -> Tensor:
         """A tensor, a size or a number as a tensor, by default of the result's type."""
         dtype = dtype or self.dtype
