@@ -48,7 +48,9 @@ def step(model: Any, inputs: tuple[Any, ...], trains: bool) -> Any:
 
 
 def joined(result: Any) -> Any:
-    return torch.cat([each.flatten() for each in (result if isinstance(result, list) else [result])])
+    return torch.cat(
+        [each.flatten() for each in (result if isinstance(result, list) else [result])]
+    )
 
 
 def seconds_of(call: Callable[[], Any], repeats: int, device: str) -> float:

@@ -76,6 +76,7 @@ WITHOUT_VALUES = "empty", "empty_strided", "randn"
 MASKED = {"aten.index.Tensor", "aten.index_put.default"}
 LEFT = {"nonzero": {"aten.nonzero.default"}, "__getitem__": MASKED, "index_put": MASKED}
 COMPLEX = "fft.irfft", "fft.rfft"
+ONLY_FIXED_SIZES = ["max_pool2d_with_indices_backward"]  # Dynamo cannot trace it otherwise
 
 
 def check(name, most=None, **options):
@@ -101,6 +102,6 @@ def test_all_samples(name):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in ONLY_FIXED_SIZES])
 def test_some_samples_with_symbolic_sizes(name):
     check(name, 4, dynamic=True)

@@ -38,7 +38,9 @@ def _allows_tf32(operators: set[Any]) -> bool:
 
 def read_options(mode: str | None, options: Mapping[str, Any] | None) -> Options:
     if mode not in _MODES:
-        raise ValueError(f"frit has no mode {mode!r}; choose from {', '.join(map(str, _MODES[1:]))}")
+        raise ValueError(
+            f"frit has no mode {mode!r}; choose from {', '.join(map(str, _MODES[1:]))}"
+        )
     names = [field.name for field in dataclasses.fields(Options)]
     for name in options or ():
         if name not in names:

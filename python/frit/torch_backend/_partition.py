@@ -139,7 +139,9 @@ class _Rewriter:
         self.graph = Graph()
         self._placement, self._weights, self._options = placement, weights, options
         self._copies: dict[Any, Node] = {}  # of nodes and symbols
-        sides = {node: (turn, placement.devices.get(node)) for node, turn in placement.rounds.items()}
+        sides = {
+            node: (turn, placement.devices.get(node)) for node, turn in placement.rounds.items()
+        }
         self._shared = {
             support
             for node, side in sides.items()
@@ -198,7 +200,9 @@ class _Rewriter:
 
         for member in members:
             add(member)
-        symbols = sorted({name for node in (*inputs, *nodes) for name in _symbols_in(node)}, key=str)
+        symbols = sorted(
+            {name for node in (*inputs, *nodes) for name in _symbols_in(node)}, key=str
+        )
         segment = Segment(
             list(inputs), list(nodes), outputs, symbols, device, self._weights, self._options
         )

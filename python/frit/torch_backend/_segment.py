@@ -125,7 +125,9 @@ class Segment:
         values = dict(zip(self._symbols, sizes, strict=True))
         queue = queue_for(self._device)
         carriers = [
-            frit.from_blob(0, (size, 0), frit.u8, queue) if 0 <= size <= _LARGEST_OPEN_SIZE else size
+            frit.from_blob(0, (size, 0), frit.u8, queue)
+            if 0 <= size <= _LARGEST_OPEN_SIZE
+            else size
             for size in (evaluate(atom, values) for atom in self._atoms)
         ]
         layouts = []

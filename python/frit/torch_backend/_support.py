@@ -65,6 +65,8 @@ def _computes(node: Node) -> bool:
         return False
     if node.target in (aten._to_copy.default, torch.ops.prims.device_put.default):
         return device_of(node) == device_of(node.args[0])
+    if isinstance(node.target, torch._ops.HigherOrderOperator):
+        return True
     return any(isinstance(part, (TensorSpec, OtherSpec)) for part in parts_of(spec_of(node)))
 
 

@@ -112,7 +112,9 @@ def _scatter_reduce(
     if reduce != "mean":
         return result
     counts = _scatter(call, call.full(x.shape, include_self), dim, indices, 1, "add")
-    return (frit.divide if x.dtype.kind == "f" else frit.floor_divide)(result, frit.maximum(counts, 1))
+    return (frit.divide if x.dtype.kind == "f" else frit.floor_divide)(
+        result, frit.maximum(counts, 1)
+    )
 
 
 def _has_mask(node: Node) -> str | None:

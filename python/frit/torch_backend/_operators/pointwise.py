@@ -156,7 +156,9 @@ def _subtract(call: Call, a: Any, b: Any, alpha: Any = 1) -> Tensor:
     return a - b * alpha
 
 
-@_pointwise("div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode")
+@_pointwise(
+    "div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode true_divide.Tensor true_divide.Scalar"
+)
 def _divide(call: Call, a: Any, b: Any, rounding_mode: str | None = None) -> Tensor:
     ways: dict[str | None, Callable[..., Tensor]] = {
         None: frit.divide,

@@ -44,6 +44,9 @@ def _convolution(
         list(each) * (rank // len(each)) for each in (stride, padding, dilation, output_padding)
     )
     window: dict[str, Any] = {"strides": stride, "dilations": dilation, "groups": int(groups)}
+    if groups > 1:  # which frit must be able to divide the channels by
+        weights = weights.reshape([*map(int, weights.shape[:2]), *weights.shape[2:]])
+        x = x.reshape([x.shape[0], int(x.shape[1]), *x.shape[2:]])
     if not transposed:
         result = frit.conv(x, weights, padding=padding, **window)
     else:
@@ -105,7 +108,9 @@ def _pair_numbers(call: Call, rows: Any) -> tuple[Tensor, Tensor]:
 def _pair_distances(call: Call, x: Tensor, p: float = 2) -> Tensor:
     numbers, is_listed = _pair_numbers(call, x.shape[0])
     places = frit.where(is_listed, numbers, call.shape[0])
-    return frit.scatter(call.full(call.shape, 0), places, _distances(call, x, x, p, None), mode="fill")
+    return frit.scatter(
+        call.full(call.shape, 0), places, _distances(call, x, x, p, None), mode="fill"
+    )
 
 
 @rule("_pdist_backward")

@@ -39,7 +39,9 @@ def _taps(
     coordinate: Tensor, size: Tensor, mode: int, padding: int, align_corners: bool
 ) -> list[tuple[Tensor, Any]]:
     """Along one axis: the positions that a coordinate reads, with their weights."""
-    place = (coordinate + 1) / 2 * (size - 1) if align_corners else ((coordinate + 1) * size - 1) / 2
+    place = (
+        (coordinate + 1) / 2 * (size - 1) if align_corners else ((coordinate + 1) * size - 1) / 2
+    )
     if mode != _CUBIC:
         place = _folded(place, size, padding, align_corners)
     if mode == _NEAREST:

@@ -53,7 +53,9 @@ def _transpose(call: Call, x: Tensor, first: int = 0, second: int = -1) -> Tenso
 
 
 def _slice_key(x: Tensor, dim: int, start: Any, end: Any, step: Any) -> tuple[Any, ...]:
-    is_open_ended = isinstance(end, int) and end >= _PAST_ANY_END and isinstance(x.shape[dim], frit.Size)
+    is_open_ended = (
+        isinstance(end, int) and end >= _PAST_ANY_END and isinstance(x.shape[dim], frit.Size)
+    )
     return along(dim, x.ndim, slice(start, None if is_open_ended else end, step))
 
 
@@ -177,7 +179,9 @@ def _as_strided_scatter(
 @rule("cat")
 def _concatenate(call: Call, parts: Sequence[Tensor], dim: int = 0) -> Tensor:
     # An empty vector goes with tensors of any rank.
-    return frit.concatenate([call.cast(part) for part in parts if part.ndim == len(call.shape)], dim)
+    return frit.concatenate(
+        [call.cast(part) for part in parts if part.ndim == len(call.shape)], dim
+    )
 
 
 @rule("stack")

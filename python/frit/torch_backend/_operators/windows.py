@@ -97,7 +97,9 @@ def _places_of(maxima: Tensor, x: Tensor, taps: Sequence[_Taps]) -> Tensor:
 def _to_chosen(gradient: Tensor, x: Tensor, chosen: Tensor, taps: Sequence[_Taps]) -> Tensor:
     """As the transpose of a window, this is a gather, where a scatter would need a sort."""
     rank = len(taps)
-    is_chosen = _flat_positions(x.shape[-rank:], taps) == chosen.reshape([*chosen.shape] + [1] * rank)
+    is_chosen = _flat_positions(x.shape[-rank:], taps) == chosen.reshape(
+        [*chosen.shape] + [1] * rank
+    )
 
     def pick(source: Tensor) -> Tensor:
         windows, counts = _windows(source, taps)
@@ -159,7 +161,9 @@ def _average(
             padded = [size + 2 * more for size, more in zip(x.shape[-rank:], padding, strict=True)]
             taps = _sliding(call, padded, shape[-rank:], kernel, stride, [0] * rank, [1] * rank)
             counts = _sums(x, taps)[1]
-        return sums.astype(frit.f64 if x.dtype.kind != "f" else sums.dtype) / (divisor_override or counts)
+        return sums.astype(frit.f64 if x.dtype.kind != "f" else sums.dtype) / (
+            divisor_override or counts
+        )
     source = _batched(x, rank)
     if count_include_pad and any(padding):
         source = frit.pad(source, [(0, 0), (0, 0), *zip(padding, padding, strict=True)])
