@@ -37,7 +37,8 @@ REACHED_BY = {
     "_to_copy": "double long bool half",
     "adaptive_avg_pool1d": "F.adaptive_avg_pool1d",
     "alias": "alias_copy",
-    "avg_pool1d avg_pool2d avg_pool2d_backward avg_pool3d": "F.avg_pool1d F.avg_pool2d F.avg_pool3d",
+    "avg_pool1d avg_pool3d": "F.avg_pool1d F.avg_pool3d",
+    "avg_pool2d avg_pool2d_backward": "F.avg_pool2d",
     "col2im": "F.unfold",
     "convolution convolution_backward": "F.conv1d F.conv2d F.conv3d F.conv_transpose1d "
     "F.conv_transpose2d F.conv_transpose3d",
@@ -61,12 +62,13 @@ UNSAMPLED = """copy native_dropout rand randperm resize_ sym_is_contiguous sym_n
     sym_storage_offset sym_stride""".split()  # noqa: SIM905
 # Beyond core ATen: the operators that frit has a rule for.
 FURTHER = """F.scaled_dot_product_attention F.adaptive_max_pool2d F.adaptive_max_pool3d F.silu
-    F.hardswish F.hardsigmoid F.grid_sample F.cross_entropy F.instance_norm F.rms_norm grid_sampler_3d
-    addmv baddbmm dot mv all as_strided_scatter bitwise_left_shift bitwise_right_shift clamp_max
-    clamp_min copysign cumprod diagonal_scatter exp2 floor_divide hypot index_add linalg.vector_norm
-    logaddexp logsumexp masked_fill max.reduction_no_dim new_full new_ones ones_like roll sgn signbit
-    split stack t transpose tril triu unbind unfold var_mean zeros_like
-    torch.ops.aten._safe_softmax.default""".split()  # noqa: SIM905
+    F.hardswish F.hardsigmoid F.grid_sample F.cross_entropy F.instance_norm F.rms_norm
+    grid_sampler_3d addmv baddbmm dot mv all as_strided_scatter bitwise_left_shift
+    bitwise_right_shift clamp_max clamp_min copysign cumprod diagonal_scatter exp2 floor_divide
+    hypot index_add linalg.vector_norm logaddexp logsumexp masked_fill max.reduction_no_dim new_full
+    new_ones ones_like roll sgn signbit split stack t transpose tril triu unbind unfold var_mean
+    zeros_like torch.ops.aten._safe_softmax.default
+    """.split()  # noqa: SIM905
 NAMES = [
     name.replace("F.", "nn.functional.")
     for name in [*SAME, *" ".join(REACHED_BY.values()).split(), *FURTHER]

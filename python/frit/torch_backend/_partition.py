@@ -1,8 +1,8 @@
 """Divides a graph of ATen between frit and PyTorch.
 
 The graph runs in rounds: PyTorch's nodes, and then a segment of frit's for each device. Views and
-arithmetic on sizes belong to no round. Whoever uses one computes it, so a segment gives only tensors
-with memory of their own, and PyTorch's views of them have the strides and aliases of eager mode.
+arithmetic on sizes belong to no round. Whoever uses one computes it. So a segment gives only
+tensors with memory of their own, and PyTorch's views of them have eager mode's strides and aliases.
 """
 
 import operator

@@ -36,7 +36,7 @@ class _Program(NamedTuple):
     status: Port
 
 
-def _host_number(value: Any) -> np.generic:
+def _host_number(value: Any) -> Any:
     """A run-time scalar, from a Python number or from a tensor of the host that has no axes."""
     number = value.item() if isinstance(value, torch.Tensor) else value
     return np.array(number)[()]

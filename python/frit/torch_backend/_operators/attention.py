@@ -23,7 +23,7 @@ def _named(schema: Any, args: Any, kwargs: Any) -> dict[str, Any]:
     """The forms have the same parameters in different orders."""
     named = {each.name: each.default_value for each in schema.arguments}
     named |= dict(zip(named, args, strict=False)) | kwargs
-    return named | {"mask": named.get("attn_mask", named.get("attn_bias"))}
+    return {"mask": named.get("attn_mask", named.get("attn_bias"))} | named
 
 
 def _obstacle(node: Node) -> str | None:
@@ -139,19 +139,25 @@ def _multi_head(
 
 
 @rule("_transformer_encoder_layer_fwd")
-def _encoder_layer(call: Call, x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
-    projections, (use_gelu, norm_first, epsilon) = rest[:4], rest[4:7]
-    norms, layers, (mask, mask_type) = rest[7:11], rest[11:15], (*rest[15:], None, None)[:2]
+def _encoder_layer(call: Call, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    given = _named(call.node.target._schema, (x, *args), kwargs)
+
+    def layer(name: str, suffix: str = "") -> tuple[Tensor, Tensor]:
+        return given[f"{name}_weight{suffix}"], given[f"{name}_bias{suffix}"]
 
     def attend(y: Tensor) -> Tensor:
-        return _multi_head(call, y, y, y, width, heads, *projections, mask, mask_type=mask_type)[0]  # type: ignore[misc]
+        sizes = given["embed_dim"], given["num_heads"]
+        masks = {"mask": given["mask"], "mask_type": given["mask_type"]}
+        return _multi_head(call, y, y, y, *sizes, *layer("qkv"), *layer("proj"), **masks)[0]
 
     def feed(y: Tensor) -> Tensor:
-        return _linear((frit.gelu if use_gelu else frit.relu)(_linear(y, *layers[:2])), *layers[2:])
+        activation = frit.gelu if given["use_gelu"] else frit.relu
+        return _linear(activation(_linear(y, *layer("ffn", "_1"))), *layer("ffn", "_2"))
 
-    def norm(y: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        return layer_norm(call, y, [width], weight, bias, epsilon)[0].astype(y.dtype)
+    def norm(y: Tensor, suffix: str) -> Tensor:
+        result = layer_norm(call, y, y.shape[-1:], *layer("norm", suffix), given["eps"])[0]
+        return result.astype(y.dtype)
 
-    for block, affine in (attend, norms[:2]), (feed, norms[2:]):
-        x = x + block(norm(x, *affine)) if norm_first else norm(x + block(x), *affine)
+    for block, suffix in (attend, "_1"), (feed, "_2"):
+        x = x + block(norm(x, suffix)) if given["norm_first"] else norm(x + block(x), suffix)
     return x

@@ -180,7 +180,7 @@ def _power(call: Call, x: Tensor, exponent: Any) -> Tensor:
 
 @_pointwise("clamp clamp.Tensor")
 def _clamp(call: Call, x: Tensor, min: Any = None, max: Any = None) -> Tensor:
-    return frit.clip(*(None if each is None else call.cast(each) for each in (x, min, max)))
+    return frit.clip(call.cast(x), *(None if end is None else call.cast(end) for end in (min, max)))
 
 
 @_pointwise("hardtanh")
