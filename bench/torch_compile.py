@@ -53,16 +53,17 @@ def joined(result: Any) -> Any:
     )
 
 
-def seconds_of(call: Callable[[], Any], repeats: int, device: str) -> float:
-    wait = torch.cuda.synchronize if device == "cuda" else lambda: None
+def seconds_of(call: Callable[[], Any], repeats: int, options: argparse.Namespace) -> float:
+    wait = torch.cuda.synchronize if options.device == "cuda" else lambda: None
+    clock = time.process_time if options.processor_time else time.perf_counter
     time.sleep(0.01)  # the other side's threads go to sleep
     call()
     wait()
-    start = time.perf_counter()
+    start = clock()
     for _ in range(repeats):
         call()
     wait()
-    return (time.perf_counter() - start) / repeats
+    return (clock() - start) / repeats
 
 
 def measure(name: str, options: argparse.Namespace, folder: Path) -> Iterator[dict[str, Any]]:
@@ -99,10 +100,10 @@ def measure(name: str, options: argparse.Namespace, folder: Path) -> Iterator[di
         row[f"{side} work"] = processor_seconds() - used
         row[f"{side} error"] = torch_models.relative_error(result, expected)
     yield row
-    once = max(seconds_of(call, 2, options.device) for call in calls.values())
+    once = max(seconds_of(call, 2, options) for call in calls.values())
     repeats = math.ceil(0.03 / once)
     rounds = [
-        {side: seconds_of(call, repeats, options.device) for side, call in calls.items()}
+        {side: seconds_of(call, repeats, options) for side, call in calls.items()}
         for _ in range(options.rounds)
     ]
     yield row | {side: min(times[side] for times in rounds) for side in calls}
@@ -165,6 +166,9 @@ def main() -> None:
     parser.add_argument("--train", action="store_true", help="time the backward pass too")
     parser.add_argument("--dynamic", action="store_true", help="with symbolic sizes")
     parser.add_argument("--plain", action="store_true", help="Inductor with its defaults")
+    parser.add_argument(
+        "--processor-time", action="store_true", help="for one thread on a busy machine"
+    )
     report(parser.parse_args())
 
 

@@ -808,3 +808,15 @@ def test_a_call_from_a_debugger_is_right():
     (lambda: None)()
     sys.settrace(previous)
     assert results == [1, 2]
+
+
+def test_without_the_check_a_trace_is_replayed_whatever_the_state():
+    gains = [2]
+
+    @frit.jit(check_state=False)
+    def scale(x):
+        gains.append(gains[-1] + 1)
+        return x * gains[-1]
+
+    assert [scale(frit.ones(size)).tolist() for size in (1, 1, 2, 1)] == [[3], [3], [4, 4], [3]]
+    assert gains == [2, 3, 4]

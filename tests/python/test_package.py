@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -219,6 +220,21 @@ print(xp.matmul(x, xp.asarray([[1, 2], [3, 4]], dtype=x.dtype)).tolist())"""
     assert call(programs / "python", "-c", script, cwd=empty, **ALONE) == "[7.0, 10.0]\n"
 
 
+def check_torch_compile(programs, empty):
+    """The entry point finds the backend. PyTorch is borrowed from the tests' own environment."""
+    (packages,) = programs.parent.glob("lib/python*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    script = """import sys, torch, warnings
+warnings.filterwarnings("error", ".* runs in PyTorch")
+layer = torch.nn.Linear(2, 2, bias=False)
+layer.weight.data = torch.tensor([[1.0, 3], [2, 4]])
+y = torch.compile(layer, backend="frit")(torch.tensor([[1.0, 2]]))
+y.sum().backward()
+print(y.tolist(), layer.weight.grad.tolist(), sys.modules["frit"].__file__.startswith(sys.prefix))"""
+    printed = call(programs / "python", "-c", script, cwd=empty, **ALONE)
+    assert printed == "[[7.0, 10.0]] [[1.0, 2.0], [1.0, 2.0]] True\n"
+
+
 @pytest.mark.full
 def test_the_wheel(tmp_path, empty):
     programs = new_environment(tmp_path / "environment")
@@ -226,6 +242,7 @@ def test_the_wheel(tmp_path, empty):
         call(programs / "pip", "wheel", "--no-deps", "-w", tmp_path / "dist", ".", cwd=source)
     call(programs / "pip", "install", *(tmp_path / "dist").glob("frit-*.whl"))
     check_python(programs, empty)
+    check_torch_compile(programs, empty)
 
 
 def check_pips_nvrtc(programs, empty):
@@ -265,3 +282,4 @@ def test_pip_install_from_git(tmp_path, empty):
     with checkout() as origin:
         call(programs / "pip", "install", f"git+file://{origin}")
     check_python(programs, empty)
+    check_torch_compile(programs, empty)

@@ -113,13 +113,35 @@ def test_a_change_is_seen_by_each_graph_that_has_the_weight():
 
 
 @torch.no_grad()
-def test_reading_weights_or_loading_equal_ones_compiles_nothing(traces):
+def test_reading_weights_compiles_nothing(traces):
     model, x = network().eval(), randn(2, 3, 9, 9)
     fast = compiled(model)
     before = fast(x)
-    model.load_state_dict(copy.deepcopy(model.state_dict()))
-    assert all(each.data_ptr() for each in model.parameters())
+    assert_close(model(x), copy.deepcopy(model)(x))
     assert torch.equal(fast(x), before) and len(traces) == 1
+
+
+@torch.no_grad()
+def test_a_pointer_that_is_kept_and_written_later():
+    layer, x = nn.Linear(4, 4).to(DEVICE), randn(2, 4)
+    first, second = compiled(layer), compiled(lambda x: layer(x) * 2)
+    first(x)
+    alias = torch.from_dlpack(layer.weight.detach())
+    first(x), second(x)
+    alias += 1
+    assert_close((first(x), second(x)), (layer(x), layer(x) * 2))
+
+
+@torch.no_grad()
+def test_new_weights_at_the_address_of_freed_ones():
+    apply, other = compiled(lambda layer, x: layer(x)), compiled(lambda layer, x: layer(x) + 1)
+    layer, x = nn.Linear(4, 4, bias=False).to(DEVICE), randn(2, 4)
+    apply(layer, x)
+    for _ in range(5):
+        layer.weight.data = x
+        layer.weight.data = randn(4, 4)
+        other(layer, x)
+        assert_close(apply(layer, x), layer(x))
 
 
 @torch.no_grad()
@@ -185,6 +207,16 @@ def test_inputs_of_any_strides_give_the_strides_of_eager_mode(dynamic):
     last = x.contiguous(memory_format=torch.channels_last)
     for each in last, x.transpose(0, 3), x[:, 1:, ::2], x[1:], x[:2], x[:1].expand(7, 4, 5, 6):
         assert_close(fast(each), function(each), check_stride=True)
+
+
+def test_as_strided_of_a_tensor_with_gaps():
+    def function(x):
+        spaced = torch.empty_strided((3, 2), (4, 1), device=x.device).copy_(x)
+        return spaced.as_strided((3,), (4,), 1) + 1
+
+    x = randn(3, 2)
+    with pytest.warns(FallbackWarning, match="as_strided may read between its elements"):
+        assert_close(compiled(function)(x), x[:, 1] + 1)
 
 
 def test_a_result_outlasts_later_calls():

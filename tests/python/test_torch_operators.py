@@ -68,6 +68,7 @@ FURTHER = """F.scaled_dot_product_attention F.adaptive_max_pool2d F.adaptive_max
     hypot index_add linalg.vector_norm logaddexp logsumexp masked_fill max.reduction_no_dim new_full
     new_ones ones_like roll sgn signbit split stack t transpose tril triu unbind unfold var_mean
     zeros_like torch.ops.aten._safe_softmax.default
+    addbmm fmax fmin narrow_copy permute_copy unbind_copy view_copy
     """.split()  # noqa: SIM905
 NAMES = [
     name.replace("F.", "nn.functional.")

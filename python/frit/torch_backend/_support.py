@@ -35,6 +35,13 @@ def device_of(node: Node) -> torch.device | None:
     return next((each.device for each in _used_results(node) if isinstance(each, TensorSpec)), None)
 
 
+def _is_addressed(node: Node) -> bool:
+    return any(
+        "as_strided" in str(user.target) or (is_view(user) and _is_addressed(user))
+        for user in node.users
+    )
+
+
 def obstacle_of(node: Node) -> str | None:
     """Why frit cannot compute a call of an operator, or None if it can."""
     rule = RULES.get(node.target)
@@ -56,6 +63,11 @@ def obstacle_of(node: Node) -> str | None:
         return "its values are not known"
     if node.kwargs.get("generator") is not None or node.kwargs.get("pin_memory"):
         return "it has a generator of its own, or pins memory"
+    has_gaps = any(
+        not each.is_dense or each.offset != 0 for each in results if isinstance(each, TensorSpec)
+    )
+    if has_gaps and not is_view(node) and _is_addressed(node):
+        return "as_strided may read between its elements"
     return rule.obstacle(node)
 
 

@@ -33,7 +33,7 @@ def _changes_width(node: Node) -> str | None:
 
 
 @rule("view.dtype", obstacle=_changes_width)
-def _bitcast(call: Call, x: Tensor, dtype: Any) -> Tensor:
+def _bitcast(call: Call, x: Tensor, *_: Any) -> Tensor:
     return frit.bitcast(x, call.dtype)
 
 
