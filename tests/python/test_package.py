@@ -230,7 +230,8 @@ layer = torch.nn.Linear(2, 2, bias=False)
 layer.weight.data = torch.tensor([[1.0, 3], [2, 4]])
 y = torch.compile(layer, backend="frit")(torch.tensor([[1.0, 2]]))
 y.sum().backward()
-print(y.tolist(), layer.weight.grad.tolist(), sys.modules["frit"].__file__.startswith(sys.prefix))"""
+is_installed = sys.modules["frit"].__file__.startswith(sys.prefix)
+print(y.tolist(), layer.weight.grad.tolist(), is_installed)"""
     printed = call(programs / "python", "-c", script, cwd=empty, **ALONE)
     assert printed == "[[7.0, 10.0]] [[1.0, 2.0], [1.0, 2.0]] True\n"
 

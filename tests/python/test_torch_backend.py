@@ -212,11 +212,12 @@ def test_inputs_of_any_strides_give_the_strides_of_eager_mode(dynamic):
 def test_as_strided_of_a_tensor_with_gaps():
     def function(x):
         spaced = torch.empty_strided((3, 2), (4, 1), device=x.device).copy_(x)
-        return spaced.as_strided((3,), (4,), 1) + 1
+        shifted = torch.slice_scatter(x[1:], x[:1] * 2, 0, 0, 1)
+        return spaced.as_strided((3,), (4,), 1) + 1, shifted.as_strided((2,), (1,), 1) + 1
 
     x = randn(3, 2)
     with pytest.warns(FallbackWarning, match="as_strided may read between its elements"):
-        assert_close(compiled(function)(x), x[:, 1] + 1)
+        assert_close(compiled(function)(x), function(x))
 
 
 def test_a_result_outlasts_later_calls():

@@ -20,7 +20,7 @@ _FURTHER = """
     batch_norm_backward _batch_norm_with_update_functional _batch_norm_no_update
     native_group_norm_backward native_layer_norm_backward upsample_bicubic2d upsample_bilinear2d
     upsample_linear1d upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_trilinear3d
-    unfold_backward addbmm as_strided_copy narrow_copy permute_copy unbind_copy view_copy
+    unfold_backward as_strided_copy narrow_copy permute_copy unbind_copy view_copy
 """
 
 

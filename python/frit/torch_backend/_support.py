@@ -8,6 +8,7 @@ import torch
 from torch.fx import Node
 
 from ._operators import RULES
+from ._operators.rules import KEEPING_STORAGE
 from ._specs import NumberSpec, OtherSpec, TensorSpec, parts_of, spec_of
 
 aten = torch.ops.aten
@@ -35,10 +36,20 @@ def device_of(node: Node) -> torch.device | None:
     return next((each.device for each in _used_results(node) if isinstance(each, TensorSpec)), None)
 
 
+def _has_gaps(node: Node) -> bool:
+    """Whether eager mode may give a result more memory than its elements fill. frit never does."""
+    spec = spec_of(node)
+    if isinstance(spec, TensorSpec) and (not spec.is_dense or spec.offset != 0):
+        return True
+    return node.target in KEEPING_STORAGE and _has_gaps(node.args[0])
+
+
 def _is_addressed(node: Node) -> bool:
     return any(
-        "as_strided" in str(user.target) or (is_view(user) and _is_addressed(user))
+        "as_strided" in str(user.target)
+        or ((is_view(user) or user.target in KEEPING_STORAGE) and _is_addressed(user))
         for user in node.users
+        if user.args and user.args[0] is node
     )
 
 
@@ -63,10 +74,7 @@ def obstacle_of(node: Node) -> str | None:
         return "its values are not known"
     if node.kwargs.get("generator") is not None or node.kwargs.get("pin_memory"):
         return "it has a generator of its own, or pins memory"
-    has_gaps = any(
-        not each.is_dense or each.offset != 0 for each in results if isinstance(each, TensorSpec)
-    )
-    if has_gaps and not is_view(node) and _is_addressed(node):
+    if not is_view(node) and _is_addressed(node) and _has_gaps(node):
         return "as_strided may read between its elements"
     return rule.obstacle(node)
 

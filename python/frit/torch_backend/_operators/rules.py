@@ -47,6 +47,10 @@ def overloads(names: str) -> list[Any]:
     return [each for each in found if each is not None]
 
 
+# Their results start as a copy of the first argument's whole storage.
+KEEPING_STORAGE = overloads("copy slice_scatter select_scatter diagonal_scatter as_strided_scatter")
+
+
 def rule(names: str, **traits: Any) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         RULES.update(dict.fromkeys(overloads(names), Rule(function, **traits)))

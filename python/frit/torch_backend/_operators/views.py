@@ -11,7 +11,7 @@ import frit
 from frit import Tensor
 
 from .._specs import TensorSpec, spec_of
-from .rules import RULES, Call, along, pull_back, rule, with_an_axis
+from .rules import KEEPING_STORAGE, RULES, Call, along, pull_back, rule, with_an_axis
 
 aten = torch.ops.aten
 
@@ -142,6 +142,8 @@ def _reaches_other_memory(node: Node) -> str | None:
     source = node.args[0]
     spec: TensorSpec = spec_of(source)
     is_computed = source.target in RULES and not source.target.is_view
+    # The results of these may keep their argument's storage, whatever their specs say.
+    is_computed &= source.target not in KEEPING_STORAGE
     if is_computed and spec.is_dense and spec.offset == 0:
         return None
     if node.target is aten.as_strided_scatter.default and spec.is_dense and spec.offset == 0:
