@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch.fx import GraphModule, Node
 
 from ._decompositions import decompositions
 from ._options import Options, read_options
 from ._partition import partition
+from ._saved import cut
 
 
 def _weights_of(module: GraphModule) -> set[Node]:
@@ -54,7 +54,7 @@ def compile_graph(
         bw_compiler=compiler,
         inference_compiler=functools.partial(compiler, is_inference=True),
         decompositions=decompositions(),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=cut,
         # The graphs are then pure functions, and AOTAutograd copies into the changed inputs.
         keep_inference_input_mutations=False,
     )

@@ -12,6 +12,10 @@ import frit
 
 from ._sizes import Expression, expression_of, typical
 
+# Keys in a node's `meta`.
+CHANNELS_LAST = "frit_channels_last"
+_SPEC = "frit_spec"
+
 DTYPES = {
     torch.bool: frit.boolean,
     torch.int8: frit.i8,
@@ -97,14 +101,28 @@ def _describe(value: Any) -> Any:
     return TensorSpec(value.dtype, value.device, shape, strides, offset)
 
 
+def _with_channels_last(spec: TensorSpec) -> TensorSpec:
+    order = [0, *range(2, len(spec.shape)), 1]
+    strides = [
+        math.prod(spec.shape[later] for later in order[order.index(axis) + 1 :])
+        for axis in range(len(order))
+    ]
+    return dataclasses.replace(spec, strides=tuple(strides))
+
+
 def spec_of(node: Node) -> Any:
     """One of the classes above, None, or a tuple of those.
 
     It is kept, since PyTorch may later rewrite its symbols.
     """
-    if "frit" not in node.meta:
-        node.meta["frit"] = _describe(node.meta.get("val"))
-    return node.meta["frit"]
+    if _SPEC not in node.meta:
+        spec = _describe(node.meta.get("val"))
+        node.meta[_SPEC] = _with_channels_last(spec) if CHANNELS_LAST in node.meta else spec
+    return node.meta[_SPEC]
+
+
+def forget_spec(node: Node) -> None:
+    node.meta.pop(_SPEC, None)
 
 
 def parts_of(spec: Any) -> tuple[Any, ...]:
