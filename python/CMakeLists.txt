@@ -34,8 +34,8 @@ if(NOT SKBUILD)
 endif()
 
 # A wheel carries the command, and the libraries that a system may lack or have under other names.
-# Its search path also has the folders of NVIDIA's packages of NVRTC 13 and 12.
-set(library_folders lib ../nvidia/cu13/lib ../nvidia/cuda_nvrtc/lib)
+# Its search path also has the folders of NVIDIA's packages of NVRTC 13 and 12, and NCCL.
+set(library_folders lib ../nvidia/cu13/lib ../nvidia/cuda_nvrtc/lib ../nvidia/nccl/lib)
 list(TRANSFORM library_folders PREPEND $ORIGIN/ OUTPUT_VARIABLE from_module)
 list(TRANSFORM library_folders PREPEND $ORIGIN/../ OUTPUT_VARIABLE from_program)
 set_property(TARGET frit_python PROPERTY INSTALL_RPATH ${from_module})

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 # other, without a circle.
 LAYERS = [
     ["support"],
-    ["target"],
+    ["target", "ranks"],
     ["ir"],
     ["ops", "interpret"],
     ["device"],

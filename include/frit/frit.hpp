@@ -3,6 +3,7 @@
 #include <frit/blob.hpp>
 #include <frit/control.hpp>
 #include <frit/device.hpp>
+#include <frit/distributed.hpp>
 #include <frit/dtype.hpp>
 #include <frit/error.hpp>
 #include <frit/grad.hpp>

@@ -90,6 +90,7 @@ void bind_guards(nb::module_& module);
 void bind_jit(nb::module_& module);
 void bind_control(nb::module_& module);
 void bind_training(nb::module_& module);
+void bind_distributed(nb::module_& module);
 void bind_solver(nb::module_& module);
 void bind_language_models(nb::module_& module);
 

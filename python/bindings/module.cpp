@@ -99,6 +99,7 @@ NB_MODULE(_core, module) {
   bind_jit(module);
   bind_control(module);
   bind_training(module);
+  bind_distributed(module);
   bind_solver(module);
   bind_language_models(module);
 }

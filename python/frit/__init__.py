@@ -2,7 +2,7 @@
 
 import math as _math
 
-from . import _core, _inspection, _methods, linalg, llm, nn, sim  # noqa: F401 (completes Tensor)
+from . import _core, _inspection, _methods, distributed, linalg, llm, nn, sim  # noqa: F401
 from . import onnxruntime_plugin as onnxruntime_plugin
 from ._arrangement import (
     broadcast_arrays,

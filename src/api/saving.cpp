@@ -7,6 +7,7 @@
 #include "compiler/registry.hpp"
 #include "compiler/trial.hpp"
 #include "interpret/reference.hpp"
+#include "ir/collective.hpp"
 #include "passes/passes.hpp"
 #include "runtime/executor.hpp"
 #include "support/error.hpp"
@@ -58,6 +59,8 @@ bool may_use_dots(const plan::Contents& contents) {
 plan::Encoded encode(Saved saved, const PlanOptions& options) {
   plan::Contents& contents = saved.contents;
   rename(contents, options);
+  if (options.self_test && ir::communicates(contents.graph))
+    refuse("a plan with collectives can have no self-test");
   const std::shared_ptr<device::Device>& device = saved.device;
   Target target = device->target();
   if (!options.target.empty() && options.target != target.name) {

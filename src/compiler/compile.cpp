@@ -1,5 +1,6 @@
 #include "compiler/compile.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "compiler/check.hpp"
@@ -7,8 +8,10 @@
 #include "compiler/generate.hpp"
 #include "compiler/registry.hpp"
 #include "compiler/size_classes.hpp"
+#include "ir/collective.hpp"
 #include "ir/program_verifier.hpp"
 #include "ir/reach.hpp"
+#include "passes/collectives.hpp"
 #include "passes/passes.hpp"
 #include "passes/tensor/fp8_contractions.hpp"
 #include "passes/tensor/narrow_products.hpp"
@@ -53,6 +56,7 @@ struct Job {
     if (!request.wide_indices && !reach.bounds().empty()) narrow_symbols();
     // Plans for other sizes, and the other parts of this one, must be able to share the weights.
     request.shares_weights = request.shares_weights || !reach.bounds().empty();
+    collectives = passes::lower_collectives(graph);
     checks = passes::lower_checks(graph);
     if (checks.empty()) return;
     check("lower_checks", graph, debug);
@@ -76,6 +80,7 @@ struct Job {
   CompileRequest request;
   std::optional<schedule::gpu::RolledLoop> loop;
   ir::Expr pays = ir::truth(true);  ///< what roll_loop returned
+  int collectives = 0;              ///< among the graph's outputs
   ir::Checks checks;
   ir::Reach reach;
 };
@@ -116,6 +121,9 @@ passes::Pipeline kernel_passes(const Target& target, Job& job, schedule::Selecto
     pipeline.push_back(std::move(pass));
   // Scheduling gives kernels copies of their operands, which can leave the originals unread.
   add("remove_dead_code", passes::remove_dead_code);
+  // Last, since no other pass knows that a collective's buffers are busy until it is awaited.
+  if (job.collectives > 0)
+    add("overlap_collectives", [&](ir::Program& p) { passes::overlap_collectives(p, request.layouts); });
   return pipeline;
 }
 
@@ -162,7 +170,7 @@ plan::Plan compile_list(Job job, const Target& target) {
   plan::Weights weights = plan::split_off_weights(program);
   plan::Plan plan{.target = target,
                   .inputs = count(job.graph.inputs),
-                  .outputs = count(job.graph.outputs),
+                  .outputs = count(job.graph.outputs) - job.collectives,
                   .checks = job.checks,
                   .reach = job.reach.bounds(),
                   .is_narrow = is_open && !request.wide_indices};
@@ -184,6 +192,13 @@ ir::Expr pays_to_roll(const plan::Staged::Part& part, const Target& target,
   schedule::Selector selector(request.choices, request.choice, true);
   run_passes(job, target, selector);
   return job.pays;
+}
+
+/// Whether one call of a graph may run several lists of launches.
+bool runs_in_turns(const ir::Graph& graph) {
+  return std::ranges::any_of(ir::topological_order(ir::roots_of(graph)), [](const ir::Value& node) {
+    return node->control && !node->inputs.empty() && !ir::is_collective(*node);
+  });
 }
 
 /// Nothing for a graph that is one list of launches.
@@ -242,9 +257,12 @@ plan::Plan compile(const ir::Graph& graph, const Target& processor, const Compil
                   .steps = std::move(staged->steps),
                   .registers = staged->registers};
   Activity parts("compiling", count(plan.parts));
+  // A run that finds 32 bits too few starts again, which must not repeat a collective.
+  CompileRequest asked = request;
+  asked.wide_indices = request.wide_indices || (ir::communicates(graph) && runs_in_turns(graph));
   const auto compile_part = [&](int p) {
     const plan::Staged::Part& part = staged->parts[p];
-    plan.parts[p] = compile_list({part.graph, request_for(part, request), part.loop}, target);
+    plan.parts[p] = compile_list({part.graph, request_for(part, asked), part.loop}, target);
     parts.advance();
   };
   if (read_environment().debug < debug_source) {

@@ -6,6 +6,7 @@
 
 #include "compiler/check.hpp"
 #include "compiler/registry.hpp"
+#include "ir/collective.hpp"
 #include "ir/trips.hpp"
 #include "passes/loop/expand_fp8.hpp"
 #include "plan/assemble.hpp"
@@ -207,7 +208,7 @@ void generate(plan::Plan& plan, const ir::Program& program, const plan::Weights&
   std::vector<int> function_of;  // by kernel; -1 for a user's
   for (const ir::Kernel& kernel : program.kernels) {
     if (const auto& call = kernel.foreign) {
-      if (!can_run(plan.target, call->target))
+      if (!ir::is_collective(call) && !can_run(plan.target, call->target))
         refuse("the kernel '{}' was compiled for {}, which {} cannot run", call->name, call->target,
                plan.target.name);
       calls.push_back({.buffers = kernel.foreign_buffers});
@@ -222,7 +223,9 @@ void generate(plan::Plan& plan, const ir::Program& program, const plan::Weights&
 
   std::vector<std::string> foreign;  // the binaries of users' kernels, which follow the units
   for (int k = 0; k < count(calls); ++k) {
-    if (const auto& call = program.kernels[k].foreign) {
+    if (ir::is_collective(program.kernels[k].foreign)) {
+      calls[k].module = plan::collective_module;
+    } else if (const auto& call = program.kernels[k].foreign) {
       const auto position = std::ranges::find(foreign, call->binary) - foreign.begin();
       if (position == count(foreign)) foreign.push_back(call->binary);
       calls[k].module = generator.units() + static_cast<int>(position);

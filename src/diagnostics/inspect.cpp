@@ -16,6 +16,8 @@ std::string packets_of(const plan::Plan& plan) {
   std::vector<int64_t> slots(plan::first_argument_slot + plan.inputs + plan.outputs +
                              plan.blocks.size());
   for (const ir::Expr& size : plan.sizes) slots.push_back(size->typical);
+  if (std::ranges::count(plan.launches, plan::collective_module, &device::Launch::module) > 0)
+    refuse("the packets of a plan with collectives cannot be listed");
   return backend_for(plan.target).list_packets(plan.binaries, plan.launches, slots, plan.target);
 }
 

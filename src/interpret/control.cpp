@@ -4,6 +4,8 @@
 #include <cstring>
 
 #include "interpret/reference.hpp"
+#include "ir/collective.hpp"
+#include "ranks/world.hpp"
 #include "support/interrupt.hpp"
 
 namespace frit::interpret {
@@ -48,10 +50,28 @@ Arrays run_loop(const ir::Control& control, Arrays values, ir::SymbolValues& sym
   return values;
 }
 
+Arrays run_collective(const ir::Collective& collective, const Arrays& inputs) {
+  ranks::Transfer transfer{collective.kind, collective.ranks};
+  const bool is_in_place = ranks::is_in_place(collective.kind);
+  Arrays outputs;
+  for (const ir::Array& input : inputs) {
+    const int peer = collective.peers[outputs.size()];
+    const ir::Shape shape = collective.result_shape(ir::to_shape(input.shape));
+    const ir::Array& output = outputs.emplace_back(
+        is_in_place ? ir::Array::copy_of(input.dtype, input.shape, input.data.get())
+                    : ir::Array::allocate(input.dtype, ir::evaluate_shape(shape, {})));
+    transfer.items.push_back({input.dtype, peer, (is_in_place ? output : input).writable(),
+                              output.writable(), input.shape});
+  }
+  ranks::World::of(transfer).carry_out(transfer);
+  return outputs;
+}
+
 }  // namespace
 
 Arrays run_control(const ir::Node& node, Arrays inputs, ir::SymbolValues& symbols) {
   const ir::Control& control = *node.control;
+  if (ir::is_collective(node)) return run_collective(ir::Collective::of(node), inputs);
   if (node.primitive == ir::Primitive::loop) return run_loop(control, std::move(inputs), symbols);
   if (node.primitive == ir::Primitive::branch) {
     const bool holds = inputs[0].integer(0) != 0;

@@ -74,6 +74,8 @@ class Interpreter {
     const Result& result = results_.at(&node);
     if (result.depth == 0 && !result.sources.empty() && node.primitive <= Primitive::constant)
       return result.sources.begin()->second;
+    if (node.primitive == Primitive::result && result.sources.begin()->second.dtype == node.dtype)
+      return result.sources.begin()->second;
     return fill(node.dtype, node.shape, result.element, result.sources);
   }
 

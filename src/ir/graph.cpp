@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/collective.hpp"
 #include "ir/element.hpp"
 #include "ir/node.hpp"
 #include "ir/traverse.hpp"
@@ -81,6 +82,11 @@ void verify(const Node& node) {
       }
       return;
     case Primitive::result: {
+      if (const Node& source = *node.inputs.at(0); is_collective(source)) {
+        const Node& sent = *source.inputs.at(node.axes.at(0));
+        return FRIT_ASSERT(node.dtype == sent.dtype &&
+                           node.shape == Collective::of(source).result_shape(sent.shape));
+      }
       const auto& control = node.inputs.at(0)->control;
       return FRIT_ASSERT(control &&
                          node.dtype == control->bodies.at(0).outputs.at(node.axes.at(0))->dtype);
@@ -145,7 +151,7 @@ Values roots_of(const Graph& graph) {
 
 bool has_control(const Graph& graph) {
   return std::ranges::any_of(topological_order(roots_of(graph)),
-                             [](const Value& node) { return node->control != nullptr; });
+                             [](const Value& node) { return node->control && !is_collective(*node); });
 }
 
 void visit_nodes(const Graph& graph, const std::function<void(const Node&)>& visitor) {

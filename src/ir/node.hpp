@@ -30,7 +30,9 @@ enum class Primitive : std::uint8_t {
   branch,   ///< inputs: a bool scalar, then what its bodies read
   measure,  ///< binds a symbol to its input, an i64 scalar
   require,  ///< a run in which a test of symbols fails is an InputError
-  result,   ///< output number axes[0] of a loop or branch
+  result,   ///< output number axes[0] of a loop, a branch or a collective
+  /// Communication among all ranks; see ir/collective.hpp. It has an empty Control.
+  collective,
 };
 
 using Shape = Exprs;
@@ -52,8 +54,8 @@ struct ViewMap {
 struct Graph {
   Values inputs;
   Values outputs;
-  /// The nodes that bind symbols or test them, in an order in which they can run. No edge leads to
-  /// them from the nodes that use the symbols.
+  /// The nodes that bind symbols, test them or communicate, in an order in which they can run. No
+  /// edge leads to them from the nodes that use the symbols.
   Values effects;
 };
 

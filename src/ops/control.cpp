@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/collective.hpp"
 #include "ops/tracing.hpp"
 #include "ops/views.hpp"
 #include "support/error.hpp"
@@ -106,7 +107,7 @@ class LoopBuilder {
     const bool is_counted = control_.conditional && count(outputs) > control_.carried;
     if (is_counted) control_.trips_made = Tracing::new_size();
     const Value node = ir::control_node(Primitive::loop, control_, captures_.after(initial_));
-    if (is_counted || !varying_.empty()) Tracing::add_effect(node);
+    if (is_counted || !varying_.empty() || ir::communicates(*node)) Tracing::add_effect(node);
     const Expr& rows = is_counted ? control_.trips_made : control_.trips;
     Values results;
     for (int i = 0; i < count(outputs); ++i) {
@@ -205,7 +206,7 @@ Values branch(const Value& condition, const std::function<Values()>& if_true,
     }
   }
   const Value node = ir::control_node(Primitive::branch, control, captures.after({condition}));
-  if (!control.symbols.empty()) Tracing::add_effect(node);
+  if (!control.symbols.empty() || ir::communicates(*node)) Tracing::add_effect(node);
   Values results;
   for (int i = 0; i < count(one); ++i)
     results.push_back(ir::result_of(node, i, one[i]->dtype, shapes[i]));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ops/collectives.hpp"
 #include "ops/control.hpp"
 #include "ops/gradient.hpp"
 #include "ops/ops.hpp"
@@ -211,6 +212,7 @@ Value distinct(const Value& value) {
 
 Values through_control(const Value& node, const std::map<int, Value>& by_output,
                        const std::vector<bool>& wanted) {
+  if (ir::is_collective(*node)) return through_collective(node, by_output, wanted);
   if (node->primitive == ir::Primitive::branch) return through_branch(node, by_output, wanted);
   return LoopGradient(node, by_output, wanted).run();
 }

@@ -97,6 +97,9 @@ class NeedsWideIndices : public InputError {
 constexpr int arena_slot = 0;
 constexpr int weights_slot = 1;
 constexpr int first_argument_slot = 2;
+/// Of a launch that has no code. Its function is "start", with the words of a ranks::Transfer as
+/// its arguments, or "await" for the oldest transfer that is under way.
+constexpr int collective_module = -1;
 
 /// A program ready to run on a device. Calls from several threads run side by side.
 class Executable {

@@ -88,7 +88,7 @@ void transfer_foreign(Archive& archive, ir::Node& node) {
 }
 
 void transfer_node(Archive& archive, ir::Node& node, std::vector<ir::Array>& constants) {
-  archive.named(node.primitive, ir::Primitive::result);
+  archive.named(node.primitive, ir::Primitive::collective);
   std::string origin = node.origin ? *node.origin : "";
   archive(node.dtype, node.shape, node.op, node.axes, node.unique, origin);
   if (archive.reading() && !origin.empty())
@@ -99,6 +99,7 @@ void transfer_node(Archive& archive, ir::Node& node, std::vector<ir::Array>& con
   if (node.primitive == ir::Primitive::foreign) transfer_foreign(archive, node);
   if (node.primitive >= ir::Primitive::loop && node.primitive <= ir::Primitive::require)
     transfer_control(archive, node, constants);
+  if (node.primitive == ir::Primitive::collective) node.control = std::make_shared<ir::Control>();
   if (node.primitive == ir::Primitive::check) {
     ir::Check check = node.check ? *node.check : ir::Check();
     archive(check);

@@ -1,8 +1,11 @@
 #include "plan/staging.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <unordered_set>
+#include <utility>
 
+#include "ir/collective.hpp"
 #include "support/error.hpp"
 
 namespace frit::plan {
@@ -50,12 +53,16 @@ class Scope {
 
   /// The steps that leave each output in its place. One with a negative place is not needed.
   Steps run(const std::vector<int>& outputs, bool is_whole = false) {
-    for (; !levels_.empty(); levels_.erase(levels_.begin())) run_level(levels_.begin()->second);
+    for (; !levels_.empty(); levels_.erase(levels_.begin())) {
+      take_collectives(levels_.begin()->first);
+      run_level(levels_.begin()->second);
+    }
+    take_collectives(std::numeric_limits<int>::max());
     std::vector<Delivery> deliveries;
     for (int o = 0; o < count(outputs); ++o) {
       if (outputs[o] >= 0) deliveries.push_back({graph_.outputs[o], outputs[o]});
     }
-    if (is_whole || !deliveries.empty()) add_part(deliveries).is_last = is_whole;
+    if (is_whole || !deliveries.empty() || !due_.empty()) add_part(deliveries).is_last = is_whole;
     return std::move(steps_);
   }
 
@@ -64,6 +71,7 @@ class Scope {
   void assign_levels() {
     std::unordered_map<const ir::Node*, int> levels;
     std::unordered_map<Expr, int, ir::ExprHash> known_from;
+    int communicated = 0;  // all ranks must keep to the order of the effects
     for (const Value& node : ir::topological_order(ir::roots_of(graph_))) {
       int level = 0;
       bool is_variable = node->primitive == Primitive::input || node->control;
@@ -75,12 +83,17 @@ class Scope {
       for (const Expr& symbol : known_from.empty() ? ir::Exprs() : symbols_in(*node)) {
         if (known_from.contains(symbol)) level = std::max(level, known_from.at(symbol));
       }
-      if (node->control) {
+      const bool communicates = ir::communicates(*node);
+      if (communicates) level = std::max(level, communicated);
+      if (ir::is_collective(*node)) {
+        collectives_.emplace(level, node);
+      } else if (node->control) {
         levels_[level].push_back(node);
         if (!is_arithmetic(*node)) ++level;
         for (const Expr& symbol : node->control->symbols) known_from[symbol] = level;
         if (!node->control->trips_made.known()) known_from[node->control->trips_made] = level;
       }
+      if (communicates) communicated = level;
       if (node->primitive == Primitive::result) results_[node->inputs[0].get()].push_back(node);
       levels[node.get()] = level;
     }
@@ -100,6 +113,12 @@ class Scope {
            (node.primitive == Primitive::measure && on_host(node.inputs[0]));
   }
 
+  void take_collectives(int level) {
+    for (; !collectives_.empty() && collectives_.begin()->first <= level;
+         collectives_.erase(collectives_.begin()))
+      due_.push_back(collectives_.begin()->second);
+  }
+
   void run_level(Values& nodes) {
     for (const Value& node : nodes) {
       if (!is_arithmetic(*node)) continue;
@@ -110,6 +129,7 @@ class Scope {
       steps_.back().subject = control.subject;
     }
     std::erase_if(nodes, [](const Value& node) { return is_arithmetic(*node); });
+    if (nodes.empty()) return;
     std::vector<Delivery> deliveries;
     std::unordered_map<const ir::Node*, int> shared;
     std::vector<std::vector<int>> arguments;
@@ -131,7 +151,7 @@ class Scope {
         }
       }
     }
-    if (!deliveries.empty()) {
+    if (!deliveries.empty() || !due_.empty()) {
       add_exports(deliveries, shared);
       add_part(deliveries);
       places_.merge(shared);
@@ -176,7 +196,7 @@ class Scope {
   }
 
   [[nodiscard]] Values needed_for(const std::vector<Delivery>& deliveries) const {
-    Values roots;
+    Values roots = due_;
     for (const Delivery& delivery : deliveries) roots.push_back(delivery.value);
     return between(roots, [](const Value& /*node*/) { return true; });
   }
@@ -186,8 +206,10 @@ class Scope {
   void add_exports(std::vector<Delivery>& deliveries,
                    std::unordered_map<const ir::Node*, int>& shared) {
     const Values order = needed_for(deliveries);
-    const std::unordered_set<Value> computed(order.begin(), order.end());
+    std::unordered_set<Value> computed(order.begin(), order.end());
+    for (const Value& node : due_) computed.insert(results_[node.get()].begin(), results_[node.get()].end());
     Values later = graph_.outputs;
+    for (const auto& entry : collectives_) later.push_back(entry.second);
     for (auto level = std::next(levels_.begin()); level != levels_.end(); ++level)
       later.insert(later.end(), level->second.begin(), level->second.end());
     between(later, [&](const Value& node) {
@@ -217,13 +239,14 @@ class Scope {
       return copy;
     };
     for (const Value& node : needed_for(deliveries)) {
-      FRIT_ASSERT(!node->control && node->primitive != Primitive::input);
+      FRIT_ASSERT((!node->control || ir::is_collective(*node)) && node->primitive != Primitive::input);
       Values inputs;
       for (const Value& input : node->inputs) inputs.push_back(copy_of(input));
       copies[node.get()] = ir::with_inputs(node, std::move(inputs));
     }
     for (const Delivery& delivery : deliveries)
       part.graph.outputs.push_back(copy_of(delivery.value));
+    for (const Value& node : std::exchange(due_, {})) part.graph.effects.push_back(copy_of(node));
     const std::vector<int> read = step.places;
     for (const auto& [value, place] : deliveries) {
       ir::Layout& layout = part.layouts.emplace_back(layout_of(place));
@@ -324,6 +347,8 @@ class Scope {
   std::unordered_set<const ir::Node*> variable_;  ///< those that depend on an input or on control
   std::map<int, Values> levels_;                  ///< the control nodes that have yet to be staged
   std::unordered_map<const ir::Node*, Values> results_;  ///< of each loop and branch
+  std::multimap<int, Value> collectives_;  ///< that have yet to be staged, by their levels
+  Values due_;                             ///< the collectives of the next part
   Steps steps_;
 };
 

@@ -6,6 +6,7 @@
 #include "compiler/trial.hpp"
 #include "compiler/tune.hpp"
 #include "ir/reach.hpp"
+#include "runtime/collective_recording.hpp"
 #include "runtime/interpreter.hpp"
 #include "runtime/step_runner.hpp"
 #include "support/environment.hpp"
@@ -134,7 +135,7 @@ class LoadedPlan final : public plan::Executable {
 
   Pool<Submitter>::Loan borrow_submitter() {
     Pool<Submitter>::Loan submitter = submitters_.borrow();
-    if (!submitter->recording) *submitter = {device_.record(modules_, launches_), slots_};
+    if (!submitter->recording) *submitter = {record_launches(device_, modules_, launches_), slots_};
     return submitter;
   }
 
@@ -248,7 +249,7 @@ CompileRequest tuned_on(const std::shared_ptr<device::Device>& device, const ir:
                         const Target& target, const CompileRequest& request) {
   if (!request.options.tune) return request;
   const auto memory = std::make_shared<PlanMemory>(device);
-  const auto load = [&](const plan::Plan& plan) { return instantiate(plan, memory); };
+  const auto load = [&](const plan::Plan& plan) { return instantiate(without_collectives(plan), memory); };
   CompileRequest chosen = request;
   for (const auto& [part, asked] : parts_of(graph, target, request)) {
     if (trial::serves_typical_sizes(part, graph, request.assumptions))

@@ -59,6 +59,13 @@ Environment read_environment() {
           .mesa_dir = mesa_dir()};
 }
 
+Launcher read_launcher() {
+  const char* open_mpi = std::getenv("OMPI_COMM_WORLD_SIZE");
+  const char* ranks = open_mpi != nullptr ? open_mpi : std::getenv("PMI_SIZE");
+  return {ranks != nullptr || std::getenv("PMIX_RANK") != nullptr, ranks != open_mpi,
+          ranks != nullptr ? std::atoi(ranks) : 0};
+}
+
 void debug_print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
 }  // namespace frit

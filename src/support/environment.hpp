@@ -24,6 +24,14 @@ struct Environment {
 /// Reads the variables afresh, and refuses a malformed one.
 Environment read_environment();
 
+/// What mpirun or srun tells a process that it has started.
+struct Launcher {
+  bool is_present = false;
+  bool speaks_pmi = false;  ///< as MPICH's does; Open MPI's speaks PMIx
+  int ranks = 0;            ///< or 0 if it does not say
+};
+Launcher read_launcher();
+
 /// The levels of FRIT_DEBUG. Each includes those before it.
 constexpr int debug_kernels = 1;
 constexpr int debug_source = 2;

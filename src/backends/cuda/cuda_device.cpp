@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "backends/cuda/event.hpp"
+#include "backends/cuda/nccl.hpp"
 #include "backends/cuda/recording.hpp"
 #include "backends/cuda/targets.hpp"
 #include "device/pool.hpp"
@@ -122,7 +123,7 @@ class LoadedModule final : public Module {
   mutable std::map<FunctionHandle, std::int64_t> shared_bytes_;
 };
 
-class Gpu final : public Device {
+class Gpu final : public Device, public Linkable {
  public:
   Gpu(int index, std::string description, std::optional<StreamHandle> stream = {})
       : index_(index),
@@ -272,6 +273,11 @@ class Gpu final : public Device {
   }
 
   [[nodiscard]] void* stream() const override { return context_->stream(); }
+
+  [[nodiscard]] std::uint64_t link_id() const override { return nccl_id(device_at(index_)); }
+  [[nodiscard]] std::unique_ptr<Link> open_link() const override {
+    return open_nccl(device_at(index_));
+  }
 
  private:
   /// The address at which kernels on this GPU see a byte.

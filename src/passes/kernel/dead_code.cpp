@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/collective.hpp"
 #include "passes/passes.hpp"
 
 namespace frit::passes {
@@ -23,7 +24,8 @@ void remove_dead_code(ir::Program& program) {
   for (auto kernel = program.kernels.rbegin(); kernel != program.kernels.rend(); ++kernel) {
     const auto is_dead = [&](const ir::Store& store) {
       const ir::Buffer& buffer = program.buffers[store.buffer];
-      return !needed[store.buffer] && buffer.role != ir::Role::output && !buffer.scratch;
+      return !needed[store.buffer] && buffer.role != ir::Role::output && !buffer.scratch &&
+             !ir::is_collective(kernel->foreign);
     };
     if (!kernel->foreign || std::all_of(kernel->stores.begin(), kernel->stores.end(), is_dead))
       std::erase_if(kernel->stores, is_dead);

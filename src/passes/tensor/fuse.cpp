@@ -85,7 +85,11 @@ class Fuser {
       return ir::Buffer{role,     node->dtype,     node->shape, strides_for(node, layout.strides),
                         position, layout.alignment};
     };
-    const StencilPartition partition = find_stencils(graph.outputs);
+    // Collectives stand among the outputs. Taken first, each follows what it sends at once.
+    ir::Values roots = graph.outputs;
+    const int outputs = count(
+        std::ranges::stable_partition(roots, [](const Value& root) { return !has_elements(*root); }));
+    const StencilPartition partition = find_stencils(roots);
     const ir::Values& order = partition.order;
     for (const Value& output : graph.outputs) ++state_[output].uses;
     for (const Value& node : order) {
@@ -106,8 +110,10 @@ class Fuser {
         lower_stencil(state_, *stencil->second);
       }
     }
-    for (int i = 0; i < count(graph.outputs); ++i)
-      state_.add_output(graph.outputs[i], external(ir::Role::output, graph.outputs[i], i));
+    for (int i = 0; i < outputs; ++i) {
+      const Value& output = roots[count(roots) - outputs + i];
+      state_.add_output(output, external(ir::Role::output, output, i));
+    }
   }
 
   ir::Program finish() { return state_.finish(); }

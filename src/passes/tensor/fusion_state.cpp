@@ -184,7 +184,7 @@ void FusionState::materialize(const Value& node, std::string_view rule) {
 void FusionState::add_foreign(const Value& node) {
   ir::Kernel kernel{
       .pattern = ir::Pattern::foreign, .origins = {node->foreign->name}, .foreign = node->foreign};
-  for (int i = 0; i < count(node->inputs); ++i) {
+  for (int i = 0; i < count(node->foreign->tensors); ++i) {
     const Value& tensor = node->inputs[i];
     const ir::ForeignCall::Operand& use = node->foreign->tensors[i];
     const Expr element = (*this)[tensor].element;
