@@ -43,12 +43,7 @@ class BlockIntegrator final : public Integrator {
         network_(network),
         places_(pieces_of(network.block)),
         options_{.fast_math = setup.options.fast_math, .tune = setup.options.tune},
-        edges_(
-            [this](const Pieces& cells) {
-              return strips_of(setup_, network_, setup_.operands(joined(cells)));
-            },
-            options_),
-        advance_([this](const auto&... arguments) { return advance(arguments...); }, options_),
+        advance_([this](const auto&... arguments) { return trace_stage(arguments...); }, options_),
         count_([this](const Fields& clock) { return Step(setup_, clock).next_counts(); }, options_),
         record_([this](const auto&... arguments) { return record(arguments...); }, options_),
         discharges_([this](const auto&... arguments) { return trace_discharges(arguments...); }) {}
@@ -64,13 +59,7 @@ class BlockIntegrator final : public Integrator {
     std::vector<Pieces> crossed;
     double fastest = 0;
     for (int stage = 0; stage < method_.stages; ++stage) {
-      Strips strips = edges_(cells);
-      send_strips(strips, network_);
-      Results next;
-      if (places_.size() > 1) next = advance_(stage, first_axis, cells, pieces_, {}, clock);
-      receive_strips(strips, network_);
-      for (const auto& piece : advance_(stage, first_axis, cells, pieces_, strips, clock))
-        next.push_back(piece);
+      const Results next = advance_(stage, first_axis, cells, pieces_, clock);
       cells.clear();
       crossed.emplace_back();
       for (const auto& [fields, planes] : next) {
@@ -91,10 +80,7 @@ class BlockIntegrator final : public Integrator {
   [[nodiscard]] Fields fields() const override { return joined(pieces_); }
 
   [[nodiscard]] Fields discharges() override {
-    Strips strips = edges_(pieces_);
-    send_strips(strips, network_);
-    receive_strips(strips, network_);
-    return discharges_(pieces_, strips, clock());
+    return discharges_(pieces_, clock());
   }
 
  private:
@@ -108,10 +94,23 @@ class BlockIntegrator final : public Integrator {
     return strips.empty() ? whole : with_ghosts(setup_, whole, unstacked(strips), step);
   }
 
-  [[nodiscard]] Fields trace_discharges(const Pieces& cells, const Strips& strips,
-                                        const Fields& clock) const {
+  [[nodiscard]] Fields trace_discharges(const Pieces& cells, const Fields& clock) const {
     const Step step(setup_, clock);
-    return step.discharges(surrounded(cells, strips, step));
+    return step.discharges(surrounded(cells, strips_for(cells), step));
+  }
+
+  [[nodiscard]] Strips strips_for(const Pieces& cells) const {
+    return exchange_strips(setup_, network_, setup_.operands(joined(cells)));
+  }
+
+  /// The interior needs no strips, so the plan computes it while they travel.
+  [[nodiscard]] Results trace_stage(int stage, int first_axis, const Pieces& cells,
+                                    const Pieces& start, const Fields& clock) const {
+    const Strips strips = strips_for(cells);
+    Results results = advance(stage, first_axis, cells, start, {}, clock);
+    for (const auto& piece : advance(stage, first_axis, cells, start, strips, clock))
+      results.push_back(piece);
+    return results;
   }
 
   [[nodiscard]] Fields record(const Fields& earlier, const std::vector<Pieces>& crossed) const {
@@ -147,11 +146,10 @@ class BlockIntegrator final : public Integrator {
   std::vector<Block> places_;
   Pieces pieces_;
   JitOptions options_;
-  Jit<Strips(const Pieces&)> edges_;
-  Jit<Results(int, int, const Pieces&, const Pieces&, const Strips&, const Fields&)> advance_;
+  Jit<Results(int, int, const Pieces&, const Pieces&, const Fields&)> advance_;
   Jit<Tensor(const Fields&)> count_;
   Jit<Fields(const Fields&, const std::vector<Pieces>&)> record_;
-  Jit<Fields(const Pieces&, const Strips&, const Fields&)> discharges_;
+  Jit<Fields(const Pieces&, const Fields&)> discharges_;
 };
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 namespace frit::sim {
 
-Strips strips_of(const Setup& setup, const Network& network, const Fields& operands) {
+Strips exchange_strips(const Setup& setup, const Network& network, const Fields& operands) {
   const int ghosts = method_of(setup.problem.scheme).ghosts;
   Strips strips;
   for (const Direction& direction : network.neighbours) {
@@ -15,23 +15,7 @@ Strips strips_of(const Setup& setup, const Network& network, const Fields& opera
     };
     strips[direction] = stack(each(part, operands));
   }
-  return strips;
-}
-
-void send_strips(const Strips& strips, Network& network) {
-  Network::Messages messages;
-  for (const auto& [direction, strip] : strips) {
-    messages[direction].resize(strip.size() * size_of(strip.dtype()));
-    strip.read(messages[direction].data(), strip.dtype());
-  }
-  network.start_exchange(std::move(messages));
-}
-
-void receive_strips(Strips& strips, Network& network) {
-  for (const auto& [direction, bytes] : network.finish_exchange()) {
-    Tensor& strip = strips.at(direction);
-    strip = tensor(bytes.data(), strip.size(), strip.shape(), strip.dtype(), strip.device());
-  }
+  return network.exchange(strips);
 }
 
 Received unstacked(const Strips& strips) {

@@ -1,9 +1,50 @@
 #include "network.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
+#include <frit/distributed.hpp>
 
 namespace frit::sim {
+
+Network::Network(const std::array<std::int64_t, 2>& cells, const Block& block,
+                 std::map<Direction, int> peers)
+    : cells(cells), block(block), peers_(std::move(peers)) {
+  for (const auto& entry : peers_) neighbours.push_back(entry.first);
+}
+
+std::map<Direction, Tensor> Network::exchange(const std::map<Direction, Tensor>& sent) const {
+  // One rank may be the neighbour on several sides. Its directions are the opposites of these, so
+  // they pair up if one of the two lists them backwards.
+  std::vector<Direction> order = neighbours;
+  const auto lower = std::ranges::stable_partition(
+      order, [&](const Direction& direction) { return peers_.at(direction) > distributed::rank(); });
+  std::ranges::reverse(lower);
+  std::vector<Tensor> tensors;
+  std::vector<int> ranks;
+  for (const Direction& direction : order) {
+    tensors.push_back(sent.at(direction));
+    ranks.push_back(peers_.at(direction));
+  }
+  std::map<Direction, Tensor> received;
+  for (const Tensor& answer : distributed::exchange(tensors, ranks))
+    received.emplace(order[received.size()], answer);
+  return received;
+}
+
+Tensor Network::greatest_of_all(const Tensor& own) {
+  return distributed::all_reduce(own, distributed::Reduction::max);
+}
+
+double Network::largest(double value) {
+  if (peers_.empty()) return value;
+  return largest_(tensor(std::vector{value}, Device("reference"))).item<double>();
+}
+
+void Network::add_up(std::vector<std::int64_t>& numbers) {
+  if (peers_.empty()) return;
+  numbers = distributed::all_reduce(tensor(numbers, Device("reference"))).to_vector<std::int64_t>();
+}
 
 std::vector<double> Network::assemble(std::vector<double> values) {
   std::vector<std::int64_t> bits;

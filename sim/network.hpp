@@ -1,5 +1,7 @@
 #pragma once
 
+#include <frit/jit.hpp>
+
 #include "problem.hpp"
 
 namespace frit::sim {
@@ -28,22 +30,20 @@ struct Block {
   }
 };
 
-/// This process's block of a grid, and its communication with the other processes. The base class
-/// serves a single process that has the whole grid.
+/// This process's block of a grid, and its communication with the ranks that have the others.
 class Network {
  public:
-  using Messages = std::map<Direction, std::vector<std::byte>>;
-
+  /// For a process that has the whole grid.
   explicit Network(const std::array<std::int64_t, 2>& cells) : cells(cells), block{{}, cells} {}
-  virtual ~Network() = default;
+  /// For a grid that all ranks share. `peers` has the rank in each direction that has one.
+  Network(const std::array<std::int64_t, 2>& cells, const Block& block, std::map<Direction, int> peers);
 
-  /// Sends each neighbour its message. Each answers with one of the same size.
-  virtual void start_exchange(Messages /*outgoing*/) {}
-  virtual Messages finish_exchange() { return {}; }
+  /// Tensor code that sends each neighbour a tensor, and gives its answer of the same shape.
+  [[nodiscard]] std::map<Direction, Tensor> exchange(const std::map<Direction, Tensor>& sent) const;
   /// The largest of the values that all processes give.
-  virtual double largest(double value) { return value; }
+  double largest(double value);
   /// Replaces each number by its sum over all processes.
-  virtual void add_up(std::vector<std::int64_t>& /*numbers*/) {}
+  void add_up(std::vector<std::int64_t>& numbers);
 
   /// Joins lists in which one process gives each value, and the others leave it 0.
   std::vector<double> assemble(std::vector<double> values);
@@ -53,6 +53,12 @@ class Network {
   std::array<std::int64_t, 2> cells;  ///< the extent of the whole grid
   Block block;
   std::vector<Direction> neighbours;  ///< where other blocks lie; a wrap onto itself is none
+
+ private:
+  static Tensor greatest_of_all(const Tensor& own);
+
+  std::map<Direction, int> peers_;
+  Jit<Tensor(const Tensor&)> largest_{greatest_of_all};
 };
 
 }  // namespace frit::sim

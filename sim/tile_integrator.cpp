@@ -180,11 +180,7 @@ class TileIntegrator final : public Integrator {
 
   void fill_ghosts(const Fields& operands, const Fields& clock) {
     Strips strips;
-    if (!network_.neighbours.empty()) {
-      strips = edges_(operands);
-      send_strips(strips, network_);
-      receive_strips(strips, network_);
-    }
+    if (!network_.neighbours.empty()) strips = edges_(operands);
     put_rim_(operands, rim_(operands, strips, clock));
   }
 
@@ -211,7 +207,7 @@ class TileIntegrator final : public Integrator {
   }
 
   [[nodiscard]] Strips trace_edges(const Fields& operands) const {
-    return strips_of(setup_, network_, trim(operands, ghosts_));
+    return exchange_strips(setup_, network_, trim(operands, ghosts_));
   }
 
   [[nodiscard]] Received trace_rim(const Fields& operands, const Strips& strips,

@@ -16,10 +16,3 @@ target_include_directories(frit-sim SYSTEM PRIVATE ${NETCDF_INCLUDE_DIR} ${TOML_
 target_link_libraries(frit-sim PRIVATE frit::sim fmt::fmt CLI11::CLI11 GDAL::GDAL ${NETCDF_LIBRARY})
 set_source_files_properties(main.cpp settings.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_property(SOURCE output.cpp PROPERTY COMPILE_DEFINITIONS FRIT_VERSION="${PROJECT_VERSION}")
-
-set(MPI_CXX_SKIP_MPICXX ON)
-find_package(MPI QUIET COMPONENTS CXX)
-if(MPI_FOUND)
-  target_link_libraries(frit-sim PRIVATE MPI::MPI_CXX)
-  set_property(SOURCE cluster.cpp PROPERTY COMPILE_DEFINITIONS FRIT_HAS_MPI)
-endif()

@@ -1,20 +1,9 @@
 #include "cluster.hpp"
 
 #include <algorithm>
-#include <cstdlib>
-
-#ifdef FRIT_HAS_MPI
-#include <mpi.h>
-#endif
 
 namespace frit::sim {
 namespace {
-
-/// Starting MPI takes a while, so a process that no launcher started goes without.
-bool was_launched() {
-  const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
-  return std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_SIZE"}, is_set);
-}
 
 /// Gives rectangles of fields, wherever they are. It has one field at a time in the host's memory.
 class HostCopy {
@@ -47,59 +36,6 @@ void lend_own(const NamedTensors& fields, const std::function<void(const Planes&
   job(planes);
 }
 
-}  // namespace
-
-#ifdef FRIT_HAS_MPI
-namespace {
-
-class MpiNetwork final : public Network {
- public:
-  MpiNetwork(const std::array<std::int64_t, 2>& cells, const Block& own,
-             std::map<Direction, int> ranks)
-      : Network(cells), ranks_(std::move(ranks)) {
-    block = own;
-    for (const auto& [direction, rank] : ranks_) neighbours.push_back(direction);
-  }
-
-  void start_exchange(Messages outgoing) override {
-    // One process may be the neighbour on several sides, so the tag says which way a message goes.
-    const auto tag = [](int y, int x) { return 3 * (y + 1) + x + 1; };
-    outgoing_ = std::move(outgoing);
-    incoming_ = outgoing_;
-    for (auto& [direction, bytes] : incoming_) {
-      const auto size = static_cast<int>(bytes.size());
-      MPI_Irecv(bytes.data(), size, MPI_BYTE, ranks_.at(direction),
-                tag(-direction[0], -direction[1]), MPI_COMM_WORLD, &requests_.emplace_back());
-      MPI_Isend(outgoing_.at(direction).data(), size, MPI_BYTE, ranks_.at(direction),
-                tag(direction[0], direction[1]), MPI_COMM_WORLD, &requests_.emplace_back());
-    }
-    // A long message starts with a handshake, which moves only while MPI is being called.
-    int done = 0;
-    MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &done, MPI_STATUSES_IGNORE);
-  }
-
-  Messages finish_exchange() override {
-    MPI_Waitall(static_cast<int>(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE);
-    requests_.clear();
-    return std::move(incoming_);
-  }
-
-  double largest(double value) override {
-    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-    return value;
-  }
-
-  void add_up(std::vector<std::int64_t>& numbers) override {
-    MPI_Allreduce(MPI_IN_PLACE, numbers.data(), static_cast<int>(numbers.size()), MPI_INT64_T,
-                  MPI_SUM, MPI_COMM_WORLD);
-  }
-
- private:
-  std::map<Direction, int> ranks_;
-  Messages outgoing_, incoming_;
-  std::vector<MPI_Request> requests_;
-};
-
 /// The blocks along each axis.
 std::array<int, 2> best_division(const std::array<std::int64_t, 2>& cells, int processes) {
   constexpr std::int64_t narrowest = 4;
@@ -127,22 +63,6 @@ std::array<int, 2> best_division(const std::array<std::int64_t, 2>& cells, int p
 
 }  // namespace
 
-Cluster::Cluster() : has_mpi_(was_launched()) {
-  if (!has_mpi_) return;
-  int provided = 0;
-  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
-  MPI_Comm_size(MPI_COMM_WORLD, &size_);
-}
-
-Cluster::~Cluster() {
-  if (has_mpi_) MPI_Finalize();
-}
-
-void Cluster::abandon(int status) const {
-  if (size_ > 1) MPI_Abort(MPI_COMM_WORLD, status);
-}
-
 std::shared_ptr<Network> Cluster::divide(const std::array<std::int64_t, 2>& cells,
                                          const Problem& problem) {
   if (size_ == 1) return std::make_shared<Network>(cells);
@@ -168,20 +88,22 @@ std::shared_ptr<Network> Cluster::divide(const std::array<std::int64_t, 2>& cell
         ranks[{y, x}] = along(y_axis, y) * parts[1] + along(x_axis, x);
     }
   }
-  return std::make_shared<MpiNetwork>(cells, blocks_[rank_], ranks);
+  return std::make_shared<Network>(cells, blocks_[rank_], ranks);
 }
 
 void Cluster::lend(const NamedTensors& fields,
                    const std::function<void(const Planes&)>& job) const {
   if (size_ == 1) return lend_own(fields, job);
-  constexpr int tag = 9;
+  const Device host("reference");
   struct Request {
     std::int64_t field = -1;  ///< none once the job is done
     Block block;
   };
-  const auto announce = [](Request request) {
-    MPI_Bcast(&request, sizeof(request), MPI_BYTE, 0, MPI_COMM_WORLD);
-    return request;
+  const auto announce = [&](const Request& own) {
+    const auto [first, extent] = own.block;
+    const Shape numbers{own.field, first[0], first[1], extent[0], extent[1]};
+    const Shape sent = distributed::broadcast(tensor(numbers, host)).to_vector<std::int64_t>();
+    return Request{sent[0], {{sent[1], sent[2]}, {sent[3], sent[4]}}};
   };
   HostCopy copy(fields);
   const auto own_part = [&](const Request& request) {
@@ -193,44 +115,28 @@ void Cluster::lend(const NamedTensors& fields,
   while (!is_root()) {
     const Request request = announce({});
     if (request.field < 0) return;
-    const std::vector<double> part = own_part(request);
-    if (!part.empty())
-      MPI_Send(part.data(), static_cast<int>(part.size()), MPI_DOUBLE, 0, tag, MPI_COMM_WORLD);
+    distributed::exchange({tensor(own_part(request), host)}, {0});
   }
   Planes planes;
   for (const auto& entry : fields) {
     const std::int64_t field = std::ssize(planes);
     planes[entry.first] = [&, field](const Block& block) {
-      std::vector<double> values(block.size()), part = own_part(announce({field, block}));
-      for (int rank = 0; rank < size_; ++rank) {
-        const Block shared = overlap(block, blocks_[rank]);
-        part.resize(shared.size());
-        if (rank > 0 && !part.empty())
-          MPI_Recv(part.data(), static_cast<int>(part.size()), MPI_DOUBLE, rank, tag,
-                   MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        copy_overlap(part.data(), shared, values, block);
+      std::vector<double> values(block.size());
+      copy_overlap(own_part(announce({field, block})).data(), overlap(block, blocks_[0]), values, block);
+      std::vector<Tensor> parts;
+      std::vector<int> owners;
+      for (int rank = 1; rank < size_; ++rank) {
+        parts.push_back(tensor(std::vector<double>(overlap(block, blocks_[rank]).size()), host));
+        owners.push_back(rank);
       }
+      parts = distributed::exchange(parts, owners);
+      for (int rank = 1; rank < size_; ++rank)
+        copy_overlap(parts[rank - 1].to_vector<double>().data(), overlap(block, blocks_[rank]), values, block);
       return values;
     };
   }
   job(planes);
   announce({});
 }
-#else
-Cluster::Cluster() {
-  if (was_launched())
-    reject("this frit was built without MPI; install libopenmpi-dev and build again");
-}
-Cluster::~Cluster() = default;
-void Cluster::abandon(int /*status*/) const {}
-std::shared_ptr<Network> Cluster::divide(const std::array<std::int64_t, 2>& cells,
-                                         const Problem& /*problem*/) {
-  return std::make_shared<Network>(cells);
-}
-void Cluster::lend(const NamedTensors& fields,
-                   const std::function<void(const Planes&)>& job) const {
-  lend_own(fields, job);
-}
-#endif
 
 }  // namespace frit::sim

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <frit/distributed.hpp>
+
 #include "grid.hpp"
 
 namespace frit::sim {
@@ -7,11 +9,6 @@ namespace frit::sim {
 /// The processes of a run: those that mpirun started, or else this one.
 class Cluster {
  public:
-  Cluster();
-  ~Cluster();
-  Cluster(const Cluster&) = delete;
-  Cluster& operator=(const Cluster&) = delete;
-
   [[nodiscard]] bool is_root() const { return rank_ == 0; }
   [[nodiscard]] int size() const { return size_; }
 
@@ -20,12 +17,9 @@ class Cluster {
   /// Runs a job on the root, which reads the whole grid of these fields as it needs their parts.
   /// Each process gives its block of them, and waits for the job to end.
   void lend(const NamedTensors& fields, const std::function<void(const Planes&)>& job) const;
-  /// Ends the other processes, which may be waiting for this one.
-  void abandon(int status) const;
 
  private:
-  int rank_ = 0, size_ = 1;
-  bool has_mpi_ = false;
+  int rank_ = distributed::rank(), size_ = distributed::size();
   std::vector<Block> blocks_;
 };
 

@@ -128,18 +128,20 @@ int simulate(const Arguments& arguments, Cluster& cluster) {
 int guarded(int count, const char* const* words, Cluster& cluster) {
   try {
     const std::optional<Arguments> arguments = parse_arguments(count, words);
-    return arguments ? -simulate(*arguments, cluster) : success;
+    const int signal = arguments ? simulate(*arguments, cluster) : 0;
+    // Any process that fails ends them all, so the root must have spoken by then.
+    if (signal != 0) distributed::barrier();
+    return -signal;
   } catch (const BlowUp& error) {
     if (cluster.is_root()) fmt::print(stderr, "frit: {}\n", error.what());
+    distributed::barrier();
     return failure;
   } catch (const std::exception& error) {
     // Most errors meet every process, and then the root speaks for all and ends them.
     if (!cluster.is_root()) std::this_thread::sleep_for(std::chrono::seconds(3));
     const bool is_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
     fmt::print(stderr, "frit: {}\n", is_memory ? "out of memory" : error.what());
-    const Status status = dynamic_cast<const InputError*>(&error) != nullptr ? bad_input : failure;
-    cluster.abandon(status);
-    return status;
+    return dynamic_cast<const InputError*>(&error) != nullptr ? bad_input : failure;
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <frit/distributed.hpp>
 #include <iostream>
 #include <iterator>
 #include <random>
@@ -33,11 +34,13 @@ llm::Options language_options(const Arguments& arguments, bool text) {
   if (!arguments.network_option.empty())
     reject("{} does not apply to a language model", arguments.network_option);
   const ModelOptions options = model_options(arguments);
-  return {.device = options.device,
+  const bool takes_own = arguments.device.empty() && distributed::local_rank() > 0;
+  return {.device = takes_own ? Device(distributed::local_device().name(), arguments.threads) : options.device,
           .precision = options.precision,
           .context = arguments.context,
           .mapped = options.mapped,
-          .text = text};
+          .text = text,
+.split = true};
 }
 
 llm::Tokens random_tokens(const llm::Model& model, std::int64_t count, std::mt19937& engine) {
@@ -75,7 +78,15 @@ double decoding_seconds(const llm::Model& model, const Arguments& arguments, std
 
 std::string prompt_of(const Arguments& arguments) {
   if (arguments.prompt != "-") return arguments.prompt;
-  return {std::istreambuf_iterator<char>(std::cin), {}};
+  // mpirun gives its input to the first rank alone.
+  std::vector<std::uint8_t> text;
+  if (distributed::rank() == 0) text.assign(std::istreambuf_iterator<char>(std::cin), {});
+  if (distributed::size() > 1) {
+    const Device host("reference");
+    text.resize(distributed::broadcast(tensor(Shape{std::ssize(text)}, host)).item<std::int64_t>());
+    text = distributed::broadcast(tensor(text, host)).to_vector<std::uint8_t>();
+  }
+  return {text.begin(), text.end()};
 }
 
 }  // namespace

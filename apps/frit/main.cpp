@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
+#include <frit/distributed.hpp>
 #include <frit/progress.hpp>
 #include <tuple>
 
@@ -44,8 +45,14 @@ int dispatch(const Arguments& arguments) {
   // The tuner compiles again and again, under a bar of its own.
   std::optional<ProgressWatcher> watcher;
   if (!arguments.tune) watcher.emplace(show_progress);
-  if (arguments.command == "generate") return generate(arguments);
-  if (!arguments.operands.empty() && llm::is_language_model(arguments.operands[0])) {
+  if (arguments.command == "generate" ||
+      (!arguments.operands.empty() && llm::is_language_model(arguments.operands[0]))) {
+    // The ranks share the model and get the same results, which the first prints.
+    if (distributed::rank() > 0) {
+      watcher.reset();
+      std::ignore = std::freopen("/dev/null", "w", stdout);
+    }
+    if (arguments.command == "generate") return generate(arguments);
     if (arguments.command == "bench") return bench_language_model(arguments);
     if (arguments.command == "check") return check_language_model(arguments);
     reject("'{}' is a language model, which generate, bench and check take", arguments.operands[0]);

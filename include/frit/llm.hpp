@@ -20,6 +20,9 @@ struct Options {
   int sequences = 64;   ///< the most that run in one batch; the others wait
   bool mapped = false;  ///< as in ModelOptions
   bool text = true;     ///< if false, no tokenizer is read, and sequences give tokens alone
+  /// Under mpirun, each rank holds a share of the weights and of the cache. All ranks then make the
+  /// same calls, from one thread, and get the same results.
+  bool split = false;
 };
 
 /// How a sequence goes on. The steps apply in the order of the fields.
@@ -78,6 +81,7 @@ struct Info {
   DType precision = f32;
   std::int64_t bytes_per_token = 0;        ///< of the weights that one token reads
   std::int64_t cache_bytes_per_token = 0;  ///< that it adds to the cache
+  std::int64_t weight_bytes = 0;  ///< as stored; like the two above, of this rank if it is split
 };
 
 struct Usage {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <frit/blob.hpp>
+#include <frit/distributed.hpp>
 #include <frit/interrupt.hpp>
 #include <utility>
 
@@ -28,7 +29,9 @@ Batcher::Batcher(Network& network, const Options& options)
       sampler_(network.device(), network.info().vocabulary, network.is_on_gpu()),
       pages_(network.page_tokens()),
       page_tokens_(network.page_tokens()),
-      most_sequences_(options.sequences) {
+      most_sequences_(options.sequences),
+      share_choice_([](const Tensor& tokens) { return distributed::broadcast(tokens); },
+                    {.open_axes = {{0, 0}}}) {
   const std::int64_t context = network.info().context;
   if (options.sequences < 1) refuse("a batch needs room for a sequence, not {}", options.sequences);
   if (options.cache_tokens != 0 && options.cache_tokens < context) {
@@ -143,6 +146,12 @@ Sampler::State Batcher::sampling_of(const Jobs& jobs) const {
   return sampler_.start(rows);
 }
 
+/// The ranks of a split model follow the first, whose seeds and rounding they may not share.
+Tensor Batcher::choose(const Tensor& logits, const Places& places, const Sampler::State& sampling) {
+  const Tensor tokens = sampler_.sample(logits, places.starts, sampling);
+  return network_.is_split() ? share_choice_(tokens) : tokens;
+}
+
 void Batcher::deliver(const Jobs& jobs, const Tokens& tokens) {
   for (std::size_t row = 0; row < jobs.size(); ++row) {
     Job& job = *jobs[row];
@@ -171,7 +180,7 @@ void Batcher::read_prompt(const std::shared_ptr<Job>& job) {
   Places places = places_of({job});
   const Tensor logits = network_.run(row_of(tokens, job->cached, size, network_.device()), places);
   if (is_last)
-    return deliver({job}, sampler_.sample(logits, places.starts, sampling).to_vector<Token>());
+    return deliver({job}, choose(logits, places, sampling).to_vector<Token>());
   job->cached += size;
   pages_.publish(job->list, std::span(tokens).first(job->cached));
 }
@@ -214,7 +223,7 @@ void Batcher::decode() {
   Batch& batch = *batch_;
   const auto launch = [&] {
     const Tensor logits = network_.run(batch.tokens, batch.places);
-    batch.tokens = sampler_.sample(logits, batch.places.starts, batch.sampling);
+    batch.tokens = choose(logits, batch.places, batch.sampling);
   };
   if (!std::exchange(batch.is_ahead, false)) launch();
   const Tensor chosen = batch.tokens;

@@ -49,6 +49,7 @@ class Batcher {
   void gather_batch();
   [[nodiscard]] bool can_run_ahead() const;
   void decode();
+  Tensor choose(const Tensor& logits, const Places& places, const Sampler::State& sampling);
   void deliver(const Jobs& jobs, const Tokens& tokens);
 
   Network& network_;
@@ -59,6 +60,7 @@ class Batcher {
   std::deque<std::shared_ptr<Job>> waiting_;
   Jobs running_;  ///< the oldest first
   std::optional<Batch> batch_;
+  Jit<Tensor(const Tensor&)> share_choice_;
 };
 
 }  // namespace frit::llm

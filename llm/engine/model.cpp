@@ -1,18 +1,36 @@
 #include <condition_variable>
+#include <frit/distributed.hpp>
 #include <frit/interrupt.hpp>
 #include <frit/llm.hpp>
 #include <utility>
 
 #include "engine/batcher.hpp"
+#include "engine/unison.hpp"
+#include "files/share.hpp"
 #include "refuse.hpp"
 
 namespace frit::llm {
+namespace {
+
+Checkpoint own_checkpoint(const std::string& path, const Options& options) {
+  if (!options.split || distributed::size() == 1)
+    return read_checkpoint(path, options.device, options.mapped);
+  // A share is a copy, so the file is mapped only until that is made.
+  Checkpoint whole = read_checkpoint(path, options.device, true);
+  try {
+    return share_of(std::move(whole), distributed::rank(), distributed::size());
+  } catch (const InputError& error) {
+    refuse("cannot load '{}': {}", path, error.what());
+  }
+}
+
+}  // namespace
 
 /// The state of a Model. Whichever thread needs a step runs it, for all.
 class Engine {
  public:
   Engine(const std::string& path, const Options& options)
-      : Engine(read_checkpoint(path, options.device, options.mapped), path, options) {}
+      : Engine(own_checkpoint(path, options), path, options) {}
 
   /// Waits for its turn at the batcher, unless `is_done` becomes true first.
   template <class IsDone, class Work>
@@ -52,6 +70,7 @@ class Engine {
   /// `room` is how many more must fit in the context.
   void check_tokens(const Tokens& tokens, std::int64_t room) const {
     const Info& info = network.info();
+    if (network.is_split()) require_same_tokens(tokens);
     if (tokens.empty()) refuse("the prompt has no tokens");
     if (std::ssize(tokens) + room > info.context) {
       refuse("the prompt has {} tokens, which {} the context of {}", tokens.size(),

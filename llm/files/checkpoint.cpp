@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <frit/llm.hpp>
 #include <fstream>
+#include <numeric>
 
 #include "files/gguf.hpp"
 #include "refuse.hpp"
@@ -74,6 +75,10 @@ void check_is_no_pointer(std::string_view name, std::string_view bytes) {
 std::int64_t checked_size(std::string_view name, std::int64_t size, std::int64_t most) {
   if (size < 1 || size > most) refuse("{} is {}, but must be from 1 to {}", name, size, most);
   return size;
+}
+
+std::int64_t elements_in(const Shape& shape) {
+  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
 }
 
 std::vector<std::int64_t> periodic_windows(std::int64_t layers, std::int64_t window,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <frit/tensor.hpp>
 #include <optional>
 
@@ -31,6 +32,14 @@ struct Config {
   Rotation rotation;
   std::optional<Rotation> window_rotation;  ///< if the layers with a window have their own
   std::vector<std::int64_t> windows;        ///< by layer: how many keys a query sees, or 0 for all
+
+  /// What one rank has of a model that is split. The heads and hidden sizes above are then its own.
+  struct Share {
+    std::int64_t first_token = 0, tokens = 0;  ///< its rows of the embedding and of the head
+    std::int64_t most_tokens = 0;              ///< that any rank has
+    std::int64_t parameters = 0;               ///< of the whole model
+  };
+  std::optional<Share> share;
 };
 
 /// A weight as its file has it.
@@ -43,6 +52,8 @@ struct Weight {
   bool lacks_one = false;  ///< a norm's factor is stored less 1
   /// If not 0, the rows are heads of this size, in which the two halves are interleaved.
   std::int64_t interleaved = 0;
+  /// The columns at each end that are another rank's, but in a block of the encoding with its own.
+  std::array<std::int64_t, 2> margins{};
 };
 
 struct Checkpoint {
@@ -61,6 +72,8 @@ void check_is_no_pointer(std::string_view name, std::string_view bytes);
 /// `size`, if it lies between 1 and `most`. `name` is what the file calls it.
 std::int64_t checked_size(std::string_view name, std::int64_t size, std::int64_t most);
 constexpr std::int64_t most_layers = 1024, most_experts = 4096, largest_size = 1 << 24;
+
+std::int64_t elements_in(const Shape& shape);
 
 /// A window on all layers but each `period`th.
 std::vector<std::int64_t> periodic_windows(std::int64_t layers, std::int64_t window,

@@ -1,6 +1,7 @@
 #include "network/architectures.hpp"
 
 #include <cmath>
+#include <frit/distributed.hpp>
 #include <numbers>
 
 #include "network/experts.hpp"
@@ -27,13 +28,13 @@ Tensor rotary_attention(Pass& pass, const Attention& attention, const Tensor& x)
   const Tensor query = turned("attn_q_norm", heads("attn_q", config.heads));
   const Tensor key = turned("attn_k_norm", heads("attn_k", config.key_heads));
   const Tensor mixed = attention.attend(pass, query, key, heads("attn_v", config.key_heads));
-  return pass.linear("attn_output", mixed, config.width);
+  return pass.joining_linear("attn_output", mixed);
 }
 
 Tensor gated_layer(Pass& pass, const Tensor& x, Tensor (*activation)(const Tensor&)) {
   const Tensor gate = pass.narrowed(activation(pass.linear("ffn_gate", x, pass.config().hidden)));
   const Tensor up = pass.linear("ffn_up", x, pass.config().hidden);
-  return pass.linear("ffn_down", gate * up, pass.config().width);
+  return pass.joining_linear("ffn_down", gate * up);
 }
 
 /// Also Mistral, Qwen2, Qwen3 and its mixture of experts.
@@ -53,22 +54,40 @@ Tensor gemma3(Pass& pass, const Attention& attention, Tensor x) {
 
 Tensor gpt2(Pass& pass, const Attention& attention, Tensor x) {
   const Config& config = pass.config();
-  const Tensor all = pass.linear("attn_qkv", pass.layer_norm("attn_norm", x), 3 * config.width);
+  const std::int64_t features = config.heads * config.head_size;
+  const Tensor all = pass.linear("attn_qkv", pass.layer_norm("attn_norm", x), 3 * features);
   const auto part = [&](std::int64_t which) {
-    return in_heads(slice(all, 2, which * config.width, (which + 1) * config.width),
+    return in_heads(slice(all, 2, which * features, (which + 1) * features),
                     config.head_size);
   };
   x = attention.needed(x) +
-      pass.linear("attn_output", attention.attend(pass, part(0), part(1), part(2)), config.width);
+      pass.joining_linear("attn_output", attention.attend(pass, part(0), part(1), part(2)));
   const Tensor up = pass.linear("ffn_up", pass.layer_norm("ffn_norm", x), config.hidden);
-  return x + pass.linear("ffn_down", tanh_gelu(up), config.width);
+  return x + pass.joining_linear("ffn_down", tanh_gelu(up));
+}
+
+/// A rank of a split model gives zeros for the tokens that it does not have.
+Tensor token_embeddings(Pass& pass, const Tensor& tokens) {
+  const Config& config = pass.config();
+  if (!config.share) return pass.look_up("token_embd", config.vocabulary, tokens);
+  const std::int64_t rows = config.share->tokens;
+  const Tensor row = tokens - config.share->first_token;
+  return pass.joined(pass.look_up("token_embd", rows, where(row < 0, rows, row)));
+}
+
+Tensor all_logits(Pass& pass, const std::string& name, const Tensor& x) {
+  const Config& config = pass.config();
+  if (!config.share) return pass.linear(name, x, config.vocabulary);
+  const Config::Share share = *config.share;
+  const Tensor own = padded_features(pass.linear(name, x, share.tokens), 0, share.most_tokens - share.tokens);
+  return slice(distributed::all_gather(own, -1), -1, 0, config.vocabulary);
 }
 
 }  // namespace
 
 Tensor embed(Pass& pass, const Tensor& tokens, const Tensor& positions) {
   const Config& config = pass.config();
-  const Tensor x = pass.look_up("token_embd", config.vocabulary, tokens);
+  const Tensor x = token_embeddings(pass, tokens);
   if (config.architecture == "gpt2")
     return x + pass.look_up("position_embd", config.context, positions);
   return config.architecture == "gemma3" ? x * std::sqrt(static_cast<double>(config.width)) : x;
@@ -84,7 +103,7 @@ Tensor run_head(Pass& pass, const Tensor& x) {
   const Tensor normed = config.architecture == "gpt2" ? pass.layer_norm("output_norm", x)
                                                       : pass.rms_norm("output_norm", x);
   const Tensor logits =
-      pass.linear(pass.has("output") ? "output" : "token_embd", normed, config.vocabulary);
+      all_logits(pass, pass.has("output") ? "output" : "token_embd", normed);
   return config.logit_cap > 0 ? tanh(logits / config.logit_cap) * config.logit_cap : logits;
 }
 

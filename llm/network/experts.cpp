@@ -24,7 +24,8 @@ Tensor through_experts(Pass& pass, const Tensor& rows, const Tensor& experts) {
     gate = times(rows, "ffn_gate_exps", hidden, width);
     up = times(rows, "ffn_up_exps", hidden, width);
   }
-  return times(silu(gate) * up, "ffn_down_exps", width, hidden);
+  const Tensor gated = pass.with_margins("ffn_down_exps", silu(gate) * up);
+  return times(gated, "ffn_down_exps", width, sizes_of(gated).back().value());
 }
 
 /// Each choice of [tokens, choices] by itself.
@@ -73,7 +74,7 @@ Tensor mixture_of_experts(Pass& pass, const Tensor& x) {
   const bool groups = pass.is_quantised("ffn_down_exps") &&
                       tokens * config.chosen_experts >= fewest_per_expert * config.experts;
   const Tensor results = (groups ? in_groups : one_by_one)(pass, rows, experts);
-  return reshape(sum(results * expand_dims(shares, 2), {1}), sizes);
+  return pass.joined(reshape(sum(results * expand_dims(shares, 2), {1}), sizes));
 }
 
 }  // namespace frit::llm

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
 #include "network/architectures.hpp"
 #include "refuse.hpp"
@@ -12,10 +11,6 @@ namespace {
 
 /// A GPU gets code of its own for each of these, since its best kernels for them differ.
 enum Batch : std::uint8_t { one_token, one_token_each, one_sequence };
-
-std::int64_t elements_in(const Shape& shape) {
-  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
-}
 
 DType precision_for(const Checkpoint& checkpoint, std::optional<DType> asked, bool is_on_gpu) {
   if (asked && asked != f32 && asked != f16 && asked != bf16)
@@ -44,6 +39,7 @@ Info info_of(const Checkpoint& checkpoint, const Options& options, bool is_on_gp
                                      static_cast<std::int64_t>(size_of(precision))};
   for (const auto& [name, weight] : checkpoint.weights) {
     info.parameters += elements_in(weight.shape);
+    info.weight_bytes += weight.data.size() * static_cast<std::int64_t>(size_of(weight.data.dtype()));
     if (name == "position_embd.weight" ||
         (name == "token_embd.weight" && checkpoint.weights.contains("output.weight")))
       continue;
@@ -53,6 +49,7 @@ Info info_of(const Checkpoint& checkpoint, const Options& options, bool is_on_gp
     const bool is_chosen = config.experts > 0 && name.find("_exps.") != name.npos;
     info.bytes_per_token += is_chosen ? bytes / config.experts * config.chosen_experts : bytes;
   }
+  if (config.share) info.parameters = config.share->parameters;
   return info;
 }
 
@@ -130,7 +127,7 @@ Tensor Network::one_layer(Input x, Input starts, Input table, Input slots, Input
   // Rebinding a copy of a captured tensor would have the functions that captured it traced again.
   for (const auto& [name, weight] : parts_.layers[model].weights) {
     named.emplace(name, Weight{weight.name, weights[named.size()], weight.encoding, weight.shape,
-                               weight.is_transposed, weight.lacks_one, weight.interleaved});
+                               weight.is_transposed, weight.lacks_one, weight.interleaved, weight.margins});
   }
   Pass pass(config_, operands_, std::move(named), fmt::format("blk.{}.", model));
   Tensor y = run_layer(

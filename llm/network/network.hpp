@@ -26,6 +26,7 @@ class Network {
   [[nodiscard]] const Info& info() const { return info_; }
   [[nodiscard]] const Device& device() const { return device_; }
   [[nodiscard]] bool is_on_gpu() const { return is_on_gpu_; }
+  [[nodiscard]] bool is_split() const { return config_.share.has_value(); }
   [[nodiscard]] std::int64_t page_tokens() const { return is_on_gpu_ ? 128 : 64; }
   /// How much of a prompt to take at a time.
   [[nodiscard]] std::int64_t chunk_tokens() const { return is_on_gpu_ ? 2048 : 256; }

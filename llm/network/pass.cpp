@@ -1,5 +1,6 @@
 #include "network/pass.hpp"
 
+#include <frit/distributed.hpp>
 #include <frit/nn_ops.hpp>
 #include <frit/quantize.hpp>
 
@@ -42,12 +43,31 @@ Tensor Pass::look_up(const std::string& name, std::int64_t rows, const Tensor& i
   return astype(take(table, indices, 0, IndexMode::fill), f32);
 }
 
-Tensor Pass::linear(const std::string& name, const Tensor& x, std::int64_t outputs) {
+Tensor Pass::product(const std::string& name, const Tensor& x, std::int64_t outputs) {
   const Tensor matrix = weight(name + ".weight", {outputs, features_of(x)}, operands_);
-  const Tensor y = astype(matmul(astype(x, operands_), transpose(matrix)), f32);
-  const bool has_bias = weights_.contains(name + ".bias");
-  return has_bias ? y + weight(name + ".bias", {outputs}, f32) : y;
+  return astype(matmul(astype(x, operands_), transpose(matrix)), f32);
 }
+
+Tensor Pass::with_bias(const std::string& name, const Tensor& y) {
+  const bool has_bias = weights_.contains(name + ".bias");
+  return has_bias ? y + weight(name + ".bias", {features_of(y)}, f32) : y;
+}
+
+Tensor Pass::linear(const std::string& name, const Tensor& x, std::int64_t outputs) {
+  return with_bias(name, product(name, x, outputs));
+}
+
+Tensor Pass::joining_linear(const std::string& name, const Tensor& x) {
+  return with_bias(name, joined(product(name, with_margins(name, x), config_.width)));
+}
+
+Tensor Pass::with_margins(const std::string& name, const Tensor& x) const {
+  if (!has(name)) return x;
+  const auto [before, after] = weights_.at(name + ".weight").margins;
+  return before + after == 0 ? x : padded_features(x, before, after);
+}
+
+Tensor Pass::joined(const Tensor& x) const { return config_.share ? distributed::all_reduce(x) : x; }
 
 Tensor Pass::rms_norm(const std::string& name, const Tensor& x) {
   const Tensor scale = 1 / sqrt(mean(x * x, {-1}, true) + config().epsilon);
@@ -58,6 +78,13 @@ Tensor Pass::layer_norm(const std::string& name, const Tensor& x) {
   const Shape shape{features_of(x)};
   return frit::layer_norm(x, config().epsilon) * weight(name + ".weight", shape, f32) +
          weight(name + ".bias", shape, f32);
+}
+
+Tensor padded_features(const Tensor& x, std::int64_t before, std::int64_t after) {
+  Shape front(x.rank()), back(x.rank());
+  front.back() = before;
+  back.back() = after;
+  return pad(x, front, back);
 }
 
 Tensor silu(const Tensor& x) { return x * sigmoid(x); }

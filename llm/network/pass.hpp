@@ -36,6 +36,12 @@ class Pass {
   Tensor weight(const std::string& name, const Shape& shape, DType dtype);
   Tensor look_up(const std::string& name, std::int64_t rows, const Tensor& indices);
   Tensor linear(const std::string& name, const Tensor& x, std::int64_t outputs);
+  /// A linear layer back to the model's width. Each rank has a share of its inputs.
+  Tensor joining_linear(const std::string& name, const Tensor& x);
+  /// `x` with zeros for the weight's margins.
+  [[nodiscard]] Tensor with_margins(const std::string& name, const Tensor& x) const;
+  /// The sum of the ranks' shares, if the model is split.
+  [[nodiscard]] Tensor joined(const Tensor& x) const;
   Tensor rms_norm(const std::string& name, const Tensor& x);
   Tensor layer_norm(const std::string& name, const Tensor& x);
 
@@ -43,6 +49,9 @@ class Pass {
   void require_all_weights_used() const;
 
  private:
+  Tensor product(const std::string& name, const Tensor& x, std::int64_t outputs);
+  Tensor with_bias(const std::string& name, const Tensor& y);
+
   const Config& config_;
   DType operands_;
   Weights weights_;
@@ -50,6 +59,8 @@ class Pass {
   std::set<std::string> used_;
 };
 
+/// With zeros at both ends of the last axis.
+Tensor padded_features(const Tensor& x, std::int64_t before, std::int64_t after);
 Tensor silu(const Tensor& x);
 
 }  // namespace frit::llm

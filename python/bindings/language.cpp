@@ -67,9 +67,9 @@ void bind_language_models(nb::module_& module) {
           "__init__",
           [](llm::Model* self, const std::string& path, const Device& device,
              std::optional<DType> precision, std::int64_t context, std::int64_t cache_tokens,
-             int sequences, bool mapped, bool text) {
+             int sequences, bool mapped, bool text, bool split) {
             new (self) llm::Model(
-                path, {device, precision, context, cache_tokens, sequences, mapped, text});
+                path, {device, precision, context, cache_tokens, sequences, mapped, text, split});
           },
           Unlocked())
       .def("start", &llm::Model::start, Unlocked())
@@ -81,7 +81,7 @@ void bind_language_models(nb::module_& module) {
              const llm::Info& info = self.info();
              return nb::make_tuple(info.architecture, info.layers, info.vocabulary, info.context,
                                    info.parameters, info.precision, info.bytes_per_token,
-                                   info.cache_bytes_per_token);
+                                   info.cache_bytes_per_token, info.weight_bytes);
            })
       .def("usage", [](const llm::Model& self) {
         const llm::Usage usage = self.usage();

@@ -124,6 +124,7 @@ class Info(NamedTuple):
     precision: DType
     bytes_per_token: int  # of the weights that one token reads
     cache_bytes_per_token: int
+    weight_bytes: int  # as stored; like the two above, of this rank if the model is split
 
 
 class Usage(NamedTuple):
@@ -177,6 +178,7 @@ class Model:
         sequences: int = 64,
         mapped: bool = False,
         text: bool = True,
+        split: bool = False,
     ) -> None:
         home = native_device(device)
         self._native = _core.LanguageModel(
@@ -188,6 +190,7 @@ class Model:
             _integer("sequences", sequences, 31),
             bool(mapped),
             bool(text),
+            bool(split),
         )
         self.device = wrap_device(home)
         info = Info(*self._native.info())

@@ -1,4 +1,5 @@
 #include <frit/weight_file.hpp>
+#include <utility>
 
 #include "api/access.hpp"
 #include "io/safetensors.hpp"
@@ -63,6 +64,32 @@ Tensor stack_constants(const std::vector<Tensor>& parts) {
   shape.insert(shape.begin(), std::ssize(parts));
   return constant_on(api::common_device(parts),
                      {parts[0].dtype(), shape, joined.data, joined.mapping});
+}
+
+Tensor slice_constant(const Tensor& whole, int axis,
+                      const std::vector<std::pair<std::int64_t, std::int64_t>>& ranges) {
+  const std::optional<ir::Array>& elements = api::Access::handle(whole)->constant;
+  if (!elements) refuse("slice_constant: the tensor must be a constant");
+  Shape shape = whole.shape();
+  axis = ops::resolve_axis("slice_constant", axis, count(shape));
+  const std::int64_t length = std::exchange(shape[axis], 0);
+  for (const auto& [first, end] : ranges) {
+    if (first < 0 || end < first || end > length)
+      refuse("slice_constant: [{}, {}) is no part of an axis of {}", first, end, length);
+    shape[axis] += end - first;
+  }
+  auto step = static_cast<std::int64_t>(size_of(whole.dtype()));
+  for (int d = axis + 1; d < count(shape); ++d) step *= shape[d];
+  std::string kept;
+  const auto* bytes = reinterpret_cast<const char*>(elements->data.get());
+  kept.reserve(ir::Array{whole.dtype(), shape}.bytes());
+  for (std::int64_t row = 0; row < elements->bytes(); row += length * step) {
+    for (const auto& [first, end] : ranges) kept.append(bytes + row + first * step, (end - first) * step);
+  }
+  elements->evict();
+  const std::string_view all = kept;
+  const FileBytes copy = FileBytes::evictable(std::span(&all, 1));
+  return constant_on(whole.device(), {whole.dtype(), shape, copy.data, copy.mapping});
 }
 
 }  // namespace frit
