@@ -1,0 +1,179 @@
+"""frit.distributed, and what is built on it. tests/programs/ranks.py has what the ranks do."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import frit
+import llm_oracle
+import tokenizer_families
+from frit import distributed
+from harness import PROGRAM, ROOT
+from llm_files import write_folder, write_gguf
+from llm_models import MODELS, random_weights, with_fused_experts
+from simulation import MPIRUN
+from test_llm_weights import ENCODINGS, WIDE, write_encoded
+
+SCRIPT = (sys.executable, ROOT / "tests/programs/ranks.py")
+
+
+def launch(ranks, *command, text=None, **variables):
+    """With no ranks, it runs without mpirun."""
+    launcher = [*MPIRUN, "-n", str(ranks)] if ranks else []
+    paths = os.pathsep.join([str(ROOT / "build/python"), os.environ.get("PYTHONPATH", "")])
+    env = {**os.environ, "PYTHONPATH": paths, "FRIT_DEVICE": "cpu", "FRIT_THREADS": "1", **variables}
+    return subprocess.run(
+        [*launcher, *command], input=text, capture_output=True, text=True, env=env, timeout=600
+    )
+
+
+def printed(ranks, *command, **options):
+    result = launch(ranks, *command, **options)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_collectives_between_two_ranks(device, tmp_path):
+    if device.startswith("cuda"):
+        # They share the GPU, which NCCL does not allow.
+        device = "cuda:0"
+    assert printed(2, *SCRIPT, "everything", tmp_path, FRIT_DEVICE=device) == "mpi"
+    with pytest.raises(frit.InputError, match="needs mpirun -n 2"):
+        frit.load(tmp_path / "step.frit", device=device).run({"input0": np.ones((64, 64), "f4")})
+
+
+def test_collectives_on_nccl(tmp_path):
+    gpus = [one for one in frit.devices() if one.name.startswith("cuda") and one.available]
+    if not gpus:
+        pytest.skip("there is no NVIDIA GPU")
+    assert printed(1, *SCRIPT, "everything", tmp_path, FRIT_DEVICE="cuda") == "nccl"
+
+
+@pytest.mark.parametrize(
+    ("ranks", "device", "transport"), [(0, "cpu", "none"), (3, "reference", "mpi")]
+)
+def test_collectives_alone_and_among_three(ranks, device, transport, tmp_path):
+    for scenario in ("values", "order", "gradients"):
+        result = launch(ranks, *SCRIPT, scenario, FRIT_DEVICE=device)
+        assert result.returncode == 0, result.stderr
+
+
+def test_one_process_loads_no_mpi():
+    code = "import frit; frit.distributed.all_reduce(1); print(open('/proc/self/maps').read())"
+    maps = launch(0, sys.executable, "-c", code).stdout
+    assert "_core" in maps and "libmpi" not in maps and "libnccl" not in maps
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x: distributed.broadcast(x, 1), "there is no rank 1"),
+        (lambda x: distributed.exchange([x], [-1]), "there is no rank -1"),
+        (lambda x: distributed.exchange([x], []), "a peer for each"),
+        (lambda x: distributed.all_reduce(x, "product"), "is none of"),
+        (lambda x: distributed.all_reduce(x > 0), "cannot sum bools"),
+        (lambda x: distributed.all_gather(x, 1), "axis"),
+        (lambda x: distributed.average_gradients([x > 0]), "must be a float"),
+        (lambda x: distributed.average_gradients([x], bucket_bytes=0), "0 bytes"),
+        (lambda x: frit.jit(distributed.barrier)(), "barrier"),
+    ],
+)
+def test_bad_arguments(call, message):
+    with pytest.raises(frit.InputError, match=message):
+        call(frit.ones(3, device="cpu"))
+
+
+def test_training_follows_the_same_losses_on_any_number_of_ranks():
+    alone = printed(0, *SCRIPT, "training", "30")
+    assert alone[-1] < alone[0] / 10
+    # With a thread for each core, the waiting thread moves the elements, and else one of its own.
+    for ranks, threads in ((1, "1"), (2, str(len(os.sched_getaffinity(0)))), (3, "1")):
+        losses = printed(ranks, *SCRIPT, "training", "30", FRIT_THREADS=threads)
+        np.testing.assert_allclose(losses, alone, rtol=1e-5)
+
+
+def test_a_bucket_travels_while_the_next_is_computed():
+    log = launch(1, *SCRIPT, "training", "1", FRIT_DEBUG="1").stderr
+    names = re.findall(r"^cpu +\d+ (\S+)", log, re.MULTILINE)
+    between = names[names.index("all_reduce") + 1 : names.index("await_all_reduce")]
+    assert between.count("all_reduce") >= 2
+    assert sum(name.startswith("contraction") for name in between) >= 4
+
+
+@pytest.mark.parametrize(
+    ("kind", "message"),
+    [
+        ("shape", "rank 2 calls all_reduce on f32[5], while rank 0 calls all_reduce on f32[4]"),
+        ("collective", "rank 2 calls all_gather on f32[4], while rank 0 calls all_reduce"),
+        ("bucket", "rank 2 calls all_reduce on f32[2, 2] (tensor 1 of 3), while rank 0"),
+        ("exchange", "rank 2 sends f32[4] to rank 0, which sends it nothing"),
+        ("return", "rank 2 has ended, while rank 0 calls all_reduce"),
+        ("exception", "rank 2 ends the job with status 1"),
+    ],
+)
+def test_a_rank_that_is_out_of_step_ends_the_job(kind, message):
+    result = launch(3, *SCRIPT, "fault", kind)
+    assert result.returncode == 1 and message in result.stderr, result.stderr
+
+
+def test_a_rank_that_is_killed_leaves_a_whole_checkpoint(tmp_path):
+    path = tmp_path / "checkpoint.safetensors"
+    result = launch(2, *SCRIPT, "killed", path)
+    assert result.returncode != 0
+    assert re.search(r"rank 1 .* signal 9", result.stdout + result.stderr)
+    arrays = frit.load_arrays(path, device="cpu")
+    assert {*np.unique(arrays["first"].numpy()), *np.unique(arrays["second"].numpy())} in ({2}, {3})
+
+
+def write_model(kind, name, folder):
+    config, path = MODELS[name], folder / f"{kind}-{name}"
+    if kind == "encoded":
+        # The ranks' columns end within blocks.
+        config = {**config, **WIDE, "intermediate_size": 768, "moe_intermediate_size": 256}
+        write_encoded(path, config, ENCODINGS)
+        return path
+    weights = random_weights(config)
+    if kind == "fused":
+        weights = with_fused_experts(weights, config["num_experts"])
+    return (write_gguf if kind == "gguf" else write_folder)(path, config, weights)
+
+
+@pytest.mark.parametrize(
+    ("ranks", "models"),
+    [
+        (2, "folder:llama-linear-biases folder:gpt2 fused:qwen3-moe encoded:llama"),
+        (3, "gguf:llama3-tied"),
+        pytest.param(2, "gguf:gemma3 gguf:gpt2 folder:qwen3 encoded:qwen3-moe", marks=pytest.mark.full),
+        pytest.param(3, "folder:qwen3-moe-with-a-dense-layer encoded:llama", marks=pytest.mark.full),
+    ],
+)
+def test_a_split_model_gives_the_same_tokens(ranks, models, device, tmp_path):
+    paths = [str(write_model(*model.split(":"), tmp_path)) for model in models.split()]
+    whole, split = (printed(n, *SCRIPT, "language", *paths, FRIT_DEVICE=device) for n in (0, ranks))
+    for path in paths:
+        [total], shares = whole[path].pop("weight_bytes"), split[path].pop("weight_bytes")
+        assert split[path] == whole[path] and len(whole[path]["seeded"]) == 12
+        errors = llm_oracle.errors(np.load(f"{path}.{ranks}.npy"), np.load(f"{path}.1.npy"))
+        assert errors.max() < 1e-5
+        print(path, [share / total for share in shares])
+        assert total <= sum(shares)
+
+
+def test_the_ranks_of_a_split_model_need_one_prompt(tmp_path):
+    result = launch(2, *SCRIPT, "other_prompt", write_model("gguf", "llama", tmp_path))
+    assert result.returncode == 1 and "rank 1 has another prompt" in result.stderr
+
+
+def test_the_command_splits_a_model_and_prints_once(tmp_path):
+    vocabulary = tokenizer_families.oracle("llama3").get_vocab_size()
+    config = {**MODELS["llama"], "vocab_size": vocabulary}
+    folder = tokenizer_families.write_folder("llama3", tmp_path)
+    write_folder(folder, config, random_weights(config))
+    command = (PROGRAM, "generate", folder, "--tokens", "12", "--seed", "1", "--json", "--prompt")
+    assert printed(2, *command, "-", text="Hello")["tokens"] == printed(0, *command, "Hello")["tokens"]
+    assert "too small for 5 ranks" in launch(5, *command, "Hello").stderr
