@@ -61,7 +61,9 @@ def run_rank(options: argparse.Namespace) -> None:
         optimizer.step(gradients)
         return value
 
-    text = np.random.default_rng(distributed.rank()).integers(0, VOCABULARY, (options.batch, TOKENS + 1))
+    text = np.random.default_rng(distributed.rank()).integers(
+        0, VOCABULARY, (options.batch, TOKENS + 1)
+    )
     batch = [frit.tensor(part, device=device) for part in (text[:, :TOKENS], text[:, 1:])]
     for _ in range(2):
         step(*batch).item()
@@ -118,11 +120,15 @@ def main() -> None:
     seconds = [statistics.median(x["seconds"] for x in runs) for runs in zip(*rounds, strict=True)]
     parameters, tokens = rounds[0][0]["parameters"], options.batch * TOKENS
     sent = 2 * (ranks - 1) / ranks * 4 * parameters
-    print(f"{parameters / 1e6:.1f}M parameters; a rank has {options.cores} cores and {tokens} tokens,")
+    print(
+        f"{parameters / 1e6:.1f}M parameters; a rank has {options.cores} cores and {tokens} tokens,"
+    )
     print(f"and sends {sent / 1e6:.0f} MB a step\n")
     print("| Job | Step, ms | Tokens a second | Of linear scaling |\n|---|---|---|---|")
     for (name, (_, count)), step in zip(cases.items(), seconds, strict=True):
-        print(f"| {name} | {step * 1e3:.0f} | {count * tokens / step:.0f} | {seconds[0] / step:.0%} |")
+        print(
+            f"| {name} | {step * 1e3:.0f} | {count * tokens / step:.0f} | {seconds[0] / step:.0%} |"
+        )
 
 
 if __name__ == "__main__":

@@ -79,9 +79,7 @@ class BlockIntegrator final : public Integrator {
 
   [[nodiscard]] Fields fields() const override { return joined(pieces_); }
 
-  [[nodiscard]] Fields discharges() override {
-    return discharges_(pieces_, clock());
-  }
+  [[nodiscard]] Fields discharges() override { return discharges_(pieces_, clock()); }
 
  private:
   /// Step::Result of each piece, in a form that jit can return.

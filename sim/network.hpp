@@ -36,7 +36,8 @@ class Network {
   /// For a process that has the whole grid.
   explicit Network(const std::array<std::int64_t, 2>& cells) : cells(cells), block{{}, cells} {}
   /// For a grid that all ranks share. `peers` has the rank in each direction that has one.
-  Network(const std::array<std::int64_t, 2>& cells, const Block& block, std::map<Direction, int> peers);
+  Network(const std::array<std::int64_t, 2>& cells, const Block& block,
+          std::map<Direction, int> peers);
 
   /// Tensor code that sends each neighbour a tensor, and gives its answer of the same shape.
   [[nodiscard]] std::map<Direction, Tensor> exchange(const std::map<Direction, Tensor>& sent) const;

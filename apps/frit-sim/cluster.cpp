@@ -122,7 +122,8 @@ void Cluster::lend(const NamedTensors& fields,
     const std::int64_t field = std::ssize(planes);
     planes[entry.first] = [&, field](const Block& block) {
       std::vector<double> values(block.size());
-      copy_overlap(own_part(announce({field, block})).data(), overlap(block, blocks_[0]), values, block);
+      copy_overlap(own_part(announce({field, block})).data(), overlap(block, blocks_[0]), values,
+                   block);
       std::vector<Tensor> parts;
       std::vector<int> owners;
       for (int rank = 1; rank < size_; ++rank) {
@@ -131,7 +132,8 @@ void Cluster::lend(const NamedTensors& fields,
       }
       parts = distributed::exchange(parts, owners);
       for (int rank = 1; rank < size_; ++rank)
-        copy_overlap(parts[rank - 1].to_vector<double>().data(), overlap(block, blocks_[rank]), values, block);
+        copy_overlap(parts[rank - 1].to_vector<double>().data(), overlap(block, blocks_[rank]),
+                     values, block);
       return values;
     };
   }

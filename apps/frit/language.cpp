@@ -35,12 +35,13 @@ llm::Options language_options(const Arguments& arguments, bool text) {
     reject("{} does not apply to a language model", arguments.network_option);
   const ModelOptions options = model_options(arguments);
   const bool takes_own = arguments.device.empty() && distributed::local_rank() > 0;
-  return {.device = takes_own ? Device(distributed::local_device().name(), arguments.threads) : options.device,
+  return {.device = takes_own ? Device(distributed::local_device().name(), arguments.threads)
+                              : options.device,
           .precision = options.precision,
           .context = arguments.context,
           .mapped = options.mapped,
           .text = text,
-.split = true};
+          .split = true};
 }
 
 llm::Tokens random_tokens(const llm::Model& model, std::int64_t count, std::mt19937& engine) {

@@ -32,7 +32,7 @@ int list_devices(const Arguments& arguments) {
   return success;
 }
 
-/// The solvers are a program of their own, so that this one needs no MPI, GDAL or netCDF.
+/// The solvers are a program of their own, so that this one needs no GDAL or netCDF.
 [[noreturn]] void become_solver(char** words) {
   const std::filesystem::path solver =
       std::filesystem::read_symlink("/proc/self/exe").replace_filename("frit-sim");

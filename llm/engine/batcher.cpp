@@ -179,8 +179,7 @@ void Batcher::read_prompt(const std::shared_ptr<Job>& job) {
   const Sampler::State sampling = is_last ? sampling_of({job}) : Sampler::State();
   Places places = places_of({job});
   const Tensor logits = network_.run(row_of(tokens, job->cached, size, network_.device()), places);
-  if (is_last)
-    return deliver({job}, choose(logits, places, sampling).to_vector<Token>());
+  if (is_last) return deliver({job}, choose(logits, places, sampling).to_vector<Token>());
   job->cached += size;
   pages_.publish(job->list, std::span(tokens).first(job->cached));
 }

@@ -83,10 +83,12 @@ struct Division {
   std::int64_t sections = 1;
 };
 
-void keep_share(const std::string& full_name, Weight& weight, const std::vector<Division>& divisions) {
+void keep_share(const std::string& full_name, Weight& weight,
+                const std::vector<Division>& divisions) {
   std::string_view name = full_name;
   if (name.starts_with("blk.")) name.remove_prefix(name.find('.', name.find('.') + 1) + 1);
-  const auto division = std::ranges::find(divisions, name.substr(0, name.find('.')), &Division::name);
+  const auto division =
+      std::ranges::find(divisions, name.substr(0, name.find('.')), &Division::name);
   const bool is_bias = name.ends_with(".bias");
   const auto last = static_cast<int>(weight.shape.size()) - 1;
   if (division != divisions.end() && !(is_bias && division->is_by_inputs)) {
@@ -107,7 +109,8 @@ Checkpoint share_of(Checkpoint whole, int rank, int ranks) {
       most_tokens * (ranks - 1) >= config.vocabulary)
     refuse("with its {} heads, it is too small for {} ranks", config.heads, ranks);
   const auto [queries, keys] = head_portions(config, rank, ranks);
-  const Portion query_rows = queries.times(config.head_size), key_rows = keys.times(config.head_size);
+  const Portion query_rows = queries.times(config.head_size),
+                key_rows = keys.times(config.head_size);
   const Portion hidden = hidden_portion(config.hidden, rank, ranks);
   const Portion experts = hidden_portion(config.expert_hidden, rank, ranks);
   const Portion tokens{most_tokens * rank, std::min(most_tokens * (rank + 1), config.vocabulary),

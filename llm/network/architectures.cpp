@@ -57,8 +57,7 @@ Tensor gpt2(Pass& pass, const Attention& attention, Tensor x) {
   const std::int64_t features = config.heads * config.head_size;
   const Tensor all = pass.linear("attn_qkv", pass.layer_norm("attn_norm", x), 3 * features);
   const auto part = [&](std::int64_t which) {
-    return in_heads(slice(all, 2, which * features, (which + 1) * features),
-                    config.head_size);
+    return in_heads(slice(all, 2, which * features, (which + 1) * features), config.head_size);
   };
   x = attention.needed(x) +
       pass.joining_linear("attn_output", attention.attend(pass, part(0), part(1), part(2)));
@@ -79,7 +78,8 @@ Tensor all_logits(Pass& pass, const std::string& name, const Tensor& x) {
   const Config& config = pass.config();
   if (!config.share) return pass.linear(name, x, config.vocabulary);
   const Config::Share share = *config.share;
-  const Tensor own = padded_features(pass.linear(name, x, share.tokens), 0, share.most_tokens - share.tokens);
+  const Tensor own =
+      padded_features(pass.linear(name, x, share.tokens), 0, share.most_tokens - share.tokens);
   return slice(distributed::all_gather(own, -1), -1, 0, config.vocabulary);
 }
 
@@ -102,8 +102,7 @@ Tensor run_head(Pass& pass, const Tensor& x) {
   const Config& config = pass.config();
   const Tensor normed = config.architecture == "gpt2" ? pass.layer_norm("output_norm", x)
                                                       : pass.rms_norm("output_norm", x);
-  const Tensor logits =
-      all_logits(pass, pass.has("output") ? "output" : "token_embd", normed);
+  const Tensor logits = all_logits(pass, pass.has("output") ? "output" : "token_embd", normed);
   return config.logit_cap > 0 ? tanh(logits / config.logit_cap) * config.logit_cap : logits;
 }
 

@@ -39,7 +39,8 @@ Info info_of(const Checkpoint& checkpoint, const Options& options, bool is_on_gp
                                      static_cast<std::int64_t>(size_of(precision))};
   for (const auto& [name, weight] : checkpoint.weights) {
     info.parameters += elements_in(weight.shape);
-    info.weight_bytes += weight.data.size() * static_cast<std::int64_t>(size_of(weight.data.dtype()));
+    info.weight_bytes +=
+        weight.data.size() * static_cast<std::int64_t>(size_of(weight.data.dtype()));
     if (name == "position_embd.weight" ||
         (name == "token_embd.weight" && checkpoint.weights.contains("output.weight")))
       continue;
@@ -126,8 +127,9 @@ Tensor Network::one_layer(Input x, Input starts, Input table, Input slots, Input
   Weights named;
   // Rebinding a copy of a captured tensor would have the functions that captured it traced again.
   for (const auto& [name, weight] : parts_.layers[model].weights) {
-    named.emplace(name, Weight{weight.name, weights[named.size()], weight.encoding, weight.shape,
-                               weight.is_transposed, weight.lacks_one, weight.interleaved, weight.margins});
+    named.emplace(
+        name, Weight{weight.name, weights[named.size()], weight.encoding, weight.shape,
+                     weight.is_transposed, weight.lacks_one, weight.interleaved, weight.margins});
   }
   Pass pass(config_, operands_, std::move(named), fmt::format("blk.{}.", model));
   Tensor y = run_layer(

@@ -67,7 +67,9 @@ Tensor Pass::with_margins(const std::string& name, const Tensor& x) const {
   return before + after == 0 ? x : padded_features(x, before, after);
 }
 
-Tensor Pass::joined(const Tensor& x) const { return config_.share ? distributed::all_reduce(x) : x; }
+Tensor Pass::joined(const Tensor& x) const {
+  return config_.share ? distributed::all_reduce(x) : x;
+}
 
 Tensor Pass::rms_norm(const std::string& name, const Tensor& x) {
   const Tensor scale = 1 / sqrt(mean(x * x, {-1}, true) + config().epsilon);

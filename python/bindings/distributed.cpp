@@ -13,7 +13,9 @@ void bind_distributed(nb::module_& module) {
   module.def("transport", transport, Unlocked());
   module.def(
       "all_reduce",
-      [](const Tensor& x, int reduction) { return all_reduce(x, static_cast<Reduction>(reduction)); },
+      [](const Tensor& x, int reduction) {
+        return all_reduce(x, static_cast<Reduction>(reduction));
+      },
       Unlocked());
   module.def("all_gather", all_gather, Unlocked());
   module.def("reduce_scatter", reduce_scatter, Unlocked());

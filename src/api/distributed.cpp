@@ -109,7 +109,8 @@ Tensor reduce_scatter(const Tensor& x, int axis) {
     }
     shape[along] = part;
     shape.insert(shape.begin() + along, size());
-    return communicate(Kind::reduce_scatter, {ops::move_axis(ir::reshape(value, shape), along, 0)})[0];
+    return communicate(Kind::reduce_scatter,
+                       {ops::move_axis(ir::reshape(value, shape), along, 0)})[0];
   });
 }
 

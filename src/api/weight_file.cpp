@@ -84,7 +84,8 @@ Tensor slice_constant(const Tensor& whole, int axis,
   const auto* bytes = reinterpret_cast<const char*>(elements->data.get());
   kept.reserve(ir::Array{whole.dtype(), shape}.bytes());
   for (std::int64_t row = 0; row < elements->bytes(); row += length * step) {
-    for (const auto& [first, end] : ranges) kept.append(bytes + row + first * step, (end - first) * step);
+    for (const auto& [first, end] : ranges)
+      kept.append(bytes + row + first * step, (end - first) * step);
   }
   elements->evict();
   const std::string_view all = kept;

@@ -123,7 +123,8 @@ passes::Pipeline kernel_passes(const Target& target, Job& job, schedule::Selecto
   add("remove_dead_code", passes::remove_dead_code);
   // Last, since no other pass knows that a collective's buffers are busy until it is awaited.
   if (job.collectives > 0)
-    add("overlap_collectives", [&](ir::Program& p) { passes::overlap_collectives(p, request.layouts); });
+    add("overlap_collectives",
+        [&](ir::Program& p) { passes::overlap_collectives(p, request.layouts); });
   return pipeline;
 }
 

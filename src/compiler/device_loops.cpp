@@ -22,7 +22,8 @@ bool has_simple_body(const Step& step, const plan::Staged& staged) {
   const plan::Staged::Part& part = staged.parts[step.body[0].part];
   // With as many moves as results, none is an update in place.
   return std::all_of(step.body.begin() + 1, step.body.end(), moves_result) &&
-         step.body.size() == step.body[0].sizes.size() + 1 && !part.loop && part.graph.effects.empty();
+         step.body.size() == step.body[0].sizes.size() + 1 && !part.loop &&
+         part.graph.effects.empty();
 }
 
 /// Whether `later` can run beside `loops`.

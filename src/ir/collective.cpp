@@ -35,8 +35,9 @@ Shape Collective::result_shape(Shape source) const {
 
 bool communicates(const Node& node) {
   return is_collective(node) ||
-         (node.control && std::ranges::any_of(node.control->bodies,
-                                              [](const Graph& body) { return communicates(body); }));
+         (node.control && std::ranges::any_of(node.control->bodies, [](const Graph& body) {
+            return communicates(body);
+          }));
 }
 
 bool communicates(const Graph& graph) {

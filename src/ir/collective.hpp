@@ -3,8 +3,8 @@
 #include "ir/node.hpp"
 #include "ranks/transfer.hpp"
 
-/// A collective takes tensors, and has a `result` for each. It is an effect of its graph, so it runs
-/// whether or not those are used, and in the order of the effects.
+/// A collective takes tensors, and has a `result` for each. It is an effect of its graph, so it
+/// runs whether or not those are used, and in the order of the effects.
 namespace frit::ir {
 
 /// What a collective node keeps in its `axes`.

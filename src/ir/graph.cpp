@@ -150,8 +150,9 @@ Values roots_of(const Graph& graph) {
 }
 
 bool has_control(const Graph& graph) {
-  return std::ranges::any_of(topological_order(roots_of(graph)),
-                             [](const Value& node) { return node->control && !is_collective(*node); });
+  return std::ranges::any_of(topological_order(roots_of(graph)), [](const Value& node) {
+    return node->control && !is_collective(*node);
+  });
 }
 
 void visit_nodes(const Graph& graph, const std::function<void(const Node&)>& visitor) {

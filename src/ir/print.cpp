@@ -115,10 +115,10 @@ std::string to_string(const Exprs& exprs) {
 }
 
 std::string_view name_of(Primitive primitive) {
-  static constexpr std::array names{"input",  "constant", "formula",  "pointwise",      "view",
-                                    "concat", "reduce",   "contract", "scan",           "sort",
-                                    "gather", "scatter",  "foreign",  "foreign_result", "check",
-                                    "loop",   "branch",   "measure",  "require",        "result", "collective"};
+  static constexpr std::array names{
+      "input",    "constant", "formula", "pointwise", "view",    "concat",  "reduce",
+      "contract", "scan",     "sort",    "gather",    "scatter", "foreign", "foreign_result",
+      "check",    "loop",     "branch",  "measure",   "require", "result",  "collective"};
   return names.at(static_cast<std::size_t>(primitive));
 }
 

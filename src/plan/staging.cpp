@@ -207,7 +207,8 @@ class Scope {
                    std::unordered_map<const ir::Node*, int>& shared) {
     const Values order = needed_for(deliveries);
     std::unordered_set<Value> computed(order.begin(), order.end());
-    for (const Value& node : due_) computed.insert(results_[node.get()].begin(), results_[node.get()].end());
+    for (const Value& node : due_)
+      computed.insert(results_[node.get()].begin(), results_[node.get()].end());
     Values later = graph_.outputs;
     for (const auto& entry : collectives_) later.push_back(entry.second);
     for (auto level = std::next(levels_.begin()); level != levels_.end(); ++level)
@@ -239,7 +240,8 @@ class Scope {
       return copy;
     };
     for (const Value& node : needed_for(deliveries)) {
-      FRIT_ASSERT((!node->control || ir::is_collective(*node)) && node->primitive != Primitive::input);
+      FRIT_ASSERT((!node->control || ir::is_collective(*node)) &&
+                  node->primitive != Primitive::input);
       Values inputs;
       for (const Value& input : node->inputs) inputs.push_back(copy_of(input));
       copies[node.get()] = ir::with_inputs(node, std::move(inputs));

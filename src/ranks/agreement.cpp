@@ -30,7 +30,8 @@ std::string deed_text(const Transfer& transfer, int i) {
   text += " on " + type_text(transfer.items[i]);
   if (transfer.kind == Kind::broadcast)
     text += fmt::format(" with the root {}", transfer.items[i].peer);
-  if (transfer.items.size() > 1) text += fmt::format(" (tensor {} of {})", i, transfer.items.size());
+  if (transfer.items.size() > 1)
+    text += fmt::format(" (tensor {} of {})", i, transfer.items.size());
   return text;
 }
 
@@ -87,7 +88,8 @@ std::string explain_disagreement(const std::vector<Transfer>& transfers) {
   for (const Transfer& transfer : transfers) signatures.push_back(intent_of(transfer, 0).signature);
   const auto usual = std::ranges::max_element(
       signatures, {}, [&](std::uint64_t one) { return std::ranges::count(signatures, one); });
-  const auto odd = std::ranges::find_if(signatures, [&](std::uint64_t one) { return one != *usual; });
+  const auto odd =
+      std::ranges::find_if(signatures, [&](std::uint64_t one) { return one != *usual; });
   if (odd == signatures.end()) return explain_exchange(transfers);
   const auto a = odd - signatures.begin(), b = usual - signatures.begin();
   int i = 0;

@@ -29,8 +29,9 @@ void deliver_in_place(const Mpi& mpi, Handle communicator, const Transfer& trans
       if (transfer.kind == Kind::broadcast) {
         mpi.bcast(elements + first, length, mpi.byte, like.peer, communicator);
       } else {
-        mpi.allreduce(mpi.in_place, elements + first, length / static_cast<int>(size_of(like.dtype)),
-                      mpi.type_of(like.dtype), mpi.sum, communicator);
+        mpi.allreduce(mpi.in_place, elements + first,
+                      length / static_cast<int>(size_of(like.dtype)), mpi.type_of(like.dtype),
+                      mpi.sum, communicator);
       }
     });
   };
@@ -79,7 +80,8 @@ void deliver_rows(const Mpi& mpi, Handle communicator, const Transfer& transfer)
     const auto length = static_cast<int>(bytes);
     if (length == 0) continue;
     if (transfer.kind == Kind::all_gather) {
-      mpi.allgather(item.source, length, mpi.byte, item.destination, length, mpi.byte, communicator);
+      mpi.allgather(item.source, length, mpi.byte, item.destination, length, mpi.byte,
+                    communicator);
     } else {
       mpi.reduce_scatter_block(item.source, item.destination,
                                length / static_cast<int>(size_of(item.dtype)),

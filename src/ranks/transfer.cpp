@@ -10,8 +10,8 @@
 namespace frit::ranks {
 
 std::string_view name_of(Kind kind) {
-  static constexpr std::array names{"all_reduce",     "broadcast", "all_gather",
-                                    "reduce_scatter", "exchange",  "barrier", "leave"};
+  static constexpr std::array names{"all_reduce", "broadcast", "all_gather", "reduce_scatter",
+                                    "exchange",   "barrier",   "leave"};
   return names.at(static_cast<std::size_t>(kind));
 }
 

@@ -24,8 +24,8 @@ World* World::get() {
   // With a launcher of another make, MPI takes each process for a job of its own.
   static const int started = read_launcher().ranks;
   if (world != nullptr && started > 0 && started != world->size_) {
-    refuse("the launcher started {} ranks, but {} sees {}; use the mpirun that goes with it", started,
-           world->mpi_.library.path(), world->size_);
+    refuse("the launcher started {} ranks, but {} sees {}; use the mpirun that goes with it",
+           started, world->mpi_.library.path(), world->size_);
   }
   return world;
 }

@@ -68,7 +68,8 @@ void Channel::finish() {
   for (int i = 0; i < count(on_host_.items); ++i) {
     const ranks::Transfer::Item& item = on_host_.items[i];
     if (item.bytes() > 0)
-      device_.upload(transfer_.items[i].destination, item.destination, on_host_.bytes_received(item));
+      device_.upload(transfer_.items[i].destination, item.destination,
+                     on_host_.bytes_received(item));
   }
 }
 

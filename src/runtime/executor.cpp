@@ -249,7 +249,9 @@ CompileRequest tuned_on(const std::shared_ptr<device::Device>& device, const ir:
                         const Target& target, const CompileRequest& request) {
   if (!request.options.tune) return request;
   const auto memory = std::make_shared<PlanMemory>(device);
-  const auto load = [&](const plan::Plan& plan) { return instantiate(without_collectives(plan), memory); };
+  const auto load = [&](const plan::Plan& plan) {
+    return instantiate(without_collectives(plan), memory);
+  };
   CompileRequest chosen = request;
   for (const auto& [part, asked] : parts_of(graph, target, request)) {
     if (trial::serves_typical_sizes(part, graph, request.assumptions))

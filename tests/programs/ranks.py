@@ -142,7 +142,9 @@ def gradients() -> None:
 
     check(distributed.all_reduce, lambda w: w.sum(0))
     check(lambda y: distributed.all_reduce(y, "mean"), lambda w: w.mean(0))
-    check(lambda y: distributed.all_reduce(y, "max"), lambda w: w.sum(0) * (arrays.argmax(0) == RANK))
+    check(
+        lambda y: distributed.all_reduce(y, "max"), lambda w: w.sum(0) * (arrays.argmax(0) == RANK)
+    )
     check(lambda y: distributed.all_gather(y, 1), lambda w: np.split(w.sum(0), SIZE, 1)[RANK])
     check(lambda y: distributed.reduce_scatter(y, 1), lambda w: np.concatenate(w, 1))
     check(lambda y: distributed.broadcast(y, SIZE - 1), lambda w: w.sum(0) * (RANK == SIZE - 1))

@@ -26,7 +26,13 @@ def launch(ranks, *command, text=None, **variables):
     """With no ranks, it runs without mpirun."""
     launcher = [*MPIRUN, "-n", str(ranks)] if ranks else []
     paths = os.pathsep.join([str(ROOT / "build/python"), os.environ.get("PYTHONPATH", "")])
-    env = {**os.environ, "PYTHONPATH": paths, "FRIT_DEVICE": "cpu", "FRIT_THREADS": "1", **variables}
+    env = {
+        **os.environ,
+        "PYTHONPATH": paths,
+        "FRIT_DEVICE": "cpu",
+        "FRIT_THREADS": "1",
+        **variables,
+    }
     return subprocess.run(
         [*launcher, *command], input=text, capture_output=True, text=True, env=env, timeout=600
     )
@@ -148,8 +154,12 @@ def write_model(kind, name, folder):
     [
         (2, "folder:llama-linear-biases folder:gpt2 fused:qwen3-moe encoded:llama"),
         (3, "gguf:llama3-tied"),
-        pytest.param(2, "gguf:gemma3 gguf:gpt2 folder:qwen3 encoded:qwen3-moe", marks=pytest.mark.full),
-        pytest.param(3, "folder:qwen3-moe-with-a-dense-layer encoded:llama", marks=pytest.mark.full),
+        pytest.param(
+            2, "gguf:gemma3 gguf:gpt2 folder:qwen3 encoded:qwen3-moe", marks=pytest.mark.full
+        ),
+        pytest.param(
+            3, "folder:qwen3-moe-with-a-dense-layer encoded:llama", marks=pytest.mark.full
+        ),
     ],
 )
 def test_a_split_model_gives_the_same_tokens(ranks, models, device, tmp_path):
@@ -175,5 +185,7 @@ def test_the_command_splits_a_model_and_prints_once(tmp_path):
     folder = tokenizer_families.write_folder("llama3", tmp_path)
     write_folder(folder, config, random_weights(config))
     command = (PROGRAM, "generate", folder, "--tokens", "12", "--seed", "1", "--json", "--prompt")
-    assert printed(2, *command, "-", text="Hello")["tokens"] == printed(0, *command, "Hello")["tokens"]
+    assert (
+        printed(2, *command, "-", text="Hello")["tokens"] == printed(0, *command, "Hello")["tokens"]
+    )
     assert "too small for 5 ranks" in launch(5, *command, "Hello").stderr

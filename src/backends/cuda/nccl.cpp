@@ -59,10 +59,13 @@ struct Nccl {
   int (*comm_init_rank)(Communicator*, int, UniqueId, int) = nullptr;
   int (*group_start)() = nullptr;
   int (*group_end)() = nullptr;
-  int (*all_reduce)(const void*, void*, std::size_t, Type, int, Communicator, StreamHandle) = nullptr;
-  int (*broadcast)(const void*, void*, std::size_t, Type, int, Communicator, StreamHandle) = nullptr;
+  int (*all_reduce)(const void*, void*, std::size_t, Type, int, Communicator,
+                    StreamHandle) = nullptr;
+  int (*broadcast)(const void*, void*, std::size_t, Type, int, Communicator,
+                   StreamHandle) = nullptr;
   int (*all_gather)(const void*, void*, std::size_t, Type, Communicator, StreamHandle) = nullptr;
-  int (*reduce_scatter)(const void*, void*, std::size_t, Type, int, Communicator, StreamHandle) = nullptr;
+  int (*reduce_scatter)(const void*, void*, std::size_t, Type, int, Communicator,
+                        StreamHandle) = nullptr;
   int (*send)(const void*, std::size_t, Type, int, Communicator, StreamHandle) = nullptr;
   int (*receive)(void*, std::size_t, Type, int, Communicator, StreamHandle) = nullptr;
 };
@@ -104,7 +107,8 @@ class NcclLink final : public Link {
   }
 
  private:
-  [[nodiscard]] int queue(const ranks::Transfer& transfer, const ranks::Transfer::Item& item) const {
+  [[nodiscard]] int queue(const ranks::Transfer& transfer,
+                          const ranks::Transfer::Item& item) const {
     StreamHandle stream = context_->stream();
     const std::byte* from = item.source;
     std::byte* to = item.destination;
@@ -116,12 +120,16 @@ class NcclLink final : public Link {
         return nccl_.reduce_scatter(from, to, item.size() / transfer.ranks, type, Nccl::sum,
                                     communicator_, stream);
       case ranks::Kind::broadcast:
-        return nccl_.broadcast(from, to, item.bytes(), Nccl::uint8, item.peer, communicator_, stream);
+        return nccl_.broadcast(from, to, item.bytes(), Nccl::uint8, item.peer, communicator_,
+                               stream);
       case ranks::Kind::all_gather:
         return nccl_.all_gather(from, to, item.bytes(), Nccl::uint8, communicator_, stream);
       default:
-        const int sent = nccl_.send(from, item.bytes(), Nccl::uint8, item.peer, communicator_, stream);
-        return sent != 0 ? sent : nccl_.receive(to, item.bytes(), Nccl::uint8, item.peer, communicator_, stream);
+        const int sent =
+            nccl_.send(from, item.bytes(), Nccl::uint8, item.peer, communicator_, stream);
+        return sent != 0
+                   ? sent
+                   : nccl_.receive(to, item.bytes(), Nccl::uint8, item.peer, communicator_, stream);
     }
   }
 

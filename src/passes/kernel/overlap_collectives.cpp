@@ -10,7 +10,8 @@ namespace {
 
 /// For each kernel, the earlier ones that it must follow. An output in the memory of an input is
 /// written after that has been read, and the collectives keep their order.
-std::vector<std::vector<int>> predecessors_in(const ir::Program& program, const ir::Layouts& layouts) {
+std::vector<std::vector<int>> predecessors_in(const ir::Program& program,
+                                              const ir::Layouts& layouts) {
   std::vector<int> inputs;
   for (int b = 0; b < count(program.buffers); ++b) {
     if (program.buffers[b].role == ir::Role::input) inputs.push_back(b);
@@ -56,12 +57,14 @@ std::vector<int> overlapping_order(const ir::Program& program, const ir::Layouts
   int last = -1;
   for (int k = kernels - 1; k >= 0; --k) {
     if (is_start(k)) last = std::max(last, deadline[k] = k);
-    for (const int earlier : before[k]) deadline[earlier] = std::min(deadline[earlier], deadline[k]);
+    for (const int earlier : before[k])
+      deadline[earlier] = std::min(deadline[earlier], deadline[k]);
   }
   std::vector<int> order, skipped, after_last;
   std::vector<bool> needs_last(kernels);
   for (int k = 0; k < kernels; ++k) {
-    needs_last[k] = k == last || std::ranges::any_of(before[k], [&](int b) { return needs_last[b]; });
+    needs_last[k] =
+        k == last || std::ranges::any_of(before[k], [&](int b) { return needs_last[b]; });
     (needs_last[k] && k != last ? after_last : skipped).push_back(k);
     if (!is_start(k)) continue;
     std::ranges::stable_partition(skipped, [&](int other) { return deadline[other] == k; });
@@ -91,7 +94,8 @@ void overlap_collectives(ir::Program& program, const ir::Layouts& layouts) {
   std::vector<int> starts, started_by(program.buffers.size(), -1);
   int awaited = 0;
   const auto await_up_to = [&](int number) {
-    while (awaited <= number) program.kernels.push_back(awaiting(program.kernels[starts[awaited++]]));
+    while (awaited <= number)
+      program.kernels.push_back(awaiting(program.kernels[starts[awaited++]]));
   };
   for (const int k : order) {
     for (const std::vector<int>& used : {old[k].reads(), old[k].writes()}) {
@@ -99,7 +103,8 @@ void overlap_collectives(ir::Program& program, const ir::Layouts& layouts) {
     }
     if (ir::is_collective(old[k].foreign)) {
       for (const int b : old[k].foreign_buffers) {
-        if (program.buffers[b].image_width > 0) refuse("the result of a collective cannot be an image");
+        if (program.buffers[b].image_width > 0)
+          refuse("the result of a collective cannot be an image");
         started_by[b] = count(starts);
       }
       starts.push_back(count(program.kernels));

@@ -87,8 +87,8 @@ class Fuser {
     };
     // Collectives stand among the outputs. Taken first, each follows what it sends at once.
     ir::Values roots = graph.outputs;
-    const int outputs = count(
-        std::ranges::stable_partition(roots, [](const Value& root) { return !has_elements(*root); }));
+    const int outputs = count(std::ranges::stable_partition(
+        roots, [](const Value& root) { return !has_elements(*root); }));
     const StencilPartition partition = find_stencils(roots);
     const ir::Values& order = partition.order;
     for (const Value& output : graph.outputs) ++state_[output].uses;

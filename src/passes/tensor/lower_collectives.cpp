@@ -11,7 +11,8 @@ namespace {
 /// Its tensors are the sources, and then the destinations unless it works in place. All count as
 /// written, so that the sources are its own while it runs. A last input, which is no tensor, is the
 /// collective before it.
-ir::Value launch_of(const ir::Collective& collective, ir::Values tensors, const ir::Value& earlier) {
+ir::Value launch_of(const ir::Collective& collective, ir::Values tensors,
+                    const ir::Value& earlier) {
   const int sources = count(tensors);
   ir::ForeignCall call{.name = std::string(ranks::name_of(collective.kind)),
                        .target = std::string(ir::collective_target),
@@ -23,7 +24,8 @@ ir::Value launch_of(const ir::Collective& collective, ir::Values tensors, const 
     const ir::Value source = tensors[i];
     const bool is_in_place = ranks::is_in_place(collective.kind);
     if (!is_in_place)
-      tensors.push_back(ir::formula(collective.result_shape(source->shape), ir::number(source->dtype, 0)));
+      tensors.push_back(
+          ir::formula(collective.result_shape(source->shape), ir::number(source->dtype, 0)));
     add_number(static_cast<int>(source->dtype));
     add_number(collective.peers[i]);
     call.arguments.push_back({i});
@@ -33,7 +35,8 @@ ir::Value launch_of(const ir::Collective& collective, ir::Values tensors, const 
   }
   call.tensors.resize(tensors.size(), {.written = true});
   const ir::Value launch =
-      ir::call_foreign(std::make_shared<const ir::ForeignCall>(std::move(call)), tensors)[0]->inputs[0];
+      ir::call_foreign(std::make_shared<const ir::ForeignCall>(std::move(call)), tensors)[0]
+          ->inputs[0];
   if (earlier) tensors.push_back(earlier);
   return ir::with_inputs(launch, tensors);
 }
@@ -48,7 +51,8 @@ int lower_collectives(ir::Graph& graph) {
     ir::Values inputs;
     for (const ir::Value& input : node->inputs) inputs.push_back(copies.at(input.get()));
     ir::Value& copy = copies[node.get()];
-    if (ir::is_collective(*node)) return copy = last = launch_of(ir::Collective::of(*node), inputs, last);
+    if (ir::is_collective(*node))
+      return copy = last = launch_of(ir::Collective::of(*node), inputs, last);
     if (node->primitive != ir::Primitive::result) return copy = ir::with_inputs(node, inputs);
     const auto result = std::make_shared<ir::Node>(*ir::with_inputs(node, inputs));
     result->primitive = ir::Primitive::foreign_result;
