@@ -172,16 +172,17 @@ def plan(folder: str) -> None:
     model = frit.load(path)
     for seed in range(3):
         arrays = of_all(64, 64, seed=seed)
-        total, gradient = model.run({"input0": own(arrays)}).values()
+        total, gradient = model({"input0": own(arrays)}).values()
         assert_array_equal(total.numpy(), (arrays @ arrays).sum(0) + 1)
         assert_array_equal(gradient.numpy(), np.full((64, 64), 0 if RANK else SIZE))
 
 
-def everything(folder: str) -> None:
+def everything(folder: str = "") -> None:
     values()
     order()
     gradients()
-    plan(folder)
+    if folder:
+        plan(folder)
     report(distributed.transport())
 
 
@@ -193,7 +194,7 @@ def trainer() -> tuple[nn.Parameters, Callable[[int], float]]:
     norm = nn.LayerNorm(parameters["norm"], 32)
     up, down = nn.Linear(parameters["up"], 32, 600), nn.Linear(parameters["down"], 600, 11)
     trained = parameters.trainable()
-    optimizer = nn.SGD(trained, 0.05, momentum=0.9)
+    optimizer = nn.SGD(trained, 0.003, momentum=0.9)
 
     @frit.jit
     def step(tokens: Tensor) -> Tensor:

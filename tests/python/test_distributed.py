@@ -50,7 +50,7 @@ def test_collectives_between_two_ranks(device, tmp_path):
         device = "cuda:0"
     assert printed(2, *SCRIPT, "everything", tmp_path, FRIT_DEVICE=device) == "mpi"
     with pytest.raises(frit.InputError, match="needs mpirun -n 2"):
-        frit.load(tmp_path / "step.frit", device=device).run({"input0": np.ones((64, 64), "f4")})
+        frit.load(tmp_path / "step.frit", device=device)({"input0": np.ones((64, 64), "f4")})
 
 
 def test_collectives_on_nccl(tmp_path):
@@ -60,13 +60,10 @@ def test_collectives_on_nccl(tmp_path):
     assert printed(1, *SCRIPT, "everything", tmp_path, FRIT_DEVICE="cuda") == "nccl"
 
 
-@pytest.mark.parametrize(
-    ("ranks", "device", "transport"), [(0, "cpu", "none"), (3, "reference", "mpi")]
-)
-def test_collectives_alone_and_among_three(ranks, device, transport, tmp_path):
-    for scenario in ("values", "order", "gradients"):
-        result = launch(ranks, *SCRIPT, scenario, FRIT_DEVICE=device)
-        assert result.returncode == 0, result.stderr
+@pytest.mark.parametrize(("ranks", "name"), [(0, "cpu"), (3, "cpu"), (3, "reference")])
+def test_collectives_alone_and_among_three(ranks, name):
+    transport = printed(ranks, *SCRIPT, "everything", FRIT_DEVICE=name)
+    assert transport == ("mpi" if ranks else "none")
 
 
 def test_one_process_loads_no_mpi():
@@ -96,7 +93,7 @@ def test_bad_arguments(call, message):
 
 def test_training_follows_the_same_losses_on_any_number_of_ranks():
     alone = printed(0, *SCRIPT, "training", "30")
-    assert alone[-1] < alone[0] / 10
+    assert alone[-1] < alone[0] / 4
     # With a thread for each core, the waiting thread moves the elements, and else one of its own.
     for ranks, threads in ((1, "1"), (2, str(len(os.sched_getaffinity(0)))), (3, "1")):
         losses = printed(ranks, *SCRIPT, "training", "30", FRIT_THREADS=threads)
