@@ -167,8 +167,8 @@ def test_a_split_model_gives_the_same_tokens(ranks, models, device, tmp_path):
         assert split[path] == whole[path] and len(whole[path]["seeded"]) == 12
         errors = llm_oracle.errors(np.load(f"{path}.{ranks}.npy"), np.load(f"{path}.1.npy"))
         assert errors.max() < 1e-5
-        print(path, [share / total for share in shares])
         assert total <= sum(shares)
+        assert max(shares) < 0.6 * total
 
 
 def test_the_ranks_of_a_split_model_need_one_prompt(tmp_path):

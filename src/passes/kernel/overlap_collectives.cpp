@@ -46,33 +46,39 @@ std::vector<std::vector<int>> predecessors_in(const ir::Program& program,
   return all;
 }
 
-/// A collective starts once its inputs are there. What came before it and was not needed follows
-/// it, and what needs the last one comes last.
+/// A collective starts once its inputs are there. A kernel that needs the result of one is put off
+/// until something else has awaited that, or to the end.
 std::vector<int> overlapping_order(const ir::Program& program, const ir::Layouts& layouts) {
   const int kernels = count(program.kernels);
   const std::vector<std::vector<int>> before = predecessors_in(program, layouts);
   const auto is_start = [&](int k) { return ir::is_collective(program.kernels[k].foreign); };
-  // The first collective that waits for each kernel.
-  std::vector<int> deadline(kernels, kernels);
-  int last = -1;
+  // For each kernel, the first collective that follows it and the last that it follows.
+  std::vector<int> deadline(kernels, kernels), needs(kernels, -1);
   for (int k = kernels - 1; k >= 0; --k) {
-    if (is_start(k)) last = std::max(last, deadline[k] = k);
+    if (is_start(k)) deadline[k] = k;
     for (const int earlier : before[k])
       deadline[earlier] = std::min(deadline[earlier], deadline[k]);
   }
-  std::vector<int> order, skipped, after_last;
-  std::vector<bool> needs_last(kernels);
+  std::vector<int> order, pending;
+  int awaited = -1;
+  const auto take = [&](const auto& is_due) {
+    for (const int k : std::exchange(pending, {})) {
+      (is_due(k) ? order : pending).push_back(k);
+      if (is_due(k)) awaited = std::max(awaited, needs[k]);
+    }
+  };
   for (int k = 0; k < kernels; ++k) {
-    needs_last[k] =
-        k == last || std::ranges::any_of(before[k], [&](int b) { return needs_last[b]; });
-    (needs_last[k] && k != last ? after_last : skipped).push_back(k);
-    if (!is_start(k)) continue;
-    std::ranges::stable_partition(skipped, [&](int other) { return deadline[other] == k; });
-    order.insert(order.end(), skipped.begin(), skipped.end());
-    skipped.clear();
+    if (is_start(k)) {
+      take([&](int other) { return deadline[other] == k; });
+      order.push_back(needs[k] = k);
+      take([&](int other) { return needs[other] <= awaited; });
+    } else {
+      for (const int earlier : before[k]) needs[k] = std::max(needs[k], needs[earlier]);
+      pending.push_back(k);
+    }
   }
-  order.insert(order.end(), skipped.begin(), skipped.end());
-  order.insert(order.end(), after_last.begin(), after_last.end());
+  std::ranges::stable_sort(pending, {}, [&](int k) { return std::max(needs[k], awaited); });
+  order.insert(order.end(), pending.begin(), pending.end());
   return order;
 }
 
