@@ -29,8 +29,14 @@ class WeightFile {
 /// `stack` for constants of one type and shape, which gives a constant that stays out of memory as
 /// those of a WeightFile do.
 Tensor stack_constants(const std::vector<Tensor>& parts);
-/// Likewise, a copy of the ranges [first, second) along an axis of a constant, side by side.
-Tensor slice_constant(const Tensor& whole, int axis,
-                      const std::vector<std::pair<std::int64_t, std::int64_t>>& ranges);
+
+/// The ranges [first, second) along an axis of a constant, side by side.
+struct ConstantSlice {
+  Tensor whole;
+  int axis = 0;
+  std::vector<std::pair<std::int64_t, std::int64_t>> ranges;
+};
+/// Copies of these, as constants that stay out of memory likewise.
+std::vector<Tensor> slice_constants(const std::vector<ConstantSlice>& slices);
 
 }  // namespace frit

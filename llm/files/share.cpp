@@ -51,8 +51,9 @@ std::pair<Portion, Portion> head_portions(const Config& config, int rank, int ra
           {key, key + 1, config.key_heads}};
 }
 
-/// Keeps a portion of each of the equal `sections` along an axis of a weight's shape.
-void keep_portion(Weight& weight, int axis, Portion portion, std::int64_t sections) {
+/// Narrows a weight's shape to a portion of each of the equal `sections` along an axis, and gives
+/// the data for that.
+ConstantSlice keep_portion(Weight& weight, int axis, Portion portion, std::int64_t sections) {
   const auto rank = static_cast<int>(weight.shape.size());
   if (axis < 0 || weight.shape[axis] != portion.total * sections) {
     refuse("the weight {:?} has the shape [{}], where the model's sizes call for an axis of {}",
@@ -71,8 +72,8 @@ void keep_portion(Weight& weight, int axis, Portion portion, std::int64_t sectio
     ranges.emplace_back((start + portion.first) / block * block_length,
                         (start + portion.end) / block * block_length);
   }
-  weight.data = slice_constant(weight.data, weight.is_transposed ? 1 - axis : axis, ranges);
   weight.shape[axis] = portion.size() * sections;
+  return {weight.data, weight.is_transposed ? 1 - axis : axis, ranges};
 }
 
 /// How the weights of a layer with this name are divided.
@@ -83,20 +84,19 @@ struct Division {
   std::int64_t sections = 1;
 };
 
-void keep_share(const std::string& full_name, Weight& weight,
-                const std::vector<Division>& divisions) {
+ConstantSlice keep_share(const std::string& full_name, Weight& weight,
+                         const std::vector<Division>& divisions) {
   std::string_view name = full_name;
   if (name.starts_with("blk.")) name.remove_prefix(name.find('.', name.find('.') + 1) + 1);
   const auto division =
       std::ranges::find(divisions, name.substr(0, name.find('.')), &Division::name);
   const bool is_bias = name.ends_with(".bias");
   const auto last = static_cast<int>(weight.shape.size()) - 1;
-  if (division != divisions.end() && !(is_bias && division->is_by_inputs)) {
-    keep_portion(weight, is_bias || division->is_by_inputs ? last : last - 1, division->portion,
-                 division->sections);
-  } else if (last >= 0) {
-    weight.data = slice_constant(weight.data, 0, {{0, weight.data.shape()[0]}});
-  }
+  if (last < 0) refuse("the weight {:?} is a scalar", weight.name);
+  if (division == divisions.end() || (is_bias && division->is_by_inputs))
+    return {weight.data, 0, {{0, weight.data.shape()[0]}}};
+  return keep_portion(weight, is_bias || division->is_by_inputs ? last : last - 1,
+                      division->portion, division->sections);
 }
 
 }  // namespace
@@ -130,10 +130,13 @@ Checkpoint share_of(Checkpoint whole, int rank, int ranks) {
                                         {"ffn_gate_up_exps", experts, false, 2},
                                         {"ffn_down_exps", experts, true}};
   Config::Share share{tokens.first, tokens.size(), most_tokens};
+  std::vector<ConstantSlice> slices;
   for (auto& [name, weight] : whole.weights) {
     share.parameters += elements_in(weight.shape);
-    keep_share(name, weight, divisions);
+    slices.push_back(keep_share(name, weight, divisions));
   }
+  auto entry = whole.weights.begin();
+  for (const Tensor& data : slice_constants(slices)) (entry++)->second.data = data;
   config.share = share;
   config.heads = queries.size();
   config.key_heads = keys.size();

@@ -7,6 +7,7 @@
 #include "ops/collectives.hpp"
 #include "runtime/channel.hpp"
 #include "runtime/trace.hpp"
+#include "support/environment.hpp"
 #include "support/error.hpp"
 
 namespace frit::distributed {
@@ -59,11 +60,13 @@ int local_rank() { return World::get() != nullptr ? World::get()->local_rank() :
 
 Device local_device() {
   Device usual;
-  const std::string name = usual.name();
-  if (local_rank() == 0 || !name.ends_with(":0")) return usual;
+  if (local_rank() == 0 || api::Access::backend(usual)->is_host() ||
+      read_environment().device.find(':') != std::string::npos)
+    return usual;
+  const auto kind_of = [](const std::string& name) { return name.substr(0, name.find(':')); };
   std::vector<std::string> alike;
   for (const DeviceStatus& status : devices()) {
-    if (status.available && status.name.starts_with(name.substr(0, name.size() - 1)))
+    if (status.available && kind_of(status.name) == kind_of(usual.name()))
       alike.push_back(status.name);
   }
   return alike.empty() ? usual : Device(alike[local_rank() % count(alike)]);

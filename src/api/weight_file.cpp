@@ -1,3 +1,4 @@
+#include <array>
 #include <frit/weight_file.hpp>
 #include <utility>
 
@@ -14,6 +15,29 @@ Tensor constant_on(const Device& device, ir::Array elements) {
   runtime::Trace::forbid("make a constant");
   return api::Access::wrap(
       std::make_shared<runtime::TensorState>(api::Access::stream(device), std::move(elements)));
+}
+
+/// Gives the slice's shape.
+Shape append_slice(std::string& bytes, const ConstantSlice& slice) {
+  const std::optional<ir::Array>& elements = api::Access::handle(slice.whole)->constant;
+  if (!elements) refuse("slice_constants: the tensors must be constants");
+  Shape shape = elements->shape;
+  const int axis = ops::resolve_axis("slice_constants", slice.axis, count(shape));
+  const std::int64_t length = std::exchange(shape[axis], 0);
+  for (const auto& [first, end] : slice.ranges) {
+    if (first < 0 || end < first || end > length)
+      refuse("slice_constants: [{}, {}) is no part of an axis of {}", first, end, length);
+    shape[axis] += end - first;
+  }
+  auto step = static_cast<std::int64_t>(size_of(elements->dtype));
+  for (int d = axis + 1; d < count(shape); ++d) step *= shape[d];
+  const auto* source = reinterpret_cast<const char*>(elements->data.get());
+  for (std::int64_t row = 0; row < elements->bytes(); row += length * step) {
+    for (const auto& [first, end] : slice.ranges)
+      bytes.append(source + row + first * step, (end - first) * step);
+  }
+  elements->evict();
+  return shape;
 }
 
 }  // namespace
@@ -66,31 +90,26 @@ Tensor stack_constants(const std::vector<Tensor>& parts) {
                      {parts[0].dtype(), shape, joined.data, joined.mapping});
 }
 
-Tensor slice_constant(const Tensor& whole, int axis,
-                      const std::vector<std::pair<std::int64_t, std::int64_t>>& ranges) {
-  const std::optional<ir::Array>& elements = api::Access::handle(whole)->constant;
-  if (!elements) refuse("slice_constant: the tensor must be a constant");
-  Shape shape = whole.shape();
-  axis = ops::resolve_axis("slice_constant", axis, count(shape));
-  const std::int64_t length = std::exchange(shape[axis], 0);
-  for (const auto& [first, end] : ranges) {
-    if (first < 0 || end < first || end > length)
-      refuse("slice_constant: [{}, {}) is no part of an axis of {}", first, end, length);
-    shape[axis] += end - first;
+std::vector<Tensor> slice_constants(const std::vector<ConstantSlice>& slices) {
+  // Only a large copy gets a file, so small slices share one.
+  constexpr std::size_t batch_bytes = std::size_t{16} << 20;
+  std::vector<Tensor> copies;
+  std::vector<ir::Array> batch;
+  std::string bytes;
+  for (const ConstantSlice& slice : slices) {
+    batch.push_back({slice.whole.dtype(), append_slice(bytes, slice)});
+    if (bytes.size() < batch_bytes && &slice != &slices.back()) continue;
+    const FileBytes file = FileBytes::evictable(std::array<std::string_view, 1>{bytes});
+    const std::byte* next = file.data.get();
+    for (ir::Array& array : batch) {
+      array.data = {file.data, std::exchange(next, next + array.bytes())};
+      array.file = file.mapping;
+      copies.push_back(constant_on(slices[copies.size()].whole.device(), array));
+    }
+    batch.clear();
+    bytes.clear();
   }
-  auto step = static_cast<std::int64_t>(size_of(whole.dtype()));
-  for (int d = axis + 1; d < count(shape); ++d) step *= shape[d];
-  std::string kept;
-  const auto* bytes = reinterpret_cast<const char*>(elements->data.get());
-  kept.reserve(ir::Array{whole.dtype(), shape}.bytes());
-  for (std::int64_t row = 0; row < elements->bytes(); row += length * step) {
-    for (const auto& [first, end] : ranges)
-      kept.append(bytes + row + first * step, (end - first) * step);
-  }
-  elements->evict();
-  const std::string_view all = kept;
-  const FileBytes copy = FileBytes::evictable(std::span(&all, 1));
-  return constant_on(whole.device(), {whole.dtype(), shape, copy.data, copy.mapping});
+  return copies;
 }
 
 }  // namespace frit

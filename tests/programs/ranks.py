@@ -186,6 +186,16 @@ def everything(folder: str = "") -> None:
     report(distributed.transport())
 
 
+def own_gpu() -> None:
+    """For stand-ins, which compute nothing."""
+    device = distributed.local_device()
+    assert device.name == f"cuda:{RANK % sum(x.name.startswith('cuda') for x in frit.devices())}"
+    step = frit.jit(five_collectives)
+    for _ in range(2):
+        step(frit.tensor(np.ones((3, 4), np.float32), device=device))
+    report(distributed.transport(device))
+
+
 def trainer() -> tuple[nn.Parameters, Callable[[int], float]]:
     """A network, and its step on this rank's share of a batch of 24."""
     parameters = nn.Parameters(seed=3)
@@ -243,6 +253,18 @@ def language(*paths: str) -> None:
             "weight_bytes": distributed.all_gather(model.info.weight_bytes).tolist(),
         }
     report(results)
+
+
+def resident(path: str) -> None:
+    """The pages of memory that a model adds to each rank."""
+
+    def pages() -> int:
+        return int(Path("/proc/self/statm").read_text().split()[1])
+
+    before = pages()
+    model = llm.Model(path, text=False, split=True)
+    model.generate([1, 2, 3], tokens=2)
+    report(distributed.all_gather(pages() - before).tolist())
 
 
 def other_prompt(path: str) -> None:

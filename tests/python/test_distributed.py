@@ -5,15 +5,17 @@ import os
 import re
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
 
 import frit
 import llm_oracle
+import stand_ins
 import tokenizer_families
 from frit import distributed
-from harness import PROGRAM, ROOT
+from harness import PROGRAM, ROOT, need
 from llm_files import write_folder, write_gguf
 from llm_models import MODELS, random_weights, with_fused_experts
 from simulation import MPIRUN
@@ -45,9 +47,7 @@ def printed(ranks, *command, **options):
 
 
 def test_collectives_between_two_ranks(device, tmp_path):
-    if device.startswith("cuda"):
-        # They share the GPU, which NCCL does not allow.
-        device = "cuda:0"
+    # On a GPU they share the same one, which NCCL does not allow.
     assert printed(2, *SCRIPT, "everything", tmp_path, FRIT_DEVICE=device) == "mpi"
     with pytest.raises(frit.InputError, match="needs mpirun -n 2"):
         frit.load(tmp_path / "step.frit", device=device)({"input0": np.ones((64, 64), "f4")})
@@ -58,6 +58,20 @@ def test_collectives_on_nccl(tmp_path):
     if not gpus:
         pytest.skip("there is no NVIDIA GPU")
     assert printed(1, *SCRIPT, "everything", tmp_path, FRIT_DEVICE="cuda") == "nccl"
+
+
+@pytest.mark.parametrize(("gpus", "transport"), [("90 90", "nccl"), ("90", "mpi")])
+def test_ranks_use_nccl_if_each_has_a_gpu(gpus, transport, tmp_path):
+    env, log = stand_ins.nvidia(gpus), tmp_path / "log"
+    env["LD_LIBRARY_PATH"] += f":{stand_ins.FOLDER / 'nccl'}"
+    statuses = printed(0, PROGRAM, "devices", "--json", **env)
+    need(any(x["available"] for x in statuses if x["name"] == "cuda"), "NVRTC")
+    assert printed(2, *SCRIPT, "own_gpu", FRIT_SIMULATOR_LOG=str(log), **env) == transport
+    calls = Counter(line for line in log.read_text().splitlines() if line.startswith("nccl"))
+    # Each of two ranks makes two calls. Sums count elements, and the others bytes.
+    names = ["all-reduce 12", "reduce-scatter 6", "all-gather 48", "broadcast 48", "send 48"]
+    expected = {f"nccl-{name}": 4 for name in [*names, "receive 48"]}
+    assert calls == (expected | {"nccl-rank 0": 1, "nccl-rank 1": 1} if transport == "nccl" else {})
 
 
 @pytest.mark.parametrize(("ranks", "name"), [(0, "cpu"), (3, "cpu"), (3, "reference")])
@@ -159,7 +173,9 @@ def write_model(kind, name, folder):
         ),
     ],
 )
-def test_a_split_model_gives_the_same_tokens(ranks, models, device, tmp_path):
+def test_a_split_model_gives_the_same_tokens(ranks, models, device, tmp_path, request):
+    if device == "lvp" and ranks == 2 and not request.config.getoption("--full"):
+        pytest.skip("slow; run ./dev test --full")
     paths = [str(write_model(*model.split(":"), tmp_path)) for model in models.split()]
     whole, split = (printed(n, *SCRIPT, "language", *paths, FRIT_DEVICE=device) for n in (0, ranks))
     for path in paths:
@@ -169,6 +185,14 @@ def test_a_split_model_gives_the_same_tokens(ranks, models, device, tmp_path):
         assert errors.max() < 1e-5
         assert total <= sum(shares)
         assert max(shares) < 0.6 * total
+
+
+def test_a_rank_has_only_its_share_of_a_model_in_memory(tmp_path):
+    config = {**MODELS["llama"], "hidden_size": 1024, "intermediate_size": 2048, "vocab_size": 4096}
+    config |= {"num_hidden_layers": 6, "num_attention_heads": 16}
+    path = write_folder(tmp_path, config, random_weights(config))
+    [whole], shares = (printed(ranks, *SCRIPT, "resident", path) for ranks in (0, 2))
+    assert max(shares) < 0.6 * whole
 
 
 def test_the_ranks_of_a_split_model_need_one_prompt(tmp_path):

@@ -106,6 +106,10 @@ int cuDeviceGetName(char* name, int size, int device) {
   return success;
 }
 
+int cuDeviceGetUuid_v2(char* uuid, int device) {
+  return *uuid = static_cast<char>(device), success;
+}
+
 int cuDeviceGetAttribute(int* value, int attribute, int device) {
   switch (attribute) {
     case 16: return *value = 16, success;       // multiprocessors
