@@ -5,6 +5,7 @@
 #include "api/jit_trace.hpp"
 #include "api/open_sizes.hpp"
 #include "api/options.hpp"
+#include "ir/collective.hpp"
 #include "runtime/evaluate.hpp"
 #include "runtime/number_arguments.hpp"
 #include "runtime/stream.hpp"
@@ -340,7 +341,7 @@ void JitCall::run() {
   refuse_reads_after_writes(trace, arguments.inputs);
   for (const auto& [position, scalars] : trace.scalars)
     scalars.bind(frame_.given[position].numbers, arguments.symbols);
-  if (trace.routine && !arguments.targets.empty())
+  if (trace.routine && (!arguments.targets.empty() || ir::communicates(trace.routine->graph())))
     trace.routine_for(state_.function, arguments.inputs)->run(trace.stream, arguments);
 }
 

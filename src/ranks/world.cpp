@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <future>
 #include <thread>
 
 #include "ranks/delivery.hpp"
@@ -15,6 +16,26 @@
 #include "support/hash.hpp"
 
 namespace frit::ranks {
+namespace {
+
+/// MPI_Init waits for ever for a rank that has ended without calling it, and cannot be broken off.
+void start_mpi(const Mpi& mpi) {
+  const std::chrono::seconds limit(read_launcher().join_timeout);
+  std::promise<void> started;
+  const std::jthread watchdog([limit, news = started.get_future()] {
+    if (news.wait_for(limit) == std::future_status::ready) return;
+    fmt::print(stderr,
+               "frit: a rank has ended without using frit::distributed, or has not reached it in "
+               "{} s; FRIT_JOIN_TIMEOUT sets that time\n",
+               limit.count());
+    std::_Exit(EXIT_FAILURE);
+  });
+  int threads = 0;
+  mpi.init_thread(nullptr, nullptr, Mpi::thread_serialized, &threads);
+  started.set_value();
+}
+
+}  // namespace
 
 World* World::get() {
   static World* const world = [] {
@@ -42,7 +63,7 @@ World::World(bool prefers_mpich) : mpi_(prefers_mpich), process_(getpid()) {
   int was_started = 0, threads = 0;
   mpi_.initialized(&was_started);
   if (was_started == 0) {
-    mpi_.init_thread(nullptr, nullptr, Mpi::thread_serialized, &threads);
+    start_mpi(mpi_);
     on_exit([](int status, void* world) { static_cast<World*>(world)->exit_with(status); }, this);
   }
   mpi_.query_thread(&threads);

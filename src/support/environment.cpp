@@ -60,10 +60,11 @@ Environment read_environment() {
 }
 
 Launcher read_launcher() {
+  const int timeout = number("FRIT_JOIN_TIMEOUT", 86400);
   const char* open_mpi = std::getenv("OMPI_COMM_WORLD_SIZE");
   const char* ranks = open_mpi != nullptr ? open_mpi : std::getenv("PMI_SIZE");
   return {ranks != nullptr || std::getenv("PMIX_RANK") != nullptr, ranks != open_mpi,
-          ranks != nullptr ? std::atoi(ranks) : 0};
+          ranks != nullptr ? std::atoi(ranks) : 0, timeout > 0 ? timeout : 600};
 }
 
 void debug_print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }

@@ -29,6 +29,7 @@ struct Launcher {
   bool is_present = false;
   bool speaks_pmi = false;  ///< as MPICH's does; Open MPI's speaks PMIx
   int ranks = 0;            ///< or 0 if it does not say
+  int join_timeout = 0;     ///< FRIT_JOIN_TIMEOUT in seconds, else 600
 };
 Launcher read_launcher();
 

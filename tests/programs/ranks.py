@@ -128,6 +128,23 @@ def order() -> None:
         accumulate(own(arrays))
     assert_array_equal(state.numpy(), (SIZE + 1) * total)
 
+    @frit.jit
+    def only_sends(x: Tensor) -> None:
+        distributed.all_reduce(x)
+
+    if RANK == 0:
+        only_sends(own(arrays))
+    else:
+        assert_array_equal(distributed.all_reduce(own(arrays)).numpy(), total)
+
+    @frit.jit(open_axes={"x": 0})
+    def sized_by_data(x: Tensor) -> Tensor:
+        summed = distributed.all_reduce(x)
+        return distributed.all_gather(summed[summed > 7 * SIZE] + RANK)
+
+    expected = np.concatenate([total[total > 7 * SIZE] + rank for rank in range(SIZE)])
+    assert_array_equal(sized_by_data(own(arrays)).numpy(), expected)
+
 
 def gradients() -> None:
     """Each rank weighs its results in its own way. The gradient is that of the sum over ranks."""

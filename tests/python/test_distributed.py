@@ -138,6 +138,13 @@ def test_a_rank_that_is_out_of_step_ends_the_job(kind, message):
     assert result.returncode == 1 and message in result.stderr, result.stderr
 
 
+def test_a_rank_that_never_joins_ends_the_job():
+    code = "import os, time, frit\n"
+    code += "frit.distributed.rank() if os.environ['PMIX_RANK'] == '0' else time.sleep(500)"
+    result = launch(2, sys.executable, "-c", code, FRIT_JOIN_TIMEOUT="1")
+    assert result.returncode == 1 and "has not reached it in 1 s" in result.stderr
+
+
 def test_a_rank_that_is_killed_leaves_a_whole_checkpoint(tmp_path):
     path = tmp_path / "checkpoint.safetensors"
     result = launch(2, *SCRIPT, "killed", path)
