@@ -17,10 +17,8 @@ std::map<Direction, Tensor> Network::exchange(const std::map<Direction, Tensor>&
   // One rank may be the neighbour on several sides. Its directions are the opposites of these, so
   // they pair up if one of the two lists them backwards.
   std::vector<Direction> order = neighbours;
-  const auto lower = std::ranges::stable_partition(order, [&](const Direction& direction) {
-    return peers_.at(direction) > distributed::rank();
-  });
-  std::ranges::reverse(lower);
+  const auto is_higher = [&](const Direction& way) { return peers_.at(way) > distributed::rank(); };
+  std::reverse(std::stable_partition(order.begin(), order.end(), is_higher), order.end());
   std::vector<Tensor> tensors;
   std::vector<int> ranks;
   for (const Direction& direction : order) {

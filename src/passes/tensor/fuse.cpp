@@ -87,8 +87,9 @@ class Fuser {
     };
     // Collectives stand among the outputs. Taken first, each follows what it sends at once.
     ir::Values roots = graph.outputs;
-    const int outputs = count(std::ranges::stable_partition(
-        roots, [](const Value& root) { return !has_elements(*root); }));
+    const auto first_output = std::stable_partition(
+        roots.begin(), roots.end(), [](const Value& root) { return !has_elements(*root); });
+    const ir::Values outputs(first_output, roots.end());
     const StencilPartition partition = find_stencils(roots);
     const ir::Values& order = partition.order;
     for (const Value& output : graph.outputs) ++state_[output].uses;
@@ -110,10 +111,8 @@ class Fuser {
         lower_stencil(state_, *stencil->second);
       }
     }
-    for (int i = 0; i < outputs; ++i) {
-      const Value& output = roots[count(roots) - outputs + i];
-      state_.add_output(output, external(ir::Role::output, output, i));
-    }
+    for (int i = 0; i < count(outputs); ++i)
+      state_.add_output(outputs[i], external(ir::Role::output, outputs[i], i));
   }
 
   ir::Program finish() { return state_.finish(); }
