@@ -156,8 +156,11 @@ Errands::Ticket World::start(const Transfer& transfer, bool at_once, bool is_agr
 void World::leave() {
   try {
     agree({Kind::leave, size_}, 0);
-  } catch (const InputError&) {
-    // The ranks that still wait for this one report it.
+  } catch (const InputError& error) {
+    // Open MPI's mpirun can deadlock if a rank fails while another waits in MPI_Finalize.
+    fmt::print(stderr, "frit: {}\n", error.what());
+    std::fflush(nullptr);
+    std::_Exit(EXIT_FAILURE);
   }
 }
 
