@@ -30,4 +30,13 @@ class WeightFile {
 /// those of a WeightFile do.
 Tensor stack_constants(const std::vector<Tensor>& parts);
 
+/// The ranges [first, second) along an axis of a constant, side by side.
+struct ConstantSlice {
+  Tensor whole;
+  int axis = 0;
+  std::vector<std::pair<std::int64_t, std::int64_t>> ranges;
+};
+/// Copies of these, as constants that stay out of memory likewise.
+std::vector<Tensor> slice_constants(const std::vector<ConstantSlice>& slices);
+
 }  // namespace frit

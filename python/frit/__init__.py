@@ -2,7 +2,7 @@
 
 import math as _math
 
-from . import _core, _inspection, _methods, linalg, llm, nn, sim  # noqa: F401 (completes Tensor)
+from . import _core, _inspection, _methods, distributed, linalg, llm, nn, sim  # noqa: F401
 from . import onnxruntime_plugin as onnxruntime_plugin
 from ._arrangement import (
     broadcast_arrays,
@@ -258,7 +258,8 @@ __all__ = [
     "atan2", "attention", "avg_pool", "bf16", "bitcast", "boolean", "broadcast_to", "ceil", "clip",
     "concatenate", "cond", "constant", "conv", "conv_transpose", "cos", "cosh", "cummax", "cummin",
     "cumprod", "cumsum", "dequantize",
-    "devices", "einsum", "erf", "eval", "exp", "expand_dims", "expm1", "eye", "f16", "f32", "f64",
+    "devices", "distributed",
+    "einsum", "erf", "eval", "exp", "expand_dims", "expm1", "eye", "f16", "f32", "f64",
     "f8_e4m3", "f8_e5m2",
     "flip", "floor", "floor_divide", "from_blob", "from_dlpack", "full", "full_like", "gelu",
     "grad", "i16", "i32", "i64", "i8", "isfinite", "isinf", "isnan", "jit", "layer_norm",

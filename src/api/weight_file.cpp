@@ -1,4 +1,6 @@
+#include <array>
 #include <frit/weight_file.hpp>
+#include <utility>
 
 #include "api/access.hpp"
 #include "io/safetensors.hpp"
@@ -13,6 +15,29 @@ Tensor constant_on(const Device& device, ir::Array elements) {
   runtime::Trace::forbid("make a constant");
   return api::Access::wrap(
       std::make_shared<runtime::TensorState>(api::Access::stream(device), std::move(elements)));
+}
+
+/// Gives the slice's shape.
+Shape append_slice(std::string& bytes, const ConstantSlice& slice) {
+  const std::optional<ir::Array>& elements = api::Access::handle(slice.whole)->constant;
+  if (!elements) refuse("slice_constants: the tensors must be constants");
+  Shape shape = elements->shape;
+  const int axis = ops::resolve_axis("slice_constants", slice.axis, count(shape));
+  const std::int64_t length = std::exchange(shape[axis], 0);
+  for (const auto& [first, end] : slice.ranges) {
+    if (first < 0 || end < first || end > length)
+      refuse("slice_constants: [{}, {}) is no part of an axis of {}", first, end, length);
+    shape[axis] += end - first;
+  }
+  auto step = static_cast<std::int64_t>(size_of(elements->dtype));
+  for (int d = axis + 1; d < count(shape); ++d) step *= shape[d];
+  const auto* source = reinterpret_cast<const char*>(elements->data.get());
+  for (std::int64_t row = 0; row < elements->bytes(); row += length * step) {
+    for (const auto& [first, end] : slice.ranges)
+      bytes.append(source + row + first * step, (end - first) * step);
+  }
+  elements->evict();
+  return shape;
 }
 
 }  // namespace
@@ -63,6 +88,28 @@ Tensor stack_constants(const std::vector<Tensor>& parts) {
   shape.insert(shape.begin(), std::ssize(parts));
   return constant_on(api::common_device(parts),
                      {parts[0].dtype(), shape, joined.data, joined.mapping});
+}
+
+std::vector<Tensor> slice_constants(const std::vector<ConstantSlice>& slices) {
+  // Only a large copy gets a file, so small slices share one.
+  constexpr std::size_t batch_bytes = std::size_t{16} << 20;
+  std::vector<Tensor> copies;
+  std::vector<ir::Array> batch;
+  std::string bytes;
+  for (const ConstantSlice& slice : slices) {
+    batch.push_back({slice.whole.dtype(), append_slice(bytes, slice)});
+    if (bytes.size() < batch_bytes && &slice != &slices.back()) continue;
+    const FileBytes file = FileBytes::evictable(std::array<std::string_view, 1>{bytes});
+    const std::byte* next = file.data.get();
+    for (ir::Array& array : batch) {
+      array.data = {file.data, std::exchange(next, next + array.bytes())};
+      array.file = file.mapping;
+      copies.push_back(constant_on(slices[copies.size()].whole.device(), array));
+    }
+    batch.clear();
+    bytes.clear();
+  }
+  return copies;
 }
 
 }  // namespace frit

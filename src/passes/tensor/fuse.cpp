@@ -85,7 +85,12 @@ class Fuser {
       return ir::Buffer{role,     node->dtype,     node->shape, strides_for(node, layout.strides),
                         position, layout.alignment};
     };
-    const StencilPartition partition = find_stencils(graph.outputs);
+    // Collectives stand among the outputs. Taken first, each follows what it sends at once.
+    ir::Values roots = graph.outputs;
+    const auto first_output = std::stable_partition(
+        roots.begin(), roots.end(), [](const Value& root) { return !has_elements(*root); });
+    const ir::Values outputs(first_output, roots.end());
+    const StencilPartition partition = find_stencils(roots);
     const ir::Values& order = partition.order;
     for (const Value& output : graph.outputs) ++state_[output].uses;
     for (const Value& node : order) {
@@ -107,8 +112,8 @@ class Fuser {
         lower_stencil(state_, *stencil->second);
       }
     }
-    for (int i = 0; i < count(graph.outputs); ++i)
-      state_.add_output(graph.outputs[i], external(ir::Role::output, graph.outputs[i], i));
+    for (int i = 0; i < count(outputs); ++i)
+      state_.add_output(outputs[i], external(ir::Role::output, outputs[i], i));
   }
 
   ir::Program finish() { return state_.finish(); }
