@@ -1,6 +1,7 @@
 // Step by step, these gradients would pass through the largest score, where they cancel, and
 // attention's would need all its probabilities.
 #include <algorithm>
+#include <cmath>
 
 #include "ops/gradient.hpp"
 #include "ops/ops.hpp"

@@ -104,7 +104,10 @@ void append_sorted_scatter(ir::Program& program, std::vector<ir::Kernel>& kernel
       within(ir::load(order, u32, joined(batch, {minimum(slot + step, length - 1)})), length);
   ir::Kernel runs =
       scatter.transformed([&](const Expr& expr) { return ir::substitute(expr, update(number)); });
-  runs.outer.push_back(slot);
+  // Where whole rows are added, as in an embedding's gradient, adjacent threads take one row.
+  const bool adds_rows = !runs.outer.empty() && store.indices.back() == runs.outer.back() &&
+                         !ir::depends_on(key, runs.outer.back());
+  runs.outer.insert(runs.outer.end() - (adds_rows ? 1 : 0), slot);
   runs.inner = {step};
   runs.steps = select(is_held & differs_from(slot - 1),
                       within(cast(ir::load(ends, i32, place, is_held), i64) - slot, length + 1), 0);

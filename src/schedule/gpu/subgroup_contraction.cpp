@@ -50,23 +50,28 @@ ir::Function lower_subgroup_contraction(const ir::LocalKernel& local, const Targ
     }
   });
 
-  const int area = side * side;
-  const int lanes = area / target.subgroup;
+  // Two matrices side by side fill whole sectors of memory, and halve the barriers.
+  const int together = std::getenv("KE") ? 1 : 2, width = together * side, area = side * width;
+  const int lanes = side * side / target.subgroup, per_row = width / lanes;
   const int results = block.allocate(
       ir::Space::shared, f32, int64_t{area} * tiling.threads / target.subgroup, vector_bytes);
   const Expr member = block.thread() % target.subgroup;
   const Epilogue epilogue(block, local, axes, tile.batch);
-  for (int sum = 0; sum < sums; ++sum) {
+  for (int sum = 0; sum < sums; sum += together) {
     const Expr row = tile.row * tiling.rows + first_row + sum / across * side;
     const Expr column = tile.column * tiling.columns + first_column + sum % across * side;
-    const Epilogue::Place place{row + member / (side / lanes),
-                                column / lanes + member % (side / lanes), lanes};
-    epilogue.preload(place);
-    block.intrinsic(Intrinsic::matrix_store, {subgroup * area}, {results}, {sum, side});
+    std::vector<Epilogue::Place> places;
+    for (int i = 0; i < together; ++i) {
+      const Expr vector = member + i * target.subgroup;
+      epilogue.preload(places.emplace_back(Epilogue::Place{row + vector / per_row, column / lanes + vector % per_row, lanes}));
+      block.intrinsic(Intrinsic::matrix_store, {subgroup * area + i * side}, {results}, {sum + i, width});
+    }
     block.barrier();
-    const Expr values = block.let(block.load(results, block.thread() * lanes, lanes));
+    ir::Exprs values;
+    while (count(values) < together)
+      values.push_back(block.let(block.load(results, subgroup * area + (member + count(values) * target.subgroup) * lanes, lanes)));
     block.barrier();
-    epilogue.store(place, values);
+    for (int i = 0; i < together; ++i) epilogue.store(places[i], values[i]);
   }
   return block.finish(fmt::format("contract_{}x{}", tiling.rows, tiling.columns));
 }
