@@ -223,7 +223,8 @@ print(xp.matmul(x, xp.asarray([[1, 2], [3, 4]], dtype=x.dtype)).tolist())"""
 def check_torch_compile(programs, empty):
     """The entry point finds the backend. PyTorch is borrowed from the tests' own environment."""
     (packages,) = programs.parent.glob("lib/python*/site-packages")
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    borrowed = sysconfig.get_path("purelib")
+    (packages / "borrowed.pth").write_text(f"import site; site.addsitedir({borrowed!r})")
     script = """import sys, torch, warnings
 warnings.filterwarnings("error", ".* runs in PyTorch")
 layer = torch.nn.Linear(2, 2, bias=False)
