@@ -63,7 +63,7 @@ UNSAMPLED = """copy native_dropout rand randperm resize_ sym_is_contiguous sym_n
 # Beyond core ATen: the operators that frit has a rule for.
 FURTHER = """F.scaled_dot_product_attention F.adaptive_max_pool2d F.adaptive_max_pool3d F.silu
     F.hardswish F.hardsigmoid F.grid_sample F.cross_entropy F.instance_norm F.rms_norm
-    grid_sampler_3d addmv bdot mv all as_strided_scatter bitwise_left_shift
+    grid_sampler_3d addmv baddbmm dot mv all as_strided_scatter bitwise_left_shift
     bitwise_right_shift clamp_max clamp_min copysign cumprod diagonal_scatter exp2 floor_divide
     hypot index_add linalg.vector_norm logaddexp logsumexp masked_fill max.reduction_no_dim new_full
     new_ones ones_like roll sgn signbit split stack t transpose tril triu unbind unfold var_mean
