@@ -43,6 +43,9 @@ struct Setup {
   /// ones. Rain, a side or a slope can feed a deep cell by less than its last digit in each step.
   bool keeps_remainder = false;
 
+  [[nodiscard]] bool is_on_gpu() const {
+    return options.device.name() != "cpu" && options.device.name() != "reference";
+  }
   [[nodiscard]] Shape shape() const { return {block.extent[y_axis], block.extent[x_axis]}; }
   [[nodiscard]] double cell_area() const { return spacing[0] * spacing[1]; }
   [[nodiscard]] bool has_friction() const { return roughness || problem.manning != 0; }

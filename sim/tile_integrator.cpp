@@ -95,7 +95,9 @@ class TileIntegrator final : public Integrator {
   void survey() {
     // A tile costs more than its share of a dense step. The gap spares changes back and forth.
     constexpr double few = 0.45, many = 0.55;
-    constexpr std::int64_t tile_steps = 3, dense_steps = 128;
+    constexpr std::int64_t dense_steps = 128;
+    // A GPU idles during a survey for longer than a step takes.
+    const std::int64_t tile_steps = setup_.is_on_gpu() ? 8 : 3;
     const bool was_dense = cells_.empty();
     if (!supplies_) supplies_ = find_supplies();
     if (was_dense) choose(tiling_.domain());

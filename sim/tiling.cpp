@@ -6,13 +6,11 @@ namespace frit::sim {
 
 namespace {
 
-/// On a GPU a thread takes a column, and a row with its ghost cells fills two warps.
+/// On a GPU a thread takes a column, and a row with its ghost cells fits in two warps.
 std::array<std::int64_t, 2> tile_extent(const Setup& setup) {
-  constexpr std::array<std::int64_t, 2> for_cpus{32, 64}, for_gpus{16, 60};
-  if (std::getenv("KF"))
-    return {std::atoi(std::getenv("KF")), std::atoi(std::getenv("KF") + 3)};  // KNOB1
-  const std::string device = setup.options.device.name();
-  return device == "cpu" || device == "reference" ? for_cpus : for_gpus;
+  constexpr std::array<std::int64_t, 2> for_cpus{32, 64}, for_gpus{16, 56};
+  if (std::getenv("KF")) return {std::atoi(std::getenv("KF")), 56};  // KNOB1
+  return setup.is_on_gpu() ? for_gpus : for_cpus;
 }
 
 }  // namespace

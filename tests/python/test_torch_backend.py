@@ -85,6 +85,7 @@ CHANGES = {
     "checkpoint": lambda model: model.load_state_dict(network().state_dict()),
     "statistics": lambda model: (model.train()(randn(4, 3, 9, 9) * 9), model.eval()),
     "fused optimiser": step_of_fused_adam,
+    "lists of data": lambda model: torch._foreach_mul_([model[-1].weight.data], 2),
     "DLPack": lambda model: torch.from_dlpack(model[-1].bias.detach()).add_(1),
 }
 
@@ -100,6 +101,25 @@ def test_a_changed_weight_is_never_stale(change, traces):
         change(model)
         assert_close(fast(x), model(x), **NEAR)
     assert not torch.allclose(before, fast(x), **NEAR) and len(traces) == 2
+
+
+def test_operators_on_lists_give_up_the_marks_of_what_they_write(monkeypatch):
+    """On a CPU they would do that by themselves, so the test watches the calls."""
+    from frit.torch_backend import _list_operators
+
+    _list_operators.watch_list_operators()
+    seen, unmark = [], _list_operators._unmark
+    monkeypatch.setattr(_list_operators, "_unmark", lambda x: (seen.extend(x), unmark(x)))
+    written, read = torch.ones(2, device=DEVICE), torch.ones(2, device=DEVICE)
+    torch._foreach_add_([written], [read], alpha=2)
+    assert written.tolist() == [3, 3] and len(seen) == 1 and seen[0] is written
+    model = network()
+    step_of_fused_adam(model)
+    assert any(tensor is model[-1].weight for tensor in seen)
+    torch._lazy_clone(read)
+    assert torch._C._is_cow_tensor(read)
+    unmark([read])
+    assert not torch._C._is_cow_tensor(read)
 
 
 @torch.no_grad()

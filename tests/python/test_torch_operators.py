@@ -78,6 +78,9 @@ WITHOUT_VALUES = "empty", "empty_strided", "randn"
 # These give the right values, but run in PyTorch: a size depends on data, or a tensor is complex.
 MASKED = {"aten.index.Tensor", "aten.index_put.default"}
 LEFT = {"nonzero": {"aten.nonzero.default"}, "__getitem__": MASKED, "index_put": MASKED}
+if DEVICE != "cpu":  # some samples of these make a tensor on the host
+    for maker in "new_full", "new_ones", "ones_like", "zeros_like", "full_like":
+        LEFT[maker] = {f"aten.{maker}.default"}
 COMPLEX = "fft.irfft", "fft.rfft"
 ONLY_FIXED_SIZES = ["max_pool2d_with_indices_backward"]  # Dynamo cannot trace it otherwise
 

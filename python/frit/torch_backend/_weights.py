@@ -14,6 +14,7 @@ import torch
 
 import frit
 
+from ._list_operators import watch_list_operators
 from ._memory import wrap
 
 _is_marked = torch._C._is_cow_tensor
@@ -30,6 +31,8 @@ def _mark(tensor: torch.Tensor) -> bool:
     if not storage.resizable() or (tensor.is_cpu and storage.is_shared()) or not tensor.numel():
         return False
     with _lock:
+        if tensor.is_cuda:
+            watch_list_operators()
         if storage not in _once_marked:
             try:
                 torch._lazy_clone(tensor.detach())

@@ -158,7 +158,12 @@ void split_long_reductions(ir::Program& program, const SplitLimits& first_limits
         kernel.schedule.empty() && !kernel.revisits_row() && !kernel.rare_case &&
         reads_short_runs(kernel, program.buffers))
       split_off_runs(program, kernels, kernel, limits);
-    if (limits.cuts_columns && reads_long_columns(kernel, program.buffers) &&
+    // Below this, a second launch costs more than idle multiprocessors do.
+    constexpr int64_t many_elements = 1 << 20;
+    const Expr elements =
+        ir::product(ir::extents_of(kernel.outer)) * ir::product(ir::extents_of(kernel.inner));
+    if (limits.cuts_columns && elements->typical >= many_elements &&
+        reads_long_columns(kernel, program.buffers) &&
         split_off_parts(program, kernels, kernel, column_parts(kernel, limits)))
       limits.parallelism = 1;
     while (split_off_parts(program, kernels, kernel, part_count(kernel, limits), limits.shortest))

@@ -71,6 +71,8 @@ class Recurrence {
       }
     };
     block_.loop(0, kernel_.inner[0]->extent, make_trip, 1, 1);
+    // PoCL 3.1 can miscompile a kernel that ends with a loop of barriers.
+    block_.barrier();
     return block_.finish("recurrence");
   }
 

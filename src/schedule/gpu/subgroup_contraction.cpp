@@ -50,8 +50,7 @@ ir::Function lower_subgroup_contraction(const ir::LocalKernel& local, const Targ
     }
   });
 
-  // Two matrices side by side fill whole sectors of memory, and halve the barriers.
-  const int together = std::getenv("KE") ? 1 : 2, width = together * side, area = side * width;
+  const int together = matrices_together(target), width = together * side, area = side * width;
   const int lanes = side * side / target.subgroup, per_row = width / lanes;
   const int results = block.allocate(
       ir::Space::shared, f32, int64_t{area} * tiling.threads / target.subgroup, vector_bytes);
@@ -63,13 +62,16 @@ ir::Function lower_subgroup_contraction(const ir::LocalKernel& local, const Targ
     std::vector<Epilogue::Place> places;
     for (int i = 0; i < together; ++i) {
       const Expr vector = member + i * target.subgroup;
-      epilogue.preload(places.emplace_back(Epilogue::Place{row + vector / per_row, column / lanes + vector % per_row, lanes}));
-      block.intrinsic(Intrinsic::matrix_store, {subgroup * area + i * side}, {results}, {sum + i, width});
+      epilogue.preload(places.emplace_back(
+          Epilogue::Place{row + vector / per_row, column / lanes + vector % per_row, lanes}));
+      block.intrinsic(Intrinsic::matrix_store, {subgroup * area + i * side}, {results},
+                      {sum + i, width});
     }
     block.barrier();
     ir::Exprs values;
     while (count(values) < together)
-      values.push_back(block.let(block.load(results, subgroup * area + (member + count(values) * target.subgroup) * lanes, lanes)));
+      values.push_back(block.let(block.load(
+          results, subgroup * area + (member + count(values) * target.subgroup) * lanes, lanes)));
     block.barrier();
     for (int i = 0; i < together; ++i) epilogue.store(places[i], values[i]);
   }

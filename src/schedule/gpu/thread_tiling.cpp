@@ -33,7 +33,8 @@ std::vector<ThreadTiling> tilings_for(Engine engine, DType dtype, const Target& 
     // KNOB
     if (const char* k = std::getenv("KV")) {
       ThreadTiling& t = tilings[0];
-      std::sscanf(k, "%d,%d,%d,%d,%d,%d,%d", &t.rows, &t.columns, &t.depth, &t.threads, &t.patch_rows, &t.patch_columns, &t.sides);
+      std::sscanf(k, "%d,%d,%d,%d,%d,%d,%d", &t.rows, &t.columns, &t.depth, &t.threads,
+                  &t.patch_rows, &t.patch_columns, &t.sides);
       if (t.depth == 64) tilings[1].depth = 64;
     }
     if (std::getenv("KR")) tilings.push_back({128, 64, 32, 128, 64, 32, 4.0, 1});
@@ -46,7 +47,11 @@ std::vector<ThreadTiling> tilings_for(Engine engine, DType dtype, const Target& 
   }
   std::erase_if(tilings, [&](const ThreadTiling& tiling) {
     const auto [left, right] = operand_shapes(tiling, engine, dtype);
-    const int64_t results = engine != Engine::subgroups ? 0 : int64_t{std::getenv("KE") ? 1 : 2} * tiling.threads / target.subgroup * target.matrix_side * target.matrix_side * int64_t{sizeof(float)};
+    const int64_t results = engine != Engine::subgroups
+                                ? 0
+                                : int64_t{matrices_together(target)} * tiling.threads /
+                                      target.subgroup * target.matrix_side * target.matrix_side *
+                                      int64_t{sizeof(float)};
     return tiling.threads > target.block_threads ||
            (engine == Engine::threads && has_large_patch(tiling) &&
             (size_of(dtype) > sizeof(float) || target.spares_registers)) ||

@@ -19,6 +19,13 @@ struct ThreadTiling {
 std::vector<ThreadTiling> rank_thread_tilings(const ir::Kernel& kernel, Engine engine,
                                               const Target& target);
 
+/// The cooperative matrices that a subgroup stores at a time. Two fill whole sectors of memory, and
+/// halve the barriers.
+inline int matrices_together(const Target& target) {
+  constexpr int64_t roomy = 32 << 10;
+  return target.shared_bytes >= roomy && !std::getenv("KE") ? 2 : 1;
+}
+
 /// Whether a thread's patch of results takes too many registers for Target::spares_registers.
 inline bool has_large_patch(const ThreadTiling& tiling) { return tiling.patch_rows > 4; }
 

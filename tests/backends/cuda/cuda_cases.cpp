@@ -114,7 +114,7 @@ std::vector<GpuCase> product_cases() {
       make("transposed_product", "wgmma", 1, product_of({136, 200}, {136, 72}, true, false)),
       make("odd_product", "wgmma", 3, product_of({67, 131}, {131, 45}, false, false)),
       make("batched_product", "wgmma", 1, product_of({2, 3, 70, 40}, {2, 3, 40, 56}, false, false)),
-      make("broadcast_product", "wgmma", 2, product_of({2, 3, 70, 40}, {3, 40, 56}, false, false)),
+      make("broadcast_product", "wgmma", 1, product_of({2, 3, 70, 40}, {3, 40, 56}, false, false)),
       make("deep_product", "st.shared::cluster", 1,
            [](Maker& m) {
              return m.linear(m.input({49, 2120}), 88);
