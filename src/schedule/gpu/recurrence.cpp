@@ -70,9 +70,8 @@ class Recurrence {
         synchronize(step.parts > 1);
       }
     };
-    block_.loop(0, kernel_.inner[0]->extent, make_trip, 1, 1);
-    // PoCL 3.1 can miscompile a kernel that ends with a loop of barriers.
-    block_.barrier();
+    // Every launch makes a trip. PoCL 3.1 miscompiles the barriers unless it can see that.
+    block_.loop(0, maximum(kernel_.inner[0]->extent, 1), make_trip, 1, 1);
     return block_.finish("recurrence");
   }
 
