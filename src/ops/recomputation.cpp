@@ -13,6 +13,26 @@ bool is_broadcast(const ir::Value& node) {
           ir::product(node->shape)->typical > ir::product(node->inputs[0]->shape)->typical);
 }
 
+/// Whether a product of 16-bit floats dwarfs its operands, as a language model's logits do. Tensor
+/// cores compute it again, with the gradient of the loss as its epilogue, in little more time than
+/// it takes to read.
+bool is_cheaper_to_repeat(const ir::Value& node) {
+  constexpr int64_t large = 1 << 24, ratio = 8;
+  if (node->primitive != ir::Primitive::contract || !is_half(node->dtype)) return false;
+  int64_t read = 0;
+  for (ir::Value operand : node->inputs) {
+    while (operand->primitive == ir::Primitive::view) operand = operand->inputs[0];
+    read += ir::product(operand->shape)->typical;
+  }
+  return ir::product(node->shape)->typical >= std::max(large, ratio * read);
+}
+
+/// The same views of a source that is marked as saved.
+ir::Value saved_operand(const ir::Value& operand) {
+  if (operand->primitive != ir::Primitive::view) return ir::marked(operand, ir::Mark::saved);
+  return ir::with_inputs(operand, {saved_operand(operand->inputs[0])});
+}
+
 }  // namespace
 
 Recomputation::Recomputation(const ir::Values& order) {
@@ -96,6 +116,9 @@ ir::Value Recomputation::again(const ir::Value& node) {
   if (under_views(node, indices)->primitive == ir::Primitive::formula) return node;
   Facts& facts = facts_[node];
   if (facts.again) return facts.again;
+  if (is_cheaper_to_repeat(node))
+    return facts.again = ir::with_inputs(
+               node, {saved_operand(node->inputs[0]), saved_operand(node->inputs[1])});
   if (!facts.source) return facts.again = ir::marked(node, ir::Mark::saved);
   ir::Values inputs;
   for (const ir::Value& input : node->inputs) inputs.push_back(again(input));

@@ -26,7 +26,7 @@ class BackwardPass : public OnDevice {
       return grad([&] { return sum(function(operands) * slope); }, operands);
     };
     // The interpreter would take minutes.
-    const bool is_large = shapes[0][0] * shapes[0][1] > 40 && shapes[0].size() == 4;
+    const bool is_large = shapes[0][0] * shapes[0][1] > (shapes[0].size() == 4 ? 40 : 10000);
     for (const auto& [dtype, tolerance] : {std::pair(f32, 2e-5), {f16, 4e-3}}) {
       if (dtype == f16 && is_brief()) continue;
       const Tensors actual = on(device(), dtype, dtype, layer);
@@ -116,6 +116,14 @@ TEST_P(BackwardPass, ALossOverAnOddVocabulary) {
     return nn::cross_entropy(matmul(x[0], transpose(x[1])) + x[2],
                              where(labels == 64, -100, labels)) *
            64;
+  });
+}
+
+TEST_P(BackwardPass, ALossOverLogitsThatAreComputedAgain) {
+  if (!is_full() && device().name() != "cpu") GTEST_SKIP() << "slow; run ./dev test --full";
+  check({{2048, 16}, {8203, 16}}, [](const Tensors& x) {
+    const Tensor labels = arange(2048, i64, x[0].device()) * 4;
+    return nn::cross_entropy(matmul(x[0], transpose(x[1])), labels) * 2048;
   });
 }
 
