@@ -9,7 +9,6 @@ namespace {
 /// On a GPU a thread takes a column, and a row with its ghost cells fits in two warps.
 std::array<std::int64_t, 2> tile_extent(const Setup& setup) {
   constexpr std::array<std::int64_t, 2> for_cpus{32, 64}, for_gpus{16, 56};
-  if (std::getenv("KF")) return {std::atoi(std::getenv("KF")), 56};  // KNOB1
   return setup.is_on_gpu() ? for_gpus : for_cpus;
 }
 

@@ -1,6 +1,7 @@
 // Which operations share a kernel.
 #include "compiler/compile.hpp"
 #include "compiler/registry.hpp"
+#include "ops/gradient.hpp"
 #include "tests/harness/harness.hpp"
 #include "tests/passes/programs.hpp"
 
@@ -18,6 +19,17 @@ class Fusion : public testing::TestWithParam<std::string> {
     return compile(
         graph_of(outputs), target,
         {.options = {.precision = target.has_warp_matrices ? f16 : f32}, .build = false});
+  }
+
+  static std::int64_t arena_of_gradients(const Tensor& loss, const std::vector<Tensor>& by,
+                                         bool has_own_types = false) {
+    ir::Values parameters;
+    for (const Tensor& tensor : by) parameters.push_back(api::value_of(tensor));
+    std::vector<Tensor> gradients;
+    for (const ir::Value& gradient : ops::gradients(api::value_of(loss), parameters))
+      gradients.push_back(api::Access::wrap(gradient, loss.device()));
+    if (!has_own_types) return plan_for(gradients).arena_bytes;
+    return compile(graph_of(gradients), target_named(GetParam()), {.build = false}).arena_bytes;
   }
 
   static int launches(const std::vector<Tensor>& outputs) {
@@ -54,6 +66,45 @@ TEST_P(Fusion, AttentionIsOneKernel) {
   const Tensor query = heads(1), key = heads(2), value = heads(3);
   EXPECT_EQ(launches({attention(query, key, value, {.causal = true})}),
             launches({query, key, value}) + 1);
+}
+
+TEST_P(Fusion, TheGradientsOfAttentionStoreNoScores) {
+  constexpr std::int64_t tokens = 2048;
+  const std::vector<Tensor> x{input({4, tokens, 32}), input({4, tokens, 32}), input({4, tokens, 32})};
+  const Tensor loss = sum(sin(attention(x[0], x[1], x[2], {.causal = true})));
+  EXPECT_LT(arena_of_gradients(loss, x), 4 * tokens * tokens / 2);
+}
+
+TEST_P(Fusion, ABackwardPassKeepsOneTensorForEachActivation) {
+  constexpr std::int64_t layers = 6, bytes = std::int64_t{4096} * 64 * 4;
+  std::vector<Tensor> matrices;
+  Tensor x = input({4096, 64});
+  while (std::ssize(matrices) < layers) x = gelu(matmul(x, matrices.emplace_back(input({64, 64}))));
+  // The results of each product and of each activation, and a few that pass.
+  EXPECT_LE(arena_of_gradients(sum(x * x), matrices), (2 * layers + 2) * bytes);
+}
+
+TEST_P(Fusion, RecomputedLayersKeepOnlyTheirInputs) {
+  const auto arena = [](bool recomputes) {
+    std::vector<Tensor> matrices;
+    Tensor x = input({4096, 32});
+    const auto marked = [&](const Tensor& y, ir::Mark mark) {
+      return recomputes ? api::Access::wrap(ir::marked(api::value_of(y), mark), y.device()) : y;
+    };
+    for (int layer = 0; layer < 12; ++layer) {
+      const Tensor wide = matmul(marked(x, ir::Mark::recomputed_from), matrices.emplace_back(input({32, 256})));
+      x = marked(matmul(gelu(wide), matrices.emplace_back(input({256, 32}))), ir::Mark::recomputed_to);
+    }
+    return arena_of_gradients(sum(x * x), matrices);
+  };
+  EXPECT_LT(arena(true), arena(false) / 3);
+}
+
+TEST_P(Fusion, LargeLogitsAreNotKeptBesideTheirGradient) {
+  constexpr std::int64_t rows = 4096, classes = 8192;
+  const std::vector<Tensor> x{input({rows, 64}, bf16), input({64, classes}, bf16)};
+  const Tensor loss = nn::cross_entropy(matmul(x[0], x[1]), input({rows}, i64));
+  EXPECT_LT(arena_of_gradients(loss, x, true), rows * classes * 3);
 }
 
 TEST_P(Fusion, ConvolutionWithBatchNormResidualAndReluIsOneKernel) {

@@ -92,6 +92,14 @@ def test_a_plan_for_an_absent_device_is_refused_and_can_be_compiled_again(tmp_pa
     frit("check", plan, "--device", "cpu")
 
 
+def test_a_plan_remembers_tf32(tmp_path: Path) -> None:
+    plan = tmp_path / "plan.frit"
+    frit("compile", "gemm", "256x256x256", "--precision", "tf32", "--device", "cpu", "-o", plan)
+    assert ".tf32" in frit("inspect", plan, "--target", "sm_90", "--source").stdout
+    frit("compile", "gemm", "256x256x256", "--device", "cpu", "-o", plan)
+    assert ".tf32" not in frit("inspect", plan, "--target", "sm_90", "--source").stdout
+
+
 def test_a_killed_compile_leaves_the_old_file_or_the_new_one(tmp_path: Path) -> None:
     plan = tmp_path / "plan.frit"
     command = [str(PROGRAM), "compile", "demo", "--device", "cpu", "-o", str(plan)]

@@ -27,18 +27,12 @@ std::vector<ThreadTiling> tilings_for(Engine engine, DType dtype, const Target& 
   if (engine == Engine::subgroups) {
     const int side = target.matrix_side;
     // One side leaves shared memory for a second block, which hides more than a second side would.
-    for (const auto& [patch, speed] : {std::pair(4 * side, 5.0), {2 * side, 3.0}})
-      tilings.push_back(
-          {2 * patch, 2 * patch, 2 * side, 4 * target.subgroup, patch, patch, speed, 1});
-    // KNOB
-    if (const char* k = std::getenv("KV")) {
-      ThreadTiling& t = tilings[0];
-      std::sscanf(k, "%d,%d,%d,%d,%d,%d,%d", &t.rows, &t.columns, &t.depth, &t.threads,
-                  &t.patch_rows, &t.patch_columns, &t.sides);
-      if (t.depth == 64) tilings[1].depth = 64;
+    // Deep steps have fewer barriers, but take more of that memory and pad a short sum more.
+    const int threads = 4 * target.subgroup;
+    for (const auto& [depth, gain] : {std::pair(4 * side, 1.15), {2 * side, 1.0}}) {
+      for (const auto& [patch, speed] : {std::pair(4 * side, 5.0), {2 * side, 3.0}})
+        tilings.push_back({2 * patch, 2 * patch, depth, threads, patch, patch, speed * gain, 1});
     }
-    if (std::getenv("KR")) tilings.push_back({128, 64, 32, 128, 64, 32, 4.0, 1});
-    // BONK
   } else {
     tilings = {{128, 128, 16, 256, 8, 8, 0.82}, {128, 128, 8, 256, 8, 8, 0.8},
                {128, 64, 16, 256, 8, 4, 0.65},  {64, 64, 16, 256, 4, 4, 0.5},

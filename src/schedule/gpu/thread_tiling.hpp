@@ -23,7 +23,7 @@ std::vector<ThreadTiling> rank_thread_tilings(const ir::Kernel& kernel, Engine e
 /// halve the barriers.
 inline int matrices_together(const Target& target) {
   constexpr int64_t roomy = 32 << 10;
-  return target.shared_bytes >= roomy && !std::getenv("KE") ? 2 : 1;
+  return target.shared_bytes >= roomy ? 2 : 1;
 }
 
 /// Whether a thread's patch of results takes too many registers for Target::spares_registers.
