@@ -107,14 +107,28 @@ std::vector<Tensor> grad(const std::function<Tensor()>& function,
 std::vector<Tensor> recompute(
     const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& function,
     const std::vector<Tensor>& inputs) {
-  const auto marked = [](std::vector<Tensor> tensors, ir::Mark mark) {
-    for (Tensor& tensor : tensors) {
-      const ir::Value value = api::value_of(tensor);
-      tensor = api::like(tensor, api::is_differentiating() ? ir::marked(value, mark) : value);
-    }
-    return tensors;
+  if (!api::is_differentiating()) return function(inputs);
+  const auto marked = [](const Tensor& tensor, ir::Mark mark) {
+    return api::like(tensor, ir::marked(api::value_of(tensor), mark));
   };
-  return marked(function(marked(inputs, ir::Mark::recomputed_from)), ir::Mark::recomputed_to);
+  std::vector<Tensor> given;
+  ir::Values before;
+  for (const Tensor& input : inputs) {
+    const auto is_same = [&](const Tensor& other) {
+      return api::Access::handle(other) == api::Access::handle(input);
+    };
+    const auto first = std::ranges::find_if(inputs, is_same) - inputs.begin();
+    given.push_back(first < count(given) ? Tensor(given[first])
+                                         : marked(input, ir::Mark::recomputed_from));
+    before.push_back(api::value_of(given.back()));
+  }
+  std::vector<Tensor> results = function(given);
+  for (int i = 0; i < count(inputs); ++i) {
+    if (api::value_of(given[i]) != before[i])
+      inputs[i].assign(marked(given[i], ir::Mark::recomputed_to));
+  }
+  for (Tensor& result : results) result = marked(result, ir::Mark::recomputed_to);
+  return results;
 }
 
 Tensor stop_gradient(const Tensor& x) {

@@ -91,7 +91,9 @@ ir::Exprs open_extents(const ir::Kernel& kernel) {
   return open;
 }
 
-void count_bytes(KernelInfo& info, const ir::Kernel& kernel, const ir::Buffers& buffers) {
+void count_bytes(KernelInfo& info, ir::Kernel kernel, const ir::Buffers& buffers) {
+  std::erase_if(kernel.feeders,
+                [](const ir::Kernel& part) { return static_cast<bool>(part.rare_case); });
   std::map<int, int64_t> touched;
   const auto touch = [&](int buffer, const ir::Exprs& indices) {
     const int64_t elements = std::min(volume(ir::collect(indices, ir::Op::axis)),

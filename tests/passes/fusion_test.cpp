@@ -70,7 +70,8 @@ TEST_P(Fusion, AttentionIsOneKernel) {
 
 TEST_P(Fusion, TheGradientsOfAttentionStoreNoScores) {
   constexpr std::int64_t tokens = 2048;
-  const std::vector<Tensor> x{input({4, tokens, 32}), input({4, tokens, 32}), input({4, tokens, 32})};
+  const std::vector<Tensor> x{input({4, tokens, 32}), input({4, tokens, 32}),
+                              input({4, tokens, 32})};
   const Tensor loss = sum(sin(attention(x[0], x[1], x[2], {.causal = true})));
   EXPECT_LT(arena_of_gradients(loss, x), 4 * tokens * tokens / 2);
 }
@@ -92,8 +93,10 @@ TEST_P(Fusion, RecomputedLayersKeepOnlyTheirInputs) {
       return recomputes ? api::Access::wrap(ir::marked(api::value_of(y), mark), y.device()) : y;
     };
     for (int layer = 0; layer < 12; ++layer) {
-      const Tensor wide = matmul(marked(x, ir::Mark::recomputed_from), matrices.emplace_back(input({32, 256})));
-      x = marked(matmul(gelu(wide), matrices.emplace_back(input({256, 32}))), ir::Mark::recomputed_to);
+      const Tensor wide =
+          matmul(marked(x, ir::Mark::recomputed_from), matrices.emplace_back(input({32, 256})));
+      x = marked(matmul(gelu(wide), matrices.emplace_back(input({256, 32}))),
+                 ir::Mark::recomputed_to);
     }
     return arena_of_gradients(sum(x * x), matrices);
   };

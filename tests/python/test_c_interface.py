@@ -138,7 +138,8 @@ print(own(x)["y"].item(), other.run(x=x), other.result("y").item())
 
 
 SCALED = """main (float[n, 2] x) => (float[n, 2] y)
-  <float[2, 2] w = {1.001, 0, 0, 3}> { y = MatMul(x, w) }"""
+  <float[2, 2] w = {1.001, 0, 0, 3}, float[2, 2] same = {1, 0, 0, 1}>
+  { stored = MatMul(x, w) y = MatMul(stored, same) }"""
 NEW_STREAM, GIVEN_STREAM = 1, 2
 
 

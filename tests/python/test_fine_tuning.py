@@ -217,19 +217,34 @@ def test_recomputation_takes_containers_and_repeats_the_draws_of_dropout():
         assert_allclose(actual, expected, atol=1e-5)
 
 
-def test_padding_of_a_recurrent_layer_is_not_read_and_lengths_compile_once():
-    layer, traces = nn.GRU(nn.Parameters("cpu"), 3, 4, bidirectional=True), []
+def test_a_recomputed_function_may_write_to_its_argument():
+    def part(a):
+        a += 1
+        return a * a
+
+    x = frit.ones(1)
+
+    def loss():
+        h = x * 2
+        return frit.sum(frit.recompute(part, h) + h * h)
+
+    assert frit.grad(loss, x).tolist() == [24]
+    assert frit.recompute(part, x).tolist() == [4] and x.tolist() == [2]
+
+
+def test_padding_of_a_recurrent_layer_is_not_read_and_lengths_compile_once(capsys):
+    layer = nn.GRU(nn.Parameters("cpu"), 3, 4, bidirectional=True)
 
     @frit.jit(open_axes={"x": {1: "steps"}})
     def last_state(x, lengths):
-        traces.append(None)
+        print("traced")
         return layer(x, lengths=lengths)[1]
 
     x = noise(2, 9, 3).astype("f4")
     short = last_state(x[:, :4], np.array([4, 4]))
     x[:, 4:] = np.nan
     assert_allclose(last_state(x, np.array([4, 4])), short, atol=1e-6, equal_nan=False)
-    assert len(traces) == 1
+    assert capsys.readouterr().out == "traced\n"
     with pytest.raises(IndexError, match="GRU: length"):
         last_state(x, np.array([4, 10])).tolist()
 
