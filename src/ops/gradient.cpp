@@ -267,7 +267,8 @@ Values gradients(const Values& results, const Values& seeds, const Values& param
     if (!parts) parts = through_softmax(y, g, forward);
     if (!parts) {
       parts.emplace();
-      if (feeds_a_sum(**node, varying)) g = ir::marked(g, ir::Mark::gradient);
+      if (y->primitive == Primitive::contract || feeds_a_sum(**node, varying))
+        g = ir::marked(g, ir::Mark::gradient);
       for (int input = 0; input < count(inputs); ++input) {
         if (varying.contains(inputs[input])) parts->push_back(pull_back(y, input, g, forward));
       }

@@ -1,8 +1,8 @@
 #include "plan/arena.hpp"
 
 #include <algorithm>
-
 #include <numeric>
+#include <utility>
 
 #include "support/error.hpp"
 
@@ -19,13 +19,18 @@ void sort_unique(std::vector<int>& list) {
 /// A best-fit allocator whose free blocks remember the kernels that last used them.
 class Allocator {
  public:
-  int64_t take(int64_t bytes, std::vector<int>& last_users) {
+  /// Unless it is `tight`, a small tensor leaves a huge block whole for the next huge one.
+  int64_t take(int64_t bytes, std::vector<int>& last_users, bool tight) {
+    constexpr int64_t huge = int64_t{32} << 20, small_share = 256;
     auto best = free_.end();
     for (auto block = free_.begin(); block != free_.end(); ++block) {
       if (block->second.bytes >= bytes &&
           (best == free_.end() || block->second.bytes < best->second.bytes))
         best = block;
     }
+    if (!tight && best != free_.end() && best->second.bytes >= huge &&
+        bytes < best->second.bytes / small_share)
+      return std::exchange(end_, end_ + bytes);
     if (best == free_.end()) {
       if (free_.empty() || free_.rbegin()->first + free_.rbegin()->second.bytes != end_)
         free_[end_] = {};
@@ -219,8 +224,8 @@ Arena plan_arena(const std::vector<ir::Kernel>& kernels, const ir::Buffers& buff
         arena.offsets[buffer] = 0;
       } else {
         allocator_of[buffer] = choose_allocator(allocators, bytes_of(buffer), largest_buffer);
-        arena.offsets[buffer] =
-            allocators[allocator_of[buffer]].take(bytes_of(buffer), arena.after.back());
+        arena.offsets[buffer] = allocators[allocator_of[buffer]].take(
+            bytes_of(buffer), arena.after.back(), largest_buffer > 0);
       }
     }
     for (const int buffer : touched[k]) {

@@ -1,5 +1,6 @@
 """The layers, losses and tools of fine-tuning, and its example, against PyTorch."""
 
+import os
 import re
 import subprocess
 import sys
@@ -241,7 +242,7 @@ def test_padding_of_a_recurrent_layer_is_not_read_and_lengths_compile_once(capsy
         return layer(x, lengths=lengths)[1]
 
     x = noise(2, 9, 3).astype("f4")
-    short = last_state(x[:, :4], np.array([4, 4]))
+    short = last_state(x[:, :4].copy(), np.array([4, 4]))
     x[:, 4:] = np.nan
     assert_allclose(last_state(x, np.array([4, 4])), short, atol=1e-6, equal_nan=False)
     assert capsys.readouterr().out == "traced\n"
@@ -264,7 +265,8 @@ def test_the_example_follows_pytorch_and_resumes(tmp_path):
 
     def train(steps):
         command = [sys.executable, EXAMPLE, model, text, run, str(steps)]
-        return subprocess.check_output(command, text=True)
+        paths = {"PYTHONPATH": str(Path(frit.__file__).parents[1])}
+        return subprocess.check_output(command, text=True, env=os.environ | paths)
 
     train(0)
     first = dict(np.load(run / "checkpoint.npz"))
