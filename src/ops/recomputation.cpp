@@ -27,6 +27,16 @@ bool is_cheaper_to_repeat(const ir::Value& node) {
   return ir::product(node->shape)->typical >= std::max(large, ratio * read);
 }
 
+/// Whether a node is such a product, with at most a bias and a scale. Both passes compute those in
+/// its epilogue, with the same bits.
+bool follows_repeated_product(ir::Value node) {
+  for (int step = 0; step < 2 && node->primitive == ir::Primitive::pointwise &&
+                     node->inputs.size() == 2 && is_broadcast(node->inputs[1]);
+       ++step)
+    node = node->inputs[0];
+  return is_cheaper_to_repeat(node);
+}
+
 /// The same views of a source that is marked as saved.
 ir::Value saved_operand(const ir::Value& operand) {
   if (operand->primitive != ir::Primitive::view) return ir::marked(operand, ir::Mark::saved);
@@ -38,11 +48,17 @@ ir::Value saved_operand(const ir::Value& operand) {
 Recomputation::Recomputation(const ir::Values& order) {
   copy_regions(order);
   for (const ir::Value& node : order) {
+    // An exponential would magnify any difference between a row and its largest element, so both
+    // passes must read the same rounding of it.
+    if (node->primitive == ir::Primitive::reduce && node->op != ir::Op::add) {
+      const ir::Value row = without_casts(node->inputs[0]);
+      facts_[row].is_kept = facts_[twin(row)].is_kept = !follows_repeated_product(row);
+    }
     if (node->primitive != ir::Primitive::contract) continue;
     for (const ir::Value& input : node->inputs) {
       ir::Value operand = input;
       while (operand->primitive == ir::Primitive::view) operand = operand->inputs[0];
-      facts_[operand].is_operand = facts_[twin(operand)].is_operand = true;
+      facts_[operand].is_kept = facts_[twin(operand)].is_kept = true;
     }
   }
   for (const ir::Value& node : order) {
@@ -78,8 +94,7 @@ void Recomputation::copy_regions(const ir::Values& order) {
 
 void Recomputation::study(const ir::Value& node) {
   constexpr int most_work = 32;
-  if (node->primitive != ir::Primitive::pointwise || !is_float(node->dtype) ||
-      facts_[node].is_operand)
+  if (node->primitive != ir::Primitive::pointwise || !is_float(node->dtype) || facts_[node].is_kept)
     return;
   // Such a node stands for a parameter, which an enclosing gradient must still find.
   if (node->op == ir::Op::multiply && is_filled(node->inputs[1], ir::number(node->dtype, 1)))

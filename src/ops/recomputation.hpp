@@ -25,7 +25,7 @@ class Recomputation {
   struct Facts {
     ir::Value source;  ///< the large tensor that a node is computed from again, if any
     int work = 0;
-    bool is_operand = false;
+    bool is_kept = false;  ///< as the operand of a product is in any case
     ir::Value again;
   };
 

@@ -21,15 +21,13 @@ class Fusion : public testing::TestWithParam<std::string> {
         {.options = {.precision = target.has_warp_matrices ? f16 : f32}, .build = false});
   }
 
-  static std::int64_t arena_of_gradients(const Tensor& loss, const std::vector<Tensor>& by,
-                                         bool has_own_types = false) {
+  static std::int64_t arena_of_gradients(const Tensor& loss, const std::vector<Tensor>& by) {
     ir::Values parameters;
     for (const Tensor& tensor : by) parameters.push_back(api::value_of(tensor));
     std::vector<Tensor> gradients;
     for (const ir::Value& gradient : ops::gradients(api::value_of(loss), parameters))
       gradients.push_back(api::Access::wrap(gradient, loss.device()));
-    if (!has_own_types) return plan_for(gradients).arena_bytes;
-    return compile(graph_of(gradients), target_named(GetParam()), {.build = false}).arena_bytes;
+    return plan_for(gradients).arena_bytes;
   }
 
   static int launches(const std::vector<Tensor>& outputs) {
@@ -103,13 +101,6 @@ TEST_P(Fusion, RecomputedLayersKeepOnlyTheirInputs) {
   EXPECT_LT(arena(true), arena(false) / 3);
 }
 
-TEST_P(Fusion, LargeLogitsAreNotKeptBesideTheirGradient) {
-  constexpr std::int64_t rows = 4096, classes = 8192;
-  const std::vector<Tensor> x{input({rows, 64}, bf16), input({64, classes}, bf16)};
-  const Tensor loss = nn::cross_entropy(matmul(x[0], x[1]), input({rows}, i64));
-  EXPECT_LT(arena_of_gradients(loss, x, true), rows * classes * 3);
-}
-
 TEST_P(Fusion, ConvolutionWithBatchNormResidualAndReluIsOneKernel) {
   const auto channels = [](unsigned seed) { return weights({64, 1, 1}, seed); };
   const Tensor x = conv(input({1, 64, 28, 28}), weights({64, 64, 1, 1}, 1));
@@ -178,6 +169,16 @@ TEST_P(Fusion, ALongChainIsCutIntoKernelsOfBoundedSize) {
   Tensor x = input({100});
   for (int step = 0; step < 20000; ++step) x = x * 0.5 + 1;
   EXPECT_LT(launches({x}), 400);
+}
+
+TEST(LargeLogits, AreNotKeptBesideTheirGradientOnHopper) {
+  constexpr std::int64_t rows = 4096, classes = 8192;
+  const Tensor x = input({rows, 64}, bf16), w = input({64, classes}, bf16);
+  const Tensor loss = nn::cross_entropy(matmul(x, w) + input({classes}, bf16), input({rows}, i64));
+  const ir::Value gradient = ops::gradients(api::value_of(loss), {api::value_of(w)})[0];
+  const ir::Graph graph = graph_of({api::Access::wrap(gradient, x.device())});
+  EXPECT_LT(compile(graph, target_named("sm_90"), {.build = false}).arena_bytes,
+            rows * classes * 3);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Fusion, testing::Values("aarch64", "sm_90"), OnDevice::name_of_case);

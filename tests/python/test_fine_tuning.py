@@ -158,6 +158,41 @@ def test_a_gradient_passes_through_quantised_weights():
     assert_allclose(gradient, slope @ np.asarray(frit.dequantize(weights)), atol=1e-5)
 
 
+@pytest.mark.parametrize("kind", ["bf16", "f16", "precision", "repeated"])
+@pytest.mark.parametrize("scale", [1, 0.7])
+def test_both_passes_round_the_logits_alike(kind, scale):
+    """Then a row's probabilities sum to 1, and its gradient to 0, however large the logits are."""
+    rows, classes = (2048, 8200) if kind == "repeated" else (64, 100)
+    dtype = {"f16": frit.f16, "precision": frit.f32}.get(kind, frit.bf16)
+    x, w, b = (
+        frit.tensor(array, dtype)
+        for array in (noise(rows, 8) * 8, noise(8, classes), noise(classes))
+    )
+
+    @frit.jit(precision=frit.bf16 if kind == "precision" else None)
+    def slope(x, w, b):
+        labels = frit.arange(rows) % classes
+        return frit.grad(lambda: nn.cross_entropy((x @ w + b) * scale, labels), b)
+
+    # With all rows alike, their errors add up.
+    for row in range(4):
+        total = slope(frit.tile(x[row], (rows, 1)).copy(), w, b).astype(frit.f32).sum()
+        assert abs(float(total)) < 0.008
+
+
+def test_both_passes_agree_on_large_scores_of_attention():
+    """The gradient by a bias sums to 0 along each row."""
+    query, key, value = (
+        frit.tensor(noise(2, 40, 16, seed=seed) * 4, frit.bf16) for seed in range(3)
+    )
+    bias = frit.zeros((2, 40, 40))
+    slopes = frit.grad(
+        lambda: frit.attention(query, key, value / 4, mask=bias).sum(), [bias, value]
+    )
+    assert float(frit.abs(slopes[0].sum(-1)).max()) < 0.05
+    assert_allclose(slopes[1].astype(frit.f32).sum(1), 10, rtol=3e-3)
+
+
 def test_clipping_scales_all_gradients_alike():
     gradients = {"a": frit.tensor([3.0, 0.0]), "b": [frit.tensor([[4.0]])]}
     clipped, norm = nn.clip_grad_norm(gradients, 1)

@@ -13,6 +13,7 @@
 #include <bit>
 
 #include "ir/element.hpp"
+#include "ops/patterns.hpp"
 #include "passes/passes.hpp"
 #include "passes/tensor/fusion_state.hpp"
 #include "passes/tensor/stencils.hpp"
@@ -124,6 +125,14 @@ class Fuser {
       state_[node->inputs[0]].is_reduced = state_[node->inputs[0]].uses == 1;
     const bool contracts = node->primitive == Primitive::contract;
     if (contracts) state_[node].narrow = true;
+    for (const Value& input : node->inputs) {
+      if (node->primitive == Primitive::pointwise && state_[node].is_score)
+        state_[input].is_score = true;
+      if (!contracts || !state_.has_backward_pass) continue;
+      Exprs indices = ir::axes_of(input->shape);
+      if (const auto softmax = ops::match_softmax(ops::under_views(input, indices)))
+        state_[softmax->scores].is_score = true;
+    }
     if (!contracts && (node->primitive != Primitive::view || !state_[node].narrow)) return;
     for (const Value& input : node->inputs) {
       state_[input].narrow = true;
@@ -242,7 +251,7 @@ class Fuser {
         host->group->size + added > largest_kernel)
       return;
     host->group->size += added;
-    const Expr value = ir::element_of(*node, state_.compute(node->dtype), [&](int i, const Exprs&) {
+    Expr value = ir::element_of(*node, state_.compute(node->dtype), [&](int i, const Exprs&) {
       const Lowered& source = state_[node->inputs[i]];
       return source.ready == ready && source.member
                  ? source.member->value
@@ -253,7 +262,11 @@ class Fuser {
                          state_[node].is_reduced && state_[node->inputs[0]].uses > 2;
     // A backward pass keeps the narrow value, so a wide copy would be a second one.
     const bool widens_half = state_.has_backward_pass && node->op == Op::cast &&
-                             node->dtype == f32 && is_half(node->inputs[0]->dtype);
+                             node->dtype == f32 && is_half(node->inputs[0]->dtype) &&
+                             !state_[node].is_score;
+    // Both passes must see one value, whether they load it or compute it.
+    if (widens_half && value->op != Op::load)
+      value = cast(cast(value, node->inputs[0]->dtype), value->dtype);
     state_.join(node, {host->group, value, host->coordinates, host->outer},
                 !state_[node].widens && !squares && !widens_half);
   }

@@ -49,6 +49,7 @@ struct Lowered {
   bool is_reduced = false;  ///< a reduction is its only user
   bool operand = false;   ///< it leads, through views at most, to one contraction and nothing else
   bool narrow = false;    ///< it feeds or follows a contraction, so it is stored in the precision
+  bool is_score = false;  ///< pointwise work alone leads from it to the softmax of attention
   bool is_saved = false;  ///< it follows an ir::Mark::saved, with no kernel between
   Place earliest;         ///< at which a kernel for such a node may run
   Encoded encoded = Encoded::no;
