@@ -1,7 +1,6 @@
 """Times networks through ONNX Runtime with frit's plugin beside frit's own session, in turns."""
 
 import argparse
-import statistics
 import time
 from collections.abc import Callable
 from functools import partial
@@ -19,9 +18,9 @@ from export_models import export
 
 def files_of(work: str, folder: Path) -> tuple[Path, Path]:
     """The model and its inputs. A work that names sizes leaves them open."""
+    (folder / "open").mkdir(parents=True, exist_ok=True)
     if " " not in work:
         return export(work, folder), folder / f"{work}.inputs.npz"
-    (folder / "open").mkdir(parents=True, exist_ok=True)
     model, _, inputs = open_sizes.write_files(work, folder / "open")
     return Path(str(model)), Path(str(inputs))
 
@@ -59,9 +58,8 @@ def main() -> None:
         for expected, actual in zip(*(call() for call in calls), strict=True):
             assert np.linalg.norm(actual - expected) <= 1e-4 * np.linalg.norm(expected), work
         rounds = [[seconds_of(call) for call in calls] for _ in range(options.rounds)]
-        first, second = (1e3 * statistics.median(side) for side in zip(*rounds, strict=True))
-        ratio = statistics.median(b / a for a, b in rounds)
-        print(f"| {work} | {first:.2f} | {second:.2f} | {ratio:.3f} |", flush=True)
+        first, second = (1e3 * min(side) for side in zip(*rounds, strict=True))
+        print(f"| {work} | {first:.2f} | {second:.2f} | {second / first:.3f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -157,7 +157,7 @@
     " Drag to zoom; double-click to see all";
   byId("memory-note").textContent = `temporaries in use, at most ${asBytes(peak)}`;
   byId("roofline-note").textContent = roof
-    ? `${asCount(roof.flops, "FLOP/s")} and ${asCount(roof.bytes, "B/s")}`
+    ? `${asCount(roof.flops, "FLOP/s")} and ${asCount(roof.bytes, "B/s")}; cached data can beat that`
     : timing ? "the roof was not measured" : "frit bench adds the rates and the roof";
   watchers.push(mark);
   addEventListener("resize", draw);
