@@ -15,6 +15,8 @@ import numpy as np
 import frit
 from frit import Tensor, nn
 
+if len(sys.argv) != 5 or not sys.argv[4].isdigit():
+    sys.exit(__doc__)
 model, text, run = map(Path, sys.argv[1:4])
 config = json.loads((model / "config.json").read_text())
 stored = frit.load_arrays(model / "model.safetensors")
@@ -85,6 +87,8 @@ if checkpoint.exists():
 tokenizer = frit.llm.Tokenizer(model)
 lines = [tokenizer.encode(line) for line in text.read_text("utf-8-sig").splitlines()]
 lines = [line for line in lines if len(line) > 1]
+if not lines:
+    sys.exit(f"{text} has no line of two or more tokens")
 for number in range(int(optimizer.steps), int(sys.argv[4])):
     print(f"step {number}: loss {float(step(np.array([lines[number % len(lines)]]))):.6f}")
     if number % 20 == 19:

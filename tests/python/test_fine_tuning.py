@@ -234,6 +234,11 @@ def test_padding_of_a_recurrent_layer_is_not_read_and_lengths_compile_once():
         last_state(x, np.array([4, 10])).tolist()
 
 
+def test_the_example_explains_its_arguments():
+    result = subprocess.run([sys.executable, EXAMPLE], capture_output=True, text=True)
+    assert result.returncode == 1 and "MODEL_FOLDER TEXT_FILE RUN_FOLDER STEPS" in result.stderr
+
+
 @pytest.mark.full
 def test_the_example_follows_pytorch_and_resumes(tmp_path):
     import torch
