@@ -36,8 +36,8 @@ class Block(nn.Module):  # type: ignore[misc]
 
     def forward(self, x: Tensor) -> Tensor:
         parts = self.qkv(self.first(x)).chunk(3, -1)
-        heads = [part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts]
-        mixed = functional.scaled_dot_product_attention(*heads, is_causal=True)
+        q, k, v = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
+        mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
         x = x + self.out(mixed.transpose(1, 2).flatten(2))
         return x + self.down(functional.gelu(self.up(self.second(x))))
 
@@ -68,11 +68,11 @@ def resnet50(device: str, _dtype: str) -> Step:
 
 def attention(has_gradients: bool, device: str, dtype: str) -> Step:
     *operands, slope = torch.randn((4, *ATTENTION), device=device, dtype=getattr(torch, dtype))
-    operands = [operand.clone().requires_grad_() for operand in operands]
+    q, k, v = (operand.clone().requires_grad_() for operand in operands)
 
     def step() -> object:
-        result = functional.scaled_dot_product_attention(*operands, is_causal=True)
-        return torch.autograd.grad(result, operands, slope) if has_gradients else result
+        result = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        return torch.autograd.grad(result, (q, k, v), slope) if has_gradients else result
 
     # As a graph, since the host would take longer than the GPU.
     with torch.cuda.stream(torch.cuda.Stream()):

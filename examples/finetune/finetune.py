@@ -90,7 +90,7 @@ lines = [line for line in lines if len(line) > 1]
 if not lines:
     sys.exit(f"{text} has no line of two or more tokens")
 for number in range(int(optimizer.steps), int(sys.argv[4])):
-    print(f"step {number}: loss {float(step(np.array([lines[number % len(lines)]]))):.6f}")
+    print(f"step {number}: loss {float(step(frit.tensor([lines[number % len(lines)]]))):.6f}")
     if number % 20 == 19:
         frit.save_arrays(checkpoint, state)
 frit.save_arrays(checkpoint, state)
