@@ -169,6 +169,25 @@ std::vector<bool> follow_outputs(ir::Program& program, std::vector<bool>& placed
   return ordered;
 }
 
+/// A gradient of attention reads a few numbers with each key, which should be adjacent.
+void lay_out_saved_rows(ir::Program& program, std::vector<bool>& placed) {
+  for (const Kernel& kernel : program.kernels) {
+    const auto& attention = kernel.attention;
+    if (!attention || !attention->weight) continue;
+    Exprs walk = kernel.outer;
+    walk.push_back(kernel.inner.at(0));
+    for (const Expr& load : ir::collect({attention->score, attention->weight}, Op::load)) {
+      ir::Buffer& buffer = program.buffers[load->id];
+      if (buffer.role != ir::Role::temporary || buffer.fixed || buffer.constant ||
+          placed[load->id] || !ir::depends_on(load, walk.back()) ||
+          (load->uses & ir::uses_axes & ~attention->key->uses) != 0)
+        continue;
+      lay_out(buffer, {load->args.begin() + 1, load->args.end()}, walk);
+      placed[load->id] = true;
+    }
+  }
+}
+
 /// Replaces the largest constant parts of an expression that compute, or that stride along the
 /// fastest axis, by loads from buffers in the order of `walk`.
 class ConstantPacker {
@@ -245,6 +264,7 @@ void choose_layouts(ir::Program& program) {
   std::vector<bool> placed(program.buffers.size());
   std::vector<Kernel> kernels;
   const std::vector<bool> ordered = follow_outputs(program, placed);
+  lay_out_saved_rows(program, placed);
   for (int k = 0; k < count(program.kernels); ++k) {
     Kernel& kernel = program.kernels[k];
     if (kernel.foreign || program.buffers[kernel.stores[0].buffer].constant) {
