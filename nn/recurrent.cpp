@@ -1,4 +1,5 @@
 #include <frit/control.hpp>
+#include <utility>
 
 #include "weights.hpp"
 

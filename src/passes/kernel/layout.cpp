@@ -113,8 +113,8 @@ Exprs walk_order(const Kernel& kernel, const ir::Buffers& buffers) {
   Exprs axes = kernel.outer;
   if (const auto& attention = kernel.attention) {
     // The results lie as the queries do.
-    std::ranges::stable_partition(axes,
-                                  [&](const Expr& axis) { return attention->weighs_along(axis); });
+    std::stable_partition(axes.begin(), axes.end(),
+                          [&](const Expr& axis) { return attention->weighs_along(axis); });
     follow(axes, main_access({attention->query}, buffers));
   }
   if (kernel.pattern == ir::Pattern::contraction || kernel.attention) return axes;
