@@ -288,3 +288,8 @@ __all__ += [
     "uint16", "uint32", "uint64", "uint8", "unique_all", "unique_counts", "unique_inverse",
     "unique_values", "unstack", "vecdot",
 ]  # fmt: skip
+__all__ += [
+    "ExecutionMode", "ExecutionOrder", "GraphOptimizationLevel", "IOBinding", "ModelMetadata",
+    "NodeArg", "OrtValue", "RunOptions", "SessionOptions", "get_all_providers",
+    "get_available_providers", "get_device", "onnxruntime_plugin", "set_default_logger_severity",
+]  # fmt: skip

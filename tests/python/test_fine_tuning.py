@@ -14,6 +14,7 @@ import frit
 from frit import nn
 
 EXAMPLE = Path(__file__).parents[2] / "examples/finetune/finetune.py"
+WITH_FRIT = os.environ | {"PYTHONPATH": str(Path(frit.__file__).parents[1])}
 
 
 def noise(*shape, seed=0):
@@ -286,7 +287,9 @@ def test_padding_of_a_recurrent_layer_is_not_read_and_lengths_compile_once(capsy
 
 
 def test_the_example_explains_its_arguments():
-    result = subprocess.run([sys.executable, EXAMPLE], capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, EXAMPLE], capture_output=True, text=True, env=WITH_FRIT
+    )
     assert result.returncode == 1 and "MODEL_FOLDER TEXT_FILE RUN_FOLDER STEPS" in result.stderr
 
 
@@ -305,8 +308,7 @@ def test_the_example_follows_pytorch_and_resumes(tmp_path):
 
     def train(steps):
         command = [sys.executable, EXAMPLE, model, text, run, str(steps)]
-        paths = {"PYTHONPATH": str(Path(frit.__file__).parents[1])}
-        return subprocess.check_output(command, text=True, env=os.environ | paths)
+        return subprocess.check_output(command, text=True, env=WITH_FRIT)
 
     train(0)
     first = dict(np.load(run / "checkpoint.npz"))

@@ -249,7 +249,8 @@ allclose bitwise_and bitwise_invert bitwise_left_shift bitwise_or bitwise_right_
 broadcast_shapes can_cast count_nonzero empty empty_like equal finfo greater greater_equal iinfo
 imag isclose isdtype isin less less_equal logical_and logical_not logical_or logical_xor nextafter
 nonzero not_equal one_hot result_type searchsorted signbit unique_all unique_counts unique_inverse
-unique_values quantize dequantize"""
+unique_values quantize dequantize
+get_all_providers get_available_providers get_device set_default_logger_severity"""
 # These have tests of their own.
 ELSEWHERE = "cond scan while_loop quantized_matmul"
 
