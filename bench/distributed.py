@@ -10,29 +10,15 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import frit
 from frit import Tensor, distributed, nn
+from training_networks import block
 
 VOCABULARY, TOKENS, HEAD = 4096, 256, 64
-
-
-def block(parameters: nn.Parameters, width: int) -> Callable[[Tensor], Tensor]:
-    first = nn.LayerNorm(parameters["first"], width)
-    attention = nn.Attention(parameters["attention"], width, width // HEAD)
-    second = nn.LayerNorm(parameters["second"], width)
-    up = nn.Linear(parameters["up"], width, 4 * width)
-    down = nn.Linear(parameters["down"], 4 * width, width)
-
-    def run(x: Tensor) -> Tensor:
-        x = x + attention(first(x), causal=True)
-        return x + down(frit.gelu(up(second(x))))
-
-    return run
 
 
 def run_rank(options: argparse.Namespace) -> None:
@@ -42,7 +28,10 @@ def run_rank(options: argparse.Namespace) -> None:
     device = frit.Device("cpu", threads=options.cores)
     parameters = nn.Parameters(device)
     embedding = nn.Embedding(parameters["embedding"], VOCABULARY, options.width)
-    blocks = [block(parameters[layer], options.width) for layer in range(options.layers)]
+    blocks = [
+        block(parameters[layer], options.width, options.width // HEAD)
+        for layer in range(options.layers)
+    ]
     head = nn.Linear(parameters["head"], options.width, VOCABULARY)
     trained = parameters.trainable()
     optimizer = nn.AdamW(trained, 3e-4)

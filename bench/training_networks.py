@@ -41,10 +41,9 @@ def training_step(parameters: nn.Parameters, network: Layer, x: Tensor, labels: 
     return partial(step, x, labels)
 
 
-def block(parameters: nn.Parameters, shape: Transformer) -> Layer:
-    width = shape.width
+def block(parameters: nn.Parameters, width: int, heads: int) -> Layer:
     first, second = (nn.LayerNorm(parameters[name], width) for name in ("ln_1", "ln_2"))
-    attention = nn.Attention(parameters["attention"], width, shape.heads)
+    attention = nn.Attention(parameters["attention"], width, heads)
     up = nn.Linear(parameters["up"], width, 4 * width)
     down = nn.Linear(parameters["down"], 4 * width, width)
 
@@ -63,7 +62,7 @@ def transformer(shape: Transformer, device: str, dtype: str) -> Step:
         return parameters.add(name, frit.tensor(values, device=device).astype(dtype))
 
     words, places = table("words", shape.vocabulary), table("places", shape.tokens)
-    blocks = [block(parameters[number], shape) for number in range(shape.layers)]
+    blocks = [block(parameters[number], shape.width, shape.heads) for number in range(shape.layers)]
     last = nn.LayerNorm(parameters["ln_f"], shape.width)
 
     def network(tokens: Tensor) -> Tensor:

@@ -6,6 +6,7 @@
 #include "interpret/reference.hpp"
 #include "ir/arithmetic.hpp"
 #include "ops/bytes.hpp"
+#include "ops/patterns.hpp"
 #include "ops/repeats.hpp"
 
 namespace frit::onnx {
@@ -17,9 +18,7 @@ using ir::Primitive;
 constexpr int farthest_match = 16;
 constexpr int64_t largest_level = 255;
 
-bool is_pointwise(const Value& x, Op op) {
-  return x->primitive == Primitive::pointwise && x->op == op;
-}
+using ops::is_pointwise;
 
 /// An f32 value as i32 or fp8 levels times a scale, which is compacted.
 struct Scaled {
