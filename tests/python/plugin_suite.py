@@ -1,7 +1,10 @@
 """Runs ONNX's test folders through ONNX Runtime, alone or with frit's plugin."""
 
 import ctypes
+import multiprocessing
 import subprocess
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -91,3 +94,12 @@ def failure_of(folder: Path, device: str | None, whole: bool = False) -> str:
     except Exception as error:
         return " ".join(str(error).split()) or repr(error)
     return ""
+
+
+def failures_of(
+    folders: dict[str, Path], device: str | None, whole: bool = False
+) -> dict[str, str]:
+    """The same by name, on all cores."""
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        found = pool.map(partial(failure_of, device=device, whole=whole), folders.values())
+        return dict(zip(folders, found, strict=True))

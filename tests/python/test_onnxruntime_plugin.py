@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import frit
 from harness import ONNX_TESTS, ROOT, need, noise, parse, save
 from onnx_report import run_suite
-from plugin_suite import ONNXRUNTIME, build_c_example, failure_of
+from plugin_suite import ONNXRUNTIME, build_c_example, failure_of, failures_of
 from stand_ins import nvidia
 
 LIBRARY = ROOT / "build/lib/libfrit_onnxruntime.so"
@@ -27,6 +27,13 @@ LAYER = (
 @pytest.fixture(autouse=True)
 def built():
     need(LIBRARY.exists(), "the plugin for ONNX Runtime")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def where(request):
+    if not any(each.name == request.param and each.available for each in frit.devices()):
+        pytest.skip(f"{request.param} is not available")
+    return request.param
 
 
 def model_of(text, opset=18, functions="", **weights):
@@ -44,13 +51,13 @@ def session_of(model, log=3, **settings):
 
 
 @pytest.fixture
-def compare(capfd):
+def compare(capfd, where):
     """Checks calls against ONNX Runtime alone. Returns the operators that frit left, and for each
     graph the nodes that it took and their groups."""
 
     def run(model, *feeds):
         capfd.readouterr()
-        own = session_of(model, log=1)
+        own = session_of(model, log=1, device=where)
         log = capfd.readouterr().err
         peer = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
         for feed in feeds:
@@ -66,11 +73,11 @@ def compare(capfd):
     return run
 
 
-def test_open_sizes_give_frits_own_bits_from_any_thread(compare):
+def test_open_sizes_give_frits_own_bits_from_any_thread(compare, where):
     model = model_of(LAYER, w=noise(64, 64))
     feeds = [{"x": noise(rows, 64)} for rows in (1, 7, 0, 300)]
     assert compare(model, *feeds) == (set(), [(2, 1)])
-    session, own = session_of(model), frit.InferenceSession(model, device="cpu")
+    session, own = session_of(model, device=where), frit.InferenceSession(model, device=where)
     assert session.get_providers()[0] == "FritExecutionProvider"
     with ThreadPoolExecutor(4) as pool:
         results = pool.map(lambda feed: session.run(None, feed), feeds * 20)
@@ -184,10 +191,10 @@ def test_a_weight_is_dequantised_in_the_group_that_reads_it(compare):
     assert compare(model, {"x": noise(2, 64)})[1] == [(2, 1)]
 
 
-def test_external_weights_outlast_their_file(tmp_path):
+def test_external_weights_outlast_their_file(tmp_path, where):
     model = onnx.load_from_string(model_of(LAYER, w=noise(64, 64)))
     onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="weights")
-    session = session_of(tmp_path / "m.onnx")
+    session = session_of(tmp_path / "m.onnx", device=where)
     (tmp_path / "weights").write_bytes(bytes(64 * 64 * 4))
     (y,) = session.run(None, {"x": noise(2, 64)})
     assert_allclose(y, np.tanh(noise(2, 64) @ noise(64, 64)), atol=1e-5)
@@ -203,9 +210,29 @@ def test_bound_memory_is_read_and_written_in_place():
     assert x.tolist() == [1, 16, 81, 256]
 
 
-def test_a_bad_index_is_an_error_and_the_session_goes_on():
+def test_bound_values_stay_on_their_device(where):
+    session = session_of(
+        model_of("main (float[n] x) => (float[n] y) { y = Mul(x, x) }"), device=where
+    )
+    place = ("gpu", 0, 0x10DE) if where == "cuda" else ()
+    x, binding = (
+        onnxruntime.OrtValue.ortvalue_from_numpy(np.float32([1, 2, 3]), *place),
+        session.io_binding(),
+    )
+    binding.bind_ortvalue_input("x", x)
+    binding.bind_output("y", where)
+    session.run_with_iobinding(binding)
+    (y,) = binding.get_outputs()
+    assert (y.device_name(), y.numpy().tolist()) == (where, [1, 4, 9])
+    binding.bind_ortvalue_input("x", y)
+    binding.bind_ortvalue_output("y", x)
+    session.run_with_iobinding(binding)
+    assert x.numpy().tolist() == [1, 16, 81]
+
+
+def test_a_bad_index_is_an_error_and_the_session_goes_on(where):
     text = "main (int64[1] at) => (float[1] y) { y = Gather(table, at) }"
-    session = session_of(model_of(text, table=np.float32([5, 6])))
+    session = session_of(model_of(text, table=np.float32([5, 6])), device=where)
     with pytest.raises(Exception, match="INVALID_ARGUMENT.*Gather.*index 2"):
         session.run(None, {"at": np.array([2])})
     assert session.run(None, {"at": np.array([1])})[0].tolist() == [6]
@@ -259,10 +286,11 @@ def test_the_library_exports_its_two_entry_points():
     assert listing.split() == ["CreateEpFactories", "ReleaseEpFactory"]
 
 
-def test_a_c_program(tmp_path):
+def test_a_c_program(tmp_path, where):
     need(ONNXRUNTIME.exists(), "ONNX Runtime's C library")
     model = save(parse("main (float[n] x) => (float[n] y) { y = Mul(x, x) }"), tmp_path)
-    command = [build_c_example(tmp_path), LIBRARY, "cpu", model, "1", "2", "-3"]
+    name = "cuda:0" if where == "cuda" else where
+    command = [build_c_example(tmp_path), LIBRARY, name, model, "1", "2", "-3"]
     assert subprocess.check_output(command, text=True).split() == ["1", "4", "9"]
 
 
@@ -299,31 +327,27 @@ def test_a_gpu_gets_the_tensors_and_the_launches_on_a_stand_in(tmp_path):
     assert events.count("launch 0") == 4 and "load-sm 90" in events and "load-sm 86" not in events
 
 
-def plugin_devices():
-    listed = [status.name for status in frit.devices() if status.available]
-    return [name for name in ("cpu", "cuda") if name in listed]
-
-
 @pytest.mark.full
-@pytest.mark.parametrize("where", plugin_devices())
 def test_the_node_tests_that_either_side_passes(where):
     folders = {folder.name: folder for folder in (ONNX_TESTS / "node").iterdir()}
     own = {result["name"] for result in run_suite("node", where) if result["verdict"] == "passed"}
-    peer = {name: failure_of(folder, None) for name, folder in folders.items()}
+    peer = failures_of(folders, None)
     wanted = own | {name for name, failure in peer.items() if not failure}
-    failures = {name: failure for name in wanted if (failure := failure_of(folders[name], where))}
+    results = failures_of({name: folders[name] for name in wanted}, where)
+    failures = {name: failure for name, failure in results.items() if failure}
     # ONNX Runtime rejects these files before it asks any provider.
     unread = {name for name in own if "FlexAttention(-1) is not a registered" in peer[name]}
     assert failures.keys() == unread, failures
-    whole = [name for name in own if not failure_of(folders[name], where, whole=True)]
+    alone = failures_of({name: folders[name] for name in own}, where, whole=True)
+    whole = [name for name, failure in alone.items() if not failure]
     print(f"{len(wanted) - len(unread)} pass, {len(whole)} on frit alone; {len(unread)} are unread")
     assert len(whole) > 1600
 
 
-def test_some_node_tests_run_on_frit_alone():
+def test_some_node_tests_run_on_frit_alone(where):
     """With each kind of attribute and element."""
     names = """cast_INT4_to_FLOAT cast_FLOAT_to_UINT4 cast_FLOAT_to_INT2 cast_FLOAT_to_BFLOAT16
         cast_FLOAT8E5M2_to_FLOAT16 constantofshape_float_ones conv_with_autopad_same lstm_defaults
         einsum_batch_matmul top_k unique_sorted_with_axis reshape_zero_dim gelu_tanh_1 not_2d"""
-    failures = {n: failure_of(ONNX_TESTS / f"node/test_{n}", "cpu", True) for n in names.split()}
+    failures = {n: failure_of(ONNX_TESTS / f"node/test_{n}", where, True) for n in names.split()}
     assert not any(failures.values()), failures
