@@ -12,6 +12,8 @@
 #include "ir/program_verifier.hpp"
 #include "ir/reach.hpp"
 #include "passes/collectives.hpp"
+#include "passes/kernel/advance_in_place.hpp"
+#include "passes/kernel/cut_large_products.hpp"
 #include "passes/passes.hpp"
 #include "passes/tensor/fp8_contractions.hpp"
 #include "passes/tensor/narrow_products.hpp"
@@ -81,6 +83,7 @@ struct Job {
   std::optional<schedule::gpu::RolledLoop> loop;
   ir::Expr pays = ir::truth(true);  ///< what roll_loop returned
   int collectives = 0;              ///< among the graph's outputs
+  passes::Advances advances;
   ir::Checks checks;
   ir::Reach reach;
 };
@@ -114,6 +117,9 @@ passes::Pipeline kernel_passes(const Target& target, Job& job, schedule::Selecto
   } else if (!request.keep_intermediates && !target.prefers_images) {
     add("join_in_place", [&](ir::Program& p) { passes::join_in_place(p, target.is_cpu); });
   }
+  // Each block takes the layout of the whole, and the last may need padding.
+  if (!request.keep_intermediates && !job.loop)
+    add("cut_large_products", passes::cut_large_products);
   if (!request.keep_intermediates && !job.loop && target.has_warp_matrices)
     add("pad_rows", passes::pad_rows);
   // A key must not depend on the choice that it looks up, so it precedes all scheduling.
@@ -123,6 +129,9 @@ passes::Pipeline kernel_passes(const Target& target, Job& job, schedule::Selecto
     pipeline.push_back(std::move(pass));
   // Scheduling gives kernels copies of their operands, which can leave the originals unread.
   add("remove_dead_code", passes::remove_dead_code);
+  // Only now is it settled which kernel reads and writes each element.
+  if (!job.advances.empty())
+    add("advance_in_place", [&](ir::Program& p) { passes::advance_in_place(p, job.advances); });
   // Last, since no other pass knows that a collective's buffers are busy until it is awaited.
   if (job.collectives > 0)
     add("overlap_collectives",
@@ -134,6 +143,8 @@ passes::Pipeline kernel_passes(const Target& target, Job& job, schedule::Selecto
 ir::Program run_passes(Job& job, const Target& target, schedule::Selector& selector) {
   const int debug = read_environment().debug;
   const CompileRequest& request = job.request;
+  if (!target.is_cpu && !target.prefers_images && !job.loop && job.collectives == 0)
+    job.advances = passes::take_advances(job.graph, job.request.layouts);
   // It leaves sums of weights, which the next pass computes.
   const ir::Graph narrowed =
       passes::narrow_products(passes::narrow_fp8_contractions(job.graph), target);

@@ -26,6 +26,7 @@ class Function {
 
   Function(CompileOptions options, Kind kind);
 
+  [[nodiscard]] Kind kind() const { return kind_; }
   [[nodiscard]] const CompileOptions& options() const { return options_; }
   LruCache<Specialization>& cache() { return cache_; }
 

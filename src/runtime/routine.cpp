@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/advances.hpp"
 #include "runtime/evaluate.hpp"
 #include "runtime/stream.hpp"
 #include "support/error.hpp"
@@ -57,6 +58,11 @@ Routine::Routine(Function& function, std::shared_ptr<Workspace> workspace, ir::G
     updates_.push_back(
         input == graph_.inputs.end() ? -1 : static_cast<int>(input - graph_.inputs.begin()));
   }
+  // Once such a call is queued, its state is replaced whatever its checks find. Any other may fail
+  // halfway, and must then have its old state.
+  if (function.kind() == Function::Kind::jit && !is_host_ && !device_.target().prefers_images &&
+      !function.options().images && graph_.effects.empty() && !ir::has_control(graph_))
+    advances_ = ir::advanced_inputs(graph_);
 }
 
 CompileRequest Routine::request(ir::Layouts layouts) const {
@@ -112,9 +118,14 @@ void Routine::bind(Frame& frame, int position, Share elements) const {
   frame.elements[position] = std::move(elements);
 }
 
-bool Routine::is_updated_in_place(const Arguments& arguments, int output) const {
+int Routine::replaced_input(const Arguments& arguments, int output, bool may_advance) const {
   const Handle& target = arguments.targets[output];
-  return updates_[output] >= 0 && target == arguments.inputs[updates_[output]] && !target->wraps();
+  if (!target || target->wraps()) return -1;
+  const auto is_target = [&](int input) { return input >= 0 && arguments.inputs[input] == target; };
+  if (is_target(updates_[output])) return updates_[output];
+  if (!may_advance) return -1;
+  const auto found = std::ranges::find_if(advances_[output], is_target);
+  return found == advances_[output].end() ? -1 : *found;
 }
 
 Share Routine::allocate_output(Frame& frame, int output, const ir::SymbolValues& symbols) const {
@@ -152,18 +163,23 @@ void Routine::bind(Frame& frame, const Arguments& arguments) const {
   if (count(frame.layouts) < inputs + outputs) frame.layouts.resize(inputs + outputs);
   for (int i = 0; i < inputs; ++i)
     bind(frame, i, reads_[i] ? arguments.inputs[i]->share() : Share());
+  // A call that writes wrapped memory waits for its checks, and assigns nothing if one fails.
+  const bool may_advance =
+      !advances_.empty() && std::ranges::none_of(arguments.targets, [](const Handle& target) {
+        return target && target->wraps();
+      });
   for (int o = 0; o < outputs; ++o) {
     const Handle& target = arguments.targets[o];
     if (late_[o]) {
       FRIT_ASSERT(!target);
       bind(frame, inputs + o, {});
-    } else if (is_updated_in_place(arguments, o)) {
+    } else if (const int input = replaced_input(arguments, o, may_advance); input >= 0) {
       // The call gives up its claim as a reader of this input. If it reads the same elements as
       // another input too, that claim remains, and the update goes to a copy.
-      frame.elements[updates_[o]] = {};
+      frame.elements[input] = {};
       bind(frame, inputs + o, target->writable());
-      bind(frame, updates_[o], frame.elements[inputs + o]);
-      frame.layouts[inputs + o].replaces = updates_[o];
+      bind(frame, input, frame.elements[inputs + o]);
+      frame.layouts[inputs + o].replaces = input;
     } else if (target && target->wraps()) {
       bind(frame, inputs + o, target->share());
       require_writable(*frame.elements[inputs + o]);

@@ -105,7 +105,8 @@ class Routine {
 
   void bind(Frame& frame, const Arguments& arguments) const;
   void bind(Frame& frame, int position, Share elements) const;
-  [[nodiscard]] bool is_updated_in_place(const Arguments& arguments, int output) const;
+  /// The input whose memory an output takes in this call, or -1.
+  [[nodiscard]] int replaced_input(const Arguments& arguments, int output, bool may_advance) const;
   Share allocate_output(Frame& frame, int output, const ir::SymbolValues& symbols) const;
   void note_overlaps(Frame& frame, int output) const;
   /// Queues the run, and either waits for its checks or leaves the outputs in doubt.
@@ -128,6 +129,7 @@ class Routine {
   const Traits traits_;
   std::vector<bool> reads_;
   std::vector<int> updates_;
+  std::vector<std::vector<int>> advances_;  ///< as ir::advanced_inputs, if the routine uses them
   std::vector<bool> late_;
   std::mutex compiling_;
   LruCache<Compiled> plans_;

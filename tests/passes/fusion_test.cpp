@@ -181,6 +181,18 @@ TEST(LargeLogits, AreNotKeptBesideTheirGradientOnHopper) {
             rows * classes * 3);
 }
 
+TEST_P(Fusion, NeitherPassOfALossHoldsAllItsLogits) {
+  constexpr std::int64_t rows = 8192, classes = 50257;
+  const Tensor x = input({8, rows / 8, 64}, bf16), w = input({classes, 64}, bf16);
+  const Tensor loss = nn::cross_entropy(matmul(x, transpose(w)), input({8, rows / 8}, i64));
+  std::vector<Tensor> outputs{loss};
+  EXPECT_LT(plan_for(outputs).arena_bytes, rows * classes);
+  for (const ir::Value& gradient :
+       ops::gradients(api::value_of(loss), {api::value_of(x), api::value_of(w)}))
+    outputs.push_back(api::Access::wrap(gradient, x.device()));
+  EXPECT_LT(plan_for(outputs).arena_bytes, rows * classes);
+}
+
 INSTANTIATE_TEST_SUITE_P(, Fusion, testing::Values("aarch64", "sm_90"), OnDevice::name_of_case);
 
 }  // namespace

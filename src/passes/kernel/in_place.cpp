@@ -1,3 +1,5 @@
+#include "passes/kernel/in_place.hpp"
+
 #include <algorithm>
 
 #include "passes/passes.hpp"
@@ -8,22 +10,6 @@ namespace {
 using ir::Expr;
 using ir::Kernel;
 using ir::Role;
-
-/// Which kernels read and write each buffer, in order.
-struct Uses {
-  explicit Uses(const ir::Program& program)
-      : readers(program.buffers.size()), writers(program.buffers.size()) {
-    for (int k = 0; k < count(program.kernels); ++k) {
-      for (const int buffer : program.kernels[k].reads()) readers[buffer].push_back(k);
-      for (const int buffer : program.kernels[k].writes()) writers[buffer].push_back(k);
-    }
-  }
-  [[nodiscard]] int last_reader(int buffer) const {
-    return readers[buffer].empty() ? -1 : readers[buffer].back();
-  }
-
-  std::vector<std::vector<int>> readers, writers;
-};
 
 /// The buffer that a kernel does nothing but copy whole, or -1.
 int copied_buffer(const Kernel& kernel, const ir::Buffers& buffers) {
@@ -40,7 +26,7 @@ int copied_buffer(const Kernel& kernel, const ir::Buffers& buffers) {
   return same && !from.constant && !to.constant ? store.value->id : -1;
 }
 
-void rename(ir::Program& program, const Uses& uses, int from, int to) {
+void rename(ir::Program& program, const BufferUses& uses, int from, int to) {
   for (const int k : uses.readers[from]) {
     program.kernels[k] = program.kernels[k].transformed([&](const Expr& root) {
       return ir::rewrite(root, [&](const Expr& expr) {
@@ -62,7 +48,7 @@ void rename(ir::Program& program, const Uses& uses, int from, int to) {
 }
 
 /// Makes a temporary one buffer with its copy, unless it is read after that has changed.
-void elide_copies(ir::Program& program, Uses& uses, const std::vector<int>& replaced) {
+void elide_copies(ir::Program& program, BufferUses& uses, const std::vector<int>& replaced) {
   for (int k = 0; k < count(program.kernels); ++k) {
     const int from = copied_buffer(program.kernels[k], program.buffers);
     if (from < 0 || program.buffers[from].role != Role::temporary) continue;
@@ -126,8 +112,17 @@ std::optional<Kernel> rest_after(int input, const Kernel& kernel, const ir::Buff
   return rest;
 }
 
-/// Computes an output in a temporary, and copies it to its place after all else.
-void write_output_last(ir::Program& program, const Uses& uses, int output) {
+}  // namespace
+
+BufferUses::BufferUses(const ir::Program& program)
+    : readers(program.buffers.size()), writers(program.buffers.size()) {
+  for (int k = 0; k < count(program.kernels); ++k) {
+    for (const int buffer : program.kernels[k].reads()) readers[buffer].push_back(k);
+    for (const int buffer : program.kernels[k].writes()) writers[buffer].push_back(k);
+  }
+}
+
+void write_output_last(ir::Program& program, const BufferUses& uses, int output) {
   const ir::Buffer place = program.buffers[output];
   const int temporary = program.add_buffer(place.dtype, place.shape);
   program.buffers[temporary].fixed = place.fixed;
@@ -138,8 +133,6 @@ void write_output_last(ir::Program& program, const Uses& uses, int output) {
                   ir::load(temporary, compute_type(place.dtype), axes), place.dtype);
   program.kernels.back().stores[0].buffer = output;
 }
-
-}  // namespace
 
 void update_in_place(ir::Program& program, const ir::Layouts& layouts) {
   std::vector<int> inputs;
@@ -152,7 +145,7 @@ void update_in_place(ir::Program& program, const ir::Layouts& layouts) {
     buffer.aliased = layout.overlaps || layout.replaces >= 0;
     if (buffer.aliased && !layout.overlaps) replaced[b] = inputs.at(layout.replaces);
   }
-  Uses uses(program);
+  BufferUses uses(program);
   elide_copies(program, uses, replaced);
   for (int b = 0; b < count(replaced); ++b) {
     if (!program.buffers[b].aliased || uses.writers[b].empty()) continue;
