@@ -39,6 +39,13 @@ class Linear(_Layer):
         self._native = _core.Linear(parameters._native, inputs, outputs, bool(bias))
 
 
+def _window(layer: str, kernel: Sequence[int], *settings: Integers) -> list[Any]:
+    """The kernel and the settings, each with one integer per spatial axis."""
+    if not isinstance(kernel, Sequence):
+        raise TypeError(f"{layer}: the kernel has one size per axis, as ({kernel}, {kernel})")
+    return [integers(each, len(kernel)) for each in (kernel, *settings)]
+
+
 class Conv(_Layer):
     """A convolution layer. `kernel` has one size per spatial axis, as (3, 3)."""
 
@@ -58,9 +65,7 @@ class Conv(_Layer):
         bias: bool = True,
     ) -> None:
         super().__init__(parameters)
-        if not isinstance(kernel, Sequence):
-            raise TypeError(f"Conv: the kernel has one size per axis, as ({kernel}, {kernel})")
-        window = [integers(each, len(kernel)) for each in (kernel, strides, padding, dilations)]
+        window = _window("Conv", kernel, strides, padding, dilations)
         self._native = _core.Conv(parameters._native, inputs, outputs, *window, groups, bool(bias))
 
 
@@ -158,12 +163,7 @@ class ConvTranspose(_Layer):
         bias: bool = True,
     ) -> None:
         super().__init__(parameters)
-        if not isinstance(kernel, Sequence):
-            raise TypeError(
-                f"ConvTranspose: the kernel has one size per axis, as ({kernel}, {kernel})"
-            )
-        settings = (kernel, strides, padding, dilations, output_padding)
-        window = [integers(each, len(kernel)) for each in settings]
+        window = _window("ConvTranspose", kernel, strides, padding, dilations, output_padding)
         self._native = _core.ConvTranspose(
             parameters._native, inputs, outputs, *window, groups, bool(bias)
         )

@@ -21,6 +21,10 @@ Value through_view(const ir::Node& view, const Value& factor, const Value& other
 Value through_pool(const ir::Node& view, const Value& taps, const Value& winners,
                    const Value& gradient);
 
+/// The dimensions of `shape` along which a source with these `indices` is repeated. Nothing unless
+/// the indices are the other axes of `shape`, in order, with zeros between them.
+std::optional<Axes> repeating_axes(const Shape& shape, Exprs indices);
+
 /// Nodes, each with a part of its gradient.
 using Parts = std::vector<std::pair<Value, Value>>;
 /// Where the gradient `g` by `y` goes, if `y` ends a softmax, its logarithm, or attention.

@@ -78,17 +78,8 @@ std::optional<Parts> through_attention(const Value& y, const Value& g) {
       !follows_product(softmax->scores, is_shifted))
     return {};
   // The weights must be the same along the other axes of the result, and else in its order.
-  Axes features;
-  std::erase(indices, Expr(0));
-  auto next = indices.begin();
-  for (int d = 0; d < count(joint); ++d) {
-    if (next != indices.end() && *next == joint[d]) {
-      ++next;
-    } else if (d < y->rank()) {
-      features.push_back(d);
-    }
-  }
-  if (next != indices.end()) return {};
+  const std::optional<Axes> features = repeating_axes(y->inputs[0]->shape, indices);
+  if (!features) return {};
 
   const Value probabilities = probabilities_of(*softmax, is_shifted);
   const Value &left = y->inputs[0], &right = y->inputs[1];
@@ -102,7 +93,7 @@ std::optional<Parts> through_attention(const Value& y, const Value& g) {
   rows.back() = 1;
   const DType wide = probabilities->dtype;
   const Value mean = ir::reshape(
-      sum(astype(gradient, wide) * astype(ir::marked(y, ir::Mark::saved), wide), features), rows);
+      sum(astype(gradient, wide) * astype(ir::marked(y, ir::Mark::saved), wide), *features), rows);
   return Parts{
       {softmax->scores, probabilities * (astype(slopes, wide) - mean)},
       {right->inputs[0], through_view(*right, spread, over(left, weights, probabilities))}};

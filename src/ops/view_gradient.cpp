@@ -88,20 +88,9 @@ std::optional<Solution> solve(const ir::Node& view) {
 
 /// The axes along which a view repeats its source, if it does nothing else.
 std::optional<Axes> broadcast_axes(const ir::Node& view) {
-  const Exprs axes = ir::axes_of(view.shape);
-  Exprs indices = view.view.indices;
-  if (!view.view.valid.is_true() || ir::extents_of(indices) != view.inputs[0]->shape) return {};
-  std::erase(indices, Expr(0));
-  Axes spread;
-  auto next = indices.begin();
-  for (int d = 0; d < view.rank(); ++d) {
-    if (next != indices.end() && *next == axes[d]) {
-      ++next;
-    } else if (!axes[d].known()) {
-      spread.push_back(d);
-    }
-  }
-  return next == indices.end() ? std::optional(spread) : std::nullopt;
+  if (!view.view.valid.is_true() || ir::extents_of(view.view.indices) != view.inputs[0]->shape)
+    return {};
+  return repeating_axes(view.shape, view.view.indices);
 }
 
 Value scattered(const ir::Node& view, const Value& gradient) {
@@ -209,6 +198,21 @@ Value through_phases(const ir::Node& view, const StridedWindow& window, const Va
 }
 
 }  // namespace
+
+std::optional<Axes> repeating_axes(const Shape& shape, Exprs indices) {
+  const Exprs axes = ir::axes_of(shape);
+  std::erase(indices, Expr(0));
+  Axes spread;
+  auto next = indices.begin();
+  for (int d = 0; d < count(axes); ++d) {
+    if (next != indices.end() && *next == axes[d]) {
+      ++next;
+    } else if (!axes[d].known()) {
+      spread.push_back(d);
+    }
+  }
+  return next == indices.end() ? std::optional(spread) : std::nullopt;
+}
 
 Value through_pool(const ir::Node& view, const Value& taps, const Value& winners,
                    const Value& gradient) {
