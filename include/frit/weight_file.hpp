@@ -26,6 +26,10 @@ class WeightFile {
   std::shared_ptr<const FileBytes> file_;
 };
 
+/// The `constant` of each. It waits for a GPU once for many of them, which matters where other
+/// programs use that too.
+std::vector<Tensor> copy_constants(const std::vector<Tensor>& tensors);
+
 /// `stack` for constants of one type and shape, which gives a constant that stays out of memory as
 /// those of a WeightFile do.
 Tensor stack_constants(const std::vector<Tensor>& parts);

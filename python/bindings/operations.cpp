@@ -2,6 +2,7 @@
 #include <frit/nn_ops.hpp>
 #include <frit/ops.hpp>
 #include <frit/quantize.hpp>
+#include <frit/weight_file.hpp>
 
 #include "bindings.hpp"
 
@@ -20,6 +21,7 @@ void bind_elementwise(nb::module_& module) {
 {"isfinite", isfinite}, {"signbit", signbit}, {"square", square}, {"reciprocal", reciprocal}, {"rsqrt", rsqrt}, {"log2", log2}, {"log10", log10}, {"asinh", asinh}, {"acosh", acosh}, {"atanh", atanh}, {"logical_not", logical_not}, {"flatten", flatten}, {"matrix_transpose", matrix_transpose}});
   module.def("silu", [](const Tensor& x) { return silu(x); });
   module.def("constant", constant, Unlocked());
+  module.def("copy_constants", copy_constants, Unlocked());
   using Binary = Tensor(const Operand&, const Operand&);
   // clang-format off
   const std::initializer_list<std::pair<const char*, Binary*>> binary{

@@ -136,6 +136,9 @@ sigmoid: _Unary
 gelu: _Unary
 stop_gradient: _Unary
 constant: _Unary
+
+def copy_constants(tensors: Sequence[Tensor], /) -> list[Tensor]: ...
+
 add: _Binary
 subtract: _Binary
 multiply: _Binary

@@ -3,8 +3,10 @@
 #include <utility>
 
 #include "api/access.hpp"
+#include "interpret/strided.hpp"
 #include "io/safetensors.hpp"
 #include "ops/shape.hpp"
+#include "runtime/evaluate.hpp"
 #include "runtime/trace.hpp"
 #include "support/error.hpp"
 
@@ -16,6 +18,51 @@ Tensor constant_on(const Device& device, ir::Array elements) {
   return api::Access::wrap(
       std::make_shared<runtime::TensorState>(api::Access::stream(device), std::move(elements)));
 }
+
+/// Elements on one GPU that come to the host together.
+class Convoy {
+ public:
+  explicit Convoy(Device device) : device_(std::move(device)) {}
+
+  /// Gives whether there was room.
+  bool add(const Tensor& tensor) {
+    constexpr std::int64_t most_bytes = std::int64_t{64} << 20, alignment = 64;
+    const api::Handle& handle = api::Access::handle(tensor);
+    if (handle->constant || tensor.device() != device_ || api::Access::backend(device_)->is_host())
+      return false;
+    runtime::Share elements = runtime::evaluated(handle);
+    const std::int64_t end = bytes_ + elements->extent.end - elements->extent.begin;
+    if (end == bytes_ || end > most_bytes || elements->image) return false;
+    parts_.emplace_back(std::move(elements), std::exchange(bytes_, round_up(end, alignment)));
+    return true;
+  }
+
+  void append_constants(std::vector<Tensor>& constants) const {
+    if (parts_.empty()) return;
+    device::Device& gpu = *api::Access::backend(device_);
+    const device::Memory gathered = gpu.allocate(bytes_);
+    for (const auto& [elements, offset] : parts_) {
+      const auto [begin, end] = elements->extent;
+      gpu.copy(gathered.get() + offset, elements->memory.get() + begin, end - begin);
+    }
+    const ir::Array bytes = ir::Array::allocate(u8, {bytes_});
+    gpu.download(bytes.writable(), gathered.get(), bytes_);
+    for (const auto& [elements, offset] : parts_) {
+      elements->doubt.settle();
+      const std::byte* first = bytes.data.get() + offset - elements->extent.begin;
+      constants.push_back(constant_on(
+          device_, elements->strides.empty()
+                       ? ir::Array{elements->dtype, elements->shape, {bytes.data, first}}
+                       : interpret::read_strided(first, elements->dtype, elements->shape,
+                                                 elements->strides)));
+    }
+  }
+
+ private:
+  Device device_;
+  std::vector<std::pair<runtime::Share, std::int64_t>> parts_;  ///< with their offsets
+  std::int64_t bytes_ = 0;
+};
 
 /// Gives the slice's shape.
 Shape append_slice(std::string& bytes, const ConstantSlice& slice) {
@@ -69,6 +116,19 @@ NamedTensors WeightFile::constants(const Device& device) const {
     refuse("cannot read '{}': {}", path_, error.what());
   }
   return tensors;
+}
+
+std::vector<Tensor> copy_constants(const std::vector<Tensor>& tensors) {
+  runtime::Trace::forbid("make a constant");
+  std::vector<Tensor> constants;
+  while (constants.size() < tensors.size()) {
+    const std::size_t first = constants.size();
+    Convoy convoy(tensors[first].device());
+    for (std::size_t next = first; next < tensors.size() && convoy.add(tensors[next]);) ++next;
+    convoy.append_constants(constants);
+    if (constants.size() == first) constants.push_back(constant(tensors[first]));
+  }
+  return constants;
 }
 
 Tensor stack_constants(const std::vector<Tensor>& parts) {

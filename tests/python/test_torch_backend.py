@@ -207,6 +207,82 @@ def test_inputs_are_changed_in_place_and_aliases_are_kept():
     assert aliases(results[0]) == aliases(results[1])
 
 
+def changes_a_temporary(x):
+    made = functional.linear(x, x[0], x[0, 0]).relu_()
+    made += x
+    return made.masked_fill_(x > 1, 0).transpose(0, 1), made * torch.tensor(2.0), x[1]
+
+
+def reads_an_alias_of_what_it_changes(x):
+    made = x + 1
+    row = made[0]
+    return made.mul_(2), row + 1
+
+
+def changes_a_view(x):
+    made = x + 1
+    made[0] += 1
+    return (made,)
+
+
+def changes_in_another_type(x):
+    return ((x + 1).mul_(x.double()),)
+
+
+def changes_strides(x):
+    made = x + 1
+    return made.sum(0), made[1], made.transpose_(0, 2).unsqueeze_(0) * 2
+
+
+def changes_its_input_under_autocast(x):
+    with torch.autocast(DEVICE, torch.bfloat16), torch.no_grad():
+        x.mul_(2)
+        product = x.round() @ x.sign()
+    return product, x @ x
+
+
+def switches_modes(x):
+    with torch.autocast(DEVICE, torch.bfloat16), torch.no_grad():
+        product = x.round() @ x.sign()
+    return product, x @ x
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+@pytest.mark.parametrize(
+    ("function", "is_recorded"),
+    [
+        (changes_a_temporary, True),
+        (switches_modes, True),
+        (reads_an_alias_of_what_it_changes, False),
+        (changes_a_view, False),
+        (changes_in_another_type, False),
+        (changes_strides, True),
+        (changes_its_input_under_autocast, False),
+    ],
+)
+def test_inference_needs_aot_autograd_only_for_what_is_hard(function, is_recorded, mode):
+    counts = torch._dynamo.utils.counters["aot_autograd"]
+    before, x = counts["total"], randn(3, 4, 4)
+    with mode():
+        ours, theirs = x.clone(), x.clone()
+        assert_close(
+            (*compiled(function)(ours), ours), (*function(theirs), theirs), check_stride=True
+        )
+        assert torch.is_grad_enabled() == (mode is torch.enable_grad)
+    assert not torch.is_autocast_enabled(DEVICE) and (counts["total"] == before) == is_recorded
+
+
+def test_a_gradient_that_starts_inside_the_graph():
+    def function(x, weight):
+        with torch.enable_grad():
+            return x * weight, weight[1:]
+
+    x, weight = randn(3), randn(3, requires_grad=True)
+    with torch.no_grad():
+        product, _ = compiled(function)(x, weight)
+    assert_close(torch.autograd.grad(product.sum(), weight)[0], x)
+
+
 def test_arguments_that_overlap():
     def function(x, y):
         x.add_(1)

@@ -99,12 +99,14 @@ def test_each_core_operator_has_samples():
 def test_a_seeded_choice_of_operators():
     for name in random.Random(0).sample(NAMES, 40):
         check(name, 4)
+        check(name, 4, trains=False)
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("name", NAMES)
-def test_all_samples(name):
-    check(name)
+@pytest.mark.parametrize("trains", [True, False])
+def test_all_samples(name, trains):
+    check(name, trains=trains)
 
 
 @pytest.mark.full

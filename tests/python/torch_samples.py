@@ -120,6 +120,7 @@ def check(
     dtype: Any = torch.float32,
     dynamic: bool = False,
     has_values: bool = True,
+    trains: bool = True,
 ) -> set[str]:
     """Compares all samples, or a seeded choice. Gives the operators that ran in PyTorch."""
     info = infos()[name]
@@ -127,7 +128,7 @@ def check(
     if dtype not in info.supported_dtypes(device):
         dtype = torch.int64
     has_gradient = info.supports_autograd and dtype in info.supported_backward_dtypes(device)
-    has_gradient &= dtype.is_floating_point
+    has_gradient &= trains and dtype.is_floating_point
     torch.manual_seed(0)
     samples = list(info.sample_inputs(device, dtype, requires_grad=has_gradient))
     samples = [sample for sample in samples if not sample.kwargs.get("dropout_p")]

@@ -2,6 +2,8 @@
 #include <frit/kernel.hpp>
 #include <set>
 
+#include <frit/weight_file.hpp>
+
 #include "api/access.hpp"
 #include "compiler/host_maps.hpp"
 #include "plan/sections.hpp"
@@ -128,6 +130,21 @@ TEST_P(Weights, AFactorOfZeroLosesNoWeightOfASavedPlan) {
   EXPECT_TRUE(
       close(load_from_memory(layer.to_bytes(), {host})({{"input0", x.to(host)}}).at("output0"),
             expected, 1e-5));
+}
+
+TEST_P(Weights, ManyConstantsAreCopiedAtOnce) {
+  const std::vector<Tensor> tensors{
+      sample({3, 5}, f16, device(), 1),   sample({7}, u8, device(), 2, 0, 200),
+      zeros({0, 2}, f32, device()),       transpose(sample({4, 6}, f32, device(), 3)) + 1,
+      sample({9}, f32, Device("cpu"), 4), constant(sample({2}, f32, device(), 5)),
+      sample({}, i32, device(), 6, 0, 99)};
+  const std::vector<Tensor> copies = copy_constants(tensors);
+  ASSERT_EQ(copies.size(), tensors.size());
+  for (std::size_t i = 0; i < copies.size(); ++i) {
+    EXPECT_TRUE(close(copies[i], tensors[i], 0)) << i;
+    EXPECT_EQ(copies[i].device(), tensors[i].device());
+    EXPECT_THROW(copies[i].assign(tensors[i]), InputError);
+  }
 }
 
 FRIT_TEST_ON(Weights, compiled_device_names());

@@ -1,4 +1,4 @@
-"""From Dynamo's graph to graphs of ATen, through AOTAutograd, and from those to functions."""
+"""From Dynamo's graph to graphs of ATen, and from those to functions."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +13,7 @@ from torch.fx import GraphModule, Node
 from ._decompositions import decompositions
 from ._options import Options, read_options
 from ._partition import partition
+from ._recording import record
 from ._saved import cut
 
 
@@ -29,15 +30,21 @@ def _weights_of(module: GraphModule) -> set[Node]:
     }
 
 
+def _is_static(node: Node) -> bool:
+    """Whether an input of Dynamo's graph is a parameter or a buffer."""
+    return bool(node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type"))
+
+
+def _function_of(module: GraphModule, weights: set[Node], options: Options) -> Callable[..., Any]:
+    constants = {*weights, *module.graph.find_nodes(op="get_attr")} if options.freeze else set()
+    return partition(module, constants, options).forward
+
+
 def _compile_aten(
     module: GraphModule, examples: Sequence[Any], options: Options, is_inference: bool = False
 ) -> Callable[..., Any]:
-    weights: set[Node] = set()
-    if options.freeze:
-        weights.update(module.graph.find_nodes(op="get_attr"))
-        if is_inference:
-            weights |= _weights_of(module)
-    return make_boxed_func(partition(module, weights, options).forward)
+    weights = _weights_of(module) if is_inference else set()
+    return make_boxed_func(_function_of(module, weights, options))
 
 
 def compile_graph(
@@ -48,7 +55,13 @@ def compile_graph(
     options: Mapping[str, Any] | None = None,
 ) -> Callable[..., Any]:
     """The backend that torch.compile knows as "frit"."""
-    compiler = functools.partial(_compile_aten, options=read_options(mode, options))
+    chosen = read_options(mode, options)
+    if (recorded := record(module, examples)) is not None:
+        pairs = zip(
+            *(each.graph.find_nodes(op="placeholder") for each in (module, recorded)), strict=True
+        )
+        return _function_of(recorded, {new for old, new in pairs if _is_static(old)}, chosen)
+    compiler = functools.partial(_compile_aten, options=chosen)
     backend = aot_autograd(
         fw_compiler=compiler,
         bw_compiler=compiler,

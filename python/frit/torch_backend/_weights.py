@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 import frit
+from frit import _core
 
 from ._list_operators import watch_list_operators
 from ._memory import wrap
@@ -53,7 +54,8 @@ class Weights:
 
     def __init__(self, inputs: Sequence[Any], positions: Sequence[int], queue: frit.Device) -> None:
         marked = {position: inputs[position] for position in positions if _mark(inputs[position])}
-        self.constants = {at: frit.constant(wrap(tensor, queue)) for at, tensor in marked.items()}
+        copies = _core.copy_constants([wrap(tensor, queue) for tensor in marked.values()])
+        self.constants = dict(zip(marked, copies, strict=True))
         self._places = _places_of(list(marked.values()))
         # Once a storage is freed, its address may be another's.
         freed: set[int] = set()
