@@ -57,6 +57,7 @@ class ContractionSkeleton {
     depth_ = ir::product(ir::extents_of(inner_));
     copies_left_ = !shuffled_.empty() || left_->op != Op::load || !left_->args[0].is_true() ||
                    context.buffers[left_->id].dtype != dtype_ || !split_left_offset();
+    copies_columns_ = !copies_left_ && crowds_the_cache();
     if (schedule_.is_encoded) encoded_.emplace(context, batch_, row_, column_);
     choose_blocks();
   }
@@ -85,6 +86,7 @@ class ContractionSkeleton {
     sums_ = allocate_panel(context_, dtype_, depth_->high > block_depth_ ? block_rows_ : tile_.rows,
                            width_);
     if (copies_left_) copy_left(rows);
+    if (copies_columns_) copy_columns(rows);
     if (run_ > 0) list_runs();
     first_panel_ = digits[2] * block_panels_;
     end_panel_ = minimum(first_panel_ + block_panels_, panels_);
@@ -128,6 +130,38 @@ class ContractionSkeleton {
     return true;
   }
 
+  /// Whether the left operand is transposed, as in a weight's gradient, and its steps along the
+  /// depth fall in so few sets of the L2 cache that each panel would fetch it again.
+  [[nodiscard]] bool crowds_the_cache() const {
+    constexpr int64_t crowding_bytes = 512, fewest_panels = 4, fewest_tiles = 4;
+    const int64_t step = step_.known().value_or(0) * bytes_, depth = depth_.known().value_or(0);
+    const int64_t cache = context_.target.cache_bytes;
+    return run_ == 0 && !row_.known() && has_unit_stride(row_start_, row_) && step > 0 &&
+           step % crowding_bytes == 0 && depth * step > cache &&
+           panels_->typical >= fewest_panels && depth * bytes_ * tile_.rows * fewest_tiles <= cache;
+  }
+
+  /// The task's rows stay side by side, at a pitch that uses all sets.
+  void copy_columns(const Expr& rows) {
+    left_copy_ = allocate_panel(context_, dtype_, depth_->high,
+                                round_up(block_rows_, context_.lanes) | context_.lanes);
+    const auto copy_column = [&](const Expr& position) {
+      context_.for_vectors(0, rows, [&](const Expr& first, const Expr& valid) {
+        Point point{outer_, context_.lanes, valid};
+        point.bindings[inner_[0]] = position;
+        point.bindings[row_] = first_row_ + first + context_.lane();
+        builder_.store(left_copy_.memory, left_copy_.at(position, first),
+                       context_.access.value(left_, point));
+        constexpr int64_t steps_ahead = 12;
+        point.bindings[row_] = first_row_ + first;
+        builder_.intrinsic(ir::Intrinsic::prefetch,
+                           {ir::substitute(left_->args[1], point.bindings) + step_ * steps_ahead},
+                           {left_->id}, {2});
+      });
+    };
+    builder_.loop(0, depth_, copy_column, 1, 1);
+  }
+
   /// Notes where each run of the left operand's depth starts.
   void list_runs() {
     const Expr runs = depth_ / run_;
@@ -164,7 +198,7 @@ class ContractionSkeleton {
             far_bytes_per_cycle;
     constexpr double decoding_cycles = 4;
     if (encoded_) task += decoding_cycles * real(block_panels * tile_.vectors) * depth;
-    if (copies_left_)
+    if (copies_left_ || copies_columns_)
       task += 2 * real(block_rows) * depth /
               real(std::min<int64_t>(context_.lanes, inner_.back()->extent->typical));
     return (turns + (context_.cores > 1 ? imbalance : 0)) * task;
@@ -176,7 +210,7 @@ class ContractionSkeleton {
     constexpr int64_t most_tiles = 96;
     constexpr int64_t most_runs = 256;
     const int64_t scratch_tiles =
-        copies_left_
+        copies_left_ || copies_columns_
             ? std::max<int64_t>(1, context_.target.cache_bytes / (depth * bytes_ * tile_.rows))
             : most_tiles;
     // A size that varies may be far below its typical value, so that blocks must be small.
@@ -244,6 +278,8 @@ class ContractionSkeleton {
     const Expr inside = rows_.known() ? first_row_ + row : minimum(first_row_ + row, rows_ - 1);
     if (copies_left_)
       return builder_.load(left_copy_.memory, left_copy_.at(inside - first_row_, position));
+    if (copies_columns_)
+      return builder_.load(left_copy_.memory, left_copy_.at(position, inside - first_row_));
     Bindings bindings = outer_;
     bindings.merge(ir::bind({row_}, {inside}));
     const Expr start = ir::substitute(row_start_, bindings);
@@ -405,6 +441,7 @@ class ContractionSkeleton {
   Exprs inner_;
   std::vector<int64_t> shuffled_;  ///< its shuffled_vectors
   bool copies_left_ = false;
+  bool copies_columns_ = false;   ///< instead, for a transposed one
   Expr row_start_, along_depth_;  ///< the parts of its offset, unless it is copied
   Expr step_;                     ///< from one element of a row to the next
   int64_t run_ = 0;               ///< the elements for which that holds, or 0 for all

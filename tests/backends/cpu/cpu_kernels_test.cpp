@@ -65,6 +65,14 @@ TEST_P(CpuKernels, ContractionsWithTailsAndSeveralDepthBlocks) {
          matmul(input({1, 700}), weights({700, 250}))});
 }
 
+TEST_P(CpuKernels, TransposedRowsThatWouldCrowdTheCacheAreCopied) {
+  cache_bytes = 64 << 10;
+  const Tensor wide = input({2, 150, 256});
+  check({matmul(transpose(input({300, 128})), input({300, 270})),
+         matmul(matrix_transpose(slice(wide, 2, 3, 256)), input({2, 150, 260})),
+         matmul(transpose(input({140, 64}, f64)), input({140, 131}, f64))});
+}
+
 TEST_P(CpuKernels, VeryFewRowsTakeSeveralPanelsAtOnce) {
   const Tensor open = input({ir::open_symbol("rows", 0, 8), 700});
   const Tensor result = relu(matmul(open, weights({700, 301})) + weights({301}));
