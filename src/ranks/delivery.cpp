@@ -13,19 +13,25 @@ namespace {
 using Handle = Mpi::Handle;
 
 /// MPI counts in ints, and takes a temporary as large as what it sums.
-constexpr int64_t piece_bytes = int64_t{4} << 20;
+constexpr int64_t largest_piece = int64_t{4} << 20;
+/// Of a piece that is summed. With few ranks it then stays in the cache for all its trips.
+constexpr int64_t share_of_a_rank = int64_t{64} << 10;
 /// Tensors below this size travel together, since a message's latency is most of their time.
 constexpr int64_t small_bytes = int64_t{64} << 10;
 
 template <class Function>
-void in_pieces(int64_t bytes, const Function& function) {
+void in_pieces(int64_t bytes, int64_t piece_bytes, const Function& function) {
   for (int64_t first = 0; first < bytes; first += piece_bytes)
     function(first, static_cast<int>(std::min(piece_bytes, bytes - first)));
 }
 
 void deliver_in_place(const Mpi& mpi, Handle communicator, const Transfer& transfer) {
+  const int64_t piece_bytes =
+      transfer.kind == Kind::broadcast
+          ? largest_piece
+          : std::min(share_of_a_rank * std::max<int64_t>(transfer.ranks, 8), largest_piece);
   const auto send = [&](const Transfer::Item& like, std::byte* elements, int64_t bytes) {
-    in_pieces(bytes, [&](int64_t first, int length) {
+    in_pieces(bytes, piece_bytes, [&](int64_t first, int length) {
       if (transfer.kind == Kind::broadcast) {
         mpi.bcast(elements + first, length, mpi.byte, like.peer, communicator);
       } else {
@@ -60,7 +66,7 @@ void deliver_in_place(const Mpi& mpi, Handle communicator, const Transfer& trans
 void deliver_to_peers(const Mpi& mpi, Handle communicator, const Transfer& transfer) {
   std::vector<Handle> requests;
   for (const Transfer::Item& item : transfer.items) {
-    in_pieces(item.bytes(), [&](int64_t first, int length) {
+    in_pieces(item.bytes(), largest_piece, [&](int64_t first, int length) {
       mpi.irecv(item.destination + first, length, mpi.byte, item.peer, 0, communicator,
                 &requests.emplace_back());
       mpi.isend(item.source + first, length, mpi.byte, item.peer, 0, communicator,
