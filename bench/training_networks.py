@@ -76,7 +76,12 @@ def transformer(shape: Transformer, device: str, dtype: str) -> Step:
 
 
 def normed_conv(
-    parameters: nn.Parameters, inputs: int, outputs: int, size: int, stride: int = 1
+    parameters: nn.Parameters,
+    inputs: int,
+    outputs: int,
+    size: int,
+    stride: int = 1,
+    groups: int = 1,
 ) -> Layer:
     conv = nn.Conv(
         parameters["conv"],
@@ -85,6 +90,7 @@ def normed_conv(
         (size, size),
         strides=stride,
         padding=size // 2,
+        groups=groups,
         bias=False,
     )
     norm = nn.BatchNorm(parameters["norm"], outputs)
@@ -101,8 +107,14 @@ def bottleneck(parameters: nn.Parameters, inputs: int, width: int, stride: int) 
     )
 
 
+def labelled_images(device: str) -> tuple[Tensor, Tensor]:
+    random = np.random.default_rng(0)
+    images = frit.tensor(random.standard_normal(IMAGES, np.float32), device=device)
+    return images, frit.tensor(random.integers(1000, size=IMAGES[0]), device=device)
+
+
 def resnet50(device: str, dtype: str, depths: tuple[int, ...] = (3, 4, 6, 3)) -> Step:
-    parameters, random = nn.Parameters(device, dtype=dtype), np.random.default_rng(0)
+    parameters = nn.Parameters(device, dtype=dtype)
     stem, blocks, channels = normed_conv(parameters["stem"], 3, 64, 7, 2), [], 64
     for stage, depth in enumerate(depths):
         for number in range(depth):
@@ -117,9 +129,44 @@ def resnet50(device: str, dtype: str, depths: tuple[int, ...] = (3, 4, 6, 3)) ->
             x = layer(x)
         return head(frit.mean(x, axis=(2, 3)))
 
-    images = frit.tensor(random.standard_normal(IMAGES, np.float32), device=device)
-    labels = frit.tensor(random.integers(1000, size=IMAGES[0]), device=device)
-    return training_step(parameters, network, images, labels)
+    return training_step(parameters, network, *labelled_images(device))
+
+
+def inverted_residual(
+    parameters: nn.Parameters, inputs: int, wide: int, outputs: int, stride: int
+) -> Layer:
+    widen = normed_conv(parameters[0], inputs, wide, 1) if wide != inputs else None
+    depthwise = normed_conv(parameters[1], wide, wide, 3, stride, wide)
+    narrow = normed_conv(parameters[2], wide, outputs, 1)
+
+    def layer(x: Tensor) -> Tensor:
+        y = narrow(frit.clip(depthwise(frit.clip(widen(x), 0, 6) if widen else x), 0, 6))
+        return x + y if inputs == outputs else y
+
+    return layer
+
+
+def mobilenet_v2(device: str, dtype: str) -> Step:
+    """Without its dropout."""
+    parameters = nn.Parameters(device, dtype=dtype)
+    stem, blocks, channels = normed_conv(parameters["stem"], 3, 32, 3, 2), list[Layer](), 32
+    stages = (16, 1, 1), (24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1)
+    for outputs, depth, stride in stages:
+        for number in range(depth):
+            wide = channels * (6 if blocks else 1)
+            own = parameters[len(blocks)]
+            blocks.append(inverted_residual(own, channels, wide, outputs, 1 if number else stride))
+            channels = outputs
+    last = normed_conv(parameters["last"], channels, 1280, 1)
+    head = nn.Linear(parameters["head"], 1280, 1000)
+
+    def network(images: Tensor) -> Tensor:
+        x = frit.clip(stem(images.astype(dtype)), 0, 6)
+        for layer in blocks:
+            x = layer(x)
+        return head(frit.mean(frit.clip(last(x), 0, 6), axis=(2, 3)))
+
+    return training_step(parameters, network, *labelled_images(device))
 
 
 def attention(has_gradients: bool, device: str, dtype: str) -> Step:

@@ -59,11 +59,19 @@ def transformer(shape: Transformer, device: str, _dtype: str) -> Step:
     return training_step(Decoder(shape).to(device), *text)
 
 
-def resnet50(device: str, _dtype: str) -> Step:
+def classifier(network: nn.Module, device: str) -> Step:
     torch.backends.cudnn.benchmark = True
-    network = torchvision.models.resnet50().to(device, memory_format=torch.channels_last)
+    network = network.to(device, memory_format=torch.channels_last)
     images = torch.randn(IMAGES, device=device).to(memory_format=torch.channels_last)
     return training_step(network, images, torch.randint(1000, IMAGES[:1], device=device))
+
+
+def resnet50(device: str, _dtype: str) -> Step:
+    return classifier(torchvision.models.resnet50(), device)
+
+
+def mobilenet_v2(device: str, _dtype: str) -> Step:
+    return classifier(torchvision.models.mobilenet_v2(dropout=0), device)
 
 
 def attention(has_gradients: bool, device: str, dtype: str) -> Step:

@@ -24,6 +24,7 @@ from workers import Worker
 WORKS: dict[str, tuple[str, str, tuple[Any, ...]]] = {
     "gpt2": ("cuda", "transformer", (GPT2,)),
     "resnet50": ("cuda", "resnet50", ()),
+    "mobilenet_v2": ("cuda", "mobilenet_v2", ()),
     "attention": ("cuda", "attention", (False,)),
     "attention_and_gradients": ("cuda", "attention", (True,)),
     "small_transformer": ("cpu", "transformer", (SMALL,)),
