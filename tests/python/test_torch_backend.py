@@ -231,7 +231,7 @@ def changes_in_another_type(x):
 
 def changes_strides(x):
     made = x + 1
-    return made.sum(0), made[1], made.transpose_(0, 2).unsqueeze_(0) * 2
+    return made.sum(0), made[1], made.as_strided_((4, 4, 3), (1, 4, 16)).unsqueeze_(0) * 2
 
 
 def changes_its_input_under_autocast(x):
@@ -270,6 +270,22 @@ def test_inference_needs_aot_autograd_only_for_what_is_hard(function, is_recorde
         )
         assert torch.is_grad_enabled() == (mode is torch.enable_grad)
     assert not torch.is_autocast_enabled(DEVICE) and (counts["total"] == before) == is_recorded
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.float16, 2e-3)])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_attention_with_a_bias_and_a_row_that_sees_nothing(dtype, error, dynamic):
+    def function(x, table, places, seen):
+        bias = torch.where(seen, table[places].permute(2, 0, 1)[None], -torch.inf)
+        heads = (part.unflatten(-1, (3, 16)).transpose(1, 2) for part in x.chunk(3, -1))
+        return functional.scaled_dot_product_attention(*heads, bias.contiguous())
+
+    x, table, seen = randn(2, 40, 144).to(dtype), randn(9, 3).to(dtype), randn(2, 1, 40, 40) > 0
+    seen[0, 0, 5] = False
+    places = torch.randint(9, (40, 40), device=DEVICE)
+    actual = compiled(function, dynamic=dynamic)(x, table, places, seen)
+    expected = function(x.double(), table.double(), places, seen)
+    assert_close(actual.double(), expected, rtol=error, atol=error)
 
 
 def test_a_gradient_that_starts_inside_the_graph():

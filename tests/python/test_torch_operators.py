@@ -88,6 +88,8 @@ ONLY_FIXED_SIZES = ["max_pool2d_with_indices_backward"]  # Dynamo cannot trace i
 def check(name, most=None, **options):
     has_values = name not in WITHOUT_VALUES
     left = torch_samples.check(name, DEVICE, most, has_values=has_values, **options)
+    if not options.get("trains", True):  # only then do the look-ups have samples with max_norm
+        left.discard("aten.embedding_renorm.default")
     assert name in COMPLEX or left <= LEFT.get(name, set())
 
 

@@ -169,18 +169,20 @@ std::vector<bool> follow_outputs(ir::Program& program, std::vector<bool>& placed
   return ordered;
 }
 
-/// A gradient of attention reads a few numbers with each key, which should be adjacent.
-void lay_out_saved_rows(ir::Program& program, std::vector<bool>& placed) {
+/// What attention reads with each key should be adjacent: a bias of its scores, and the few numbers
+/// that a gradient needs.
+void lay_out_along_keys(ir::Program& program, std::vector<bool>& placed) {
   for (const Kernel& kernel : program.kernels) {
     const auto& attention = kernel.attention;
-    if (!attention || !attention->weight) continue;
+    if (!attention) continue;
     Exprs walk = kernel.outer;
     walk.push_back(kernel.inner.at(0));
-    for (const Expr& load : ir::collect({attention->score, attention->weight}, Op::load)) {
+    const Expr& weight = attention->weight ? attention->weight : attention->score;
+    for (const Expr& load : ir::collect({attention->score, weight}, Op::load)) {
       ir::Buffer& buffer = program.buffers[load->id];
       if (buffer.role != ir::Role::temporary || buffer.fixed || buffer.constant ||
           placed[load->id] || !ir::depends_on(load, walk.back()) ||
-          (load->uses & ir::uses_axes & ~attention->key->uses) != 0)
+          (attention->weight && (load->uses & ir::uses_axes & ~attention->key->uses) != 0))
         continue;
       lay_out(buffer, {load->args.begin() + 1, load->args.end()}, walk);
       placed[load->id] = true;
@@ -264,7 +266,7 @@ void choose_layouts(ir::Program& program) {
   std::vector<bool> placed(program.buffers.size());
   std::vector<Kernel> kernels;
   const std::vector<bool> ordered = follow_outputs(program, placed);
-  lay_out_saved_rows(program, placed);
+  lay_out_along_keys(program, placed);
   for (int k = 0; k < count(program.kernels); ++k) {
     Kernel& kernel = program.kernels[k];
     if (kernel.foreign || program.buffers[kernel.stores[0].buffer].constant) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "passes/kernel/in_place.hpp"
 #include "passes/passes.hpp"
 
 namespace frit::passes {
@@ -84,9 +85,38 @@ void extend(Kernel& kernel, const Expr& axis, const ir::Buffers& buffers, const 
   }
 }
 
+/// An output cannot be padded. A large one whose rows a product would store in very small pieces
+/// goes through a temporary, and a copy in which a warp stores adjacent elements.
+void stage_odd_outputs(ir::Program& program) {
+  constexpr int64_t fewest_elements = 1 << 20, shortest_piece = 4;
+  const BufferUses uses(program);
+  replace_kernels(program, [&](Kernel kernel, std::vector<Kernel>& kernels) {
+    Kernel& product = kernels.emplace_back(std::move(kernel));
+    if (product.pattern != ir::Pattern::contraction || product.stores.size() != 1) return;
+    const int output = product.stores[0].buffer;
+    ir::Buffer whole = program.buffers[output];
+    if (std::exchange(whole.role, ir::Role::temporary) != ir::Role::output ||
+        whole.strides != ir::dense_strides(whole.shape) ||
+        dimension_to_pad(whole) != count(whole.shape) - 1 ||
+        whole.shape.back()->low % shortest_piece == 0 ||
+        ir::product(whole.shape)->typical < fewest_elements ||
+        product.stores[0].indices.back() != product.outer.back() ||
+        uses.writers[output].size() > 1 || !uses.readers[output].empty())
+      return;
+    const int staged = product.stores[0].buffer = program.add_buffer(whole.dtype, whole.shape);
+    const Expr place = ir::axis(0, ir::product(whole.shape));
+    const ir::Exprs indices = ir::unflatten(place, whole.shape);
+    kernels.push_back(
+        {.outer = {place},
+         .stores = {{output, indices, ir::load(staged, compute_type(whole.dtype), indices)}},
+         .origins = product.origins});
+  });
+}
+
 }  // namespace
 
 void pad_rows(ir::Program& program) {
+  stage_odd_outputs(program);
   Padded padded;
   for (const Kernel& kernel : program.kernels) {
     for (const int buffer : kernel.writes()) {

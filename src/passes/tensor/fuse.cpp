@@ -260,12 +260,15 @@ class Fuser {
     // A norm reads both its input and the squares, and so does better to square again.
     const bool squares = node->op == Op::multiply && node->inputs[0] == node->inputs[1] &&
                          state_[node].is_reduced && state_[node->inputs[0]].uses > 2;
-    // A backward pass keeps the narrow value, so a wide copy would be a second one.
-    const bool widens_half = state_.has_backward_pass && node->op == Op::cast &&
-                             node->dtype == f32 && is_half(node->inputs[0]->dtype) &&
-                             !state_[node].is_score;
+    // A backward pass keeps the narrow value, as does a residual stream, so a wide copy would be a
+    // second one.
+    const bool is_kept =
+        state_.has_backward_pass ||
+        (state_[node->inputs[0]].uses > 1 && host->group->kernel.pattern == Pattern::contraction);
+    const bool widens_half = is_kept && node->op == Op::cast && node->dtype == f32 &&
+                             is_half(node->inputs[0]->dtype) && !state_[node].is_score;
     // Both passes must see one value, whether they load it or compute it.
-    if (widens_half && value->op != Op::load)
+    if (widens_half && state_.has_backward_pass && value->op != Op::load)
       value = cast(cast(value, node->inputs[0]->dtype), value->dtype);
     state_.join(node, {host->group, value, host->coordinates, host->outer},
                 !state_[node].widens && !squares && !widens_half);

@@ -113,6 +113,9 @@ std::vector<GpuCase> product_cases() {
       make("product_by_transposed", "wgmma", 1, product_of({131, 72}, {96, 72}, false, true)),
       make("transposed_product", "wgmma", 1, product_of({136, 200}, {136, 72}, true, false)),
       make("odd_product", "wgmma", 3, product_of({67, 131}, {131, 45}, false, false)),
+      // The output goes through padded rows.
+      make("product_with_long_odd_rows", "wgmma", 3,
+           product_of({136, 24}, {8003, 24}, false, true)),
       make("batched_product", "wgmma", 1, product_of({2, 3, 70, 40}, {2, 3, 40, 56}, false, false)),
       make("broadcast_product", "wgmma", 1, product_of({2, 3, 70, 40}, {3, 40, 56}, false, false)),
       make("deep_product", "st.shared::cluster", 1,

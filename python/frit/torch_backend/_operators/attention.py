@@ -12,11 +12,13 @@ from frit import Tensor
 
 from .._specs import spec_of
 from .norms import layer_norm
+from .reductions import softmax_or_zeros
 from .rules import Call, argument, overloads, pull_back, rule, widen
 
 aten = torch.ops.aten
 
 _FORMS = "flash_attention_for_cpu", "flash_attention", "efficient_attention", "cudnn_attention"
+_OPERANDS = "query", "key", "value", "mask", "is_causal", "scale"
 
 
 def _named(schema: Any, args: Any, kwargs: Any) -> dict[str, Any]:
@@ -41,8 +43,14 @@ def _obstacle(node: Node) -> str | None:
 @rule(" ".join(f"_scaled_dot_product_{form}" for form in _FORMS), obstacle=_obstacle)
 def _attention(call: Call, *args: Any, **kwargs: Any) -> tuple[Tensor]:
     given = _named(call.node.target._schema, args, kwargs)
-    settings = {"mask": given["mask"], "causal": given["is_causal"], "scale": given["scale"]}
-    return (frit.attention(given["query"], given["key"], given["value"], **settings),)
+    query, key, value, mask, causal, scale = (given[name] for name in _OPERANDS)
+    is_added = mask is not None and mask.dtype != frit.boolean and not causal
+    if not is_added or repr(query.shape[:-2]) != repr(key.shape[:-2]):
+        return (frit.attention(query, key, value, mask=mask, causal=causal, scale=scale),)
+    # Unlike frit.attention, PyTorch lets a masked NaN through, which saves a copy of the values.
+    products = widen(query @ key.mT)
+    factor = frit.rsqrt(call.cast(query.shape[-1], products.dtype)) if scale is None else scale
+    return (softmax_or_zeros(products * factor + widen(mask), -1).astype(value.dtype) @ value,)
 
 
 # Unlike PyTorch's operators, this needs nothing from the forward pass but its inputs.
@@ -86,8 +94,7 @@ def _decomposition(operator: Any) -> Callable[..., Any]:
         is_shifted = is_flash and given["query"].shape[-2] != given["key"].shape[-2]
         if given["dropout_p"] or needs_mask_gradient or (given["is_causal"] and is_shifted):
             return NotImplemented
-        names = "query", "key", "value", "mask", "is_causal", "scale"
-        gradients = _backward_operator(args[0], *(given[name] for name in names))
+        gradients = _backward_operator(args[0], *(given[name] for name in _OPERANDS))
         return (*gradients, None)[: len(operator._schema.returns)]
 
     return decompose

@@ -27,7 +27,8 @@ def _members(call: Call, indices: Tensor, offsets: Tensor, padding: int, bags: A
     return places, frit.scatter(call.full([bags], 0, frit.i64), places, 1, "add", mode="fill")
 
 
-@rule("_embedding_bag _embedding_bag_forward_only", obstacle=_obstacle, checks_indices=True)
+@rule("_embedding_bag", obstacle=_obstacle, checks_indices=True)
+@rule("_embedding_bag_forward_only", checks_indices=True)
 def _bag(
     call: Call,
     table: Tensor,

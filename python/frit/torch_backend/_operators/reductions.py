@@ -89,11 +89,14 @@ def _softmax(call: Call, x: Tensor, dim: int, half_to_float: bool) -> Tensor:
     return frit.softmax(with_an_axis(call.cast(x)), dim)
 
 
-@rule("_safe_softmax")
-def _softmax_or_zeros(call: Call, x: Tensor, dim: int, dtype: Any = None) -> Tensor:
-    scores = with_an_axis(call.cast(x))
+def softmax_or_zeros(scores: Tensor, dim: int) -> Tensor:
     largest = frit.broadcast_to(frit.max(widen(scores), dim, keepdims=True), scores.shape)
     return frit.where(largest == -frit.inf, 0, frit.softmax(scores, dim))
+
+
+@rule("_safe_softmax")
+def _safe_softmax(call: Call, x: Tensor, dim: int, dtype: Any = None) -> Tensor:
+    return softmax_or_zeros(with_an_axis(call.cast(x)), dim)
 
 
 @rule("_log_softmax")
