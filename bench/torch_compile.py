@@ -67,7 +67,7 @@ def seconds_of(call: Callable[[], Any], repeats: int, options: argparse.Namespac
 
 
 def measure(name: str, options: argparse.Namespace, folder: Path) -> Iterator[dict[str, Any]]:
-    """Compiles in its first step, and times in its second."""
+    """Its steps are to prepare, to compile for each side, and to time."""
     for variable in "FRIT_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR":
         os.environ[variable] = str(folder / variable)
     os.environ["TORCHINDUCTOR_FREEZING"] = str(int(not options.plain))
@@ -92,14 +92,16 @@ def measure(name: str, options: argparse.Namespace, folder: Path) -> Iterator[di
         step(compiled(small, side, options), (torch.ones(2, 8, device=options.device),), False)
         own = compiled(copy.deepcopy(model), side, options)
         calls[side] = partial(step, own, inputs, options.train)
+    yield row
+    for side, call in calls.items():
         with warnings.catch_warnings():
             warnings.simplefilter("error", FallbackWarning)
             start, used = time.perf_counter(), processor_seconds()
-            result = joined(calls[side]())
+            result = joined(call())
         row[f"{side} compile"] = time.perf_counter() - start
         row[f"{side} work"] = processor_seconds() - used
         row[f"{side} error"] = torch_models.relative_error(result, expected)
-    yield row
+        yield row
     once = max(seconds_of(call, 2, options) for call in calls.values())
     repeats = math.ceil(0.03 / once)
     rounds = [
@@ -110,15 +112,20 @@ def measure(name: str, options: argparse.Namespace, folder: Path) -> Iterator[di
 
 
 def rows_of(options: argparse.Namespace) -> Iterator[tuple[str, Any]]:
-    """Nothing compiles while a model is timed."""
+    """The models keep in step, so that no set-up or other side runs while one is measured."""
     for first in range(0, len(options.models), options.jobs):
         with ExitStack() as stack:
             workers = {
                 name: stack.enter_context(Worker(name, partial(measure, name, options)))
                 for name in options.models[first : first + options.jobs]
             }
-            deadline = time.monotonic() + options.limit
-            ready = {name: worker.receive(deadline) for name, worker in workers.items()}
+            ready = dict.fromkeys(workers, True)
+            for turn in range(1 + len(options.sides)):
+                deadline = time.monotonic() + options.limit
+                alive = {name: worker for name, worker in workers.items() if ready[name]}
+                for worker in alive.values() if turn else ():
+                    worker.resume()
+                ready |= {name: worker.receive(deadline) for name, worker in alive.items()}
             for name, worker in workers.items():
                 if ready[name]:
                     worker.resume()
