@@ -103,6 +103,18 @@ def test_a_changed_weight_is_never_stale(change, traces):
     assert not torch.allclose(before, fast(x), **NEAR) and len(traces) == 2
 
 
+@torch.no_grad()
+def test_weights_that_inductors_freezing_makes_attributes(traces):
+    model, x = network().eval(), randn(2, 3, 9, 9)
+    counts = torch._dynamo.utils.counters["aot_autograd"]
+    before, fast = counts["total"], compiled(lambda x: model(x))
+    with torch._inductor.config.patch(freezing=True):
+        assert_close(fast(x), model(x), **NEAR)
+        assert traces == [2] and counts["total"] == before
+        model[0].weight.data.mul_(2)
+        assert_close(fast(x), model(x), **NEAR)
+
+
 def test_operators_on_lists_give_up_the_marks_of_what_they_write(monkeypatch):
     """On a CPU they would do that by themselves, so the test watches the calls."""
     from frit.torch_backend import _list_operators
@@ -286,6 +298,29 @@ def test_attention_with_a_bias_and_a_row_that_sees_nothing(dtype, error, dynamic
     actual = compiled(function, dynamic=dynamic)(x, table, places, seen)
     expected = function(x.double(), table.double(), places, seen)
     assert_close(actual.double(), expected, rtol=error, atol=error)
+
+
+def test_cudas_attention_with_a_learnt_mask():
+    """frit computes both passes, so a CPU needs no kernel of PyTorch's for them."""
+    fused = torch.ops.aten._scaled_dot_product_efficient_attention
+    operands = [randn(2, 3, rows, 16, requires_grad=True) for rows in (5, 16, 16)]
+    operands.append(randn(5, 16, requires_grad=True))
+    actual = compiled(lambda *x: fused(*x[:3], x[3].expand(2, 3, 5, 16), True)[0])(*operands)
+    slope, expected = randn(2, 3, 5, 16), functional.scaled_dot_product_attention(*operands)
+    assert_close(
+        *((y, *torch.autograd.grad(y, operands, slope)) for y in (actual, expected)), **NEAR
+    )
+
+
+def test_cudnns_grid_sample_is_taken_apart():
+    from frit.torch_backend._decompositions import decompositions
+
+    x, grid = randn(2, 3, 4, 5, requires_grad=True), randn(2, 6, 7, 2, requires_grad=True)
+    expected, slope = functional.grid_sample(x, grid, align_corners=True), randn(2, 3, 6, 7)
+    aten, table = torch.ops.aten, decompositions()
+    assert_close(table[aten.cudnn_grid_sampler.default](x, grid), expected, **NEAR)
+    gradients = table[aten.cudnn_grid_sampler_backward.default](x, grid, slope)
+    assert_close(gradients, torch.autograd.grad(expected, (x, grid), slope), **NEAR)
 
 
 def test_a_gradient_that_starts_inside_the_graph():

@@ -1,6 +1,7 @@
 """From Dynamo's graph to graphs of ATen, and from those to functions."""
 
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from torch.fx import GraphModule, Node
 from ._decompositions import decompositions
 from ._options import Options, read_options
 from ._partition import partition
-from ._recording import record
+from ._recording import held_by, record
 from ._saved import cut
 
 
@@ -47,6 +48,15 @@ def _compile_aten(
     return make_boxed_func(_function_of(module, weights, options))
 
 
+def _compile_recorded(
+    module: GraphModule, recorded: GraphModule, options: Options
+) -> Callable[..., Any]:
+    held, inputs = held_by(module), recorded.graph.find_nodes(op="placeholder")
+    are_weights = [*map(_is_static, module.graph.find_nodes(op="placeholder")), *[True] * len(held)]
+    function = _function_of(recorded, set(itertools.compress(inputs, are_weights)), options)
+    return (lambda *given: function(*given, *held)) if held else function
+
+
 def compile_graph(
     module: GraphModule,
     examples: Sequence[Any],
@@ -57,10 +67,7 @@ def compile_graph(
     """The backend that torch.compile knows as "frit"."""
     chosen = read_options(mode, options)
     if (recorded := record(module, examples)) is not None:
-        pairs = zip(
-            *(each.graph.find_nodes(op="placeholder") for each in (module, recorded)), strict=True
-        )
-        return _function_of(recorded, {new for old, new in pairs if _is_static(old)}, chosen)
+        return _compile_recorded(module, recorded, chosen)
     compiler = functools.partial(_compile_aten, options=chosen)
     backend = aot_autograd(
         fw_compiler=compiler,

@@ -24,9 +24,18 @@ _FURTHER = """
 """
 
 
+# CUDA's form of grid_sample: bilinear, with zeros outside and the corners aligned.
+_CUDNN: dict[Any, Callable[..., Any]] = {
+    aten.cudnn_grid_sampler.default: lambda x, grid: aten.grid_sampler_2d(x, grid, 0, 0, True),
+    aten.cudnn_grid_sampler_backward.default: lambda x, grid, gradient: (
+        aten.grid_sampler_2d_backward(gradient, x, grid, 0, 0, True, [True, True])
+    ),
+}
+
+
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     """What frit has a rule for stays whole, which also makes tracing quicker."""
     further = get_decompositions([getattr(aten, name) for name in _FURTHER.split()])
-    table = dict(core_aten_decompositions()) | further
+    table = dict(core_aten_decompositions()) | further | _CUDNN
     return {key: each for key, each in table.items() if key not in RULES} | GRADIENT_DECOMPOSITIONS

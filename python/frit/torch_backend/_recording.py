@@ -145,6 +145,7 @@ class _Run(Interpreter):  # type: ignore[misc]
         super().__init__(module, garbage_collect_values=False)
         self.extra_traceback = False
         self._autocasts: list[Any] = []
+        self._held = {node.target: node.meta["example_value"] for node in _attributes(module)}
 
     def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
         result = target(*args, **kwargs)
@@ -153,6 +154,9 @@ class _Run(Interpreter):  # type: ignore[misc]
         elif target is _exit_autocast:
             self._autocasts.remove(args[0])
         return result
+
+    def get_attr(self, target: Any, args: Any, kwargs: Any) -> Any:
+        return self._held[target]
 
     def results(self, inputs: Sequence[Any]) -> Any:
         had_gradients = torch.is_grad_enabled()
@@ -170,7 +174,7 @@ class _Run(Interpreter):  # type: ignore[misc]
 def _is_plain(node: Node, inputs: set[int]) -> bool:
     """Whether a node of Dynamo's only computes, and takes no part in a gradient."""
     if node.op not in ("call_function", "call_method"):
-        return node.op in ("placeholder", "output")
+        return node.op in ("placeholder", "get_attr", "output")
     if isinstance(node.target, torch._ops.HigherOrderOperator):
         return False
     if node.target in _CALLS_WITHOUT_VALUE:
@@ -184,14 +188,24 @@ def _is_plain(node: Node, inputs: set[int]) -> bool:
     )
 
 
+def _attributes(module: GraphModule) -> list[Node]:
+    return list(module.graph.find_nodes(op="get_attr"))
+
+
+def held_by(module: GraphModule) -> list[Any]:
+    """With Inductor's `freezing`, Dynamo makes weights attributes of its graph, and not inputs."""
+    return [operator.attrgetter(node.target)(module) for node in _attributes(module)]
+
+
 def _stand_ins(module: GraphModule, examples: Sequence[Any]) -> list[FakeTensor]:
     """Dynamo's own fake inputs."""
-    fakes = [node.meta.get("example_value") for node in module.graph.find_nodes(op="placeholder")]
+    sources = *module.graph.find_nodes(op="placeholder"), *_attributes(module)
+    fakes = [node.meta.get("example_value") for node in sources]
     if not fakes or not all(type(each) is FakeTensor for each in fakes):
         raise _Declined
     if (symbols := fakes[0].fake_mode.shape_env) is not None and symbols.var_to_range:
         raise _Declined
-    for fake, real in zip(fakes, examples, strict=True):
+    for fake, real in zip(fakes, [*examples, *held_by(module)], strict=True):
         if type(real) not in (torch.Tensor, torch.nn.Parameter) or real.layout != torch.strided:
             raise _Declined
         if real.is_nested or (_layout_of(fake), fake.requires_grad) != (
@@ -208,7 +222,7 @@ def _stand_ins(module: GraphModule, examples: Sequence[Any]) -> list[FakeTensor]
 
 
 def record(module: GraphModule, examples: Sequence[Any]) -> GraphModule | None:
-    """A pure graph of ATen with the same ports, which frit computes whole, or None."""
+    """A pure graph of ATen that frit computes whole, or None. `held_by` gives its last inputs."""
     try:
         inputs = _stand_ins(module, examples)
         recorder = _Recorder(inputs)

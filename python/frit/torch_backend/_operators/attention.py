@@ -58,15 +58,15 @@ def _attention(call: Call, *args: Any, **kwargs: Any) -> tuple[Tensor]:
     "frit::attention_backward",
     mutates_args=(),
     schema="(Tensor gradient, Tensor query, Tensor key, Tensor value, Tensor? mask, bool causal, "
-    "float? scale) -> (Tensor, Tensor, Tensor)",
+    "float? scale, int count) -> Tensor[]",
 )
 def _backward_operator(*arguments: Any) -> Any:
     raise frit.Error("frit::attention_backward runs only in a graph that frit has compiled")
 
 
 @_backward_operator.register_fake
-def _backward_results(gradient: Any, *arguments: Any) -> tuple[Any, ...]:
-    return tuple(map(torch.empty_like, arguments[:3]))
+def _backward_results(gradient: Any, *arguments: Any) -> list[Any]:
+    return list(map(torch.empty_like, arguments[: arguments[-1]]))
 
 
 @rule("frit::attention_backward")
@@ -79,22 +79,26 @@ def _backward(
     mask: Tensor | None,
     causal: bool,
     scale: float | None,
+    count: int,
 ) -> Any:
-    def attend(*inputs: Tensor) -> Tensor:
-        return frit.attention(*inputs, mask=mask, causal=causal, scale=scale)
+    """By the first `count` of the query, the key, the value and the mask."""
 
-    return pull_back(attend, [query, key, value], gradient)
+    def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = mask) -> Tensor:
+        return frit.attention(query, key, value, mask=mask, causal=causal, scale=scale)
+
+    inputs: list[Any] = [query, key, value, mask]
+    return pull_back(attend, inputs[:count], gradient)
 
 
 def _decomposition(operator: Any) -> Callable[..., Any]:
     def decompose(*args: Any, **kwargs: Any) -> Any:
         given = _named(operator._schema, args, kwargs)
-        needs_mask_gradient = given.get("grad_input_mask", [False])[-1]
+        count = 4 if given.get("grad_input_mask", [False])[-1] else 3
         is_flash = operator is aten._scaled_dot_product_flash_attention_backward.default
         is_shifted = is_flash and given["query"].shape[-2] != given["key"].shape[-2]
-        if given["dropout_p"] or needs_mask_gradient or (given["is_causal"] and is_shifted):
+        if given["dropout_p"] or (given["is_causal"] and is_shifted):
             return NotImplemented
-        gradients = _backward_operator(args[0], *(given[name] for name in _OPERANDS))
+        gradients = _backward_operator(args[0], *(given[name] for name in _OPERANDS), count)
         return (*gradients, None)[: len(operator._schema.returns)]
 
     return decompose
