@@ -44,7 +44,7 @@ def _layout_of(tensor: torch.Tensor) -> tuple[Any, ...]:
 def _pure_form(function: Any) -> Any:
     """Of `add_` it is `add`."""
     name, kinds = function.overloadpacket.__name__, function._schema.arguments
-    form = getattr(getattr(aten, name[:-1], None), function._overloadname, None)
+    form: Any = getattr(getattr(aten, name[:-1], None), function._overloadname, None)
     is_plain = function.namespace == "aten" and name.endswith("_") and form is not None
     if not is_plain or form._schema.is_mutable:
         raise _Declined
