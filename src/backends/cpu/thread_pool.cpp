@@ -1,6 +1,7 @@
 #include "backends/cpu/thread_pool.hpp"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <chrono>
 #include <system_error>
@@ -13,6 +14,16 @@ int count_forks() {
   static int forks = 0;
   [[maybe_unused]] static const int failure = pthread_atfork(nullptr, nullptr, [] { ++forks; });
   return forks;
+}
+
+/// Moves this thread to another of the cores that it may use, and lets it use them all again.
+void leave_core(int core) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0 || CPU_COUNT(&allowed) < 2) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof(others), &others) == 0)
+    sched_setaffinity(0, sizeof(allowed), &allowed);
 }
 
 }  // namespace
@@ -47,6 +58,7 @@ ThreadPool::~ThreadPool() {
 bool ThreadPool::is_inherited() const { return forks_ != count_forks(); }
 
 void ThreadPool::run(Job& job) {
+  callers_core_.store(sched_getcpu(), std::memory_order_relaxed);
   job_ = &job;
   ++generation_;
   if (sleeping_ > 0) generation_.notify_all();
@@ -72,6 +84,11 @@ void ThreadPool::serve(int thread) {
   for (std::uint32_t seen = 0; !stopping_;) {
     await_change(seen);
     seen = generation_;
+    // Linux often wakes a thread on the waker's core, above all in a virtual machine, and may take
+    // tens of milliseconds to part the two.
+    if (const int core = sched_getcpu();
+        core >= 0 && core == callers_core_.load(std::memory_order_relaxed))
+      leave_core(core);
     ++inside_;
     if (Job* job = job_) job->work(thread);
     --inside_;

@@ -45,6 +45,7 @@ class ThreadPool {
 
   alignas(64) std::atomic<std::uint32_t> generation_{0};
   std::atomic<Job*> job_{nullptr};
+  std::atomic<int> callers_core_{-1};
   std::atomic<bool> stopping_{false};
   alignas(64) std::atomic<int> inside_{0};
   std::atomic<int> sleeping_{0};
