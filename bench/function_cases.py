@@ -29,7 +29,7 @@ def alike(name: str, inputs: Function, *arguments: Any, peer: Function | None = 
     def copied(*arrays: Any) -> Any:
         result = of(np)(*arrays)
         return [
-            np.require(part, requirements=["C", "O"])
+            part.copy() if part is arrays[0] else np.require(part, requirements=["C", "O"])
             for part in (result if isinstance(result, list | tuple) else [result])
         ]
 
