@@ -46,8 +46,11 @@ def main() -> None:
     fit("log", of_root(lambda s: (2 * mp.atanh(s) - 2 * s) / s**3), abs, 0, 0.02945, 7)
     fit("erf below 1", of_root(lambda x: mp.erf(x) / x - 1), lambda z: 1, 0, 1, 13)
     fit("erf above 1", lambda t: mp.log(mp.erfc(t + 1)), lambda t: mp.erfc(t + 1) + 1e-13, 0, 5, 19)
-    fit("sin", of_root(lambda r: (mp.sin(r) - r) / r**3), abs, 0, 0.6175, 7)
-    fit("cos", of_root(lambda r: (mp.cos(r) - 1 + r**2 / 2) / r**4), lambda z: z**2, 0, 0.6175, 6)
+    sine = of_root(lambda r: (mp.sin(r) - r) / r**3)
+    cosine = of_root(lambda r: (mp.cos(r) - 1 + r**2 / 2) / r**4)
+    for bits, end, sine_terms, cosine_terms in ((53, 0.6175, 7, 6), (24, 0.72, 3, 3)):
+        fit("sin", sine, abs, 0, end, sine_terms, bits)
+        fit("cos", cosine, lambda z: z**2, 0, end, cosine_terms, bits)
     fit("atan", of_root(lambda t: (mp.atan(t) - t) / t**3), abs, 0, 0.25, 13)
 
 

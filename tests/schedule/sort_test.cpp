@@ -79,6 +79,49 @@ TEST_P(Sorts, RowsOfEveryRegime) {
   expect_stable<double>(device(), 2, 5000, 20, false);
 }
 
+TEST_P(Sorts, LongRows) {
+  if (is_brief()) return;
+  expect_stable<float>(device(), 1, 70001, 70001, true);
+  expect_stable<std::int16_t>(device(), 1, 20000, 20000, false);
+  expect_stable<double>(device(), 3, 66000, 66000, false);
+}
+
+/// Keys whose leading bits tell nearly all of them apart, or few, or none.
+TEST_P(Sorts, LongKeysInClusters) {
+  if (is_brief()) return;
+  for (const std::int64_t length : {3000, 30000}) {
+    const auto order = jit([](const Tensor& x) { return argsort(x); });
+    for (const std::int64_t cluster : {1, 2, 5, 13, 40, 30000}) {
+      for (const std::int64_t clustered : {length / 20, length}) {
+        std::mt19937_64 engine(cluster);
+        std::vector<std::int64_t> keys;
+        for (std::uint64_t leading = 0; std::ssize(keys) < length;) {
+          if (std::ssize(keys) % cluster == 0 || std::ssize(keys) >= clustered) leading = engine();
+          keys.push_back(static_cast<std::int64_t>(leading ^ engine() % 16));
+        }
+        std::shuffle(keys.begin(), keys.end(), engine);
+        EXPECT_EQ(order(tensor(keys, device())).to_vector<std::int64_t>(),
+                  stable_order(keys, length, length, false))
+            << length << " keys, " << clustered << " in clusters of " << cluster;
+      }
+    }
+    const std::vector<std::int64_t> equal(length, -7);
+    EXPECT_EQ(order(tensor(equal, device())).to_vector<std::int64_t>(),
+              stable_order(equal, length, length, false));
+  }
+}
+
+TEST_P(Sorts, OneRowOfAnyLength) {
+  if (is_brief()) return;
+  const auto order = jit([](const Tensor& x) { return argsort(x); }, {.open_axes = {{0, 0}}});
+  for (const std::int64_t length : {50000, 0, 1, 70, 120000}) {
+    const std::vector<float> keys = awkward_keys<float>(length);
+    EXPECT_EQ(order(tensor(keys, {length}, device())).to_vector<std::int64_t>(),
+              stable_order(keys, length, length, false))
+        << length;
+  }
+}
+
 TEST_P(Sorts, OneCodeServesEveryLength) {
   const auto order =
       jit([](const Tensor& x) { return argsort(x, 1); }, {.open_axes = {{0, 0}, {0, 1}}});

@@ -15,6 +15,8 @@ LoopPass expand_functions_with_fma() {
       const ir::Expr& y = operation->args.back();
       if (op == Op::power) return fused::power(x, y, rewriter);
       if (op == Op::fmod) return fused::fmod(x, y, rewriter);
+      if (operation->dtype == f32 && (op == Op::sin || op == Op::cos))
+        return fused::single_sine(x, op == Op::cos, rewriter);
       if (operation->dtype == f32) return expand_single(operation);
       switch (op) {
         case Op::exp: return fused::exp(x);

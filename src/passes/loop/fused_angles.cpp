@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "passes/loop/fused_math.hpp"
+#include "passes/loop/vector_math.hpp"
 
 namespace frit::passes::fused {
 namespace {
@@ -80,6 +81,14 @@ Expr flip_sign(const Expr& x, const Expr& sign) {
   return bitcast(ir::apply(Op::bit_xor, {bits_of(x), sign}), x->dtype);
 }
 
+/// The sine of r plus `more` quarter turns and those in the low bits of `quarters`.
+Expr in_quadrant(const Expr& quarters, int more, const Expr& sine, const Expr& cosine) {
+  const Expr n = bits_of(quarters) + whole(bits_of(quarters), more);
+  const auto bits = static_cast<int64_t>(8 * size_of(n->dtype));
+  const Expr sign = ir::apply(Op::shift_left, {n & whole(n, 2), whole(n, bits - 2)});
+  return flip_sign(select(equal(n & whole(n, 1), whole(n, 0)), sine, cosine), sign);
+}
+
 /// The sine of an angle with `more` quarter turns added.
 Expr sine_of(const Angle& angle, int more) {
   const auto& [r, low] = angle.r;
@@ -99,9 +108,7 @@ Expr sine_of(const Angle& angle, int more) {
                                                    2.4801587289103273e-05, -2.7557314252280614e-07,
                                                    2.087571065372297e-09, -1.1359034621562258e-11}),
                                      errors);
-  const Expr n = bits_of(angle.quarters) + ir::constant(u64, {more});
-  const Expr sign = ir::apply(Op::shift_left, {n & whole(n, 2), whole(n, 62)});
-  return flip_sign(select(equal(n & whole(n, 1), whole(n, 0)), sine, cosine), sign);
+  return in_quadrant(angle.quarters, more, sine, cosine);
 }
 
 }  // namespace
@@ -140,6 +147,27 @@ Expr Sines::operator()(const Expr& x, bool is_cosine, Rewriter& rewriter) {
     rewriter.assign(angle.r.low, leaves[2]);
   });
   return is_cosine ? sine_of(angle, 1) : flip_sign(sine_of(angle, 0), sign_bit(x));
+}
+
+Expr single_sine(const Expr& x, bool is_cosine, Rewriter& rewriter) {
+  // Up to here three parts of pi / 2 suffice, and the count of quarter turns is near enough.
+  constexpr double large_angle = 0x1p20;
+  const Expr size = magnitude(x), start = like(x, rounder_of(f32));
+  const Expr quarters = fma(size, like(x, 2 / std::numbers::pi), start);
+  Expr r = size;
+  for (const double part : {0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50})
+    r = fma(start - quarters, like(x, part), r);
+  const Expr z = r * r;
+  const Expr sine = fma(r * z, series_in(z, {-0.166666478, 0.00833175145, -0.000194626089}), r);
+  const Expr cosine = series_in(z, {1, -0.5, 0.0416666344, -0.00138867891, 2.43756258e-05});
+  const Expr value = in_quadrant(quarters, is_cosine ? 1 : 0, sine, cosine);
+  const Expr result = rewriter.declare(is_cosine ? value : flip_sign(value, sign_bit(x)));
+  const Expr is_large = less(like(x, large_angle), size);
+  rewriter.branch(is_large, [&] {
+    rewriter.assign(result,
+                    select(is_large, expand_math(call(is_cosine ? Op::cos : Op::sin, x)), result));
+  });
+  return result;
 }
 
 /// A multiple of pi / 4, plus or minus the arctangent of a t from -1/3 to 1/2.

@@ -75,6 +75,9 @@ class Sines {
   std::optional<int> table_;
 };
 
+// Of f32.
+ir::Expr single_sine(const ir::Expr& x, bool is_cosine, Rewriter& rewriter);
+
 // Of f32 and f64.
 ir::Expr power(const ir::Expr& x, const ir::Expr& y, Rewriter& rewriter);
 ir::Expr fmod(const ir::Expr& x, const ir::Expr& y, Rewriter& rewriter);

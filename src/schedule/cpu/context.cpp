@@ -5,6 +5,7 @@
 
 #include "passes/loop/elementary.hpp"
 #include "passes/loop/vector_math.hpp"
+#include "schedule/common/lane_picks.hpp"
 
 namespace frit::schedule::cpu {
 
@@ -12,12 +13,24 @@ using ir::Expr;
 using ir::Exprs;
 using ir::Op;
 
+namespace {
+
+/// Leaves sines to the back end, which can branch around the reduction of huge angles.
+Expr expand_but_sines(const Expr& expr) {
+  return expr->op == Op::sin || expr->op == Op::cos ? expr : passes::expand_single(expr);
+}
+
+}  // namespace
+
 Context::Context(const ir::LocalKernel& local, const Target& target)
     : target(target),
       buffers(local.buffers),
       kernel(flatten_accesses(local.kernel, local.buffers).transformed(passes::expand_logistics)),
       builder(local.buffers, local.kernel.writes(), false),
-      access(builder, passes::expand_single, true),
+      access(builder,
+             target.instruction_set == InstructionSet::portable ? passes::expand_single
+                                                                : expand_but_sines,
+             true),
       lanes(lane_count(local.kernel, target)),
       cores(target.cores) {}
 
@@ -101,6 +114,19 @@ Expr Context::across_lanes(Op op, Expr vector) {
   vector = builder.let(vector);
   return builder.let(vector->lanes == 1 ? vector
                                         : ir::apply(op, {extract(vector, 0), extract(vector, 1)}));
+}
+
+Expr Context::running(Op op, Expr vector) {
+  const DType dtype = vector->dtype, wide = shuffled_type(dtype);
+  const Expr neutral = ir::splat(cast(ir::identity(op, dtype), wide), lanes);
+  vector = builder.let(vector);
+  for (int gap = 1; gap < lanes; gap *= 2) {
+    std::vector<int> picks(lanes);
+    for (int lane = 0; lane < lanes; ++lane) picks[lane] = lane < gap ? lanes + lane : lane - gap;
+    const Expr earlier = cast(ir::shuffle(cast(vector, wide), neutral, picks), dtype);
+    vector = builder.let(ir::apply(op, {earlier, vector}));
+  }
+  return vector;
 }
 
 int lane_count(const ir::Kernel& kernel, const Target& target) {

@@ -32,6 +32,8 @@ struct Context {
   ir::Expr halved(ir::Op op, ir::Expr vector);
   /// Combines the lanes of a vector.
   ir::Expr across_lanes(ir::Op op, ir::Expr vector);
+  /// Combines each lane of a vector with those before it.
+  ir::Expr running(ir::Op op, ir::Expr vector);
   [[nodiscard]] ir::Expr lane() const { return ir::lane(lanes); }
 
   const Target& target;
@@ -97,6 +99,8 @@ bool suits_scans(const Context& context);
 void scan_skeleton(Context& context);
 /// Runs a contraction whose schedule rounds.
 void rounded_skeleton(Context& context);
+/// Runs a kernel with a LongSortSchedule.
+void long_sort_skeleton(Context& context);
 // Each of these runs the kernels of the ir::Pattern of its name.
 void stencil_skeleton(Context& context);
 void contraction_skeleton(Context& context);

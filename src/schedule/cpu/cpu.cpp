@@ -74,6 +74,7 @@ void emit_kernel(Context& context, const ir::Kernel& kernel) {
   if (kernel.pattern == Pattern::contraction) return contraction_skeleton(context);
   if (kernel.pattern == Pattern::attention) return attention_skeleton(context);
   if (kernel.pattern == Pattern::stencil) return stencil_skeleton(context);
+  if (kernel.schedule.is<LongSortSchedule>()) return long_sort_skeleton(context);
   if (kernel.pattern == Pattern::sort) return sort_skeleton(context);
   if (kernel.pattern == Pattern::strips) return strips_skeleton(context);
   if (kernel.pattern == Pattern::blocks) return blocks_skeleton(context);

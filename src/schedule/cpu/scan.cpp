@@ -31,13 +31,7 @@ void scan_rows(Context& context) {
   Builder& builder = context.builder;
   const int lanes = context.lanes;
   const Expr &along = kernel.inner[0], neutral = ir::identity(reduction.op, reduction.body->dtype);
-  const auto moved = [&](const Expr& vector, const std::function<int(int)>& source) {
-    std::vector<int> picks;
-    for (int lane = 0; lane < lanes; ++lane) picks.push_back(source(lane));
-    const DType wide = shuffled_type(neutral->dtype);
-    return cast(ir::shuffle(cast(vector, wide), ir::splat(cast(neutral, wide), lanes), picks),
-                neutral->dtype);
-  };
+  const DType wide = shuffled_type(neutral->dtype);
   const int64_t cycles =
       cycle_estimate(kernel.expressions()) * std::min<int64_t>(along->extent->typical, 1 << 20) / 2;
   context.for_share(size_of(kernel.outer), cycles, [&](const Expr& row) {
@@ -45,14 +39,11 @@ void scan_rows(Context& context) {
     context.for_vectors(0, along->extent, [&](const Expr& first, const Expr& valid) {
       Point point{context.bind_position(kernel.outer, row), lanes, valid};
       point.bindings[along] = first + context.lane();
-      Expr sums = builder.let(context.access.value(reduction.body, point));
-      for (int gap = 1; gap < lanes; gap *= 2) {
-        const Expr earlier =
-            moved(sums, [&](int lane) { return lane < gap ? lanes + lane : lane - gap; });
-        sums = builder.let(ir::apply(reduction.op, {earlier, sums}));
-      }
+      const Expr sums = context.running(reduction.op, context.access.value(reduction.body, point));
       const Expr results = builder.let(ir::apply(reduction.op, {total, sums}));
-      builder.assign(total, moved(results, [&](int /*lane*/) { return lanes - 1; }));
+      const Expr widened = cast(results, wide);
+      builder.assign(total, cast(ir::shuffle(widened, widened, std::vector<int>(lanes, lanes - 1)),
+                                 neutral->dtype));
       point.bindings[reduction.result] = results;
       context.access.store(kernel.stores, point);
     });

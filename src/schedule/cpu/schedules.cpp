@@ -20,6 +20,10 @@ std::string AttentionSchedule::describe() const {
 
 std::string WindowSchedule::describe() { return "window()"; }
 
+std::string LongSortSchedule::describe() const {
+  return fmt::format("long_sort(deals={}, part_size={}, shares={})", deals, part_size, shares);
+}
+
 std::string StripsSchedule::describe() const {
   return fmt::format("strips(image_axes={}, strips={}, stride={}, low={}, high={})", image_axes,
                      strips, stride, low, high);

@@ -46,6 +46,16 @@ struct WindowSchedule {
   [[nodiscard]] static std::string describe();
 };
 
+/// One of the two kernels that sort a long row. The key of the second only names what the first has
+/// stored.
+struct LongSortSchedule {
+  bool deals = false;     ///< whether it is the first
+  int64_t part_size = 1;  ///< the keys that a task of the first takes
+  int64_t shares = 1;     ///< the most tasks of the second for each row
+
+  [[nodiscard]] std::string describe() const;
+};
+
 /// The kernel's first outer axes are `image_axes` that pick an image, and then its row `y`, which
 /// reads the rows y * stride + [low, high] of what the feeder computes.
 struct StripsSchedule {

@@ -39,6 +39,10 @@ void keep_costly_terms(ir::Program& program);
 
 /// Gives each sort its working memory.
 void schedule_sorts(ir::Program& program, const Target& target);
+/// Appends the kernels that sort long rows on all cores. For any other sort it appends nothing and
+/// returns false.
+bool append_long_sort(ir::Program& program, std::vector<ir::Kernel>& kernels, ir::Kernel kernel,
+                      const Target& target);
 
 /// Chooses the tiles of each stencil.
 void schedule_stencils(ir::Program& program, const Target& target, Selector& selector);

@@ -1,7 +1,7 @@
 // One row at a time. A bound on the last key that is wanted picks the candidates, and those are
-// sorted: a few by counting the keys before each, and more by an LSD radix sort.
+// sorted.
 #include "schedule/common/axis_lists.hpp"
-#include "schedule/cpu/context.hpp"
+#include "schedule/cpu/item_lists.hpp"
 #include "schedule/cpu/scheduling.hpp"
 
 namespace frit::schedule::cpu {
@@ -10,14 +10,6 @@ namespace {
 using ir::Expr;
 using ir::Exprs;
 using ir::Op;
-
-/// A candidate is its key and then its position. Two lists of them take turns as the source.
-constexpr int item_size = 2, item_lists = 2;
-/// Whole vectors are read from the end of a list.
-constexpr int spare_items = 16;
-constexpr int most_counted = 64;
-/// A wide digit saves a pass, once the keys outnumber its counters.
-constexpr int narrow_digit = 8, wide_digit = 11;
 
 class SortSkeleton {
  public:
@@ -31,7 +23,7 @@ class SortSkeleton {
         kept_(size_of(kernel_.inner)),
         lanes_(context.lanes),
         scratch_(kernel_.stores.back().buffer),
-        counters_(builder_.allocate(ir::Space::shared, u32, 1 << wide_digit)) {}
+        lists_(context, scratch_) {}
 
   void emit() {
     const ir::Buffer& scratch = context_.buffers[scratch_];
@@ -42,7 +34,9 @@ class SortSkeleton {
       const auto sort_row = [&](const Expr& row) {
         const ir::Bindings bindings = context_.bind_position(kernel_.outer, row);
         compute_keys(bindings);
-        write_results(bindings, sort(collect()));
+        const Expr items = collect();
+        lists_.write_results(
+            bindings, lists_.sort(first_list_, second_list_, items, {lowest_, highest_}), 0, kept_);
       };
       builder_.loop(task * rows / tasks, minimum((task + 1) * rows / tasks, rows), sort_row, 1, 1);
     });
@@ -51,28 +45,6 @@ class SortSkeleton {
  private:
   [[nodiscard]] Expr load(const Expr& offset, int lanes = 1) const {
     return builder_.load(scratch_, offset, lanes);
-  }
-  /// The keys, or with `field` 1 the positions, of a vector of items.
-  [[nodiscard]] Expr fields(const Expr& list, const Expr& first, int field) const {
-    return context_.access.vectorize(load(list + (first + context_.lane()) * item_size + field),
-                                     lanes_);
-  }
-  /// Gives the body a few of [0, end) at a time. It should load for all before it stores, since a
-  /// load may have to wait until the addresses of the stores before it are known.
-  void in_batches(const Expr& end, const std::function<void(const Exprs&)>& body) {
-    const Expr whole = end / 4 * 4;
-    builder_.loop(
-        0, whole,
-        [&](const Expr& i) {
-          body({i, i + 1, i + 2, i + 3});
-        },
-        4, 1);
-    builder_.loop(
-        whole, end, [&](const Expr& i) { body({i}); }, 1, 1);
-  }
-  Exprs each(Exprs exprs, const ir::Rule& change) {
-    for (Expr& expr : exprs) expr = builder_.let(change(expr));
-    return exprs;
   }
   Expr start_of(Op op) { return builder_.variable(ir::splat(ir::identity(op, type_), lanes_)); }
 
@@ -117,9 +89,9 @@ class SortSkeleton {
     const bool takes_all = kept_ == length_;
     const Expr found = builder_.variable(Expr(0));
     const auto consider = [&](const Expr& first, const Expr& number, const Expr& last_key) {
-      in_batches(number, [&](const Exprs& steps) {
+      lists_.in_batches(number, [&](const Exprs& steps) {
         const Exprs keys =
-            each(steps, [&](const Expr& i) { return load(second_list_ + first + i); });
+            lists_.each(steps, [&](const Expr& i) { return load(second_list_ + first + i); });
         for (int i = 0; i < count(steps); ++i) {
           const Expr place = first + steps[i];
           const Expr at = builder_.let(first_list_ + (takes_all ? place : found) * item_size);
@@ -147,107 +119,6 @@ class SortSkeleton {
     return takes_all ? length_ : builder_.let(minimum(maximum(found, 0), length_));
   }
 
-  /// Returns the list that has the sorted positions.
-  Expr sort(const Expr& items) {
-    const Expr list = builder_.variable(first_list_);
-    builder_.branch(
-        less_equal(items, most_counted),
-        [&] {
-          sort_by_counting(items);
-          builder_.assign(list, second_list_);
-        },
-        [&] { sort_by_digits(items, list); });
-    return builder_.let(list);
-  }
-
-  void sort_by_counting(const Expr& items) {
-    const auto rank = [&](const Expr& first) {
-      const Expr own = builder_.let(fields(first_list_, first, 0));
-      const Expr places =
-          builder_.let(context_.access.vectorize(cast(first + context_.lane(), type_), lanes_));
-      const Expr before = builder_.variable(ir::splat(ir::number(type_, 0), lanes_));
-      const auto compare = [&](const Expr& place) {
-        const Expr other = builder_.let(load(first_list_ + place * item_size));
-        const Expr precedes =
-            less(other, own) | (equal(other, own) & less(cast(place, type_), places));
-        builder_.assign(before, before + cast(precedes, type_));
-      };
-      builder_.loop(0, items, compare, 1, 1);
-      builder_.store(counters_, first, cast(before, u32));
-    };
-    builder_.loop(0, items, rank, lanes_, 1);
-    in_batches(items, [&](const Exprs& places) {
-      const Exprs ranks = each(places, [&](const Expr& i) { return builder_.load(counters_, i); });
-      const Exprs positions =
-          each(places, [&](const Expr& i) { return load(first_list_ + i * item_size + 1); });
-      for (int i = 0; i < count(places); ++i)
-        builder_.store(scratch_, second_list_ + cast(ranks[i], i64) * item_size + 1, positions[i]);
-    });
-  }
-
-  /// The digits are those of a key's distance from the lowest, so leading zeros cost no pass.
-  void sort_by_digits(const Expr& items, const Expr& list) {
-    const DType word = unsigned_type(size_of(type_));
-    const Expr width = builder_.let(select(less(items, 1 << wide_digit), narrow_digit, wide_digit));
-    const Expr digits =
-        builder_.let(select(less(items, 1 << wide_digit), 1 << narrow_digit, 1 << wide_digit));
-    const Expr mask = builder_.let(cast(digits - 1, word));
-    const auto pass = [&](const Expr& shift) {
-      const auto leading = [&](const Expr& key) {
-        return ir::apply(Op::shift_right, {cast(key - lowest_, word), cast(shift, word)});
-      };
-      builder_.branch(less(ir::number(word, 0), leading(highest_)), [&] {
-        const Expr from = builder_.let(list), to = builder_.let(first_list_ + second_list_ - from);
-        // Returns the counters of the items' digits, and adds 1 to each.
-        const auto count_items = [&](const Exprs& places) {
-          const auto digit_of = [&](const Expr& i) {
-            return cast(leading(load(from + i * item_size)) & mask, i64);
-          };
-          return each(each(places, digit_of), [&](const Expr& digit) {
-            Expr before = builder_.let(builder_.load(counters_, digit));
-            builder_.store(counters_, digit, before + ir::number(u32, 1));
-            return before;
-          });
-        };
-        const Expr zeros = ir::splat(ir::number(u32, 0), lanes_);
-        builder_.loop(
-            0, digits, [&](const Expr& d) { builder_.store(counters_, d, zeros); }, lanes_, 1);
-        in_batches(items, count_items);
-        const Expr total = builder_.variable(ir::number(u32, 0));
-        const auto start_digit = [&](const Expr& digit) {
-          const Expr number = builder_.let(builder_.load(counters_, digit));
-          builder_.store(counters_, digit, total);
-          builder_.assign(total, total + number);
-        };
-        builder_.loop(0, digits, start_digit, 1, 1);
-        in_batches(items, [&](const Exprs& places) {
-          const Exprs moved =
-              each(places, [&](const Expr& i) { return load(from + i * item_size, item_size); });
-          const Exprs ranks = count_items(places);
-          for (int i = 0; i < count(places); ++i)
-            builder_.store(scratch_, to + cast(ranks[i], i64) * item_size, moved[i]);
-        });
-        builder_.assign(list, to);
-      });
-    };
-    builder_.loop(0, 8 * size_of(type_), pass, width, 1);
-  }
-
-  void write_results(const ir::Bindings& row, const Expr& list) {
-    const std::vector<ir::Store> stores(kernel_.stores.begin(), kernel_.stores.end() - 1);
-    context_.for_vectors(0, kept_, [&](const Expr& first, const Expr& valid) {
-      Point point{row, lanes_, valid};
-      if (kernel_.inner.empty()) {
-        point = {row};
-      } else {
-        point.bindings[kernel_.inner[0]] = first + context_.lane();
-      }
-      point.bindings[ir::Sort::position()] =
-          builder_.let(cast(point.lanes == 1 ? load(list + 1) : fields(list, first, 1), u32));
-      context_.access.store(stores, point);
-    });
-  }
-
   Context& context_;
   Builder& builder_;
   const ir::Kernel& kernel_;
@@ -255,7 +126,8 @@ class SortSkeleton {
   DType type_;
   Expr length_, kept_;
   int lanes_;
-  int scratch_, counters_;
+  int scratch_;
+  ItemLists lists_;
   Expr first_list_, second_list_;  ///< offsets in the scratch memory
   Expr lowest_, highest_;          ///< of the candidates' keys
 };
@@ -264,17 +136,17 @@ class SortSkeleton {
 
 void schedule_sorts(ir::Program& program, const Target& target) {
   constexpr int64_t keys_per_task = 1024;
-  for (ir::Kernel& kernel : program.kernels) {
-    if (!kernel.sort) continue;
-    const Expr rows = size_of(kernel.outer), length = kernel.sort->place->extent;
-    const Expr tasks =
-        minimum(minimum(rows, target.cores), ir::ceil_div(rows * length, keys_per_task));
-    const DType type = kernel.sort->key->dtype;
-    const int buffer =
-        program.add_buffer(type, {tasks, item_lists, (length + spare_items) * item_size});
-    program.buffers[buffer].scratch = true;
-    kernel.stores.push_back({buffer, {0, 0, 0}, ir::number(type, 0)});
-  }
+  passes::replace_kernels(program, [&](ir::Kernel kernel, std::vector<ir::Kernel>& kernels) {
+    if (kernel.sort) {
+      if (append_long_sort(program, kernels, kernel, target)) return;
+      const Expr rows = size_of(kernel.outer), length = kernel.sort->place->extent;
+      const Expr tasks =
+          minimum(minimum(rows, target.cores), ir::ceil_div(rows * length, keys_per_task));
+      kernel.stores.push_back(
+          add_item_lists(program, kernel.sort->key->dtype, tasks, length + spare_items));
+    }
+    kernels.push_back(std::move(kernel));
+  });
 }
 
 void sort_skeleton(Context& context) { SortSkeleton(context).emit(); }

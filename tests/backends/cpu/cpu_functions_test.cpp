@@ -192,6 +192,17 @@ TEST_P(CpuFunctions, AnglesOfF64) {
       Op::atan2, points, [](Exact y, Exact x) { return std::atan2(y, x); }, 1.5);
 }
 
+TEST_P(CpuFunctions, AnglesOfF32) {
+  Points<float> points;
+  points.family([&] { points.add(points.sized(-14, 23)); });
+  points.family(
+      [&] { points.add(std::round(points.sized(0, 21)) * std::numbers::pi_v<Exact> / 2); });
+  check(
+      Op::sin, points, [](Exact x, Exact) { return std::sin(x); }, 3);
+  check(
+      Op::cos, points, [](Exact x, Exact) { return std::cos(x); }, 3);
+}
+
 TEST_P(CpuFunctions, Powers) {
   check_powers<float>();
   check_powers<double>();
