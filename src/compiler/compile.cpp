@@ -105,7 +105,7 @@ passes::Pipeline kernel_passes(const Target& target, Job& job, schedule::Selecto
   // A probe needs each value in its own shape.
   if (!request.keep_intermediates && !job.loop) add("separate_channels", passes::separate_channels);
   // Every kernel now has its final stores, which decide the layouts.
-  add("choose_layouts", passes::choose_layouts);
+  add("choose_layouts", [&](ir::Program& p) { passes::choose_layouts(p, target.is_cpu); });
   // Only parts whose layouts agree can share a buffer. A probe needs each part by itself, and a
   // contraction that reads a part through an image could need a copy of the whole.
   if (job.loop) {

@@ -68,8 +68,9 @@ void separate_channels(ir::Program& program);
 /// Lengthens the long rows of temporaries of 16-bit floats, and the kernels that walk them.
 void pad_rows(ir::Program& program);
 
-/// Orders each kernel's axes and gives every temporary the layout in which it is written.
-void choose_layouts(ir::Program& program);
+/// Orders each kernel's axes and gives every temporary the layout in which it is written. Where
+/// `gathers_are_slow`, an image that is sampled gets a copy with its channels last.
+void choose_layouts(ir::Program& program, bool gathers_are_slow);
 
 /// Has the parts of a concatenation written side by side in one buffer, which its users then read.
 /// From here on a buffer may have several writers. Where `launches_are_cheap`, even small parts get

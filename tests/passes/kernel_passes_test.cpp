@@ -28,6 +28,15 @@ TEST(UpdateInPlace, AScatterIntoTheMemoryOfItsInputNeedsNoCopy) {
   EXPECT_EQ(patterns(after(given, passes::update_in_place, ir::Layouts())), "map ordered");
 }
 
+TEST(UpdateInPlace, AFlatScatterWritesTheOutputThatReshapesIt) {
+  const Tensor updated = put_along_axis(input({100}), input({3}, i64), input({3}), 0,
+                                        Combine::replace, IndexMode::fill);
+  const ir::Program program =
+      after(fused({reshape(updated, {4, 25})}), passes::update_in_place, ir::Layouts());
+  ASSERT_EQ(patterns(program), "map ordered");
+  EXPECT_EQ(written_by(program, 1).role, Role::output);
+}
+
 TEST(UpdateInPlace, AnOutputWaitsForTheLastReadOfTheInputThatItReplaces) {
   const ir::Layouts layouts{{}, {.replaces = 0}};
   const ir::Program program =
@@ -137,15 +146,28 @@ TEST(ChooseLayouts, AConvolutionWritesItsChannelsLastButAnOutputKeepsItsLayout) 
   const ir::Program given =
       fused({conv(conv(input({1, 8, 10, 12}), weights({16, 8, 1, 1})), weights({4, 16, 3, 3}))});
   ASSERT_EQ(written_by(given, 0).strides.at(1).known(), 120);
-  const ir::Program program = after(given, passes::choose_layouts);
+  const ir::Program program = after(given, passes::choose_layouts, false);
   EXPECT_EQ(written_by(program, 0).strides.at(1).known(), 1);
   EXPECT_TRUE(written_by(program, 1).strides == written_by(given, 1).strides);
+}
+
+TEST(ChooseLayouts, AnImageThatIsSampledOftenGetsItsChannelsLast) {
+  const auto sampled = [](int64_t samples, bool gathers_are_slow) {
+    return after(fused({take(input({32, 50}), input({samples}, i64), 1, IndexMode::fill)}),
+                 passes::choose_layouts, gathers_are_slow);
+  };
+  const ir::Program program = sampled(500, true);
+  ASSERT_EQ(patterns(program), "map map");
+  EXPECT_EQ(written_by(program, 0).strides.at(0).known(), 1);
+  EXPECT_EQ(patterns(sampled(100, true)), "map");
+  EXPECT_EQ(patterns(sampled(500, false)), "map");
 }
 
 TEST(JoinInPlace, ThePartsOfAConcatenationShareABuffer) {
   const Tensor x = input({8, 9});
   const Tensor both = concatenate({matmul(x, input({9, 16})), matmul(x, input({9, 32}))}, 1);
-  const ir::Program given = after(fused({matmul(both, input({48, 5}))}), passes::choose_layouts);
+  const ir::Program given =
+      after(fused({matmul(both, input({48, 5}))}), passes::choose_layouts, false);
   ASSERT_EQ(occurrences({given.kernels.at(2).left()}, Op::load), 2);
   const ir::Program program = after(given, [](ir::Program& p) { passes::join_in_place(p, false); });
   ASSERT_EQ(patterns(program), "contraction contraction contraction");

@@ -179,6 +179,71 @@ TEST_P(Movement, RowsAreAddedInOrder) {
   });
 }
 
+TEST_P(Movement, SingleElementsAreScatteredInOrder) {
+  for (const DType dtype : {f32, f64, f16, i64}) {
+    for (const Combine combine : {Combine::replace, Combine::add, Combine::maximum}) {
+      for (const Shape& shape : std::vector<Shape>{{1, 300}, {3, 128}, {2, 21}}) {
+        // Some indices count from the end, and some are out of range.
+        expect_as_reference(shape, dtype, [&](const Tensor& x) {
+          const Tensor places =
+              remainder(arange(shape[1], i64, x.device()) * 7, 23) + astype(x, i64) - 14;
+          return put_along_axis(ones({shape[0], 12}, dtype, x.device()), places, x, 1, combine,
+                                IndexMode::fill);
+        });
+      }
+    }
+  }
+}
+
+TEST_P(Movement, AFlatScatterThatIsReshaped) {
+  const auto scattered = [](const Tensor& x) {
+    const Tensor places = arange(200, i64, x.device()) * 3 + astype(x, i64);
+    return put_along_axis(ones({630}, f32, x.device()), places, x, 0, Combine::add);
+  };
+  expect_as_reference({200}, f32, [&](const Tensor& x) {
+    return reshape(scattered(x), {2, 15, 21});
+  });
+  expect_as_reference({200}, f32, [&](const Tensor& x) {
+    return transpose(reshape(scattered(x), {30, 21}), {1, 0});
+  });
+}
+
+TEST_P(Movement, ResultsInPlanesAreTransposedInRegisters) {
+  const auto layer = [](const Tensor& x, const Tensor& w) { return relu(conv(x, w) + 1); };
+  const auto in_bytes = [&](const Tensor& x, const Tensor& w) {
+    return astype(minimum(layer(x, w), 200), u8);
+  };
+  // Tiles of products, which here straddle the images of a batch, and then of windows.
+  for (const std::int64_t filters : {64, 40, 19}) {
+    expect_as_reference({3, 20, 7, 5}, {filters, 20, 1, 1}, layer);
+    expect_as_reference({2, 3, 6, 23}, {filters, 3, 3, 3}, layer);
+  }
+  expect_as_reference({2, 20, 7, 5}, {40, 20, 1, 1}, in_bytes);
+  expect_as_reference({1, 3, 4, 13}, {40, 3, 3, 3}, in_bytes);
+  for (const std::int64_t width : {3, 19}) {
+    const JitOptions open{.open_axes = {{0, 0}, {0, 3}}};
+    expect_as_reference({2, 20, 3, width}, {40, 20, 1, 1}, layer, open);
+    expect_as_reference({2, 3, 4, width}, {40, 3, 3, 3}, layer, open);
+  }
+}
+
+TEST_P(Movement, AnImageThatIsSampledOften) {
+  expect_as_reference({2, 21, 10}, f32, [](const Tensor& x) {
+    const Tensor places = remainder(arange(90, i64, x.device()), 4) + astype(max(x), i64);
+    return take(x, places, 2) + take(x, 9 - places, 2) * 2;
+  });
+}
+
+TEST_P(Movement, ReductionsDownLargeColumnsTakeTurns) {
+  const auto above_least = [](const Tensor& x) {
+    return x - min(x + arange(x.shape()[1], f32, x.device()), {0}, true);
+  };
+  const Shape shape{1029, 333};
+  expect_as_reference(shape, f32, [&](const Tensor& x) { return sum(above_least(x), {0}); });
+  expect_as_reference(shape, f32, [&](const Tensor& x) { return above_least(x); });
+  expect_as_reference(shape, f32, [](const Tensor& x) { return sum(x, {0}) + sum(x * x, {0}); });
+}
+
 TEST_P(Movement, AConcatenationOfManyParts) {
   expect_as_reference({40, 20, 48}, f32, [](const Tensor& x) {
     std::vector<Tensor> parts;

@@ -19,7 +19,7 @@ namespace gpu = schedule::gpu;
 
 /// A program as the scheduling passes get it.
 ir::Program laid_out(const Tensor& output, std::optional<DType> precision = {}) {
-  return after(fused({output}, precision), passes::choose_layouts);
+  return after(fused({output}, precision), passes::choose_layouts, false);
 }
 
 ir::Program scheduled(ir::Program program,

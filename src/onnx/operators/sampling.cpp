@@ -107,15 +107,22 @@ Results affine_grid(const Call& call) {
   check_shape("the size", image);
   const Shape spatial = part_of(image, 2, count(image));
   const Value theta = widen(call(0, 3));
-  Values coordinates{full(spatial, theta->dtype, 1)};
-  for (int axis = 0; axis < count(spatial); ++axis) {
-    const Value pixel = astype(iota(spatial, axis), theta->dtype);
+  const int axes = count(spatial);
+  require(same_shape(part_of(theta->shape, 1, 3), {axes, axes + 1}), call,
+          "a matrix with a row per spatial axis, and one column more");
+  const auto column = [&](int number) {
+    return expand_dims(pick(theta, 2, number), axis_range(1, 1 + axes));
+  };
+  // Written out, since a contraction gains nothing from tiles at a depth of three.
+  Value grid = column(axes);
+  for (int axis = 0; axis < axes; ++axis) {
+    const Value pixel = along(astype(iota({spatial[axis]}), theta->dtype), 1 + axis, 2 + axes);
     const Value size = size_as(spatial[axis], theta->dtype);
-    coordinates.insert(coordinates.begin(), call.flag("align_corners")
-                                                ? pixel * 2 / maximum(size - 1, 1) - 1
-                                                : (pixel * 2 + 1) / size - 1);
+    grid = grid + column(axes - 1 - axis) * (call.flag("align_corners")
+                                                 ? pixel * 2 / maximum(size - 1, 1) - 1
+                                                 : (pixel * 2 + 1) / size - 1);
   }
-  return astype(einsum("nij,...j->n...i", {theta, stack(coordinates, -1)}), call[0]->dtype);
+  return astype(grid, call[0]->dtype);
 }
 
 /// The samples of RoiAlign along one image axis, in [regions, channels, y, x, samples, samples].
@@ -209,8 +216,14 @@ Results deformable_convolution(const Call& call) {
   Value columns = combine_all(Op::add, corners(image, shape, iota(shape, 0), channel, axes));
   if (call.has(4)) columns = affine(columns, reshape_to(call[4], joined(leading, places)), nullptr);
   const Expr& outputs = call[1]->shape[0];
-  const Value product = matmul(reshape_to(call[1], {groups, outputs / groups, -1}),
-                               reshape_to(columns, {batch, groups, -1, ir::product(places)}));
+  require(same_shape({call[1]->shape[1] * groups}, {image->shape[1]}), call,
+          "weights for each channel of a group");
+  // The channels keep an axis of their own, along which the positions do not change.
+  const Expr taps = ir::product(window.kernel);
+  const Value product =
+      einsum("ngctp,goct->ngop",
+             {reshape_to(columns, {batch, groups, -1, taps, ir::product(places)}),
+              reshape_to(astype(call[1], image->dtype), {groups, outputs / groups, -1, taps})});
   const Value result = reshape_to(product, joined({batch, outputs}, places));
   return astype(affine(result, nullptr, call.has(3) ? along(call[3], 1, rank + 2) : nullptr),
                 call[0]->dtype);

@@ -94,6 +94,42 @@ void elide_copies(ir::Program& program, Uses& uses, const std::vector<int>& repl
   }
 }
 
+/// Has a scatter into a flat temporary write the dense output that is only a reshaped copy of it.
+void elide_reshapes(ir::Program& program, Uses& uses) {
+  for (int k = 0; k < count(program.kernels); ++k) {
+    Kernel& copy = program.kernels[k];
+    if (copy.pattern != ir::Pattern::map || copy.stores.size() != 1) continue;
+    const ir::Store store = copy.stores[0];
+    if (store.value->op != ir::Op::load) continue;
+    const int from = store.value->id, to = store.buffer;
+    const ir::Buffer &source = program.buffers[from], &target = program.buffers[to];
+    const auto is_plain = [&](int writer) {
+      const ir::Pattern pattern = program.kernels[writer].pattern;
+      return writer < k && (pattern == ir::Pattern::map || pattern == ir::Pattern::ordered);
+    };
+    const bool is_scattered = source.role == Role::temporary && !source.fixed && !source.constant &&
+                              uses.writers[from].size() > 1 && uses.readers[from].size() == 1 &&
+                              std::ranges::all_of(uses.writers[from], is_plain);
+    const bool is_dense_output = target.role == Role::output && !target.aliased &&
+                                 uses.writers[to].size() == 1 && ir::known_shape(target.shape) &&
+                                 target.strides == ir::dense_strides(target.shape);
+    if (!is_scattered || !is_dense_output || source.dtype != target.dtype ||
+        source.shape != ir::Shape{ir::product(target.shape)} ||
+        store.indices != ir::axes_of(target.shape) ||
+        store.value != ir::load(from, store.value->dtype, {target.offset(store.indices)}))
+      continue;
+    for (const int writer : uses.writers[from]) {
+      for (ir::Store& each : program.kernels[writer].stores) {
+        if (each.buffer != from) continue;
+        each.buffer = to;
+        each.indices = ir::unflatten(each.indices[0], target.shape);
+      }
+    }
+    copy.stores.clear();
+    uses.writers[to] = uses.writers[from];
+  }
+}
+
 /// For a map that repeats `input` as far as that reaches, and may go on along one dimension as a
 /// growing cache does: the map for the rest alone. It has no store if there is no rest.
 std::optional<Kernel> rest_after(int input, const Kernel& kernel, const ir::Buffers& buffers) {
@@ -154,6 +190,7 @@ void update_in_place(ir::Program& program, const ir::Layouts& layouts) {
   }
   Uses uses(program);
   elide_copies(program, uses, replaced);
+  elide_reshapes(program, uses);
   for (int b = 0; b < count(replaced); ++b) {
     if (!program.buffers[b].aliased || uses.writers[b].empty()) continue;
     const int first = uses.writers[b].front();

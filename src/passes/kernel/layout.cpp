@@ -188,6 +188,56 @@ void lay_out_saved_rows(ir::Program& program, std::vector<bool>& placed) {
   }
 }
 
+/// Where a kernel gathers the same places from each channel of a planar image, and reads the image
+/// several times over, appends a copy with the channels last. Gathers then become plain vectors.
+void stage_gathered_image(ir::Program& program, std::vector<Kernel>& kernels, Kernel& kernel) {
+  constexpr int64_t fewest_channels = 16, fewest_reads = 8;
+  if (kernel.pattern != ir::Pattern::map && kernel.pattern != ir::Pattern::reduce) return;
+  const auto is_looked_up = [](const Expr& index) { return (index->uses & ir::uses_load) != 0; };
+  Exprs gathers = ir::collect(kernel.expressions(), Op::load);
+  std::erase_if(gathers, [&](const Expr& load) {
+    return std::none_of(load->args.begin() + 1, load->args.end(), is_looked_up);
+  });
+  if (gathers.empty()) return;
+  const int image = gathers.back()->id;
+  std::erase_if(gathers, [&](const Expr& load) { return load->id != image; });
+  const ir::Buffer source = program.buffers[image];
+  const int64_t points =
+      (ir::product(ir::extents_of(kernel.outer)) * ir::product(ir::extents_of(kernel.inner)))
+          ->typical;
+  if (source.constant || std::ranges::count(kernel.writes(), image) > 0 ||
+      points / fewest_reads * count(gathers) < ir::product(source.shape)->typical)
+    return;
+  for (int d = 0; d < count(source.shape); ++d) {
+    const Expr channel = gathers[0]->args[1 + d];
+    const auto has_channel_alone = [&](const Expr& load) {
+      const auto moves = [&](const Expr& arg) { return ir::depends_on(arg, channel); };
+      return load->args[1 + d] == channel && std::ranges::count_if(load->args, moves) == 1;
+    };
+    if (std::ranges::count(kernel.outer, channel) == 0 || source.strides[d] == Expr(1) ||
+        channel->extent->typical < fewest_channels ||
+        !std::ranges::all_of(gathers, has_channel_alone))
+      continue;
+    const Exprs axes = ir::axes_of(source.shape);
+    const int copy = ir::materialize(program, kernels, axes,
+                                     ir::load(image, gathers[0]->dtype, axes), source.dtype);
+    kernels.back().origins = kernel.origins;
+    std::vector<int> order(axes.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::rotate(order.begin() + d, order.begin() + d + 1, order.end());
+    program.buffers[copy].strides = ir::dense_strides(source.shape, order);
+    kernel = kernel.transformed([&](const Expr& root) {
+      return ir::rewrite(root, [&](const Expr& expr) {
+        return expr->op == Op::load && expr->id == image
+                   ? ir::load(copy, expr->dtype, {expr->args.begin() + 1, expr->args.end()},
+                              expr->args[0])
+                   : expr;
+      });
+    });
+    return;
+  }
+}
+
 /// Replaces the largest constant parts of an expression that compute, or that stride along the
 /// fastest axis, by loads from buffers in the order of `walk`.
 class ConstantPacker {
@@ -260,7 +310,7 @@ class ConstantPacker {
 
 }  // namespace
 
-void choose_layouts(ir::Program& program) {
+void choose_layouts(ir::Program& program, bool gathers_are_slow) {
   std::vector<bool> placed(program.buffers.size());
   std::vector<Kernel> kernels;
   const std::vector<bool> ordered = follow_outputs(program, placed);
@@ -271,6 +321,7 @@ void choose_layouts(ir::Program& program) {
       kernels.push_back(std::move(kernel));
       continue;
     }
+    if (gathers_are_slow) stage_gathered_image(program, kernels, kernel);
     if (!ordered[k]) order_axes(kernel, program.buffers);
     const Exprs walk = walk_order(kernel, program.buffers);
     for (const ir::Store& store : kernel.stores) {

@@ -97,6 +97,10 @@ void word_skeleton(Context& context);
 bool suits_scans(const Context& context);
 /// Runs a scan or scatter in the order of its memory.
 void scan_skeleton(Context& context);
+/// Whether scatter_skeleton should run the context's kernel.
+bool suits_scatters(const Context& context);
+/// Runs a scatter with vectors along the updates that may meet.
+void scatter_skeleton(Context& context);
 /// Runs a contraction whose schedule rounds.
 void rounded_skeleton(Context& context);
 /// Runs a kernel with a LongSortSchedule.

@@ -84,6 +84,7 @@ void emit_kernel(Context& context, const ir::Kernel& kernel) {
   if (suits_words(context)) return word_skeleton(context);
   if (suits_transposes(context)) return transpose_skeleton(context);
   if (suits_scans(context)) return scan_skeleton(context);
+  if (suits_scatters(context)) return scatter_skeleton(context);
   if (suits_columns(context)) return column_skeleton(context);
   (suits_rows(context) ? row_skeleton : map_skeleton)(context);
 }

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "schedule/common/axis_lists.hpp"
-#include "schedule/cpu/context.hpp"
+#include "schedule/cpu/cross_stores.hpp"
 
 namespace frit::schedule::cpu {
 namespace {
@@ -376,6 +376,9 @@ class MapSkeleton {
     } else {
       for (const ir::Reduction& reduction : kernel_.reductions) reduce(reduction, points);
     }
+    if (points.size() > 1 && slide_ && stores_across(context_, along_, slide_) &&
+        are_adjacent(context_, points).is_true())
+      return store_across(context_, points);
     if (points.size() > 1 && has_long_chains(kernel_.stores) &&
         std::none_of(kernel_.stores.begin(), kernel_.stores.end(),
                      [&](const ir::Store& store) { return kernel_.spans_inner(store); })) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "schedule/cpu/cross_stores.hpp"
+
 namespace frit::schedule::cpu {
 
 using ir::Expr;
@@ -17,26 +19,6 @@ double step_cost(int64_t rows, int vectors) {
   return rows == 0 ? 0
                    : static_cast<double>(std::max<int64_t>(rows * vectors, sums_in_flight)) +
                          broadcast * static_cast<double>(rows) + vector_load * vectors;
-}
-
-/// Interleaving the two halves of a list of vectors log2(lanes) times transposes it.
-Exprs transpose(Builder& builder, Exprs vectors) {
-  const int lanes = count(vectors);
-  std::vector<int> low;
-  std::vector<int> high;
-  for (int i = 0; i < lanes; ++i) {
-    low.push_back(i / 2 + i % 2 * lanes);
-    high.push_back(low.back() + lanes / 2);
-  }
-  for (int done = 1; done < lanes; done *= 2) {
-    Exprs next;
-    for (int i = 0; i < lanes / 2; ++i) {
-      for (const auto& half : {low, high})
-        next.push_back(builder.let(ir::shuffle(vectors[i], vectors[i + lanes / 2], half)));
-    }
-    vectors = std::move(next);
-  }
-  return vectors;
 }
 
 Expr masked_value(Context& context, const Expr& element, const Point& point) {
@@ -133,10 +115,14 @@ void finish_tile(Context& context, const TileShape& shape, const TilePlace& plac
   const ir::Kernel& kernel = context.kernel;
   const int lanes = context.lanes;
   const Expr& columns = place.column_axis->extent;
-  const auto point_at = [&](const Expr& r, int v, const Expr& mask) {
+  const auto place_at = [&](const Expr& r, int v, const Expr& mask) {
     Point point{place.outer, lanes, mask};
     point.bindings.merge(ir::bind({place.row_axis, place.column_axis},
                                   {place.row + r, place.column + v * lanes + context.lane()}));
+    return point;
+  };
+  const auto point_at = [&](const Expr& r, int v, const Expr& mask) {
+    Point point = place_at(r, v, mask);
     point.bindings[kernel.reductions[0].result] =
         builder.let(builder.load(sums.memory, sums.at(r, v * lanes), lanes));
     return point;
@@ -163,6 +149,23 @@ void finish_tile(Context& context, const TileShape& shape, const TilePlace& plac
   };
   const Expr& rows = place.rows;
   const auto finish_rows = [&] { builder.loop(0, rows, finish_vectors, 1, 1); };
+  if (shape.rows > 1 && stores_across(context, place.column_axis, place.row_axis)) {
+    const auto points_of = [&](int v) {
+      std::vector<Point> points;
+      const Expr valid = less(place.column + v * lanes + context.lane(), columns);
+      for (int r = 0; r < shape.rows; ++r) points.push_back(place_at(r, v, valid));
+      return points;
+    };
+    const auto finish_across = [&] {
+      for (int v = 0; v < shape.vectors; ++v) {
+        std::vector<Point> points = points_of(v);
+        for (int r = 0; r < shape.rows; ++r) points[r] = point_at(r, v, points[r].valid);
+        store_across(context, points);
+      }
+    };
+    return builder.branch(equal(rows, shape.rows) & are_adjacent(context, points_of(0)),
+                          finish_across, finish_rows);
+  }
   if (!has_long_chains(kernel.stores)) return finish_rows();
   int group = std::max(1, chains_at_once / shape.vectors);
   while (shape.rows % group != 0) --group;
@@ -209,7 +212,7 @@ void fill_panel(Context& context, const Panel& panel, const Expr& element, const
                     context, element,
                     at(row + context.lane(), column + i, less(column + i, columns.size)))));
               }
-              vectors = transpose(builder, std::move(vectors));
+              vectors = interleaved(builder, std::move(vectors));
               for (int i = 0; i < lanes; ++i)
                 builder.store(panel.memory, panel.at(row + i, column), vectors[i]);
             },

@@ -1,11 +1,10 @@
 // A map on tiles: vectors go along one axis, and a few of them lie side by side across another. If
 // the stores go across, the vectors are transposed in registers.
 #include <algorithm>
-#include <bit>
 
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/common/lane_picks.hpp"
-#include "schedule/cpu/context.hpp"
+#include "schedule/cpu/cross_stores.hpp"
 
 namespace frit::schedule::cpu {
 namespace {
@@ -55,26 +54,6 @@ std::optional<TileAxes> tile_axes(const Context& context) {
   return TileAxes{stored, last, is_short(last) ? static_cast<int>(last->extent->low) : 1, false};
 }
 
-/// The first lanes of all vectors, then their second lanes, and so on.
-Exprs interleaved(Builder& builder, Exprs vectors) {
-  const int width = count(vectors), lanes = vectors[0]->lanes;
-  const int ways = std::has_single_bit(static_cast<unsigned>(width)) ? 2 : width;
-  for (int done = 1; done < width; done *= ways) {
-    Exprs next;
-    for (int v = 0; v < width; ++v) {
-      Exprs sources;
-      for (int way = 0; way < ways; ++way)
-        sources.push_back(vectors[v / ways + way * width / ways]);
-      std::vector<int> picks;
-      for (int n = v % ways * lanes; count(picks) < lanes; ++n)
-        picks.push_back(n % ways * lanes + n / ways);
-      next.push_back(builder.let(pick_lanes(sources, picks)));
-    }
-    vectors = std::move(next);
-  }
-  return vectors;
-}
-
 class TransposeSkeleton {
  public:
   TransposeSkeleton(Context& context, TileAxes axes)
@@ -82,10 +61,12 @@ class TransposeSkeleton {
 
   void emit() {
     // A strip is as wide as a line of the cache, so that each line is written at one go.
-    constexpr int64_t line = 16, piece = 1024;
+    constexpr int64_t line_bytes = 64, fewest = 16, piece = 1024;
     const ir::Kernel& kernel = context_.kernel;
+    const auto bytes =
+        static_cast<int64_t>(size_of(context_.buffers[kernel.stores[0].buffer].dtype));
     const Expr &length = axes_.along->extent, &breadth = axes_.across->extent;
-    const int64_t strip = round_up(line, axes_.width);
+    const int64_t strip = round_up(std::max(line_bytes / bytes, fewest), axes_.width);
     const Expr strips = ir::ceil_div(breadth, strip), pieces = ir::ceil_div(length, piece);
     Exprs rest = kernel.outer;
     std::erase(rest, axes_.along);
