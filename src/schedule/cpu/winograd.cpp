@@ -164,13 +164,15 @@ int64_t block_size(const Convolution& conv, const Expr& tiles, int64_t point_byt
   const int64_t fitting = std::clamp(target.cache_bytes / 2 / tile_bytes, usual, largest);
   const int64_t blocks = round_up(ceil_div(tiles->typical, fitting), target.cores);
   const int64_t size = blocks < 2 ? 0 : ceil_div(tiles->typical, blocks);
-  // Each block reads all the weights. If those outgrow the cache, the tiles must do so by far.
+  // Each block reads all the weights. The more of the cache those take, the further the tiles must
+  // outgrow it.
   constexpr int64_t caches_of_tiles = 3, most_weights_per_block = 8;
   const int64_t weight_bytes = point_bytes * channels * columns;
-  const bool pays =
-      weight_bytes <= target.cache_bytes / 4 ||
-      (tiles->typical > caches_of_tiles * target.cores * target.cache_bytes / tile_bytes &&
-       weight_bytes <= most_weights_per_block * size * tile_bytes);
+  const int64_t cached_tiles = target.cores * target.cache_bytes / tile_bytes;
+  const bool pays = weight_bytes <= target.cache_bytes / 4 ||
+                    (weight_bytes <= target.cache_bytes * 3 / 4 && tiles->typical > cached_tiles) ||
+                    (tiles->typical > caches_of_tiles * cached_tiles &&
+                     weight_bytes <= most_weights_per_block * size * tile_bytes);
   return pays && size >= smallest ? size : 0;
 }
 
