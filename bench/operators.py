@@ -2,7 +2,7 @@
 
 The peer is ONNX Runtime or NumPy on a CPU, and PyTorch on a GPU. The two sides take turns. On a CPU
 each row has a process of its own. For a GPU, a process on each core prepares rows, and one times at
-once. The rows are listed with the worst first.
+once. The rows are listed with the worst first, and then again those that grow too fast.
 """
 
 import argparse
@@ -22,6 +22,9 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+# The idle threads of NumPy's OpenBLAS would spin far into frit's turn. This gives them 2^20 cycles.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+
 import numpy as np
 import onnxruntime
 import torch
@@ -34,6 +37,7 @@ from operator_cases import operator_cases
 SCALES = (1, 10)
 FORK = multiprocessing.get_context("fork")
 SHORTEST_US = 50  # below this, a time is mostly that of the call
+MOST_GROWTH = 13
 Side = Callable[[], Any]
 
 
@@ -43,6 +47,7 @@ class Timing:
     peer: float | None
     first_call: float  # seconds, with compiling
     megabytes: float  # by which frit's calls raise the process's peak
+    traffic: int  # the bytes of the inputs and results
 
     @property
     def speed(self) -> float:
@@ -105,9 +110,12 @@ def cpu_side(case: Case, inputs: Sequence[Any], threads: int) -> Side | None:
     return lambda: session.run(None, feeds)
 
 
+def parts_of(result: Any) -> Sequence[Any]:
+    return result if isinstance(result, list | tuple) else [result]
+
+
 def compare(own: Any, peer: Any) -> None:
-    parts = [result if isinstance(result, list | tuple) else [result] for result in (own, peer)]
-    for tensor, wanted in zip(*parts, strict=True):
+    for tensor, wanted in zip(parts_of(own), parts_of(peer), strict=True):
         gap = np.linalg.norm(tensor.numpy().astype(float).reshape(wanted.shape) - wanted)
         if not gap <= 1e-3 * np.linalg.norm(wanted.astype(float)):
             raise ValueError("the results differ")
@@ -144,6 +152,8 @@ def measure(case: Case, scale: int, options: argparse.Namespace) -> Timing:
     peer = cpu_side(case, inputs, options.threads)
     if peer and case.compared:
         compare(result, peer())
+    traffic = sum(array.nbytes for array in arrays_in(inputs))
+    traffic += sum(tensor.numpy().nbytes for tensor in parts_of(result))
     del result
     if options.peer == "torch" and (peer := torch_side(case, inputs, options.device)):
         peer()
@@ -157,7 +167,7 @@ def measure(case: Case, scale: int, options: argparse.Namespace) -> Timing:
     with open(__file__) as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
         times = microseconds([own, peer] if peer else [own], wait, options.seconds)
-    return Timing(times[0], times[1] if peer else None, first_call, megabytes)
+    return Timing(times[0], times[1] if peer else None, first_call, megabytes, traffic)
 
 
 def report(cases: Sequence[Case], options: argparse.Namespace, pipe: Connection) -> None:
@@ -206,6 +216,11 @@ def worst_speed(results: Sequence[Timing | str]) -> float:
     return min(speeds, default=float("inf"))
 
 
+def growth_of(small: Timing, large: Timing) -> str:
+    peers = f" / {large.peer / small.peer:.1f}" if large.peer and small.peer else ""
+    return f"{large.own / small.own:.1f}{peers}"
+
+
 def row_of(name: str, results: Sequence[Timing | str]) -> str:
     cells = [name]
     for each in results:
@@ -215,10 +230,35 @@ def row_of(name: str, results: Sequence[Timing | str]) -> str:
             f"{each.own:.0f}" + (f" / {each.peer:.0f} = {each.speed:.2f}" if each.peer else "")
         )
     small, large = (each for each in results if isinstance(each, Timing))
-    growth = f" / {large.peer / small.peer:.1f}" if large.peer and small.peer else ""
-    cells.append(f"{large.own / small.own:.1f}{growth}")
+    cells.append(growth_of(small, large))
     cells += [f"{small.megabytes:.0f}, {large.megabytes:.0f}", f"{small.first_call:.2f}"]
     return "| " + " | ".join(cells) + " |"
+
+
+def grows_too_fast(small: Timing, large: Timing) -> bool:
+    """Whether the time or the memory grows by more than the limit, and more than the job's own."""
+    peers = large.peer / small.peer if large.peer and small.peer else 0
+    slow = large.own > SHORTEST_US and large.own / small.own > max(MOST_GROWTH, peers)
+    return slow or large.megabytes > MOST_GROWTH * max(small.megabytes, small.traffic / 1e6, 1)
+
+
+def print_growth(rows: dict[str, list[Timing | str]]) -> None:
+    """A row that only leaves a cache moves its bytes about as fast as a copy does."""
+    timed = {
+        name: (results[0], results[-1])
+        for name, results in rows.items()
+        if isinstance(results[0], Timing) and isinstance(results[-1], Timing)
+    }
+    names = [name for name, pair in timed.items() if grows_too_fast(*pair)]
+    print(f"\n{len(names)} rows grow by more than {MOST_GROWTH} times, and more than their peer.\n")
+    print("| Row | Growth | Memory, MB | Inputs and results, MB | GB/s |")
+    print("|---" * 5 + "|")
+    for name in sorted(names, key=lambda name: timed[name][1].traffic / timed[name][1].own):
+        pair = timed[name]
+        cells = [name, growth_of(*pair), ", ".join(f"{each.megabytes:.0f}" for each in pair)]
+        cells.append(", ".join(f"{each.traffic / 1e6:.1f}" for each in pair))
+        cells.append(", ".join(f"{each.traffic / each.own / 1e3:.0f}" for each in pair))
+        print("| " + " | ".join(cells) + " |")
 
 
 def main() -> None:
@@ -240,6 +280,7 @@ def main() -> None:
     print("|---" * 6 + "|")
     for name in sorted(rows, key=lambda name: worst_speed(rows[name])):
         print(row_of(name, rows[name]))
+    print_growth(rows)
     sys.exit(any(isinstance(results[-1], str) for results in rows.values()))
 
 
