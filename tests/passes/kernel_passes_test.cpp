@@ -153,14 +153,16 @@ TEST(ChooseLayouts, AConvolutionWritesItsChannelsLastButAnOutputKeepsItsLayout) 
 
 TEST(ChooseLayouts, AnImageThatIsSampledOftenGetsItsChannelsLast) {
   const auto sampled = [](int64_t samples, bool gathers_are_slow) {
-    return after(fused({take(input({32, 50}), input({samples}, i64), 1, IndexMode::fill)}),
+    const Tensor places = input({samples, 4}, i64);
+    return after(fused({sum(take(input({32, 50}), places, 1, IndexMode::fill), {2})}),
                  passes::choose_layouts, gathers_are_slow);
   };
   const ir::Program program = sampled(500, true);
-  ASSERT_EQ(patterns(program), "map map");
+  ASSERT_EQ(patterns(program), "map reduce");
   EXPECT_EQ(written_by(program, 0).strides.at(0).known(), 1);
-  EXPECT_EQ(patterns(sampled(100, true)), "map");
-  EXPECT_EQ(patterns(sampled(500, false)), "map");
+  EXPECT_EQ(program.kernels[1].outer.back()->extent.known(), 32);
+  EXPECT_EQ(patterns(sampled(20, true)), "reduce");
+  EXPECT_EQ(patterns(sampled(500, false)), "reduce");
 }
 
 TEST(JoinInPlace, ThePartsOfAConcatenationShareABuffer) {

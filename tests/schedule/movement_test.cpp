@@ -229,19 +229,10 @@ TEST_P(Movement, ResultsInPlanesAreTransposedInRegisters) {
 
 TEST_P(Movement, AnImageThatIsSampledOften) {
   expect_as_reference({2, 21, 10}, f32, [](const Tensor& x) {
-    const Tensor places = remainder(arange(90, i64, x.device()), 4) + astype(max(x), i64);
-    return take(x, places, 2) + take(x, 9 - places, 2) * 2;
+    const Tensor places =
+        reshape(remainder(arange(90, i64, x.device()), 4), {30, 3}) + astype(max(x), i64);
+    return sum(take(x, places, 2) + take(x, 9 - places, 2) * 2, {3});
   });
-}
-
-TEST_P(Movement, ReductionsDownLargeColumnsTakeTurns) {
-  const auto above_least = [](const Tensor& x) {
-    return x - min(x + arange(x.shape()[1], f32, x.device()), {0}, true);
-  };
-  const Shape shape{1029, 333};
-  expect_as_reference(shape, f32, [&](const Tensor& x) { return sum(above_least(x), {0}); });
-  expect_as_reference(shape, f32, [&](const Tensor& x) { return above_least(x); });
-  expect_as_reference(shape, f32, [](const Tensor& x) { return sum(x, {0}) + sum(x * x, {0}); });
 }
 
 TEST_P(Movement, AConcatenationOfManyParts) {

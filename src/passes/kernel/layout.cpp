@@ -189,32 +189,36 @@ void lay_out_saved_rows(ir::Program& program, std::vector<bool>& placed) {
 }
 
 /// Where a kernel gathers the same places from each channel of a planar image, and reads the image
-/// several times over, appends a copy with the channels last. Gathers then become plain vectors.
-void stage_gathered_image(ir::Program& program, std::vector<Kernel>& kernels, Kernel& kernel) {
+/// several times over, appends a copy with the channels last. Returns the axis of the channels,
+/// along which the gathers are then plain vectors, or nothing.
+Expr stage_gathered_image(ir::Program& program, std::vector<Kernel>& kernels, Kernel& kernel) {
   constexpr int64_t fewest_channels = 16, fewest_reads = 8;
-  if (kernel.pattern != ir::Pattern::map && kernel.pattern != ir::Pattern::reduce) return;
+  if (kernel.pattern != ir::Pattern::map && kernel.pattern != ir::Pattern::reduce) return {};
   const auto is_looked_up = [](const Expr& index) { return (index->uses & ir::uses_load) != 0; };
   Exprs gathers = ir::collect(kernel.expressions(), Op::load);
   std::erase_if(gathers, [&](const Expr& load) {
     return std::none_of(load->args.begin() + 1, load->args.end(), is_looked_up);
   });
-  if (gathers.empty()) return;
+  if (gathers.empty()) return {};
   const int image = gathers.back()->id;
   std::erase_if(gathers, [&](const Expr& load) { return load->id != image; });
   const ir::Buffer source = program.buffers[image];
   const int64_t points =
       (ir::product(ir::extents_of(kernel.outer)) * ir::product(ir::extents_of(kernel.inner)))
           ->typical;
-  if (source.constant || std::ranges::count(kernel.writes(), image) > 0 ||
+  const auto fastest = std::find(source.strides.rbegin(), source.strides.rend(), Expr(1));
+  if (fastest == source.strides.rend() ||
+      !is_looked_up(gathers[0]->args[source.strides.rend() - fastest]) || source.constant ||
+      std::ranges::count(kernel.writes(), image) > 0 ||
       points / fewest_reads * count(gathers) < ir::product(source.shape)->typical)
-    return;
+    return {};
   for (int d = 0; d < count(source.shape); ++d) {
     const Expr channel = gathers[0]->args[1 + d];
     const auto has_channel_alone = [&](const Expr& load) {
       const auto moves = [&](const Expr& arg) { return ir::depends_on(arg, channel); };
       return load->args[1 + d] == channel && std::ranges::count_if(load->args, moves) == 1;
     };
-    if (std::ranges::count(kernel.outer, channel) == 0 || source.strides[d] == Expr(1) ||
+    if (std::ranges::count(kernel.outer, channel) == 0 ||
         channel->extent->typical < fewest_channels ||
         !std::ranges::all_of(gathers, has_channel_alone))
       continue;
@@ -234,8 +238,9 @@ void stage_gathered_image(ir::Program& program, std::vector<Kernel>& kernels, Ke
                    : expr;
       });
     });
-    return;
+    return channel;
   }
+  return {};
 }
 
 /// Replaces the largest constant parts of an expression that compute, or that stride along the
@@ -321,8 +326,14 @@ void choose_layouts(ir::Program& program, bool gathers_are_slow) {
       kernels.push_back(std::move(kernel));
       continue;
     }
-    if (gathers_are_slow) stage_gathered_image(program, kernels, kernel);
-    if (!ordered[k]) order_axes(kernel, program.buffers);
+    if (!ordered[k]) {
+      const Expr channel =
+          gathers_are_slow ? stage_gathered_image(program, kernels, kernel) : Expr();
+      order_axes(kernel, program.buffers);
+      if (channel)
+        std::ranges::stable_partition(kernel.outer,
+                                      [&](const Expr& axis) { return axis != channel; });
+    }
     const Exprs walk = walk_order(kernel, program.buffers);
     for (const ir::Store& store : kernel.stores) {
       const ir::Buffer& buffer = program.buffers[store.buffer];

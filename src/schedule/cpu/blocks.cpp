@@ -36,7 +36,8 @@ void move_to_scratch(Context& context, std::vector<Kernel>& parts, int buffer) {
 void blocks_skeleton(Context& context) {
   std::vector<Kernel> parts = std::exchange(context.kernel.feeders, {});
   parts.push_back(context.kernel);
-  parts.back().pattern = ir::Pattern::map;
+  const bool is_map = context.kernel.inner.empty() && context.kernel.reductions.empty();
+  parts.back().pattern = is_map ? ir::Pattern::map : ir::Pattern::reduce;
   int64_t cycles = 0;
   for (int p = 0; p < count(parts); ++p) {
     const int buffer = parts[p].stores[0].buffer;

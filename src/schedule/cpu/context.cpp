@@ -180,6 +180,15 @@ Expr enclosing_axis(int number, const Expr& extent) {
   return ir::axis(ir::max_axes - 1 - number, extent);
 }
 
+ir::Kernel within_block(ir::Kernel kernel, const Expr& block, const Exprs& merged) {
+  const ir::Bindings digits = ir::bind(merged, ir::unflatten(block, ir::extents_of(merged)));
+  if (!merged.empty())
+    kernel = kernel.transformed([&](const Expr& expr) { return ir::substitute(expr, digits); });
+  std::erase_if(kernel.outer, [&](const Expr& axis) { return digits.contains(axis); });
+  kernel.outer.insert(kernel.outer.begin(), block);
+  return kernel;
+}
+
 Expr merge_axes(ir::Kernel& kernel, const Exprs& axes) {
   if (axes.size() < 2) return axes.empty() ? 0 : axes[0];
   Expr merged = ir::axis(kernel.free_axis(), ir::product(ir::extents_of(axes)));

@@ -67,6 +67,9 @@ ir::Expr merge_axes(ir::Kernel& kernel, const ir::Exprs& axes);
 /// An axis that an enclosing skeleton runs over. It has an id that no part would choose.
 ir::Expr enclosing_axis(int number, const ir::Expr& extent);
 
+/// A kernel whose outer axes `merged` are the digits of such an axis, which goes first.
+ir::Kernel within_block(ir::Kernel kernel, const ir::Expr& block, const ir::Exprs& merged);
+
 /// Writes a flattened kernel with the skeleton that suits it.
 void emit_kernel(Context& context, const ir::Kernel& kernel);
 /// Vectorises along an outer axis: maps, stencils, reductions of columns, scans and scatters.

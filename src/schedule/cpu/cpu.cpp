@@ -58,6 +58,7 @@ passes::Pipeline schedule(const Target& target, const Options& options) {
   add("schedule_contractions", [&](ir::Program& p) { schedule_contractions(p, target, selector); });
   add("schedule_stencils", [&](ir::Program& p) { schedule_stencils(p, target, selector); });
   add("keep_costly_terms", keep_costly_terms);
+  add("chain_in_blocks", [&](ir::Program& p) { chain_in_blocks(p, target); });
   // Last, because the passes before it leave reductions of their own.
   add("split_long_reductions", [&](ir::Program& p) {
     passes::split_long_reductions(p,

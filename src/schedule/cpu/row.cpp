@@ -1,6 +1,7 @@
 // One row at a time: a vectorised walk for each reduction, then one for the stores.
 #include <algorithm>
 
+#include "schedule/common/axis_lists.hpp"
 #include "schedule/cpu/context.hpp"
 
 namespace frit::schedule::cpu {
@@ -81,6 +82,29 @@ class RowSkeleton {
     return maximum(minimum(ir::substitute(room, {{along_, 0}}), along_->extent), 0);
   }
 
+  /// The walks of a softmax only read, or compute, or write. So the one that computes fetches the
+  /// lines that this row's stores and the next row's loads will want.
+  void prefetch(Bindings row, const Expr& first) {
+    const int64_t cache = context_.target.cache_bytes;
+    constexpr int64_t cache_per_element = 64;
+    if (!kernel_.revisits_row() || kernel_.outer.empty() || length_ > cache / cache_per_element)
+      return;
+    row[along_] = first;
+    const auto fetch = [&](int memory, const Expr& offset, int rows_ahead) {
+      const std::optional<Expr> pitch = ir::stride_of(offset, kernel_.outer.back());
+      if (memory >= count(context_.buffers) ||
+          context_.buffers[memory].typical_bytes() <= 2 * context_.cores * cache ||
+          (offset->uses & (ir::uses_load | ir::uses_value)) != 0 || !pitch ||
+          !has_unit_stride(offset, along_))
+        return;
+      builder_.intrinsic(ir::Intrinsic::prefetch,
+                         {ir::substitute(offset + *pitch * rows_ahead, row)}, {memory}, {1});
+    };
+    for (const Expr& load : ir::collect({kernel_.reductions[0].body}, Op::load))
+      fetch(load->id, load->args[1], 1);
+    for (const ir::Store& store : kernel_.stores) fetch(store.buffer, store.indices[0], 0);
+  }
+
   Expr reduce(int number, const Bindings& row) {
     ir::Reduction reduction = kernel_.reductions[number];
     const std::optional<ir::Store> kept = keep(reduction);
@@ -115,6 +139,7 @@ class RowSkeleton {
               terms.push_back(
                   context_.access.value(reduction.body, at(bindings, first + way * lanes)));
             builder_.compute_in_step(terms);
+            for (int way = 0; in_step && way < ways; ++way) prefetch(bindings, first + way * lanes);
             for (int way = 0; way < ways; ++way) add(way, at(bindings, first + way * lanes));
           },
           ways * lanes, 1);

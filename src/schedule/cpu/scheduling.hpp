@@ -37,6 +37,9 @@ void schedule_attention(ir::Program& program, const Target& target);
 /// Stores the costly terms of a sum where the map after it would compute them again.
 void keep_costly_terms(ir::Program& program);
 
+/// Makes one kernel of a map and the reader of its large result, which take it a piece at a time.
+void chain_in_blocks(ir::Program& program, const Target& target);
+
 /// Gives each sort its working memory.
 void schedule_sorts(ir::Program& program, const Target& target);
 /// Appends the kernels that sort long rows on all cores. For any other sort it appends nothing and

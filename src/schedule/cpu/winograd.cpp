@@ -208,16 +208,11 @@ struct TileNumbering {
 /// A map and its feeders as one kernel, which runs them in turn at each point of `block`. That
 /// takes the place of the outer axes `merged`.
 Kernel in_blocks(Kernel kernel, const Expr& block, const Exprs& merged) {
-  const ir::Bindings digits = ir::bind(merged, ir::unflatten(block, ir::extents_of(merged)));
-  if (!merged.empty())
-    kernel = kernel.transformed([&](const Expr& expr) { return ir::substitute(expr, digits); });
-  const auto enclose = [&](Kernel& part) {
-    std::erase_if(part.outer, [&](const Expr& axis) { return digits.contains(axis); });
-    part.outer.insert(part.outer.begin(), block);
-  };
+  std::vector<Kernel> feeders = std::exchange(kernel.feeders, {});
+  kernel = within_block(std::move(kernel), block, merged);
+  for (Kernel& part : feeders)
+    kernel.feeders.push_back(within_block(std::move(part), block, merged));
   kernel.pattern = ir::Pattern::blocks;
-  enclose(kernel);
-  std::ranges::for_each(kernel.feeders, enclose);
   return kernel;
 }
 

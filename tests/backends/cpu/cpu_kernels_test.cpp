@@ -181,6 +181,27 @@ TEST_P(CpuKernels, ColumnsOfALargeMatrix) {
   cache_bytes = 32768;
   check({tanh(matmul(input({203}), input({203, 4501})) * 0.1), max(input({3, 77, 131}), {1}),
          sum(input({5, 66, 140}, f64), {0, 1})});
+  // Reductions that take turns, that run together, and that are spread back over their columns.
+  const Tensor x = input({2, 131, 150});
+  check({var(x, {1})});
+  check({max(x, {1}) - sum(x * x, {1})});
+  check({softmax(x, 1)});
+}
+
+TEST_P(CpuKernels, RowsOfALargeSoftmaxFetchTheNext) {
+  cache_bytes = 32768;
+  check({softmax(input({3, 40, 300})), log_softmax(transpose(input({40, 3, 300}), {1, 0, 2}))});
+}
+
+TEST_P(CpuKernels, TwoStepsTakeALargeImageInPieces) {
+  cache_bytes = 32768;
+  for (const Tensor& result :
+       {interpolate(input({2, 21, 19, 23}), {40, 51}, Interpolation::cubic),
+        interpolate(input({1, 42, 19, 23}), {40, 51}, Interpolation::linear) + input({42, 1, 1}),
+        conv(input({8, 32, 11, 13}), weights({32, 4, 3, 3}), {.padding = {1, 1}, .groups = 8})}) {
+    const std::string names = check({result});
+    EXPECT_NE(names.find("blocks"), std::string::npos) << names;
+  }
 }
 
 TEST_P(CpuKernels, DeepContractionsAreCutIntoParts) {
