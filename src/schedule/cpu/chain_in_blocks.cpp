@@ -67,7 +67,7 @@ bool chain(ir::Program& program, Kernel first, Kernel& second, const Target& tar
     blocks *= whole.shape[d]->low;
   }
   // The cores must end at about the same time.
-  const bool is_even = 8 * (round_up(blocks, target.cores) - blocks) <= blocks;
+  const bool is_even = blocks > 1 && 8 * (round_up(blocks, target.cores) - blocks) <= blocks;
   if (!is_even || whole.typical_bytes() / blocks > 2 * target.cache_bytes) return false;
 
   const int leading = count(written);

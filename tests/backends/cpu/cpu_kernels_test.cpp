@@ -197,11 +197,14 @@ TEST_P(CpuKernels, TwoStepsTakeALargeImageInPieces) {
   cache_bytes = 32768;
   for (const Tensor& result :
        {interpolate(input({2, 21, 19, 23}), {40, 51}, Interpolation::cubic),
-        interpolate(input({1, 42, 19, 23}), {40, 51}, Interpolation::linear) + input({42, 1, 1}),
-        conv(input({8, 32, 11, 13}), weights({32, 4, 3, 3}), {.padding = {1, 1}, .groups = 8})}) {
+        interpolate(input({1, 42, 19, 23}), {40, 51}, Interpolation::linear) + input({42, 1, 1})}) {
     const std::string names = check({result});
     EXPECT_NE(names.find("blocks"), std::string::npos) << names;
   }
+  // Where small groups share a vector they read a padded copy, which must not be a launch.
+  const std::string names = check(
+      {conv(input({8, 32, 11, 13}), weights({32, 4, 3, 3}), {.padding = {1, 1}, .groups = 8})});
+  EXPECT_EQ(names.find("map"), std::string::npos) << names;
 }
 
 TEST_P(CpuKernels, DeepContractionsAreCutIntoParts) {
