@@ -2,7 +2,7 @@
 
 The peer is ONNX Runtime or NumPy on a CPU, and PyTorch on a GPU. The two sides take turns. On a CPU
 each row has a process of its own. For a GPU, a process on each core prepares rows, and one times at
-once. The rows are listed with the worst first.
+once. The slow rows are then timed again, alone. The rows are listed with the worst first.
 """
 
 import argparse
@@ -236,6 +236,12 @@ def main() -> None:
     with ProcessPoolExecutor(jobs, FORK) as pool:
         shares = pool.map(partial(survey, options), [slice(n, None, jobs) for n in range(jobs)])
         rows = {name: results for share in shares for name, results in share.items()}
+    if jobs > 1:
+        # The other processes' first calls take whole milliseconds of the GPU out of a few timings.
+        options.pattern = "|".join(
+            f"^{re.escape(name)}$" for name in rows if worst_speed(rows[name]) < float("inf")
+        )
+        rows |= survey(options, slice(None)) if options.pattern else {}
     print("| Row | frit / peer, us | At ten times | Growth | Memory, MB | First call, s |")
     print("|---" * 6 + "|")
     for name in sorted(rows, key=lambda name: worst_speed(rows[name])):

@@ -263,10 +263,9 @@ Tensor rfft(const Tensor& x, std::optional<std::int64_t> length, int axis) {
     refuse("rfft: the length {} is not in 1 to {}", points, ops::longest_transform);
   const ir::Value signal = ops::move_axis(ops::astype(value_of(x), f64), along, last);
   const ir::Value fitted = ops::pad_axis(signal, last, 0, points - signal->shape[last]);
-  const ir::Value spectrum = ops::fourier(ops::expand_dims(fitted, {last + 1}), false);
-  const ir::Value half =
-      ops::move_axis(ops::narrow(spectrum, last, 0, points / 2 + 1), last, along);
-  return like(x, ops::astype(half, ops::float_type(x.dtype())));
+  const ir::Value spectrum =
+      ops::fourier(ops::expand_dims(fitted, {last + 1}), points / 2 + 1, false);
+  return like(x, ops::astype(ops::move_axis(spectrum, last, along), ops::float_type(x.dtype())));
 }
 
 Tensor softmax(const Tensor& x, int axis) {

@@ -13,6 +13,7 @@
 #include "ir/reach.hpp"
 #include "passes/collectives.hpp"
 #include "passes/passes.hpp"
+#include "passes/tensor/expand_transforms.hpp"
 #include "passes/tensor/fp8_contractions.hpp"
 #include "passes/tensor/narrow_products.hpp"
 #include "plan/registers.hpp"
@@ -134,9 +135,11 @@ passes::Pipeline kernel_passes(const Target& target, Job& job, schedule::Selecto
 ir::Program run_passes(Job& job, const Target& target, schedule::Selector& selector) {
   const int debug = read_environment().debug;
   const CompileRequest& request = job.request;
+  const ir::Graph expanded = passes::expand_transforms(job.graph, target);
+  check("expand_transforms", expanded, debug);
   // It leaves sums of weights, which the next pass computes.
   const ir::Graph narrowed =
-      passes::narrow_products(passes::narrow_fp8_contractions(job.graph), target);
+      passes::narrow_products(passes::narrow_fp8_contractions(expanded), target);
   check("narrow_products", narrowed, debug);
   // Fusion counts each node's users, so equal nodes must be merged first.
   const ir::Graph simplified = passes::simplify(narrowed);

@@ -1,6 +1,7 @@
 #include "interpret/reference.hpp"
 
 #include <algorithm>
+#include <complex>
 
 #include "interpret/control.hpp"
 #include "interpret/machine.hpp"
@@ -27,6 +28,32 @@ struct Result {
 DType wide_type(DType dtype) { return is_float(dtype) ? f64 : dtype; }
 /// The type in which a computed node is kept.
 DType kept_type(DType dtype) { return is_half(dtype) ? f32 : dtype; }
+
+using Spectrum = std::vector<std::complex<double>>;
+
+/// The transform of every `step`-th sample from `first` on, by those of its interleaved parts.
+Spectrum transform(const Spectrum& signal, const Spectrum& roots, int first, int step) {
+  const int length = count(signal) / step;
+  if (length == 1) return {signal[first]};
+  int parts = 2;
+  while (length % parts != 0) ++parts;
+  Spectrum sum(length);
+  for (int part = 0; part < parts; ++part) {
+    const Spectrum some = transform(signal, roots, first + part * step, step * parts);
+    for (int k = 0; k < length; ++k)
+      sum[k] += some[k % some.size()] * roots[part * k * step % count(roots)];
+  }
+  return sum;
+}
+
+/// Row `row` of [..., length, 1 or 2].
+Spectrum complex_row(const Array& array, int64_t row) {
+  const int64_t parts = array.shape.back(), length = array.shape[array.shape.size() - 2];
+  Spectrum numbers;
+  for (int64_t i = row * length * parts; count(numbers) < length; i += parts)
+    numbers.emplace_back(array.get(i).real, parts == 2 ? array.get(i + 1).real : 0);
+  return numbers;
+}
 
 class Interpreter {
  public:
@@ -56,6 +83,7 @@ class Interpreter {
       case Primitive::contract: return define(node, reduce(node));
       case Primitive::scan: return define(node, scan(node));
       case Primitive::sort: return define(node, sort(node));
+      case Primitive::fourier: return define(node, fourier(node));
       case Primitive::scatter: return define(node, scatter(node));
       case Primitive::foreign:
         refuse("the reference interpreter cannot run the kernel '{}'", node.foreign->name);
@@ -193,6 +221,21 @@ class Interpreter {
       for (int64_t j = 0; j < kept; ++j) positions.set(row * kept + j, {items[j].second});
     }
     return positions;
+  }
+
+  Array fourier(const Node& node) {
+    const Array signal = array_of(*node.inputs[0]);
+    const Spectrum roots = complex_row(array_of(*node.inputs[1]), 0);
+    const Array result = Array::allocate(f64, sizes(node.shape));
+    const int64_t kept = result.shape[node.rank() - 2];
+    for (int64_t row = 0, next = 0; next < result.size(); ++row) {
+      const Spectrum spectrum = transform(complex_row(signal, row), roots, 0, 1);
+      for (int64_t k = 0; k < kept; ++k) {
+        result.set(next++, {.real = spectrum[k].real()});
+        result.set(next++, {.real = spectrum[k].imag()});
+      }
+    }
+    return result;
   }
 
   Array scatter(const Node& node) {

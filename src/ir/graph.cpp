@@ -60,6 +60,19 @@ void add_control(Digest& digest, const Control& control) {
   digest.add((control.reverse ? 1 : 0) + (control.conditional ? 2 : 0));
 }
 
+void verify_transform(const Node& node) {
+  const Node &signal = *node.inputs.at(0), &roots = *node.inputs.at(1);
+  FRIT_ASSERT(node.rank() >= 2 && signal.rank() == node.rank());
+  FRIT_ASSERT(node.dtype == f64 && signal.dtype == f64 && roots.dtype == f64);
+  const int axis = node.rank() - 2;
+  const int64_t length = signal.shape[axis].known().value_or(0);
+  const int64_t kept = node.shape[axis].known().value_or(0);
+  FRIT_ASSERT(is_short_transform(length) && kept >= 2 && kept <= length);
+  FRIT_ASSERT(signal.shape.back().known() == 1 || signal.shape.back().known() == 2);
+  FRIT_ASSERT(roots.shape == to_shape({length, 2}) && node.shape.back().known() == 2);
+  FRIT_ASSERT(std::equal(node.shape.begin(), node.shape.begin() + axis, signal.shape.begin()));
+}
+
 void verify(const Node& node) {
   if (node.control) return verify_control(node);
   for (const Expr& size : node.shape)
@@ -98,6 +111,7 @@ void verify(const Node& node) {
       shape.at(node.rank() - 1) = node.shape.back();
       return FRIT_ASSERT(shape == node.shape && node.shape.back()->low <= keys.shape.back()->high);
     }
+    case Primitive::fourier: return verify_transform(node);
     case Primitive::gather: return verify_indices(node, 1, node.shape);
     case Primitive::scatter: return verify_indices(node, 2, node.inputs[1]->shape);
     case Primitive::check:
@@ -189,6 +203,15 @@ Graph replaced(const Graph& graph, const std::function<Value(const Value&)>& rep
     copies[node.get()] = replacement ? replacement : with_inputs(node, copies_of(node->inputs));
   }
   return {copies_of(graph.inputs), copies_of(graph.outputs), copies_of(graph.effects)};
+}
+
+Graph rewritten(const Graph& graph, const std::function<Value(const Value&)>& rule) {
+  std::unordered_map<const Node*, Value> copies;
+  return replaced(graph, [&](const Value& original) {
+    Values inputs;
+    for (const Value& input : original->inputs) inputs.push_back(copies.at(input.get()));
+    return copies[original.get()] = rule(with_inputs(original, inputs));
+  });
 }
 
 Graph with_symbols(const Graph& graph, const Rule& rule, const std::map<Value, Value>& given) {

@@ -38,6 +38,12 @@ void for_each_expression(AnyKernel& kernel, const Action& action) {
       if (*part) action(*part);
     }
   }
+  if (auto& fourier = kernel.fourier) {
+    for (auto* part : {&fourier->place, &fourier->real, &fourier->imaginary, &fourier->root_real,
+                       &fourier->root_imaginary}) {
+      if (*part) action(*part);
+    }
+  }
   for (auto& store : kernel.stores) {
     action(store.value);
     for (auto& index : store.indices) action(index);

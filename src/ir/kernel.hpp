@@ -64,6 +64,11 @@ struct Store {
   Expr value;
   Expr valid = truth(true);   ///< whether to store; loads in `value` have their own guards
   Op combine = Op::constant;  ///< joins `value` with the old element; `constant` overwrites
+
+  /// What `update` makes of the old element.
+  [[nodiscard]] Expr combined(const Expr& old, const Expr& update) const {
+    return combine == Op::constant ? update : apply(combine, {old, update});
+  }
 };
 
 /// result = sum over the inner axis of softmax(score) * value, where score is a function of
@@ -129,6 +134,15 @@ struct Sort {
   [[nodiscard]] Expr sorted_key() const { return ir::value(1, key->dtype); }
 };
 
+/// The inner axes are a frequency and then its real or imaginary part; see ir::fourier.
+struct Fourier {
+  Expr place;            ///< the axis of the signal, which is neither an outer nor an inner one
+  Expr real, imaginary;  ///< a real signal has only the first
+  Expr root_real, root_imaginary;
+
+  [[nodiscard]] static Expr result() { return ir::value(0, f64); }
+};
+
 /// A distance or a size in a stencil's plane: rows, then columns.
 using Offset = std::array<int64_t, 2>;
 
@@ -163,6 +177,7 @@ enum class Pattern : std::uint8_t {
   /// the others once before. Its own stores only name the outputs that they write.
   recurrence,
   sort,  ///< it has one inner axis, or none for the first key alone
+  fourier,
 };
 std::string_view name_of(Pattern pattern);
 
@@ -174,6 +189,7 @@ struct Kernel {
   std::vector<Reduction> reductions;
   std::optional<Attention> attention;
   std::optional<Sort> sort;
+  std::optional<Fourier> fourier;
   std::vector<Stage> stages;
   std::vector<Tap> taps;
   std::vector<Store> stores;

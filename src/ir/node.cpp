@@ -252,6 +252,23 @@ Value sort(const Value& keys, const Expr& kept) {
   return make(Primitive::sort, u32, std::move(shape), {keys});
 }
 
+Value fourier(const Value& signal, const Value& roots, int64_t kept) {
+  Shape shape = signal->shape;
+  shape.back() = 2;
+  shape[shape.size() - 2] = kept;
+  if (is_empty(shape)) return zeros(f64, shape);
+  return make(Primitive::fourier, f64, std::move(shape), {signal, roots});
+}
+
+bool is_short_transform(int64_t length) {
+  constexpr int64_t shortest = 8, longest = 4096, largest_factor = 13;
+  if (length < shortest || length > longest) return false;
+  for (int64_t factor = 2; factor <= largest_factor; ++factor) {
+    while (length % factor == 0) length /= factor;
+  }
+  return length == 1;
+}
+
 Value gather(const Value& source, Values indices) {
   FRIT_ASSERT(!indices.empty() && count(indices) == source->rank());
   Shape shape = indices[0]->shape;

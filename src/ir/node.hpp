@@ -20,6 +20,7 @@ enum class Primitive : std::uint8_t {
   contract,
   scan,
   sort,
+  fourier,
   gather,
   scatter,
   foreign,         ///< a launch of a user's kernel; it has no elements of its own
@@ -149,6 +150,11 @@ Value scan(Op op, const Value& source, int axis);
 /// order. Equal keys stay in their order. The axis has from `kept` to `longest_sort` elements.
 Value sort(const Value& keys, const Expr& kept);
 constexpr int64_t longest_sort = (int64_t{1} << 31) - 1;
+/// The first `kept` frequencies, [..., kept, 2], of f64[..., length, 1 or 2], which has real or
+/// complex numbers. `roots` is f64[length, 2], and holds exp(-2 pi i n / length).
+Value fourier(const Value& signal, const Value& roots, int64_t kept);
+/// Such a transform keeps at least two frequencies, and its length has only small factors.
+bool is_short_transform(int64_t length);
 
 /// result[c] = source[indices[0][c], indices[1][c], ...], with one i64 tensor per dimension of the
 /// source, all of one shape; use a formula for a dimension that passes through. A negative index
@@ -192,6 +198,8 @@ Exprs expressions_of(const Node& node);
 
 /// The graph with other nodes in the place of some, and all that depends on them rebuilt.
 Graph replaced(const Graph& graph, const std::function<Value(const Value&)>& replacement_or_null);
+/// The graph with `rule` applied to each node, which it gets with its inputs already rewritten.
+Graph rewritten(const Graph& graph, const std::function<Value(const Value&)>& rule);
 /// A copy with `rule` applied to each symbol. The nodes in `given` are replaced, and not copied.
 Graph with_symbols(const Graph& graph, const std::function<Expr(const Expr&)>& rule,
                    const std::map<Value, Value>& given = {});

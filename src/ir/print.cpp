@@ -116,16 +116,17 @@ std::string to_string(const Exprs& exprs) {
 
 std::string_view name_of(Primitive primitive) {
   static constexpr std::array names{
-      "input",    "constant", "formula", "pointwise", "view",    "concat",  "reduce",
-      "contract", "scan",     "sort",    "gather",    "scatter", "foreign", "foreign_result",
-      "check",    "loop",     "branch",  "measure",   "require", "result",  "collective"};
+      "input",   "constant", "formula",        "pointwise", "view",    "concat",
+      "reduce",  "contract", "scan",           "sort",      "fourier", "gather",
+      "scatter", "foreign",  "foreign_result", "check",     "loop",    "branch",
+      "measure", "require",  "result",         "collective"};
   return names.at(static_cast<std::size_t>(primitive));
 }
 
 std::string_view name_of(Pattern pattern) {
   static constexpr std::array names{"map",     "reduce",     "contraction", "attention",
                                     "ordered", "foreign",    "strips",      "blocks",
-                                    "stencil", "recurrence", "sort"};
+                                    "stencil", "recurrence", "sort",        "fourier"};
   return names.at(static_cast<std::size_t>(pattern));
 }
 
@@ -194,6 +195,11 @@ std::string to_string(const Kernel& kernel) {
     line(fmt::format("{}, {} = {} over{} of {}", print(sort->position()), print(sort->sorted_key()),
                      sort->level ? "merge at level " + print(sort->level) : "sort",
                      ranges({sort->place}), print(sort->key)));
+  }
+  if (const auto& fourier = kernel.fourier) {
+    line(fmt::format("{} = transform over{} of {}{}", print(fourier->result()),
+                     ranges({fourier->place}), print(fourier->real),
+                     fourier->imaginary ? ", " + print(fourier->imaginary) : ""));
   }
   if (const auto& attention = kernel.attention) {
     line(fmt::format("{} = add over{} of {} * {}", print(attention->product),

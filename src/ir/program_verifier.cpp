@@ -27,6 +27,7 @@ void ProgramVerifier::verify(const Program& program) {
     axes.insert(axes.end(), kernel.inner.begin(), kernel.inner.end());
     if (kernel.attention) std::ranges::copy(kernel.attention->depths(), std::back_inserter(axes));
     if (kernel.sort) axes.push_back(kernel.sort->place);
+    if (kernel.fourier) axes.push_back(kernel.fourier->place);
     for (const Kernel& part : kernel.feeders) {
       axes.insert(axes.end(), part.outer.begin(), part.outer.end());
       axes.insert(axes.end(), part.inner.begin(), part.inner.end());
@@ -54,6 +55,7 @@ void ProgramVerifier::verify(const Program& program) {
                 kernel.reductions.at(0).body->op == Op::multiply);
     FRIT_ASSERT((kernel.pattern == Pattern::attention) == kernel.attention.has_value());
     FRIT_ASSERT((kernel.pattern == Pattern::sort) == kernel.sort.has_value());
+    FRIT_ASSERT((kernel.pattern == Pattern::fourier) == kernel.fourier.has_value());
     for (const Store& store : kernel.stores) {
       FRIT_ASSERT(store.indices.size() == program.buffers.at(store.buffer).shape.size());
       written[store.buffer] = true;

@@ -8,6 +8,7 @@
 
 #include "ir/traverse.hpp"
 #include "ops/control_gradient.hpp"
+#include "ops/fourier.hpp"
 #include "ops/ops.hpp"
 #include "ops/scatter.hpp"
 #include "support/error.hpp"
@@ -192,6 +193,7 @@ std::pair<Value, Value> pull_back(const Value& y, int input, const Value& g,
       if (is_pool(y)) return {x->inputs[0], through_first_winners(y, g)};
       return {x, through_reduction(y, g)};
     case Primitive::scan: return {x, through_scan(y, g)};
+    case Primitive::fourier: return {x, through_transform(*y, g)};
     case Primitive::scatter: return {x, through_scatter(y, input, g)};
     case Primitive::gather:
       return {x, ops::scatter(zeros_like(x), g, {y->inputs.begin() + 1, y->inputs.end()}, Op::add)};

@@ -27,6 +27,19 @@ TEST_P(Containment, TransposedConvolutionsMultiplyNoGaps) {
             {2, 0, 3, INFINITY, 0, INFINITY, 2, 0, 3}));
 }
 
+TEST_P(Containment, GroupsOfAConvolutionStayApart) {
+  const auto convolved = [](const Device& on) {
+    Tensor x = astype(sample({1, 6, 7, 64}, i32, on, 1, -3, 4), f16);
+    x.at(0, 2, 3, 9) = NAN;
+    x.at(0, 4, 0, 30) = INFINITY;
+    const Tensor weights = constant(astype(sample({64, 4, 3, 3}, i32, on, 2, 1, 3), f16));
+    return jit([&](const Tensor& image) {
+      return conv(transpose(image, {0, 3, 1, 2}), weights, {.padding = {1, 1}, .groups = 16});
+    })(x);
+  };
+  EXPECT_TRUE(close(convolved(device()), convolved(Device("reference")), 0));
+}
+
 TEST_P(Containment, AttentionNeverReadsAKeyThatAllItsQueriesMask) {
   const Tensor queries = ones({2, 1}, f32, device());
   const Tensor keys = floats({0, 0, NAN}, {3, 1}), values = floats({1, 3, NAN}, {3, 1});

@@ -8,8 +8,9 @@ from numpy.testing import assert_array_equal
 import frit
 from harness import noise, one_node, parse, relative_error
 
-# One stage, two, three; a prime radix; Bluestein's algorithm alone and after a stage.
-LENGTHS = [1, 48, 400, 4096, 2 * 131, 257, 3 * 263]
+# One stage, two, three; two short transforms; a prime radix;
+# Bluestein's algorithm alone and after a stage.
+LENGTHS = [1, 48, 400, 4096, 6000, 2 * 131, 257, 3 * 263]
 
 
 @pytest.mark.parametrize("length", LENGTHS)

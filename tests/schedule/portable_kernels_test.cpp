@@ -52,7 +52,7 @@ TEST_P(PortableKernels, TheShapesOfALargeGpuMatchTheReference) {
   for (const std::string& name :
        cases({"deep_product", "conv_1d", "attention_narrow", "attention_growing_cache",
               "softmax_odd", "running_maximum", "conv_small_groups", "joined_siblings",
-              "vector_times_input", "softmax_in_passes"}))
+              "vector_times_input", "softmax_in_passes", "conv_one_filter"}))
     check(name, f32, large_gpu(own()));
 }
 

@@ -77,6 +77,7 @@ TEST_P(Sorts, RowsOfEveryRegime) {
   expect_stable<std::uint64_t>(device(), 2, 300, 7, true);
   expect_stable<std::int8_t>(device(), 2, 3000, 3000, true);
   expect_stable<double>(device(), 2, 5000, 20, false);
+  if (!is_simulated()) expect_stable<float>(device(), 1, 600001, 600001, false);
 }
 
 TEST_P(Sorts, OneCodeServesEveryLength) {
@@ -114,7 +115,13 @@ TEST_P(Sorts, LongScattersKeepTheOrderOfTheirUpdates) {
                                  {{1}, {400}, {400}, 0, Combine::maximum},
                                  {{40, 5}, {900, 5}, {900, 1}, 0, Combine::replace},
                                  {{30}, {500}, {500}, 0, Combine::add, i64},
-                                 {{2, 30}, {2, 500}, {2, 500}, 1, Combine::minimum, i32}};
+                                 {{2, 30}, {2, 500}, {2, 500}, 1, Combine::minimum, i32},
+                                 {{3, 90}, {3, 40}, {3, 40}, 1, Combine::add, f16},
+                                 {{2, 30}, {2, 4500}, {2, 4500}, 1, Combine::add},
+                                 {{7000}, {4200}, {4200}, 0, Combine::replace},
+                                 {{9000}, {300}, {300}, 0, Combine::replace},
+                                 {{9000}, {300}, {300}, 0, Combine::add},
+                                 {{60, 8}, {300, 8}, {300, 1}, 0, Combine::add}};
   for (const Sizes& sizes : cases) {
     const auto scattered = [&](const Device& on) {
       const auto reach = static_cast<double>(sizes.base[sizes.axis] + 2);

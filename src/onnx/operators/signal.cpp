@@ -30,7 +30,7 @@ Value spectrum(const Value& signal, int64_t length, int64_t outputs, bool invers
   const int last = signal->rank() - 1;
   const Value kept = slice(astype(signal, f64), last - 1, 0, length);
   const Value padded = pad_axis(kept, last - 1, 0, length - kept->shape[last - 1]);
-  return narrow(ops::fourier(padded, inverse), last - 1, 0, outputs);
+  return ops::fourier(padded, outputs, inverse);
 }
 
 Results transform(const Call& call) {

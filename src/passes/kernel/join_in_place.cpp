@@ -216,7 +216,10 @@ class Joiner {
     const ir::Shape& shape = program_.buffers[store.buffer].shape;
     const Chain chain = chain_of(store.value);
     // In one kernel every element tries every piece, so its cost too grows with their number.
-    const int pieces = launches_are_cheap_ ? std::min(count(chain.pieces), 4) : count(chain.pieces);
+    // Beyond `most_held`, their loads no longer fit in a GPU's registers.
+    constexpr int most_held = 32;
+    const int all = count(chain.pieces);
+    const int pieces = launches_are_cheap_ || all > most_held ? std::min(all, 4) : all;
     if (pieces == 0 || ir::product(shape)->typical < fewest_elements * pieces) return false;
     const int d = chain.axis->id;
     const int64_t run = program_.buffers[store.buffer].strides[d]->typical;

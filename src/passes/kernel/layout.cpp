@@ -105,7 +105,7 @@ void order_axes(Kernel& kernel, const ir::Buffers& buffers) {
   }
   const Expr offset = main_access(kernel.expressions(), buffers);
   follow(kernel.outer, offset);
-  if (kernel.pattern != ir::Pattern::ordered) follow(kernel.inner, offset);
+  if (kernel.pattern != ir::Pattern::ordered && !kernel.fourier) follow(kernel.inner, offset);
 }
 
 /// The kernel's axes from the slowest to the fastest in the memory that it reads.
@@ -119,7 +119,7 @@ Exprs walk_order(const Kernel& kernel, const ir::Buffers& buffers) {
   }
   if (kernel.pattern == ir::Pattern::contraction || kernel.attention) return axes;
   axes.insert(axes.end(), kernel.inner.begin(), kernel.inner.end());
-  if (!kernel.inner.empty() && kernel.stages.empty())
+  if (!kernel.inner.empty() && kernel.stages.empty() && !kernel.fourier)
     follow(axes, main_access(kernel.expressions(), buffers));
   return axes;
 }
@@ -280,7 +280,8 @@ void choose_layouts(ir::Program& program) {
       placed[store.buffer] = true;
     }
     ConstantPacker pack(program, kernels, walk);
-    if (kernel.pattern == ir::Pattern::contraction || kernel.attention || kernel.sort) {
+    if (kernel.pattern == ir::Pattern::contraction || kernel.attention || kernel.sort ||
+        kernel.fourier) {
       for (ir::Store& store : kernel.stores) store.value = pack(store.value);
     } else if (kernel.pattern != ir::Pattern::stencil) {
       kernel = kernel.transformed(std::ref(pack));

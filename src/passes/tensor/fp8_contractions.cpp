@@ -1,7 +1,5 @@
 #include "passes/tensor/fp8_contractions.hpp"
 
-#include <unordered_map>
-
 namespace frit::passes {
 namespace {
 
@@ -27,18 +25,14 @@ ir::Value fp8_source(ir::Value operand) {
 }  // namespace
 
 ir::Graph narrow_fp8_contractions(const ir::Graph& graph) {
-  std::unordered_map<const ir::Node*, ir::Value> copies;
-  return ir::replaced(graph, [&](const ir::Value& original) {
-    ir::Values inputs;
-    for (const ir::Value& input : original->inputs) inputs.push_back(copies.at(input.get()));
-    ir::Value& node = copies[original.get()] = ir::with_inputs(original, inputs);
+  return ir::rewritten(graph, [](const ir::Value& node) {
     if (node->primitive != ir::Primitive::contract || !is_float(node->dtype)) return node;
-    const ir::Value left = fp8_source(inputs[0]);
-    const ir::Value right = left ? fp8_source(inputs[1]) : nullptr;
+    const ir::Value left = fp8_source(node->inputs[0]);
+    const ir::Value right = left ? fp8_source(node->inputs[1]) : nullptr;
     if (!right) return node;
-    node = ir::contract(left, right, node->axes, node->dtype);
-    node->origin = original->origin;
-    return node;
+    ir::Value narrow = ir::contract(left, right, node->axes, node->dtype);
+    narrow->origin = node->origin;
+    return narrow;
   });
 }
 

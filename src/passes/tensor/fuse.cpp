@@ -1,5 +1,5 @@
-// Fusion is one walk over the graph. A reduction, contraction, scan, sort or scatter starts a
-// kernel, unless one of these rules puts it in a kernel that exists:
+// Fusion is one walk over the graph. A reduction, contraction, scan, sort, transform or scatter
+// starts a kernel, unless one of these rules puts it in a kernel that exists:
 //
 //   join_pointwise  a pointwise node joins the last kernel that it reads, as its epilogue
 //   join_view       so does a view that rearranges, or that spreads a result back over its row
@@ -179,6 +179,7 @@ class Fuser {
       case Primitive::contract: return lower_contract(node);
       case Primitive::scan: return lower_scan(node);
       case Primitive::sort: return lower_sort(node);
+      case Primitive::fourier: return lower_fourier(node);
       case Primitive::scatter: return lower_scatter(node);
       default: return lower_inline(node);
     }
@@ -400,6 +401,22 @@ class Fuser {
     group.kernel.sort = {along.back(), state_.read(node->inputs[0], along)};
     group.size += state_[node].work;
     state_.join(node, {&group, ir::Sort::position(), axes, group.kernel.outer});
+  }
+
+  void lower_fourier(const Value& node) {
+    const Exprs axes = ir::axes_of(node->shape), rows(axes.begin(), axes.end() - 2);
+    Group& group = state_.add_anchor(Pattern::fourier, rows, {axes.end() - 2, axes.end()});
+    const Value &signal = node->inputs[0], &roots = node->inputs[1];
+    const Expr place = ir::axis(node->rank(), roots->shape[0]);
+    const auto part = [&](int number) {
+      Exprs indices = rows;
+      indices.insert(indices.end(), {place, number});
+      return number < signal->shape.back()->low ? state_.read(signal, indices) : Expr();
+    };
+    group.kernel.fourier = {place, part(0), part(1), state_.read(roots, {place, 0}),
+                            state_.read(roots, {place, 1})};
+    group.size += state_[node].work;
+    state_.join(node, {&group, ir::Fourier::result(), axes, group.kernel.outer});
   }
 
   void lower_scatter(const Value& node) {

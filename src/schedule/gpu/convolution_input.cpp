@@ -37,6 +37,43 @@ std::optional<Expr> other_guards(const Expr& load, const Expr& index, const Expr
   return rest;
 }
 
+/// How overlapping windows move along the last of a convolution's rows.
+struct Slide {
+  int dimension = 0;  ///< of the input
+  Expr tap, first;
+  int64_t stride = 1;
+  Exprs indices;  ///< of the load, with 0 in that dimension
+  Expr guards;    ///< of the load, but for those of that dimension
+
+  /// The positions that a copy needs, each of `stride` elements, so that the last window fits.
+  [[nodiscard]] Expr positions(const Expr& place) const {
+    return place->extent + ceil_div(tap->extent->high, stride);
+  }
+};
+
+std::optional<Slide> find_slide(const Expr& left, const Exprs& rows, const Exprs& inner,
+                                const ir::Buffers& buffers) {
+  if (left->op != ir::Op::load || rows.empty() || !size_of(inner).known()) return {};
+  const Expr& place = rows.back();
+  Exprs indices = indices_of(left);
+  const auto moves = [&](const Expr& index) { return ir::depends_on(index, place); };
+  const auto found = std::ranges::find_if(indices, moves);
+  if (found == indices.end()) return {};
+  const auto dimension = static_cast<int>(found - indices.begin());
+  const Expr index = std::exchange(*found, 0);
+  const Exprs taps = used_by(index, inner);
+  if (taps.size() != 1) return {};
+  const int64_t stride = ir::stride_of(index, place).value_or(0).known().value_or(0);
+  const Expr first = index - place * stride - taps[0];
+  const std::optional<Expr> guards = other_guards(left, index, buffers[left->id].shape[dimension]);
+  if (!guards || !first.known() || stride < 1 || stride >= taps[0]->extent->high ||
+      (ir::axis_mask(indices) & ir::axis_mask({index})) != 0 ||
+      ir::axis_mask({left}) != ir::axis_mask(joined(rows, inner))) {
+    return {};
+  }
+  return Slide{dimension, taps[0], first, stride, indices, *guards};
+}
+
 /// One column of a window as a flat range. Its last axis is padded so that a thread can copy a
 /// vector of it, and the whole so that each window starts on a chunk.
 class Column {
@@ -114,26 +151,10 @@ std::optional<Sum> copy_window_rows(const Sum& sum, const Exprs& rows, DType dty
                                     ir::Program& program, std::vector<ir::Kernel>& kernels) {
   const PaddedLoad input(sum.left);
   const Expr& left = input.load;
-  if (left->op != ir::Op::load || rows.empty() || !size_of(sum.inner).known()) return {};
-  const Expr& place = rows.back();
-  Exprs indices = indices_of(left);
-  const auto moves = [&](const Expr& index) { return ir::depends_on(index, place); };
-  const auto found = std::ranges::find_if(indices, moves);
-  if (found == indices.end()) return {};
-  const Expr slide = std::exchange(*found, 0);
-  const Expr length = program.buffers[left->id].shape[found - indices.begin()];
-  const Exprs taps = used_by(slide, sum.inner);
-  if (taps.size() != 1) return {};
-  const Expr& tap = taps[0];
-  const int64_t stride = ir::stride_of(slide, place).value_or(0).known().value_or(0);
-  const int64_t width = tap->extent->high;
-  const Expr first = slide - place * stride - tap;
-  const std::optional<Expr> guards = other_guards(left, slide, length);
-  if (!guards || !first.known() || stride < 1 || stride >= width ||
-      (ir::axis_mask(indices) & ir::axis_mask({slide})) != 0 ||
-      ir::axis_mask({left}) != ir::axis_mask(joined(rows, sum.inner))) {
-    return {};
-  }
+  const std::optional<Slide> slide = find_slide(left, rows, sum.inner, program.buffers);
+  if (!slide) return {};
+  const Expr& tap = slide->tap;
+  const int64_t stride = slide->stride, width = tap->extent->high;
 
   Exprs others = sum.inner;
   std::erase(others, tap);
@@ -147,15 +168,15 @@ std::optional<Sum> copy_window_rows(const Sum& sum, const Exprs& rows, DType dty
   }
 
   ir::Shape shape = ir::extents_of(rows);
-  shape.back() = shape.back() + ceil_div(width, stride);
+  shape.back() = slide->positions(rows.back());
   const Exprs axes = ir::axes_of(joined(shape, {stride * padded}));
   ir::Bindings source = column.at(axes.back());
   for (int i = 0; i + 1 < count(rows); ++i) source[rows[i]] = axes[i];
-  const auto dimension = found - indices.begin();
-  indices = ir::substitute(indices, source);
-  indices[dimension] = axes[count(rows) - 1] * stride + axes.back() / padded + first;
-  const Expr inside = ir::substitute(*guards, source) & column.is_real(axes.back()) &
-                      ir::in_range(indices[dimension], length);
+  Exprs indices = ir::substitute(slide->indices, source);
+  Expr& along = indices[slide->dimension];
+  along = axes[count(rows) - 1] * stride + axes.back() / padded + slide->first;
+  const Expr inside = ir::substitute(slide->guards, source) & column.is_real(axes.back()) &
+                      ir::in_range(along, program.buffers[left->id].shape[slide->dimension]);
   const int copy =
       ir::materialize(program, kernels, axes, input.at(indices, inside), stored_type(left, dtype));
   program.buffers[copy].shape.back() = width * padded;
@@ -168,6 +189,53 @@ std::optional<Sum> copy_window_rows(const Sum& sum, const Exprs& rows, DType dty
   return Sum{ir::load(copy, left->dtype, joined(rows, {run})),
              ir::select(is_real, right, ir::number(right->dtype, 0)),
              {run}};
+}
+
+std::optional<Sum> copy_window_lines(const Sum& sum, const Exprs& rows, DType dtype, int free_axis,
+                                     ir::Program& program, std::vector<ir::Kernel>& kernels) {
+  const Expr& left = sum.left;
+  const std::optional<Slide> slide = find_slide(left, rows, sum.inner, program.buffers);
+  const int across = channel_dimension(left, sum.inner);
+  if (!slide || across < 0 || across == slide->dimension) return {};
+  const Expr channel = slide->indices[across];
+  const int64_t width = slide->tap->extent->high;
+  int64_t padded = channel->extent->high;
+  while (padded * slide->stride % elements_in(chunk, dtype) != 0) ++padded;
+  if (channel->extent->high < instruction_depth || padded * width > elements_in(panel, dtype) ||
+      ir::depends_on(slide->guards, channel))
+    return {};
+
+  const ir::Shape original = program.buffers[left->id].shape;
+  std::vector<int> kept;
+  Exprs shape, indices;
+  for (int d = 0; d < count(original); ++d) {
+    if (d == across || d == slide->dimension) continue;
+    kept.push_back(d);
+    shape.push_back(original[d]);
+    indices.push_back(slide->indices[d]);
+  }
+  const Exprs axes =
+      ir::axes_of(joined(shape, {slide->positions(rows.back()), padded * slide->stride}));
+  Exprs source(original.size());
+  for (int i = 0; i < count(kept); ++i) source[kept[i]] = axes[i];
+  source[across] = axes.back() % padded;
+  Expr& along = source[slide->dimension];
+  along = axes[kept.size()] * slide->stride + axes.back() / padded + slide->first;
+  const Expr inside =
+      ir::in_range(along, original[slide->dimension]) & less(source[across], channel->extent);
+  const int copy =
+      ir::materialize(program, kernels, axes, ir::load(left->id, left->dtype, source, inside),
+                      stored_type(left, dtype));
+  program.buffers[copy].shape.back() = width * padded;
+
+  const Expr run = ir::axis(free_axis, width * padded);
+  const Expr is_real = less(run % padded, channel->extent);
+  const Expr right = ir::guard_loads(
+      ir::substitute(sum.right, {{slide->tap, run / padded}, {channel, run % padded}}), is_real);
+  Exprs inner = sum.inner;
+  std::erase_if(inner, [&](const Expr& axis) { return axis == slide->tap || axis == channel; });
+  return Sum{ir::load(copy, left->dtype, joined(indices, {rows.back(), run}), slide->guards),
+             ir::select(is_real, right, ir::number(right->dtype, 0)), joined(inner, {run})};
 }
 
 }  // namespace frit::schedule::gpu

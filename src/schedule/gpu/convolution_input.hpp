@@ -22,5 +22,9 @@ std::optional<Sum> copy_channels_last(const Sum& sum, DType dtype, ir::Program& 
 std::optional<Sum> copy_window_rows(const Sum& sum, const ir::Exprs& rows, DType dtype,
                                     int free_axis, ir::Program& program,
                                     std::vector<ir::Kernel>& kernels);
+/// Like copy_channels_last, where one line of a window fits a panel, and so can be one run.
+std::optional<Sum> copy_window_lines(const Sum& sum, const ir::Exprs& rows, DType dtype,
+                                     int free_axis, ir::Program& program,
+                                     std::vector<ir::Kernel>& kernels);
 
 }  // namespace frit::schedule::gpu

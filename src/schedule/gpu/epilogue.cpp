@@ -2,6 +2,8 @@
 
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/common/key_range.hpp"
+#include "schedule/gpu/joined_groups.hpp"
+#include "schedule/gpu/schedules.hpp"
 
 namespace frit::schedule::gpu {
 
@@ -11,9 +13,10 @@ Epilogue::Epilogue(Block& block, const ir::LocalKernel& local, ir::ContractionAx
                    Point batch)
     : block_(block),
       buffers_(local.buffers),
+      kernel_(flatten_accesses(local.kernel, local.buffers)),
       axes_(std::move(axes)),
       batch_(std::move(batch)),
-      stores_(result_stores(flatten_accesses(local.kernel, local.buffers))),
+      stores_(result_stores(kernel_)),
       expressions_(expressions_of(stores_)) {
   if (local.kernel.attention) results_.push_back(local.kernel.attention->result);
   for (const ir::Reduction& product : local.kernel.reductions) results_.push_back(product.result);
@@ -63,6 +66,8 @@ void Epilogue::store(const Place& place, const ir::Exprs& results) const {
   ir::Exprs pinned;
   for (const Expr& vector : results)
     pinned.push_back(block_.let(ir::cast(vector, results_[0]->dtype)));
+  const ir::Schedule& schedule = kernel_.schedule;
+  const int groups = schedule.is<WarpgroupSchedule>() ? schedule.as<WarpgroupSchedule>().groups : 1;
   int next = 0;
   const std::vector<Point> columns = points_of(place, false);
   for (Point& point : points_of(place)) {
@@ -72,7 +77,9 @@ void Epilogue::store(const Place& place, const ir::Exprs& results) const {
       ir::Exprs lanes;
       while (count(lanes) < point.lanes)
         lanes.push_back(ir::extract(pinned[product], next + count(lanes)));
-      point.bindings[results_[product]] = block_.let(ir::make_vector(lanes));
+      const Expr sums = block_.let(ir::make_vector(lanes));
+      point.bindings[results_[product]] =
+          groups > 1 ? sums_of_own_groups(block_, kernel_, groups, point, sums) : sums;
     }
     next += point.lanes;
     for (const ir::Store& store : stores_) block_.access().store(store, point);

@@ -37,6 +37,7 @@ class Epilogue {
 
   Block& block_;
   const ir::Buffers& buffers_;
+  ir::Kernel kernel_;  ///< flattened
   ir::ContractionAxes axes_;
   Point batch_;
   ir::Exprs results_;

@@ -29,6 +29,7 @@ passes::Pipeline schedule(const Target& target, const Options& options) {
   // Merged siblings are wider, and so may fill the GPU without a split.
   add("merge_siblings", [](ir::Program& p) { passes::merge_siblings(p, sibling_columns); });
   add("settle_operand_types", [&](ir::Program& p) { settle_operand_types(p, target); });
+  if (!target.prefers_images) add("unfold_narrow_convolutions", unfold_narrow_convolutions);
   add("detach_updates", detach_updates);
   add("split_contractions", [&](ir::Program& p) {
     passes::split_contractions(
@@ -49,6 +50,7 @@ passes::Pipeline schedule(const Target& target, const Options& options) {
   add("split_long_reductions",
       [limits](ir::Program& p) { passes::split_long_reductions(p, limits); });
   add("pair_vector_products", pair_vector_products);
+  add("join_small_maps", join_small_maps);
   return pipeline;
 }
 

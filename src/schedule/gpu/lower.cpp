@@ -9,8 +9,10 @@ ir::Function lower(const ir::LocalKernel& local, const Target& target) {
   if (kernel.schedule.is<EncodedSchedule>()) return lower_encoded_contraction(local, target);
   if (kernel.pattern == ir::Pattern::map) return lower_map(local, target);
   if (kernel.pattern == ir::Pattern::reduce) return lower_reduce(local, target);
+  if (kernel.schedule.is<RowScatterSchedule>()) return lower_row_scatter(local, target);
   if (kernel.pattern == ir::Pattern::ordered) return lower_ordered(local, target);
   if (kernel.pattern == ir::Pattern::sort) return lower_sort(local, target);
+  if (kernel.pattern == ir::Pattern::fourier) return lower_fourier(local, target);
   if (kernel.pattern == ir::Pattern::stencil) return lower_stencil(local, target);
   if (kernel.pattern == ir::Pattern::recurrence) return lower_recurrence(local, target);
   const ir::Schedule& chosen = kernel.schedule;

@@ -93,7 +93,12 @@ ir::Function lower_map(const ir::LocalKernel& local, const Target& target) {
               : std::nullopt) {
     const auto bytes = static_cast<int>(size_of(local.buffers[crossing->load->id].dtype));
     const int rows = lanes_along({crossing->axis}, std::min(widest, vector_bytes / bytes));
-    if (rows > 1) return transpose_patches(local, kernel, *crossing, rows, lanes, target);
+    const Expr& offset = kernel.stores[0].indices[0];
+    // A lone vector fills only half a sector, unless that of the next row follows it.
+    const bool fills_sectors = kernel.outer.back()->extent->typical > lanes ||
+                               ir::stride_of(offset, crossing->axis).value_or(0).known() == lanes;
+    if (rows > 1 && fills_sectors)
+      return transpose_patches(local, kernel, *crossing, rows, lanes, target);
   }
   const int threads = std::min(waves > 0 ? 256 : 128, target.block_threads);
   const int repeats = waves < 2 || target.spares_registers ? 1 : lanes == limit ? 2 : 4;

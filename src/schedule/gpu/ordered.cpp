@@ -50,23 +50,34 @@ Expr scan_step(Block& block, ir::Op op, const Expr& running, const Expr& element
   return result;
 }
 
-/// Makes Kernel::steps steps, with the element in a register.
-void update_one_element(Block& block, const ir::Kernel& kernel, Point point) {
+/// The adjacent elements that one thread updates. Only whole rows share their steps.
+int element_lanes(const ir::Kernel& kernel, const ir::Exprs& outer, const Target& target) {
+  if (!kernel.steps || outer.empty() || target.spares_registers) return 1;
   const ir::Store& store = kernel.stores[0];
-  const Expr steps = block.let(block.access().value(kernel.steps, point));
+  if (ir::depends_on(kernel.steps, outer.back()) || ir::depends_on(store.valid, outer.back()) ||
+      !has_unit_stride(store.indices[0], outer.back()))
+    return 1;
+  return lanes_along(outer, 4);
+}
+
+/// Makes Kernel::steps steps, with the element in a register.
+void update_one_element(Block& block, const ir::Kernel& kernel, const Point& first, Point point) {
+  const ir::Store& store = kernel.stores[0];
+  const Expr steps = block.let(block.access().value(kernel.steps, first));
   block.branch(less(0, steps), [&] {
     point.bindings[kernel.inner[0]] = 0;
-    const Expr place = block.let(block.access().value(store.indices[0], point));
-    const Expr element = block.variable(
-        block.access().value(ir::load(store.buffer, store.value->dtype, {place}), {}));
+    const DType dtype = store.value->dtype;
+    const Expr element =
+        block.variable(block.access().value(ir::load(store.buffer, dtype, store.indices), point));
     block.loop(0, steps, [&](const Expr& step) {
-      point.bindings[kernel.inner[0]] = step;
-      const Expr update = block.access().value(store.value, point);
-      const Expr joined =
-          store.combine == ir::Op::constant ? update : ir::apply(store.combine, {element, update});
-      block.assign(element, select(block.access().value(store.valid, point), joined, element));
+      Point later = point;
+      later.bindings[kernel.inner[0]] = step;
+      const Expr joined = store.combined(element, block.access().value(store.value, later));
+      block.assign(element, select(block.access().value(store.valid, later), joined, element));
     });
-    block.access().store({store.buffer, {place}, block.let(element)}, {});
+    const Expr result = ir::value(0, dtype);
+    point.bindings[result] = block.let(element);
+    block.access().store({store.buffer, store.indices, result}, point);
   });
 }
 
@@ -96,16 +107,22 @@ ir::Function lower_ordered(const ir::LocalKernel& local, const Target& target) {
   const ir::Kernel kernel = flatten_accesses(local.kernel, local.buffers);
   const int team = !kernel.steps && suits_warps(kernel, target) ? warp_size : 1;
   // A team that meets at barriers has a block to itself, since rows past the end are skipped.
-  const int threads = team > target.subgroup ? team : std::max(64, target.subgroup);
+  const int threads =
+      team > target.subgroup ? team : std::max(kernel.steps ? 128 : 64, target.subgroup);
   const int rows = threads / team, batch = steps_in_flight(kernel, team, target);
   const ir::Exprs outer = sorted_by_stride(kernel.outer, kernel.stores.at(0).indices.at(0));
 
   Block block(local, target, threads);
-  const Expr first = block.block_index(ir::ceil_div(size_of(outer), rows)) * rows;
-  const Point row = advance({}, outer, block.let(first + block.thread() / team));
+  const int lanes = element_lanes(kernel, outer, target);
+  const Expr first = block.block_index(ir::ceil_div(size_of(outer) / lanes, rows)) * rows;
+  const Expr position = block.let(first + block.thread() / team);
+  const Point row = advance({}, outer, position * lanes);
   block.await_launches();
   block.branch(row.valid, [&] {
-    if (kernel.steps) return update_one_element(block, kernel, {row.bindings});
+    if (kernel.steps) {
+      return update_one_element(block, kernel, {row.bindings},
+                                {advance({}, outer, position, lanes).bindings, lanes});
+    }
     ir::Exprs running;
     for (const ir::Reduction& reduction : kernel.reductions) {
       running.push_back(block.variable(ir::identity(reduction.op, reduction.result->dtype)));

@@ -4,6 +4,7 @@
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/gpu/byte_operand.hpp"
 #include "schedule/gpu/convolution_input.hpp"
+#include "schedule/gpu/joined_groups.hpp"
 #include "schedule/gpu/operand.hpp"
 #include "schedule/gpu/reduce_shape.hpp"
 #include "schedule/gpu/schedules.hpp"
@@ -41,6 +42,7 @@ class ContractionScheduler {
       right_ = (right = as_bytes(right_, program_.buffers)).value().element;
     }
     sort_axes();
+    if (engine_ == Engine::warpgroups && is_half(kernel_.operand_type)) try_joined_groups();
     if (is_thin()) {
       arrange_for_reduction();
     } else if (!needs_descriptions()) {
@@ -98,6 +100,24 @@ class ContractionScheduler {
     axes_.columns = sorted_by_stride(axes_.columns, is_weight(right_) ? stored : offset_of(right_));
   }
 
+  /// Joins narrow groups, if tensor cores can then read the windows where they lie.
+  void try_joined_groups() {
+    const auto adopt = [&] {
+      axes_ = ir::contraction_axes(kernel_);
+      left_ = kernel_.left();
+      right_ = kernel_.right();
+      sort_axes();
+    };
+    const ir::Kernel original = kernel_;
+    groups_ = join_groups(kernel_, program_.buffers);
+    if (groups_ == 1) return;
+    adopt();
+    if (find_taps() == count(kernel_.inner) - 1) return;
+    kernel_ = original;
+    groups_ = 1;
+    adopt();
+  }
+
   /// Whether it is a convolution in groups of so few channels that a thread can take a window.
   [[nodiscard]] bool has_small_groups() const {
     return is_weight(right_) && !axes_.batch.empty() && !axes_.columns.empty() &&
@@ -119,6 +139,7 @@ class ContractionScheduler {
   [[nodiscard]] bool is_thin() const {
     constexpr double least_worth_a_copy = 4e6;
     const int64_t depth = size_of(kernel_.inner)->typical;
+    if (groups_ > 1) return false;
     if ((has_thin_sides(kernel_) && !is_deep_convolution()) || has_small_groups()) return true;
     const double work =
         static_cast<double>(size_of(kernel_.outer)->typical) * static_cast<double>(depth);
@@ -232,11 +253,13 @@ class ContractionScheduler {
 
   void arrange_left() {
     const Sum sum{left_, right_, kernel_.inner};
+    const auto try_runs = [&](const auto& copy) {
+      if (find_taps() || engine_ != Engine::warpgroups) return;
+      try_copy(copy(sum, axes_.rows, kernel_.operand_type, kernel_.free_axis(), program_, before_));
+    };
+    try_runs(copy_window_lines);
     if (!find_taps()) try_copy(copy_channels_last(sum, kernel_.operand_type, program_, before_));
-    if (!find_taps() && engine_ == Engine::warpgroups) {
-      try_copy(copy_window_rows(sum, axes_.rows, kernel_.operand_type, kernel_.free_axis(),
-                                program_, before_));
-    }
+    try_runs(copy_window_rows);
     if (!find_taps()) left_ = pack(program_, before_, left_, left_axes(0), kernel_.operand_type);
     taps_ = find_taps().value_or(0);
   }
@@ -268,7 +291,8 @@ class ContractionScheduler {
     if (engine_ == Engine::textures)
       return ir::Schedule(selector.tiling(kernel_, texture_candidates(kernel_, target_)));
     if (engine_ == Engine::warpgroups)
-      return warpgroup_schedule(kernel_, {taps_, packed_}, program_.buffers, target_, selector);
+      return warpgroup_schedule(kernel_, {taps_, packed_, {}, groups_}, program_.buffers, target_,
+                                selector);
     const ThreadTiling tiling =
         selector.tiling(kernel_, rank_thread_tilings(kernel_, engine_, target_));
     return engine_ == Engine::subgroups ? ir::Schedule(SubgroupSchedule{tiling})
@@ -286,6 +310,7 @@ class ContractionScheduler {
   bool splits_;
   int taps_ = 0;  ///< for tensor cores: as in WarpgroupSchedule
   bool packed_ = false;
+  int groups_ = 1;
 };
 
 /// Makes `kernel` a part of the last launch, if warpgroups can run the two as a pair.
@@ -298,8 +323,9 @@ void join_gate(ir::Kernel& kernel, std::vector<ir::Kernel>& kernels, const ir::B
     if (!one.schedule.is<WarpgroupSchedule>() || one.reductions.size() > 1) return false;
     const auto chosen = one.schedule.as<WarpgroupSchedule>();
     const auto is_aliased = [&](const ir::Store& store) { return buffers[store.buffer].aliased; };
-    return chosen.packed && chosen.tiling.split == 1 && size_of(one.operand_type) > 1 &&
-           ir::is_constant(one.right(), buffers) && std::ranges::none_of(one.stores, is_aliased);
+    return chosen.packed && chosen.groups == 1 && chosen.tiling.split == 1 &&
+           size_of(one.operand_type) > 1 && ir::is_constant(one.right(), buffers) &&
+           std::ranges::none_of(one.stores, is_aliased);
   };
   if (last == kernels.rend() || !suits(*last) || !suits(kernel) ||
       last->operand_type != kernel.operand_type ||

@@ -17,6 +17,10 @@ std::string fields_of(const ThreadTiling& tiling) {
 
 std::string AtomicSchedule::describe() { return "atomic"; }
 
+std::string RowScatterSchedule::describe() const {
+  return fmt::format("row_scatter(threads={})", threads);
+}
+
 std::string GroupWindowSchedule::describe() { return "group_window()"; }
 
 bool RecurrenceSchedule::divides(const ir::Kernel& feeder) const {
@@ -50,9 +54,9 @@ std::string WarpgroupSchedule::describe() const {
   return fmt::format(
       "warpgroups(taps={}, packed={}, tile={}x{}, warpgroups={}x{}, slots={}, split={}, "
       "sharers={}, "
-      "resident={}, parts={})",
+      "resident={}, parts={}, groups={})",
       taps, packed, tiling.rows, tiling.columns, tiling.teams, tiling.warpgroups, tiling.slots,
-      tiling.split, tiling.sharers, tiling.resident, tiling.parts);
+      tiling.split, tiling.sharers, tiling.resident, tiling.parts, groups);
 }
 
 std::string ThreadAttentionSchedule::describe() { return "thread_attention()"; }

@@ -19,6 +19,12 @@ struct AtomicSchedule {
   [[nodiscard]] static std::string describe();
 };
 
+/// A scatter whose rows each fit in the shared memory of a block.
+struct RowScatterSchedule {
+  int threads = 1;
+  [[nodiscard]] std::string describe() const;
+};
+
 /// A loop that one block runs, or a cluster of them.
 struct RecurrenceSchedule {
   int cluster = 1;
@@ -60,6 +66,7 @@ struct WarpgroupSchedule {
   int taps = 0;         ///< how many of the first inner axes move a convolution's window
   bool packed = false;  ///< whether the right operand is a copy that `pack` made
   Tiling tiling;
+  int groups = 1;  ///< of a convolution, that were joined with zeros between; see joined_groups.hpp
   [[nodiscard]] std::string describe() const;
 };
 /// Adds a tiling to `schedule`. The kernel may be a pair of products; see `paired`.

@@ -18,6 +18,13 @@ void settle_operand_types(ir::Program& program, const Target& target);
 /// on a convolution's weights does.
 void detach_updates(ir::Program& program);
 
+/// Makes of a convolution with very few filters a product over the channels alone, with a column
+/// for each filter and tap, and a sum of shifted columns. That reads the input once.
+void unfold_narrow_convolutions(ir::Program& program);
+
+/// Gives one launch to small maps that fill parts of one buffer, as those of a concatenation do.
+void join_small_maps(ir::Program& program);
+
 /// Into how many parts to cut the depth of a contraction, so that it fills the GPU.
 int64_t depth_parts(const ir::Kernel& kernel, const ir::Buffers& buffers, const Target& target);
 

@@ -28,6 +28,8 @@ ir::Function lower_map(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_reduce(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_ordered(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_sort(const ir::LocalKernel& local, const Target& target);
+ir::Function lower_fourier(const ir::LocalKernel& local, const Target& target);
+ir::Function lower_row_scatter(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_recurrence(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_stencil(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_thread_contraction(const ir::LocalKernel& local, const Target& target);

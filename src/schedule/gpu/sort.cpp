@@ -1,6 +1,7 @@
 // A merge sort. A block sorts a tile of a row, or several short rows, in shared memory. Then each
 // launch merges pairs of runs, and keeps of each only as many keys as are wanted in the end.
-// In a merge each key finds its own place, by counting the keys of the other run that precede it.
+// All merging is in shared memory: a thread finds where its few results begin in both runs, and
+// takes them in turn.
 #include <algorithm>
 #include <bit>
 
@@ -23,41 +24,96 @@ Expr power_of_two(const Expr& exponent) {
   return ir::apply(Op::shift_left, {word(1), cast(exponent, i32)});
 }
 
-/// A key's search in the run that its own is merged with. Places are i32.
-struct Search {
-  Expr key;
-  Expr is_later;  ///< whether it goes after equal keys
-  Expr first;     ///< of the other run
-  Expr keys;      ///< that the other run has
-  Expr place;     ///< where the key goes if none of them precedes it
-  Expr passed;    ///< a variable: the keys that are known to precede it
+constexpr int merge_lanes = 4;  ///< of the stores of merged keys
+
+int exponent_of(int64_t power) { return std::countr_zero(static_cast<std::uint64_t>(power)); }
+
+/// The places [first, first + size) of sorted keys, in i32.
+struct Run {
+  Expr first, size;
 };
 
-Search start_search(Block& block, const Expr& key, const Expr& place, const Expr& run) {
-  const Expr other = ir::apply(Op::bit_xor, {place, run});
-  return {.key = block.let(key),
-          .is_later = block.let(less(other, place)),
-          .first = block.let(other & -run),
-          .keys = run,
-          .place = block.let(minimum(place, other)),
-          .passed = block.variable(word(0))};
+/// A thread's keys, and the positions that they had before all sorting.
+struct Items {
+  Exprs keys, origins;
+};
+
+Expr vector_of(const Exprs& list, int first, int lanes) {
+  return ir::make_vector({list.begin() + first, list.begin() + first + lanes});
 }
 
-/// Bisects runs of fewer than 2^steps keys. The searches go in step, so that their loads overlap.
-void bisect(Block& block, const std::vector<Search>& searches, const Expr& steps,
-            const std::function<Expr(int search, const Expr& place, const Expr& valid)>& key_at) {
-  const auto step = [&](const Expr& number) {
-    const Expr gap = block.let(power_of_two(maximum(steps - 1 - number, 0)));
-    for (int i = 0; i < count(searches); ++i) {
-      const Search& search = searches[i];
-      const Expr further = block.let(search.passed + gap);
-      const Expr exists = block.let(less_equal(further, search.keys));
-      const Expr other = block.let(key_at(i, search.first + further - word(1), exists));
-      const Expr precedes = less(other, search.key) | (search.is_later & equal(other, search.key));
-      block.assign(search.passed, select(exists & precedes, further, search.passed));
+/// Items in shared memory. Their number is a power of two.
+class Tile {
+ public:
+  Tile(Block& block, DType key_type, int slots)
+      : block_(block),
+        slots_(slots),
+        keys_(block.allocate(ir::Space::shared, key_type, slots)),
+        origins_(block.allocate(ir::Space::shared, u32, slots)) {}
+
+  [[nodiscard]] Expr key(const Expr& slot) const { return block_.load(keys_, bounded(slot)); }
+  [[nodiscard]] Expr origin(const Expr& slot) const { return block_.load(origins_, bounded(slot)); }
+  void put(const Expr& slot, const Expr& key, const Expr& origin) {
+    block_.store(keys_, slot, key);
+    block_.store(origins_, slot, origin);
+  }
+
+  /// `wanted` items of the merge of two runs, from the `skipped`-th on. The shorter run has fewer
+  /// than 2^steps keys. Results past the ends of both mean nothing.
+  Items merge(const Run& early, const Run& late, const Expr& skipped, int wanted,
+              const Expr& steps) {
+    const Expr beyond = block_.let(late.first + skipped);
+    const Expr most = block_.let(early.first + minimum(skipped, early.size));
+    const Expr found = block_.variable(early.first + maximum(skipped - late.size, word(0)));
+    const Expr sum = block_.let(beyond + early.first);
+    const auto bisect = [&](const Expr& number) {
+      const Expr further = block_.let(found + power_of_two(maximum(steps - 1 - number, 0)));
+      const Expr fits = less_equal(key(further - word(1)), key(sum - further));
+      block_.assign(found, select(less_equal(further, most) & fits, further, found));
+    };
+    block_.loop(0, steps, bisect, 1, 1);
+
+    const Expr early_end = block_.let(early.first + early.size);
+    const Expr late_end = block_.let(late.first + late.size);
+    Expr a = block_.let(found), b = block_.let(sum - found);
+    Expr a_key = block_.let(key(a)), b_key = block_.let(key(b));
+    for (Items items;;) {
+      const Expr is_late =
+          block_.let(less(b, late_end) & (less_equal(early_end, a) | less(b_key, a_key)));
+      const Expr taken = block_.let(select(is_late, b, a));
+      items.keys.push_back(block_.let(select(is_late, b_key, a_key)));
+      items.origins.push_back(block_.let(origin(taken)));
+      if (count(items.keys) == wanted) return items;
+      const Expr next = block_.let(taken + word(1)), next_key = block_.let(key(next));
+      a = block_.let(select(is_late, a, next));
+      b = block_.let(select(is_late, next, b));
+      a_key = block_.let(select(is_late, a_key, next_key));
+      b_key = block_.let(select(is_late, next_key, b_key));
     }
-  };
-  block.loop(0, steps, step, 1, 1);
+  }
+
+ private:
+  [[nodiscard]] Expr bounded(const Expr& slot) const {
+    return slot->dtype == i64 ? slot : minimum(maximum(cast(slot, i64), 0), slots_ - 1);
+  }
+
+  Block& block_;
+  int slots_, keys_, origins_;
+};
+
+/// Sorts each `span` adjacent keys in registers. Only neighbours swap, which keeps ties in order.
+void sort_neighbours(Block& block, Items& own, int span) {
+  for (int round = 0; round < span; ++round) {
+    for (int i = round % 2; i + 1 < count(own.keys); i += 2) {
+      if ((i + 1) % span == 0) continue;
+      const Expr swaps = block.let(less(own.keys[i + 1], own.keys[i]));
+      for (Exprs* list : {&own.keys, &own.origins}) {
+        const Expr first = (*list)[i], second = (*list)[i + 1];
+        (*list)[i] = block.let(select(swaps, second, first));
+        (*list)[i + 1] = block.let(select(swaps, first, second));
+      }
+    }
+  }
 }
 
 ir::Function sort_tiles(const ir::LocalKernel& local, const Target& target) {
@@ -71,8 +127,7 @@ ir::Function sort_tiles(const ir::LocalKernel& local, const Target& target) {
   const Expr spans = maximum(ir::ceil_div(length, span), 1);
 
   Block block(local, target, threads);
-  const int keys = block.allocate(ir::Space::shared, sort.key->dtype, slots);
-  const int places = block.allocate(ir::Space::shared, u32, slots);
+  Tile tile(block, sort.key->dtype, slots);
   const Expr first =
       block.block_index(ir::ceil_div(size_of(kernel.outer) * spans, slots / span)) * (slots / span);
   const auto for_slots = [&](int number, const Builder::Body& body) {
@@ -86,90 +141,134 @@ ir::Function sort_tiles(const ir::LocalKernel& local, const Target& target) {
   block.await_launches();
   for_slots(slots, [&](const Expr& slot) {
     const Point point = point_of(slot, {sort.place});
-    block.store(keys, slot,
-                select(point.valid, block.access().value(sort.key, point),
-                       ir::identity(Op::minimum, sort.key->dtype)));
-    block.store(places, slot, cast((first + slot / span) % spans * span + slot % span, u32));
+    tile.put(slot,
+             select(point.valid, block.access().value(sort.key, point),
+                    ir::identity(Op::minimum, sort.key->dtype)),
+             cast((first + slot / span) % spans * span + slot % span, u32));
   });
   block.barrier();
-  const auto in_tile = [&](const Expr& place) {
-    return minimum(maximum(cast(place, i64), 0), slots - 1);
+  const int each = slots / threads, lanes = std::min(each, merge_lanes);
+  const Expr own = block.thread() * each;
+  const auto publish = [&](const Items& items) {
+    for (int i = 0; i < each; i += lanes)
+      tile.put(own + i, vector_of(items.keys, i, lanes), vector_of(items.origins, i, lanes));
+    block.barrier();
   };
-  const auto merge = [&](const Expr& level) {
+  Items few;
+  for (int i = 0; i < each; ++i) {
+    few.keys.push_back(block.let(tile.key(own + i)));
+    few.origins.push_back(block.let(tile.origin(own + i)));
+  }
+  sort_neighbours(block, few, std::min(each, span));
+  publish(few);
+  const auto merge_level = [&](const Expr& level) {
     const Expr run = block.let(power_of_two(level));
-    std::vector<Search> searches;
-    Exprs origins;
-    for (int slot = 0; slot < slots; slot += threads) {
-      const Expr own = block.thread() + slot;
-      searches.push_back(start_search(block, block.load(keys, own), cast(own, i32), run));
-      origins.push_back(block.let(block.load(places, own)));
-    }
-    bisect(block, searches, level + 1,
-           [&](int, const Expr& place, const Expr&) { return block.load(keys, in_tile(place)); });
+    const Expr skipped = block.let(cast(own, i32) & (run - word(1) + run));
+    const Expr start = block.let(cast(own, i32) - skipped);
+    const Items merged = tile.merge({start, run}, {start + run, run}, skipped, each, level + 1);
     block.barrier();
-    for (int i = 0; i < count(searches); ++i) {
-      const Expr slot = block.let(in_tile(searches[i].place + searches[i].passed));
-      block.store(keys, slot, searches[i].key);
-      block.store(places, slot, origins[i]);
-    }
-    block.barrier();
+    publish(merged);
   };
-  block.loop(0, std::countr_zero(static_cast<unsigned>(span)), merge, 1, 1);
+  if (span > each) block.loop(exponent_of(each), exponent_of(span), merge_level, 1, 1);
   for_slots(slots, [&](const Expr& slot) {
     Point point = point_of(slot, kernel.inner);
-    point.bindings[ir::Sort::position()] = block.let(block.load(places, slot));
-    point.bindings[sort.sorted_key()] = block.let(block.load(keys, slot));
+    point.bindings[ir::Sort::position()] = block.let(tile.origin(slot));
+    point.bindings[sort.sorted_key()] = block.let(tile.key(slot));
     block.access().store(kernel.stores, point);
   });
   return block.finish("sort");
 }
 
+/// How many of the first `skipped` keys of a merge come from the early run. A warp tries as many
+/// numbers at once as it has threads. The runs have fewer than 2^bits keys.
+Expr split_merge(Block& block, const Run& early, const Run& late, const Expr& skipped,
+                 const Expr& bits,
+                 const std::function<Expr(const Expr& place, const Expr& valid)>& key_at) {
+  const int bits_at_once = exponent_of(warp_size);
+  const Expr most = block.let(minimum(skipped, early.size));
+  const Expr taken = block.variable(maximum(skipped - late.size, word(0)));
+  const Expr gaps = cast(block.thread() % warp_size + 1, i32);
+  const auto narrow = [&](const Expr& round) {
+    const Expr shift = block.let(cast(maximum(bits - (round + 1) * bits_at_once, 0), i32));
+    const Expr exists =
+        block.let(less_equal(gaps, ir::apply(Op::shift_right, {most - taken, shift})));
+    const Expr further =
+        block.let(taken + ir::apply(Op::shift_left, {select(exists, gaps, word(0)), shift}));
+    const Expr fits = less_equal(key_at(early.first + further - word(1), exists),
+                                 key_at(late.first + (skipped - further), exists));
+    const Expr passed = block.combine_in_warp(Op::add, cast(exists & fits, i32), 1, warp_size);
+    block.assign(taken, taken + ir::apply(Op::shift_left, {passed, shift}));
+  };
+  block.loop(0, ir::ceil_div(bits, bits_at_once), narrow, 1, 1);
+  return block.let(taken);
+}
+
+/// A block finds the keys that make a piece of the result, and merges those in shared memory.
 ir::Function merge_runs(const ir::LocalKernel& local, const Target& target) {
-  constexpr int threads = 128, threads_per_core = 2048;
+  constexpr int threads = 128, blocks_per_core = 4;
   const ir::Kernel kernel = flatten_accesses(local.kernel, local.buffers);
   const ir::Sort& sort = kernel.sort.value();
-  const Expr length = maximum(sort.place->extent, 1), all = size_of(kernel.outer) * length;
-  const int per_thread = all->typical > int64_t{target.cores} * threads_per_core ? 4 : 1;
+  const Expr& rank = kernel.inner[0];
+  const bool is_large = (size_of(kernel.outer) * rank->extent)->typical >=
+                        int64_t{target.cores} * blocks_per_core * threads * 2 * merge_lanes;
+  const int each = (is_large ? 2 : 1) * merge_lanes, slots = threads * each;
+  const Expr pieces = maximum(ir::ceil_div(rank->extent, slots), 1);
 
   Block block(local, target, threads);
-  const Expr first = block.block_index(ir::ceil_div(all, threads * per_thread)) * per_thread;
-  std::vector<Point> rows;
-  const auto at = [&](int row, const Expr& place, const Expr& valid) {
-    Point point = rows[row];
-    point.bindings[sort.place] = point.bindings[kernel.inner[0]] =
-        block.let(minimum(maximum(cast(place, i64), 0), length - 1));
-    point.valid = valid;
-    return point;
-  };
-  const auto key_at = [&](int row, const Expr& place, const Expr& valid) {
-    return block.access().value(sort.key, at(row, place, valid));
+  Tile tile(block, sort.key->dtype, slots);
+  const int splits = block.allocate(ir::Space::shared, i32, 2);
+  const Expr index = block.block_index(size_of(kernel.outer) * pieces);
+  const Point row{advance({}, kernel.outer, block.let(index / pieces)).bindings};
+  const auto at = [&](const Expr& expr, const Expr& place, const Expr& valid) {
+    Point point{row.bindings, 1, valid};
+    point.bindings[sort.place] =
+        block.let(minimum(maximum(cast(place, i64), 0), maximum(sort.place->extent, 1) - 1));
+    return block.access().value(expr, point);
   };
   block.await_launches();
   const Expr level = block.let(block.access().value(sort.level, {}));
   const Expr run = block.let(power_of_two(level)), kept = block.let(cast(sort.kept, i32));
+  const Expr piece = block.let(index % pieces), first = block.let(cast(piece * slots, i32));
   const Expr end = block.let(cast(sort.place->extent, i32));
-  std::vector<Search> searches;
-  Exprs origins;
-  for (int i = 0; i < per_thread; ++i) {
-    const Expr number = block.let((first + i) * threads + block.thread());
-    const Expr place = block.let(cast(number % length, i32));
-    Point& row = rows.emplace_back(advance({}, kernel.outer, number / length));
-    row.valid = block.let(row.valid & less(place, end) & less(place & (run - word(1)), kept));
-    Search& search =
-        searches.emplace_back(start_search(block, key_at(i, place, row.valid), place, run));
-    search.keys =
-        block.let(select(row.valid, minimum(end - search.first, minimum(run, kept)), word(0)));
-    origins.push_back(block.let(block.access().value(sort.origin, at(i, place, row.valid))));
-  }
-  const int steps = std::bit_width(static_cast<std::uint64_t>(sort.kept->high));
-  bisect(block, searches, block.let(minimum(maximum(cast(level, i64), 0) + 1, steps)), key_at);
-  for (int i = 0; i < per_thread; ++i) {
-    const Expr place = block.let(searches[i].place + searches[i].passed);
-    Point point = at(i, place, rows[i].valid & less(place & (run - word(1) + run), kept));
-    point.bindings[sort.sorted_key()] = searches[i].key;
-    point.bindings[ir::Sort::position()] = origins[i];
-    block.access().store(kernel.stores, point);
-  }
+  const Expr skipped = block.let(first & (run - word(1) + run)), start = block.let(first - skipped);
+  block.branch(less(first, end) & less(skipped, kept), [&] {
+    const auto run_from = [&](const Expr& place) {
+      return Run{block.let(place), block.let(minimum(end - place, minimum(run, kept)))};
+    };
+    const Run early = run_from(start), late = run_from(start + minimum(run, end - start));
+    const Expr size = block.let(minimum(early.size + late.size - skipped, word(slots)));
+    const Expr side = block.thread() / warp_size % 2;
+    const int bits = std::max<int>(std::bit_width<std::uint64_t>(sort.kept->high), 1);
+    const Expr split = split_merge(
+        block, early, late, block.let(skipped + select(equal(side, 1), size, word(0))),
+        block.let(minimum(maximum(cast(level, i64), 0) + 1, bits)),
+        [&](const Expr& place, const Expr& valid) { return at(sort.key, place, valid); });
+    block.store(splits, side, split, equal(block.thread(), side * warp_size));
+    block.barrier();
+    const Expr before = block.let(block.load(splits, 0));
+    const Expr from_early = block.let(block.load(splits, 1) - before);
+    Items loaded;
+    for (int slot = 0; slot < slots; slot += threads) {
+      const Expr own = cast(block.thread() + slot, i32);
+      const Expr place = block.let(select(less(own, from_early), early.first + before + own,
+                                          late.first + (skipped - before) + (own - from_early)));
+      loaded.keys.push_back(block.let(at(sort.key, place, less(own, size))));
+      loaded.origins.push_back(block.let(at(sort.origin, place, less(own, size))));
+    }
+    for (int i = 0; i < each; ++i)
+      tile.put(block.thread() + i * threads, loaded.keys[i], loaded.origins[i]);
+    block.barrier();
+    const Items merged = tile.merge(
+        {word(0), from_early}, {from_early, block.let(size - from_early)},
+        block.let(minimum(cast(block.thread() * each, i32), size)), each, exponent_of(slots));
+    for (int i = 0; i < each; i += merge_lanes) {
+      Point point = advance(row, {rank}, (piece * slots + block.thread() * each + i) / merge_lanes,
+                            merge_lanes);
+      point.bindings[sort.sorted_key()] = block.let(vector_of(merged.keys, i, merge_lanes));
+      point.bindings[ir::Sort::position()] = block.let(vector_of(merged.origins, i, merge_lanes));
+      block.access().store(kernel.stores, point);
+    }
+  });
   return block.finish("merge");
 }
 
@@ -182,7 +281,9 @@ void split_sorts(ir::Program& program, const Target& target) {
       return kernels.push_back(std::move(kernel));
     ir::Sort sort = *kernel.sort;
     const Expr kept = size_of(kernel.inner), length = sort.place->extent;
-    const Expr rank = ir::axis(kernel.free_axis(), length);
+    // Rows are padded, so that merges store whole vectors.
+    const Expr padded = ir::ceil_div(length, merge_lanes) * merge_lanes;
+    const Expr rank = ir::axis(kernel.free_axis(), padded);
     const Exprs from = joined(kernel.outer, {sort.place}), to = joined(kernel.outer, {rank});
     int positions = 0;
     // Returns the buffer of the keys.
@@ -202,7 +303,7 @@ void split_sorts(ir::Program& program, const Target& target) {
     sort.kept = kept;
     for (int64_t run = tile; run < std::min(length->high, ir::longest_sort); run *= 2) {
       // The level is in memory, so that all merges have the same code.
-      const Expr level = ir::number(i32, std::countr_zero(static_cast<std::uint64_t>(run)));
+      const Expr level = ir::number(i32, exponent_of(run));
       sort.level = ir::load(ir::materialize(program, kernels, {}, level, i32), i32, {});
       sort.key = ir::load(keys, sort.key->dtype, from);
       sort.origin = ir::load(positions, u32, from);

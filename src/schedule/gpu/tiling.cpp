@@ -58,7 +58,8 @@ bool complete(Tiling& tiling, const Problem& problem, const Target& target) {
   const int64_t fitting =
       room / (int64_t{tiling.rows + tiling.columns} * tiling.width * half_bytes);
   tiling.slots = static_cast<int>(std::min<int64_t>({fitting, useful, most_slots}));
-  if (tiling.parts > 1) return tiling.slots >= std::min<int64_t>(useful, tiling.parts + 1);
+  // A step begins with all its parts at once. With one slot to spare, the next step's come late.
+  if (tiling.parts > 1) return tiling.slots >= std::min<int64_t>(useful, tiling.parts + 2);
   // A slot is released one step late, so a single one serves only a single step.
   return tiling.slots >= std::min<int64_t>(useful, steps > 2 ? 3 : 2) &&
          (problem.fixed_depth || tiling.slots > 1 || useful == 1);

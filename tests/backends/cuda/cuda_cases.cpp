@@ -214,6 +214,25 @@ std::vector<GpuCase> window_cases() {
            convolution({2, 9, 11, 24}, {24, 4, 3, 3}, window({}, {1, 1}), 6)),
       make("conv_groups_of_eight", "", 1,
            convolution({1, 10, 9, 24}, {24, 8, 3, 3}, window({2, 2}, {1, 1}), 3)),
+      make("conv_many_groups", "", 1,
+           convolution({2, 12, 11, 128}, {64, 4, 3, 3}, window({}, {1, 1}), 32)),
+      make("conv_window_lines", "im2col", 2,
+           [](Maker& m) {
+             return m.convolve(m.input({2, 17, 5, 6, 9}), {24, 17, 2, 3, 3},
+                               window({1, 1, 2}, {0, 1, 1}));
+           }),
+      make("conv_one_filter", "wgmma", 2,
+           convolution({2, 90, 85, 32}, {1, 32, 3, 3}, window({}, {1, 1}))),
+      make("conv_last_layer", "wgmma", 0,
+           [](Maker& m) {
+             return m.convolve(m.input({1, 40, 96, 128}), {3, 40, 3, 3}, window({}, {1, 0}));
+           }),
+      make("concat_of_many", "", 2,
+           [](Maker& m) {
+             Values parts;
+             while (count(parts) < 20) parts.push_back(m.input({130, 66}));
+             return ir::concat(parts, 1);
+           }),
       make("depthwise_wide", "", 1,
            convolution({1, 14, 14, 40}, {40, 1, 7, 7}, window({}, {3, 3}), 40)),
       make("conv_joined", "wgmma", 3,

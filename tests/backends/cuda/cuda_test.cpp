@@ -83,6 +83,14 @@ TEST(CudaToolchain, CompilesWideProductsForTensorCores) {
   }
 }
 
+TEST(CudaSchedules, JoinNarrowGroupsOnHopper) {
+  for (const char* name : {"conv_small_groups", "conv_groups_of_eight", "conv_many_groups"}) {
+    const plan::Plan plan =
+        compile(gpu_case(name).build(f16, f16), target_named("sm_90"), {.build = false});
+    EXPECT_NE(source_of(plan).find("im2col"), std::string::npos) << name;
+  }
+}
+
 TEST(CudaToolchain, FindsAUsersKernelInItsCubin) {
   if (const std::string reason = missing_compiler(); !reason.empty()) GTEST_SKIP() << reason;
   for (const char* name : {"sm_90", "nak-sm_90"}) {
