@@ -79,7 +79,8 @@ TEST_P(PortableKernels, CooperativeMatricesMatchTheReference) {
                 own().backend == "nak" ? "cmat_muladd" : "intrinsic " + std::to_string(multiply)),
             std::string::npos);
   check("product_by_transposed", f16, own(), {{}, {.choice = {.tiling = 1}}});
-  for (const std::string& name : cases({"transposed_product", "odd_product", "conv_1d"}))
+  for (const std::string& name : cases({"transposed_product", "odd_product", "conv_1d",
+                                        "conv_few_channels", "attention_narrow"}))
     check(name, f16, own());
 }
 

@@ -201,8 +201,7 @@ std::optional<Sum> copy_window_lines(const Sum& sum, const Exprs& rows, DType dt
   const int64_t width = slide->tap->extent->high;
   int64_t padded = channel->extent->high;
   while (padded * slide->stride % elements_in(chunk, dtype) != 0) ++padded;
-  if (channel->extent->high < instruction_depth || padded * width > elements_in(panel, dtype) ||
-      ir::depends_on(slide->guards, channel))
+  if (padded * width > elements_in(panel, dtype) || ir::depends_on(slide->guards, channel))
     return {};
 
   const ir::Shape original = program.buffers[left->id].shape;

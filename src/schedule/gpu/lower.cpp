@@ -22,6 +22,7 @@ ir::Function lower(const ir::LocalKernel& local, const Target& target) {
                : lower_warpgroup_attention(local, target);
   }
   if (chosen.is<StreamingAttentionSchedule>()) return lower_streaming_attention(local, target);
+  if (chosen.is<SubgroupAttentionSchedule>()) return lower_subgroup_attention(local, target);
   if (chosen.is<ThreadAttentionSchedule>()) return lower_thread_attention(local, target);
   if (chosen.is<WarpgroupSchedule>()) return lower_warpgroup_contraction(local, target);
   if (chosen.is<WarpSchedule>()) return lower_warp_contraction(local, target);

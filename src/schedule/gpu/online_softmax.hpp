@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/kernel.hpp"
+#include "schedule/common/axis_lists.hpp"
 
 /// What the attention skeletons share: a softmax over scores that arrive a block at a time.
 namespace frit::schedule::gpu {
@@ -23,5 +23,23 @@ inline ir::Expr normalized(const ir::Kernel& kernel, const ir::Expr& sum, const 
 inline bool has_uneven_tiles(const ir::Attention& attention, const ir::Exprs& rows) {
   return ((attention.first->uses | attention.end->uses) & ir::axis_mask(rows)) != 0;
 }
+
+/// The queries of a block that takes one tile of them.
+struct QueryTile {
+  QueryTile(Builder& block, const ir::Attention& attention, const ir::ContractionAxes& axes,
+            int rows) {
+    const ir::Expr batches = size_of(axes.batch), tiles = ir::ceil_div(size_of(axes.rows), rows);
+    const ir::Expr index = block.block_index(batches * tiles);
+    // The last queries of a causal mask take longest, so they start first.
+    const bool is_uneven = has_uneven_tiles(attention, axes.rows);
+    batch.bindings =
+        advance({}, axes.batch, block.let(is_uneven ? index % batches : index / tiles)).bindings;
+    first_row =
+        block.let(is_uneven ? maximum(tiles - 1 - index / batches, 0) : index % tiles) * rows;
+  }
+
+  Point batch;
+  ir::Expr first_row;
+};
 
 }  // namespace frit::schedule::gpu

@@ -34,15 +34,19 @@ bool reads_in_place(const ir::Kernel& kernel, const ir::Buffers& buffers) {
          (!attention.filled || (!key->operand.transposed && value->operand.transposed));
 }
 
-/// Appends to `before` a copy of each operand that no tensor map can describe, and reads that.
-void pack_attention_operands(ir::Kernel& kernel, ir::Program& program,
-                             std::vector<ir::Kernel>& before) {
-  ir::Attention& attention = kernel.attention.value();
+/// Keeps a constant factor from overflowing a query or a key that is rounded to 16 bits.
+void move_scales(ir::Attention& attention) {
   const ir::Expr scaled = move_scale(attention.key, move_scale(attention.query, attention.product));
   attention.score = ir::substitute(attention.score, {{attention.product, scaled}});
   if (attention.weight)
     attention.weight = ir::substitute(attention.weight, {{attention.product, scaled}});
+}
 
+/// Appends to `before` a copy of each operand that no tensor map can describe, and reads that.
+void pack_attention_operands(ir::Kernel& kernel, ir::Program& program,
+                             std::vector<ir::Kernel>& before) {
+  ir::Attention& attention = kernel.attention.value();
+  move_scales(attention);
   const ir::ContractionAxes axes = attention_axes(kernel);
   const auto ensure = [&](ir::Expr& operand, const ir::Exprs& rows, const ir::Exprs& depth) {
     const MatrixAxes matrix{axes.batch, rows, {}, depth};
@@ -104,6 +108,11 @@ void append_scheduled_attention(ir::Program& program, std::vector<ir::Kernel>& k
     parts = key_parts(kernel, chosen.rows, streams_per_core * target.cores, thread_part);
     block = int64_t{chosen.threads} / chosen.team * chosen.keys;
     kernel.schedule = ir::Schedule(chosen);
+  } else if (const auto chosen = subgroup_attention_schedule(kernel, target)) {
+    move_scales(kernel.attention.value());
+    parts = key_parts(kernel, chosen->rows, streams_per_core * target.cores, thread_part);
+    block = chosen->keys;
+    kernel.schedule = ir::Schedule(*chosen);
   } else {
     parts = key_parts(kernel, thread_attention_tile, streams_per_core * target.cores, thread_part);
     block = thread_attention_tile;
@@ -126,7 +135,9 @@ bool takes_attention(const ir::Kernel& kernel, const Target& target) {
         std::max({depth->high, width->high, second->high}) > most_features / 2)
       return false;
   }
-  if (suits_warpgroups(kernel, target) || has_few_queries(kernel)) return true;
+  if (suits_warpgroups(kernel, target) || has_few_queries(kernel) ||
+      subgroup_attention_schedule(kernel, target))
+    return true;
   // Two products on tensor cores beat one kernel without them.
   return best_engine(kernel.operand_type, target) == Engine::threads &&
          thread_attention_bytes(kernel) <= target.shared_bytes;

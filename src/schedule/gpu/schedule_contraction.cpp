@@ -216,9 +216,13 @@ class ContractionScheduler {
                                lanes_along(kernel_.inner, ir::pixel_lanes) > 1;
     const bool wants_depth = engine_ != Engine::threads || suits_dots(kernel_, target_);
     if (wants_depth && !reads_vectors) {
-      if (const auto sum = copy_channels_last({left_, right_, kernel_.inner}, storage_type(left_),
-                                              program_, before_))
-        std::tie(left_, right_, kernel_.inner) = std::tie(sum->left, sum->right, sum->inner);
+      const Sum given{left_, right_, kernel_.inner};
+      std::optional<Sum> sum = copy_channels_last(given, storage_type(left_), program_, before_);
+      if (!sum && engine_ == Engine::subgroups) {
+        sum = copy_window_lines(given, axes_.rows, storage_type(left_), kernel_.free_axis(),
+                                program_, before_);
+      }
+      if (sum) std::tie(left_, right_, kernel_.inner) = std::tie(sum->left, sum->right, sum->inner);
     }
     if (!is_weight(right_)) return;
     // Threads keep a tile with its columns adjacent, so weights in that order need no transposing.
@@ -257,7 +261,9 @@ class ContractionScheduler {
       if (find_taps() || engine_ != Engine::warpgroups) return;
       try_copy(copy(sum, axes_.rows, kernel_.operand_type, kernel_.free_axis(), program_, before_));
     };
-    try_runs(copy_window_lines);
+    // With fewer channels, a whole window in one run is quicker still.
+    const auto is_long = [](const Expr& axis) { return axis->extent->high >= instruction_depth; };
+    if (std::ranges::any_of(kernel_.inner, is_long)) try_runs(copy_window_lines);
     if (!find_taps()) try_copy(copy_channels_last(sum, kernel_.operand_type, program_, before_));
     try_runs(copy_window_rows);
     if (!find_taps()) left_ = pack(program_, before_, left_, left_axes(0), kernel_.operand_type);

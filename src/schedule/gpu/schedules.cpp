@@ -61,6 +61,10 @@ std::string WarpgroupSchedule::describe() const {
 
 std::string ThreadAttentionSchedule::describe() { return "thread_attention()"; }
 
+std::string SubgroupAttentionSchedule::describe() const {
+  return fmt::format("subgroup_attention(rows={}, keys={})", rows, keys);
+}
+
 std::string StreamingAttentionSchedule::describe() const {
   return fmt::format("streaming_attention(threads={}, team={}, lanes={}, keys={}, rows={})",
                      threads, team, lanes, keys, rows);

@@ -79,6 +79,15 @@ struct ThreadAttentionSchedule {
   [[nodiscard]] static std::string describe();
 };
 
+/// Attention with cooperative matrices.
+struct SubgroupAttentionSchedule {
+  int rows = 1, keys = 1;  ///< the queries of a block, and the keys of a step
+  [[nodiscard]] std::string describe() const;
+};
+/// Nothing if the target or the kernel does not suit it.
+std::optional<SubgroupAttentionSchedule> subgroup_attention_schedule(const ir::Kernel& kernel,
+                                                                     const Target& target);
+
 /// Attention for a few queries, with no tiles of keys or values.
 struct StreamingAttentionSchedule {
   int threads = 1;

@@ -42,6 +42,7 @@ ir::Function lower_thread_attention(const ir::LocalKernel& local, const Target& 
 constexpr int thread_attention_tile = 32;
 /// The shared memory that lower_thread_attention needs.
 int64_t thread_attention_bytes(const ir::Kernel& kernel);
+ir::Function lower_subgroup_attention(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_streaming_attention(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_warpgroup_attention(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_warpgroup_attention_gradient(const ir::LocalKernel& local, const Target& target);

@@ -1,6 +1,8 @@
 // A contraction of halves on cooperative matrices. Four subgroups share tiles of both operands, and
 // each multiplies a quarter. Their sums have no known layout, so they reach the stores through
 // shared memory.
+#include <algorithm>
+
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/gpu/epilogue.hpp"
 #include "schedule/gpu/schedules.hpp"
@@ -56,14 +58,22 @@ ir::Function lower_subgroup_contraction(const ir::LocalKernel& local, const Targ
       ir::Space::shared, f32, int64_t{area} * tiling.threads / target.subgroup, vector_bytes);
   const Expr member = block.thread() % target.subgroup;
   const Epilogue epilogue(block, local, axes, tile.batch);
-  for (int sum = 0; sum < sums; sum += together) {
-    const Expr row = tile.row * tiling.rows + first_row + sum / across * side;
-    const Expr column = tile.column * tiling.columns + first_column + sum % across * side;
-    std::vector<Epilogue::Place> places;
+  std::vector<Epilogue::Place> places;
+  for (int sum = 0; sum < sums; ++sum) {
+    const int first = sum - sum % together;
+    const Expr row = tile.row * tiling.rows + first_row + first / across * side;
+    const Expr column = tile.column * tiling.columns + first_column + first % across * side;
+    const Expr vector = member + sum % together * target.subgroup;
+    places.push_back({row + vector / per_row, column / lanes + vector % per_row, lanes});
+  }
+  // The registers that the operands passed through now take the epilogue's loads, well ahead.
+  constexpr double spare_registers = 48;
+  const double per_place = std::max(epilogue.registers_per_result(false) * lanes, 1.0);
+  const int ahead = target.spares_registers ? 0 : static_cast<int>(spare_registers / per_place);
+  for (int sum = 0, loaded = 0; sum < sums; sum += together) {
+    while (loaded < std::min(sum + ahead, sums)) epilogue.preload_own(places[loaded++]);
     for (int i = 0; i < together; ++i) {
-      const Expr vector = member + i * target.subgroup;
-      epilogue.preload(places.emplace_back(
-          Epilogue::Place{row + vector / per_row, column / lanes + vector % per_row, lanes}));
+      epilogue.preload(places[sum + i]);
       block.intrinsic(Intrinsic::matrix_store, {subgroup * area + i * side}, {results},
                       {sum + i, width});
     }
@@ -73,7 +83,7 @@ ir::Function lower_subgroup_contraction(const ir::LocalKernel& local, const Targ
       values.push_back(block.let(block.load(
           results, subgroup * area + (member + count(values) * target.subgroup) * lanes, lanes)));
     block.barrier();
-    for (int i = 0; i < together; ++i) epilogue.store(places[i], values[i]);
+    for (int i = 0; i < together; ++i) epilogue.store(places[sum + i], values[i]);
   }
   return block.finish(fmt::format("contract_{}x{}", tiling.rows, tiling.columns));
 }

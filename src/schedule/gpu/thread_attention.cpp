@@ -39,7 +39,9 @@ class ThreadAttention {
         weight_tile_(block_.allocate(ir::Space::shared, dtype_, int64_t{tile} * pitch)) {}
 
   ir::Function build() {
-    find_tile();
+    const QueryTile queries(block_, attention_, axes_, tile);
+    batch_ = queries.batch;
+    first_row_ = queries.first_row;
     for (Row& row : rows_) {
       row.peak = block_.variable(ir::identity(Op::maximum, dtype_));
       row.weight = block_.variable(zero());
@@ -95,17 +97,6 @@ class ThreadAttention {
   [[nodiscard]] Expr zero() const { return ir::number(dtype_, 0); }
   Expr zero_vector() { return block_.variable(ir::splat(zero(), thread_columns)); }
   [[nodiscard]] Expr row(int r) const { return block_.thread() / team * rows_per_thread + r; }
-
-  void find_tile() {
-    const Expr batches = size_of(axes_.batch), tiles = ir::ceil_div(size_of(axes_.rows), tile);
-    const Expr index = block_.block_index(batches * tiles);
-    // The last queries of a causal mask take longest, so they start first.
-    const bool is_uneven = has_uneven_tiles(attention_, axes_.rows);
-    const Expr batch = is_uneven ? index % batches : index / tiles;
-    batch_.bindings = advance({}, axes_.batch, block_.let(batch)).bindings;
-    first_row_ =
-        block_.let(is_uneven ? maximum(tiles - 1 - index / batches, 0) : index % tiles) * tile;
-  }
 
   /// Copies `tile` tokens of an operand to shared memory, with zeros past the ends.
   void copy_tile(const Expr& operand, int memory, const Tokens& tokens, const Features& features) {

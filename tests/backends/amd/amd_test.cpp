@@ -57,6 +57,10 @@ TEST_P(AmdKernels, MatrixInstructionsMatchTheReference) {
   for (const char* name : {"transposed_product", "odd_product", "conv_1d", "symbolic_rows"})
     check(name, f16);
   check("odd_product", bf16);
+  for (const char* name : {"conv_few_channels", "conv_few_channels_last", "attention_odd",
+                           "attention_causal", "attention_growing_cache"})
+    check(name, f16);
+  check("attention_narrow", bf16);
   if (has_simulator()) {
     EXPECT_GT(simulator::count("matrix products"), before);
   }
