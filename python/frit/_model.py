@@ -55,9 +55,10 @@ class Model:
             raise TypeError(f"the model has {len(self.inputs)} inputs, but got {len(args)}")
         else:
             given = dict(zip(self._dtypes, args, strict=False))
-        if repeated := given.keys() & kwargs.keys():
+        if repeated := [name for name in kwargs if name in given]:
             raise TypeError(f"the input {min(repeated)!r} is given twice")
-        results = self._native.call(self._as_inputs(given | kwargs))
+        given.update(kwargs)
+        results = self._native.call(self._as_inputs(given))
         declared = [port.name for port in self.outputs if port.name in results]
         return {name: results[name] for name in declared} | results
 
@@ -98,6 +99,9 @@ class Model:
         return f"<frit.Model from {inputs} to {outputs} on {self.device.name}>"
 
     def _as_inputs(self, given: Mapping[str, Any]) -> dict[str, Tensor]:
+        # A decoder has scores of inputs, and a Python call for each would outlast its launches.
+        if type(given) is dict and set(map(type, given.values())) == {Tensor}:
+            return given
         return {name: self._as_input(name, value) for name, value in given.items()}
 
     def _as_input(self, name: str, value: Any) -> Tensor:

@@ -24,8 +24,6 @@ Expr power_of_two(const Expr& exponent) {
   return ir::apply(Op::shift_left, {word(1), cast(exponent, i32)});
 }
 
-constexpr int merge_lanes = 4;  ///< of the stores of merged keys
-
 int exponent_of(int64_t power) { return std::countr_zero(static_cast<std::uint64_t>(power)); }
 
 /// The places [first, first + size) of sorted keys, in i32.
@@ -37,10 +35,6 @@ struct Run {
 struct Items {
   Exprs keys, origins;
 };
-
-Expr vector_of(const Exprs& list, int first, int lanes) {
-  return ir::make_vector({list.begin() + first, list.begin() + first + lanes});
-}
 
 /// Items in shared memory. Their number is a power of two.
 class Tile {
@@ -56,6 +50,22 @@ class Tile {
   void put(const Expr& slot, const Expr& key, const Expr& origin) {
     block_.store(keys_, slot, key);
     block_.store(origins_, slot, origin);
+  }
+  /// Puts the adjacent items of each thread, for all to read.
+  void publish(const Items& items) {
+    const int each = count(items.keys), lanes = std::min(each, 4);
+    const auto vector = [&](const Exprs& list, int first) {
+      return ir::make_vector({list.begin() + first, list.begin() + first + lanes});
+    };
+    for (int i = 0; i < each; i += lanes)
+      put(block_.thread() * each + i, vector(items.keys, i), vector(items.origins, i));
+    block_.barrier();
+  }
+  /// Runs a kernel's stores for the item in `slot`.
+  void store(const ir::Kernel& kernel, Point point, const Expr& slot) {
+    point.bindings[ir::Sort::position()] = block_.let(origin(slot));
+    point.bindings[kernel.sort.value().sorted_key()] = block_.let(key(slot));
+    block_.access().store(kernel.stores, point);
   }
 
   /// `wanted` items of the merge of two runs, from the `skipped`-th on. The shorter run has fewer
@@ -147,35 +157,25 @@ ir::Function sort_tiles(const ir::LocalKernel& local, const Target& target) {
              cast((first + slot / span) % spans * span + slot % span, u32));
   });
   block.barrier();
-  const int each = slots / threads, lanes = std::min(each, merge_lanes);
+  const int each = slots / threads;
   const Expr own = block.thread() * each;
-  const auto publish = [&](const Items& items) {
-    for (int i = 0; i < each; i += lanes)
-      tile.put(own + i, vector_of(items.keys, i, lanes), vector_of(items.origins, i, lanes));
-    block.barrier();
-  };
   Items few;
   for (int i = 0; i < each; ++i) {
     few.keys.push_back(block.let(tile.key(own + i)));
     few.origins.push_back(block.let(tile.origin(own + i)));
   }
   sort_neighbours(block, few, std::min(each, span));
-  publish(few);
+  tile.publish(few);
   const auto merge_level = [&](const Expr& level) {
     const Expr run = block.let(power_of_two(level));
     const Expr skipped = block.let(cast(own, i32) & (run - word(1) + run));
     const Expr start = block.let(cast(own, i32) - skipped);
     const Items merged = tile.merge({start, run}, {start + run, run}, skipped, each, level + 1);
     block.barrier();
-    publish(merged);
+    tile.publish(merged);
   };
   if (span > each) block.loop(exponent_of(each), exponent_of(span), merge_level, 1, 1);
-  for_slots(slots, [&](const Expr& slot) {
-    Point point = point_of(slot, kernel.inner);
-    point.bindings[ir::Sort::position()] = block.let(tile.origin(slot));
-    point.bindings[sort.sorted_key()] = block.let(tile.key(slot));
-    block.access().store(kernel.stores, point);
-  });
+  for_slots(slots, [&](const Expr& slot) { tile.store(kernel, point_of(slot, kernel.inner), slot); });
   return block.finish("sort");
 }
 
@@ -205,13 +205,13 @@ Expr split_merge(Block& block, const Run& early, const Run& late, const Expr& sk
 
 /// A block finds the keys that make a piece of the result, and merges those in shared memory.
 ir::Function merge_runs(const ir::LocalKernel& local, const Target& target) {
-  constexpr int threads = 128, blocks_per_core = 4;
+  constexpr int threads = 128, keys_per_core = 4096;
   const ir::Kernel kernel = flatten_accesses(local.kernel, local.buffers);
   const ir::Sort& sort = kernel.sort.value();
   const Expr& rank = kernel.inner[0];
   const bool is_large = (size_of(kernel.outer) * rank->extent)->typical >=
-                        int64_t{target.cores} * blocks_per_core * threads * 2 * merge_lanes;
-  const int each = (is_large ? 2 : 1) * merge_lanes, slots = threads * each;
+                        int64_t{target.cores} * keys_per_core;
+  const int each = is_large ? 8 : 4, slots = threads * each;
   const Expr pieces = maximum(ir::ceil_div(rank->extent, slots), 1);
 
   Block block(local, target, threads);
@@ -261,12 +261,11 @@ ir::Function merge_runs(const ir::LocalKernel& local, const Target& target) {
     const Items merged = tile.merge(
         {word(0), from_early}, {from_early, block.let(size - from_early)},
         block.let(minimum(cast(block.thread() * each, i32), size)), each, exponent_of(slots));
-    for (int i = 0; i < each; i += merge_lanes) {
-      Point point = advance(row, {rank}, (piece * slots + block.thread() * each + i) / merge_lanes,
-                            merge_lanes);
-      point.bindings[sort.sorted_key()] = block.let(vector_of(merged.keys, i, merge_lanes));
-      point.bindings[ir::Sort::position()] = block.let(vector_of(merged.origins, i, merge_lanes));
-      block.access().store(kernel.stores, point);
+    block.barrier();
+    tile.publish(merged);
+    for (int slot = 0; slot < slots; slot += threads) {
+      const Expr own = block.thread() + slot;
+      tile.store(kernel, advance(row, {rank}, piece * slots + own), own);
     }
   });
   return block.finish("merge");
@@ -281,9 +280,7 @@ void split_sorts(ir::Program& program, const Target& target) {
       return kernels.push_back(std::move(kernel));
     ir::Sort sort = *kernel.sort;
     const Expr kept = size_of(kernel.inner), length = sort.place->extent;
-    // Rows are padded, so that merges store whole vectors.
-    const Expr padded = ir::ceil_div(length, merge_lanes) * merge_lanes;
-    const Expr rank = ir::axis(kernel.free_axis(), padded);
+    const Expr rank = ir::axis(kernel.free_axis(), length);
     const Exprs from = joined(kernel.outer, {sort.place}), to = joined(kernel.outer, {rank});
     int positions = 0;
     // Returns the buffer of the keys.
