@@ -145,17 +145,22 @@ void walk_depth(Block& block, const ir::Kernel& kernel, int depth, SharedOperand
     block.barrier();
     return multiply(0);
   }
+  const Expr last = ir::maximum(steps - 1, 0);
   const auto step = [&](const Expr& index) {
     const Expr side = block.let(index % left.sides());
     // The last step fetches its own tiles again, which spares the others a guard.
-    fetch(block.let(ir::minimum(index + 1, ir::maximum(steps - 1, 0))));
+    fetch(block.let(ir::minimum(index + 1, last)));
     // Were the barrier not between them, the GPU's compiler would move the loads to their use.
     block.barrier();
     multiply(side);
     if (left.sides() == 1) block.barrier();
     publish(left.sides() - 1 - side);
   };
-  block.loop(0, steps, step, 1, 1);
+  if (!left.holds_matrices()) return block.loop(0, steps, step, 1, 1);
+  // Matrices take few instructions, and less time than a needless copy does.
+  block.loop(0, last, step, 1, 1);
+  block.barrier();
+  multiply(block.let(last % left.sides()));
 }
 
 }  // namespace frit::schedule::gpu

@@ -42,6 +42,7 @@ class SharedOperand {
 
   [[nodiscard]] int memory() const { return memory_; }
   [[nodiscard]] int sides() const { return shape_.sides; }
+  [[nodiscard]] bool holds_matrices() const { return shape_.keeps_order; }
   [[nodiscard]] int pitch() const { return pitch_; }
   [[nodiscard]] bool has_lines_of_rows() const { return along_rows_ || !shape_.keeps_order; }
   [[nodiscard]] ir::Expr offset(const ir::Expr& side, const ir::Expr& row,

@@ -175,7 +175,8 @@ ir::Function sort_tiles(const ir::LocalKernel& local, const Target& target) {
     tile.publish(merged);
   };
   if (span > each) block.loop(exponent_of(each), exponent_of(span), merge_level, 1, 1);
-  for_slots(slots, [&](const Expr& slot) { tile.store(kernel, point_of(slot, kernel.inner), slot); });
+  for_slots(slots,
+            [&](const Expr& slot) { tile.store(kernel, point_of(slot, kernel.inner), slot); });
   return block.finish("sort");
 }
 
@@ -209,8 +210,8 @@ ir::Function merge_runs(const ir::LocalKernel& local, const Target& target) {
   const ir::Kernel kernel = flatten_accesses(local.kernel, local.buffers);
   const ir::Sort& sort = kernel.sort.value();
   const Expr& rank = kernel.inner[0];
-  const bool is_large = (size_of(kernel.outer) * rank->extent)->typical >=
-                        int64_t{target.cores} * keys_per_core;
+  const bool is_large =
+      (size_of(kernel.outer) * rank->extent)->typical >= int64_t{target.cores} * keys_per_core;
   const int each = is_large ? 8 : 4, slots = threads * each;
   const Expr pieces = maximum(ir::ceil_div(rank->extent, slots), 1);
 

@@ -78,8 +78,9 @@ double estimate(const ProductSizes& sizes, const ThreadTiling& tiling, int64_t p
       turns * tiling.rows * tiling.columns * (steps * tiling.depth / tiling.speed + epilogue_cost);
   const double waiting =
       std::ceil(turns * tiling.threads / resident_threads) * (steps + 2) * step_latency;
-  const double split =
-      launch_cost + partial_cost * real(parts) * real(sizes.results) / target.cores;
+  // Beside products of matrices, partial sums measured twice as costly.
+  const double per_partial = (tiling.speed > 1 ? 2 : 1) * partial_cost;
+  const double split = launch_cost + per_partial * real(parts) * real(sizes.results) / target.cores;
   return std::hypot(work, waiting) + (parts > 1 ? split : 0);
 }
 
