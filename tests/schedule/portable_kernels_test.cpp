@@ -52,7 +52,7 @@ TEST_P(PortableKernels, TheShapesOfALargeGpuMatchTheReference) {
   for (const std::string& name :
        cases({"deep_product", "conv_1d", "attention_narrow", "attention_growing_cache",
               "softmax_odd", "running_maximum", "conv_small_groups", "joined_siblings",
-              "vector_times_input", "softmax_in_passes"}))
+              "vector_times_input", "softmax_in_passes", "conv_one_filter"}))
     check(name, f32, large_gpu(own()));
 }
 
@@ -79,7 +79,8 @@ TEST_P(PortableKernels, CooperativeMatricesMatchTheReference) {
                 own().backend == "nak" ? "cmat_muladd" : "intrinsic " + std::to_string(multiply)),
             std::string::npos);
   check("product_by_transposed", f16, own(), {{}, {.choice = {.tiling = 1}}});
-  for (const std::string& name : cases({"transposed_product", "odd_product", "conv_1d"}))
+  for (const std::string& name : cases({"transposed_product", "odd_product", "conv_1d",
+                                        "conv_few_channels", "attention_narrow"}))
     check(name, f16, own());
 }
 
