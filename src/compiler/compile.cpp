@@ -15,6 +15,7 @@
 #include "passes/kernel/advance_in_place.hpp"
 #include "passes/kernel/cut_large_products.hpp"
 #include "passes/passes.hpp"
+#include "passes/tensor/expand_transforms.hpp"
 #include "passes/tensor/fp8_contractions.hpp"
 #include "passes/tensor/narrow_products.hpp"
 #include "plan/registers.hpp"
@@ -108,7 +109,7 @@ passes::Pipeline kernel_passes(const Target& target, Job& job, schedule::Selecto
   // A probe needs each value in its own shape.
   if (!request.keep_intermediates && !job.loop) add("separate_channels", passes::separate_channels);
   // Every kernel now has its final stores, which decide the layouts.
-  add("choose_layouts", passes::choose_layouts);
+  add("choose_layouts", [&](ir::Program& p) { passes::choose_layouts(p, target.is_cpu); });
   // Only parts whose layouts agree can share a buffer. A probe needs each part by itself, and a
   // contraction that reads a part through an image could need a copy of the whole.
   if (job.loop) {
@@ -145,9 +146,11 @@ ir::Program run_passes(Job& job, const Target& target, schedule::Selector& selec
   const CompileRequest& request = job.request;
   if (!target.is_cpu && !target.prefers_images && !job.loop && job.collectives == 0)
     job.advances = passes::take_advances(job.graph, job.request.layouts);
+  const ir::Graph expanded = passes::expand_transforms(job.graph, target);
+  check("expand_transforms", expanded, debug);
   // It leaves sums of weights, which the next pass computes.
   const ir::Graph narrowed =
-      passes::narrow_products(passes::narrow_fp8_contractions(job.graph), target);
+      passes::narrow_products(passes::narrow_fp8_contractions(expanded), target);
   check("narrow_products", narrowed, debug);
   // Fusion counts each node's users, so equal nodes must be merged first.
   const ir::Graph simplified = passes::simplify(narrowed);

@@ -77,6 +77,50 @@ TEST_P(Sorts, RowsOfEveryRegime) {
   expect_stable<std::uint64_t>(device(), 2, 300, 7, true);
   expect_stable<std::int8_t>(device(), 2, 3000, 3000, true);
   expect_stable<double>(device(), 2, 5000, 20, false);
+  if (!is_simulated()) expect_stable<float>(device(), 1, 600001, 600001, false);
+}
+
+TEST_P(Sorts, LongRows) {
+  if (is_brief()) return;
+  expect_stable<float>(device(), 1, 70001, 70001, true);
+  expect_stable<std::int16_t>(device(), 1, 20000, 20000, false);
+  expect_stable<double>(device(), 3, 66000, 66000, false);
+}
+
+/// Keys whose leading bits tell nearly all of them apart, or few, or none.
+TEST_P(Sorts, LongKeysInClusters) {
+  if (is_brief()) return;
+  for (const std::int64_t length : {3000, 30000}) {
+    const auto order = jit([](const Tensor& x) { return argsort(x); });
+    for (const std::int64_t cluster : {1, 2, 5, 13, 40, 30000}) {
+      for (const std::int64_t clustered : {length / 20, length}) {
+        std::mt19937_64 engine(cluster);
+        std::vector<std::int64_t> keys;
+        for (std::uint64_t leading = 0; std::ssize(keys) < length;) {
+          if (std::ssize(keys) % cluster == 0 || std::ssize(keys) >= clustered) leading = engine();
+          keys.push_back(static_cast<std::int64_t>(leading ^ engine() % 16));
+        }
+        std::shuffle(keys.begin(), keys.end(), engine);
+        EXPECT_EQ(order(tensor(keys, device())).to_vector<std::int64_t>(),
+                  stable_order(keys, length, length, false))
+            << length << " keys, " << clustered << " in clusters of " << cluster;
+      }
+    }
+    const std::vector<std::int64_t> equal(length, -7);
+    EXPECT_EQ(order(tensor(equal, device())).to_vector<std::int64_t>(),
+              stable_order(equal, length, length, false));
+  }
+}
+
+TEST_P(Sorts, OneRowOfAnyLength) {
+  if (is_brief()) return;
+  const auto order = jit([](const Tensor& x) { return argsort(x); }, {.open_axes = {{0, 0}}});
+  for (const std::int64_t length : {50000, 0, 1, 70, 120000}) {
+    const std::vector<float> keys = awkward_keys<float>(length);
+    EXPECT_EQ(order(tensor(keys, {length}, device())).to_vector<std::int64_t>(),
+              stable_order(keys, length, length, false))
+        << length;
+  }
 }
 
 TEST_P(Sorts, OneCodeServesEveryLength) {
@@ -114,7 +158,13 @@ TEST_P(Sorts, LongScattersKeepTheOrderOfTheirUpdates) {
                                  {{1}, {400}, {400}, 0, Combine::maximum},
                                  {{40, 5}, {900, 5}, {900, 1}, 0, Combine::replace},
                                  {{30}, {500}, {500}, 0, Combine::add, i64},
-                                 {{2, 30}, {2, 500}, {2, 500}, 1, Combine::minimum, i32}};
+                                 {{2, 30}, {2, 500}, {2, 500}, 1, Combine::minimum, i32},
+                                 {{3, 90}, {3, 40}, {3, 40}, 1, Combine::add, f16},
+                                 {{2, 30}, {2, 4500}, {2, 4500}, 1, Combine::add},
+                                 {{7000}, {4200}, {4200}, 0, Combine::replace},
+                                 {{9000}, {300}, {300}, 0, Combine::replace},
+                                 {{9000}, {300}, {300}, 0, Combine::add},
+                                 {{60, 8}, {300, 8}, {300, 1}, 0, Combine::add}};
   for (const Sizes& sizes : cases) {
     const auto scattered = [&](const Device& on) {
       const auto reach = static_cast<double>(sizes.base[sizes.axis] + 2);

@@ -32,6 +32,8 @@ struct Context {
   ir::Expr halved(ir::Op op, ir::Expr vector);
   /// Combines the lanes of a vector.
   ir::Expr across_lanes(ir::Op op, ir::Expr vector);
+  /// Combines each lane of a vector with those before it.
+  ir::Expr running(ir::Op op, ir::Expr vector);
   [[nodiscard]] ir::Expr lane() const { return ir::lane(lanes); }
 
   const Target& target;
@@ -65,6 +67,9 @@ ir::Expr merge_axes(ir::Kernel& kernel, const ir::Exprs& axes);
 /// An axis that an enclosing skeleton runs over. It has an id that no part would choose.
 ir::Expr enclosing_axis(int number, const ir::Expr& extent);
 
+/// A kernel whose outer axes `merged` are the digits of such an axis, which goes first.
+ir::Kernel within_block(ir::Kernel kernel, const ir::Expr& block, const ir::Exprs& merged);
+
 /// Writes a flattened kernel with the skeleton that suits it.
 void emit_kernel(Context& context, const ir::Kernel& kernel);
 /// Vectorises along an outer axis: maps, stencils, reductions of columns, scans and scatters.
@@ -95,8 +100,14 @@ void word_skeleton(Context& context);
 bool suits_scans(const Context& context);
 /// Runs a scan or scatter in the order of its memory.
 void scan_skeleton(Context& context);
+/// Whether scatter_skeleton should run the context's kernel.
+bool suits_scatters(const Context& context);
+/// Runs a scatter with vectors along the updates that may meet.
+void scatter_skeleton(Context& context);
 /// Runs a contraction whose schedule rounds.
 void rounded_skeleton(Context& context);
+/// Runs a kernel with a LongSortSchedule.
+void long_sort_skeleton(Context& context);
 // Each of these runs the kernels of the ir::Pattern of its name.
 void stencil_skeleton(Context& context);
 void contraction_skeleton(Context& context);

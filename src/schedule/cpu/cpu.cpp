@@ -58,6 +58,7 @@ passes::Pipeline schedule(const Target& target, const Options& options) {
   add("schedule_contractions", [&](ir::Program& p) { schedule_contractions(p, target, selector); });
   add("schedule_stencils", [&](ir::Program& p) { schedule_stencils(p, target, selector); });
   add("keep_costly_terms", keep_costly_terms);
+  add("chain_in_blocks", [&](ir::Program& p) { chain_in_blocks(p, target); });
   // Last, because the passes before it leave reductions of their own.
   add("split_long_reductions", [&](ir::Program& p) {
     passes::split_long_reductions(p,
@@ -74,6 +75,7 @@ void emit_kernel(Context& context, const ir::Kernel& kernel) {
   if (kernel.pattern == Pattern::contraction) return contraction_skeleton(context);
   if (kernel.pattern == Pattern::attention) return attention_skeleton(context);
   if (kernel.pattern == Pattern::stencil) return stencil_skeleton(context);
+  if (kernel.schedule.is<LongSortSchedule>()) return long_sort_skeleton(context);
   if (kernel.pattern == Pattern::sort) return sort_skeleton(context);
   if (kernel.pattern == Pattern::strips) return strips_skeleton(context);
   if (kernel.pattern == Pattern::blocks) return blocks_skeleton(context);
@@ -83,6 +85,7 @@ void emit_kernel(Context& context, const ir::Kernel& kernel) {
   if (suits_words(context)) return word_skeleton(context);
   if (suits_transposes(context)) return transpose_skeleton(context);
   if (suits_scans(context)) return scan_skeleton(context);
+  if (suits_scatters(context)) return scatter_skeleton(context);
   if (suits_columns(context)) return column_skeleton(context);
   (suits_rows(context) ? row_skeleton : map_skeleton)(context);
 }

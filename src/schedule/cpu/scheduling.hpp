@@ -37,8 +37,15 @@ void schedule_attention(ir::Program& program, const Target& target);
 /// Stores the costly terms of a sum where the map after it would compute them again.
 void keep_costly_terms(ir::Program& program);
 
+/// Makes one kernel of a map and the reader of its large result, which take it a piece at a time.
+void chain_in_blocks(ir::Program& program, const Target& target);
+
 /// Gives each sort its working memory.
 void schedule_sorts(ir::Program& program, const Target& target);
+/// Appends the kernels that sort long rows on all cores. For any other sort it appends nothing and
+/// returns false.
+bool append_long_sort(ir::Program& program, std::vector<ir::Kernel>& kernels, ir::Kernel kernel,
+                      const Target& target);
 
 /// Chooses the tiles of each stencil.
 void schedule_stencils(ir::Program& program, const Target& target, Selector& selector);

@@ -164,13 +164,15 @@ int64_t block_size(const Convolution& conv, const Expr& tiles, int64_t point_byt
   const int64_t fitting = std::clamp(target.cache_bytes / 2 / tile_bytes, usual, largest);
   const int64_t blocks = round_up(ceil_div(tiles->typical, fitting), target.cores);
   const int64_t size = blocks < 2 ? 0 : ceil_div(tiles->typical, blocks);
-  // Each block reads all the weights. If those outgrow the cache, the tiles must do so by far.
+  // Each block reads all the weights. The more of the cache those take, the further the tiles must
+  // outgrow it.
   constexpr int64_t caches_of_tiles = 3, most_weights_per_block = 8;
   const int64_t weight_bytes = point_bytes * channels * columns;
-  const bool pays =
-      weight_bytes <= target.cache_bytes / 4 ||
-      (tiles->typical > caches_of_tiles * target.cores * target.cache_bytes / tile_bytes &&
-       weight_bytes <= most_weights_per_block * size * tile_bytes);
+  const int64_t cached_tiles = target.cores * target.cache_bytes / tile_bytes;
+  const bool pays = weight_bytes <= target.cache_bytes / 4 ||
+                    (weight_bytes <= target.cache_bytes * 3 / 4 && tiles->typical > cached_tiles) ||
+                    (tiles->typical > caches_of_tiles * cached_tiles &&
+                     weight_bytes <= most_weights_per_block * size * tile_bytes);
   return pays && size >= smallest ? size : 0;
 }
 
@@ -206,16 +208,11 @@ struct TileNumbering {
 /// A map and its feeders as one kernel, which runs them in turn at each point of `block`. That
 /// takes the place of the outer axes `merged`.
 Kernel in_blocks(Kernel kernel, const Expr& block, const Exprs& merged) {
-  const ir::Bindings digits = ir::bind(merged, ir::unflatten(block, ir::extents_of(merged)));
-  if (!merged.empty())
-    kernel = kernel.transformed([&](const Expr& expr) { return ir::substitute(expr, digits); });
-  const auto enclose = [&](Kernel& part) {
-    std::erase_if(part.outer, [&](const Expr& axis) { return digits.contains(axis); });
-    part.outer.insert(part.outer.begin(), block);
-  };
+  std::vector<Kernel> feeders = std::exchange(kernel.feeders, {});
+  kernel = within_block(std::move(kernel), block, merged);
+  for (Kernel& part : feeders)
+    kernel.feeders.push_back(within_block(std::move(part), block, merged));
   kernel.pattern = ir::Pattern::blocks;
-  enclose(kernel);
-  std::ranges::for_each(kernel.feeders, enclose);
   return kernel;
 }
 

@@ -28,6 +28,8 @@ ir::Function lower_map(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_reduce(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_ordered(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_sort(const ir::LocalKernel& local, const Target& target);
+ir::Function lower_fourier(const ir::LocalKernel& local, const Target& target);
+ir::Function lower_row_scatter(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_recurrence(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_stencil(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_thread_contraction(const ir::LocalKernel& local, const Target& target);
@@ -40,6 +42,7 @@ ir::Function lower_thread_attention(const ir::LocalKernel& local, const Target& 
 constexpr int thread_attention_tile = 32;
 /// The shared memory that lower_thread_attention needs.
 int64_t thread_attention_bytes(const ir::Kernel& kernel);
+ir::Function lower_subgroup_attention(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_streaming_attention(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_warpgroup_attention(const ir::LocalKernel& local, const Target& target);
 ir::Function lower_warpgroup_attention_gradient(const ir::LocalKernel& local, const Target& target);
