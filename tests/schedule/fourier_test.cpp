@@ -9,7 +9,7 @@ namespace frit::test {
 namespace {
 
 class Transforms : public OnDevice {};
-FRIT_TEST_ON(Transforms, device_names());
+FRIT_TEST_ON(Transforms, with_cpu_variants(device_names()));
 
 /// Of the rows of a matrix, as [rows, length / 2 + 1, 2].
 Tensor plain_sums(const Tensor& x, std::int64_t rows, std::int64_t length) {

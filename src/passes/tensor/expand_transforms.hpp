@@ -5,8 +5,8 @@
 
 namespace frit::passes {
 
-/// Makes matrix products of the Fourier transforms that the target has no skeleton for: all of a
-/// CPU's, and on a GPU those of rows that outgrow shared memory.
+/// Makes matrix products of the Fourier transforms that the target has no skeleton for: on a GPU,
+/// those of rows that outgrow shared memory.
 ir::Graph expand_transforms(const ir::Graph& graph, const Target& target);
 
 }  // namespace frit::passes

@@ -113,6 +113,7 @@ void stencil_skeleton(Context& context);
 void contraction_skeleton(Context& context);
 void attention_skeleton(Context& context);
 void sort_skeleton(Context& context);
+void fourier_skeleton(Context& context);
 void strips_skeleton(Context& context);
 void blocks_skeleton(Context& context);
 

@@ -77,6 +77,7 @@ void emit_kernel(Context& context, const ir::Kernel& kernel) {
   if (kernel.pattern == Pattern::stencil) return stencil_skeleton(context);
   if (kernel.schedule.is<LongSortSchedule>()) return long_sort_skeleton(context);
   if (kernel.pattern == Pattern::sort) return sort_skeleton(context);
+  if (kernel.pattern == Pattern::fourier) return fourier_skeleton(context);
   if (kernel.pattern == Pattern::strips) return strips_skeleton(context);
   if (kernel.pattern == Pattern::blocks) return blocks_skeleton(context);
   if (kernel.schedule.is<WindowSchedule>()) return map_skeleton(context);
