@@ -7,11 +7,13 @@ turns, so that a change in the machine's speed meets all of them alike.
 import argparse
 import importlib.metadata
 import json
+import math
 import multiprocessing
 import os
 import statistics
 import subprocess
 import time
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -29,6 +31,25 @@ FURTHER = (
 TOLERANCE = 5e-4  # for networks with calibrated random weights
 TURN_SECONDS = 0.5
 SETTLE_SECONDS = 0.25  # a peer's threads spin for a while after a call
+
+
+@dataclass
+class Result:
+    turns: dict[str, list[float]]  # milliseconds, by runtime
+    gigaflop: float
+
+    def time(self, runtime: str) -> float:
+        return statistics.median(self.turns[runtime])
+
+    def speed(self, peer: str) -> float:
+        return self.time(peer) / self.time("frit")
+
+    def cell(self, runtime: str) -> str:
+        """The median, and half the range of the turns."""
+        turns, median = self.turns[runtime], self.time(runtime)
+        digits = max(0, 2 - math.floor(math.log10(median)))
+        text = f"{median:,.{digits}f} ±{(max(turns) - min(turns)) / 2 / median:.0%}"
+        return text if runtime == "frit" else f"{text} ({self.speed(runtime):.2f}x)"
 
 
 def take_turns(call: Call, pipe: Connection) -> None:
@@ -64,14 +85,13 @@ def frit(program: Path, threads: int, *arguments: object) -> Any:
     return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
 
 
-def measure(model: Path, options: argparse.Namespace) -> dict[str, float]:
-    """Milliseconds by runtime."""
+def measure(model: Path, peers: list[str], options: argparse.Namespace) -> Result:
     given = [model, "-i", model.with_suffix(".inputs.npz")]
     check = ["--expect", model.with_suffix(".expected.npz"), "--tolerance", TOLERANCE]
     frit(options.program, options.threads, "run", *given, *check)
     context = multiprocessing.get_context("spawn")
     pipes = {}
-    for peer in options.peers:
+    for peer in peers:
         pipe, far_end = context.Pipe()
         context.Process(target=serve, args=(peer, model, options.threads, far_end)).start()
         far_end.close()
@@ -98,27 +118,26 @@ def measure(model: Path, options: argparse.Namespace) -> dict[str, float]:
         pipe.send(False)
     for process in multiprocessing.active_children():
         process.join()
-    result = {name: statistics.median(values) for name, values in times.items()}
-    return {**result, "gigaflop": sum(kernel["flops"] for kernel in report["kernels"]) / 1e9}
+    return Result(times, sum(kernel["flops"] for kernel in report["kernels"]) / 1e9)
 
 
-def table(results: dict[str, dict[str, float]], peers: list[str], peak: float) -> str:
+def table(results: dict[str, Result], peers: list[str], peak: float) -> str:
     names = [f"{peer} {importlib.metadata.version(peer).split('+')[0]}" for peer in peers]
     rows = [["Model", "frit, ms", "Share of peak", *names], ["---"] * (3 + len(peers))]
-    for model, times in results.items():
-        share = times["gigaflop"] / times["frit"] * 1e3 / peak
-        cells = [
-            f"{times[peer]:.4g} ({times[peer] / times['frit']:.2f}x)" if peer in times else "fails"
-            for peer in peers
-        ]
-        rows.append([model, f"{times['frit']:.4g}", f"{share:.0%}", *cells])
-    groups = {"first five": TUNED_ON, "last three": HELD_OUT, "the ten": FURTHER}
+    for model, result in results.items():
+        share = result.gigaflop / result.time("frit") * 1e3 / peak
+        cells = [result.cell(peer) if peer in result.turns else "" for peer in peers]
+        rows.append([model, result.cell("frit"), f"{share:.0%}", *cells])
+    groups: dict[str, tuple[str, ...]] = {
+        "first five": TUNED_ON,
+        "next three": HELD_OUT,
+        "last ten": FURTHER,
+    }
+    groups["the five and the ten"] = TUNED_ON + FURTHER
     for label, group in groups.items():
         if not set(group) <= set(results):
             continue
-        ratios = [
-            [results[m][p] / results[m]["frit"] for m in group if p in results[m]] for p in peers
-        ]
+        ratios = [[results[m].speed(p) for m in group if p in results[m].turns] for p in peers]
         means = [
             f"{statistics.geometric_mean(r):.2f}x" if len(r) == len(group) else "" for r in ratios
         ]
@@ -126,14 +145,14 @@ def table(results: dict[str, dict[str, float]], peers: list[str], peak: float) -
     return "\n".join("| " + " | ".join(row) + " |" for row in rows)
 
 
-def draw(results: dict[str, dict[str, float]], peers: list[str], path: Path) -> None:
+def draw(results: dict[str, Result], peers: list[str], path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 3.2), layout="constrained")
     axes = figure.subplots()
     width = 0.8 / (1 + len(peers))
     for place, name in enumerate(["frit", *peers]):
-        speeds = [times["frit"] / times.get(name, np.inf) for times in results.values()]
+        speeds = [1 / each.speed(name) if name in each.turns else 0 for each in results.values()]
         axes.bar(
             np.arange(len(results)) + place * width - 0.4, speeds, width, align="edge", label=name
         )
@@ -146,7 +165,11 @@ def draw(results: dict[str, dict[str, float]], peers: list[str], path: Path) -> 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=[*TUNED_ON, *HELD_OUT], metavar="MODEL")
-    parser.add_argument("--further", action="store_true", help="also ten more of torchvision's")
+    parser.add_argument(
+        "--further",
+        action="store_true",
+        help="also ten more of torchvision's, beside the first peer",
+    )
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
@@ -165,7 +188,8 @@ def main(arguments: list[str] | None = None) -> None:
 
             options.folder.mkdir(parents=True, exist_ok=True)
             export(name, options.folder)
-        results[name] = measure(options.folder / f"{name}.onnx", options)
+        peers = options.peers if name in options.models else options.peers[:1]
+        results[name] = measure(options.folder / f"{name}.onnx", peers, options)
         # The machine's speed drifts, so the ceiling is the best of the whole run.
         program = options.program.with_name("fma_peak")
         peaks.append(subprocess.check_output(program, env=environment, text=True))
@@ -182,7 +206,8 @@ def main(arguments: list[str] | None = None) -> None:
     if options.write:
         before, start, rest = options.write.read_text().partition("<!-- cpu -->\n")
         options.write.write_text(before + start + text + "\n" + rest[rest.index("<!-- end -->") :])
-        draw(results, options.peers, options.write.with_suffix(".png"))
+        named = {name: results[name] for name in options.models}
+        draw(named, options.peers, options.write.with_suffix(".png"))
 
 
 if __name__ == "__main__":
