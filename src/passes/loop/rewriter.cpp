@@ -127,14 +127,16 @@ void Rewriter::loop(const Expr& end, int most, int step, int unroll,
 }
 
 void Rewriter::branch(const Expr& condition, const std::function<void()>& body) {
-  Expr any = condition;
+  // A mask would be widened to integers for each shuffle.
+  Expr any = condition->lanes > 1 ? cast(condition, i32) : condition;
   for (int distance = 1; distance < any->lanes; distance *= 2) {
     std::vector<int> partners(any->lanes);
     for (int lane = 0; lane < any->lanes; ++lane)
       partners[lane] = std::min(lane ^ distance, any->lanes - 1);
     any = any | ir::shuffle(any, any, partners);
   }
-  ir::Statement statement{.action = Action::branch, .args = {compute(extract(any, 0))}};
+  ir::Statement statement{.action = Action::branch,
+                          .args = {compute(cast(extract(any, 0), boolean))}};
   Statements before = std::exchange(written_, {});
   body();
   statement.body = std::exchange(written_, std::move(before));

@@ -112,11 +112,26 @@ class MapSkeleton {
       rest_.pop_back();
       const int64_t extent = slide_->extent.known().value_or(7);
       width_ = ceil_div(extent, ceil_div(extent, most));
+      put_sliding_tap_last();
       return;
     }
     constexpr int most_vectors = 4;
     vectors_ = static_cast<int>(
         std::clamp<int64_t>(along_->extent->low / context_.lanes, 1, most_vectors));
+  }
+
+  /// In a planar image the last tap moves with the vectors. It is the one before that shares its
+  /// loads among the rows of a tile.
+  void put_sliding_tap_last() {
+    Exprs& taps = context_.kernel.inner;
+    const Expr offset = main_offset({kernel_.reductions[0].body}, context_.buffers);
+    if (taps.size() > 1 && has_unit_stride(offset, along_) &&
+        has_unit_stride(offset, taps.back()) &&
+        taps.end()[-2]->extent.known().value_or(longest_unrolled_axis + 1) <=
+            longest_unrolled_axis &&
+        ir::depends_on(offset, slide_) &&
+        ir::stride_of(offset, taps.end()[-2]) == ir::stride_of(offset, slide_))
+      std::swap(taps.end()[-2], taps.back());
   }
 
   [[nodiscard]] bool overwrites() const {
