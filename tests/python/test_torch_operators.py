@@ -88,6 +88,8 @@ ONLY_FIXED_SIZES = ["max_pool2d_with_indices_backward"]  # Dynamo cannot trace i
 def check(name, most=None, **options):
     has_values = name not in WITHOUT_VALUES
     left = torch_samples.check(name, DEVICE, most, has_values=has_values, **options)
+    if not options.get("trains", True):  # only then do the look-ups have samples with max_norm
+        left.discard("aten.embedding_renorm.default")
     assert name in COMPLEX or left <= LEFT.get(name, set())
 
 
@@ -99,12 +101,14 @@ def test_each_core_operator_has_samples():
 def test_a_seeded_choice_of_operators():
     for name in random.Random(0).sample(NAMES, 40):
         check(name, 4)
+        check(name, 4, trains=False)
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("name", NAMES)
-def test_all_samples(name):
-    check(name)
+@pytest.mark.parametrize("trains", [True, False])
+def test_all_samples(name, trains):
+    check(name, trains=trains)
 
 
 @pytest.mark.full
