@@ -333,8 +333,8 @@ void choose_layouts(ir::Program& program, bool gathers_are_slow) {
           gathers_are_slow ? stage_gathered_image(program, kernels, kernel) : Expr();
       order_axes(kernel, program.buffers);
       if (channel)
-        std::ranges::stable_partition(kernel.outer,
-                                      [&](const Expr& axis) { return axis != channel; });
+        std::stable_partition(kernel.outer.begin(), kernel.outer.end(),
+                              [&](const Expr& axis) { return axis != channel; });
     }
     const Exprs walk = walk_order(kernel, program.buffers);
     for (const ir::Store& store : kernel.stores) {
