@@ -85,6 +85,9 @@ def measure(name: str, options: argparse.Namespace, folder: Path) -> Iterator[di
     inputs = tuple(x.to(dtype) if x.is_floating_point() else x for x in inputs)
     eager = joined(step(model, inputs, options.train))
     row: dict[str, Any] = {"eager error": torch_models.relative_error(eager, expected)}
+    # The first trace of a model reads its source and imports, which would burden the first side.
+    step(torch.compile(copy.deepcopy(model), backend="eager"), inputs, options.train)
+    torch.compiler.reset()
     calls = {}
     for side in options.sides:
         # What a process pays once, such as imports, is left out.

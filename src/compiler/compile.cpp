@@ -38,6 +38,7 @@ Target target_for(const Target& processor, const CompileRequest& request) {
   target.prefers_images =
       (request.options.images || processor.prefers_images) && !request.keep_intermediates;
   target.rounds_to_tf32 = request.options.tf32;
+  target.shares_weights = request.shares_weights;
   return target;
 }
 

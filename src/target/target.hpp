@@ -83,6 +83,8 @@ struct Target {
   /// Asks the skeletons for rolled loops and short vectors. It is set for the second attempt at a
   /// kernel that ran out of registers.
   bool spares_registers = false;
+  /// Asks for weights in a form that also serves plans for other sizes.
+  bool shares_weights = false;
 };
 
 }  // namespace frit

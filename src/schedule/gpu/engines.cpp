@@ -14,27 +14,30 @@ bool pays_to_split(const ir::Kernel& kernel, const ir::Buffers& buffers, const T
   constexpr double saved_on_one_core = 6000, per_byte = 330, per_launch = 1.5e9;
   const double saved_per_product = saved_on_one_core / target.cores;
   // Open sizes count as large, so that all their classes share one form of the weights.
-  const auto size = [](const ir::Exprs& axes) {
-    constexpr int64_t large = 1024;
+  constexpr int64_t large = 1024;
+  const auto size = [&](const ir::Exprs& axes) {
     const ir::Expr all = size_of(axes);
     return static_cast<double>(std::max(all->typical, all->is_open_above() ? large : 0));
   };
   const ir::ContractionAxes axes = ir::contraction_axes(kernel);
   const double depth = size(kernel.inner) * size(axes.batch);
-  const auto cost = [&](const ir::Expr& operand, const ir::Exprs& rows) {
+  // So do few rows, where plans for more may follow.
+  const bool shares = target.shares_weights && ir::is_constant(kernel.right(), buffers);
+  const double growth = shares ? std::max(large / std::max(size(axes.rows), 1.0), 1.0) : 1;
+  const auto cost = [&](const ir::Expr& operand, const ir::Exprs& rows, double scale) {
     constexpr double wider = 2, copied = 12;
-    const double elements = size(rows) * depth;
+    const double elements = size(rows) * scale * depth;
     if (ir::is_constant(operand, buffers)) return wider * elements * per_byte;
     if (operand->op != ir::Op::load || (!axes.batch.empty() && kernel.inner.size() > 1))
       return copied * elements * per_byte + per_launch;
     const ir::Buffer& buffer = buffers[operand->id];
-    const double stored = std::min(elements, size(ir::axes_of(buffer.shape)));
+    const double stored = std::min(elements, size(ir::axes_of(buffer.shape)) * scale);
     return buffer.role == ir::Role::input ? copied * stored * per_byte + per_launch
                                           : 2 * wider * stored * per_byte;
   };
   return size_of(kernel.inner)->typical >= least_depth &&
-         size(axes.rows) * size(axes.columns) * depth * saved_per_product >
-             cost(kernel.left(), axes.rows) + cost(kernel.right(), axes.columns);
+         size(axes.rows) * growth * size(axes.columns) * depth * saved_per_product >
+             cost(kernel.left(), axes.rows, growth) + cost(kernel.right(), axes.columns, 1);
 }
 
 /// Warps do not split the depth, so they need enough tiles.
