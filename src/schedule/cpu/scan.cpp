@@ -51,8 +51,11 @@ void scan_rows(Context& context) {
 }
 
 void scan_columns(Context& context) {
-  constexpr int64_t widest = 1024, narrowest = 32;
   const ir::Kernel& kernel = context.kernel;
+  // Cores that write the same pages prefetch each other's lines, which costs more than a cheap
+  // scan gains from them.
+  constexpr int64_t widest = 1024, cheap = 12;
+  const int64_t narrowest = cycle_estimate(kernel.expressions()) < cheap ? widest : 32;
   Builder& builder = context.builder;
   const int lanes = context.lanes;
   const Expr& along = kernel.outer.back();
