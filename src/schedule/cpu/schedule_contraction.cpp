@@ -140,7 +140,13 @@ void append_scheduled_contraction(ir::Program& program, std::vector<ir::Kernel>&
   // A copied row must fit in scratch memory.
   constexpr int64_t deepest = int64_t{1} << 20;
   const Expr depth = size_of(kernel.inner);
-  if (axes.columns.empty() || depth.known().value_or(0) > deepest)
+  // Packing each of many tiny matrices to the width of a vector costs more than their products do.
+  constexpr int64_t few = 4;
+  const auto is_few = [](const Exprs& some) { return size_of(some)->high <= few; };
+  const bool is_tiny = is_few(axes.rows) && is_few(axes.columns) && is_few(kernel.inner) &&
+                       kernel.operand_type == kernel.left()->dtype &&
+                       !ir::is_constant(kernel.right(), program.buffers);
+  if (is_tiny || axes.columns.empty() || depth.known().value_or(0) > deepest)
     return kernels.push_back(std::move(plain));
   const bool prefers_copy = prefers_copied_rows(kernel, axes.columns, program.buffers, target);
   const Expr row = merge_axes(kernel, axes.rows);

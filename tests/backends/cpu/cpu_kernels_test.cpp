@@ -73,6 +73,12 @@ TEST_P(CpuKernels, TransposedRowsThatWouldCrowdTheCacheAreCopied) {
          matmul(transpose(input({140, 64}, f64)), input({140, 131}, f64))});
 }
 
+TEST_P(CpuKernels, ManyTinyProductsAreNotPacked) {
+  const std::string names = check({tanh(matmul(input({37, 4, 3}), input({37, 3, 4}))),
+                                   matmul(input({5, 2, 4}, f64), input({5, 4, 3}, f64))});
+  EXPECT_EQ(names.find("map"), std::string::npos) << names;
+}
+
 TEST_P(CpuKernels, VeryFewRowsTakeSeveralPanelsAtOnce) {
   const Tensor open = input({ir::open_symbol("rows", 0, 8), 700});
   const Tensor result = relu(matmul(open, weights({700, 301})) + weights({301}));
