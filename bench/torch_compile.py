@@ -72,7 +72,8 @@ def measure(name: str, options: argparse.Namespace, folder: Path) -> Iterator[di
         os.environ[variable] = str(folder / variable)
     os.environ["TORCHINDUCTOR_FREEZING"] = str(int(not options.plain))
     if options.jobs > 1:
-        os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+        share = max(len(os.sched_getaffinity(0)) // options.jobs, 1)
+        os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = str(share)
     from frit.torch_backend import FallbackWarning
 
     torch.set_num_threads(options.threads)
