@@ -16,7 +16,8 @@ from operator_cases import maps, operator_cases, rows
 # These touch no elements, or run other functions.
 WITHOUT_WORK = """asarray cond constant devices eval from_blob from_dlpack grad jit load load_arrays
     load_kernel save_arrays scan stop_gradient tensor value_and_grad while_loop broadcast_shapes
-    can_cast finfo iinfo isdtype result_type""".split()  # noqa: SIM905
+    can_cast finfo iinfo isdtype result_type recompute get_device get_all_providers
+    get_available_providers set_default_logger_severity""".split()  # noqa: SIM905
 
 
 def alike(name: str, inputs: Function, *arguments: Any, peer: Function | None = None) -> Case:
