@@ -570,3 +570,18 @@ def test_work_is_ordered_on_the_current_stream():
 def test_an_unknown_option_is_refused():
     with pytest.raises(Exception, match="frit has no option 'epilogue_fusion'; choose from freeze"):
         compiled(torch.sin, options={"epilogue_fusion": True})(randn(2))
+
+
+def test_a_buffer_whose_data_is_replaced():
+    class Counter(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("count", torch.ones(5))
+
+        def forward(self, x):
+            self.count.data = self.count + 1
+            return x * self.count
+
+    compiled = torch.compile(Counter(), backend="frit")
+    with torch.no_grad(), pytest.warns(FallbackWarning, match="set_"):
+        assert [compiled(torch.ones(5))[0].item() for _ in range(2)] == [2, 3]

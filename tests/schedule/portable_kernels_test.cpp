@@ -59,7 +59,7 @@ TEST_P(PortableKernels, TheShapesOfALargeGpuMatchTheReference) {
 TEST_P(PortableKernels, TheShapesOfASmallGpuMatchTheReference) {
   Target target = own().backend == "nak" ? own() : target_named(own().backend);
   target.cores = 1;
-  for (const std::string& name : cases({"odd_product", "softmax_columns"}))
+  for (const std::string& name : cases({"odd_product", "softmax_columns", "conv_five_filters"}))
     check(name, f16, target);
 }
 

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from ._options import Options, read_options
 from ._partition import partition
 from ._recording import held_by, record
 from ._saved import cut
+from ._support import FallbackWarning
 
 
 def _weights_of(module: GraphModule) -> set[Node]:
@@ -34,6 +36,11 @@ def _weights_of(module: GraphModule) -> set[Node]:
 def _is_static(node: Node) -> bool:
     """Whether an input of Dynamo's graph is a parameter or a buffer."""
     return bool(node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type"))
+
+
+def _assigns_data(node: Node) -> bool:
+    """`x.data = y`, in the two forms that releases of Dynamo give it."""
+    return node.target is torch.Tensor.set_ or str(node.target) == "aten.shallow_copy_data_"
 
 
 def _function_of(module: GraphModule, weights: set[Node], options: Options) -> Callable[..., Any]:
@@ -68,6 +75,13 @@ def compile_graph(
     chosen = read_options(mode, options)
     if (recorded := record(module, examples)) is not None:
         return _compile_recorded(module, recorded, chosen)
+    if any(map(_assigns_data, module.graph.nodes)):
+        # Only a backend that changes its inputs itself may have this from AOTAutograd.
+        message = (
+            "aten.set_ runs in PyTorch, and its whole graph too: it replaces a tensor's memory"
+        )
+        warnings.warn(message, FallbackWarning, stacklevel=1)
+        return module.forward  # type: ignore[no-any-return]
     compiler = functools.partial(_compile_aten, options=chosen)
     backend = aot_autograd(
         fw_compiler=compiler,

@@ -1,6 +1,6 @@
 // A block holds one row of a scatter's result in shared memory, and takes an update for each thread
-// at a time. A thread applies all of those that have its own place, in their order. Threads with
-// one place thus store one value.
+// at a time. A thread applies all of those that have its own place, in their order. Of the threads
+// with one place, the last stores.
 #include "schedule/common/axis_lists.hpp"
 #include "schedule/gpu/block.hpp"
 #include "schedule/gpu/scatter_places.hpp"
@@ -59,17 +59,21 @@ ir::Function lower_row_scatter(const ir::LocalKernel& local, const Target& targe
     block.barrier();
     const Expr slot = block.let(minimum(maximum(cast(key, i64), 0), places.total->high - 1));
     const Expr element = block.variable(block.load(row, slot));
+    const Expr last = block.variable(ir::number(i32, 0));
     const auto apply = [&](const Expr& vector) {
       const Expr others = block.let(block.load(keys, vector * lanes, lanes));
       const Expr values = block.let(block.load(updates, vector * lanes, lanes));
       for (int lane = 0; lane < lanes; ++lane) {
         const Expr joined = store.combined(element, ir::extract(values, lane));
-        block.assign(element, select(equal(ir::extract(others, lane), key), joined, element));
+        const Expr is_own = block.let(equal(ir::extract(others, lane), key));
+        block.assign(element, select(is_own, joined, element));
+        block.assign(last, select(is_own, cast(vector * lanes + lane, i32), last));
       }
     };
     block.loop(0, threads / lanes, apply, 1, unrolled);
     block.barrier();
-    block.store(row, slot, element, less_equal(ir::number(i32, 0), key));
+    block.store(row, slot, element,
+                less_equal(ir::number(i32, 0), key) & equal(last, cast(block.thread(), i32)));
     block.assign(next_key, later_key);
     block.assign(next_update, later_update);
   };

@@ -128,11 +128,16 @@ class ContractionScheduler {
            has_unit_stride(stored_offset(), axes_.columns.back());
   }
 
-  /// Whether tensor cores are the quicker way to read its windows, however few its columns are.
+  /// Whether tiles are the quicker way to read its windows, however few its columns are.
   [[nodiscard]] bool is_deep_convolution() const {
-    return engine_ == Engine::warpgroups && is_weight(right_) && axes_.batch.empty() &&
-           size_of(kernel_.inner)->low >= int64_t{2} * panel &&
-           size_of(axes_.rows)->typical >= int64_t{panel} * target_.cores && find_taps() > 0;
+    constexpr int64_t fewest_for_threads = 4;
+    if (!is_weight(right_) || !axes_.batch.empty() ||
+        size_of(kernel_.inner)->low < int64_t{2} * panel ||
+        size_of(axes_.rows)->typical < int64_t{panel} * target_.cores)
+      return false;
+    if (engine_ == Engine::warpgroups) return find_taps() > 0;
+    return (engine_ == Engine::threads || engine_ == Engine::subgroups) &&
+           kernel_.inner.size() > 1 && size_of(axes_.columns)->low >= fewest_for_threads;
   }
 
   /// Whether tiles would be mostly padding, or cost a launch for a copy that outweighs the work.

@@ -78,6 +78,12 @@ TEST_P(AmdKernels, SkeletonsMatchTheReference) {
   }
 }
 
+TEST_P(AmdKernels, UpdatesOfOnePlaceDoNotRace) {
+  const Tensor places = zeros({2, 100}, i64, device()), updates = ones({2, 100}, f32, device());
+  EXPECT_TRUE(holds(put_along_axis(ones({2, 2}, f32, device()), places, updates, 1, Combine::add),
+                    {101, 1, 101, 1}));
+}
+
 TEST_P(AmdKernels, DivisionAndSquareRootAreCorrectlyRounded) {
   // Random bits reach subnormal numbers, overflow and every scaling step of the division.
   const auto check_type = [&]<class Real>(Real) {

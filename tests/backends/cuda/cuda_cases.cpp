@@ -226,6 +226,8 @@ std::vector<GpuCase> window_cases() {
            }),
       make("conv_one_filter", "wgmma", 2,
            convolution({2, 90, 85, 32}, {1, 32, 3, 3}, window({}, {1, 1}))),
+      make("conv_five_filters", "", 1,
+           convolution({1, 20, 19, 6}, {5, 6, 5, 5}, window({}, {2, 2}))),
       make("conv_last_layer", "wgmma", 0,
            [](Maker& m) {
              return m.convolve(m.input({1, 40, 96, 128}), {3, 40, 3, 3}, window({}, {1, 0}));
