@@ -55,10 +55,15 @@ TEST(VulkanSource, ALoopThatADriverWouldCutShortIsRefused) {
 
 TEST_P(Vulkan, ALongScatterIsRightOrRefused) {
   constexpr int size = 70000;
-  const Tensor total =
-      put_along_axis(tensor<int>({0, 0}, device()), tensor(std::vector(size, 1), device()),
-                     tensor(std::vector(size, 1), device()), 0, Combine::add);
-  const std::string refusal = refusal_of([&] { EXPECT_TRUE(holds(total, {0, size})); });
+  const auto counted = [&](int64_t places) {
+    const Tensor each = tensor(std::vector(size, 1), device());
+    const Tensor counts =
+        put_along_axis(zeros({places}, i32, device()), each, each, 0, Combine::add);
+    EXPECT_TRUE(holds(slice(counts, 0, 0, 2), {0, size}));
+  };
+  counted(2);
+  // These outgrow shared memory, so one thread takes all the updates of a place.
+  const std::string refusal = refusal_of([&] { counted(size); });
   EXPECT_EQ(refusal.find("lavapipe") != std::string::npos,
             context().processor.target.loop_trips > 0);
 }

@@ -34,6 +34,7 @@ constexpr Field awaited{116, 6}, reused{122, 3};
 
 constexpr int opcode_branch = 0x947, opcode_exit = 0x94d, opcode_nothing = 0x918;
 constexpr int opcode_fence = 0x992, opcode_to_uniform = 0x2ca, opcode_fused_registers = 0x223;
+constexpr int longest_stall = 15;
 constexpr int always = 7, zero_register = 255;
 constexpr Instruction padding = Instruction{0x000fc00000000000} << 64 | 0x7000 | opcode_nothing;
 
@@ -55,10 +56,19 @@ void encode_for_hopper(Instruction& word) {
 /// uniform register. ptxas 13.0 allows them up to 14 cycles, and NAK only 6 and 12.
 void wait_for_slow_results(Instruction& word) {
   constexpr int first_double = 0x028, last_double = 0x02b;  // DMUL, DADD, DSETP, DFMA
-  constexpr int longest_stall = 15;
   if ((operation.of(word) >= first_double && operation.of(word) <= last_double) ||
       opcode.of(word) == opcode_to_uniform)
     stall.set(word, longest_stall);
+}
+
+/// NAK allows a matrix product Ampere's 23 cycles, and ptxas allows Hopper's 24. Returns whether
+/// the further cycle is still owed, since the instruction has no room for it.
+bool wait_for_matrices(Instruction& word, bool is_owed) {
+  constexpr int matrix_product = 0x03c;
+  if (!is_owed && operation.of(word) != matrix_product) return false;
+  if (stall.of(word) == longest_stall) return true;
+  stall.set(word, stall.of(word) + 1);
+  return false;
 }
 
 /// With each barrier NAK waits until the whole GPU can see the thread's writes. frit's barriers
@@ -97,6 +107,7 @@ Sass finish_sass(std::string_view code, int model) {
                                  padding);
   std::memcpy(words.data(), code.data(), code.size());
   Sass sass;
+  bool owes_cycle = false;
   for (std::size_t i = 0; i + 1 < words.size(); ++i) {
     Instruction& word = words[i];
     // NAK_DEBUG=serial sets the two together, which is no valid encoding.
@@ -104,6 +115,7 @@ Sass finish_sass(std::string_view code, int model) {
     drop_fence(word);
     if (model == 90) encode_for_hopper(word);
     if (model == 90 || model / 10 == 10) wait_for_slow_results(word);
+    if (model == 90) owes_cycle = wait_for_matrices(word, owes_cycle);
     if (model <= 90) share_operands(word, words[i + 1]);
     if (opcode.of(word) == opcode_exit) sass.exits.push_back(i * sizeof(Instruction));
   }
